@@ -1,0 +1,1 @@
+"""Facts about the chips: data formats, floor plans and the figures PyBuda compiles for."""

@@ -1,0 +1,60 @@
+"""Data formats and math fidelities, by PyBuda's names."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+TILE = 32
+"""Rows and columns of a tile."""
+
+FIDELITY_PHASES = {"LoFi": 1, "HiFi2": 2, "HiFi3": 3, "HiFi4": 4}
+
+
+@dataclass(frozen=True)
+class DataFormat:
+    name: str
+    bits: int
+    """Bits stored for each value, leaving out a shared exponent."""
+    family: str | None
+    """"A" for a 5-bit exponent, "B" for an 8-bit one, None for integers."""
+    code: int | None
+    """PyBuda's enum value, as written in amp_settings.json."""
+
+    @property
+    def is_block_float(self) -> bool:
+        return self.name.startswith("Bfp")
+
+    @property
+    def metal_tile_bytes(self) -> int:
+        """A tile in tt-metal: the values, and one exponent byte for each 16 block-float values."""
+        return TILE * TILE * self.bits // 8 + (TILE * TILE // 16 if self.is_block_float else 0)
+
+    @property
+    def buda_tile_bytes(self) -> int:
+        """A tile as PyBuda's balancer counts it on every chip, with a 32-byte header."""
+        return self.metal_tile_bytes + 32
+
+
+FORMATS = {
+    data_format.name: data_format
+    for data_format in (
+        DataFormat("Float32", 32, "B", 0),
+        DataFormat("Float16_b", 16, "B", 5),
+        DataFormat("Bfp8_b", 8, "B", 6),
+        DataFormat("Bfp4_b", 4, "B", 7),
+        DataFormat("Bfp2_b", 2, "B", 15),
+        DataFormat("Float16", 16, "A", 1),
+        DataFormat("Bfp8", 8, "A", 2),
+        DataFormat("Bfp4", 4, "A", 3),
+        DataFormat("Bfp2", 2, "A", 11),
+        DataFormat("Lf8", 8, "A", 10),
+        DataFormat("Fp8_e4m3", 8, "A", None),
+        DataFormat("Int32", 32, None, 8),
+        DataFormat("UInt16", 16, None, 12),
+        DataFormat("Int8", 8, None, 14),
+        DataFormat("UInt8", 8, None, None),
+        DataFormat("RawUInt8", 8, None, 240),
+        DataFormat("RawUInt16", 16, None, 241),
+        DataFormat("RawUInt32", 32, None, 242),
+    )
+}
