@@ -1,0 +1,151 @@
+"""The lowered graph, which every pass takes and returns.
+
+Every tensor is three-dimensional: Z matrices of rows x columns, counted in values. The device pads rows
+and columns to whole tiles, but padding is never part of an array here.
+
+Nothing is changed in place. A pass builds new nodes with `dataclasses.replace`, so results can be cached.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Literal
+
+from numpy.typing import NDArray
+
+from tilescope.chips.formats import TILE
+
+Array = NDArray[Any]
+Shape = tuple[int, int, int]
+Kind = Literal["input", "parameter", "constant", "op", "host"]
+
+BINARY_TYPES = frozenset({"add", "subtract", "multiply", "maximum"})
+
+
+def in_tiles(shape: Shape) -> Shape:
+    return shape[0], -(-shape[1] // TILE), -(-shape[2] // TILE)
+
+
+@dataclass(frozen=True)
+class TM:
+    """A tensor manipulation on an edge, as a netlist spells it.
+
+    `transpose` swaps rows and columns. `hslice`, `vslice`, `hstack` and `vstack` take `factor`, and always
+    cut between tiles. `broadcast` repeats a single tile `factor` times along `axis` (z, r or c), and
+    `tile_broadcast` spreads one row or column through its tile. Broadcasts come last on an edge.
+    """
+
+    kind: str
+    factor: int = 1
+    axis: str = ""
+
+    @property
+    def is_broadcast(self) -> bool:
+        return self.kind in ("broadcast", "tile_broadcast")
+
+
+@dataclass(frozen=True)
+class Edge:
+    source: str
+    shape: Shape
+    """What the consumer sees, after every TM."""
+    tms: tuple[TM, ...] = ()
+
+    @property
+    def tiles(self) -> Shape:
+        return in_tiles(self.shape)
+
+
+@dataclass(frozen=True)
+class Node:
+    """A graph input, a parameter, a constant, a device op or a host op.
+
+    Device ops, by `type`:
+
+    - `matmul`: (Z, R, K) by (Z, K, C). With attribute `bias`, a third input is added; with `sfpu_op`
+      (gelu), that function follows.
+    - `add`, `subtract`, `multiply`, `maximum`: both inputs have the output's shape.
+    - `nop`, `exp`, `log`, `sqrt`, `reciprocal`, `sigmoid`, `tanh`, `gelu`, `sine`, `cosine`, `abs`,
+      `lrelu` (attribute `slope`), `power` (attribute `exp`, a positive integer).
+    - `reduce`: attributes `dim` (r or c) and `type` (max). Sums are matmuls with a constant.
+    - `splice`: joins the `spans` of its inputs, each (start, stop) in values, along `dim` (z, r or c).
+    - `fused_op`: runs `parts` in order, and the last gives the output.
+
+    Any of them may end in a ReLU (`relu_en`), capped at `relu_threshold` if `relu_mode` is max. Other
+    attributes, such as `approximate_mode` and `u_kt`, have their netlist meaning.
+    """
+
+    name: str
+    kind: Kind
+    shape: Shape
+    type: str = ""
+    """The netlist type of a device op. For a host op: embedding, im2col, relayout, or its ONNX type."""
+    inputs: tuple[Edge, ...] = ()
+    attrs: Mapping[str, Any] = field(default_factory=dict, hash=False)
+    parts: tuple[Node, ...] = ()
+    """A fused op's sub-ops. Each reads an earlier part by name, or `input<i>` of the fused op."""
+    original_type: str = ""
+    """What the op was decomposed from, such as softmax. AMP rules and fusing tags match it."""
+    original_name: str = ""
+    origin: tuple[str, ...] = ()
+    """The ONNX nodes that this came from."""
+    out_format: str = "Float32"
+    """For any kind but `op`, the format of the queue that device ops read. Integers are Int32."""
+    intermed_format: str = "Float32"
+    acc_format: str = "Float32"
+    """Float32 means a 32-bit dest."""
+    fidelity: str = "HiFi3"
+    token: str = ""
+    """Equal tokens mean equal `data` or `function`, in any graph, so a cache may key on it."""
+    data: Array | None = field(default=None, compare=False, repr=False)
+    """The float32 values of a parameter or constant."""
+    function: Callable[..., Array] | None = field(default=None, compare=False, repr=False)
+    """A host op: from its producers' arrays, which may hold integers, to its own. Its edges have no TMs."""
+
+    @property
+    def tiles(self) -> Shape:
+        return in_tiles(self.shape)
+
+
+@dataclass(frozen=True)
+class Output:
+    name: str
+    """The ONNX output's name."""
+    source: str
+
+
+@dataclass(frozen=True, eq=False)
+class Graph:
+    name: str
+    nodes: Mapping[str, Node]
+    """By name, producers first."""
+    outputs: tuple[Output, ...]
+
+    @cached_property
+    def ops(self) -> tuple[Node, ...]:
+        """The device ops, producers first."""
+        return tuple(node for node in self.nodes.values() if node.kind == "op")
+
+    @cached_property
+    def consumers(self) -> Mapping[str, tuple[str, ...]]:
+        """For every node, the nodes that read it, each named once."""
+        readers: dict[str, dict[str, None]] = {name: {} for name in self.nodes}
+        for node in self.nodes.values():
+            for edge in node.inputs:
+                readers[edge.source][node.name] = None
+        return {name: tuple(names) for name, names in readers.items()}
+
+    @cached_property
+    def leaving(self) -> frozenset[str]:
+        """The nodes whose values go to the host: graph outputs, and whatever a host op reads."""
+        read = (edge.source for node in self.nodes.values() if node.kind == "host" for edge in node.inputs)
+        return frozenset(read) | {output.source for output in self.outputs}
+
+    def in_formats(self, node: Node) -> tuple[str, ...]:
+        return tuple(self.nodes[edge.source].out_format for edge in node.inputs)
+
+    def with_nodes(self, nodes: Iterable[Node]) -> Graph:
+        """The same name and outputs over these nodes, which must come producers first."""
+        return replace(self, nodes={node.name: node for node in nodes})
