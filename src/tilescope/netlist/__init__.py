@@ -1,0 +1,52 @@
+"""PyBuda's netlist: its types and text, the L1 and cycle models, and a pipeline simulator."""
+
+from tilescope.netlist.cycles import ideal_cycles, kernel_cycles
+from tilescope.netlist.estimates import Estimate, epoch_cycles, estimate
+from tilescope.netlist.feeds import Feed, Route, wiring
+from tilescope.netlist.limiter import Limiter, limiter
+from tilescope.netlist.memory import TILE_BYTES, input_buffer_tiles, l1_buffers, preloaded_tiles
+from tilescope.netlist.types import (
+    HOST,
+    Block,
+    Fused,
+    FusedPart,
+    Graph,
+    Netlist,
+    Op,
+    Operand,
+    Queue,
+    Shape,
+    Tm,
+    transformed,
+)
+from tilescope.netlist.write import netlist_text
+
+__all__ = [
+    "HOST",
+    "TILE_BYTES",
+    "Block",
+    "Estimate",
+    "Feed",
+    "Fused",
+    "FusedPart",
+    "Graph",
+    "Limiter",
+    "Netlist",
+    "Op",
+    "Operand",
+    "Queue",
+    "Route",
+    "Shape",
+    "Tm",
+    "epoch_cycles",
+    "estimate",
+    "ideal_cycles",
+    "input_buffer_tiles",
+    "kernel_cycles",
+    "l1_buffers",
+    "limiter",
+    "netlist_text",
+    "preloaded_tiles",
+    "transformed",
+    "wiring",
+]

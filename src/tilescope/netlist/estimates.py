@@ -1,0 +1,47 @@
+"""The L1, cycle and limiter models applied to every op of a netlist."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from tilescope.chips.devices import DEVICES, Device
+from tilescope.netlist.cycles import ideal_cycles, kernel_cycles
+from tilescope.netlist.feeds import wiring
+from tilescope.netlist.limiter import Limiter, limiter
+from tilescope.netlist.memory import l1_buffers
+from tilescope.netlist.types import Netlist
+
+
+@dataclass(frozen=True, slots=True)
+class Estimate:
+    cycles: int | None
+    ideal_cycles: int | None
+    limiter: Limiter
+    """Without contention between ops, as in op_perf.csv. Only a lower bound if `cycles` is None."""
+    l1_buffers: dict[str, int]
+
+
+def estimate(netlist: Netlist, device: Device | None = None) -> dict[str, Estimate]:
+    """By op name."""
+    device = device or DEVICES[netlist.arch]
+    wires = wiring(netlist)
+    estimates = {}
+    for graph in netlist.graphs:
+        for op in graph.ops:
+            wire = wires[op.name]
+            cycles = kernel_cycles(op, netlist.arch)
+            estimates[op.name] = Estimate(
+                cycles,
+                ideal_cycles(op, netlist.arch),
+                limiter(op, wire.feeds, wire.output, cycles or 0, device, microbatch=graph.input_count),
+                l1_buffers(op, wire.feeds),
+            )
+    return estimates
+
+
+def epoch_cycles(netlist: Netlist, estimates: dict[str, Estimate]) -> dict[int, int]:
+    """The slowest limiter of each temporal epoch. The clock over their sum is inputs per second."""
+    return {
+        epoch: max((estimates[op.name].limiter.cycles for graph in graphs for op in graph.ops), default=0)
+        for epoch, graphs in netlist.epochs().items()
+    }

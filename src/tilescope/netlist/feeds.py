@@ -1,0 +1,68 @@
+"""Where each op's data comes from and goes to, which its own entry in the netlist does not say."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from tilescope.netlist.types import Netlist, Op, Shape
+
+Route = Literal["noc", "dram", "host", "preloaded"]
+
+
+class Feed(NamedTuple):
+    """One input of an op."""
+
+    route: Route
+    stored: Shape
+    """The producer's or the queue's shape, before tensor manipulations."""
+
+
+@dataclass(frozen=True, slots=True)
+class Wiring:
+    feeds: list[Feed]
+    output: Route
+
+
+def wiring(netlist: Netlist) -> dict[str, Wiring]:
+    """Each op's feeds and the route of its output, by op name."""
+    shapes = {op.name: op.shape for op in netlist.ops()}
+    outputs: dict[str, Route] = {}
+    for queue in netlist.queues.values():
+        if outputs.get(queue.source) != "host":
+            outputs[queue.source] = "host" if queue.loc == "host" else "dram"
+
+    def feed(source: str, preloaded: set[str]) -> Feed:
+        queue = netlist.queues.get(source)
+        if queue is None:
+            return Feed("noc", shapes[source])
+        if source in preloaded:
+            return Feed("preloaded", queue.shape)
+        return Feed("host" if queue.loc == "host" else "dram", queue.shape)
+
+    return {
+        op.name: Wiring(
+            [feed(operand.source, graph.preloaded) for operand in op.inputs], outputs.get(op.name, "noc")
+        )
+        for graph in netlist.graphs
+        for op in graph.ops
+    }
+
+
+def tiles_read(op: Op, index: int, stored: Shape) -> int:
+    """The tiles of one operand that each core takes in for one input, over all of t."""
+    block = op.block
+    if op.is_sparse:
+        # The sparse tiles and their indices are split by row, and the activations by column.
+        return -(-stored.tiles // op.grid[1 if index == 1 else 0])
+    if op.type == "matmul" and index < 2:
+        return block.t * op.m_k * op.u_kt * (block.cols if index else block.rows)
+    if op.type in ("splice", "reduce", "embedding", "depthwise", "topk"):
+        return -(-stored.tiles // (op.grid[0] * op.grid[1]))
+    for part in op.fused.parts if op.fused else ():
+        if part.block and f"input{index}" in part.inputs:
+            if part.type != "matmul":
+                return block.t * part.block.tiles
+            side = part.block.rows if part.inputs[0] == f"input{index}" else part.block.cols
+            return block.t * part.m_k * part.u_kt * side
+    return block.t * block.tiles

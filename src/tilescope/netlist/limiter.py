@@ -1,0 +1,61 @@
+"""Limiter cycles: the slowest of an op's kernel, its reads and its write, as PyBuda's balancer has it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from tilescope.chips.devices import Device
+from tilescope.netlist.feeds import Feed, Route, tiles_read
+from tilescope.netlist.memory import TILE_BYTES
+from tilescope.netlist.types import Op
+
+NOC_BYTES_PER_CYCLE = 16.0
+PCIE_BYTES_PER_CYCLE = 24.0
+_READS = {"noc": "NoC read", "dram": "DRAM read", "host": "PCIe read", "preloaded": "DRAM preload"}
+_WRITES = {"noc": "NoC write", "dram": "DRAM write", "host": "PCIe write"}
+
+
+class Limiter(NamedTuple):
+    cycles: int
+    cause: str
+    """`compute`, `DRAM read in1`, `NoC write` and the like."""
+    input_bandwidths: tuple[float, ...]
+    output_bandwidth: float
+    """Bytes per cycle on each core."""
+
+
+def limiter(
+    op: Op,
+    feeds: Sequence[Feed],
+    output: Route,
+    kernel_cycles: int,
+    device: Device,
+    *,
+    microbatch: int = 1,
+    dram_cores: int = 0,
+    host_cores: int = 0,
+) -> Limiter:
+    """`dram_cores` and `host_cores` count the epoch's cores that use each; 0 ignores contention."""
+    sharing = math.ceil(dram_cores / (device.dram_channels * device.dram_subchannels / 1.5))
+    once = device.dram_bytes_per_cycle / 2 * microbatch
+    rates = {
+        "noc": NOC_BYTES_PER_CYCLE,
+        "dram": device.dram_bytes_per_cycle / max(2, sharing),
+        "host": PCIE_BYTES_PER_CYCLE / (host_cores or op.grid[0] * op.grid[1]),
+        "preloaded": once,
+    }
+    worst, cause = kernel_cycles, "compute"
+    bandwidths = []
+    for index, (operand, (route, stored)) in enumerate(zip(op.inputs, feeds, strict=True)):
+        repeating = operand.kernel_broadcast_tiles
+        rate = once if repeating and route != "noc" else rates[route]
+        cycles = int((repeating or tiles_read(op, index, stored)) * TILE_BYTES[operand.df] / rate)
+        bandwidths.append(rate)
+        if cycles > worst:
+            worst, cause = cycles, f"{_READS[route]} in{index}"
+    cycles = int(op.block.t * op.block.tiles * TILE_BYTES[op.out_df] / rates[output])
+    if cycles > worst:
+        worst, cause = cycles, _WRITES[output]
+    return Limiter(worst, cause, tuple(bandwidths), rates[output])

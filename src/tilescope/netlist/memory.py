@@ -1,0 +1,65 @@
+"""L1 use of one core, buffer by buffer, as PyBuda's balancer counts it. No file of a compile states it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cache
+
+from tilescope.chips.formats import FORMATS
+from tilescope.netlist.feeds import Feed
+from tilescope.netlist.types import Op, Pair, Shape
+
+TILE_BYTES = {name: data_format.buda_tile_bytes for name, data_format in FORMATS.items()}
+
+
+def l1_buffers(op: Op, feeds: Sequence[Feed]) -> dict[str, int]:
+    """Bytes by label: `in0`, `in1`, `in1 preloaded`, ..., `intermediate`, `output`."""
+    block = op.block
+    buffers = {}
+    for index, (operand, feed) in enumerate(zip(op.inputs, feeds, strict=True)):
+        tile_bytes = TILE_BYTES[operand.df]
+        buffers[f"in{index}"] = input_buffer_tiles(op, index) * tile_bytes
+        if feed.route == "preloaded":
+            buffers[f"in{index} preloaded"] = preloaded_tiles(feed.stored, op.grid) * tile_bytes
+    if op.fused and op.fused.intermediates:
+        buffers["intermediate"] = op.fused.intermediates * block.ublock_tiles * TILE_BYTES[op.intermed_df]
+    elif op.intermed_df != op.out_df and (
+        op.type in ("matmul", "depthwise") or op.gradient_op or op.attributes.get("dim") == "z"
+    ):
+        buffers["intermediate"] = block.tiles * TILE_BYTES[op.intermed_df]
+    buffers["output"] = output_buffer_tiles(op) * TILE_BYTES[op.out_df]
+    return buffers
+
+
+def output_buffer_tiles(op: Op) -> int:
+    return (op.block.t if op.gradient_op else op.buf_size_mb) * op.block.tiles
+
+
+def input_buffer_tiles(op: Op, index: int) -> int:
+    """Two of whatever the kernel takes at a time, or more if fork-join buffering asks for it.
+
+    A matmul holds a whole strip of one operand, and only a micro block of the other: `min_buffer_input`.
+    Without that attribute it holds a strip of both.
+    """
+    block = op.block
+    if op.type in ("matmul", "depthwise") and index < 2:
+        least = op.attributes.get("min_buffer_input") == index
+        if index == 1:
+            at_a_time = op.u_kt * (block.ublock_ct if least else block.cols)
+        elif op.is_sparse:
+            at_a_time = 1
+        else:
+            at_a_time = op.u_kt * (block.ublock_rt if least else block.rows)
+    else:
+        at_a_time = block.ublock_tiles
+    return max(2 * at_a_time, op.inputs[index].min_buffer_tiles)
+
+
+def preloaded_tiles(stored: Shape, grid: Pair) -> int:
+    """One core's share of a parameter that is spread as evenly as its shape allows."""
+    return stored.z * _share(stored.rows, grid[0]) * _share(stored.cols, grid[1])
+
+
+@cache
+def _share(tiles: int, cores: int) -> int:
+    return tiles // next(parts for parts in range(cores, 0, -1) if tiles % parts == 0)
