@@ -6,6 +6,8 @@ from tilescope.knobs.environment import combine, folded, inherited, to_environme
 from tilescope.knobs.overrides import OpOverride, OpOverrides
 from tilescope.knobs.rules import RULES, Rule
 from tilescope.knobs.settings import Settings
+from tilescope.knobs.shell import Parsed, parse_shell, read_knobs_file, to_shell, write_knobs_file
+from tilescope.knobs.trust import Risk, risky_settings
 from tilescope.knobs.values import KnobValues
 
 __all__ = [
@@ -16,8 +18,10 @@ __all__ = [
     "Nest",
     "OpOverride",
     "OpOverrides",
+    "Parsed",
     "Preset",
     "Problem",
+    "Risk",
     "Rule",
     "Settings",
     "check",
@@ -25,5 +29,10 @@ __all__ = [
     "find_knob",
     "folded",
     "inherited",
+    "parse_shell",
+    "read_knobs_file",
+    "risky_settings",
     "to_environment",
+    "to_shell",
+    "write_knobs_file",
 ]
