@@ -1,3 +1,55 @@
-"""Tilescope: a debugging workbench for compilers of tile-grid accelerators."""
+"""Tilescope: a debugging workbench for compilers of tile-grid accelerators.
+
+The names in `__all__` are the public Python interface. Each is imported when it is first used.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from tilescope.errors import InputError, SetupError, TilescopeError
+    from tilescope.reports.model import Report
+    from tilescope.runs import Run, Store
+    from tilescope.runs import open_paths as open
+    from tilescope.views.notebook import show
+    from tilescope.workbench import Workbench
 
 __version__ = "0.1.0"
+
+_EXPORTS = {
+    "InputError": "errors:InputError",
+    "Report": "reports.model:Report",
+    "Run": "runs:Run",
+    "SetupError": "errors:SetupError",
+    "Store": "runs:Store",
+    "TilescopeError": "errors:TilescopeError",
+    "Workbench": "workbench:Workbench",
+    "open": "runs:open_paths",
+    "show": "views.notebook:show",
+}
+_PACKAGES = ("constraints", "numerics", "watcher")
+
+__all__ = [
+    "InputError",
+    "Report",
+    "Run",
+    "SetupError",
+    "Store",
+    "TilescopeError",
+    "Workbench",
+    "open",
+    "show",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name in _PACKAGES:
+        return import_module(f"{__name__}.{name}")
+    if name not in _EXPORTS:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    module, _, attribute = _EXPORTS[name].partition(":")
+    return getattr(import_module(f"{__name__}.{module}"), attribute)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, *_PACKAGES]

@@ -1,0 +1,3 @@
+from tilescope.cli import main
+
+main()

@@ -1,0 +1,74 @@
+"""The `tilescope` command. Each module here only wires a command, and imports heavy things late."""
+
+from __future__ import annotations
+
+import os
+import signal
+import sys
+from importlib import import_module
+from typing import Annotated
+
+import typer
+
+from tilescope import __version__
+from tilescope.cli.common import BAD_INPUT, complain
+from tilescope.errors import TilescopeError
+
+# Command name to module, in the order of the help. A module has a function `command`, or a Typer `app`.
+COMMANDS = {
+    "compile": "compile",
+    "runs": "runs",
+}
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"tilescope {__version__}")
+        raise typer.Exit
+
+
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """A debugging workbench for compilers of tile-grid accelerators.
+
+    Exit status: 0 nothing found, 1 a finding, 2 bad input or usage.
+    """
+
+
+def build() -> typer.Typer:
+    app = typer.Typer(
+        name="tilescope",
+        callback=_root,
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode="markdown",
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    for name, module_name in COMMANDS.items():
+        module = import_module(f"{__name__}.{module_name}")
+        if hasattr(module, "app"):
+            app.add_typer(module.app, name=name)
+        else:
+            app.command(name)(module.command)
+    return app
+
+
+def main() -> None:
+    # Being told to stop is treated as Ctrl-C, so that children are ended and the run is recorded.
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, signal.default_int_handler)
+    try:
+        build()(prog_name="tilescope")
+    except TilescopeError as error:
+        complain(str(error))
+        sys.exit(BAD_INPUT)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except OSError as error:
+        complain(f"{error.filename}: {error.strerror}." if error.filename else f"{error}.")
+        sys.exit(BAD_INPUT)

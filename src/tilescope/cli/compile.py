@@ -1,0 +1,75 @@
+"""`tilescope compile`."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import typer
+from rich.table import Table
+from rich.text import Text
+
+from tilescope import wording
+from tilescope.cli import common
+
+if TYPE_CHECKING:
+    from tilescope.runs import Run
+
+
+def command(
+    model: common.Model,
+    shape: common.Shape = None,
+    inputs: common.Inputs = None,
+    min_pcc: common.MinPcc = 0.99,
+    timeout: common.Timeout = None,
+    knobs: common.KnobsFile = None,
+    set_: common.Set = None,
+    unset: common.Unset = None,
+    json: common.Json = False,
+) -> None:
+    """Compile a model on the golden device, and compare its output with float32."""
+    from tilescope.runs import Request, launch
+    from tilescope.runs.request import parse_shapes
+
+    request = Request(
+        model=model,
+        knobs=common.gather_knobs(knobs, set_, unset),
+        shapes=parse_shapes(shape or []),
+        inputs=inputs,
+        min_pcc=min_pcc,
+        timeout_s=timeout,
+    )
+    common.warn_of_traps(request)
+    run = common.follow(launch(request))
+    if json:
+        if run.message:
+            common.err.print(run.message)
+        common.print_json(
+            {
+                "run": run.id,
+                "folder": run.folder,
+                "status": run.status,
+                **dict.fromkeys(("pcc", "inputs_per_s", "epochs")),
+                **run.figures,
+                "ignored_knobs": run.ignored_knobs,
+                "message": run.message,
+            }
+        )
+    else:
+        _describe(run)
+    raise typer.Exit(0 if run.status == "passed" else common.FINDING)
+
+
+def _describe(run: Run) -> None:
+    report = run.report
+    common.out.print(Text.assemble(common.status_text(run.status), f"  run {run.id}, {run.request.title}"))
+    figures = Table.grid(padding=(0, 2), pad_edge=True)
+    for key, figure in report.figures.items():
+        value = wording.figure(key, figure.value, figure.unit)
+        figures.add_row(figure.label, Text(value, style="bold"), Text(figure.basis, style="dim"))
+    common.out.print(figures)
+    for finding in dict.fromkeys(filter(None, [run.message, *report.findings])):
+        common.out.print(finding)
+    for note in report.notes:
+        common.out.print(note, style="dim")
+    common.warn(report.warnings)
+    common.out.print(f"See it on the grid: tilescope serve {common.shown_path(run.folder)}")

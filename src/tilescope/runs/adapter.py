@@ -1,0 +1,123 @@
+"""What a toolchain gives Tilescope: its knobs, its readers, and an adapter that runs it."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import signal
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from tilescope.errors import InputError
+from tilescope.knobs import Catalogue, Settings, to_environment
+from tilescope.processes import Command
+from tilescope.runs.request import Request
+from tilescope.runs.run import FILES, Run
+
+if TYPE_CHECKING:
+    from tilescope.reports.model import Reader
+
+_KILLED = {-signal.SIGKILL, -signal.SIGTERM, -signal.SIGHUP, -signal.SIGINT}
+
+
+@dataclass(frozen=True)
+class Progress:
+    stage: str
+    fraction: float | None = None
+
+
+@dataclass(frozen=True)
+class Outcome:
+    status: str
+    message: str | None = None
+    figures: dict[str, float] = field(default_factory=dict)
+    ignored_knobs: Sequence[str] = ()
+    bad_input: bool = False
+    """The request was at fault, rather than the compile."""
+
+
+class Adapter:
+    """Takes one run through a toolchain. As it stands it runs any command under the knobs."""
+
+    def __init__(self, run: Run, catalogues: Sequence[Catalogue]) -> None:
+        self.run = run
+        self.request = run.request
+        self.catalogues = catalogues
+        self.files = run.folder / FILES
+        """Whatever is put here is read into the run's report."""
+
+    def command(self) -> Command:
+        """Get ready, and say what to start."""
+        environment = dict(to_environment(self.request.knobs, self.catalogues))
+        argv = list(self.request.command)
+        if self.request.python:
+            python = find_python(self.request.python)
+            path = environment.get("PATH") or os.environ.get("PATH", "")
+            environment["PATH"] = os.pathsep.join([str(python.parent), path])
+            if argv[0] in ("python", "python3"):
+                argv[0] = str(python)
+            elif argv[0].endswith(".py"):
+                argv.insert(0, str(python))
+        return Command(argv, environment, Path(self.request.cwd) if self.request.cwd else None)
+
+    def progress(self, line: str) -> Progress | None:
+        """Called with each line of output."""
+        return None
+
+    def follow(self) -> None:
+        """Called twice a second while the command runs."""
+
+    def collect(self) -> None:
+        """Called once the process tree is gone, however it ended: gather files and tidy up."""
+
+    def conclude(self, exit_code: int | None, stopped: str | None) -> Outcome:
+        """`stopped` is "timeout" or "cancelled" when Tilescope ended the command."""
+        report = self.run.final_report()
+        figures = {name: figure.value for name, figure in report.figures.items()}
+        finding = report.findings[0] if report.findings else None
+        if ended := self.ended_from_outside(exit_code, stopped):
+            return Outcome(ended.status, ended.message, figures)
+        if report.verdict in ("mismatch", "hung"):
+            return Outcome(report.verdict, finding, figures)
+        if exit_code or report.verdict in ("failed", "fault"):
+            return Outcome("failed", finding or f"The command {describe_exit(exit_code)}.", figures)
+        return Outcome("passed", None, figures)
+
+    def ended_from_outside(self, exit_code: int | None, stopped: str | None) -> Outcome | None:
+        if stopped == "timeout":
+            return Outcome(stopped, f"Stopped at the time limit of {self.request.timeout_s:g} s.")
+        if stopped:
+            return Outcome(stopped)
+        if exit_code in _KILLED:
+            return Outcome("interrupted", f"The process {describe_exit(exit_code)}, not by Tilescope.")
+        return None
+
+
+@dataclass(frozen=True)
+class Toolchain:
+    name: str
+    title: str
+    catalogues: Callable[[str | None], Sequence[Catalogue]] = lambda python: ()
+    """Given the chosen interpreter, since a catalogue may depend on what is installed there."""
+    readers: Callable[[], Sequence[Reader]] = tuple
+    adapter: type[Adapter] = Adapter
+    preset: Settings = field(default_factory=Settings)
+    """The knobs that its runs start from."""
+    claims: Callable[[Request], bool] = lambda request: False
+    """Whether a command is evidently meant for it, when the user names no toolchain."""
+
+
+def find_python(name: str) -> Path:
+    """Links are kept as they are, since a virtual environment's interpreter is one."""
+    found = shutil.which(Path(name).expanduser())
+    if found is None:
+        raise InputError(f"The interpreter {name} was not found. Give the path of a Python executable.")
+    return Path(found).absolute()
+
+
+def describe_exit(exit_code: int | None) -> str:
+    if exit_code is not None and exit_code < 0:
+        return f"was ended by signal {-exit_code} ({signal.strsignal(-exit_code)})"
+    return f"exited with status {exit_code}"

@@ -1,0 +1,45 @@
+"""Open whatever a user points at: a stored run, a folder that a compile left, or single files."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from tilescope.errors import InputError
+from tilescope.runs import toolchains
+from tilescope.runs.run import FILES, RECORD, Run, is_run_folder
+
+if TYPE_CHECKING:
+    from tilescope.reports.model import Report
+
+
+def open_paths(
+    *paths: str | os.PathLike[str], progress: Callable[[float], None] | None = None, **choices: Any
+) -> Report:
+    """Read files or folders, recognised by their content, into one report.
+
+    Keyword arguments are choices for the readers, such as `arch="blackhole"` for a TT-NN profile.
+    """
+    from tilescope.reports.model import ReadOptions
+    from tilescope.reports.opening import read_paths, resolve
+
+    if not paths:
+        raise InputError("Name at least one file or folder to open.")
+    options = ReadOptions(choices, progress)
+    if run := as_run(*paths):
+        if not choices:
+            return run.report
+        return read_paths([run.folder / FILES], toolchains.readers(), options, lenient=True)
+    return read_paths([resolve(path) for path in paths], toolchains.readers(), options)
+
+
+def as_run(*paths: str | os.PathLike[str]) -> Run | None:
+    """The run that the paths name, if they name exactly one."""
+    from tilescope.reports.opening import resolve
+
+    if len(paths) != 1:
+        return None
+    path = resolve(paths[0])
+    folder = path.parent if path.name == RECORD else path
+    return Run(folder) if is_run_folder(folder) else None

@@ -1,0 +1,199 @@
+"""A run is a folder: `run.json`, `output.log`, and what the compiler left under `files/`."""
+
+from __future__ import annotations
+
+import fcntl
+import json
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from tilescope.errors import InputError
+from tilescope.files import read_text
+from tilescope.knobs import Settings
+from tilescope.runs.request import Request
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from tilescope.reports.model import Report
+    from tilescope.runs.worker import Tensors
+
+FORMAT = 1
+RECORD, LOG, FILES, LOCK = "run.json", "output.log", "files", ".running"
+
+
+class Run:
+    """A stored run. It holds no state of its own, so it follows a run that is still going."""
+
+    def __init__(self, folder: str | os.PathLike[str]) -> None:
+        self.folder = Path(folder).absolute()
+        self._record: dict[str, Any] | None = None
+        self._report: tuple[object, Report] | None = None
+
+    def __repr__(self) -> str:
+        figures = "".join(f", {name}={value:.6g}" for name, value in list(self.figures.items())[:3])
+        return f"<run {self.id}: {self.request.title}, {self.status}{figures}>"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Run) and other.folder == self.folder
+
+    def __hash__(self) -> int:
+        return hash(self.folder)
+
+    @property
+    def id(self) -> str:
+        return self.folder.name
+
+    @property
+    def record(self) -> Mapping[str, Any]:
+        """The contents of run.json."""
+        if self._record is None or self._record["status"] == "running":
+            # The lock is looked at first: its holder writes the last record before letting go.
+            held = _is_held(self.folder / LOCK)
+            self._record = read_record(self.folder / RECORD)
+            if self._record["status"] == "running" and not held:
+                message = "The process that was running this was killed, or the machine went down."
+                return {**self._record, "status": "interrupted", "message": message}
+        return self._record
+
+    @property
+    def request(self) -> Request:
+        return Request.from_json((self._record or self.record)["request"])
+
+    @property
+    def knobs(self) -> Settings:
+        return self.request.knobs
+
+    @property
+    def changes(self) -> str:
+        """In a few words, how its knobs differ from the toolchain's preset."""
+        from tilescope.runs import toolchains
+
+        toolchain = toolchains.registered().get(self.request.toolchain or "")
+        preset = toolchain.preset if toolchain else Settings()
+        return " ".join(
+            f"{name}={value}" if value is not None else f"-{name}"
+            for name, value in self.knobs.items()
+            if name not in preset or preset[name] != value
+        )
+
+    @property
+    def status(self) -> str:
+        """running, passed, mismatch, hung, failed, timeout, cancelled or interrupted."""
+        return str(self.record["status"])
+
+    @property
+    def message(self) -> str | None:
+        """Why the run did not pass."""
+        return self.record.get("message")
+
+    @property
+    def exit_code(self) -> int | None:
+        return self.record.get("exit_code")
+
+    @property
+    def figures(self) -> dict[str, float]:
+        """Headline numbers of a finished run. `report.figures` has their units and bases."""
+        return dict(self.record.get("figures", {}))
+
+    @property
+    def pcc(self) -> float | None:
+        return self.figures.get("pcc")
+
+    @property
+    def inputs_per_s(self) -> float | None:
+        return self.figures.get("inputs_per_s")
+
+    @property
+    def ignored_knobs(self) -> list[str]:
+        """Knobs that were set but did nothing in this run."""
+        return list(self.record.get("ignored_knobs", []))
+
+    @property
+    def log_path(self) -> Path:
+        return self.folder / LOG
+
+    @property
+    def report(self) -> Report:
+        """Everything readable in the folder. It is read again only when a file has changed."""
+        # The output of a running command is left to the log view, which reads only what is new.
+        return self._read(with_log=False) if self.status == "running" else self.final_report()
+
+    def final_report(self) -> Report:
+        """The report with the command's output read too, for when no more of it will come."""
+        return self._read(with_log=self.log_path.exists())
+
+    def _read(self, *, with_log: bool) -> Report:
+        from tilescope.reports.opening import read_paths
+        from tilescope.runs import toolchains
+
+        stamp = with_log, self.stamp()
+        if self._report is None or self._report[0] != stamp:
+            paths = [self.folder / FILES, *([self.log_path] if with_log else [])]
+            self._report = stamp, read_paths(paths, toolchains.readers(), lenient=True)
+        return self._report[1]
+
+    @property
+    def ops(self) -> pd.DataFrame:
+        return self.report.ops
+
+    @property
+    def cores(self) -> pd.DataFrame:
+        return self.report.cores
+
+    def tensors(self, op: str) -> Tensors:
+        """The device's and the float32 reference's output of one op of a golden run, computed again."""
+        from tilescope.runs.worker import Worker
+
+        with Worker() as worker:
+            return worker.tensors(self, op)
+
+    def stamp(self) -> object:
+        """A value that changes whenever one of the compiler's files does."""
+        stamps = []
+        for path in (self.folder / FILES).rglob("[!.]*"):
+            try:
+                status = path.stat()
+            except OSError:
+                continue
+            stamps.append((path, status.st_mtime_ns, status.st_size))
+        return sorted(stamps)
+
+
+def is_run_folder(path: Path) -> bool:
+    return (path / RECORD).is_file()
+
+
+def read_record(path: Path) -> dict[str, Any]:
+    try:
+        record = json.loads(read_text(path, max_bytes=16 * 2**20))
+        if record["format"] > FORMAT:
+            raise InputError(
+                f"was written by a newer Tilescope (run format {record['format']}; this one reads up to "
+                f"{FORMAT}). Upgrade Tilescope to open it.",
+                path=path,
+            )
+        Request.from_json(record["request"])
+        record["status"] = str(record["status"])
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
+        raise InputError(
+            f"is not a Tilescope run record ({type(error).__name__}: {error}). "
+            f"The compiler's own files can still be opened from {FILES}/ beside it.",
+            path=path,
+            line=getattr(error, "lineno", None),
+        ) from None
+    return dict(record)
+
+
+def _is_held(lock: Path) -> bool:
+    """The system drops a lock with its process, so a dead runner cannot look alive."""
+    try:
+        with lock.open("rb") as stream:
+            fcntl.flock(stream, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return True
+    except OSError:
+        return False
+    return False

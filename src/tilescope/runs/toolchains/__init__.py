@@ -1,0 +1,71 @@
+"""The registry of toolchains: the built-in ones, then those of the `tilescope.toolchains` entry point."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import warnings
+from importlib import import_module
+from importlib.metadata import entry_points
+from typing import TYPE_CHECKING
+
+from tilescope.errors import InputError, SetupError
+from tilescope.knobs import Catalogue
+from tilescope.runs.adapter import Toolchain
+from tilescope.runs.request import GOLDEN, Request
+
+if TYPE_CHECKING:
+    from tilescope.reports.model import Reader
+
+ENTRY_POINT = "tilescope.toolchains"
+
+# Modules of this package that define TOOLCHAIN. Where readers disagree, the earlier toolchain's win.
+BUILT_IN = (
+    "golden",
+    "plain",
+)
+
+# Runs a command that no toolchain claims.
+DEFAULT = "plain"
+
+
+@functools.cache
+def registered() -> dict[str, Toolchain]:
+    found: list[Toolchain] = [import_module(f"{__name__}.{module}").TOOLCHAIN for module in BUILT_IN]
+    for entry in entry_points(group=ENTRY_POINT):
+        try:
+            toolchain = entry.load()
+            if not isinstance(toolchain, Toolchain):
+                raise TypeError(f"expected a Toolchain, found {type(toolchain).__name__}")
+        except Exception as error:  # A stranger's broken plug-in must not take the rest down.
+            warnings.warn(f"The toolchain {entry.value} was not loaded: {error}", stacklevel=2)
+        else:
+            found.append(toolchain)
+    return {toolchain.name: toolchain for toolchain in found}
+
+
+def get(name: str) -> Toolchain:
+    if name not in registered():
+        raise InputError(f"There is no toolchain {name!r}. Choose one of: {', '.join(registered())}.")
+    return registered()[name]
+
+
+def choose(request: Request) -> Toolchain:
+    if request.toolchain:
+        return get(request.toolchain)
+    if request.model:
+        return get(GOLDEN)
+    return next((each for each in registered().values() if each.claims(request)), None) or get(DEFAULT)
+
+
+def readers() -> list[Reader]:
+    return list(dict.fromkeys(reader for each in registered().values() for reader in each.readers()))
+
+
+def catalogues(python: str | None = None) -> list[Catalogue]:
+    """Every toolchain's catalogues, leaving out those that need something which is not installed."""
+    found = {}
+    for toolchain in registered().values():
+        with contextlib.suppress(SetupError):
+            found.update({catalogue.name: catalogue for catalogue in toolchain.catalogues(python)})
+    return list(found.values())

@@ -1,0 +1,51 @@
+"""How numbers are written for people, the same in the terminal and in the app."""
+
+from __future__ import annotations
+
+import math
+
+_BYTE_UNITS = ("B", "KiB", "MiB", "GiB")
+
+
+def number(value: float) -> str:
+    """About four significant digits, with thousands separated."""
+    if not math.isfinite(value):
+        return str(value)
+    if abs(value) >= 1000 or value == int(value):
+        return f"{value:,.0f}"
+    return f"{value:.4g}"
+
+
+def pcc(value: float) -> str:
+    """Enough decimals to see past the leading nines. A PCC below 1 never reads as 1."""
+    if not math.isfinite(value) or value >= 1:
+        return f"{value:.4f}"
+    decimals = min(max(4, math.ceil(-math.log10(1 - value)) + 1), 8)
+    return f"{min(value, 1 - 10**-decimals):.{decimals}f}"
+
+
+def percent(fraction: float) -> str:
+    return f"{100 * fraction:,.0f}%" if abs(fraction) >= 0.995 else f"{100 * fraction:.2g}%"
+
+
+def size(byte_count: float) -> str:
+    power = min(int(math.log(max(abs(byte_count), 1), 1024)), len(_BYTE_UNITS) - 1)
+    scaled = byte_count / 1024**power
+    return f"{scaled:,.{1 if power and abs(scaled) < 100 else 0}f} {_BYTE_UNITS[power]}"
+
+
+def count(amount: int, noun: str) -> str:
+    return f"{amount:,} {noun}{'' if amount == 1 else 's'}"
+
+
+def figure(key: str, value: float, unit: str = "") -> str:
+    """A headline figure, by its key in a report."""
+    if key == "pcc":
+        return pcc(value)
+    if key == "rel_rms" and not unit:
+        return percent(value)
+    if unit == "%":
+        return percent(value / 100)
+    if unit in ("B", "bytes"):
+        return size(value)
+    return f"{number(value)} {unit}".strip()
