@@ -36,7 +36,7 @@ _TEXT = pa.dictionary(pa.int32(), pa.string())
 
 
 def _key(name: str) -> str:
-    return re.sub(r"[\s_]+", " ", name).strip().casefold()
+    return " ".join(name.replace("_", " ").split()).casefold()
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,14 @@
+"""The TT-NN op profiler's CSV: device time, gaps, utilisation and advice for each op."""
+
+from __future__ import annotations
+
+from tilescope.reports.model import Reader
+from tilescope.reports.profiler.capture import REQUIRED
+from tilescope.reports.profiler.peaks import PEAKS
+from tilescope.reports.profiler.profile import GROUPINGS, Profile, ProfileOptions
+from tilescope.reports.profiler.report import read_profile
+from tilescope.reports.spreadsheet import find_header
+
+__all__ = ["GROUPINGS", "PEAKS", "READER", "Profile", "ProfileOptions"]
+
+READER = Reader("TT-NN profiler CSV", lambda head, _: find_header(head, REQUIRED) is not None, read_profile)
