@@ -1,0 +1,129 @@
+"""What ttnn says about a query."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from tilescope.chips.formats import TILE
+from tilescope.constraints import ops
+from tilescope.constraints.query import Query, Shard, Tensor, by, memory_text, parse_tensor
+from tilescope.reports.l1 import Cores, Holder, L1Map, Role, circular_buffers, parse_cores
+from tilescope.reports.model import Chip
+
+
+@dataclass(frozen=True)
+class Answer:
+    """Byte figures are per core. They are None if ttnn refused the op before it could size it."""
+
+    query: Query | None
+    """None if the query was malformed."""
+    legal: bool | None
+    """None if ttnn gave no verdict: the query was malformed or timed out."""
+    cb_peak: int | None = None
+    """Circular buffers, dataflow buffers and scratchpad, leaving out those that alias a tensor."""
+    l1_peak: int | None = None
+    """The L1 tensors that the op allocates; its inputs are not among them."""
+    output_bytes: int | None = None
+    error: str | None = None
+    error_stage: str | None = None
+    """`query`, `input_allocation`, `no_dispatch`, `dispatch`, `crash` or `timeout`."""
+    output: Tensor | None = None
+    factories: tuple[str, ...] = ()
+    cores: Cores = frozenset()
+    """Those with a shard of the output; for an interleaved output, those with circular buffers."""
+    l1: L1Map = L1Map(())  # noqa: RUF009
+
+    @property
+    def l1_bytes(self) -> int | None:
+        """Inputs, circular buffers and new tensors together."""
+        return None if self.cb_peak is None else self.l1.total_bytes
+
+    @property
+    def reason(self) -> str | None:
+        """The readable part of the error."""
+        return self.error and " ".join(self.error.split("info:\n")[-1].split())
+
+    @property
+    def rule(self) -> str | None:
+        """The reason with its particular numbers taken out, by which refusals are grouped."""
+        if self.reason is None:
+            return None
+        general = re.sub(r"^\w+Config: ", "", self.reason)
+        return re.sub(r"(?<![\w\[])\d+\b|(?<=\[)\d+(?=[-,])", "#", general)
+
+    def to_json(self) -> dict[str, Any]:
+        names = ("legal", "cb_peak", "l1_peak", "output_bytes", "error", "error_stage", "reason", "l1_bytes")
+        return {name: getattr(self, name) for name in names} | {"cores": len(self.cores) or None}
+
+
+def from_reply(query: Query, reply: Mapping[str, Any], chip: Chip) -> Answer:
+    """Turn what the child sent into an answer with a map of L1."""
+    labels = ops.OPS[query.op].operands
+    holders = [
+        _holder(f"input {label}", "input", described, chip)
+        for label, described in zip(labels, reply.get("inputs", ()), strict=False)
+        if described["memory"] != "dram"
+    ]
+    output, cores = None, frozenset[tuple[int, int]]()
+    if "output" in reply:
+        output = _tensor(reply["output"])
+        buffers = [(size, parse_cores(ranges), borrowed) for size, ranges, borrowed in reply["cbs"]]
+        holders[:0] = circular_buffers((size, where) for size, where, borrowed in buffers if not borrowed)
+        cores = _shard_cores(output) or cores.union(*(where for _, where, _ in buffers))
+        if reply["output_bytes"]:
+            holders.append(Holder("output", "output", reply["output_bytes"], *_placement(output)))
+        if (temporary := reply["l1_peak"] - reply["output_bytes"]) > 0:
+            holders.append(Holder("temporaries", "temporary", temporary))
+    figures = {
+        name: reply.get(name) for name in ("cb_peak", "l1_peak", "output_bytes", "error", "error_stage")
+    }
+    return Answer(
+        query,
+        reply["legal"],
+        **figures,
+        output=output,
+        factories=tuple(reply.get("factories", ())),
+        cores=cores,
+        l1=L1Map(tuple(holders)),
+    )
+
+
+def _tensor(described: Mapping[str, Any]) -> Tensor:
+    fields = {key: described[key] for key in ("dtype", "layout", "memory")}
+    return parse_tensor(fields | {"shape": described["shape"] or [1]}, "ttnn's tensor")
+
+
+def _holder(label: str, role: Role, described: Mapping[str, Any], chip: Chip) -> Holder:
+    tensor = _tensor(described)
+    if isinstance(tensor.memory, Shard) and tensor.memory.shard_shape:
+        height, width = tensor.memory.shard_shape
+        pages = height * width // TILE**2 if tensor.layout == "tile" else height
+    else:
+        pages = math.ceil(described["pages"] / (chip.rows * chip.cols))
+    return Holder(label, role, pages * described["page_bytes"], *_placement(tensor))
+
+
+def _placement(tensor: Tensor) -> tuple[Cores | None, str]:
+    return _shard_cores(tensor), f"{by(tensor.shape)} {tensor.dtype}, {memory_text(tensor.memory)}"
+
+
+def _shard_cores(tensor: Tensor) -> Cores | None:
+    """The cores that really get a shard, which may be fewer than the grid has."""
+    shard = tensor.memory
+    if not isinstance(shard, Shard) or shard.grid_xy is None or shard.shard_shape is None:
+        return None
+    if tensor.layout == "tile":
+        height, width = (tiles * TILE for tiles in tensor.tiles)
+    else:
+        height, width = math.prod(tensor.shape[:-1]), tensor.shape[-1]
+    down, across = math.ceil(height / shard.shard_shape[0]), math.ceil(width / shard.shard_shape[1])
+    row_major = shard.orientation == "row_major"
+    if shard.sharding == "block":
+        cores = [(minor, major) for major in range(down) for minor in range(across)]
+    else:
+        cores = [divmod(index, shard.grid_xy[0 if row_major else 1])[::-1] for index in range(down * across)]
+    return frozenset(cores if row_major else ((y, x) for x, y in cores))

@@ -1,0 +1,200 @@
+"""Finding ttnn, and building its environment. It needs another Python and NumPy than Tilescope does."""
+
+from __future__ import annotations
+
+import fcntl
+import json
+import os
+import platform
+import shutil
+import subprocess
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from tilescope.constraints.placeholder import COMPILER
+from tilescope.errors import SetupError
+
+VERSION = "0.81.1"
+"""Pinned, since the mock device is not an interface that Tenstorrent promises to keep."""
+PYTHONS = ("3.12", "3.10")
+SETTING = "TILESCOPE_TTNN_PYTHON"
+HOW_TO_GET = f"Run `tilescope setup ttnn` (a 100 MB download), or point {SETTING} at a Python that has ttnn."
+SYSTEM_SFPI = Path("/opt/tenstorrent/sfpi")
+
+_PROBE = """
+import importlib.metadata, importlib.util, json
+print(json.dumps([importlib.util.find_spec("ttnn").origin, importlib.metadata.version("ttnn")]))
+"""
+
+
+@dataclass(frozen=True)
+class Installation:
+    python: Path
+    version: str
+    root: Path
+    """Holds ttnn's kernel sources: the package of a wheel, or a tt-metal checkout."""
+    sfpi: Path | None
+    """The real kernel compiler, if there is one."""
+    managed: bool
+    """Built by `tilescope setup ttnn`, rather than the user's own."""
+
+    def environment(self) -> dict[str, str]:
+        return _environment(self.managed)
+
+    @property
+    def caveats(self) -> list[str]:
+        """What the answers of this installation do and do not cover."""
+        notes = [f"Answered by ttnn {self.version} on a mock device; not compared with a card."]
+        if self.sfpi is None:
+            notes.append("No kernel compiler is in use, so kernel compile errors and code size go unchecked.")
+        if self.version != VERSION:
+            notes.append(f"Tilescope is tested with ttnn {VERSION} only.")
+        return notes
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "tilescope"
+
+
+def find() -> Installation:
+    """The user's own ttnn if the setting names one, else the one that `setup` built."""
+    if own := os.environ.get(SETTING):
+        path = Path(own).expanduser()
+        python = shutil.which(path / "bin/python" if path.is_dir() else path)
+        if python is None:
+            raise SetupError(f"{SETTING} is {own}, which is not a Python. Correct it or unset it.")
+        if found := _probe(Path(python).absolute(), managed=False):
+            return found
+        raise SetupError(
+            f"{SETTING} is {own}, which has no ttnn. Install ttnn=={VERSION} there, or unset it."
+        )
+    if found := _built():
+        return found
+    raise SetupError(f"ttnn is not installed. {HOW_TO_GET}")
+
+
+def setup(progress: Callable[[str], None], *, python: str | None = None, force: bool = False) -> Installation:
+    """Build ttnn's environment, unless there is a working one."""
+    if os.environ.get(SETTING):
+        return find()
+    folder = _environment_folder()
+    try:
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        lock = (folder.parent / "ttnn.lock").open("w")
+    except OSError as error:
+        raise SetupError(f"Cannot write in {folder.parent} ({error.strerror}). Set XDG_CACHE_HOME.") from None
+    with lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not force and (found := _built()):
+            return found
+        _check_platform()
+        shutil.rmtree(folder, ignore_errors=True)
+        _create_environment(folder, python, progress)
+        pip = [folder / "bin/python", "-m", "pip", "install", "--disable-pip-version-check", "--no-input"]
+        # Compiling ttnn's plotting dependencies, which are never imported, would take most of the time.
+        pip += ["--no-compile", "--progress-bar=off", f"ttnn=={VERSION}"]
+        _run(pip, f"Installing ttnn {VERSION}", progress)
+        # Written last, so that an interrupted install is not taken for a whole one.
+        (folder / "complete").touch()
+    return find()
+
+
+def _environment(managed: bool) -> dict[str, str]:
+    """The user's own ttnn may need their PYTHONPATH; in Tilescope's it could only bring in a wrong NumPy."""
+    dropped = ("PYTHONPATH", "PYTHONHOME") if managed else ()
+    return {name: value for name, value in os.environ.items() if name not in dropped}
+
+
+def _environment_folder() -> Path:
+    return cache_folder() / f"ttnn-{VERSION}"
+
+
+def _built() -> Installation | None:
+    folder = _environment_folder()
+    return _probe(folder / "bin/python", managed=True) if (folder / "complete").exists() else None
+
+
+def _output(command: Sequence[str | Path], environment: dict[str, str] | None = None) -> str:
+    """What a command prints, or nothing if it fails."""
+    try:
+        # From the root, so that a `ttnn` folder in the working directory is not taken for the package.
+        done = subprocess.run(command, capture_output=True, text=True, timeout=60, env=environment, cwd="/")
+    except (OSError, subprocess.TimeoutExpired):
+        return ""
+    return done.stdout.strip() if done.returncode == 0 else ""
+
+
+def _probe(python: Path, *, managed: bool) -> Installation | None:
+    try:
+        origin, version = json.loads(_output([python, "-c", _PROBE], _environment(managed)).split("\n")[-1])
+        package = Path(origin).parent
+    except (ValueError, TypeError):
+        return None
+    root = next((folder for folder in (package, *package.parents) if (folder / "tt_metal").is_dir()), package)
+    compilers = (folder for folder in (root / "runtime/sfpi", SYSTEM_SFPI) if (folder / COMPILER).exists())
+    return Installation(python, version, root, next(compilers, None), managed)
+
+
+def _check_platform() -> None:
+    library, version = platform.libc_ver()
+    too_old = library == "glibc" and tuple(map(int, version.split(".")[:2])) < (2, 34)
+    if platform.system() != "Linux" or too_old:
+        raise SetupError("ttnn needs Linux with glibc 2.34 or later. Captures and MLIR open without it.")
+
+
+def candidate_pythons() -> Iterator[str]:
+    """Interpreters that may suit, from PATH, pyenv and conda's environments."""
+    for version in PYTHONS:
+        if found := shutil.which(f"python{version}"):
+            yield found
+    pyenv = Path(os.environ.get("PYENV_ROOT") or Path.home() / ".pyenv") / "versions"
+    for version in PYTHONS:
+        yield from map(str, sorted(pyenv.glob(f"{version}*/bin/python"), reverse=True))
+    if conda := _conda():
+        for prefix in json.loads(_output([conda, "env", "list", "--json"]) or "{}").get("envs", []):
+            yield from (str(path) for v in PYTHONS if (path := Path(prefix, f"bin/python{v}")).exists())
+
+
+def _conda() -> str | None:
+    return next(filter(None, map(shutil.which, ("mamba", "micromamba", "conda"))), None)
+
+
+def _suits(python: str) -> bool:
+    """A pyenv shim may lead nowhere, and Debian's Python may lack ensurepip, so each is tried."""
+    return _output([python, "-c", "import ensurepip, sys; print('%d.%d' % sys.version_info[:2])"]) in PYTHONS
+
+
+def _create_environment(folder: Path, python: str | None, progress: Callable[[str], None]) -> None:
+    wanted = " or ".join(PYTHONS)
+    if python is not None:
+        python = os.path.abspath(shutil.which(python) or python)  # noqa: PTH100
+        if not _suits(python):
+            raise SetupError(f"{python} is not a Python {wanted} with the venv module, which ttnn needs.")
+    if python := python or next(filter(_suits, candidate_pythons()), None):
+        _run([python, "-m", "venv", folder], f"Creating an environment from {python}", progress)
+    elif conda := _conda():
+        command = [conda, "create", "--yes", "--override-channels", "--channel", "conda-forge", "--prefix"]
+        _run([*command, folder, f"python={PYTHONS[0]}", "pip"], f"Getting Python {PYTHONS[0]}", progress)
+    else:
+        raise SetupError(
+            f"ttnn needs Python {wanted}, and PATH, pyenv and conda have none. "
+            "Install one, or name it with `tilescope setup ttnn --python PATH`."
+        )
+
+
+def _run(command: Sequence[str | Path], title: str, progress: Callable[[str], None]) -> None:
+    progress(title)
+    tail: deque[str] = deque(maxlen=8)
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, env=_environment(managed=True)
+    ) as process:
+        for line in process.stdout or ():
+            tail.append(line)
+            if line.lstrip().startswith(("Collecting", "Installing")):
+                progress(f"{title}: {line.strip().split(' (from')[0][:70]}")
+    if process.returncode:
+        raise SetupError(
+            f"{title} failed. Mend this, then run `tilescope setup ttnn` again:\n{''.join(tail)}"
+        )

@@ -1,0 +1,97 @@
+"""One long-lived ttnn child, for one architecture."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import select
+import shutil
+import signal
+import subprocess
+import tempfile
+import time
+import weakref
+from pathlib import Path
+from typing import Any
+
+from tilescope.constraints import mock_device
+from tilescope.constraints.install import Installation, cache_folder
+
+SCRIPT = Path(__file__).with_name("child.py")
+START_TIMEOUT_S = 180.0
+
+
+class ChildCrashed(Exception):
+    pass
+
+
+class Child:
+    def __init__(self, installation: Installation, arch: str):
+        # Not in /tmp, which is often mounted so that the placeholder compiler could not be executed.
+        cache_folder().mkdir(parents=True, exist_ok=True)
+        folder = Path(tempfile.mkdtemp(prefix="mock-", dir=cache_folder()))
+        self._log = folder / "log"
+        with self._log.open("wb") as log:
+            self._process = subprocess.Popen(
+                [installation.python, SCRIPT, folder],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=log,
+                cwd=folder,
+                env=mock_device.prepare(installation, arch, folder),
+                start_new_session=True,
+            )
+        self.close = weakref.finalize(self, _end, self._process, folder, os.getpid())
+        self.pid = self._process.pid
+        self.facts = self._exchange(b"", START_TIMEOUT_S)
+
+    @property
+    def is_alive(self) -> bool:
+        return self._process.poll() is None
+
+    def ask(self, request: str, timeout_s: float) -> Any:
+        """Raises ChildCrashed or TimeoutError, after which this child is gone."""
+        return self._exchange(request.encode() + b"\n", timeout_s)
+
+    def _exchange(self, request: bytes, timeout_s: float) -> Any:
+        requests, replies = self._process.stdin, self._process.stdout
+        assert requests is not None and replies is not None
+        deadline = time.monotonic() + timeout_s
+        waiting = select.poll()
+        waiting.register(replies, select.POLLIN)
+        try:
+            with contextlib.suppress(BrokenPipeError):
+                requests.write(request)
+                requests.flush()
+            reply = b""
+            while not reply.endswith(b"\n"):
+                if not waiting.poll(max(0.0, deadline - time.monotonic()) * 1000):
+                    raise TimeoutError(f"ttnn gave no answer within {timeout_s:g} s.")
+                chunk = os.read(replies.fileno(), 1 << 16)
+                if not chunk:
+                    raise ChildCrashed(self._last_words())
+                reply += chunk
+        except BaseException:
+            # After Ctrl-C too: a late reply would be taken for the answer to the next query.
+            self.close()
+            raise
+        return json.loads(reply)
+
+    def _last_words(self) -> str:
+        code = self._process.wait()
+        if code < 0 and -code != signal.SIGABRT:
+            return f"ttnn crashed ({signal.strsignal(-code)})."
+        lines = self._log.read_bytes()[-2000:].decode(errors="replace").strip().splitlines()
+        return f"ttnn {'aborted' if code < 0 else f'exited with status {code}'}. " + "\n".join(lines[-4:])
+
+
+def _end(process: subprocess.Popen[bytes], folder: Path, owner: int) -> None:
+    if os.getpid() != owner:
+        return
+    if process.poll() is None:
+        # The whole group, since a compiler may be running.
+        os.killpg(process.pid, signal.SIGKILL)
+    with contextlib.suppress(BrokenPipeError), process:
+        pass
+    shutil.rmtree(folder, ignore_errors=True)
