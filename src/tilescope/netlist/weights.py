@@ -96,6 +96,6 @@ MATMUL = {
     ("bfp", True): (14.0376, 26.619, 70.013, 4.6642),
     ("int", True): (15.7398, 0.0, 20.923, 3.3936),
 }
-"""By output kind and L1 accumulation: for each phase, spilled tile, unpacked micro block and unpacked tile."""
+"""By output kind and L1 accumulation: for each phase, spilled tile, and unpacked micro block and tile."""
 
 DEPTHWISE_PHASE = 79

@@ -140,7 +140,8 @@ def _likeness(op: Op, fused: Fused) -> Any:
 
 
 def _definition(number: int, op: Op, fused: Fused) -> Iterator[str]:
-    yield f"  {number}:\n    inputs: {len(op.inputs)}\n    intermediates: {fused.intermediates}\n    schedules:"
+    yield f"  {number}:\n    inputs: {len(op.inputs)}\n    intermediates: {fused.intermediates}"
+    yield "    schedules:"
     for schedule in fused.schedules:
         yield "      -"
         yield from (f"        - {_scalar(part.name)}: {{{_part(part, op.block)}}}" for part in schedule)

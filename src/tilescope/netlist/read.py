@@ -1,0 +1,136 @@
+"""A netlist from its YAML, or from the copy of it in placement.json."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+from typing import Any
+
+from tilescope.errors import InputError
+from tilescope.files import read_text
+from tilescope.netlist.fields import Fields, arch_named
+from tilescope.netlist.read_ops import read_fused, read_op, read_queue
+from tilescope.netlist.types import HOST, Graph, Netlist
+from tilescope.structured import load_json, load_yaml
+
+MAX_BYTES = 64 * 2**20
+MAX_CORES = 2_000_000
+"""Summed over all graphs and chips: the rows of the core table."""
+
+_PLACEHOLDER = re.compile(r"\$?TEMPLATE_\w+")
+_TEMPORAL_EPOCH = re.compile(r"_temporal_epoch_(\d{1,9})$")
+_GRAPH_KEYS = ("target_device", "input_count")
+
+
+def read_netlist(path: Path) -> Netlist:
+    return parse_netlist(read_text(path, max_bytes=MAX_BYTES), path)
+
+
+def parse_netlist(text: str, path: Path | None = None) -> Netlist:
+    warnings: list[str] = []
+    try:
+        if re.match(r'\s*\{\s*"', text):
+            document = load_json(text, path)
+            document = document.get("netlist", document)
+        else:
+            document = load_yaml(text, path, warnings)
+        netlist = netlist_from(document, path)
+    except InputError:
+        if placeholder := _PLACEHOLDER.search(re.sub(r"#.*", "", text)):
+            raise InputError(
+                f"is a template, with placeholders such as {placeholder[0]}. Open a netlist made from it.",
+                path=path,
+            ) from None
+        raise
+    netlist.warnings[:0] = warnings
+    return netlist
+
+
+def netlist_from(document: Any, path: Path | None = None) -> Netlist:
+    if not isinstance(document, dict) or not isinstance(document.get("graphs"), dict):
+        raise InputError(
+            "has no `graphs` section, so it is half-written or not a netlist. Wait for the compile to end.",
+            path=path,
+        )
+    top = Fields(document, "netlist", path)
+    listed = top.section("devices").values.get("arch")
+    listed = listed if isinstance(listed, list) else [listed]
+    archs = [arch for arch in map(arch_named, listed) if arch]
+    if not archs:
+        raise top.section("devices").wrong("arch", "grayskull, wormhole_b0 or blackhole")
+    definitions = {
+        number: read_fused(top.within(entry, f"fused op {number}"))
+        for number, entry in top.section("fused_ops").values.items()
+    }
+    queues = {
+        name: read_queue(name, top.within(entry, f"queue {name}"))
+        for name, entry in top.section("queues").values.items()
+    }
+    graphs, entries = {}, {}
+    for graph_name, values in document["graphs"].items():
+        entry = top.within(values, f"graph {graph_name}")
+        devices = tuple(entry.counts("target_device", 0))
+        graph = graphs[graph_name] = Graph(graph_name, 0, [], entry.count("input_count", 1), devices or (0,))
+        for name in values:
+            if name not in _GRAPH_KEYS:
+                if name in entries or name in queues:
+                    raise entry.error(f"the name {name} is already taken. Ops and queues need their own.")
+                entries[name] = entry.within(values[name], f"op {name}")
+                graph.ops.append(read_op(name, entries[name], definitions))
+
+    netlist = Netlist(archs[0], queues, list(graphs.values()), tuple(map(str, listed)))
+    _check_references(netlist, entries, top)
+    _apply_programs(netlist, top)
+    return netlist
+
+
+def _check_references(netlist: Netlist, entries: dict[str, Fields], top: Fields) -> None:
+    if not entries:
+        raise top.error("its graphs hold no ops. The file may be half-written.")
+    if sum(len(g.devices) * op.grid[0] * op.grid[1] for g in netlist.graphs for op in g.ops) > MAX_CORES:
+        raise top.error(f"its ops take more than the {MAX_CORES:,} cores allowed, summed over all graphs.")
+    for op in netlist.ops():
+        for operand in op.inputs:
+            if operand.source not in entries and operand.source not in netlist.queues:
+                problem = f"its input {operand.source} is no op or queue. The file may be half-written."
+                raise entries[op.name].error(problem)
+    known = {HOST, *entries, *netlist.queues}
+    if unfed := [queue for queue in netlist.queues.values() if queue.source not in known]:
+        netlist.warnings.append(
+            f"Queue {unfed[0].name} is filled by {unfed[0].source}, which is not in the netlist. "
+            "The file may be half-written."
+        )
+
+
+def _apply_programs(netlist: Netlist, top: Fields) -> None:
+    """Put the graphs in the order in which they first run, and note what each preloads."""
+    graphs = {graph.name: graph for graph in netlist.graphs}
+    executed: dict[str, Graph] = {}
+    for program in top.items("programs", []):
+        listing = top.within(program, "programs")
+        for name in listing.values:
+            netlist.programs += (name,)
+            for instruction in listing.items(name, []):
+                if isinstance(instruction, dict) and "execute" in instruction:
+                    execute = listing.within(instruction["execute"], f"program {name}")
+                    graph = graphs.get(execute.text("graph_name"))
+                    if graph is None:
+                        raise execute.wrong("graph_name", "one of the netlist's graphs")
+                    executed.setdefault(graph.name, graph)
+                    settings = execute.section("queue_settings")
+                    for queue in settings.values:
+                        # It may also be a variable of the program, whose value is not known here.
+                        if settings.section(queue).values.get("prologue") is True:
+                            graph.preloaded.add(queue)
+    if idle := [name for name in graphs if name not in executed]:
+        netlist.warnings.append(
+            f"No program runs {len(idle)} of the {len(graphs)} graphs ({idle[0]} is the first), so the file "
+            "may be half-written. Their preloaded parameters are unknown, and L1 use may be understated."
+        )
+    netlist.graphs = list((executed | graphs).values())
+    numbers = [int(found[1]) for graph in netlist.graphs if (found := _TEMPORAL_EPOCH.search(graph.name))]
+    places = [(n, chip) for n, graph in zip(numbers, netlist.graphs, strict=False) for chip in graph.devices]
+    # A chip runs one graph at a time, so names that say otherwise count for nothing.
+    named = len(numbers) == len(graphs) and len(set(places)) == len(places)
+    for position, graph in enumerate(netlist.graphs):
+        graph.epoch = numbers[position] if named else position
