@@ -1,0 +1,113 @@
+"""Matmul on the matrix unit: K blocks, spills, accumulation in L1, and the preview that skips them all."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from tilescope.chips.formats import TILE
+from tilescope.numerics.chain import run_chain
+from tilescope.numerics.convert import add_in_l1, masked, packed, unpacked
+from tilescope.numerics.dest import Dest
+from tilescope.numerics.kernels import Floats, as_stacks, in_parallel, shares
+from tilescope.numerics.lanes import LANES
+
+PRODUCTS_PER_THREAD = 2_000_000
+"""Less work than this does not pay for waking a thread."""
+
+
+@dataclass(frozen=True)
+class Blocks:
+    """How K is cut, and where the running sum waits between blocks."""
+
+    tiles: int
+    data_format: str
+    l1_accumulate: bool = False
+    all_through_l1: bool = False
+    """With a fused bias the last block is added in L1 too, instead of continuing in dest."""
+
+
+def _blocked(
+    in0: Floats,
+    in1: Floats,
+    dest: Floats,
+    mode: Dest,
+    phases: int,
+    blocks: Blocks | None,
+    origin: tuple[int, int, int],
+    *,
+    integer: bool,
+) -> bool:
+    def chain(start: int, stop: int, out: Floats, *, resume: bool) -> bool:
+        stacks = in0[:, :, start:stop], in1[:, start:stop], out
+        return run_chain(stacks, mode, (phases, resume, *origin, start), integer=integer)
+
+    def reload() -> None:
+        if blocks and blocks.data_format != mode.data_format:
+            dest[...] = unpacked(dest, blocks.data_format, mode.data_format)
+
+    inner = in0.shape[2]
+    if blocks is None or blocks.tiles * TILE >= inner:
+        return chain(0, inner, dest, resume=False)
+    lossless = blocks.data_format == mode.data_format
+    if lossless and not blocks.l1_accumulate:
+        return chain(0, inner, dest, resume=False)
+    partial = np.empty(dest.shape, np.float32)
+    for start in range(0, inner, blocks.tiles * TILE):
+        stop = start + blocks.tiles * TILE
+        last = stop >= inner
+        in_l1 = blocks.l1_accumulate and start > 0 and (blocks.all_through_l1 or not last)
+        if start > 0 and not in_l1:
+            reload()
+        out = partial if in_l1 else dest
+        if not chain(start, stop, out, resume=start > 0 and not in_l1):
+            return False
+        if not lossless and (in_l1 or not last):
+            packed(out, blocks.data_format, in_place=True)
+        if in_l1:
+            add_in_l1(dest, partial, blocks.data_format)
+            if last:
+                reload()
+    return True
+
+
+def exact_matmul(
+    in0: Floats, in1: Floats, mode: Dest, phases: int, blocks: Blocks | None = None, *, seed: int = 0
+) -> Floats:
+    """The contents of dest after `in0 @ in1`. The operands are as the source registers hold them."""
+    outer, left, right = as_stacks(in0, in1)
+    depth, (rows, inner), cols = math.prod(outer), left.shape[1:], right.shape[2]
+    dest = np.empty((depth, rows, cols), np.float32)
+    if dest.size == 0 or inner == 0:
+        return np.zeros((*outer, rows, cols), np.float32)
+
+    def work(share: tuple[slice, slice]) -> None:
+        zs, columns = share
+        stacks = left[zs] if len(left) > 1 else left, (right[zs] if len(right) > 1 else right)[:, :, columns]
+        arguments = *stacks, dest[zs, :, columns], mode, phases, blocks, (seed, zs.start, columns.start)
+        if not _blocked(*arguments, integer=False):
+            _blocked(*arguments, integer=True)
+
+    most = depth * rows * inner * max(cols, LANES) * phases // PRODUCTS_PER_THREAD
+    by_depth, by_columns = shares(depth, 1, most), shares(cols, LANES, most)
+    if len(by_depth) >= len(by_columns) and (depth % len(by_depth) == 0 or depth * LANES > cols):
+        in_parallel(work, [(zs, slice(0, cols)) for zs in by_depth])
+    else:
+        in_parallel(work, [(slice(0, depth), columns) for columns in by_columns])
+    return dest.reshape(*outer, rows, cols)
+
+
+def preview_weights(in1: Floats, phases: int) -> Floats:
+    """The bits of in1 that these phases use. Apart from `preview_matmul`, so that the result can be kept."""
+    return masked(in1, 4) if phases == 1 else in1
+
+
+def preview_matmul(in0: Floats, weights: Floats, phases: int) -> Floats:
+    """One float32 GEMM on the operand bits that the fidelity uses. HiFi3 is taken as HiFi4, 0.01% away.
+
+    Close for a Float32 dest. It cannot show the rounding of a 16-bit dest, which dominates a long K.
+    """
+    with np.errstate(all="ignore"):
+        return np.matmul(masked(in0, 6) if phases <= 2 else in0, weights)
