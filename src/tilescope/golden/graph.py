@@ -8,6 +8,7 @@ Nothing is changed in place. A pass builds new nodes with `dataclasses.replace`,
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -22,6 +23,14 @@ Shape = tuple[int, int, int]
 Kind = Literal["input", "parameter", "constant", "op", "host"]
 
 BINARY_TYPES = frozenset({"add", "subtract", "multiply", "maximum"})
+
+
+def digest(*parts: object) -> str:
+    """A token for plain values, the same in every process."""
+    result = hashlib.blake2b(digest_size=12)
+    for part in parts:
+        result.update(part if isinstance(part, bytes) else repr(part).encode())
+    return result.hexdigest()
 
 
 def in_tiles(shape: Shape) -> Shape:
@@ -91,6 +100,8 @@ class Node:
     original_name: str = ""
     origin: tuple[str, ...] = ()
     """The ONNX nodes that this came from."""
+    stands_for: str = ""
+    """The lowered op whose value this gives, once a bias, a ReLU or fusing has merged that op away."""
     out_format: str = "Float32"
     """For any kind but `op`, the format of the queue that device ops read. Integers are Int32."""
     intermed_format: str = "Float32"
@@ -107,6 +118,18 @@ class Node:
     @property
     def tiles(self) -> Shape:
         return in_tiles(self.shape)
+
+    @property
+    def is_sum(self) -> bool:
+        """A matmul with a column of ones. PyBuda too knows these by name."""
+        return self.type == "matmul" and ".reduce_sum." in self.name
+
+    def reading(self, renamed: Mapping[str, str]) -> Node:
+        """The same node, with its edges following producers that have been renamed."""
+        if not any(edge.source in renamed for edge in self.inputs):
+            return self
+        edges = (replace(edge, source=renamed.get(edge.source, edge.source)) for edge in self.inputs)
+        return replace(self, inputs=tuple(edges))
 
 
 @dataclass(frozen=True)
@@ -146,6 +169,7 @@ class Graph:
     def in_formats(self, node: Node) -> tuple[str, ...]:
         return tuple(self.nodes[edge.source].out_format for edge in node.inputs)
 
-    def with_nodes(self, nodes: Iterable[Node]) -> Graph:
+    def with_nodes(self, nodes: Iterable[Node], renamed: Mapping[str, str] | None = None) -> Graph:
         """The same name and outputs over these nodes, which must come producers first."""
-        return replace(self, nodes={node.name: node for node in nodes})
+        outputs = tuple(Output(out.name, (renamed or {}).get(out.source, out.source)) for out in self.outputs)
+        return Graph(self.name, {node.name: node for node in nodes}, outputs)

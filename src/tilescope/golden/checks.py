@@ -1,0 +1,92 @@
+"""Check the compiler itself: a graph, evaluated in float32, against onnxruntime on the user's own model."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from onnx import helper
+
+from tilescope.golden.evaluate import evaluate
+from tilescope.golden.graph import Array, Graph
+from tilescope.golden.importing import Model
+from tilescope.golden.lowering import Lowered
+from tilescope.golden.runtime import explained, open_session
+
+TOLERANCE = 5e-3
+"""Relative RMS error. Float32 in another order differs by about 1e-6, and a decomposed gelu by 5e-4."""
+COARSE_TOLERANCE = 0.2
+"""For a model that rounds to float16 or to integers as it goes, where a last bit tips whole steps."""
+_NOISE = 1e-6
+"""What is left of a tensor that should cancel to zero."""
+_MASKED = 1e30
+
+
+@dataclass(frozen=True)
+class Check:
+    tensors: int
+    worst_rel_rms: float
+    mismatch: str | None
+    """A sentence about the first tensor that differs."""
+
+
+def onnx_reference(original: Any, model: Model, arrays: Mapping[str, Array]) -> dict[str, Array]:
+    """Run `original` with no optimisation, for every tensor whose name outlived the import."""
+    kept = {name for node in model.nodes for name in node.outputs if name in model.shapes}
+    names = [name for node in original.graph.node for name in node.output if name in kept]
+    listed = {value.name for value in original.graph.output}
+    original.graph.output.extend(
+        helper.make_empty_tensor_value_info(name) for name in names if name not in listed
+    )
+    with explained("onnxruntime cannot run the model on these inputs", "Check --shape and --inputs."):
+        return dict(zip(names, open_session(original).run(names, dict(arrays)), strict=True))
+
+
+def tolerance_for(model: Model) -> float:
+    rounds = any("Quantize" in node.type for node in model.nodes) or np.dtype("f2") in model.dtypes.values()
+    return COARSE_TOLERANCE if rounds else TOLERANCE
+
+
+def check_graph(
+    graph: Graph,
+    lowered: Lowered,
+    arrays: Mapping[str, Array],
+    reference: Mapping[str, Array],
+    tolerance: float,
+    checkpoint: Callable[[], None],
+) -> Check:
+    """`graph` is `lowered.graph`, or what later passes made of it. Tensors that they merged away are skipped."""
+    held = defaultdict(list)
+    for name, value in lowered.tensors.items():
+        if name in reference:
+            held[value.name].append(name)
+    errors, mismatch = [], None
+    for node, array in evaluate(graph, lowered.feed(arrays)):
+        checkpoint()
+        for name in held.get(node.stands_for or node.name, ()):
+            errors.append(difference(lowered.tensors[name].layout.apply(array), reference[name]))
+            if errors[-1] > tolerance and not mismatch:
+                extent = (
+                    f"by {errors[-1]:.2%} RMS" if np.isfinite(errors[-1]) else "by values that are not finite"
+                )
+                mismatch = f"Even in float32, {node.name} differs from onnxruntime's {name} {extent}."
+    return Check(len(errors), max(errors, default=0.0), mismatch)
+
+
+def difference(actual: Array, expected: Array) -> float:
+    """Relative RMS error. Masked and non-finite values would drown it, so they only have to agree."""
+    if actual.shape != expected.shape:
+        return np.inf
+    actual, expected = (np.asarray(array, np.float64).ravel() for array in (actual, expected))
+    ordinary = np.abs(expected) < _MASKED
+    if not ordinary.all():
+        limited = (np.clip(array[~ordinary], -_MASKED, _MASKED) for array in (actual, expected))
+        if not np.array_equal(*limited, equal_nan=True):
+            return np.inf
+        actual, expected = actual[ordinary], expected[ordinary]
+    scale = np.linalg.norm(expected) + np.sqrt(max(expected.size, 1)) * _NOISE / TOLERANCE
+    error = float(np.linalg.norm(actual - expected) / scale)
+    return error if np.isfinite(error) else np.inf

@@ -1,0 +1,64 @@
+"""Fold into an op what its kernel can do on the way out: a matmul's bias and gelu, and any ReLU."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+from tilescope.golden.graph import BINARY_TYPES, Edge, Graph, Node
+from tilescope.knobs import KnobValues
+
+
+@dataclass(frozen=True)
+class EpilogueOptions:
+    bias: bool
+    gelu: bool
+
+    @classmethod
+    def read(cls, knobs: KnobValues) -> EpilogueOptions:
+        return cls(not knobs.flag("PYBUDA_NO_FUSE_MATMUL_BIAS"), knobs.flag("PYBUDA_FUSE_MATMUL_GELU"))
+
+
+def merge_epilogues(graph: Graph, options: EpilogueOptions) -> Graph:
+    """The merged op keeps the producer's name, as in PyBuda."""
+    nodes: dict[str, Node] = {}
+    renamed: dict[str, str] = {}
+    for original in graph.nodes.values():
+        node = original.reading(renamed)
+        for index, edge in enumerate(original.inputs):
+            producer = nodes[node.inputs[index].source]
+            is_sole_use = (
+                graph.consumers[edge.source] == (node.name,)
+                and edge.source not in graph.leaving
+                and [other.source for other in original.inputs].count(edge.source) == 1
+            )
+            if not (is_sole_use and producer.kind == node.kind == "op") or edge.tms:
+                continue
+            others = [(other, nodes[other.source]) for other in node.inputs if other.source != producer.name]
+            if merged := _merged(producer, node, others, options):
+                renamed[node.name] = producer.name
+                del nodes[producer.name]
+                node = replace(
+                    merged, origin=tuple(dict.fromkeys(producer.origin + node.origin)), stands_for=node.name
+                )
+                break
+        nodes[node.name] = node
+    return graph.with_nodes(nodes.values(), renamed)
+
+
+def _merged(
+    producer: Node, node: Node, others: list[tuple[Edge, Node]], options: EpilogueOptions
+) -> Node | None:
+    done = producer.attrs
+    if done.get("relu_en"):
+        return None
+    if node.type == "nop" and (producer.type == "matmul" or producer.type in BINARY_TYPES):
+        return replace(producer, attrs={**done, **node.attrs})
+    if producer.type != "matmul" or producer.is_sum or done.get("sfpu_op"):
+        return None
+    if node.type == "gelu" and options.gelu:
+        return replace(producer, attrs={**done, "sfpu_op": "gelu"})
+    if node.type == "add" and options.bias and not done.get("bias"):
+        edge, bias = others[0]
+        if bias.data is not None and bias.shape[1:] == (1, node.shape[2]):
+            return replace(producer, inputs=(*producer.inputs, edge), attrs={**done, "bias": True})
+    return None

@@ -1,0 +1,261 @@
+"""Data formats and fidelity: the defaults, AMP, per-op overrides, and the repairs that keep them legal."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+from tilescope.chips.formats import FORMATS
+from tilescope.errors import InputError
+from tilescope.golden.amp import LIGHT, RECIPES, AmpRule
+from tilescope.golden.graph import BINARY_TYPES, Graph, Node
+from tilescope.knobs import KnobValues
+from tilescope.knobs.overrides import KNOB, OpOverride, OpOverrides
+
+_FAMILIES = {
+    "B": ("Float32", "Float16_b", "Bfp8_b", "Bfp4_b", "Bfp2_b"),
+    "A": ("Float16", "Bfp8", "Bfp4", "Bfp2"),
+}
+_APPROXIMATE_TYPES = ("exp", "reciprocal")
+
+
+@dataclass(frozen=True)
+class FormatOptions:
+    has_float32: bool
+    default: str | None
+    fidelity: str
+    fp32_dest: bool
+    amp_recipe: int
+    amp_light: int
+    approximate: bool
+    approximate_fused: bool
+    stochastic: bool
+    overrides: str | None
+
+    @classmethod
+    def read(cls, knobs: KnobValues, arch: str) -> FormatOptions:
+        has_float32 = arch != "grayskull"
+        default = knobs.text("PYBUDA_DEFAULT_DF") or None
+        modelled = _FAMILIES["B"] + _FAMILIES["A"]
+        if default and default not in modelled:
+            raise InputError(
+                f"The golden device has no {default}. Set PYBUDA_DEFAULT_DF to one of {', '.join(modelled)}."
+            )
+        level = knobs.number("PYBUDA_AMP_LEVEL") or 0
+        if level not in RECIPES:
+            level = 0
+        elif default:
+            level = 1 if FORMATS[default].family == "B" else 2
+        approximate = knobs.flag("PYBUDA_EXP_APPROX")
+        return cls(
+            has_float32=has_float32,
+            default=default,
+            fidelity=knobs.text("TILESCOPE_FIDELITY") or "HiFi3",
+            fp32_dest=has_float32 and knobs.flag("TILESCOPE_FP32_DEST"),
+            amp_recipe=level,
+            amp_light=knobs.number("PYBUDA_AMP_LIGHT") or 0,
+            approximate=approximate,
+            # PyBuda tests the knob's presence for an op on its own, and its number for a fused op.
+            approximate_fused=approximate and bool(knobs.number("PYBUDA_EXP_APPROX")),
+            stochastic=has_float32 and knobs.flag("PYBUDA_ENABLE_STOCHASTIC_ROUNDING"),
+            overrides=knobs.text(KNOB),
+        )
+
+
+def in_family(data_format: str, family: str | None) -> str:
+    """The format of the same width with the other exponent. Float32 has only Float16 to go to."""
+    if FORMATS[data_format].family == family:
+        return data_format
+    return (
+        "Float16" if data_format == "Float32" else f"{data_format}_b" if family == "B" else data_format[:-2]
+    )
+
+
+def _half(data_format: str) -> str:
+    return in_family("Float16_b", FORMATS[data_format].family)
+
+
+def weights(graph: Graph, node: Node) -> list[Node]:
+    return [graph.nodes[edge.source] for edge in node.inputs if graph.nodes[edge.source].kind == "parameter"]
+
+
+def override_of(node: Node, overrides: OpOverrides) -> OpOverride:
+    """What names a sub-op holds for its fused op, unless the fused op is named too."""
+    if not overrides.entries:
+        return OpOverride()
+    layers = (asdict(overrides.for_op(each.name)) for each in (*node.parts, node))
+    return OpOverride(
+        **{name: value for layer in layers for name, value in layer.items() if value is not None}
+    )
+
+
+def family_formats(data_format: str, options: FormatOptions) -> list[str]:
+    """The formats that can stand in for this one without a repair undoing the choice."""
+    family = _FAMILIES[FORMATS[data_format].family or "B"]
+    return [name for name in family if options.has_float32 or name != "Float32"]
+
+
+def legal_out_formats(graph: Graph, node: Node, options: FormatOptions) -> list[str]:
+    if node.type == "nop":
+        return [node.out_format]
+    choices = family_formats(node.out_format, options)
+    return [name for name in choices if not (node.name in graph.leaving and FORMATS[name].is_block_float)]
+
+
+def assign_formats(graph: Graph, options: FormatOptions) -> Graph:
+    choice = _Choice(graph, options)
+    overrides = OpOverrides.parse(options.overrides)
+    for rule in RECIPES.get(options.amp_recipe, ()):
+        for node in filter(rule.matches, graph.ops):
+            choice.apply_rule(rule, node)
+    for node in graph.ops:
+        if options.amp_light and node.type == "matmul":
+            choice.lighten(node, *LIGHT[options.amp_light])
+        choice.apply_override(override_of(node, overrides), node)
+    choice.repair()
+    return graph.with_nodes(map(choice.applied_to, graph.nodes.values()))
+
+
+class _Choice:
+    """Every node's settings by name, while rules overwrite one another."""
+
+    def __init__(self, graph: Graph, options: FormatOptions) -> None:
+        self.graph, self.options = graph, options
+        start = self._on_chip(options.default or "Float32")
+        self.out = {name: start for name, node in graph.nodes.items() if FORMATS[node.out_format].family}
+        dest = "Float32" if options.fp32_dest or start == "Float32" else _half(start)
+        self.acc = {node.name: dest for node in graph.ops}
+        self.intermed = dict(self.acc)
+        self.fidelity = dict.fromkeys(self.acc, options.fidelity)
+
+    def _on_chip(self, data_format: str) -> str:
+        return "Float16_b" if data_format == "Float32" and not self.options.has_float32 else data_format
+
+    def apply_rule(self, rule: AmpRule, node: Node) -> None:
+        tables = (self.out, self.intermed, self.acc, self.fidelity)
+        for table, value in zip(tables, (rule.out, rule.intermed, rule.acc, rule.fidelity), strict=True):
+            table[node.name] = value or table[node.name]
+        for edge in node.inputs[rule.operands] if rule.operands else ():
+            if rule.in_format and self.graph.nodes[edge.source].kind in rule.kinds:
+                self.out[edge.source] = rule.in_format
+
+    def lighten(self, node: Node, data_format: str, fidelity: str) -> None:
+        self.fidelity[node.name] = fidelity
+        for edge in node.inputs[1:]:
+            if self.graph.nodes[edge.source].kind == "parameter":
+                self.out[edge.source] = in_family(
+                    data_format, FORMATS[self.out[node.inputs[0].source]].family
+                )
+
+    def apply_override(self, override: OpOverride, node: Node) -> None:
+        name = node.name
+        self.out[name] = self._on_chip(override.out_format or self.out[name])
+        self.fidelity[name] = override.fidelity or self.fidelity[name]
+        if override.weight_format:
+            for weight in weights(self.graph, node):
+                self.out[weight.name] = self._on_chip(override.weight_format)
+        if override.fp32_dest is not None:
+            self.acc[name] = self.intermed[name] = self._on_chip(
+                "Float32" if override.fp32_dest else "Float16_b"
+            )
+
+    def repair(self) -> None:
+        self._share_families()
+        for node in self.graph.ops:
+            sources = [edge.source for edge in node.inputs]
+            family = FORMATS[self.out[sources[0]]].family
+            for table in (self.acc, self.intermed):
+                if table[node.name] != "Float32":
+                    table[node.name] = in_family(table[node.name], family)
+            if node.type == "splice":
+                widest = max((self.out[source] for source in sources), key=lambda name: FORMATS[name].bits)
+                self.out.update(dict.fromkeys(sources, widest))
+            if node.type == "nop":
+                self.out[node.name] = self.out[sources[0]]
+            if node.name in self.graph.leaving and FORMATS[self.out[node.name]].is_block_float:
+                self.out[node.name] = _half(self.out[node.name])
+
+    def _share_families(self) -> None:
+        """Operands of one op must share a family, which ties tensors into sets. In each, the majority wins."""
+        parent = {name: name for name in self.out}
+
+        def root(name: str) -> str:
+            while parent[name] != name:
+                parent[name] = parent[parent[name]]
+                name = parent[name]
+            return name
+
+        for node in self.graph.ops:
+            tied = [edge.source for edge in node.inputs] + ([node.name] if node.type == "nop" else [])
+            for name in tied[1:]:
+                parent[root(name)] = root(tied[0])
+        votes: dict[str, Counter[str | None]] = defaultdict(Counter)
+        for name, data_format in self.out.items():
+            if self.graph.nodes[name].kind != "constant":
+                votes[root(name)][FORMATS[data_format].family] += 1
+        tie_first = "AB" if self.options.default in _FAMILIES["A"] else "BA"
+        for name, data_format in self.out.items():
+            self.out[name] = in_family(data_format, max(tie_first, key=votes[root(name)].__getitem__))
+
+    def applied_to(self, node: Node) -> Node:
+        name = node.name
+        if node.kind != "op":
+            return replace(node, out_format=self.out.get(name, node.out_format))
+        shared: dict[str, Any] = {
+            "intermed_format": self.intermed[name],
+            "acc_format": self.acc[name],
+            "fidelity": self.fidelity[name],
+        }
+        flags = self._flags(node)
+        parts = tuple(
+            replace(
+                part,
+                out_format=self.out[name] if part is node.parts[-1] else self.intermed[name],
+                attrs={**part.attrs, **flags} if part.type in _APPROXIMATE_TYPES else part.attrs,
+                **shared,
+            )
+            for part in node.parts
+        )
+        return replace(node, out_format=self.out[name], attrs={**node.attrs, **flags}, parts=parts, **shared)
+
+    def _flags(self, node: Node) -> dict[str, bool]:
+        options = self.options
+        if (
+            options.approximate_fused
+            if node.parts
+            else options.approximate and node.type in _APPROXIMATE_TYPES
+        ):
+            return {"approximate_mode": True}
+        rounds = (node.type == "matmul" or node.type in BINARY_TYPES) and self.acc[node.name] != "Float32"
+        return {"srnd_fpu_en": True} if options.stochastic and rounds else {}
+
+
+def override_warnings(graph: Graph, options: FormatOptions) -> list[str]:
+    """Say which overrides name no op, and which the repairs undid. `graph` has its formats."""
+    overrides = OpOverrides.parse(options.overrides)
+    names = [each.name for node in graph.ops for each in (node, *node.parts)]
+    warnings = [
+        f"The override for {pattern} matches no op. Take names from the op table: knobs that fuse or "
+        "decompose ops change them."
+        for pattern in overrides.unmatched(names)
+    ]
+    refused: dict[str, list[str]] = defaultdict(list)
+    for node in graph.ops:
+        wanted, held = override_of(node, overrides), weights(graph, node)
+        if wanted.out_format not in (None, node.out_format):
+            legal = ", ".join(legal_out_formats(graph, node, options))
+            refused[f"out_format {wanted.out_format}: the legal formats there are {legal}"].append(node.name)
+        if wanted.weight_format and any(weight.out_format != wanted.weight_format for weight in held):
+            legal = ", ".join(family_formats(held[0].out_format, options))
+            refused[f"weight_format {wanted.weight_format}: the legal formats there are {legal}"].append(
+                node.name
+            )
+        if not held and "weight_format" in overrides.entries.get(node.name, {}):
+            refused["weight_format: it has no weights"].append(node.name)
+        if wanted.fp32_dest and node.acc_format != "Float32":
+            refused["fp32_dest: Grayskull has no 32-bit dest"].append(node.name)
+    return warnings + [
+        f"{ops[0]}{f' and {len(ops) - 1} more' if ops[1:] else ''} cannot take the override {problem}."
+        for problem, ops in refused.items()
+    ]

@@ -1,0 +1,150 @@
+"""From a request's model to a graph that is ready to balance, with every step cached.
+
+Each pass is a function of a graph and of options read from the knobs. The knobs are read on every
+compile, so a cached pass and a fresh one consult the same ones.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from tilescope.errors import InputError
+from tilescope.golden import sources
+from tilescope.golden.checks import Check, check_graph, onnx_reference, tolerance_for
+from tilescope.golden.epilogues import EpilogueOptions, merge_epilogues
+from tilescope.golden.formats import FormatOptions, assign_formats
+from tilescope.golden.fusing import FusingOptions, fuse
+from tilescope.golden.graph import Array, Graph, digest
+from tilescope.golden.importing import Model, fix_shapes, import_model
+from tilescope.golden.inputs import (
+    Declared,
+    Dims,
+    declared_inputs,
+    read_inputs,
+    resolve_shapes,
+    seeded_inputs,
+)
+from tilescope.golden.lowering import Lowered, LoweringOptions, lower
+from tilescope.knobs import KnobValues, pybuda
+
+_CHECKS_KEPT = 32
+
+
+@dataclass(frozen=True)
+class Sample:
+    """One set of inputs, by their ONNX names."""
+
+    arrays: Mapping[str, Array]
+    token: str
+    notes: Sequence[str]
+
+
+class Frontend:
+    """One model at one set of shapes. Its caches go when it does."""
+
+    def __init__(self, model: Model, reload: Callable[[], Any]) -> None:
+        self.model = model
+        self._reload = reload
+        self._lower = lru_cache(4)(lambda options: lower(model, options))
+        self._merge = lru_cache(8)(merge_epilogues)
+        self._fuse = lru_cache(8)(fuse)
+        self._assign = lru_cache(16)(assign_formats)
+        self._reference: dict[str, Mapping[str, Array]] = {}
+        self._checks: dict[tuple[Graph, str], Check] = {}
+
+    def lowered(self, knobs: KnobValues) -> Lowered:
+        return self._lower(LoweringOptions.read(knobs))
+
+    def merged(self, knobs: KnobValues) -> Graph:
+        graph = self.lowered(knobs).graph
+        if not graph.ops:
+            kinds = ", ".join(sorted({node.type for node in self.model.nodes})) or "none"
+            raise InputError(
+                f"No op of this model has a form on the device (its ops: {kinds}), so there is nothing to "
+                "compile. Give a model that does arithmetic in floating point."
+            )
+        return self._merge(graph, EpilogueOptions.read(knobs))
+
+    def fused(self, knobs: KnobValues) -> Graph:
+        return self._fuse(self.merged(knobs), FusingOptions.read(knobs))
+
+    def formatted(self, knobs: KnobValues, arch: str) -> Graph:
+        return self._assign(self.fused(knobs), FormatOptions.read(knobs, arch))
+
+    def check(self, graph: Graph, lowered: Lowered, sample: Sample, checkpoint: Callable[[], None]) -> Check:
+        if sample.token not in self._reference:
+            self._reference.clear()
+            self._reference[sample.token] = onnx_reference(self._reload(), self.model, sample.arrays)
+        key = (graph, sample.token)
+        if key not in self._checks:
+            reference, tolerance = self._reference[sample.token], tolerance_for(self.model)
+            self._checks[key] = check_graph(graph, lowered, sample.arrays, reference, tolerance, checkpoint)
+            if len(self._checks) > _CHECKS_KEPT:
+                del self._checks[next(iter(self._checks))]
+        return self._checks[key]
+
+
+@dataclass
+class _Known:
+    source: sources.Source
+    files: list[Path]
+    stamp: str
+    declared: list[Declared]
+    shapes: Mapping[str, Dims] | None = None
+    frontend: Frontend | None = None
+
+
+class Models:
+    """Remembers the last model, until its files or its shapes change."""
+
+    def __init__(self) -> None:
+        self._known: _Known | None = None
+
+    def open(
+        self, model: str, shapes: Mapping[str, Sequence[int]], inputs: str | None, knobs: KnobValues
+    ) -> tuple[Frontend, Sample]:
+        source, known, proto = sources.locate(model), self._known, None
+        if known is None or known.source != source or known.stamp != _stamp(known.files):
+            self._known = known = None
+            proto, files = sources.load(source)
+            self._known = known = _Known(source, files, _stamp(files), declared_inputs(proto))
+        arrays = read_inputs(Path(inputs), known.declared) if inputs else {}
+        sizes, notes = resolve_shapes(known.declared, shapes, arrays)
+        if known.frontend is None or known.shapes != sizes:
+            known.frontend = None
+
+            def reload() -> Any:
+                return fix_shapes(sources.load(source)[0], sizes)
+
+            token = digest(source, known.stamp, sizes)
+            imported = import_model(
+                source.name, token, reload() if proto is None else fix_shapes(proto, sizes)
+            )
+            known.frontend, known.shapes = Frontend(imported, reload), sizes
+        if inputs:
+            origin = f"Inputs are from {Path(inputs).name}."
+        else:
+            arrays, origin = seeded_inputs(known.frontend.model, knobs.number("TILESCOPE_INPUT_SEED") or 0)
+        if source.path is None:
+            notes.insert(0, f"example:{source.name} is untrained: its weights are random.")
+        return known.frontend, Sample(
+            arrays, digest(sizes, *(a.tobytes() for a in arrays.values())), [*notes, origin]
+        )
+
+
+def _stamp(files: Sequence[Path]) -> str:
+    stats = [file.stat() for file in files if file.exists()]
+    return digest([(stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for stat in stats])
+
+
+def lower_model(
+    model: str, changes: Mapping[str, object] | None = None, arch: str = "wormhole_b0"
+) -> tuple[Graph, dict[str, Array]]:
+    """The graph that the balancer would be given, and its seeded inputs, under the preset with `changes`."""
+    knobs = KnobValues(pybuda.GOLDEN_PRESET.changed(changes or {}), pybuda.catalogue())
+    frontend, sample = Models().open(model, {}, None, knobs)
+    return frontend.formatted(knobs, arch), frontend.lowered(knobs).feed(sample.arrays)

@@ -1,0 +1,153 @@
+"""Fuse chains of elementwise ops, so that values pass between them without leaving the core."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+from tilescope.golden.graph import Edge, Graph, Node
+from tilescope.knobs import KnobValues
+from tilescope.knobs.overrides import KNOB, OpOverride, OpOverrides
+
+MAX_INPUTS = 16
+MAX_DRAM_INPUTS = 8
+_PREFIX = "_fused_op_"
+
+
+@dataclass(frozen=True)
+class FusingOptions:
+    enabled: bool = False
+    exempt_types: frozenset[str] = frozenset()
+    window: tuple[int, int | None] | None = None
+    """Inclusive node indices. A last index of None means the middle of the graph."""
+    sums: bool = False
+    broadcasts: bool = True
+    last_types: frozenset[str] = frozenset()
+    """A group does not grow from these to their consumers."""
+    overridden: bool = True
+    overrides: str | None = None
+
+    @classmethod
+    def read(cls, knobs: KnobValues) -> FusingOptions:
+        if knobs.flag("PYBUDA_DISABLE_OP_FUSING"):
+            return cls()
+        window = None
+        if knobs.flag("PYBUDA_BISECT_FUSING"):
+            window = knobs.number("PYBUDA_FUSE_OP_FIRST_IND") or 0, knobs.number("PYBUDA_FUSE_OP_LAST_IND")
+        return cls(
+            enabled=True,
+            exempt_types=frozenset(knobs.items("PYBUDA_DISABLE_FUSE_TAGS")),
+            window=window,
+            sums=knobs.flag("PYBUDA_FUSE_REDUCE") and not knobs.flag("PYBUDA_NO_FUSE_MATMUL"),
+            broadcasts=not knobs.flag("PYBUDA_FUSE_DISABLE_BROADCAST"),
+            last_types=frozenset(
+                {"exp", "reciprocal"} if knobs.flag("PYBUDA_FUSE_STOP_ON_RECIPROCAL") else {"exp"}
+            ),
+            overridden=knobs.flag("PYBUDA_FUSE_DF_OVERRIDE"),
+            overrides=knobs.text(KNOB),
+        )
+
+
+@dataclass
+class _Group:
+    members: list[Node]
+    """The op that gives the output first, then back through its producers."""
+    edges: set[Edge] = field(default_factory=set)
+    override: OpOverride = field(default_factory=OpOverride)
+
+
+def fuse(graph: Graph, options: FusingOptions) -> Graph:
+    groups = _find_groups(graph, options) if options.enabled else {}
+    nodes: list[Node] = []
+    renamed: dict[str, str] = {}
+    for node in graph.nodes.values():
+        members = groups[node.name].members if node.name in groups else [node]
+        if len(members) == 1:
+            nodes.append(node.reading(renamed))
+        elif node is members[0]:
+            nodes.append(_fused_op(f"{_PREFIX}{len(renamed)}", members[::-1]).reading(renamed))
+            renamed[node.name] = nodes[-1].name
+    return graph.with_nodes(nodes, renamed)
+
+
+def _find_groups(graph: Graph, options: FusingOptions) -> Mapping[str, _Group]:
+    """From the outputs back, an op joins the group that holds all its consumers.
+
+    A group then has one output by construction, and no path can leave it and come back.
+    """
+    overrides = OpOverrides.parse(options.overrides)
+    everywhere = overrides.for_op(_PREFIX)
+    first, last = options.window or (0, len(graph.nodes))
+    last = (len(graph.nodes) - 1) // 2 if last is None else last
+    groups: dict[str, _Group] = {}
+    for index, node in reversed(list(enumerate(graph.nodes.values()))):
+        if not (first <= index <= last and _can_fuse(node, options)):
+            continue
+        override = overrides.for_op(node.name)
+        is_placed = (override.grid, bool(override.epoch_break)) != (
+            everywhere.grid,
+            bool(everywhere.epoch_break),
+        )
+        if is_placed or (not options.overridden and (override.out_format or override.weight_format)):
+            continue
+        group = _group_to_join(graph, node, groups, options)
+        if group is None or _clash(group.override, override):
+            group = _Group([])
+        group.members.append(node)
+        group.edges = _edges_with(group, node)
+        group.override = group.override if override == OpOverride() else override
+        groups[node.name] = group
+    return groups
+
+
+def _can_fuse(node: Node, options: FusingOptions) -> bool:
+    if node.kind != "op" or {node.type, node.original_type} & options.exempt_types:
+        return False
+    return options.sums if node.is_sum else node.type not in ("matmul", "reduce", "splice")
+
+
+def _clash(one: OpOverride, other: OpOverride) -> bool:
+    return one != other and OpOverride() not in (one, other)
+
+
+def _edges_with(group: _Group, node: Node) -> set[Edge]:
+    return {edge for edge in group.edges if edge.source != node.name} | set(node.inputs)
+
+
+def _group_to_join(
+    graph: Graph, node: Node, groups: Mapping[str, _Group], options: FusingOptions
+) -> _Group | None:
+    readers = graph.consumers[node.name]
+    if node.name in graph.leaving or node.type in options.last_types or not readers:
+        return None
+    group = groups.get(readers[0])
+    if group is None or any(groups.get(reader) is not group for reader in readers):
+        return None
+    tms = [tm for edge in group.edges if edge.source == node.name for tm in edge.tms]
+    if not all(tm.is_broadcast and tm.axis != "z" and options.broadcasts for tm in tms):
+        return None
+    edges = _edges_with(group, node)
+    from_dram = sum(graph.nodes[edge.source].kind != "op" for edge in edges)
+    return group if len(edges) <= MAX_INPUTS and from_dram <= MAX_DRAM_INPUTS else None
+
+
+def _fused_op(name: str, members: list[Node]) -> Node:
+    inside = {member.name for member in members}
+    outer: dict[Edge, str] = {}
+
+    def within(edge: Edge) -> Edge:
+        return (
+            edge if edge.source in inside else Edge(outer.setdefault(edge, f"input{len(outer)}"), edge.shape)
+        )
+
+    parts = tuple(replace(member, inputs=tuple(map(within, member.inputs))) for member in members)
+    return Node(
+        name,
+        "op",
+        parts[-1].shape,
+        "fused_op",
+        tuple(outer),
+        parts=parts,
+        origin=tuple(dict.fromkeys(origin for part in parts for origin in part.origin)),
+        stands_for=parts[-1].stands_for or parts[-1].name,
+    )

@@ -1,0 +1,215 @@
+"""From an ONNX model with dynamic shapes to a plain list of nodes in which every shape is known.
+
+onnxruntime folds the constants and recognises LayerNorm and Gelu, which it does only at a recent opset.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import tempfile
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+import onnx.inliner
+from onnx import helper, numpy_helper
+
+from tilescope.errors import InputError
+from tilescope.golden.graph import Array
+from tilescope.golden.inputs import Dims
+from tilescope.golden.runtime import explained, open_session
+
+OPSET = 20
+_NEWEST_IR_VERSION = 11
+"""onnx writes its newest version by default, often before onnxruntime reads it."""
+_FOLDING_ROUNDS = 4
+_REASONS = {
+    "control flow": "If Loop Scan",
+    "its output shape depends on the data": "NonZero Unique NonMaxSuppression Compress",
+    "random, so there is nothing to compare": "RandomNormal RandomNormalLike RandomUniform RandomUniformLike "
+    "Bernoulli Multinomial",
+}
+_UNSUPPORTED = {op: reason for reason, ops in _REASONS.items() for op in ops.split()}
+
+
+@dataclass(frozen=True, eq=False)
+class OnnxNode:
+    type: str
+    name: str
+    inputs: tuple[str, ...]
+    """An optional input that is left out is ""."""
+    outputs: tuple[str, ...]
+    attrs: Mapping[str, Any]
+    proto: bytes
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    name: str
+    token: str
+    """Changes with the model's files and shapes."""
+    opset: int
+    nodes: tuple[OnnxNode, ...]
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
+    constants: Mapping[str, Array]
+    shapes: Mapping[str, Dims]
+    dtypes: Mapping[str, np.dtype[Any]]
+
+
+def fix_shapes(model: Any, shapes: Mapping[str, Dims]) -> Any:
+    """Make the model static, in place if it can be, and forget shapes that it recorded for other sizes."""
+    if model.functions:
+        model = onnx.inliner.inline_local_functions(model)
+    graph = model.graph
+    # Old exporters list weights as inputs too, which would keep them from being folded.
+    inputs = [
+        helper.make_tensor_value_info(value.name, value.type.tensor_type.elem_type, shapes[value.name])
+        for value in graph.input
+        if value.name in shapes
+    ]
+    del graph.input[:], graph.value_info[:]
+    graph.input.extend(inputs)
+    for output in graph.output:
+        if output.type.HasField("tensor_type"):
+            output.type.tensor_type.ClearField("shape")
+    model.ir_version = min(max(model.ir_version, 4), _NEWEST_IR_VERSION)
+    return model
+
+
+def import_model(name: str, token: str, model: Any) -> Model:
+    """`model` has been through `fix_shapes`."""
+    if not all(map(_is_standard, model.graph.node)):
+        _refuse_unsupported(model.graph.node, ())
+    if _opset(model) < OPSET:
+        # The converter lacks a few old ops. The model then stays at its own opset, which lowering also reads.
+        with contextlib.suppress(
+            RuntimeError, onnx.version_converter.ConvertError, onnx.shape_inference.InferenceError
+        ):
+            model = onnx.version_converter.convert_version(model, OPSET)
+    for _ in range(_FOLDING_ROUNDS):
+        model = _fold(model)
+        constants = {tensor.name: numpy_helper.to_array(tensor) for tensor in model.graph.initializer}
+        shapes, dtypes = _infer_types(model, constants)
+        nodes = _in_order(model.graph)
+        used = {name for node in nodes for name in node.input} | {value.name for value in model.graph.output}
+        shapeless = [
+            node for node in nodes if any(out in used and out not in shapes for out in node.output if out)
+        ]
+        if not shapeless:
+            break
+    causes = [node for node in shapeless if all(name in shapes for name in node.input if name)]
+    _refuse_unsupported(nodes, causes)
+    return Model(
+        name=name,
+        token=token,
+        opset=_opset(model),
+        nodes=tuple(map(_plain, nodes)),
+        inputs=tuple(value.name for value in model.graph.input if value.name not in constants),
+        outputs=tuple(value.name for value in model.graph.output),
+        constants=constants,
+        shapes=shapes,
+        dtypes=dtypes,
+    )
+
+
+def _opset(model: Any) -> int:
+    return next(
+        (int(entry.version) for entry in model.opset_import if entry.domain in ("", "ai.onnx")), OPSET
+    )
+
+
+def _is_standard(node: Any) -> bool:
+    return node.domain in ("", "ai.onnx") and bool(onnx.defs.has(node.op_type))
+
+
+def _refuse_unsupported(nodes: Iterable[Any], shapeless: Iterable[Any]) -> None:
+    found: dict[tuple[str, str], list[str]] = {}
+    unknown_shapes = {tuple(node.output) for node in shapeless}
+    for node in nodes:
+        reason = _UNSUPPORTED.get(node.op_type) if _is_standard(node) else "not a standard ONNX op"
+        if reason is None and tuple(node.output) in unknown_shapes:
+            reason = "its output is not a tensor of known shape"
+        if reason:
+            label = f"{node.domain}.{node.op_type}" if node.domain else node.op_type
+            found.setdefault((label, reason), []).append(node.name or node.output[0])
+    if found:
+        listed = "; ".join(
+            f"{label} at {names[0]}{f' and {len(names) - 1} more' if names[1:] else ''} ({reason})"
+            for (label, reason), names in found.items()
+        )
+        raise InputError(
+            f"Unsupported ops: {listed}. Export the model without them, or cut it before them with "
+            "onnx.utils.extract_model."
+        )
+
+
+def _fold(model: Any) -> Any:
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "folded.onnx")
+        with explained("onnxruntime rejects the model", "Check --shape, or export the model again."):
+            open_session(model, optimised_path=path)
+        return onnx.load(path)
+
+
+def _infer_types(
+    model: Any, constants: Mapping[str, Array]
+) -> tuple[dict[str, Dims], dict[str, np.dtype[Any]]]:
+    """Inference copies the model, so it is given the big weights' shapes without their values."""
+    graph = model.graph
+    small = [tensor for tensor in graph.initializer if constants[tensor.name].size <= 1024]
+    big = [
+        helper.make_tensor_value_info(tensor.name, tensor.data_type, tensor.dims)
+        for tensor in graph.initializer
+        if constants[tensor.name].size > 1024
+    ]
+    outline = helper.make_graph(
+        graph.node, "outline", [*graph.input, *big], graph.output, small, value_info=graph.value_info
+    )
+    outline = helper.make_model(outline, opset_imports=model.opset_import, ir_version=model.ir_version)
+    inferred = onnx.shape_inference.infer_shapes(outline, data_prop=True).graph
+    shapes = {name: array.shape for name, array in constants.items()}
+    dtypes = {name: array.dtype for name, array in constants.items()}
+    for value in [*inferred.input, *inferred.value_info, *inferred.output]:
+        tensor = value.type.tensor_type
+        if tensor.HasField("shape") and all(axis.HasField("dim_value") for axis in tensor.shape.dim):
+            shapes[value.name] = tuple(axis.dim_value for axis in tensor.shape.dim)
+            dtypes[value.name] = np.dtype(helper.tensor_dtype_to_np_dtype(tensor.elem_type))
+    return shapes, dtypes
+
+
+def _in_order(graph: Any) -> list[Any]:
+    """Depth first from the outputs. Op names count in this order, which the graph alone decides."""
+    nodes = list(graph.node)
+    producers = {name: index for index, node in enumerate(nodes) for name in node.output if name}
+    seen = set()
+    order = []
+    stack = [(producers.get(value.name), False) for value in reversed(graph.output)]
+    while stack:
+        index, ready = stack.pop()
+        if index is None:
+            continue
+        if ready:
+            order.append(nodes[index])
+        elif index not in seen:
+            seen.add(index)
+            stack.append((index, True))
+            stack.extend((producers.get(name), False) for name in reversed(nodes[index].input))
+    return order
+
+
+def _plain(node: Any) -> OnnxNode:
+    """Nothing here refers to the protobuf, which would keep a second copy of the weights alive."""
+    values = {attribute.name: helper.get_attribute_value(attribute) for attribute in node.attribute}
+    attrs = {
+        name: value.decode() if isinstance(value, bytes) else value
+        for name, value in values.items()
+        if isinstance(value, bytes | int | float | list)
+    }
+    name = node.name or node.output[0]
+    return OnnxNode(
+        node.op_type, name, tuple(node.input), tuple(node.output), attrs, node.SerializeToString()
+    )

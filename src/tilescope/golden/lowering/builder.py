@@ -1,0 +1,220 @@
+"""Emitting netlist ops for ONNX tensors of any rank, under PyBuda's names."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tilescope.errors import InputError
+from tilescope.golden.graph import Array, Edge, Kind, Node, Shape, digest
+from tilescope.golden.importing import Model, OnnxNode
+from tilescope.golden.inputs import Dims
+from tilescope.golden.lowering.layouts import Layout, as_matrices, broadcasts, find_tms, without_repeats
+from tilescope.golden.lowering.values import Value, constant
+from tilescope.golden.sources import safe_name
+from tilescope.knobs import KnobValues
+
+Operand = Value | float
+
+
+@dataclass(frozen=True)
+class LoweringOptions:
+    stable_softmax: bool = True
+    decompose_gelu: bool = False
+    decompose_sigmoid: bool = False
+    concat_on_host: bool = False
+    max_concat_inputs: int = 8
+
+    @classmethod
+    def read(cls, knobs: KnobValues) -> LoweringOptions:
+        most = knobs.number("PYBUDA_MAX_CONCAT_INPUTS") or 0
+        if most < 2:
+            raise InputError(
+                f"PYBUDA_MAX_CONCAT_INPUTS is {most}, and no concatenate has so few. Use 2 or more."
+            )
+        return cls(
+            stable_softmax=not knobs.flag("PYBUDA_DISABLE_STABLE_SOFTMAX"),
+            decompose_gelu=knobs.flag("PYBUDA_DECOMPOSE_GELU"),
+            decompose_sigmoid=knobs.flag("PYBUDA_DECOMPOSE_SIGMOID"),
+            concat_on_host=knobs.flag("PYBUDA_CONCAT_ON_HOST"),
+            max_concat_inputs=most,
+        )
+
+
+class Builder:
+    def __init__(self, model: Model, options: LoweringOptions) -> None:
+        self.model = model
+        self.options = options
+        self.nodes: dict[str, Node] = {}
+        self.masks: set[str] = set()
+        """Nodes whose values follow from integer inputs alone. The host prepares those."""
+        self._relayouts: dict[tuple[str, Layout], str] = {}
+        self._type = self._base = ""
+        self._origin: tuple[str, ...] = ()
+        self._count = 0
+
+    def begin(self, node: OnnxNode, original_type: str, index: int) -> None:
+        """What is emitted from here on comes from this ONNX node."""
+        self._type, self._base = original_type, f"{original_type}_{index}"
+        self._origin, self._count = (node.name,), 0
+
+    def _next(self) -> int:
+        self._count += 1
+        return self._count - 1
+
+    def _name(self, op_type: str) -> str:
+        if op_type in (self._type, "nop") and self._base not in self.nodes:
+            return self._base
+        return f"{self._base}.dc.{op_type}.{self._next()}"
+
+    def _unique(self, name: str) -> str:
+        """A weight is cloned for each reader, so that each may have it in a format of its own."""
+        return f"{name}_fork_clone{len(self.nodes)}" if name in self.nodes else name
+
+    def _add(self, name: str, kind: Kind, shape: Shape, **fields: Any) -> Value:
+        name = self._unique(name)
+        tags = {"original_type": self._type, "original_name": self._base, "origin": self._origin}
+        self.nodes[name] = Node(name, kind, shape, **(tags if kind in ("op", "host") else {}), **fields)
+        return Value(name, Layout(shape))
+
+    def input(self, name: str) -> Value:
+        shape, out_format = self.model.shapes[name], _format(self.model.dtypes[name])
+        return self._add(safe_name(name), "input", as_matrices(shape), out_format=out_format).reshape(shape)
+
+    def op(self, op_type: str, edges: Sequence[Edge], shape: Shape, name: str = "", **attrs: Any) -> Value:
+        return self._add(
+            name or self._name(op_type), "op", shape, type=op_type, inputs=tuple(edges), attrs=attrs
+        )
+
+    def host(
+        self,
+        op_type: str,
+        sources: Sequence[Value],
+        shape: Shape,
+        function: Callable[..., Array],
+        dtype: Any = "f4",
+    ) -> Value:
+        """`function` takes the sources as their layouts show them."""
+        name = self._name(op_type)
+        layouts = [source.layout for source in sources]
+        stored = np.dtype(np.float32 if np.dtype(dtype).kind == "f" else dtype)
+
+        def run(*arrays: Array) -> Array:
+            result = function(*(layout.apply(array) for layout, array in zip(layouts, arrays, strict=True)))
+            return np.ascontiguousarray(result, stored).reshape(shape)
+
+        edges = tuple(Edge(source.name, self.nodes[source.name].shape) for source in sources)
+        token = digest(self.model.token, name, layouts, shape)
+        fields = {
+            "type": op_type,
+            "inputs": edges,
+            "function": run,
+            "token": token,
+            "out_format": _format(stored),
+        }
+        return self._add(name, "host", shape, **fields)
+
+    def store(self, value: Value, name: str = "") -> Value:
+        """Make a node of a constant whose layout ends in three dimensions."""
+        data = value.array.astype(np.float32, copy=False)
+        is_weight = bool(value.name) and data.size > 1
+        name = name or (
+            safe_name(value.name) if is_weight else f"dc.input_tensor.{self._base}.{self._next()}"
+        )
+        identity = (
+            (self.model.token, value.name, value.layout, self._base) if is_weight else (data.tobytes(),)
+        )
+        kind: Kind = "parameter" if is_weight else "constant"
+        return self._add(name, kind, as_matrices(data.shape), data=data, token=digest(*identity, data.shape))
+
+    def edge(self, value: Value, shape: Shape, name: str = "") -> Edge:
+        """Read a value whose layout ends in `shape`. What no TM can rearrange goes by way of the host."""
+        value = value.through(without_repeats(value.layout))
+        value = self.store(value, name) if value.is_constant else self._within_reach(value)
+        return Edge(value.name, shape, (*(find_tms(value.layout) or ()), *broadcasts(value.shape, shape)))
+
+    def _within_reach(self, value: Value) -> Value:
+        if find_tms(value.layout) is not None:
+            return value
+        key = (value.name, value.layout)
+        if key not in self._relayouts:
+            self._relayouts[key] = self.host("relayout", [value], as_matrices(value.shape), lambda x: x).name
+        return Value(self._relayouts[key], Layout(value.shape))
+
+    def on_device(self, value: Value) -> bool:
+        return not value.is_constant and self.nodes[value.name].kind == "op"
+
+    def as_rows(self, x: Value) -> Value:
+        """The same rows, three-dimensional, grouped however spares a trip to the host."""
+        z, rows, cols = as_matrices(x.shape)
+        shapes = [(z, rows, cols), (1, z * rows, cols)]
+        if rows == 1:
+            shapes.reverse()
+        if x.is_constant:
+            return x.reshape(shapes[0])
+        stored = x.layout.stored
+        options = [*([stored] if stored[-1] == cols else []), *shapes]
+        best = next((shape for shape in options if find_tms(x.layout.reshape(shape)) is not None), shapes[0])
+        return self._within_reach(x.reshape(best))
+
+    def elementwise(self, op_type: str, *operands: Operand, **attrs: Any) -> Value:
+        """Order within a tensor is all one to such an op, so it works on an operand as that is stored."""
+        values = [operand if isinstance(operand, Value) else constant(operand) for operand in operands]
+        shape = np.broadcast_shapes(*(value.shape for value in values))
+        whole = [v for v in values if not v.is_constant and math.prod(v.shape) == math.prod(shape)]
+        frames = [value.layout.reshape(shape) for value in sorted(whole, key=self.on_device, reverse=True)]
+        frames.append(Layout(as_matrices(shape)).reshape(shape))
+
+        def within(frame: Layout) -> list[Value]:
+            return [value.through(value.layout.expand(shape).undo(frame)) for value in values]
+
+        def detours(frame: Layout) -> int:
+            moved = [
+                v for v in within(frame) if not v.is_constant and find_tms(without_repeats(v.layout)) is None
+            ]
+            return sum(2 if self.on_device(value) else 1 for value in moved)
+
+        frame = frames[0] if detours(frames[0]) == 0 else min(frames, key=detours)
+        stored = as_matrices(frame.stored)
+        return self.op(op_type, [self.edge(v, stored) for v in within(frame)], stored, **attrs).through(frame)
+
+    def matmul(self, a: Value, b: Value) -> Value:
+        """NumPy's rules, for operands of at least two dimensions."""
+        batch: Dims = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+        result = (*batch, a.shape[-2], b.shape[-1])
+        if math.prod(b.shape[:-2]) == 1:
+            a, b = self.as_rows(a), b.reshape(b.shape[-2:])
+            batch = a.shape[:1]
+        edges = []
+        for value in (a, b):
+            full = (*batch, *value.shape[-2:])
+            layout = value.layout.expand(full).reshape(as_matrices(full))
+            edges.append(self.edge(value.through(layout), as_matrices(full)))
+        return self.op("matmul", edges, (*edges[0].shape[:2], result[-1])).reshape(result)
+
+    def row_sum(self, x: Value) -> Value:
+        """The device has no sum but a matmul with a column of ones."""
+        rows = self.as_rows(x)
+        z, height, width = as_matrices(rows.shape)
+        name = f"{self._base}.dc.reduce_sum.{self._next()}"
+        ones = constant(1.0).through(Layout(()).expand((z, width, 1)))
+        edges = [
+            self.edge(rows, (z, height, width)),
+            self.edge(ones, (z, width, 1), f"lc.input_tensor.{name}.0"),
+        ]
+        return self.op("matmul", edges, (z, height, 1), f"{name}.lc1").reshape((*x.shape[:-1], 1))
+
+    def row_max(self, x: Value) -> Value:
+        rows = self.as_rows(x)
+        shape = as_matrices(rows.shape)
+        edges = [self.edge(rows, shape)]
+        result = self.op("reduce", edges, (*shape[:2], 1), self._name("reduce_max"), dim="c", type="max")
+        return result.reshape((*x.shape[:-1], 1))
+
+
+def _format(dtype: np.dtype[Any]) -> str:
+    return "Float32" if dtype.kind == "f" else "Int32"

@@ -1,0 +1,85 @@
+"""ONNX ops with no device form. onnxruntime runs each as a model of one node."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from functools import cache
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import helper
+
+from tilescope.errors import InputError
+from tilescope.golden.graph import Array
+from tilescope.golden.importing import Model, OnnxNode
+from tilescope.golden.lowering.builder import Builder
+from tilescope.golden.lowering.layouts import as_matrices
+from tilescope.golden.lowering.values import Value, constant
+from tilescope.golden.runtime import explained, open_session
+
+
+def host_type(node: OnnxNode, values: Mapping[str, Value]) -> str:
+    return "embedding" if node.type == "Gather" and values[node.inputs[0]].is_constant else node.type.lower()
+
+
+def on_host(b: Builder, node: OnnxNode, values: Mapping[str, Value], output: str) -> Value:
+    """One output of the node. If it reads only constants, it is worked out here and now."""
+    operands = {name: values[name] for name in node.inputs if name}
+    fixed = {name: value.array for name, value in operands.items() if value.is_constant}
+    varying = {name: value for name, value in operands.items() if not value.is_constant}
+    op_type = host_type(node, values)
+    run = _lookup(node) if op_type == "embedding" else _one_node(b.model, node, output)
+    if not varying:
+        return constant(run(fixed), output)
+    shape, dtype = b.model.shapes[output], b.model.dtypes[output]
+    # Pooling, padding and resizing sit between convolutions, which want a row for each pixel.
+    by_pixel = len(shape) >= 4 and any(value.is_stored_channels_last for value in varying.values())
+
+    def function(*arrays: Array) -> Array:
+        result = run(fixed | dict(zip(varying, arrays, strict=True)))
+        return np.moveaxis(result, 1, -1) if by_pixel else result
+
+    if not by_pixel:
+        return b.host(op_type, list(varying.values()), as_matrices(shape), function, dtype).reshape(shape)
+    stored = (shape[0], int(np.prod(shape[2:])), shape[1])
+    result = b.host(op_type, list(varying.values()), stored, function, dtype)
+    return result.reshape((shape[0], *shape[2:], shape[1])).channels_first()
+
+
+def _lookup(node: OnnxNode) -> Callable[[Mapping[str, Array]], Array]:
+    def run(arrays: Mapping[str, Array]) -> Array:
+        (table, indices), axis = (arrays[name] for name in node.inputs), node.attrs.get("axis", 0)
+        rows = table.shape[axis]
+        strays = indices[(indices >= rows) | (indices < -rows)]
+        if strays.size:
+            raise InputError(
+                f"{node.inputs[1]} holds {strays[0]}, but {node.name} looks it up in a table of {rows:,} rows. "
+                f"Give --inputs with values from 0 to {rows - 1}."
+            )
+        return np.asarray(np.take(table, indices, axis))
+
+    return run
+
+
+def _one_node(model: Model, node: OnnxNode, output: str) -> Callable[[Mapping[str, Array]], Array]:
+    dtypes = {name: model.dtypes[name] for name in node.inputs if name}
+    opsets = [helper.make_opsetid("", model.opset)]
+
+    @cache
+    def session() -> Any:
+        inputs = [
+            helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(dtype), None)
+            for name, dtype in dtypes.items()
+        ]
+        outputs = [helper.make_empty_tensor_value_info(output)]
+        graph = helper.make_graph([onnx.NodeProto.FromString(node.proto)], "host", inputs, outputs)
+        version = max(4, helper.find_min_ir_version_for(opsets))
+        return open_session(helper.make_model(graph, opset_imports=opsets, ir_version=version))
+
+    def run(arrays: Mapping[str, Array]) -> Array:
+        with explained(f"{node.type} at {node.name} failed on the host", "Check the inputs."):
+            feed = {name: np.asarray(array, dtypes[name], order="C") for name, array in arrays.items()}
+            return np.asarray(session().run([output], feed)[0])
+
+    return run

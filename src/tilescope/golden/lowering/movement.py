@@ -1,0 +1,110 @@
+"""Ops that only move values: layouts where they keep every value, splices where they cut between tiles."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from tilescope.chips.formats import TILE
+from tilescope.golden.lowering.builder import Builder
+from tilescope.golden.lowering.layouts import as_matrices, find_tms
+from tilescope.golden.lowering.rules import Call, NoDeviceForm, lowers
+from tilescope.golden.lowering.values import Value
+
+Piece = tuple[Value, int, int]
+"""A value, with where to start and stop along an axis."""
+
+
+@lowers(
+    moves_only=True,
+    Reshape="reshape",
+    Flatten="reshape",
+    Squeeze="reshape",
+    Unsqueeze="reshape",
+    Identity="nop",
+)
+def _reshape(b: Builder, call: Call) -> Value:
+    return call[0].reshape(call.shape)
+
+
+@lowers(moves_only=True, Transpose="transpose")
+def _transpose(b: Builder, call: Call) -> Value:
+    return call[0].permute(call.attrs.get("perm", range(call[0].rank)[::-1]))
+
+
+@lowers(Cast="cast", Dropout="dropout", Expand="broadcast")
+def _unchanged(b: Builder, call: Call) -> Value:
+    """A cast between floats is the format pass's business, and dropout does nothing in inference."""
+    if math.prod(call.shape) != math.prod(call[0].shape) or call.setting("", 2):
+        raise NoDeviceForm
+    return call[0].reshape(call.shape)
+
+
+def _splice(b: Builder, pieces: Sequence[Piece], axis: int) -> Value:
+    first = pieces[0][0]
+    axis %= first.rank
+    if axis == 1 and all(value.is_stored_channels_last for value, _, _ in pieces):
+        return _splice(b, [(value.channels_last(), *span) for value, *span in pieces], -1).channels_first()  # type: ignore[misc]
+    dim = max(0, axis - first.rank + 3)
+    # Along z, each index of the axis stands for a run of whole matrices.
+    run = math.prod(first.shape[axis + 1 : -2]) if dim == 0 else 1
+    cuts = [start for _, start, _ in pieces] + [stop for _, _, stop in pieces[:-1]]
+    is_aligned = math.prod(first.shape[:axis]) == 1 if dim == 0 else not any(cut % TILE for cut in cuts)
+    sources = [value.reshape(as_matrices(value.shape)) for value, _, _ in pieces]
+    is_reachable = all(value.is_constant or find_tms(value.layout) is not None for value in sources)
+    if not (is_aligned and is_reachable and any(map(b.on_device, sources))):
+        raise NoDeviceForm
+    shape = (*first.shape[:axis], sum(stop - start for _, start, stop in pieces), *first.shape[axis + 1 :])
+    edges = [b.edge(value, as_matrices(value.shape)) for value in sources]
+    spans = tuple((start * run, stop * run) for _, start, stop in pieces)
+    return b.op("splice", edges, as_matrices(shape), dim="zrc"[dim], spans=spans).reshape(shape)
+
+
+@lowers(Concat="concatenate")
+def _concatenate(b: Builder, call: Call) -> Value:
+    if b.options.concat_on_host and call.outputs[0] in b.model.outputs:
+        raise NoDeviceForm
+    axis, most = call.attrs["axis"], b.options.max_concat_inputs
+    values = call.operands
+    while len(values) > 1:
+        batches = [values[start : start + most] for start in range(0, len(values), most)]
+        values = [
+            _splice(b, [(value, 0, value.shape[axis]) for value in batch], axis) if batch[1:] else batch[0]
+            for batch in batches
+        ]
+    return values[0]
+
+
+@lowers(Split="select")
+def _split(b: Builder, call: Call) -> list[Value]:
+    axis, start, results = call.attrs.get("axis", 0), 0, []
+    for name in call.outputs:
+        if name not in b.model.shapes:
+            raise NoDeviceForm
+        stop = start + b.model.shapes[name][axis]
+        results.append(_splice(b, [(call[0], start, stop)], axis))
+        start = stop
+    return results
+
+
+@lowers(Slice="select")
+def _slice(b: Builder, call: Call) -> Value:
+    result, starts = call[0], call.setting("starts", 1)
+    axes = call.setting("axes", 3, range(len(starts)))
+    if set(call.setting("steps", 4, [1])) != {1}:
+        raise NoDeviceForm
+    for axis, start, stop in zip(axes, starts, call.setting("ends", 2), strict=True):
+        span = range(result.shape[axis])[start:stop]
+        if len(span) < result.shape[axis]:
+            result = _splice(b, [(result, span.start, span.stop)], axis)
+    return result
+
+
+@lowers(Gather="select")
+def _pick(b: Builder, call: Call) -> Value:
+    """One constant index. A lookup by a tensor of them is an embedding, which the host does."""
+    if not call[1].is_constant or math.prod(call[1].shape) != 1:
+        raise NoDeviceForm
+    axis = call.attrs.get("axis", 0)
+    start = int(call[1].array.item()) % call[0].shape[axis]
+    return _splice(b, [(call[0], start, start + 1)], axis).reshape(call.shape)

@@ -1,0 +1,98 @@
+"""Ops that work along axes: softmax, the norms and the reductions, decomposed as PyBuda does."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable
+
+from tilescope.golden.lowering.builder import Builder
+from tilescope.golden.lowering.layouts import inverse
+from tilescope.golden.lowering.rules import Call, NoDeviceForm, lowers
+from tilescope.golden.lowering.values import Value
+
+_SOFTMAX_EPSILON = 1e-10
+"""PyBuda adds it to the sum, in case every exponential has underflowed."""
+
+
+def _along(b: Builder, x: Value, axes: Iterable[int], function: Callable[[Value], Value]) -> Value:
+    """Gather the axes into rows for `function`, which keeps each row's length or makes it one."""
+    inner = sorted({axis % x.rank for axis in axes})
+    outer = [axis for axis in range(x.rank) if axis not in inner]
+    moved = x.permute(outer + inner)
+    kept, merged = moved.shape[: len(outer)], moved.shape[len(outer) :]
+    result = function(b.as_rows(moved.reshape((*kept, math.prod(merged)))))
+    return result.reshape(kept + (merged if result.shape[-1] > 1 else (1,) * len(merged))).permute(
+        inverse(outer + inner)
+    )
+
+
+def _mean(b: Builder, rows: Value) -> Value:
+    return b.elementwise("multiply", 1 / rows.shape[-1], b.row_sum(rows))
+
+
+def _unit_variance(b: Builder, rows: Value, epsilon: float) -> Value:
+    variance = b.elementwise("add", _mean(b, b.elementwise("multiply", rows, rows)), epsilon)
+    return b.elementwise("multiply", rows, b.elementwise("reciprocal", b.elementwise("sqrt", variance)))
+
+
+def _standardised(b: Builder, call: Call, x: Value, first_axis: int) -> Value:
+    def normalise(rows: Value) -> Value:
+        centred = rows if call.type == "RMSNormalization" else b.elementwise("subtract", rows, _mean(b, rows))
+        return _unit_variance(b, centred, call.attrs.get("epsilon", 1e-5))
+
+    return _along(b, x, range(first_axis % x.rank, x.rank), normalise)
+
+
+@lowers(Softmax="softmax", LogSoftmax="log_softmax")
+def _softmax(b: Builder, call: Call) -> Value:
+    def normalise(rows: Value) -> Value:
+        if b.options.stable_softmax:
+            rows = b.elementwise("subtract", rows, b.row_max(rows))
+        powers = b.elementwise("exp", rows)
+        total = b.elementwise("add", b.row_sum(powers), _SOFTMAX_EPSILON)
+        if call.type == "LogSoftmax":
+            return b.elementwise("subtract", rows, b.elementwise("log", total))
+        return b.elementwise("multiply", powers, b.elementwise("reciprocal", total))
+
+    x = call[0]
+    if b.model.opset < 13:  # Until then the axis began a range.
+        return _along(b, x, range(call.attrs.get("axis", 1) % x.rank, x.rank), normalise)
+    return _along(b, x, [call.attrs.get("axis", -1)], normalise)
+
+
+@lowers(LayerNormalization="layernorm", RMSNormalization="rmsnorm")
+def _layer_norm(b: Builder, call: Call) -> Value:
+    scaled = b.elementwise("multiply", _standardised(b, call, call[0], call.attrs.get("axis", -1)), call[1])
+    return b.elementwise("add", scaled, call[2]) if call.optional(2) else scaled
+
+
+@lowers(InstanceNormalization="instancenorm")
+def _instance_norm(b: Builder, call: Call) -> Value:
+    x, gain, bias = call.operands
+    by_channel = (x.shape[1], *[1] * (x.rank - 2))
+    scaled = b.elementwise("multiply", _standardised(b, call, x, 2), gain.reshape(by_channel))
+    return b.elementwise("add", scaled, bias.reshape(by_channel))
+
+
+@lowers(
+    ReduceSum="reduce_sum",
+    ReduceMean="reduce_avg",
+    ReduceMax="reduce_max",
+    ReduceL2="reduce_l2",
+    GlobalAveragePool="avg_pool2d",
+    GlobalMaxPool="max_pool2d",
+)
+def _reduce(b: Builder, call: Call) -> Value:
+    x = call[0]
+    axes = range(2, x.rank) if call.type.startswith("Global") else call.setting("axes", 1)
+    if not x.rank or (not axes and call.attrs.get("noop_with_empty_axes")):
+        raise NoDeviceForm
+
+    def reduced(rows: Value) -> Value:
+        if "Max" in call.type:
+            return b.row_max(rows)
+        if call.type == "ReduceL2":
+            return b.elementwise("sqrt", b.row_sum(b.elementwise("multiply", rows, rows)))
+        return b.row_sum(rows) if call.type == "ReduceSum" else _mean(b, rows)
+
+    return _along(b, x, axes or range(x.rank), reduced).reshape(call.shape)
