@@ -109,5 +109,7 @@ def preview_matmul(in0: Floats, weights: Floats, phases: int) -> Floats:
 
     Close for a Float32 dest. It cannot show the rounding of a 16-bit dest, which dominates a long K.
     """
+    if 0 in weights.strides[-2:]:  # NumPy would leave BLAS for a loop of its own.
+        weights = np.ascontiguousarray(weights)
     with np.errstate(all="ignore"):
         return np.matmul(masked(in0, 6) if phases <= 2 else in0, weights)

@@ -1,0 +1,182 @@
+"""One op of the lowered graph in device arithmetic: unpack, compute in dest, pack."""
+
+from __future__ import annotations
+
+import zlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from tilescope.chips.formats import FIDELITY_PHASES, FORMATS
+from tilescope.errors import InputError
+from tilescope.golden.evaluate import apply_relu, compute, evaluate_node, rearrange
+from tilescope.golden.graph import Array, Edge, Graph, Node
+from tilescope.golden.memo import Memo, held_bytes
+from tilescope.numerics.binary import OPERATIONS, combine
+from tilescope.numerics.convert import FLOAT_FORMATS, from_host, packed, unpacked
+from tilescope.numerics.dest import FRACTION_BITS, Dest
+from tilescope.numerics.matrix import Blocks, exact_matmul, preview_matmul, preview_weights
+from tilescope.numerics.vector import FUNCTIONS, apply_function
+
+
+class Setup(NamedTuple):
+    """How a core is configured for one op. What cannot alter the op's result is left at a neutral value."""
+
+    arch: str
+    preview: bool
+    acc_format: str
+    intermed_format: str
+    phases: int
+    approximate: bool
+    seed: int | None
+    """Of stochastic rounding."""
+    block_tiles: int
+    """K tiles in a block; 0 for one unbroken chain."""
+    l1_accumulate: bool
+
+
+@dataclass(frozen=True)
+class Arithmetic:
+    arch: str
+    preview: bool
+
+    def setup(self, op: Node) -> Setup:
+        attrs, steps = op.attrs, op.parts or (op,)
+        l1_accumulate = bool(attrs.get("l1_acc"))
+        blocked = op.type == "matmul" and attrs.get("m_k", 1) > 1 and not self.preview
+        blocked = blocked and (l1_accumulate or op.intermed_format != op.acc_format)
+        multiplies = any(step.type in ("matmul", "multiply") for step in steps)
+        stochastic = attrs.get("srnd_fpu_en") and not self.preview
+        return Setup(
+            self.arch,
+            self.preview,
+            op.acc_format,
+            op.intermed_format,
+            FIDELITY_PHASES[op.fidelity] if multiplies else 1,
+            bool(attrs.get("approximate_mode")),
+            zlib.crc32(op.name.encode()) if stochastic else None,
+            attrs["u_kt"] if blocked else 0,
+            blocked and l1_accumulate,
+        )
+
+
+class Tensor(NamedTuple):
+    values: Array
+    data_format: str
+
+
+class Executor:
+    """Runs the nodes of one graph. `queues` keeps weights and inputs as converted for the device."""
+
+    def __init__(self, graph: Graph, arithmetic: Arithmetic, queues: Memo[Array]):
+        self._graph, self._arithmetic, self._queues = graph, arithmetic, queues
+        for op in graph.ops:
+            _check_formats(op, graph.in_formats(op))
+
+    def run(self, node: Node, values: Mapping[str, Array], *, alone: bool = False) -> Array:
+        """With `alone`, `values` are the reference's, and are first converted to their producers' formats."""
+        if node.kind != "op":
+            return evaluate_node(node, values)
+        setup = self._arithmetic.setup(node)
+        operands = [
+            self._read(edge, values[edge.source], setup, alone, is_in1=node.type == "matmul" and index == 1)
+            for index, edge in enumerate(node.inputs)
+        ]
+        if not node.parts:
+            return _step(node, operands, setup, node.out_format)
+        known = {f"input{index}": tensor for index, tensor in enumerate(operands)}
+        for index, part in enumerate(node.parts):
+            inputs = []
+            for position, edge in enumerate(part.inputs):
+                array, data_format = known[edge.source]
+                array = rearrange(array, edge.tms)
+                if setup.preview and part.type == "matmul" and position == 1:
+                    array = preview_weights(array, setup.phases)
+                inputs.append(Tensor(array, data_format))
+            data_format = node.out_format if part is node.parts[-1] else node.intermed_format
+            own = setup if setup.seed is None else setup._replace(seed=setup.seed + index)
+            known[part.name] = Tensor(_step(part, inputs, own, data_format), data_format)
+        return known[node.parts[-1].name].values
+
+    def _read(self, edge: Edge, array: Array, setup: Setup, alone: bool, *, is_in1: bool) -> Tensor:
+        source = self._graph.nodes[edge.source]
+        phases = setup.phases if setup.preview and is_in1 else 4
+        key = source.token, source.shape, source.out_format, edge.tms, phases == 1
+        ready = self._queues.get(key) if source.data is not None else None
+        if ready is None:
+            if alone or source.kind != "op":
+                array = from_host(np.asarray(array, np.float32), source.out_format)
+            ready = preview_weights(rearrange(array, edge.tms), phases)
+            if source.data is not None:
+                ready = np.ascontiguousarray(ready)
+                self._queues.put(key, ready, held_bytes(ready))
+        return Tensor(ready, source.out_format)
+
+
+def _check_formats(op: Node, in_formats: Sequence[str]) -> None:
+    for data_format in (*in_formats, op.intermed_format, op.out_format):
+        if data_format not in FLOAT_FORMATS:
+            raise InputError(
+                f"{op.name} uses {data_format}, whose arithmetic the golden device does not model. "
+                f"Choose one of {', '.join(FLOAT_FORMATS)}."
+            )
+    if op.acc_format not in FRACTION_BITS:
+        raise InputError(
+            f"{op.name} cannot accumulate in {op.acc_format}. Choose {', '.join(FRACTION_BITS)}."
+        )
+
+
+def _step(node: Node, operands: Sequence[Tensor], setup: Setup, out_format: str) -> Array:
+    """An op or a part of a fused op. Axes that are broadcast still have a length of one."""
+    held = setup.acc_format
+    arrays = [unpacked(values, data_format, held) for values, data_format in operands]
+    mode = Dest.of(
+        held,
+        arch=setup.arch,
+        half_operands=any(FORMATS[each.data_format].family == "A" for each in operands),
+        stochastic=setup.seed is not None,
+    )
+    if node.type == "matmul":
+        dest = _matmul(node, arrays, setup, mode)
+    elif node.type in OPERATIONS:
+        first, second = arrays
+        dest = combine(
+            node.type, first, second, mode, setup.phases, seed=setup.seed or 0, preview=setup.preview
+        )
+    elif node.type in FUNCTIONS:
+        dest = apply_function(node.type, arrays[0], held, approximate=setup.approximate, arch=setup.arch)
+    else:
+        spread = [_spread(edge, array) for edge, array in zip(node.inputs, arrays, strict=True)]
+        dest = packed(compute(node, spread), held)
+    if dest.shape != node.shape:
+        dest = np.broadcast_to(dest, node.shape).copy()
+    if node.attrs.get("relu_en"):
+        return packed(apply_relu(node, dest), out_format, in_place=True)
+    # Only the generic branch with a Float32 dest can hand back an operand, which must not be written to.
+    return dest if out_format == held else packed(dest, out_format, in_place=held != "Float32")
+
+
+def _spread(edge: Edge, array: Array) -> Array:
+    return array if array.shape == edge.shape else np.broadcast_to(array, edge.shape)
+
+
+def _matmul(node: Node, arrays: Sequence[Array], setup: Setup, mode: Dest) -> Array:
+    in0, in1 = _spread(node.inputs[0], arrays[0]), _spread(node.inputs[1], arrays[1])
+    held, seed, has_bias = setup.acc_format, setup.seed or 0, bool(node.attrs.get("bias"))
+    if setup.preview:
+        dest = preview_matmul(in0, in1, setup.phases)
+        if not has_bias:
+            dest = packed(dest, held, in_place=True)
+    else:
+        blocks = Blocks(setup.block_tiles, setup.intermed_format, setup.l1_accumulate, has_bias)
+        dest = exact_matmul(in0, in1, mode, setup.phases, blocks if setup.block_tiles else None, seed=seed)
+    if has_bias:
+        # The product goes through the intermediate buffer, and the bias is an elementwise add.
+        if setup.intermed_format != held:
+            dest = unpacked(packed(dest, setup.intermed_format, in_place=True), setup.intermed_format, held)
+        dest = combine("add", dest, arrays[2], mode, 1, seed=seed + 1, preview=setup.preview)
+    if function := node.attrs.get("sfpu_op"):
+        dest = apply_function(function, dest, held, approximate=setup.approximate, arch=setup.arch)
+    return dest

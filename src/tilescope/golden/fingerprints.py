@@ -1,0 +1,59 @@
+"""A key for each tensor, made from all that its values depend on and nothing else.
+
+So a toggle that moves an op to other cores changes no key, and one that changes an op's arithmetic changes
+its key and those of the ops after it.
+"""
+
+from __future__ import annotations
+
+import hashlib
+from dataclasses import dataclass
+
+from tilescope.golden.execute import Arithmetic
+from tilescope.golden.graph import Graph, Node
+
+_DEVICE_ONLY = frozenset({"m_k", "u_kt", "l1_acc", "approximate_mode", "srnd_fpu_en"})
+"""Attributes that float32 ignores. `Arithmetic.setup` holds what they come to on the device."""
+
+
+@dataclass(frozen=True)
+class Keys:
+    reference: dict[str, bytes]
+    device: dict[str, bytes]
+    """Equal to the reference's for a tensor that the device has had no hand in."""
+    alone: dict[str, bytes]
+    """For each device op, run on reference inputs."""
+
+
+def _digest(*parts: bytes) -> bytes:
+    return hashlib.blake2b(b"".join(parts), digest_size=16).digest()
+
+
+def _meaning(node: Node) -> tuple[object, ...]:
+    """What the node computes in float32, given its inputs."""
+    return (
+        node.type,
+        node.shape,
+        node.token,
+        [item for item in node.attrs.items() if item[0] not in _DEVICE_ONLY],
+        [(edge.shape, [(tm.kind, tm.factor) for tm in edge.tms]) for edge in node.inputs],
+        [(part.name, [edge.source for edge in part.inputs], _meaning(part)) for part in node.parts],
+    )
+
+
+def fingerprint(graph: Graph, inputs_token: str, arithmetic: Arithmetic | None) -> Keys:
+    """With no `arithmetic`, the device computes in float32."""
+    keys = Keys({}, {}, {})
+    for name, node in graph.nodes.items():
+        meaning = (inputs_token, name, node.shape) if node.kind == "input" else _meaning(node)
+        true_inputs = [keys.reference[edge.source] for edge in node.inputs]
+        device_inputs = [keys.device[edge.source] for edge in node.inputs]
+        own = keys.reference[name] = _digest(repr(meaning).encode(), *true_inputs)
+        if node.kind == "op" and arithmetic:
+            setup = graph.in_formats(node), node.out_format, arithmetic.setup(node)
+            own = keys.alone[name] = _digest(own, repr(setup).encode())
+        elif device_inputs == true_inputs:
+            keys.device[name] = own
+            continue
+        keys.device[name] = _digest(own, *device_inputs)
+    return keys

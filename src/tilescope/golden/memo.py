@@ -1,0 +1,104 @@
+"""Remembering tensors between runs, within a budget, and working out only those that are missing."""
+
+from __future__ import annotations
+
+from collections import Counter, OrderedDict
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from typing import Generic, TypeVar
+
+from tilescope.golden.graph import Array, Graph, Node
+
+T = TypeVar("T")
+
+ENTRY_BYTES = 1024
+"""Charged for each entry beside its data, so that many tiny ones are bounded too."""
+
+
+class Memo(Generic[T]):
+    """Drops what has gone unused the longest, but nothing that the current run has used.
+
+    A run walks the whole model. If that exceeded the budget, plain LRU would drop each entry before the next
+    run came back for it. This keeps the part that fits.
+    """
+
+    def __init__(self, budget_bytes: int):
+        self.budget_bytes, self.used_bytes = budget_bytes, 0
+        self._entries: OrderedDict[Hashable, tuple[T, int, int]] = OrderedDict()
+        self._run = 0
+
+    def start_run(self) -> None:
+        self._run += 1
+
+    def get(self, key: Hashable) -> T | None:
+        entry = self._entries.pop(key, None)
+        if entry is None:
+            return None
+        self._entries[key] = entry[0], entry[1], self._run
+        return entry[0]
+
+    def put(self, key: Hashable, value: T, data_bytes: int) -> None:
+        size = data_bytes + ENTRY_BYTES
+        if size > self.budget_bytes or key in self._entries:
+            return
+        while self.used_bytes + size > self.budget_bytes:
+            oldest, (_, freed, run) = next(iter(self._entries.items()))
+            if run == self._run:
+                return
+            del self._entries[oldest]
+            self.used_bytes -= freed
+        self._entries[key] = value, size, self._run
+        self.used_bytes += size
+
+
+def held_bytes(array: Array) -> int:
+    """A view keeps the whole of its base alive."""
+    return max(array.nbytes, getattr(array.base, "nbytes", 0))
+
+
+class Evaluation:
+    """The values of a graph's nodes, each computed at most once and held only while something awaits it.
+
+    `wanted` names every `take` to come, once for each. Nothing behind a remembered value is computed.
+    """
+
+    def __init__(
+        self,
+        graph: Graph,
+        inputs: Mapping[str, Array],
+        keys: Mapping[str, bytes],
+        memo: Memo[Array],
+        compute: Callable[[Node, Mapping[str, Array]], Array],
+        wanted: Iterable[str],
+    ):
+        self._keys, self._memo, self._compute = keys, memo, compute
+        self._awaited = Counter(wanted)
+        self._values: dict[str, Array] = {}
+        self._missing: list[Node] = []
+        for node in reversed(list(graph.nodes.values())):
+            if node.name not in self._awaited:
+                continue
+            known = inputs[node.name] if node.kind == "input" else node.data
+            if known is None:
+                known = memo.get(keys[node.name])
+            if known is None:
+                self._missing.append(node)
+                self._awaited.update([edge.source for edge in node.inputs])
+            else:
+                self._values[node.name] = known
+
+    def take(self, name: str, checkpoint: Callable[[], None]) -> Array:
+        while name not in self._values:
+            checkpoint()
+            node = self._missing.pop()
+            value = self._values[node.name] = self._compute(node, self._values)
+            self._memo.put(self._keys[node.name], value, held_bytes(value))
+            for edge in node.inputs:
+                self._release(edge.source)
+        value = self._values[name]
+        self._release(name)
+        return value
+
+    def _release(self, name: str) -> None:
+        self._awaited[name] -= 1
+        if not self._awaited[name]:
+            del self._values[name]
