@@ -16,8 +16,13 @@ from tilescope.errors import TilescopeError
 
 # Command name to module, in the order of the help. A module has a function `command`, or a Typer `app`.
 COMMANDS = {
+    "serve": "serve",
     "compile": "compile",
+    "knobs": "knobs",
+    "simulate": "simulate",
     "runs": "runs",
+    "constraints": "constraints",
+    "setup": "setup",
 }
 
 

@@ -12,6 +12,7 @@ from tilescope.constraints.answer import Answer
 from tilescope.constraints.candidates import INTERLEAVED, candidates, divisors, shards, variants_reading
 from tilescope.constraints.client import QueryLike, Ttnn
 from tilescope.constraints.query import Memory, Query, Shard, Tensor, by, memory_text
+from tilescope.reports.model import Chip
 
 MAX_TRIES = 200
 _COSTS = {"dtype": 6.0, "compute_config": 5.0, "layout": 1.0, "memory": 1.5, "program_config": 1.0}
@@ -39,7 +40,7 @@ def nearest_legal(ttnn: Ttnn, query: QueryLike, *, cancelled: Callable[[], bool]
     bases = [query] if _plain(query) in plain else [q for q in repairs if _plain(q) in plain] or [query]
     pool = [*repairs, *plain]
     for base in bases:
-        pool += [*_config_edits(base), *candidates(base, chip)]
+        pool += [*_config_edits(base, chip), *candidates(base, chip)]
         pool += variants_reading(base, base.inputs[0].memory, chip)
         for index, tensor in enumerate(base.inputs):
             pool += [base.with_input(index, tensor.on(m)) for m in (*INTERLEAVED, *shards(tensor, chip))]
@@ -74,7 +75,7 @@ def _type_repairs(query: Query) -> Iterator[Query]:
     )
 
 
-def _config_edits(query: Query) -> Iterator[Query]:
+def _config_edits(query: Query, chip: Chip) -> Iterator[Query]:
     """The query with one number of its program config changed, or its output split into smaller blocks."""
     config = query.program_config
     if config is None:
@@ -84,7 +85,10 @@ def _config_edits(query: Query) -> Iterator[Query]:
     wholes = {"in0_block_w": width, "per_core_M": height, "per_core_N": query.inputs[-1].tiles[1]}
     wholes |= {"block_h": height, "block_w": width, "subblock_w": config.get("block_w", 1)}
     wholes |= {"out_subblock_h": config.get("per_core_M", 1), "out_subblock_w": config.get("per_core_N", 1)}
-    edits = [{key: n} for key, whole in wholes.items() if key in config for n in divisors(whole)]
+    edits: list[dict[str, Any]] = [
+        {key: n} for key, whole in wholes.items() if key in config for n in divisors(whole)
+    ]
+    edits.append({ops.GRID: (chip.cols, chip.rows)})
     if config["type"] in (ops.MATMUL_2D, ops.MATMUL_1D):
         rows, cols = config["per_core_M"], config["per_core_N"]
         edits += [{"out_block_h": n, "out_block_w": cols} for n in divisors(rows)]

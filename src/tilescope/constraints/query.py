@@ -19,7 +19,7 @@ MAX_SIZE = 2**32 - 1
 """ttnn holds sizes in 32 bits."""
 ANSWER_FIELDS = (
     *("legal", "cb_peak", "l1_peak", "output_bytes", "error", "error_stage", "reason"),
-    *("raw", "output", "factories", "cbs", "cores", "l1_bytes", "name", "comment"),
+    *("raw", "output", "factories", "cbs", "cores", "l1_bytes", "snippet", "name", "comment"),
 )
 """Allowed beside a query and ignored, so that recorded or annotated rows can be asked again."""
 

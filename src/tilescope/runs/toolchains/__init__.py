@@ -22,6 +22,7 @@ ENTRY_POINT = "tilescope.toolchains"
 # Modules of this package that define TOOLCHAIN. Where readers disagree, the earlier toolchain's win.
 BUILT_IN = (
     "golden",
+    "ttmlir",
     "plain",
 )
 
