@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from tilescope.reports.model import Report
     from tilescope.runs import Run, Store
     from tilescope.runs import open_paths as open
+    from tilescope.views.knobs.widgets import widgets
     from tilescope.views.notebook import show
     from tilescope.workbench import Workbench
 
@@ -26,6 +27,7 @@ _EXPORTS = {
     "Workbench": "workbench:Workbench",
     "open": "runs:open_paths",
     "show": "views.notebook:show",
+    "widgets": "views.knobs.widgets:widgets",
 }
 _PACKAGES = ("constraints", "numerics", "watcher")
 
@@ -39,6 +41,7 @@ __all__ = [
     "Workbench",
     "open",
     "show",
+    "widgets",
 ]
 
 

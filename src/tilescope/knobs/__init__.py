@@ -1,6 +1,6 @@
 """Compiler knobs: catalogues, settings, their traps, and shell text to and from them."""
 
-from tilescope.knobs.catalogue import Catalogue, Knob, Nest, Preset, Problem, find_knob
+from tilescope.knobs.catalogue import Catalogue, ConfigFile, Knob, Nest, Preset, Problem, find_knob
 from tilescope.knobs.checks import check
 from tilescope.knobs.environment import combine, folded, inherited, to_environment
 from tilescope.knobs.overrides import OpOverride, OpOverrides
@@ -13,6 +13,7 @@ from tilescope.knobs.values import KnobValues
 __all__ = [
     "RULES",
     "Catalogue",
+    "ConfigFile",
     "Knob",
     "KnobValues",
     "Nest",

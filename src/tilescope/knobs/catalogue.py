@@ -66,10 +66,14 @@ class Knob:
         return self.type == "bool" and self.default.lower() in ("1", "true")
 
     @property
+    def three_way(self) -> bool:
+        """A switch that the compiler decides for itself unless it is set."""
+        return self.type == "bool" and not self.default and self.effect == "live"
+
+    @property
     def off(self) -> str | None:
         """The safe way to write off: unset, unless that would leave the switch on or undecided."""
-        undecided = self.type == "bool" and not self.default and self.effect == "live"
-        return self.parse.off if self.on_by_default or undecided else None
+        return self.parse.off if self.on_by_default or self.three_way else None
 
     def is_on(self, text: str | None) -> bool:
         """A switch as the compiler reads it; any other knob is on when it has a value."""
@@ -116,13 +120,26 @@ class Nest:
         return {name.removeprefix(prefix): text for name, text in settings.items() if name.startswith(prefix)}
 
 
+@dataclass(frozen=True)
+class ConfigFile:
+    """A toolchain's own kind of settings file, which the editor loads and saves beside knobs files."""
+
+    name: str
+    """The name it is saved under."""
+    suffixes: tuple[str, ...]
+    """A loaded file whose name ends in one of these is of this kind."""
+    read: Callable[[str], Settings]
+    """Given the file's text. Raises InputError."""
+    write: Callable[[Settings], str]
+
+
 Check = Callable[[Settings], Iterable[Problem]]
 
 
 class Catalogue(Mapping[str, Knob]):
     """Knobs by name, in the order of their groups.
 
-    prefixes:  starts of names that belong here, so that an unknown one is surely a mistake; editors hide the first.
+    prefixes:  starts of names that belong here, so an unknown one is a mistake. Editors hide the first.
     exclusive: sets of switches of which choosing one unsets the others.
     checks:    traps that the knobs' own fields cannot express.
     copy_as:   texts that the editor offers to copy beside the shell lines, by label.
@@ -139,6 +156,7 @@ class Catalogue(Mapping[str, Knob]):
         nests: Sequence[Nest] = (),
         exclusive: Sequence[Sequence[str]] = (),
         copy_as: Mapping[str, Callable[[Settings], str]] | None = None,
+        config_files: Sequence[ConfigFile] = (),
     ):
         self.name = name
         self._knobs = {knob.name: knob for knob in knobs}
@@ -148,6 +166,7 @@ class Catalogue(Mapping[str, Knob]):
         self.nests = tuple(nests)
         self.exclusive = tuple(exclusive)
         self.copy_as = dict(copy_as or {})
+        self.config_files = tuple(config_files)
 
     def __getitem__(self, name: str) -> Knob:
         if name in self._knobs:

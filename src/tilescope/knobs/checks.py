@@ -160,7 +160,7 @@ def _unknown(name: str, text: str | None, catalogues: Sequence[Catalogue], golde
         return
     prefixes = tuple(prefix.upper() for catalogue in catalogues for prefix in catalogue.prefixes)
     claimed = name.upper().startswith(prefixes) or "." in name
-    meant = _nearest_name(name, catalogues, 0.7 if claimed else 0.88)
+    meant = nearest_name(name, catalogues, 0.7 if claimed else 0.88)
     if text is None:
         # Unsetting a wrong name is how it gets mended, so it matters only if a real knob was meant.
         return
@@ -177,7 +177,7 @@ def _unknown(name: str, text: str | None, catalogues: Sequence[Catalogue], golde
         yield Problem(name, "info", f"{name} is in no catalogue. It is passed on as it is, unchecked.")
 
 
-def _nearest_name(name: str, catalogues: Sequence[Catalogue], cutoff: float) -> str | None:
+def nearest_name(name: str, catalogues: Sequence[Catalogue], cutoff: float) -> str | None:
     """Prefixes are left out of the comparison: they make all names look alike, and are often forgotten."""
     prefixes = sorted(
         (prefix for catalogue in catalogues for prefix in catalogue.prefixes), key=len, reverse=True

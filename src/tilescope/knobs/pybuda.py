@@ -1,4 +1,4 @@
-"""PyBuda's variables, and the TILESCOPE_* ones for what the golden device can do and PyBuda has no variable for."""
+"""PyBuda's variables, and the TILESCOPE_* ones for settings that PyBuda has no variable for."""
 
 from __future__ import annotations
 

@@ -15,7 +15,7 @@ OFF_WORDS = frozenset({"0", "false", "no", "n", "off", "disable", "disabled", "n
 class Rule:
     name: str
     read: Callable[[str], object]
-    """The value the compiler gets. Raises ValueError, with a reason if there is more to say, where it stops."""
+    """The value the compiler gets. Where that stops it, raises ValueError, with or without a reason."""
     reading: str = ""
     """Completes "NAME ...", as in "is on whenever it is set"."""
     on: str = "1"

@@ -78,7 +78,7 @@ class Settings(Mapping[str, str | None]):
         return f"Settings({self._texts!r})"
 
     def changed(self, changes: Mapping[str, object]) -> Settings:
-        """A copy with `changes` laid over it, literally. `combine` also knows how each knob is switched off."""
+        """A copy with `changes` laid over it, literally. `combine` also knows how to switch knobs off."""
         return Settings({**self._texts, **changes})
 
     def without(self, *names: str) -> Settings:
@@ -86,7 +86,7 @@ class Settings(Mapping[str, str | None]):
         return Settings({name: text for name, text in self._texts.items() if name not in names})
 
     def to_shell(self) -> str:
-        """`export` and `unset` lines. Pass the settings through `to_environment` first to fold nested keys."""
+        """`export` and `unset` lines. The function `to_shell` also folds nested keys into their variable."""
         return "".join(f"{_shell_line(name, text)}\n" for name, text in self._texts.items())
 
 

@@ -30,7 +30,7 @@ _LEAD = re.compile(
 _SPACED = re.compile(
     r"""(?P<name>(?:export\s+)?[A-Z][\w.-]*)(?:\s+=\s*|=\s+(?=(?:[^\s=#]+|"[^"]*"|'[^']*')\s*(?:\#.*)?$))"""
 )
-_BARE_JSON = re.compile(rf"(?:export\s+)?({NAME.pattern})\s*=\s*(\{{.*:.*\}})\s*(?:\s#.*)?")
+_BARE_JSON = re.compile(r"(?:export\s+)?([A-Z][A-Z0-9_]*)\s*=\s*(\{.*:.*\})\s*(?:\s#.*)?")
 _POWERSHELL = re.compile(r"\$env:(?P<name>\w+)\s*=\s*", re.IGNORECASE)
 _SETTERS = {"export", "declare", "typeset", "readonly", "set", "SET", "ENV", "%env", "%set_env"}
 _WRAPPERS = {"env", "/usr/bin/env", "sudo", "time", "nohup", "exec", "then", "else", "do", "{"}
@@ -57,7 +57,7 @@ def read_knobs_file(path: str | PathLike[str]) -> Parsed:
 
 
 def parse_knobs_file(text: str, name: str) -> Parsed:
-    """The text of a knobs file that is called `name` in messages. Refuses what is plainly another kind of file."""
+    """Read the text of the knobs file `name`, refusing what is plainly another kind of file."""
     expected = "A knobs file has lines such as `export PYBUDA_AMP_LEVEL=1`."
     if "\0" in text:
         raise InputError(f"is not a text file. {expected}", path=name)
@@ -72,7 +72,7 @@ def parse_knobs_file(text: str, name: str) -> Parsed:
 
 
 def to_shell(settings: Mapping[str, str | None], catalogues: Sequence[Catalogue] = ()) -> str:
-    """Lines that give a shell these settings. Nested keys are folded into the variables that `catalogues` name."""
+    """Lines that give a shell these settings. Nested keys are folded as `catalogues` say."""
     variables = to_environment(settings, catalogues)
     nests = {nest.variable for catalogue in catalogues for nest in catalogue.nests if nest.exported}
     unfolded = {name: text for name, text in settings.items() if name.partition(".")[0] not in nests}
@@ -121,11 +121,7 @@ class _Reader:
             for name, value in (changes or {}).items():
                 self._set(name, value)
             return end
-        if (
-            (bare := _BARE_JSON.fullmatch(line))
-            and not re.search(r"\}\s+\w+=|\$", line)
-            and not self.is_python
-        ):
+        if (bare := _BARE_JSON.fullmatch(line)) and not re.search(r"\}\s+\w+=|\$", line):
             self._set(bare[1], bare[2])
             return end
         spaced = _POWERSHELL.match(line) or (None if self.is_python else _SPACED.match(line))

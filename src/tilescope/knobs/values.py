@@ -11,7 +11,7 @@ from tilescope.knobs.rules import atoi
 
 
 class KnobValues:
-    """What the compiler would make of `settings`, traps included. A value that would stop it raises InputError."""
+    """What the compiler makes of `settings`, traps included. A value that stops it raises InputError."""
 
     def __init__(self, settings: Mapping[str, str | None], catalogue: Catalogue):
         self._settings = settings

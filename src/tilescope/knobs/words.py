@@ -1,4 +1,4 @@
-"""Splitting shell text into commands and words. Nothing is run or expanded; a word that would be is marked."""
+"""Splitting shell text into commands and words. Nothing is expanded; a word that would be is marked."""
 
 from __future__ import annotations
 

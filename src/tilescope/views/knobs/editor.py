@@ -1,0 +1,95 @@
+"""The sidebar's knob editor. It is one component, since hundreds of Panel widgets make a page crawl."""
+
+from __future__ import annotations
+
+import base64
+import dataclasses
+import json
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, ClassVar
+
+import param
+from panel.custom import JSComponent
+
+from tilescope.errors import TilescopeError
+from tilescope.knobs import Settings
+from tilescope.knobs.shell import MAX_BYTES
+from tilescope.runs.request import GOLDEN
+from tilescope.views.base import View
+from tilescope.views.knobs import actions
+from tilescope.views.knobs.actions import Notice
+from tilescope.views.knobs.state import describe_catalogues, describe_settings
+from tilescope.views.theme import asset
+
+
+def _source(*names: str) -> str:
+    return "\n".join(Path(__file__).with_name(name).read_text(encoding="utf-8") for name in names)
+
+
+class _KnobList(JSComponent):
+    catalogue = param.String(doc="JSON, sent once for each toolchain.")
+    state = param.String(doc="JSON, sent at each change.")
+    max_bytes = param.Integer(MAX_BYTES)
+
+    # Joined rather than imported, since a notebook has no address to import them from.
+    _esm = _source("dom.js", "rows.js", "sections.js", "editor.js")
+    _stylesheets: ClassVar[list[str]] = [asset("html.css"), _source("editor.css")]
+
+    def __init__(self, act: Callable[[dict[str, Any]], Notice | None], **params: Any) -> None:
+        super().__init__(**params)
+        self._act = act
+
+    def _handle_msg(self, message: dict[str, Any]) -> None:
+        if notice := self._act(message):
+            self._send_msg(dataclasses.asdict(notice))
+
+
+class KnobEditor(View):
+    """Fills the height that it is given, and scrolls inside it."""
+
+    watches = ("knobs", "toolchain", "python")
+
+    def build(self) -> _KnobList:
+        self._catalogue_of: object = None
+        self.list = _KnobList(self.act, sizing_mode="stretch_both", min_height=240, margin=0)
+        return self.list
+
+    def update(self) -> None:
+        bench = self.bench
+        try:
+            catalogues, shell = bench.catalogues, bench.inherited
+        except TilescopeError as error:
+            # A catalogue that needs a missing install must not leave another toolchain's knobs on show.
+            self.failed(error)
+            catalogues, shell = (), Settings()
+        golden = bench.toolchain == GOLDEN
+        changes = {
+            "state": json.dumps(describe_settings(bench.knobs, bench.preset, shell, catalogues, golden))
+        }
+        if self._catalogue_of != (key := (bench.toolchain, bench.python, len(catalogues))):
+            changes["catalogue"] = json.dumps(describe_catalogues(catalogues, golden))
+            self._catalogue_of = key
+        self.list.param.update(changes)
+
+    def act(self, message: dict[str, Any]) -> Notice | None:
+        """Do what a control asks, and say what came of it."""
+        bench = self.bench
+        try:
+            match message["action"]:
+                case "change":
+                    actions.change(bench, message["changes"])
+                case "reset":
+                    actions.reset(bench, message["name"])
+                case "reset_all":
+                    bench.reset()
+                case "preset":
+                    return actions.apply_preset(bench, message["name"])
+                case "paste":
+                    return actions.paste(bench, message["text"])
+                case "load":
+                    content = base64.b64decode(message["content"])
+                    return actions.load(bench, message["name"], content, message.get("risky"))
+        except TilescopeError as error:
+            return Notice(str(error), "error")
+        return None
