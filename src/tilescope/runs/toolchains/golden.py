@@ -57,7 +57,10 @@ class GoldenAdapter(Adapter):
 
 
 def _readers() -> Sequence[Reader]:
-    return ()
+    from tilescope.reports import accuracy, golden, simulation
+    from tilescope.reports.pybuda import reader
+
+    return golden.READER, accuracy.READER, reader.READER, simulation.READER
 
 
 TOOLCHAIN = Toolchain(

@@ -1,0 +1,77 @@
+"""The golden device's process.
+
+`python -m tilescope.golden FOLDER` compiles the request in a run folder. With `--serve` it stays warm,
+takes one JSON line for each job on stdin, and abandons a job on SIGUSR1 without losing its caches.
+"""
+
+from __future__ import annotations
+
+import json
+import signal
+import sys
+import threading
+import traceback
+from pathlib import Path
+
+from tilescope.errors import TilescopeError
+
+_DONE = "\x1edone"
+_ABANDONED = 130
+
+
+class _Abandoned(BaseException):
+    """Like KeyboardInterrupt, it must pass every `except Exception` on its way out."""
+
+
+def _serve() -> int:
+    asked_to_stop = threading.Event()
+    signal.signal(signal.SIGUSR1, lambda *_: asked_to_stop.set())
+
+    def checkpoint() -> None:
+        if asked_to_stop.is_set():
+            raise _Abandoned
+
+    # Late, so that a signal during the slow imports finds the handler in place.
+    from tilescope.golden.driver import GoldenDevice
+
+    device = GoldenDevice(checkpoint)
+    for line in sys.stdin:
+        asked_to_stop.clear()
+        try:
+            job = json.loads(line)
+            if "compile" in job:
+                code = device.compile(Path(job["compile"]))
+            else:
+                code = device.save_tensors(Path(job["tensors"]), job["op"], Path(job["out"]))
+        except _Abandoned:
+            code = _ABANDONED
+        except TilescopeError as error:
+            print(f"Error: {error}")
+            code = 2
+        except Exception:
+            traceback.print_exc(file=sys.stdout)
+            code = 1
+        print(_DONE, code, flush=True)
+    return 0
+
+
+def main(arguments: list[str]) -> int:
+    if len(arguments) != 1:
+        print(
+            "Usage: python -m tilescope.golden (FOLDER | --serve). To compile a model, use `tilescope compile`."
+        )
+        return 2
+    sys.stdout.reconfigure(line_buffering=True, errors="backslashreplace")  # type: ignore[union-attr]
+    if arguments == ["--serve"]:
+        return _serve()
+    from tilescope.golden.driver import GoldenDevice
+
+    try:
+        return GoldenDevice().compile(Path(arguments[0]))
+    except TilescopeError as error:
+        print(f"Error: {error}")
+        return 2
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))

@@ -1,0 +1,279 @@
+"""One compile, stage by stage, from a run folder's request to its files."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from tilescope.errors import InputError, SetupError, TilescopeError
+from tilescope.files import read_text, replacing, write_atomic
+from tilescope.golden.balancer import Placed, choose_target, place, write_placement
+from tilescope.golden.formats import FormatOptions, override_warnings
+from tilescope.golden.frontend import Frontend, Models, Sample
+from tilescope.golden.graph import Graph
+from tilescope.golden.knob_use import idle_knobs, unmarked_knobs, unread_knobs
+from tilescope.golden.sources import safe_name
+from tilescope.golden.summary import amp_tags, host_notes, op_rows
+from tilescope.knobs import KnobValues, Settings, pybuda
+from tilescope.reports.golden_file import FILE_NAME, Summary, summary_text
+from tilescope.reports.pybuda.writers import amp_settings_text
+from tilescope.structured import load_json
+from tilescope.wording import count
+
+if TYPE_CHECKING:
+    from tilescope.golden.verify import Verifier
+
+_LOWERED, _FUSED, _BALANCED, _LAST = (
+    "post_initial_graph_pass",
+    "buda_graph_pre_placer",
+    "balancer_pass",
+    "backend_golden_verify",
+)
+# There is no pattern matcher here, and no autograd in inference, so those stages leave the lowered graph.
+_STOPS_AT = {"post_pattern_matcher": _LOWERED}
+_VERIFIED_BY = {_LOWERED: "PYBUDA_VERIFY_POST_AUTOGRAD_PASSES", _BALANCED: "PYBUDA_VERIFY_POST_PLACER"}
+
+
+@dataclass(frozen=True)
+class Request:
+    model: str
+    knobs: Settings = field(default_factory=Settings)
+    shapes: dict[str, list[int]] = field(default_factory=dict)
+    inputs: str | None = None
+    min_pcc: float = 0.99
+
+    @classmethod
+    def read(cls, folder: Path) -> Request:
+        path = folder / "run.json"
+        record = load_json(read_text(path, max_bytes=2**24), path)
+        asked = record.get("request") if isinstance(record, dict) else None
+        if not isinstance(asked, dict) or not isinstance(asked.get("model"), str):
+            raise InputError("names no model. Start a run with `tilescope compile MODEL`.", path=path)
+        given = {name: asked[name] for name in ("shapes", "inputs", "min_pcc") if asked.get(name) is not None}
+        return cls(asked["model"], Settings(asked.get("knobs")), **given)
+
+
+class GoldenDevice:
+    """Whatever outlives a compile: the imported model, pass results, tensors and prepared weights."""
+
+    def __init__(self, checkpoint: Callable[[], None] = lambda: None) -> None:
+        self.models = Models()
+        self.checkpoint = checkpoint
+
+    @cached_property
+    def verifier(self) -> Verifier:
+        # It loads numba, which placement should not wait for.
+        from tilescope.golden.verify import Verifier
+
+        return Verifier()
+
+    def compile(self, folder: Path) -> int:
+        """The exit status: 0 for a pass, 1 for a finding, 2 for bad input."""
+        summary = _Compile(self, Request.read(folder), folder / "files").run()
+        return 2 if summary.bad_input else int(summary.status != "passed")
+
+    def save_tensors(self, folder: Path, op: str, out: Path) -> int:
+        request = Request.read(folder)
+        knobs = KnobValues(request.knobs, pybuda.catalogue())
+        frontend, sample = self.models.open(request.model, request.shapes, request.inputs, knobs)
+        path = folder / "files" / FILE_NAME
+        recorded = load_json(read_text(path, max_bytes=2**28), path).get("inputs_token")
+        if recorded != sample.token:
+            raise InputError("The inputs are no longer those of this run. Run it again to get its tensors.")
+        target = choose_target(knobs)
+        graph = place(frontend.formatted(knobs, target.arch), target, knobs).graph
+        inputs = frontend.lowered(knobs).feed(sample.arrays)
+        device, reference = self.verifier.tensors(graph, inputs, sample.token, target.arch, knobs, op)
+        with replacing(out) as draft, draft.open("wb") as stream:
+            np.savez(stream, device=device, reference=reference)
+        return 0
+
+
+class _Stop(Exception):
+    """The compile ends early, as it was asked to."""
+
+
+class _Compile:
+    frontend: Frontend
+    sample: Sample
+
+    def __init__(self, device: GoldenDevice, request: Request, files: Path) -> None:
+        self.device, self.request, self.files = device, request, files
+        self.knobs = KnobValues(request.knobs, pybuda.catalogue())
+        self.summary = Summary()
+        self.stage = ""
+
+    def run(self) -> Summary:
+        summary = self.summary
+        self.files.mkdir(exist_ok=True)
+        summary.ignore(unmarked_knobs(self.request.knobs))
+        try:
+            with contextlib.suppress(_Stop):
+                self._stages()
+            summary.ignore(unread_knobs(self.request.knobs, self.knobs.read))
+            if summary.status == "running":
+                summary.status = "mismatch" if summary.findings else "passed"
+        except TilescopeError as error:
+            self._fail(str(error), bad_input=isinstance(error, InputError | SetupError))
+        except MemoryError:
+            self._fail("The machine ran out of memory. Try a smaller --shape, or a model with fewer layers.")
+        self._publish()
+        return summary
+
+    def _fail(self, message: str, *, bad_input: bool = False) -> None:
+        print(f"Error: {message}")
+        self.summary.status, self.summary.error, self.summary.bad_input = "failed", message, bad_input
+
+    def _publish(self) -> None:
+        write_atomic(self.files / FILE_NAME, summary_text(self.summary))
+
+    def _begin(self, stage: str) -> None:
+        self.device.checkpoint()
+        if self.stage and self.stage == self._last_stage:
+            print(f"Early stopping compilation at stage {self.stage}")
+            self.summary.warnings.append(
+                f"PYBUDA_COMPILE_DEPTH stopped the compile after {self.stage}, so accuracy was not checked."
+            )
+            raise _Stop
+        self.stage = stage
+        print(f"Running compile stage {stage}")
+
+    @cached_property
+    def _last_stage(self) -> str:
+        if self.knobs.flag("PYBUDA_FORCE_FULL_COMPILE_DEPTH"):
+            return _LAST
+        depth = (self.knobs.text("PYBUDA_COMPILE_DEPTH") or _LAST).lower()
+        return _STOPS_AT.get(depth, depth)
+
+    def _stages(self) -> None:
+        request, knobs, summary = self.request, self.knobs, self.summary
+        self._begin("init_compile")
+        target = choose_target(knobs)
+        print(f"Device architecture: {target.arch}\nDevice grid size: r = {target.rows}, c = {target.cols}")
+        formats = FormatOptions.read(knobs, target.arch)
+
+        self._begin("generate_initial_graph")
+        self.frontend, self.sample = self.device.models.open(
+            request.model, request.shapes, request.inputs, knobs
+        )
+        summary.inputs_token = self.sample.token
+        self._note(*self.sample.notes)
+
+        self._begin(_LOWERED)
+        self._verify_if_asked(self.frontend.lowered(knobs).graph)
+
+        self._begin("pre_lowering_pass")
+        unfused = self.frontend.merged(knobs)
+        self._verify_if_asked(unfused)
+        self._note(*host_notes(unfused))
+        if knobs.flag("PYBUDA_SHOW_FLOPS_ESTIMATE"):
+            products = (
+                math.prod(op.shape) * op.inputs[0].shape[2] for op in unfused.ops if op.type == "matmul"
+            )
+            self._note(f"The model's matmuls take {2 * sum(products):,} FLOPs for one input.")
+
+        self._begin(_FUSED)
+        graph = self.frontend.formatted(knobs, target.arch)
+        if prefix := knobs.text("PYBUDA_GRAPH_NAME_SUFFIX"):  # A prefix in PyBuda too, despite its name.
+            graph = replace(graph, name=safe_name(f"{prefix}_{graph.name}"))
+        summary.warnings += override_warnings(graph, formats)
+        summary.fusing_nodes = len(unfused.nodes)
+        summary.fusing_index = {
+            name: at for at, (name, node) in enumerate(unfused.nodes.items()) if node.kind == "op"
+        }
+        summary.ops = op_rows(graph, formats)
+        self._verify_if_asked(graph)
+
+        self._begin(_BALANCED)
+        placed = place(graph, target, knobs)
+        self._record(placed)
+        self._verify_if_asked(placed.graph)
+
+        self._begin("generate_netlist")
+        write_atomic(self.files / "amp_settings.json", amp_settings_text(placed.netlist, amp_tags(graph)))
+        write_placement(placed, self.files)
+        self._publish()
+        if placed.hung:
+            summary.status = "hung"
+            raise _Stop
+
+        self._begin(_LAST)
+        summary.idle_knobs = idle_knobs(self.frontend, request.knobs, target.arch)
+        self._verify_results(placed)
+
+    def _note(self, *notes: str) -> None:
+        self.summary.notes += notes
+        for note in notes:
+            print(note)
+
+    def _record(self, placed: Placed) -> None:
+        summary = self.summary
+        print(*placed.log, *summary.warnings, *placed.findings, sep="\n")
+        self._note(*placed.notes)
+        summary.findings += placed.findings
+        summary.epochs, summary.microbatch = placed.epochs, placed.microbatch
+        summary.inputs_per_s = None if placed.hung else placed.inputs_per_s
+        for row in summary.ops:
+            row.update(placed.op_facts.get(row["name"], {}))
+
+    def _verify_if_asked(self, graph: Graph) -> None:
+        own_knob = _VERIFIED_BY.get(self.stage)
+        if self.knobs.flag("PYBUDA_FORCE_VERIFY_ALL") or (own_knob and self.knobs.flag(own_knob)):
+            print(f"Verifying stage {self.stage}")
+            if not self._check(self.stage, graph) and not self.knobs.flag("PYBUDA_CONTINUE_ON_MISMATCH"):
+                self.summary.warnings.append(
+                    f"The compile stopped at {self.stage}. To go on, set PYBUDA_CONTINUE_ON_MISMATCH=1."
+                )
+                raise _Stop
+
+    def _check(self, stage: str, graph: Graph) -> bool:
+        check = self.frontend.check(
+            graph, self.frontend.lowered(self.knobs), self.sample, self.device.checkpoint
+        )
+        self.summary.checks[stage] = asdict(check)
+        if check.mismatch:
+            print(f"Stage {stage}: Data mismatch detected. {check.mismatch}")
+            if sum(bool(each["mismatch"]) for each in self.summary.checks.values()) == 1:
+                self.summary.findings.append(f"Stage {stage}: {check.mismatch}")
+        return not check.mismatch
+
+    def _verify_results(self, placed: Placed) -> None:
+        knobs, summary = self.knobs, self.summary
+        if not knobs.flag("PYBUDA_FORCE_VERIFY_ALL") and knobs.flag("PYBUDA_VERIFY_RESULTS_OFF_BY_DEFAULT"):
+            summary.warnings.append(
+                "PYBUDA_VERIFY_RESULTS_OFF_BY_DEFAULT is on, so accuracy was not checked."
+            )
+            return
+        lowered = self.frontend.lowered(knobs)
+        for stage, graph in ((_LOWERED, lowered.graph), (_FUSED, self.frontend.fused(knobs))):
+            if stage not in summary.checks:
+                self._check(stage, graph)
+        if not (check := summary.checks[_LOWERED])["mismatch"]:
+            self._note(
+                f"In float32 the lowered graph agrees with onnxruntime at {count(check['tensors'], 'ONNX tensor')} "
+                f"(measured: relative RMS error at most {check['worst_rel_rms']:.1e})."
+            )
+        verdict = self.device.verifier.verify(
+            placed.graph,
+            lowered.feed(self.sample.arrays),
+            self.sample.token,
+            placed.target.arch,
+            knobs,
+            self.files,
+            min_pcc=self.request.min_pcc,
+            checkpoint=self.device.checkpoint,
+        )
+        summary.pcc = verdict.pcc
+        summary.findings += verdict.findings
+        summary.status = (
+            "passed"
+            if verdict.passed and not any(c["mismatch"] for c in summary.checks.values())
+            else "mismatch"
+        )
