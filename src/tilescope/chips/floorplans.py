@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 XY = tuple[int, int]
+WORMHOLE_VIRTUAL_ORIGIN = 18
+"""Wormhole's logical worker (x, y) has the virtual address (18 + x, 18 + y), whatever is harvested."""
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,16 @@ class FloorPlan:
     """In channel order."""
     pcie: tuple[XY, ...]
     arc: XY
+
+    @property
+    def harvests_columns(self) -> bool:
+        """Whether faulty workers are fused off by the column. The older chips lose rows."""
+        return self.arch == "blackhole"
+
+    def workers_left(self, harvested: Collection[int]) -> tuple[list[int], list[int]]:
+        """The physical columns and rows of the workers, in logical order, without the harvested lines."""
+        columns, rows = (harvested, ()) if self.harvests_columns else ((), harvested)
+        return [x for x in self.worker_xs if x not in columns], [y for y in self.worker_ys if y not in rows]
 
 
 _ROWS = (1, 2, 3, 4, 5, 7, 8, 9, 10, 11)

@@ -20,6 +20,7 @@ COMMANDS = {
     "compile": "compile",
     "knobs": "knobs",
     "simulate": "simulate",
+    "watcher": "watcher",
     "runs": "runs",
     "constraints": "constraints",
     "setup": "setup",

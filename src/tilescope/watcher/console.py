@@ -1,0 +1,290 @@
+"""Faults, which since April 2024 appear only in the program's console output."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, field, replace
+
+from tilescope.chips.floorplans import XY
+from tilescope.watcher.status import PREFIX, QUASAR, TENSIX, Core, core_from
+
+Details = dict[str, "int | str | XY"]
+ADVISORY = ("stack_near", "retraining")
+"""Kinds that tt-metal reports as a warning and carries on from."""
+
+
+@dataclass(frozen=True)
+class Fault:
+    kind: str
+    """noc, l1_overflow, transaction_id, assert, missing_barrier, runtime_args, command_buffer, hardware,
+    corruption, link_down, host_address, stack_overflow, stack_near, retraining, timeout, dispatch or
+    unreported."""
+    core: Core
+    processor: str | None = None
+    waypoint: str | None = None
+    kernel: str | None = None
+    message: str = ""
+    details: Details = field(default_factory=dict)
+    waypoints: tuple[str, ...] = ()
+    kernels: dict[str, str] = field(default_factory=dict)
+    """What each processor of the core was running."""
+    ring: tuple[str, ...] = ()
+
+
+def _pattern(text: str) -> re.Pattern[str]:
+    """Spaces may be missing or doubled where a line was wrapped and joined again."""
+    return re.compile(text.replace(" ", r"\s*"))
+
+
+_XY = r"\(?(?:x=)? \d{1,4} [,-] (?:y=)? \d{1,4}\)?"
+_PROCESSOR = (
+    r"(?i:(?:subordinate_|slave_|active_)?i?erisc\d?|brisc|ncrisc|trisc[0-3s]|drisc|neo\d_?trisc\d|dm\d)"
+)
+_KINDS = {
+    kind: _pattern(text)
+    for kind, text in {
+        "noc": r"using noc\d (?:tried|accesses|reading)|noc\d:\w+\{",
+        "l1_overflow": r"overflowed L1 with access",
+        "transaction_id": r"used invalid NoC transaction id",
+        "missing_barrier": r"inter-kernel data race",
+        "runtime_args": r"runtime arg index out of bounds",
+        "command_buffer": r"invalid NOC command buffer state",
+        "hardware": r"hardware fault occurred",
+        "assert": r"tripped (?:an )?assert on line|Watcher detected an assert",
+        "stack_overflow": r"Watcher detected stack overflow",
+        "stack_near": r"Watcher detected stack (?:usage within|had fewer)",
+        "link_down": r"Watcher detected that active eth link",
+        "retraining": r"Watcher detected \d+ link retraining",
+        "corruption": r"Watcher (?:found corruption|data corrupt|unexpected|read invalid)|L1\[0\]=bad",
+        "host_address": r"Host watcher: bad",
+        "timeout": r"TIMEOUT: device timeout",
+    }.items()
+}
+_DETAILS = [
+    _pattern(text)
+    for text in (
+        r"(?:using noc|\bnoc(?=\d:))(?P<noc>\d)",
+        r"tried to (?P<transfer>(?:uni|multi)cast (?:read|write)) (?P<length>\d{1,10}) bytes",
+        r"(?:len=|of length |0x[0-9a-f]+, )(?P<length>\d{1,10})",
+        r"local L1\[(?:addr=)?(?P<local_address>0x[0-9a-fA-F]+)",
+        r"(?:(?<!local.L1)\[addr=|access to |\) (?=0x))(?P<address>0x[0-9a-fA-F]+)",
+        r"(?P<target_kind>Tensix|Ethernet|Dispatch|DRAM|PCI[eE]|Unknown) core (?:range )?w/",
+        rf"(?:coords|access+ core(?: range)?|\{{) (?P<target>{_XY})(?:-(?P<target_end>{_XY}))?",
+        r"(?:\]|length \d+) \((?P<reason>[^()]{4,200}(?:\([^()]*\)[^()]*)?)(?:\)|$)",
+        r", (?P<reason>misaligned) with",
+        r"(?:on|,) line (?P<line>\d{1,9})",
+        r"missing NOC (?P<barrier>[\w\s-]{4,40}?) barrier",
+        r"accessed (?P<arguments>unique|common) runtime",
+        r"transaction id (?P<transaction_id>\d{1,9})",
+        r"at PC (?P<pc>0x[0-9a-fA-F]+)",
+        r"[Cc]ause: (?P<reason>[^.]{1,200})",
+        r"uses (?P<used>\d{1,9})/(?P<size>\d{1,9})",
+        r"detected (?P<events>\d{1,9}) link",
+    )
+]
+_WHO = _pattern(rf"(?:[:)]|riscv|^) (?P<name>{_PROCESSOR})(?![\d_])")
+_BARE_CORE = _pattern(rf"[Cc]ore:? (?P<at>{_XY})")
+_NOC0_CORE = _pattern(rf"noc0 core: (?P<at>{_XY})")
+_DEVICE = _pattern(r"[Dd]evice (\d{1,4})")
+_KERNEL = _pattern(r"Current kernel: (.{1,999}?)(?:\.(?=\s|Note|\(|$)|$)|! Kernel (.{1,999}?) uses")
+_HEADLINE = re.compile(r"Watcher (?:stopped the device|detected (?:NOC error|tripped assert))")
+_OPENS = re.compile(
+    r"Watcher (?:detected|found|data|unexpected|read invalid|stopped the)|Host watcher|TIMEOUT: device"
+)
+_FOLLOWS = re.compile(
+    rf"Last waypoint:|Last ring buffer|While running kernels|(?P<label>{_PROCESSOR}) ?: *(?P<path>.*)"
+)
+_CHECKING = re.compile(r"Watcher checking device (\d{1,4})")
+_ROUTINE = re.compile(r"Watcher (?:log file|attached|detached|server|thread|features|is |kernel|disabl)")
+_NOT_A_WRAP = re.compile(r"terminate called|info:|backtrace|Aborted|Traceback|TT_THROW @|-{3}|={3}|\.\.\.")
+_WHOLE_PATH = re.compile(r"(?:\.(?:cpp|hpp|cc)|blank|Source_Code)$")
+_MOST_MESSAGES = 5000
+
+
+def is_whole_path(text: str) -> bool:
+    return _WHOLE_PATH.search(text) is not None
+
+
+def pair(text: str) -> XY:
+    x, y = re.findall(r"\d+", text)[:2]
+    return int(x), int(y)
+
+
+def describes_fault(text: str) -> bool:
+    return any(pattern.search(text) for pattern in _KINDS.values())
+
+
+@dataclass
+class Message:
+    line: int
+    device: int | None
+    """The chip that the watcher last said it was checking."""
+    parts: list[str]
+    """The lines that it was wrapped over."""
+
+    @property
+    def text(self) -> str:
+        return "".join(self.parts)
+
+
+class Console:
+    """Collects the watcher's messages as they come, and reads the faults out of them when asked."""
+
+    def __init__(self) -> None:
+        self.messages: list[Message] = []
+        self.seen = False
+        self.log_path: str | None = None
+        self._device: int | None = None
+        self._advisories: set[str] = set()
+
+    def take(self, text: str, line: int, *, names_core: bool = False) -> bool:
+        """Keep the line if it is a watcher message, and say whether it was."""
+        if checking := _CHECKING.search(text):
+            self._device = int(checking[1])
+        elif _ROUTINE.search(text):
+            if "log file:" in text:
+                self.log_path = text.partition("log file:")[2].strip()
+        elif names_core or _OPENS.search(text) or text.startswith("Last waypoint:") or self._follows(text):
+            # A stack warning is printed again at every poll.
+            if text not in self._advisories and len(self.messages) < _MOST_MESSAGES:
+                self.messages.append(Message(line, self._device, [text]))
+            if "of the stack" in text:
+                self._advisories.add(text)
+        else:
+            return False
+        self.seen = True
+        return True
+
+    def _follows(self, text: str) -> bool:
+        return bool(self.messages) and _FOLLOWS.match(text) is not None
+
+    def wrap(self, text: str) -> bool:
+        """Add a line to the last message if it may be the rest of it."""
+        if not self.messages or _NOT_A_WRAP.match(text):
+            return False
+        last = self.messages[-1]
+        label = _FOLLOWS.match(last.text)
+        if last.text.startswith("Last ring"):
+            fits = len(last.parts) < 40 and re.match(r"debug_ring|\[|0x", text) is not None
+        elif label:
+            fits = bool(label["label"]) and not is_whole_path(last.text) and " " not in text
+        else:
+            fits = len(last.parts) < 10 and len(last.parts[-1]) >= 15
+        if fits:
+            last.parts.append(text)
+        return fits
+
+    def read(self) -> tuple[list[Fault], list[Message]]:
+        """The distinct faults in the order printed, and the messages that were not understood."""
+        faults: list[Fault] = []
+        unread: list[Message] = []
+        # The lines between two headlines belong to one fault, whichever order a release prints them in.
+        episodes: list[list[Message]] = [[]]
+        for message in self.messages:
+            stopped = _HEADLINE.search(message.text) and "tripped assert and" not in message.text
+            if stopped or (_kind(message.text) and any(_is_listing(m) for m in episodes[-1][-1:])
+                           and any(_kind(m.text) for m in episodes[-1])):  # fmt: skip
+                episodes.append([])
+            episodes[-1].append(message)
+        for episode in episodes:
+            found = [_fault(message, kind) for message in episode if (kind := _kind(message.text))]
+            headline = next((m for m in episode if _HEADLINE.search(m.text)), None)
+            stopping = [at for at, fault in enumerate(found) if not fault.kind.startswith("stack")]
+            if headline and not stopping and not (faults and "and stopped device." in headline.text):
+                found.append(_fault(headline, "assert" if "assert" in headline.text else "noc"))
+                stopping = [len(found) - 1]
+            if stopping:
+                found[stopping[0]] = _with_listing(found[stopping[0]], episode)
+            faults += found
+            unread += [
+                m for m in episode if not (_kind(m.text) or _is_listing(m) or _HEADLINE.search(m.text))
+            ]
+        return distinct(faults), unread
+
+
+def distinct(faults: list[Fault]) -> list[Fault]:
+    """The thrown text repeats the logged one. The first of each is kept, as it has the kernel list."""
+    first: dict[object, Fault] = {}
+    for fault in faults:
+        where = (fault.core.device, fault.core.noc or fault.core.logical)
+        first.setdefault((fault.kind, where, fault.processor, fault.details.get("line")), fault)
+    return list(first.values())
+
+
+def _kind(text: str) -> str | None:
+    if _FOLLOWS.match(text) and not text.startswith(("noc", "On")) and "tripped" not in text:
+        return None
+    return next((kind for kind, pattern in _KINDS.items() if pattern.search(text)), None)
+
+
+def _is_listing(message: Message) -> bool:
+    return _FOLLOWS.match(message.text) is not None
+
+
+def _fault(message: Message, kind: str) -> Fault:
+    text = message.text
+    prefix = PREFIX.search(text)
+    device = int(named[1]) if (named := _DEVICE.search(text)) else message.device
+    if prefix and prefix[2]:
+        core = core_from(prefix)
+        core = replace(core, device=device if core.device is None else core.device)
+    else:
+        bare, noc0 = _BARE_CORE.search(text), _NOC0_CORE.search(text)
+        at = pair(bare["at"]) if bare and kind != "host_address" else None
+        virtual = at is not None and (at[0] >= 18 or "virtual" in text[: bare.end() if bare else 0])
+        core = Core(
+            device,
+            "ethernet" if kind in ("link_down", "retraining") else "worker",
+            None,
+            virtual=at if virtual else None,
+            physical=pair(noc0["at"]) if noc0 else None if virtual else at,
+        )
+    details: Details = {}
+    for pattern in _DETAILS:
+        for name, value in (match.groupdict() if (match := pattern.search(text)) else {}).items():
+            if value is not None and name not in details:
+                is_pair = name in ("target", "target_end")
+                details[name] = pair(value) if is_pair else int(value) if value.isdigit() else value
+    # Word wrapping eats the space at the break; wrapping at a fixed width eats nothing.
+    cut_at_width = len({len(part) for part in message.parts[1:-1]}) == 1 and len(message.parts) > 3
+    shown = text if cut_at_width else " ".join(message.parts)
+    for name in ("reason", "barrier"):
+        if name in details:
+            spaced = re.search(r"\s*".join(map(re.escape, str(details[name]).replace(" ", ""))), shown)
+            details[name] = spaced.group() if spaced else details[name]
+    who, kernel = _WHO.search(text), _KERNEL.search(text)
+    path = (kernel[1] or kernel[2]) if kernel else None
+    return Fault(kind, core, who["name"].lower() if who else None, None, path, shown, details)
+
+
+def _with_listing(fault: Fault, episode: list[Message]) -> Fault:
+    """Add the waypoints, ring buffer and kernel list printed with a fault."""
+    waypoints: tuple[str, ...] = ()
+    kernels: dict[str, str] = {}
+    ring: tuple[str, ...] = ()
+    for message in episode:
+        label = _FOLLOWS.match(message.text)
+        if message.text.startswith("Last waypoint:"):
+            waypoints = tuple(code.strip() for code in message.text.partition(":")[2].split(","))
+        elif message.text.startswith("Last ring"):
+            ring = tuple(re.findall(r"(?:\[\w+\])?0x[0-9a-fA-F]{1,8}", message.text))
+        elif label and label["label"] and label["path"] != "blank":
+            name = label["label"].lower()
+            kernels |= dict.fromkeys(TENSIX[2:] if name == "triscs" else [name], label["path"])
+    processor = fault.processor or ""
+    slot = _slot(processor)
+    return replace(
+        fault,
+        waypoint=waypoints[slot] if slot is not None and slot < len(waypoints) else None,
+        kernel=fault.kernel or kernels.get(processor) or kernels.get(processor.replace("ierisc", "erisc")),
+        waypoints=waypoints,
+        kernels=kernels,
+        ring=ring,
+    )
+
+
+def _slot(processor: str) -> int | None:
+    for names in (TENSIX, QUASAR):
+        if processor in names:
+            return names.index(processor)
+    return int(processor.startswith(("s", "erisc1"))) if processor else None

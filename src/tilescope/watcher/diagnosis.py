@@ -1,0 +1,186 @@
+"""From a log to a finding. A fault outranks anything that the dumps show."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+from tilescope.errors import InputError
+from tilescope.watcher import faults as fault_words
+from tilescope.watcher import progress
+from tilescope.watcher.activity import Activity
+from tilescope.watcher.classify import Reading, file_name
+from tilescope.watcher.console import ADVISORY, Fault
+from tilescope.watcher.finding import Finding, Paragraph
+from tilescope.watcher.log import Run, Unread, WatcherLog
+from tilescope.watcher.progress import Thresholds
+from tilescope.watcher.words import code, count, place
+
+_WORST_FIRST = ("fault", "hung", "probably-hung", "waiting", "unknown", "running", "idle", "finished")
+
+
+def diagnose(
+    log: WatcherLog,
+    thresholds: Thresholds | None = None,
+    *,
+    run: int | None = None,
+    live: bool = False,
+    op_names: Mapping[int, str] | None = None,
+) -> Finding:
+    """Say whether the program hung or faulted, and which core to look at.
+
+    `run` counts from 1 over the runs that have dumps; by default the last is judged, or the worst of each
+    file's last. With `live`, a dump that is still being written is no cause for alarm. `op_names` is by op id.
+    """
+    runs = [each for each in log.runs if each.dumps]
+    if run is not None and not 1 <= run <= len(runs):
+        raise InputError(f"There is no run {run}: the log has {count(len(runs), 'run')} with dumps.")
+    latest = log.latest_runs()
+    chosen: Sequence[Run | None] = [runs[run - 1]] if run else latest or [None]
+    findings = []
+    for each in chosen:
+        # Console output that came on its own is taken to be of the last run.
+        sources = [r for r in log.runs if r is each or (not r.dumps and (each is None or each in latest))]
+        printed = [fault for source in sources for fault in source.console.read()[0]]
+        findings.append(_judge(log, each, printed, thresholds or Thresholds(), live, op_names or {}))
+    found = min(reversed(findings), key=lambda finding: _WORST_FIRST.index(finding.verdict))
+    if len(runs) > 1 and found.run:
+        found.notes.append(f"This is run {runs.index(found.run) + 1} of the {len(runs)} that were read.")
+    if found.run and found.run is runs[-1] and log.runs[-1].attached and not log.runs[-1].dumps:
+        found.warnings.append("A later run has started and has no dump yet.")
+    found.warnings += [*log.warnings, *_unread_warnings(log)]
+    return found
+
+
+def unread_lines(log: WatcherLog) -> list[Unread]:
+    """Lines of the log and messages of the console that look like watcher output and were not understood."""
+    return log.unread + [
+        Unread(run.source, message.line, message.text[:400])
+        for run in log.runs
+        for message in run.console.read()[1]
+    ]
+
+
+def _unread_warnings(log: WatcherLog) -> list[str]:
+    lines = unread_lines(log)
+    total = log.unread_count + len(lines) - len(log.unread)
+    if not total:
+        return []
+    shown = "; ".join(f"line {line.line}: {code(line.text[:140])}" for line in lines[:3])
+    verb = "looks like watcher output but was" if total == 1 else "look like watcher output but were"
+    return [f"{count(total, 'line')} {verb} not fully understood. {shown[0].upper()}{shown[1:]}"]
+
+
+def _judge(
+    log: WatcherLog,
+    run: Run | None,
+    printed: Sequence[Fault],
+    thresholds: Thresholds,
+    live: bool,
+    op_names: Mapping[int, str],
+) -> Finding:
+    at = progress.judged_dump(log, run) if run else None
+    readings: list[Reading] = []
+    if run and at is not None:
+        activity = Activity(log, run, at, thresholds, op_names)
+        found, readings = activity.finding(), activity.readings
+    else:
+        found = _without_dumps(log, run)
+    found.faults = fault_words.gather(log, run, printed, readings)
+    worst = found.worst_fault
+    told = [_told(fault) for fault in found.faults]
+    if worst and worst.kind == "timeout" and found.suspects:
+        found.verdict = "hung" if found.verdict == "hung" else "probably-hung"
+        found.notes.append("The console says that tt-metal's operation time-out fired.")
+    elif worst:
+        _lead_with(found, worst, told)
+    else:
+        found.paragraphs += [paragraph for _, paragraph, _ in told]
+        found.next_steps += dict.fromkeys(step for *_, steps in told for step in steps)
+        if run and at is not None and not live and not run.detached and run.dumps[at].completed:
+            _mention_cut(found, run, at)
+    return found
+
+
+def _without_dumps(log: WatcherLog, run: Run | None) -> Finding:
+    if log.runs and log.runs[-1].detached:
+        return Finding(log, "finished", "The run closed its device before the watcher saw a core.", run=run)
+    found = Finding(log, "unknown", "There is no dump of the cores here, and no fault.", run=run)
+    path = next((each.console.log_path for each in log.runs if each.console.log_path), None)
+    found.next_steps.append(
+        f"Open the log that the console names: {code(path)}."
+        if path
+        else "Open generated/watcher/watcher.log once the watcher has polled; `TT_METAL_WATCHER` is the interval."
+    )
+    return found
+
+
+def _told(fault: Fault) -> tuple[str, Paragraph, list[str]]:
+    """A fault as a headline, a paragraph and next steps."""
+    did, more, steps = fault_words.describe(fault)
+    located = fault.core.logical or fault.core.noc
+    where = place(fault.core, with_chip=True) if located else "host"
+    if not located:
+        who = "The host" if fault.kind in ("host_address", "timeout") else "A core"
+    else:
+        who = f"{fault.processor.upper()} on {where}" if fault.processor else where[0].upper() + where[1:]
+    kernel = f" in {code(file_name(fault.kernel))}" if fault.kernel else ""
+    headline = f"{who} {did}{',' if kernel and 'line' in did else ''}{kernel}."
+    if fault.waypoint and fault.waypoint not in more:
+        more += f" Its last waypoint was {code(fault.waypoint)}."
+    if fault.ring:
+        more += f" Ring buffer, newest first: {code(', '.join(fault.ring[:4]))}."
+    role = "warning" if fault.kind in ADVISORY else "fault"
+    lines = (fault.message,) if fault.message else ()
+    label = where.removeprefix("core ") if located or who == "The host" else "unnamed core"
+    text = f"{(fault.processor or 'It').upper() if fault.processor else 'It'} {did}{kernel}. {more}".strip()
+    return headline, Paragraph(role, label, text, (fault.core,) if located else (), lines), steps
+
+
+def _lead_with(found: Finding, worst: Fault, told: list[tuple[str, Paragraph, list[str]]]) -> None:
+    at = found.faults.index(worst)
+    told = [told[at], *told[:at], *told[at + 1 :]]
+    paragraphs = [paragraph for _, paragraph, _ in told]
+    steps = list(dict.fromkeys(step for *_, steps in told for step in steps))
+    # A stack overflow does not stop the run, so a hang that follows it is still worth reading.
+    if worst.kind == "stack_overflow" and found.suspects:
+        found.notes.insert(0, found.headline)
+        found.paragraphs[:0], found.next_steps[:0] = paragraphs, steps
+    else:
+        found.paragraphs, found.next_steps, found.notes = paragraphs, steps, []
+        found.suspects, found.victims, found.since_s, found.unchanged_s = [], [], None, None
+        if found.run and found.run.dumps and not found.run.dumps[-1].completed:
+            found.notes.append(
+                f"The log stops inside {found.run.dumps[-1].label}, when the watcher met the fault."
+            )
+    found.verdict, found.headline = "fault", told[0][0]
+    if worst.kind == "unreported":
+        found.confidence = (
+            "High: only a fault, under `TT_METAL_WATCHER_TEST_MODE`, cuts a line short like this."
+        )
+    elif worst.kind == "timeout":
+        found.confidence = "Certain that it timed out; there is no stuck core to show for it."
+    else:
+        found.confidence = "Certain: the watcher caught it."
+        if worst.kind != "stack_overflow":
+            found.confidence += " It reports only the first faulty core, so others may do the same."
+
+
+def _mention_cut(found: Finding, run: Run, at: int) -> None:
+    """A log that ends inside a dump was stopped by a fault, a kill, or a chip that could not be read."""
+    last, whole = run.dumps[-1], run.dumps[at]
+    if last is whole or last.completed:
+        return
+    text = f"The log stops inside {last.label}"
+    if 0 < len(last.cores) < len(whole.cores) and last.cores == whole.cores[: len(last.cores)]:
+        core = found.log.cores[whole.cores[len(last.cores)]]
+        text += f", just before {place(core, with_chip=True)}"
+    text += ". A fault on the next core ends a log this way; so does a kill, or a copy taken too early."
+    found.next_steps.insert(
+        0, "Add the program's console output: the text of a fault goes there, not into the log."
+    )
+    if found.failed:
+        found.notes.append(text)
+    else:
+        found.notes.insert(0, f"Until then: {found.headline}")
+        found.verdict, found.headline = "unknown", text
+        found.confidence = "The log alone cannot tell these apart."

@@ -1,0 +1,192 @@
+"""The result of a diagnosis, as data, JSON and Markdown."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from tilescope.watcher.classify import file_name
+from tilescope.watcher.console import ADVISORY, Fault
+from tilescope.watcher.log import Run, WatcherLog
+from tilescope.watcher.status import Core
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+FAILING = ("fault", "hung", "probably-hung")
+_MOST_PARAGRAPHS = 6
+
+
+@dataclass(frozen=True)
+class Suspect:
+    """A core, and the processor of it that is not waiting for another."""
+
+    core: Core
+    processor: str | None
+    waypoint: str | None
+    kernel: str | None
+    op_id: int | None = None
+
+
+@dataclass(frozen=True)
+class Paragraph:
+    """What a fault, or a group of cores that look alike, amounts to."""
+
+    role: str
+    """fault, warning, suspect or victim."""
+    where: str
+    text: str
+    cores: tuple[Core, ...] = ()
+    lines: tuple[str, ...] = ()
+    """The evidence, as the log or console printed it."""
+
+
+@dataclass(eq=False)
+class Finding:
+    """In its sentences, `backticks` surround code and anything quoted from the log."""
+
+    log: WatcherLog
+    verdict: str
+    """fault, hung, probably-hung, waiting, running, idle, finished or unknown."""
+    headline: str
+    confidence: str = ""
+    """How sure the verdict is, and why."""
+    paragraphs: list[Paragraph] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    next_steps: list[str] = field(default_factory=list)
+    suspects: list[Suspect] = field(default_factory=list)
+    """Likeliest first."""
+    victims: list[Suspect] = field(default_factory=list)
+    faults: list[Fault] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    run: Run | None = None
+    dump: int | None = None
+    """The place in `run.dumps` of the dump that was judged."""
+    since_s: float | None = None
+    unchanged_s: float | None = None
+
+    @property
+    def failed(self) -> bool:
+        return self.verdict in FAILING
+
+    @property
+    def title(self) -> str:
+        return self.verdict.replace("-", " ").capitalize()
+
+    @property
+    def worst_fault(self) -> Fault | None:
+        serious = [fault for fault in self.faults if fault.kind not in ADVISORY]
+        return min(serious, key=lambda fault: fault.kind in ("stack_overflow", "timeout"), default=None)
+
+    @property
+    def signature(self) -> str:
+        """The same for two runs that went wrong in the same way, on whichever core and at whatever time."""
+        first: Fault | Suspect | None = self.worst_fault if self.verdict == "fault" else None
+        first = first or next(iter(self.suspects), None)
+        if first is None:
+            return self.verdict
+        what = first.kind if isinstance(first, Fault) else first.waypoint or "hang"
+        return (
+            what
+            + (f" on {first.processor}" if first.processor else "")
+            + (f" in {file_name(first.kernel)}" if first.kernel else "")
+        )
+
+    @property
+    def shown_paragraphs(self) -> list[Paragraph]:
+        """The first few, and one that stands for the rest."""
+        rest = self.paragraphs[_MOST_PARAGRAPHS:]
+        if len(rest) < 2:
+            return self.paragraphs
+        cores = tuple(core for paragraph in rest for core in paragraph.cores)
+        text = f"{len(cores):,} further cores in {len(rest):,} groups, each less likely than those above."
+        return [*self.paragraphs[:_MOST_PARAGRAPHS], Paragraph(rest[0].role, "Others", text, cores)]
+
+    def table(self) -> pd.DataFrame:
+        """The suspects, likeliest first, and then the victims."""
+        import pandas as pd
+
+        rows = [
+            {"role": role, **_who(suspect), "op_id": suspect.op_id}
+            for role, group in (("suspect", self.suspects), ("victim", self.victims))
+            for suspect in group
+        ]
+        columns = [
+            "role",
+            "device",
+            "core_type",
+            "logical",
+            "noc",
+            "processor",
+            "waypoint",
+            "kernel",
+            "op_id",
+        ]
+        return pd.DataFrame(rows, columns=columns)
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "verdict": self.verdict,
+            "headline": self.headline,
+            "confidence": self.confidence,
+            "signature": self.signature,
+            "dumps": self.log.dump_count,
+            "records": self.log.record_count,
+            "devices": sorted(
+                {
+                    core.device
+                    for core in (*self.log.cores, *(f.core for f in self.faults))
+                    if core.device is not None
+                }
+            ),
+            "since_s": self.since_s,
+            "unchanged_s": self.unchanged_s,
+            "suspects": [{**_who(suspect), "op_id": suspect.op_id} for suspect in self.suspects],
+            "victims": [{**_who(victim), "op_id": victim.op_id} for victim in self.victims],
+            "faults": [fault_row(fault) for fault in self.faults],
+            "explanation": [f"{p.where}: {p.text}" for p in self.paragraphs] + self.notes,
+            "next_steps": self.next_steps,
+            "unread_lines": self.log.unread_count,
+            "warnings": self.warnings,
+        }
+
+    def to_markdown(self) -> str:
+        """For a bug report."""
+        parts = [f"### Watcher: {self.title.lower()}", self.headline]
+        parts += [f"- **{p.role.capitalize()}, {p.where}.** {p.text}" for p in self.shown_paragraphs]
+        parts += self.notes
+        if self.confidence:
+            parts.append(f"**How sure:** {self.confidence}")
+        if self.next_steps:
+            parts.append("**Next**\n\n" + "\n".join(f"{n}. {s}" for n, s in enumerate(self.next_steps, 1)))
+        if evidence := "\n".join(line for paragraph in self.shown_paragraphs for line in paragraph.lines):
+            fence = "`" * max(3, 1 + max(map(len, re.findall(r"`+", evidence)), default=0))
+            parts.append(f"{fence}text\n{evidence}\n{fence}")
+        parts += [f"> {warning}" for warning in self.warnings]
+        return "\n\n".join(parts) + "\n"
+
+    def _repr_markdown_(self) -> str:
+        return self.to_markdown()
+
+    def __repr__(self) -> str:
+        return f"<Finding {self.verdict}: {self.headline}>"
+
+
+def fault_row(fault: Fault) -> dict[str, Any]:
+    details = {("noc_id" if key == "noc" else key): value for key, value in fault.details.items()}
+    severity = "warning" if fault.kind in ADVISORY else "error"
+    return {"kind": fault.kind, "severity": severity, **_who(fault), **details, "message": fault.message}
+
+
+def _who(who: Suspect | Fault) -> dict[str, Any]:
+    core = who.core
+    return {
+        "device": core.device,
+        "core_type": core.kind,
+        "logical": list(core.logical) if core.logical else None,
+        "noc": list(core.noc) if core.noc else None,
+        "processor": who.processor,
+        "waypoint": who.waypoint,
+        "kernel": who.kernel,
+    }

@@ -1,0 +1,321 @@
+"""Turn watcher text into a WatcherLog, a piece at a time.
+
+Runs of records as tt-metal wrote them are split and looked up in bulk (`blocks`). Every other line, and so
+any paste, is cleaned and read on its own. Both paths give the same result.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from dataclasses import replace
+
+from tilescope.watcher import status
+from tilescope.watcher.blocks import Blocks
+from tilescope.watcher.console import describes_fault, is_whole_path, pair
+from tilescope.watcher.log import Dump, Run, StackUse, Unread, WatcherLog
+from tilescope.watcher.paste import clean
+
+LONGEST_LINE = 4096
+_MOST_UNREAD = 1000
+_TIME = r"(\d{1,12}(?:\.\d{1,9})?)s"
+_XY = r"\(x= *\d{1,4},y= *\d{1,4}\)|\d{1,4}-\d{1,4}"
+_DUMP = re.compile(rf"D?ump #(\d{{1,12}}) (completed )?at {_TIME}")
+_EVENT = re.compile(rf"At {_TIME} (starting|attach|detach)(?: device (\d{{1,4}}))?")
+_KERNEL = re.compile(r"k_id\[ *(\d{1,9})\]: *(.*)")
+_STACK = re.compile(
+    r"(\w+) (?:highest )?stack usage: *(\d{1,9})(?:/ *(\d{1,9})| bytes free),?"
+    rf"(?: on core ({_XY}),)? (?:running kernel|kernel using most stack:) *"
+    r"(.*?)( \((?:OVERFLOW|Close to overflow)\))?$"
+)
+_RETRAINING = re.compile(rf"Device (\d{{1,4}}) Ethernet Core ({_XY}) retraining events: (\d{{1,9}})")
+_PAUSED = re.compile(rf"({_XY}): ?(\w+)")
+_SILENT = re.compile(
+    r"-{3,}$|Stack usage summary|No active devices|Legend:|rmsg ?\(|smsg ?\(|k_ids: ?(?:<|kernel)|noc<"
+    r"|Press ENTER|[A-Z]=\w|Comma separated"
+)
+_LOOKS_LIKE = re.compile(
+    r"[rs]msg:|k_ids?[:\[]|h_id:|[Cc]ore ?\(x=|Dump #|debug_ring|stack usage|^Device \d+,? (?i:worker|eth)"
+    r"|^At \d+[\d.]*s |^\[?0x[0-9a-f]{8},|tripped an assert|using noc\d|^(?:[ \w]{1,4},){4}[ \w]{1,4}$"
+)
+
+
+class Parser:
+    """Feed it whole lines of UTF-8 with LF ends. `log` is up to date after every call."""
+
+    def __init__(self, log: WatcherLog | None = None) -> None:
+        self.log = log or WatcherLog()
+        self._blocks = Blocks(self.log)
+        self._facts: dict[bytes, tuple[tuple[tuple[int, str], ...], tuple[StackUse, ...]]] = {}
+        self.open("text")
+
+    def open(self, source: str) -> None:
+        """Start on another file."""
+        self._source = source
+        self._line = 0
+        self._run: Run | None = None
+        self._dump: Dump | None = None
+        self._in_dump = 0  # A bit for each core that the current dump has.
+        self._device: int | None = None
+        self._unnamed_chip = 0
+        self._numbering: int | None = None  # What an editor's line numbers are ahead of ours by.
+        self._record_open = False
+        self._wrap: Callable[[str], bool] | None = None
+
+    def feed(self, data: bytes) -> None:
+        for text, block in self._blocks.split(data):
+            self._lines(text)
+            if block is None:
+                continue
+            if self._in_dump & block.mask or (block.device is None and len(self.run.attached) > 1):
+                self._lines(block.text)
+                continue
+            dump = self._current_dump()
+            dump.cores.extend(block.cores)
+            dump.states.extend(block.states)
+            self._in_dump |= block.mask
+            self._line += block.line_count
+            self._device, self._record_open, self._wrap = block.device, True, None
+            self.run.detached = False
+
+    @property
+    def run(self) -> Run:
+        return self._run or self._new_run()
+
+    def _new_run(self) -> Run:
+        self._run, self._dump, self._in_dump = Run(self._source), None, 0
+        self.log.runs.append(self._run)
+        return self._run
+
+    def _new_dump(self, number: int | None, time_s: float | None) -> Dump:
+        self._dump, self._in_dump, self._unnamed_chip = Dump(number, time_s), 0, 0
+        self.run.dumps.append(self._dump)
+        return self._dump
+
+    def _current_dump(self) -> Dump:
+        return self._dump or self._new_dump(None, None)
+
+    def _lines(self, data: bytes) -> None:
+        for raw in data.splitlines():
+            self._line += 1
+            if known := self._facts.get(raw):
+                self._note(*known)
+            elif raw.startswith(b"Dump #") and (match := _DUMP.fullmatch(raw.decode(errors="replace"))):
+                self._record_open, self._wrap = False, None
+                self._dump_line(match)
+            elif raw != b"-----":
+                self._any_line(raw)
+
+    def _any_line(self, raw: bytes) -> None:
+        line = raw[:LONGEST_LINE].decode(errors="replace")
+        text, logged = clean(line)
+        wrap = self._wrap
+        # The end of a wrapped line can be a bare number, which cleaning takes for a line number.
+        rest = text or (line.strip() if line.strip().isdigit() and not self._numbered(line) else "")
+        if not rest:
+            return
+        self._wrap = None
+        if text and self._understand(text, raw):
+            return
+        if self._record_open and (
+            self._extend(rest) or (rest != line.strip() and self._extend(line.strip()))
+        ):
+            return
+        if wrap and not logged and (wrap(rest) if self._numbered(line) else wrap(_unwrapped(line, rest))):
+            self._wrap = self._wrap or (wrap if wrap == self.run.console.wrap else None)
+        elif _LOOKS_LIKE.search(text):
+            self._record_open = False
+            self._not_understood(text)
+
+    def _numbered(self, line: str) -> bool:
+        """Whether the paste has editor line numbers, judged by this line's following on from the last."""
+        head = re.match(r"\s*(\d{1,9})", line)
+        number = int(head[1]) if head else None
+        return number is not None and number - self._line == self._numbering
+
+    def _understand(self, text: str, raw: bytes = b"") -> bool:
+        if head := re.match(rb"\s*(\d{1,9})[\s:|]+(?:Device|Core|Dump|k_id)", raw):
+            self._numbering = int(head[1]) - self._line
+        if (
+            "ore" in text
+            and (prefix := status.PREFIX.search(text))
+            and "atcher" not in text[: prefix.start()]
+        ):
+            return self._core_line(prefix, text)
+        if match := _KERNEL.search(text):
+            self._fact(raw, ((int(match[1]), match[2]),), (), match[2], text)
+        elif match := _STACK.search(text):
+            self._fact(raw, (), (_stack_use(match),), match[5] + (".cpp" if match[6] else ""), text)
+        elif match := _DUMP.search(text):
+            self._dump_line(match)
+        elif match := _EVENT.search(text):
+            self._event(match)
+        elif match := _RETRAINING.search(text):
+            self.run.retrainings[int(match[1]), pair(match[2])] = int(match[3])
+        elif "Paused cores:" in text:
+            found = tuple((self._device, pair(at), who.lower()) for at, who in _PAUSED.findall(text))
+            self._current_dump().paused += found
+        elif "waypoint for" in text:
+            self.run.processors = tuple(status.squeeze(text.partition("waypoint for")[2]).lower().split(","))
+        elif _SILENT.match(text):
+            if raw == b"Stack usage summary:":
+                self._facts[raw] = ((), ())
+        elif text.startswith(("...", "…", "[...]")):
+            pass
+        else:
+            return self._message(text)
+        self._record_open = False
+        return True
+
+    def _message(self, text: str, *, names_core: bool = False) -> bool:
+        run = self._run or Run(self._source)
+        if not run.console.take(text, self._line, names_core=names_core):
+            return False
+        if self._run is None:
+            self._run = run
+            self.log.runs.append(run)
+        if run.console.messages and run.console.messages[-1].line == self._line:
+            self._wrap, self._record_open = run.console.wrap, False
+        return True
+
+    def _fact(
+        self,
+        raw: bytes,
+        kernels: tuple[tuple[int, str], ...],
+        stacks: tuple[StackUse, ...],
+        path: str,
+        text: str,
+    ) -> None:
+        """Take a line of the kernel table or stack summary. They recur in every dump, so are remembered."""
+        self._note(kernels, stacks)
+        if not is_whole_path(path):
+            self._wrap = lambda rest: " " not in rest.partition(" (")[0] and self._understand(text + rest)
+        elif raw:
+            if len(self._facts) > 50_000:
+                self._facts.clear()
+            self._facts[raw] = kernels, stacks
+
+    def _note(self, kernels: tuple[tuple[int, str], ...], stacks: tuple[StackUse, ...]) -> None:
+        run = self.run
+        self._record_open, self._wrap = False, None
+        run.kernels.update(kernels)
+        for use in stacks:
+            run.stacks[self._device, use.processor] = use
+
+    def _dump_line(self, match: re.Match[str]) -> None:
+        number, time_s = int(match[1]), float(match[3])
+        if match[2]:
+            if self._dump and self._dump.number in (None, number):
+                if self._dump.number is None:
+                    self._dump.number, self._dump.time_s = number, time_s
+                self._dump.completed = True
+            self._dump, self._in_dump = None, 0
+            return
+        last = self.run.dumps[-1].number if self.run.dumps else None
+        if last is not None and number <= last:
+            self._new_run()
+        self._new_dump(number, time_s)
+
+    def _event(self, match: re.Match[str]) -> None:
+        if match[2] == "starting":
+            if self.run.dumps or self.run.attached:
+                self._new_run()
+        elif match[2] == "detach":
+            self.run.detached = True
+        elif match[3]:
+            self.run.detached = False
+            if int(match[3]) not in self.run.attached:
+                self.run.attached.append(int(match[3]))
+
+    def _core_line(self, prefix: re.Match[str], text: str) -> bool:
+        rest = text[prefix.end() :]
+        if event := _EVENT.search(rest):
+            rest = rest[: event.start()]
+        squeezed = status.squeeze(rest)
+        leftover = status.unread(squeezed)
+        if leftover == squeezed and not event:
+            if re.match(r"\s*[A-Z!]{0,4}$", rest):
+                return False
+            return self._message(text, names_core=True)
+        number = self._add_record(status.core_from(prefix, rest), rest, squeezed)
+        if event:
+            self.run.cut_by_detach = number
+            self._event(event)
+            self._record_open = False
+        elif (leftover or "=bad" in rest) and describes_fault(rest):
+            # Before April 2024 the detail of a fault followed the waypoints.
+            codes = self.log.states[self._current_dump().states[-1]].waypoints
+            detail = re.sub(r"^\s*(?:[^,\s]{1,4}, *)+[A-Z0-9!]{1,4}", "", rest)
+            self._message(prefix.group() + detail, names_core=True)
+            if codes:
+                self._message(f"Last waypoint: {','.join(codes)}")
+        elif leftover:
+            self._not_understood(text)
+        return True
+
+    def _add_record(self, core: status.Core, rest: str, squeezed: str) -> int:
+        run = self.run
+        if core.device is None and len(run.attached) > 1 and core.prefix.startswith("C"):
+            # Logs of 2023 print chip after chip without naming them.
+            chips = len(run.attached)
+            if self._in_dump >> self.log.number(replace(core, device=run.attached[self._unnamed_chip])) & 1:
+                self._unnamed_chip = min(self._unnamed_chip + 1, chips - 1)
+            core = replace(core, device=run.attached[self._unnamed_chip])
+        number = self.log.number(core)
+        dump = self._new_dump(None, None) if self._in_dump >> number & 1 else self._current_dump()
+        dump.cores.append(number)
+        dump.states.append(self.log.states.add(rest, squeezed))
+        self._in_dump |= 1 << number
+        self._device, self._record_open = core.device, True
+        run.detached = False
+        return number
+
+    def _extend(self, text: str) -> bool:
+        """Add a line to the last record if it continues it, by design or because it was wrapped."""
+        states = self._current_dump().states
+        before = self.log.states.texts[states[-1]]
+        joined = before + "\n" + text
+        squeezed = status.squeeze(joined)
+        leftover = status.unread(squeezed) if len(joined) < LONGEST_LINE else squeezed
+        if squeezed.count("k_id") > 1 or len(leftover) >= len(status.squeeze(text)):
+            return False
+        if leftover and not status.is_cut_field(leftover):
+            return False
+        states[-1] = self.log.states.add(joined, squeezed)
+        if status.unread(status.squeeze(before)):
+            self._understood_after_all()
+        if leftover:
+            self._not_understood(text)
+        return True
+
+    def _not_understood(self, text: str) -> None:
+        self.log.unread_count += 1
+        if len(self.log.unread) < _MOST_UNREAD:
+            self.log.unread.append(Unread(self._source, self._line, text[:400]))
+
+        def joined(rest: str) -> bool:
+            count = self.log.unread_count
+            if not any(self._understand(text + gap + rest) for gap in ("", " ")):
+                return False
+            del self.log.unread[count - 1 : count]
+            self.log.unread_count -= 1
+            return True
+
+        self._wrap = None if self._record_open else joined
+
+    def _understood_after_all(self) -> None:
+        if self.log.unread_count:
+            self.log.unread_count -= 1
+            del self.log.unread[self.log.unread_count :]
+
+
+def _unwrapped(line: str, cleaned: str) -> str:
+    """A wrapped message may go on with a number, which is then no line number."""
+    return line.strip() if line.strip()[:1].isdigit() and not re.match(r"\s*\d{4}-\d\d-", line) else cleaned
+
+
+def _stack_use(match: re.Match[str]) -> StackUse:
+    amount, size = int(match[2]), int(match[3]) if match[3] else None
+    remark = {None: "", " (OVERFLOW)": "overflow"}.get(match[6], "near overflow")
+    free = amount if size is None else size - amount
+    return StackUse(match[1].lower(), pair(match[4]) if match[4] else None, match[5], free, size, remark)

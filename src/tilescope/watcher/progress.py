@@ -1,0 +1,118 @@
+"""Whether cores move from dump to dump."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tilescope.errors import InputError
+from tilescope.watcher.log import ABSENT, Dump, Run, WatcherLog
+
+
+@dataclass(frozen=True)
+class Thresholds:
+    """How long nothing must change. The defaults are this project's judgement, not tt-metal's."""
+
+    probable_dumps: int = 2
+    hung_dumps: int = 3
+    hung_seconds: float = 10.0
+
+    def __post_init__(self) -> None:
+        if min(self.probable_dumps, self.hung_dumps) < 2 or not self.hung_seconds >= 0:
+            raise InputError("A hang takes at least 2 equal dumps, over 0 seconds or more.")
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """The dumps, up to the one judged, in which some cores stayed the same."""
+
+    first: Dump
+    last: Dump
+    dumps: int
+    before: Dump | None
+    """The dump before the first, if it showed the cores otherwise."""
+
+    @property
+    def seconds(self) -> float:
+        if self.first.time_s is None or self.last.time_s is None:
+            return 0.0
+        return max(0.0, self.last.time_s - self.first.time_s)
+
+    def verdict(self, thresholds: Thresholds) -> str | None:
+        if self.dumps >= thresholds.hung_dumps and self.seconds >= thresholds.hung_seconds:
+            return "hung"
+        return "probably-hung" if self.dumps >= thresholds.probable_dumps else None
+
+
+def is_cut_off(log: WatcherLog, run: Run, at: int) -> bool:
+    """Whether a dump has less than the one before it, with no line to say that it was complete."""
+    dump = run.dumps[at]
+    if dump.completed or at == 0:
+        return False
+    before = run.dumps[at - 1]
+    if not dump.states or len(dump.cores) < len(before.cores):
+        return True
+    ends = [len(log.states[d.states[-1]].kernel_ids) for d in (dump, before) if d.states]
+    return ends[0] < ends[-1] or (before.completed and set(dump.cores) != set(before.cores))
+
+
+def judged_dump(log: WatcherLog, run: Run) -> int | None:
+    """The place of the last dump that is whole and has cores."""
+    filled = [at for at in range(len(run.dumps) - 1, -1, -1) if run.dumps[at].states]
+    return next((at for at in filled if not is_cut_off(log, run, at)), filled[0] if filled else None)
+
+
+def stretch(
+    log: WatcherLog,
+    run: Run,
+    at: int,
+    cores: Sequence[int],
+    belongs: Callable[[int, int], bool] | None = None,
+) -> Stretch:
+    """Go back from a dump for as long as all these cores were as it shows them.
+
+    `belongs` tells, by core and state number, another core that was then part of the same work. Its having
+    finished since is progress too.
+    """
+    count, chosen = len(log.cores), np.array(cores, dtype=np.intp)
+    last = first = run.dumps[at]
+    later = last.by_core(count)
+    dumps = 1
+    for earlier in range(at - 1, -1, -1):
+        dump = run.dumps[earlier]
+        if dump.states != first.states or dump.cores != first.cores:
+            then = dump.by_core(count)
+            changed = (then != later) & (then != ABSENT) & (later != ABSENT)
+            others = dict(zip(then[changed].tolist(), np.flatnonzero(changed).tolist(), strict=True))
+            if changed[chosen].any() or (belongs and any(belongs(c, s) for s, c in others.items())):
+                return Stretch(first, last, dumps, dump)
+            if (then[chosen] == ABSENT).any():
+                break
+            later = then
+        # Lines that merely recur in a paste, as after a grep, are not known to be separate polls.
+        if dump.number is None or last.number is None:
+            break
+        first, dumps = dump, dumps + 1
+    return Stretch(first, last, dumps, None)
+
+
+def unchanged_since(log: WatcherLog, run: Run, at: int) -> NDArray[np.intp]:
+    """For every core, the place of the first dump from which it has been as dump `at` shows it."""
+    count = len(log.cores)
+    later = run.dumps[at]
+    now = later.by_core(count)
+    since = np.zeros(count, dtype=np.intp)
+    same = now != ABSENT
+    for earlier in range(at - 1, -1, -1):
+        dump = run.dumps[earlier]
+        if dump.states != later.states or dump.cores != later.cores:
+            changed = same & (dump.by_core(count) != now)
+            since[changed] = earlier + 1
+            same &= ~changed
+            if not same.any():
+                break
+        later = dump
+    return since

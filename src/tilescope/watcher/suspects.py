@@ -1,0 +1,126 @@
+"""Group the active cores and tell those that hold things up from those that wait for them."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from tilescope.watcher.classify import Processor, Reading
+from tilescope.watcher.finding import Suspect
+
+# The later a wait comes here, the more it is a wait for somebody else.
+NOC, COMPUTE, UNMARKED, BUFFER, PEER, QUIET_COMPUTE, SIBLINGS = range(7)
+_RANKS = {
+    **dict.fromkeys(("fault", "paused", "issue", "barrier", "dispatch_jam", "startup", "host"), NOC),
+    **dict.fromkeys(("unpack", "math", "custom"), COMPUTE),
+    "buffer": BUFFER,
+    **dict.fromkeys(("semaphore", "remote", "fabric"), PEER),
+    **dict.fromkeys(("siblings", "returned", "idle"), SIBLINGS),
+}
+_CROWD = 4
+"""Cores at a semaphore are cleared only when they outnumber the others by this much."""
+
+
+@dataclass(frozen=True)
+class Group:
+    """Cores with the same op, kernels and waypoints."""
+
+    readings: tuple[Reading, ...]
+    lead: Processor | None
+    """The processor that waits for no other in its core. None where the log has no waypoints."""
+    rank: int
+    odd: bool = False
+    """Whether most cores with these kernels are somewhere else."""
+    cleared_by: str = ""
+    """Why it is a victim: later_op, other_chip, crowd, downstream or dispatch. Empty for a suspect."""
+
+    @property
+    def first(self) -> Reading:
+        return self.readings[0]
+
+    def named(self) -> list[Suspect]:
+        who = (self.lead.name, self.lead.waypoint, self.lead.kernel) if self.lead else (None, None, None)
+        return [Suspect(reading.core, *who, reading.state.op_id) for reading in self.readings]
+
+
+def rank_of(processor: Processor) -> int:
+    # Compute kernels wait for buffers with no marker, so one that shows none is probably waiting too.
+    return _RANKS.get(processor.kind, QUIET_COMPUTE if processor.computes else UNMARKED)
+
+
+def lead_of(reading: Reading) -> tuple[Processor | None, int]:
+    if not reading.state.waypoints:
+        return None, UNMARKED
+    live = [p for p in reading.processors if p.live and p.waypoint]
+    if not live:
+        return reading.processors[0], SIBLINGS
+    # Unpack waits for math and math for pack, so among equals the one furthest along is the cause.
+    lead = min(live, key=lambda p: (rank_of(p), p.kind != "math"))
+    at_peer = next((p for p in live if rank_of(p) == PEER), None)
+    if lead.waypoint == "CWFW" and at_peer:
+        return at_peer, PEER
+    compute = next((p for p in live if p.computes), None)
+    at_buffers = [p.waypoint for p in live if p.kind == "buffer"]
+    if rank_of(lead) == BUFFER and compute and len(at_buffers) > 1 and "CRBW" in at_buffers:
+        return compute, BUFFER
+    return lead, rank_of(lead)
+
+
+def oldest_op(active: Sequence[Reading]) -> list[Reading]:
+    """The cores of the op with the lowest id. With no ids, all of them."""
+    oldest = min((r.state.op_id for r in active if r.state.op_id), default=None)
+    return [r for r in active if oldest is None or r.state.op_id == oldest]
+
+
+def grouped(readings: Sequence[Reading]) -> list[Group]:
+    """Likeliest first."""
+    alike: dict[object, list[Reading]] = {}
+    for reading in readings:
+        key = reading.core.kind, reading.state.op_id, reading.kernels, reading.state.waypoints
+        alike.setdefault(key, []).append(reading)
+    # Multicast senders run other kernels and always differ, so a core is only compared with its like.
+    peers = Counter(reading.kernels for reading in readings)
+    groups = [
+        Group(tuple(members), *lead_of(members[0]), odd=2 * len(members) < peers[members[0].kernels])
+        for members in alike.values()
+    ]
+    return sorted(groups, key=lambda group: (group.rank, not group.odd, len(group.readings)))
+
+
+def sort_out(op: Sequence[Reading], dump: Sequence[Reading]) -> list[Group]:
+    """The suspects among the cores of `op`, and then everything in the dump that waits for them."""
+    groups = grouped(op)
+    best = groups[0].rank
+    leading = [reading for group in groups if group.rank == best for reading in group.readings]
+    chips = {reading.core.device for reading in leading}
+    crowd = sum(len(group.readings) for group in groups if group.rank == PEER)
+
+    def reason(group: Group) -> str:
+        if group.rank == best:
+            return ""
+        if chips.isdisjoint(reading.core.device for reading in group.readings):
+            return "other_chip"
+        if (best, group.rank) == (BUFFER, PEER):
+            return "crowd" if crowd >= _CROWD * len(leading) else ""
+        # Any NoC or compute stall is a fault of its own, and a compute kernel with no marker may be one.
+        unsure = group.rank <= COMPUTE or (group.rank == QUIET_COMPUTE and best >= BUFFER)
+        return "" if unsure else "downstream"
+
+    groups = sorted((replace(g, cleared_by=reason(g)) for g in groups), key=lambda g: bool(g.cleared_by))
+    in_op = {reading.number for reading in op}
+    later = [r for r in dump if r.status == "active" and r.number not in in_op]
+    held = [r for r in dump if r.status == "infrastructure" and is_held_up(r)]
+    return [
+        *groups,
+        *(replace(group, cleared_by="later_op") for group in grouped(later)),
+        *(replace(group, cleared_by="dispatch") for group in grouped(held)),
+    ]
+
+
+def is_held_up(reading: Reading) -> bool:
+    """Whether a dispatch core is waiting for workers or for another dispatch core, and so is not idle."""
+    return any(
+        p.kind in ("dispatch_busy", "dispatch_jam") or p.waypoint in ("PSW", "DCW")
+        for p in reading.processors
+    )
