@@ -119,8 +119,8 @@ def describe(netlist: Netlist, pipeline: Pipeline, waiting: list[Stage]) -> Dead
     else:
         fork, join = cycle[0], edge.consumer
         summary = (
-            f"The paths from {fork.op.name} meet again at {join.op.name}. One gives nothing more until "
-            f"{fork.op.name} gets further, and the other has no room for what {fork.op.name} makes meanwhile."
+            f"Two paths fork at {fork.op.name} and meet at {join.op.name}. The long one needs more from the "
+            "fork before it yields anything, and the short one has no room to hold that much."
         )
         remedy = _remedy(edge, shortfalls(netlist, netlist.epochs()[pipeline.epoch]))
     waits = {stage: _wait(stage, stage.waits_on) for stage in waiting if stage.waits_on}

@@ -46,16 +46,29 @@ def limiter(
         "host": PCIE_BYTES_PER_CYCLE / (host_cores or op.grid[0] * op.grid[1]),
         "preloaded": once,
     }
+    bandwidths = tuple(
+        once if operand.kernel_broadcast_tiles and feed.route != "noc" else rates[feed.route]
+        for operand, feed in zip(op.inputs, feeds, strict=True)
+    )
+    return limiter_at(op, feeds, output, kernel_cycles, bandwidths, rates[output])
+
+
+def limiter_at(
+    op: Op,
+    feeds: Sequence[Feed],
+    output: Route,
+    kernel_cycles: int,
+    input_bandwidths: tuple[float, ...],
+    output_bandwidth: float,
+) -> Limiter:
+    """The same for given bandwidths, such as those in op_perf.csv. An input with none is left out."""
     worst, cause = kernel_cycles, "compute"
-    bandwidths = []
-    for index, (operand, (route, stored)) in enumerate(zip(op.inputs, feeds, strict=True)):
-        repeating = operand.kernel_broadcast_tiles
-        rate = once if repeating and route != "noc" else rates[route]
-        cycles = int((repeating or tiles_read(op, index, stored)) * TILE_BYTES[operand.df] / rate)
-        bandwidths.append(rate)
+    for index, (operand, feed, rate) in enumerate(zip(op.inputs, feeds, input_bandwidths, strict=False)):
+        tiles = operand.kernel_broadcast_tiles or tiles_read(op, index, feed.stored)
+        cycles = int(tiles * TILE_BYTES[operand.df] / rate) if rate > 0 else 0
         if cycles > worst:
-            worst, cause = cycles, f"{_READS[route]} in{index}"
-    cycles = int(op.block.t * op.block.tiles * TILE_BYTES[op.out_df] / rates[output])
+            worst, cause = cycles, f"{_READS[feed.route]} in{index}"
+    cycles = int(op.block.t * op.block.tiles * TILE_BYTES[op.out_df] / output_bandwidth)
     if cycles > worst:
         worst, cause = cycles, _WRITES[output]
-    return Limiter(worst, cause, tuple(bandwidths), rates[output])
+    return Limiter(worst, cause, input_bandwidths, output_bandwidth)

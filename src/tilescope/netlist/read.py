@@ -111,17 +111,13 @@ def _apply_programs(netlist: Netlist, top: Fields) -> None:
         for name in listing.values:
             netlist.programs += (name,)
             for instruction in listing.items(name, []):
-                if isinstance(instruction, dict) and "execute" in instruction:
-                    execute = listing.within(instruction["execute"], f"program {name}")
-                    graph = graphs.get(execute.text("graph_name"))
-                    if graph is None:
-                        raise execute.wrong("graph_name", "one of the netlist's graphs")
+                step = listing.within(instruction if isinstance(instruction, dict) else {}, f"program {name}")
+                if "execute" in step.values:
+                    graph = _executed(step.section("execute"), graphs)
                     executed.setdefault(graph.name, graph)
-                    settings = execute.section("queue_settings")
-                    for queue in settings.values:
-                        # It may also be a variable of the program, whose value is not known here.
-                        if settings.section(queue).values.get("prologue") is True:
-                            graph.preloaded.add(queue)
+                elif "allocate_queue" in step.values:
+                    for queue in netlist.queues.keys() & step.names("allocate_queue"):
+                        netlist.queues[queue].dynamic = True
     if idle := [name for name in graphs if name not in executed]:
         netlist.warnings.append(
             f"No program runs {len(idle)} of the {len(graphs)} graphs ({idle[0]} is the first), so the file "
@@ -134,3 +130,15 @@ def _apply_programs(netlist: Netlist, top: Fields) -> None:
     named = len(numbers) == len(graphs) and len(set(places)) == len(places)
     for position, graph in enumerate(netlist.graphs):
         graph.epoch = numbers[position] if named else position
+
+
+def _executed(execute: Fields, graphs: dict[str, Graph]) -> Graph:
+    graph = graphs.get(execute.text("graph_name"))
+    if graph is None:
+        raise execute.wrong("graph_name", "one of the netlist's graphs")
+    settings = execute.section("queue_settings")
+    # `prologue` may also be a variable of the program, whose value is not known here.
+    graph.preloaded |= {
+        name for name in settings.values if settings.section(name).values.get("prologue") is True
+    }
+    return graph

@@ -10,7 +10,7 @@ from tilescope.chips.devices import DEVICES, Device
 from tilescope.netlist.deadlock import Deadlock, describe
 from tilescope.netlist.estimates import Estimate, estimate
 from tilescope.netlist.pipeline import Pipeline, Stage, pipelines
-from tilescope.netlist.types import Netlist
+from tilescope.netlist.types import Netlist, Pair
 
 STATES = {"B": "busy", "S": "starved", "K": "blocked", "D": "done"}
 SNAPSHOTS = 47
@@ -30,6 +30,9 @@ class OpTime:
     blocked_pct: float
     states: str
     """A key of `STATES` at each snapshot."""
+    devices: tuple[int, ...]
+    cores: tuple[Pair, ...]
+    """Row and column on each of those chips."""
 
 
 @dataclass(frozen=True)
@@ -140,7 +143,7 @@ def _account(
         shares = (round(max(100 * part / total, 0.0), 2) for part in (active * computing, *waits.values()))
         busy, starved, blocked = shares
         states = "".join(_state_at(stage, time, computing, moving) for time in times)
-        ops[name] = OpTime(busy, starved, blocked, states)
+        ops[name] = OpTime(busy, starved, blocked, states, stage.graph.devices, tuple(stage.op.cores))
     cycles = round(stopped + skipped * steady)
     return EpochRun(pipeline.epoch, inputs, cycles, round(steady), tuple(map(round, times)), ops)
 

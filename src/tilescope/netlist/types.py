@@ -202,6 +202,8 @@ class Queue:
     """Channel and address for each cell of the grid."""
     role: str = ""
     """input, output, parameter, constant, epoch_to_epoch or buffering. In the file it is only a comment."""
+    dynamic: bool = False
+    """The program allocates it for as long as it is in use, so other queues may have its addresses."""
 
     @property
     def shape(self) -> Shape:

@@ -157,10 +157,29 @@ def _part(part: FusedPart, block: Block) -> str:
 def _program(netlist: Netlist) -> Iterator[str]:
     yield "programs:\n  - run_fwd_0:\n    - param: [$p_loop_count]\n    - var: {$c_zero: 0}"
     yield "    - loop: $p_loop_count"
-    for graph in netlist.graphs:
+    allocated, freed = _lifetimes(netlist)
+    for at, graph in enumerate(netlist.graphs):
+        if at in allocated:
+            yield f"    -   allocate_queue: {_value(allocated[at])}"
         settings = ",".join(f"\n               {line}" for line in _queue_settings(graph, netlist))
         yield f"    -   execute: {{graph_name: {_scalar(graph.name)}, queue_settings: {{{settings}}} }}"
+        if at in freed:
+            yield f"    -   deallocate_queue: {_value(freed[at])}"
     yield "    - endloop"
+
+
+def _lifetimes(netlist: Netlist) -> tuple[dict[int, list[str]], dict[int, list[str]]]:
+    """The dynamic queues that each graph, by position, is the first to fill and the last to read."""
+    made = {op.name: at for at, graph in enumerate(netlist.graphs) for op in graph.ops}
+    last_read = {operand.source: made[op.name] for op in netlist.ops() for operand in op.inputs}
+    allocated: dict[int, list[str]] = {}
+    freed: dict[int, list[str]] = {}
+    for name, queue in netlist.queues.items():
+        if queue.dynamic:
+            first = made.get(queue.source, 0)
+            allocated.setdefault(first, []).append(name)
+            freed.setdefault(last_read.get(name, first), []).append(name)
+    return allocated, freed
 
 
 def _queue_settings(graph: Graph, netlist: Netlist) -> Iterator[str]:

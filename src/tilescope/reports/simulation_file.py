@@ -10,6 +10,7 @@ from typing import Any
 from tilescope.errors import InputError
 from tilescope.files import read_text
 from tilescope.netlist.deadlock import Deadlock, Wait
+from tilescope.netlist.read_ops import MAX_GRID
 from tilescope.netlist.simulation import STATES, EpochRun, OpTime, Simulation
 from tilescope.structured import load_json
 
@@ -40,31 +41,27 @@ def read_simulation(path: Path) -> Simulation:
 
 def _epoch(stored: Any) -> EpochRun:
     times = tuple(map(int, stored["snapshot_cycles"]))
-    ops = {
-        name: OpTime(float(op["busy_pct"]), float(op["starved_pct"]), float(op["blocked_pct"]), op["states"])
-        for name, op in stored["ops"].items()
-    }
-    if not times or any(
-        len(op.states) != len(times) or op.states.strip("".join(STATES)) for op in ops.values()
-    ):
+    ops = {name: _op(op, len(times)) for name, op in stored["ops"].items()}
+    epoch, inputs, cycles = (int(stored[key]) for key in ("epoch", "inputs", "cycles"))
+    return EpochRun(epoch, max(inputs, 1), cycles, int(stored["steady_cycles"]), times, ops)
+
+
+def _op(stored: Any, snapshots: int) -> OpTime:
+    states = stored["states"]
+    if not states or len(states) != snapshots or states.strip("".join(STATES)):
         raise ValueError("states do not match the snapshots")
-    epoch, inputs, cycles, steady = (
-        int(stored[key]) for key in ("epoch", "inputs", "cycles", "steady_cycles")
-    )
-    return EpochRun(epoch, max(inputs, 1), cycles, steady, times, ops)
+    busy, starved, blocked = (float(stored[f"{state}_pct"]) for state in ("busy", "starved", "blocked"))
+    cores = tuple((int(row), int(col)) for row, col in stored["cores"])
+    if not all(0 <= place <= 2 * MAX_GRID for core in cores for place in core):
+        raise ValueError("a core is off the chip")
+    return OpTime(busy, starved, blocked, states, tuple(map(int, stored["devices"])), cores)
 
 
 def _deadlock(stored: Any) -> Deadlock:
-    cycle, others = (
-        tuple(
-            Wait(
-                str(w["op"]),
-                "starved" if w["state"] == "starved" else "blocked",
-                str(w["peer"]),
-                str(w["reason"]),
-            )
-            for w in stored[key]
-        )
-        for key in ("cycle", "others")
-    )
+    cycle, others = (tuple(map(_wait, stored[key])) for key in ("cycle", "others"))
     return Deadlock(int(stored["epoch"]), cycle, others, str(stored["summary"]), str(stored["remedy"]))
+
+
+def _wait(stored: Any) -> Wait:
+    op, peer, reason = (str(stored[key]) for key in ("op", "peer", "reason"))
+    return Wait(op, "starved" if stored["state"] == "starved" else "blocked", peer, reason)

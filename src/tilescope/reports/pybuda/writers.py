@@ -17,7 +17,7 @@ OP_PERF_COLUMNS = ("name", "type", "epoch", "grid", "tiles", "cycles", "limiter_
 SCORE_CLOCK_HZ = 1e9
 """PyBuda scores every chip at this clock."""
 FIDELITY_CODES = {"LoFi": 0, "HiFi2": 2, "HiFi3": 3, "HiFi4": 4}
-_INVALID = 255
+INVALID_CODE = 255
 _AMP_KEYS = (
     "accumulate_df",
     "input_df",
@@ -64,7 +64,7 @@ def amp_settings_text(netlist: Netlist, tags: Mapping[str, Mapping[str, Any]] | 
             "accumulate_df": _code(op.acc_df),
             "intermediate_df": _code(op.intermed_df),
             "is_gradient_op": op.gradient_op,
-            "math_fidelity": FIDELITY_CODES.get(op.fidelity, _INVALID),
+            "math_fidelity": FIDELITY_CODES.get(op.fidelity, INVALID_CODE),
             "op_type": op.type,
             "output_df": _code(op.out_df),
         }
@@ -77,4 +77,4 @@ def amp_settings_text(netlist: Netlist, tags: Mapping[str, Mapping[str, Any]] | 
 
 def _code(df: str) -> int:
     code = FORMATS[df].code
-    return _INVALID if code is None else code
+    return INVALID_CODE if code is None else code

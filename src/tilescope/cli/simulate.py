@@ -1,0 +1,119 @@
+"""`tilescope simulate`: run a netlist's pipelines, to time them or to find why they hang."""
+
+from __future__ import annotations
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from rich.table import Table
+from rich.text import Text
+
+from tilescope.cli.common import FINDING, Json, out, print_json, status_text, warn
+
+if TYPE_CHECKING:
+    from tilescope.netlist import Deadlock, Simulation
+
+
+def command(
+    netlist: Annotated[
+        Path, typer.Argument(metavar="NETLIST", help="A netlist or placement.json.", show_default=False)
+    ],
+    ops: Annotated[
+        bool, typer.Option("--ops", help="List each op's busy, starved and blocked time.")
+    ] = False,
+    save: Annotated[
+        Path | None, typer.Option("--save", metavar="FILE", help="Write the result for `tilescope serve`.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Simulate a netlist's pipelines: cycles per input, stalls and deadlocks."""
+    from tilescope.files import write_atomic
+    from tilescope.netlist import read_netlist, simulate
+    from tilescope.reports.simulation_file import simulation_text
+
+    parsed = read_netlist(netlist)
+    simulation = simulate(parsed)
+    if save:
+        write_atomic(save, simulation_text(simulation))
+    if as_json:
+        print_json(_result(simulation) | {"arch": parsed.arch, "warnings": parsed.warnings})
+    else:
+        if simulation.deadlock:
+            _show_deadlock(simulation.deadlock)
+        else:
+            _show_epochs(simulation, parsed.arch)
+        if ops:
+            _show_ops(simulation)
+        for note in simulation.notes:
+            out.print(Text(note, style="dim"))
+        warn(parsed.warnings)
+    if simulation.deadlock:
+        raise typer.Exit(FINDING)
+
+
+def _result(simulation: Simulation) -> dict[str, Any]:
+    deadlock = simulation.deadlock
+    return {
+        "verdict": simulation.verdict,
+        "basis": "simulated",
+        "cycles_per_input": simulation.cycles_per_input,
+        "steady_cycles_per_input": simulation.steady_cycles_per_input,
+        "blocked": deadlock.blocked if deadlock else [],
+        "deadlock": asdict(deadlock) if deadlock else None,
+        "ops": [
+            {"name": name, "epoch": run.epoch}
+            | {"busy_pct": op.busy_pct, "starved_pct": op.starved_pct, "blocked_pct": op.blocked_pct}
+            for run in simulation.epochs
+            for name, op in run.ops.items()
+        ],
+        "unbounded": [
+            {"producer": producer, "consumer": consumer, "reason": reason}
+            for producer, consumer, reason in simulation.unbounded
+        ],
+        "notes": simulation.notes,
+    }
+
+
+def _show_deadlock(deadlock: Deadlock) -> None:
+    out.print(
+        Text.assemble(status_text("hung"), f" in epoch {deadlock.epoch} (simulated)\n\n{deadlock.summary}\n")
+    )
+    for number, wait in enumerate(deadlock.cycle, 1):
+        out.print(f"  {number}. {wait.reason}")
+    if deadlock.others:
+        out.print(f"\nHeld up behind them: {', '.join(wait.op for wait in deadlock.others)}.")
+    out.print(f"\n{deadlock.remedy}")
+
+
+def _table(*numbers: str, name: str) -> Table:
+    table = Table(box=None, pad_edge=False)
+    for title in numbers:
+        table.add_column(title, justify="right", no_wrap=True)
+    table.add_column(name, overflow="fold")
+    return table
+
+
+def _show_epochs(simulation: Simulation, arch: str) -> None:
+    out.print(
+        Text("FINISHED", style="bold green"),
+        f"{simulation.cycles_per_input:,} cycles per input, or {simulation.steady_cycles_per_input:,} "
+        f"with every pipeline full (simulated, {arch})\n",
+    )
+    table = _table("epoch", "inputs", "cycles per input", "when full", "busy", name="busiest op")
+    for run in simulation.epochs:
+        name, op = max(run.ops.items(), key=lambda item: item[1].busy_pct)
+        counts = run.epoch, run.inputs, round(run.cycles / run.inputs), run.steady_cycles
+        table.add_row(*(f"{count:,}" for count in counts), f"{op.busy_pct:.0f}%", Text(name))
+    out.print(table, soft_wrap=False)
+
+
+def _show_ops(simulation: Simulation) -> None:
+    table = _table("epoch", "busy", "starved", "blocked", name="op")
+    for run in simulation.epochs:
+        for name, op in run.ops.items():
+            shares = (f"{share:.0f}%" for share in (op.busy_pct, op.starved_pct, op.blocked_pct))
+            table.add_row(str(run.epoch), *shares, Text(name))
+    out.print()
+    out.print(table, soft_wrap=False)
