@@ -27,7 +27,7 @@ def _source(*names: str) -> str:
     return "\n".join(Path(__file__).with_name(name).read_text(encoding="utf-8") for name in names)
 
 
-class _KnobList(JSComponent):
+class KnobList(JSComponent):
     catalogue = param.String(doc="JSON, sent once for each toolchain.")
     state = param.String(doc="JSON, sent at each change.")
     max_bytes = param.Integer(MAX_BYTES)
@@ -50,9 +50,9 @@ class KnobEditor(View):
 
     watches = ("knobs", "toolchain", "python")
 
-    def build(self) -> _KnobList:
+    def build(self) -> KnobList:
         self._catalogue_of: object = None
-        self.list = _KnobList(self.act, sizing_mode="stretch_both", min_height=240, margin=0)
+        self.list = KnobList(self.act, sizing_mode="stretch_both", min_height=240, margin=0)
         return self.list
 
     def update(self) -> None:
