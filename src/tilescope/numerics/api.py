@@ -137,6 +137,8 @@ def matmul(
     blocks = _blocks(block_tiles, spill_format, l1_accumulate, mode)
     if l1_accumulate and _arch(arch) == "grayskull":
         raise InputError("Grayskull cannot accumulate in L1. Use wormhole_b0 or blackhole.")
+    if preview and (blocks or stochastic_seed is not None):
+        raise InputError("The preview cannot show K blocks or stochastic rounding. Leave out preview=True.")
     if float16:
         left, right = packed(left, "Float16"), packed(right, "Float16")
     if preview:

@@ -1,0 +1,102 @@
+"""Device arithmetic on MiniLM at 1x128, as a multiple of one thread of onnxruntime in float32.
+
+Each figure is a whole verification with the weights prepared and the float32 reference at hand: every op is
+executed and scored, and accuracy.json is written. The op-alone phase is off. Times are the best of several,
+taken in turn with onnxruntime's so that both meet the same load.
+"""
+
+import os
+
+os.environ["OPENBLAS_NUM_THREADS"] = os.environ["VECLIB_MAXIMUM_THREADS"] = "1"
+
+import contextlib
+import resource
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import onnxruntime
+
+from tilescope.golden import sources
+from tilescope.golden.balancer import choose_target, place
+from tilescope.golden.footprints import footprints
+from tilescope.golden.frontend import Models
+from tilescope.golden.memo import Memo
+from tilescope.golden.verify import Verifier
+from tilescope.knobs import KnobValues, pybuda
+
+MODEL = "hf:Xenova/all-MiniLM-L6-v2"
+SHAPES = dict.fromkeys(("input_ids", "attention_mask", "token_type_ids"), (1, 128))
+REPEATS = 7
+CASES = [  # Title, knobs, the ratio required and the one aimed for.
+    ("exact, LoFi", {"TILESCOPE_FIDELITY": "LoFi"}, 12, 8),
+    ("exact, HiFi2", {"TILESCOPE_FIDELITY": "HiFi2"}, 20, 13),
+    ("exact, HiFi3", {"TILESCOPE_FIDELITY": "HiFi3"}, 25, None),
+    ("exact, HiFi4", {"TILESCOPE_FIDELITY": "HiFi4"}, 30, 20),
+    ("exact, HiFi4, Float32 dest", {"TILESCOPE_FIDELITY": "HiFi4", "TILESCOPE_FP32_DEST": 1}, 40, 28),
+    ("preview", {"TILESCOPE_NUMERICS": "preview"}, 3, 2),
+]
+models, verifier = Models(), Verifier()
+
+
+def knob_values(changes):
+    return KnobValues(pybuda.GOLDEN_PRESET.changed({"TILESCOPE_OP_ALONE": 0, **changes}), pybuda.catalogue())
+
+
+def verification(changes, files, threads=1):
+    knobs = knob_values(changes)
+    frontend, sample = models.open(MODEL, SHAPES, None, knobs)
+    target = choose_target(knobs)
+    placed = place(frontend.formatted(knobs, target.arch), target, knobs)
+    inputs = frontend.lowered(knobs).feed(sample.arrays)
+
+    def run():
+        os.environ["TILESCOPE_THREADS"] = str(threads)
+        verifier.results, verifier.scores = Memo(0), Memo(0)
+        with contextlib.redirect_stdout(None):
+            arguments = placed.graph, inputs, sample.token, target.arch, knobs, files
+            return verifier.verify(*arguments, min_pcc=0.99, footprints=footprints(placed))
+
+    return run
+
+
+def peer():
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    session = onnxruntime.InferenceSession(sources.locate(MODEL).path, options, ["CPUExecutionProvider"])
+    feed = dict(models.open(MODEL, SHAPES, None, knob_values({}))[1].arrays)
+    return lambda: session.run(None, feed)
+
+
+def best_times(works, clock):
+    def timed(work):
+        start = clock()
+        work()
+        return clock() - start
+
+    rounds = [[timed(work) for work in works] for _ in range(REPEATS + 1)]
+    return [min(times) for times in zip(*rounds[1:], strict=True)]
+
+
+def main(files):
+    baseline = peer()
+    print(f"{'CPU time, one thread':28}    ms  onnxruntime   ratio  needed   aim       PCC")
+    for title, changes, needed, aim in CASES:
+        run = verification(changes, files)
+        ours, theirs = best_times([run, baseline], time.process_time)
+        goals = f"{needed:7}x{f'{aim}x' if aim else '':>6}"
+        print(f"{title:28}{1e3 * ours:6.0f}{1e3 * theirs:13.1f}{ours / theirs:7.1f}x{goals}{run().pcc:10.5f}")
+    for fidelity in ("LoFi", "HiFi4"):
+        runs = [verification({"TILESCOPE_FIDELITY": fidelity}, files, threads) for threads in (1, 2)]
+        one, two = best_times(runs, time.perf_counter)
+        print(f"Two threads, {fidelity}: {one / two:.2f}x as fast as one (wall time on idle cores; aim 1.6x)")
+    peak_bytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
+        1 if sys.platform == "darwin" else 1024
+    )
+    print(f"Peak memory, onnxruntime's session included: {peak_bytes / 1e9:.2f} GB (needed: under 1.5)")
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder:
+        main(Path(folder))
