@@ -49,3 +49,18 @@ def figure(key: str, value: float, unit: str = "") -> str:
     if unit in ("B", "bytes"):
         return size(value)
     return f"{number(value)} {unit}".strip()
+
+
+def change(key: str, before: float, after: float, unit: str = "") -> str:
+    """How far a headline figure moved; nothing if it reads the same."""
+    if figure(key, before, unit) == figure(key, after, unit):
+        return ""
+    if key in ("pcc", "gain"):
+        text = f"{after - before:+.2g}" if abs(after - before) >= 1e-4 else f"{after - before:+.6f}"
+    elif unit == "%" or key == "rel_rms":
+        text = f"{(after - before) * (1 if unit else 100):+.2g} points"
+    elif before == 0 or (before == int(before) and after == int(after) and abs(before) < 1000):
+        text = f"{after - before:+,.4g}"
+    else:
+        text = ("+" if after > before else "") + percent((after - before) / abs(before))
+    return text.replace("-", "−")

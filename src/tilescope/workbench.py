@@ -321,7 +321,8 @@ def _locate(report: Report, op: str, core: tuple[int, int] | None) -> dict[str, 
 
 
 def _first_place(report: Report) -> dict[str, Any]:
-    return _place(report.cores.sort_values(["epoch", "device"]))
+    epochs = report.cores["epoch"].dropna()
+    return _place(report.cores.loc[epochs.index[epochs == epochs.min()]].sort_values("device"))
 
 
 def _place(cores: pd.DataFrame) -> dict[str, Any]:

@@ -1,1 +1,147 @@
-"""Browser fixtures."""
+"""Fixtures that drive the app in Chromium, with every non-local request blocked."""
+
+import contextlib
+import os
+import re
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import pytest
+
+from support import lacking
+
+TIMEOUT_MS = 120_000
+_QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
+
+_LOCATE = """([name, x, y]) => {
+  for (const view of Bokeh.index.all_views()) {
+    if (view.model.name !== name || !view.frame || !view.el.checkVisibility()) continue;
+    view.el.scrollIntoView({block: "nearest"});
+    const box = view.canvas_view.el.getBoundingClientRect();
+    return [box.left + view.frame.x_scale.compute(x), box.top + view.frame.y_scale.compute(y)];
+  }
+}"""
+
+
+class Screen:
+    """A page of the app, served or in JupyterLab."""
+
+    def __init__(self, page):
+        self.page = page
+        self.problems = []
+        """Console errors, and requests that left this machine."""
+        page.set_default_timeout(TIMEOUT_MS)
+        page.on("pageerror", lambda error: self.problems.append(str(error)))
+        page.on("console", lambda line: line.type == "error" and self.problems.append(line.text))
+        page.route(lambda url: urlsplit(url).hostname not in ("127.0.0.1", "localhost", None), self._block)
+
+    def _block(self, route):
+        self.problems.append(f"asked for {route.request.url}")
+        route.abort()
+
+    def tab(self, title):
+        self.page.locator("nav").get_by_role("tab", name=title, exact=True).click()
+
+    def press(self, label):
+        self.page.get_by_role("button", name=label, exact=True).locator("visible=true").first.click()
+
+    def sees(self, text, within="body"):
+        self.page.locator(within).get_by_text(text).locator("visible=true").first.wait_for()
+
+    def finished(self, run, status="PASSED"):
+        """Wait until this run is on show and has ended."""
+        headline = self.page.locator(".headline")
+        headline.locator(f"select[name='Run on show'] option[value='{run}'][selected]").wait_for(
+            state="attached"
+        )
+        headline.get_by_text(re.compile(f"^. ({status})$")).wait_for()
+
+    def point(self, figure, x, y):
+        """Where a named Bokeh figure's data coordinates are on the page."""
+        return self.page.wait_for_function(_LOCATE, arg=[figure, x, y]).json_value()
+
+    def click_core(self, x, y, figure="placement"):
+        self.page.mouse.click(*self.point(figure, x + 0.5, y + 0.5))
+
+    def shot(self, name):
+        """Keep a picture under $TILESCOPE_SCREENSHOTS, if that is set."""
+        if folder := os.environ.get("TILESCOPE_SCREENSHOTS"):
+            self.page.wait_for_timeout(1000)
+            self.page.screenshot(path=Path(folder, f"{name}.png"))
+
+
+@contextlib.contextmanager
+def running(command, log, pattern=r"http://127\.0\.0\.1:\d+\S*token=\S+", **options):
+    """Start a server, and yield the address that it prints."""
+    with log.open("w") as stream:
+        server = subprocess.Popen(list(map(str, command)), stdout=stream, stderr=subprocess.STDOUT, **options)
+    try:
+        deadline = time.monotonic() + TIMEOUT_MS / 1000
+        while not (found := re.search(pattern, log.read_text())):
+            assert server.poll() is None and time.monotonic() < deadline, log.read_text()
+            time.sleep(0.1)
+        yield found[0]
+    finally:
+        server.terminate()
+        try:
+            server.wait(20)
+        except subprocess.TimeoutExpired:
+            server.kill()
+
+
+def serving(log, *arguments):
+    return running([sys.executable, "-m", "tilescope", "serve", "--port=0", "--no-browser", *arguments], log)
+
+
+@pytest.fixture(scope="session")
+def chromium():
+    names = (os.environ.get("TILESCOPE_CHROMIUM"), "chromium", "chromium-browser", "google-chrome")
+    path = next(filter(None, map(shutil.which, filter(None, names))), None)
+    if path is None:
+        lacking("Chromium was not found. Install it (`apt-get install chromium`) or set TILESCOPE_CHROMIUM.")
+    return path
+
+
+@pytest.fixture
+def visit(chromium):
+    """`visit(url)` opens a page. The test fails on a console error or a request that leaves the machine."""
+    from playwright.sync_api import sync_playwright
+
+    screens = []
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium, args=_QUIET)
+
+        def open_page(url, *, size=(1366, 768), dark=False):
+            context = browser.new_context(
+                viewport={"width": size[0], "height": size[1]},
+                color_scheme="dark" if dark else "light",
+                permissions=["clipboard-read", "clipboard-write"],
+            )
+            screens.append(Screen(context.new_page()))
+            screens[-1].page.goto(url)
+            return screens[-1]
+
+        yield open_page
+        browser.close()
+    assert [problem for screen in screens for problem in screen.problems] == []
+
+
+@pytest.fixture
+def served(visit, tmp_path):
+    """`served(*paths)` runs `tilescope serve` and opens it. The test fails if the server logs a traceback."""
+    logs = []
+    with contextlib.ExitStack() as servers:
+
+        def start(*paths, **look):
+            logs.append(tmp_path / f"serve-{len(logs)}.log")
+            screen = visit(servers.enter_context(serving(logs[-1], *paths)), **look)
+            screen.page.get_by_role("tablist").wait_for()
+            return screen
+
+        yield start
+    for log in logs:
+        assert "Traceback" not in log.read_text(), log.read_text()

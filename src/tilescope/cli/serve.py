@@ -1,0 +1,60 @@
+"""`tilescope serve`."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import secrets
+import socket
+import webbrowser
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from tilescope.cli import common
+from tilescope.errors import InputError
+
+_FIRST_PORT = 5006
+
+
+def command(
+    paths: Annotated[
+        list[str] | None, typer.Argument(metavar="[PATH]...", help="Files, folders or a run to open.")
+    ] = None,
+    port: Annotated[
+        int | None, typer.Option(min=0, max=65535, help=f"The first free one from {_FIRST_PORT} if left out.")
+    ] = None,
+    address: Annotated[str, typer.Option(help="Anything but loopback exposes the app.")] = "127.0.0.1",
+    token: Annotated[str | None, typer.Option(envvar="TILESCOPE_TOKEN", help="Random if left out.")] = None,
+    allow_origin: Annotated[
+        list[str] | None,
+        typer.Option(metavar="HOST:PORT", help="Another address that the browser reaches the app by."),
+    ] = None,
+    browser: Annotated[bool, typer.Option(help="Open the app in a web browser.")] = True,
+) -> None:
+    """Serve the workbench in a web browser."""
+    from tilescope.runs import open_paths
+
+    opened = (open_paths(*paths), paths) if paths else None
+    secret = token or secrets.token_urlsafe(24)
+    os.environ.pop("TILESCOPE_TOKEN", None)  # Users' commands have no business with it.
+
+    port = port or _free_port(address, [0] if port == 0 else range(_FIRST_PORT, _FIRST_PORT + 50))
+
+    def announce() -> None:
+        url = f"http://{address}:{port}/?token={secret}"
+        common.out.print(f"Tilescope is at {url}\nPress Ctrl-C to stop.")
+        if browser and common.has_display():
+            webbrowser.open(url)
+
+    from tilescope.views.server import serve
+
+    serve(opened, address=address, port=port, token=secret, origins=allow_origin or (), on_ready=announce)
+
+
+def _free_port(address: str, candidates: Sequence[int]) -> int:
+    for port in candidates:
+        with contextlib.suppress(OSError), socket.create_server((address, port)) as probe:
+            return int(probe.getsockname()[1])
+    raise InputError(f"No free port was found on {address}. Check --address, or give a --port.")

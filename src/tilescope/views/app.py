@@ -1,0 +1,113 @@
+"""The whole app: the sidebar, the headline, and the tabs with the placement map above them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from importlib import import_module
+
+import panel as pn
+from panel.viewable import Viewable
+
+from tilescope.reports.model import Report
+from tilescope.views import markup, theme
+from tilescope.views.base import View, attach, column, row
+from tilescope.views.details import Details
+from tilescope.views.headline import Headline
+from tilescope.views.html import Html
+from tilescope.views.launcher import Launcher
+from tilescope.views.markup import h
+from tilescope.views.opener import Opener
+from tilescope.views.placement import Placement
+
+
+@dataclass(frozen=True)
+class Tab:
+    title: str
+    view: str
+    """`module:Class` under this package. It is imported and built when the tab is first opened."""
+    with_grid: bool = False
+    """Shown below the placement map, rather than on the whole page."""
+    suits: Callable[[Report], bool] = lambda report: False
+    """Whether a newly opened report is best met here. The first such tab is opened."""
+    optional: bool = False
+    """Listed only while it suits the report."""
+
+
+def _has(part: str) -> Callable[[Report], bool]:
+    """By its type's name, so that a tab's code is not imported for a report that does not need it."""
+    return lambda report: any(type(each).__name__ == part for each in report.parts)
+
+
+TABS = (
+    Tab("Op perf", "op_perf:OpPerf", with_grid=True, suits=lambda report: not report.ops.empty),
+    Tab("Precision", "precision:Precision", with_grid=True),
+    Tab("More", "extras:Extras", suits=lambda report: bool(report.tables or report.texts), optional=True),
+)
+
+_TAB_CSS = """
+nav { display: flex; gap: 2px; border-bottom: 1px solid var(--ts-line); overflow-x: auto; }
+nav button, nav button:hover:enabled { height: 31px; padding: 0 12px; border: 0; border-radius: 0; background: none; color: var(--ts-muted); }
+nav button:hover:enabled { color: var(--ts-text); }
+nav button[aria-selected=true]:enabled { color: var(--ts-accent); font-weight: 600; box-shadow: inset 0 -2px var(--ts-accent); }
+"""
+
+
+class App(View):
+    watches = ("tab", "report")
+
+    def build(self) -> Viewable:
+        bench = self.bench
+        attach(bench)
+        self.views: dict[str, View] = {}
+        self._met: object = None
+        self.launcher, self.headline, self.opener = Launcher(bench), Headline(bench), Opener(bench)
+        self.placement, self.details = Placement(bench), Details(bench)
+        self.strip = Html(bench, {"tab": lambda title: bench.param.update(tab=title)}, css=_TAB_CSS)
+        self._map = row(self.placement.root, self.details.root, fill=True, flex="11 1 0", min_height="290px")
+        self._pages = column(fill=True, flex="9 1 0", min_height="210px")
+        sidebar = column(
+            self.launcher.root,
+            fill=True,
+            flex="0 0 332px",
+            padding="10px 12px 0",
+            background="var(--ts-panel)",
+            border_right="1px solid var(--ts-line)",
+        )
+        top = column(self.opener.root, self.headline.root, gap=0, position="relative", flex="none")
+        main = column(
+            top, self.strip, self._map, self._pages, fill=True, gap=6, padding="10px 14px", overflow="auto"
+        )
+        root = row(sidebar, main, fill=True, gap=0)
+        root.stylesheets = [theme.asset("tokens.css")]
+        return root
+
+    def update(self) -> None:
+        bench, report = self.bench, self.bench.report
+        tabs = {tab.title: tab for tab in TABS if not tab.optional or tab.suits(report)}
+        self._meet(tabs)
+        tab = tabs.get(bench.tab, TABS[0])
+        buttons = (
+            markup.button(title, "tab", title, role="tab", aria_selected=str(title == tab.title).lower())
+            for title in tabs
+        )
+        self.strip.set(h("nav", buttons, role="tablist"))
+        with pn.io.hold():
+            if tab.title not in self.views:
+                module, _, name = tab.view.partition(":")
+                self.views[tab.title] = getattr(import_module(f"{__package__}.{module}"), name)(bench)
+                self._pages.append(self.views[tab.title].root)
+            for title, view in self.views.items():
+                view.shown = view.root.visible = title == tab.title
+            with_map = tab.with_grid and not report.cores.empty
+            self._map.visible = self.placement.shown = self.details.shown = with_map
+
+    def _meet(self, tabs: dict[str, Tab]) -> None:
+        """Go to the tab that suits files just opened. A new run leaves the user where they are."""
+        bench = self.bench
+        opened = None if bench.current else (tuple(bench.paths) or id(bench.report))
+        if opened is not None and opened != self._met:
+            suited = (title for title, tab in tabs.items() if tab.suits(bench.report))
+            self._met = opened
+            bench.tab = next(suited, bench.tab)
+        self._met = opened

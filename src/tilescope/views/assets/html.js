@@ -1,0 +1,108 @@
+// Shows HTML made in Python and reports what is done to its controls. Redrawing changes only what
+// differs, so that focus, scrolling and half-typed text survive.
+const CHUNK_BYTES = 2 << 20;
+
+function morph(target, source) {
+  const wanted = [...source.childNodes];
+  wanted.forEach((fresh, index) => {
+    const old = target.childNodes[index];
+    if (!old) target.append(fresh);
+    else if (old.nodeName !== fresh.nodeName || old.name !== fresh.name) old.replaceWith(fresh);
+    else if (old.nodeType !== Node.ELEMENT_NODE) { if (old.data !== fresh.data) old.data = fresh.data; }
+    else morphElement(old, fresh);
+  });
+  while (target.childNodes.length > wanted.length) target.lastChild.remove();
+}
+
+function morphElement(old, fresh) {
+  const value = fresh.value, told = old.defaultValue !== fresh.defaultValue;
+  const kept = (name) => name === "open" && old.nodeName === "DETAILS";
+  for (const {name} of [...old.attributes]) if (!fresh.hasAttribute(name) && !kept(name)) old.removeAttribute(name);
+  for (const {name, value} of fresh.attributes) {
+    if (old.getAttribute(name) !== value && !kept(name)) old.setAttribute(name, value);
+  }
+  morph(old, fresh);
+  if (old.type === "checkbox") { if (old.dataset.action) old.checked = fresh.checked; }
+  else if (old.nodeName === "SELECT") { if (old.dataset.action || old.selectedIndex < 0) old.value = value; }
+  else if (told && old.type !== "file" && !old.matches(":active, [data-live]:focus")) old.value = value;
+}
+
+const valueOf = (control) => control.type === "checkbox" ? (control.checked ? "1" : "") : control.value;
+
+async function copy(text, root) {
+  try {
+    await navigator.clipboard.writeText(text);
+  } catch {  // A page that is neither https nor local has no clipboard object.
+    const area = root.appendChild(Object.assign(document.createElement("textarea"), {value: text}));
+    area.select();
+    document.execCommand("copy");
+    area.remove();
+  }
+}
+
+function base64(blob) {
+  return new Promise((resolve, reject) => {
+    const reader = Object.assign(new FileReader(), {onerror: reject});
+    reader.onload = () => resolve(reader.result.slice(reader.result.indexOf(",") + 1));
+    reader.readAsDataURL(blob);
+  });
+}
+
+export function render({model}) {
+  const root = Object.assign(document.createElement("div"), {className: "root"});
+  const draw = () => morph(root, Object.assign(document.createElement("template"), {innerHTML: model.html}).content);
+  const send = (action, value) => {
+    const named = [...root.querySelectorAll("[name]:not([type=file])")];
+    model.send_msg({action, value, fields: Object.fromEntries(named.map((each) => [each.name, valueOf(each)]))});
+  };
+  let timer = null, received = null;
+
+  async function upload(input) {
+    const files = [...input.files];
+    for (const [index, file] of files.entries()) {
+      for (let offset = 0; offset === 0 || offset < file.size; offset += CHUNK_BYTES) {
+        const data = await base64(file.slice(offset, offset + CHUNK_BYTES));
+        const last = index === files.length - 1 && offset + CHUNK_BYTES >= file.size;
+        await new Promise((resolve) => {
+          received = resolve;
+          model.send_msg({upload: input.dataset.upload, name: file.name, index, offset, data, last});
+        });
+      }
+    }
+    input.value = "";
+  }
+
+  root.addEventListener("click", ({target}) => {
+    const copier = target.closest("[data-copy]"), actor = target.closest("[data-action]");
+    if (copier) {
+      copy(copier.dataset.copy, root);
+      copier.textContent = "✓ Copied";
+      setTimeout(draw, 1200);
+    } else if (actor && !actor.matches("input, select, textarea")) {
+      send(actor.dataset.action, actor.dataset.value ?? "");
+    }
+  });
+  root.addEventListener("change", ({target}) => {
+    if (target.dataset.upload) upload(target);
+    else if (target.dataset.action) send(target.dataset.action, valueOf(target));
+  });
+  root.addEventListener("input", ({target}) => {
+    if (!("live" in target.dataset)) return;
+    timer ??= setTimeout(() => { timer = null; send(target.dataset.action, valueOf(target)); }, 150);
+  });
+  root.addEventListener("keydown", (event) => {
+    if (event.key === "Enter" && event.target.dataset.enter) send(event.target.dataset.enter, event.target.value);
+    // JupyterLab takes single keys for commands unless it can see that a text box has the focus.
+    if (event.target.matches("input, select, textarea")) event.stopPropagation();
+  });
+  model.on("msg:custom", (message) => {
+    if (message.received) return received?.();
+    const bytes = Uint8Array.from(atob(message.data), (letter) => letter.charCodeAt(0));
+    const href = URL.createObjectURL(new Blob([bytes]));
+    Object.assign(document.createElement("a"), {href, download: message.download}).click();
+    setTimeout(() => URL.revokeObjectURL(href), 60000);
+  });
+  model.on("html", draw);
+  draw();
+  return root;
+}

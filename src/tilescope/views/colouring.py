@@ -1,0 +1,108 @@
+"""What the placement map can be coloured by."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import pandas as pd
+
+from tilescope import wording
+from tilescope.reports.model import Report
+from tilescope.views import theme
+from tilescope.views.columns import known, pct
+
+BY_OP = "op"
+
+# Types that most netlists have keep their colours from run to run.
+_FIXED_TYPES = {"matmul": theme.SKY, "fused_op": theme.ORANGE, "add": theme.GREEN, "nop": theme.UNKNOWN}
+
+
+@dataclass(frozen=True)
+class Measure:
+    title: str
+    columns: tuple[str, ...]
+    """The first of these that the core or op table has."""
+    write: Callable[[float], str]
+    ramp: tuple[str, ...] = theme.LOAD_RAMP
+    logarithmic: bool = False
+
+
+MEASURES = {
+    "cycles": Measure("Limiter cycles", ("limiter_cycles", "cycles"), wording.number),
+    "time": Measure("Time", ("duration_us",), lambda value: f"{wording.number(value)} µs"),
+    "L1": Measure("L1 use", ("l1_bytes",), wording.size),
+    "error": Measure("Relative RMS error", ("rel_rms",), wording.percent, theme.ERROR_RAMP, True),
+    "own error": Measure(
+        "Error of the op alone", ("rel_rms_alone",), wording.percent, theme.ERROR_RAMP, True
+    ),
+    "busy": Measure("Time busy", ("busy_pct",), pct),
+}
+
+
+class Colouring:
+    """A report's cores with the value of each measure, on one scale over all epochs and chips."""
+
+    def __init__(self, report: Report) -> None:
+        self.report = report
+        self.ops = report.ops.drop_duplicates("name").set_index("name", drop=False)
+        self.values: dict[str, pd.Series] = {}
+        self.columns: dict[str, str] = {}
+        for mode, measure in MEASURES.items():
+            for name in measure.columns:
+                values = self._by_core(name)
+                if values.notna().any():
+                    self.values[mode], self.columns[mode] = values, name
+                    break
+        types = [name for name in self.ops["type"].value_counts().index if name not in _FIXED_TYPES]
+        present = {name: colour for name, colour in _FIXED_TYPES.items() if (self.ops["type"] == name).any()}
+        spare = [colour for colour in theme.CATEGORIES[::-1] if colour not in present.values()]
+        placed = set(self.ops.loc[self.ops.index.isin(report.cores["op"]), "type"])
+        self.type_colours = {**present, **dict(zip(filter(placed.__contains__, types), spare, strict=False))}
+        self._limits = {mode: self._find_limits(mode) for mode in self.values}
+
+    @property
+    def modes(self) -> list[str]:
+        return [BY_OP, *self.values]
+
+    def limits(self, mode: str) -> tuple[float, float]:
+        return self._limits[mode]
+
+    def fraction(self, mode: str, value: float) -> float:
+        low, high = self._limits[mode]
+        if high <= low or value >= high:
+            return 1.0 if value > 0 else 0.0
+        if MEASURES[mode].logarithmic:
+            return math.log(max(value, low) / low) / math.log(high / low)
+        return (value - low) / (high - low)
+
+    def colour(self, mode: str, core: int) -> str:
+        """`core` is a label of the core table's index."""
+        if mode == BY_OP:
+            op = self.report.cores.at[core, "op"]
+            return self.type_colours.get(self.ops["type"].get(op), theme.UNKNOWN)
+        value = self.values[mode][core]
+        return theme.shade(MEASURES[mode].ramp, self.fraction(mode, value)) if known(value) else theme.UNKNOWN
+
+    def worst(self, mode: str) -> pd.Series:
+        return self.report.cores.loc[self.values[mode].idxmax()]
+
+    def _by_core(self, name: str) -> pd.Series:
+        cores = self.report.cores
+        by_op = cores["op"].astype(object).map(self.ops[name]) if name in self.ops else None
+        values = pd.Series(math.nan, index=cores.index)
+        for source in (cores.get(name), by_op):
+            if source is not None:
+                values = values.fillna(pd.to_numeric(source, errors="coerce").astype(float))
+        return values
+
+    def _find_limits(self, mode: str) -> tuple[float, float]:
+        values = self.values[mode]
+        values = values[(values > 0) & (values < math.inf)]
+        if values.empty:
+            return 0.0, 0.0
+        chip, high = self.report.chip, float(values.max())
+        if mode == "L1" and chip and chip.usable_l1_bytes:
+            high = max(high, chip.usable_l1_bytes)
+        return (max(float(values.min()), high / 100) if MEASURES[mode].logarithmic else 0.0), high

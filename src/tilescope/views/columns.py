@@ -1,0 +1,87 @@
+"""How a table's columns are titled and written, and how its rows are filtered."""
+
+from __future__ import annotations
+
+import operator
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from tilescope import wording
+
+_COMPARISON = re.compile(r"(\w+)(<=|>=|<|>|=)(-?[\d.]+(?:e-?\d+)?)")
+_OPERATORS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge, "=": operator.eq}
+
+
+def known(value: object) -> bool:
+    """Whether a cell holds something."""
+    return not (value is None or value is pd.NA or (isinstance(value, float) and value != value))
+
+
+def plain(value: Any) -> str:
+    if isinstance(value, tuple | list):
+        return ", ".join(map(plain, value))
+    if pd.api.types.is_bool(value):
+        return "yes" if value else ""
+    return wording.number(value) if pd.api.types.is_number(value) else str(value)
+
+
+def whole(value: float) -> str:
+    """An index or an id, which takes no separators."""
+    return f"{value:.0f}"
+
+
+def pct(value: float) -> str:
+    """A value that is already in percent."""
+    return wording.percent(value / 100)
+
+
+def shape(value: Any) -> str:
+    """One shape, or several."""
+    if isinstance(value, str):
+        return value
+    if len(value) and isinstance(value[0], tuple | list):
+        return ", ".join(map(shape, value))
+    return "×".join(map(str, value))
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    title: str
+    write: Callable[[Any], str] = plain
+    tip: str = ""
+    bar: bool = False
+    """Draw each value as a share of the column's largest."""
+    tone: Callable[[pd.Series], str] | None = None
+    """Given the row: "good", "warn", "bad", "muted" or nothing."""
+    choices: Callable[[pd.Series], Sequence[str]] | None = None
+    """Given the row: what the cell may be changed to. The table's `on_edit` is told the choice."""
+    max_width: int = 300
+
+
+def every_column(frame: pd.DataFrame) -> list[Column]:
+    """Columns for a table that nobody has described."""
+    return [Column(str(name), str(name).replace("_", " ").capitalize(), max_width=520) for name in frame]
+
+
+def matching(frame: pd.DataFrame, query: str, columns: Sequence[Column]) -> pd.DataFrame:
+    """Rows that meet every word: text found in some column, or a comparison such as `pcc<0.99`."""
+    names = {key.lower(): column.name for column in columns for key in (column.title, column.name)}
+    for word in re.sub(r"\s*(<=|>=|<|>|=)\s*", r"\1", query.lower()).split():
+        if (found := _COMPARISON.fullmatch(word)) and found[1] in names:
+            values = pd.to_numeric(frame[names[found[1]]], errors="coerce")
+            frame = frame[
+                _OPERATORS[found[2]](values, pd.to_numeric(found[3], errors="coerce")).fillna(False)
+            ]
+            continue
+        hits = pd.Series(False, index=frame.index)
+        for column in columns:
+            if not pd.api.types.is_numeric_dtype(frame[column.name]):
+                texts = frame[column.name].astype("string").str.lower()
+                hits |= texts.str.contains(word, regex=False, na=False)
+        frame = frame[hits]
+    return frame

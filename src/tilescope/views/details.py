@@ -1,0 +1,186 @@
+"""Beside the grid: the selected core and op, or where to look first when nothing is selected."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import pandas as pd
+from markupsafe import Markup
+from panel.viewable import Viewable
+
+from tilescope import wording
+from tilescope.views import markup, overrides, theme
+from tilescope.views.base import View
+from tilescope.views.columns import known, pct, plain, shape
+from tilescope.views.html import Html
+from tilescope.views.markup import h
+from tilescope.views.placement import core_title, neighbours
+
+_CSS = """
+:host { flex: 0 0 clamp(300px, 33%, 480px) !important; min-height: 0; }
+.card { font-size: 12.5px; }
+.overrides { display: grid; grid-template-columns: repeat(3, minmax(0, 1fr)); gap: 4px 6px; }
+.overrides select { height: 24px; font-size: 12px !important; }
+.overrides select.set { border-color: var(--ts-accent); background: var(--ts-selected); }
+"""
+
+# Where to look first: a title, the column whose largest value it names, and how that is written.
+_EXTREMES: tuple[tuple[str, str, Callable[[float], str]], ...] = (
+    ("Largest error", "rel_rms", wording.percent),
+    ("Adds the most error", "rel_rms_alone", wording.percent),
+    ("Slowest", "limiter_cycles", lambda value: f"{wording.number(value)} cycles"),
+    ("Longest", "duration_us", lambda value: f"{wording.number(value)} µs"),
+    ("Longest gap before", "gap_us", lambda value: f"{wording.number(value)} µs"),
+    ("Fullest L1", "l1_bytes", wording.size),
+)
+
+
+class Details(View):
+    watches = ("report", "op", "core", "knobs")
+
+    def build(self) -> Viewable:
+        handlers: dict[str, Callable[[str], object]] = {
+            "select": lambda name: self.bench.select(name or None),
+            **{field: functools.partial(self._override, field) for field in overrides.FIELDS},
+        }
+        self.pane = Html(
+            self.bench, handlers, css=_CSS, sizing_mode="stretch_height", css_classes=["details"]
+        )
+        return self.pane
+
+    def update(self) -> None:
+        bench = self.bench
+        rows = bench.ops[bench.ops["name"] == bench.op]
+        place = bench.core and core_title(bench.report.chip, *bench.core)
+        if len(rows):
+            op = {name: value for name, value in rows.astype(object).iloc[0].items() if known(value)}
+            body = [self._heading(place or "Op"), self._describe(op)]
+        elif place:
+            body = [self._heading(place), h("p.muted", "No op runs on this core in this epoch.")]
+        else:
+            body = self._overview()
+        self.pane.set(h("div.card.scroll.stack", body, style="gap: 7px"))
+
+    def _heading(self, text: str) -> Markup:
+        close = markup.button("✕", "select", "", kind="link", aria_label="Clear the selection")
+        return h("div.row", h("span.grow.muted", text), close)
+
+    def _overview(self) -> list[Any]:
+        report = self.bench.report
+        found = []
+        for title, name, write in _EXTREMES:
+            values = pd.to_numeric(report.ops.get(name, pd.Series()), errors="coerce")
+            if (values > 0).any():
+                link = self._link(report.ops.at[values.idxmax(), "name"])
+                found.append((title, [link, " ", h("span.muted.nowrap", write(values.max()))]))
+        return [
+            h("h3", "Where to look"),
+            markup.facts(found),
+            h("p.muted", "Click a core or a row to see its op."),
+            report.notes and h("h3", "About these numbers"),
+            [h("p.muted.small", markup.prose(note)) for note in report.notes],
+        ]
+
+    def _describe(self, op: Mapping[str, Any]) -> list[Any]:
+        def written(name: str, write: Callable[[Any], str] = plain, form: str = "{}") -> str | None:
+            return form.format(write(op[name])) if name in op else None
+
+        def line(column: str, *parts: str | None) -> Any:
+            basis = self.bench.report.basis.get(column)
+            text = markup.join(parts, " · ")
+            return text and [text, basis and h("span.muted.small", f" ({basis})")]
+
+        def accuracy(suffix: str) -> Any:
+            return line(
+                f"pcc{suffix}",
+                written(f"pcc{suffix}", wording.pcc, "PCC {}"),
+                written(f"rel_rms{suffix}", wording.percent, "error {}"),
+                written(f"gain{suffix}", "{:.3f}".format, "gain {}"),
+                written(f"non_finite{suffix}", form="{} not finite")
+                if op.get(f"non_finite{suffix}")
+                else None,
+            )
+
+        producers, consumers = neighbours(self.bench.ops, op["name"])
+        speed = line(
+            "cycles" if "cycles" in op else "duration_us",
+            written("limiter_cycles", form="{} cycles") or written("cycles", form="{} cycles"),
+            written("duration_us", form="{} µs"),
+            written("bound", form="bound by {}"),
+            written("flops_pct", pct, "math {}"),
+        )
+        summary = (
+            written("type"),
+            "runs on the host" if op.get("host") else written("grid", form="{} cores"),
+            "transposed" if op.get("transposed") else None,
+            written("out_shape", shape),
+            written("out_format"),
+            written("fidelity"),
+        )
+        return [
+            h("div", h("h2.break", op["name"]), h("div.muted", markup.join(summary, " · "))),
+            markup.facts(
+                [
+                    ("Speed", speed),
+                    ("Accuracy", accuracy("")),
+                    ("Alone", accuracy("_alone")),
+                    ("L1", self._memory(op)),
+                ]
+            ),
+            self._overrides(op),
+            markup.facts(
+                [
+                    ("Advice", written("advice")),
+                    ("Reads", markup.join(map(self._link, producers), ", ")),
+                    ("Feeds", markup.join(map(self._link, consumers), ", ")),
+                    ("Fused", written("fused_parts")),
+                    ("Inputs", markup.join([written("in_shapes", shape), written("in_formats")], " · ")),
+                    ("ONNX", written("origin")),
+                ]
+            ),
+        ]
+
+    def _memory(self, op: Mapping[str, Any]) -> Markup | None:
+        if "l1_bytes" not in op:
+            return None
+        chip, used = self.bench.report.chip, op["l1_bytes"]
+        room = chip.usable_l1_bytes if chip else None
+        buffers = {label: size for label, size in op.get("l1_buffers", {"in use": used}).items() if size}
+        colours = {
+            f"{label} {wording.size(size)}": theme.category(index)
+            for index, (label, size) in enumerate(buffers.items())
+        }
+        shares = (size / max(room or 0, used, 1) for size in buffers.values())
+        total = wording.size(used) + (f" of {wording.size(room)}" if room else "")
+        basis = self.bench.report.basis.get("l1_bytes")
+        return h(
+            "div.stack.tight",
+            h("div", total, basis and h("span.muted.small", f" ({basis})")),
+            markup.stacked_bar(zip(colours, shares, colours.values(), strict=True)),
+            markup.legend(colours),
+        )
+
+    def _overrides(self, op: Mapping[str, Any]) -> Markup | None:
+        if not overrides.can_edit(self.bench):
+            return None
+        chosen, controls = vars(overrides.chosen(self.bench, op["name"])), []
+        for field, title in overrides.FIELDS.items():
+            if choices := overrides.choices(op, field):
+                value = (
+                    overrides.AUTOMATIC if chosen[field] is None else overrides.write(field, chosen[field])
+                )
+                marked = {"class": "set" if chosen[field] is not None else None, "aria_label": title}
+                control = markup.select(
+                    field, dict.fromkeys([*choices, value]).keys(), value, field, **marked
+                )
+                controls.append(markup.field(title, control, above=True))
+        return h("div.overrides", controls, title="Overrides for the next run") if controls else None
+
+    def _override(self, field: str, choice: str) -> None:
+        overrides.choose(self.bench, self.bench.op, field, choice)
+
+    def _link(self, name: str) -> Markup:
+        is_op = (self.bench.ops["name"] == name).any()
+        return markup.button(name, "select", name, kind="link") if is_op else h("span.muted", name)

@@ -1,0 +1,172 @@
+"""The top of the page: which run is on show, its verdict, its figures against the baseline, and warnings."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+from markupsafe import Markup
+from panel.viewable import Viewable
+
+from tilescope import wording
+from tilescope.errors import InputError
+from tilescope.reports.model import Figure
+from tilescope.views import markup
+from tilescope.views.base import View
+from tilescope.views.html import Html
+from tilescope.views.markup import h
+
+_LISTED_RUNS = 60
+_PREVIOUS = "previous"
+_CSS = """
+.figures { display: flex; gap: 4px 26px; flex-wrap: wrap; max-height: 43px; overflow: hidden; }
+.figure { white-space: nowrap; }
+.figure b { font-size: 18px; font-weight: 600; font-variant-numeric: tabular-nums; margin-right: 6px; }
+.basis { font-size: 10.5px; opacity: .85; }
+.banner > div { max-height: 76px; overflow: auto; }
+"""
+
+
+class Headline(View):
+    watches = ("report", "current", "baseline", "pinned", "job", "error")
+
+    def build(self) -> Viewable:
+        bench = self.bench
+        self._labels: dict[str, str] = {}
+        self.pane = Html(
+            bench,
+            {
+                "run": self._show_run,
+                "baseline": self._set_baseline,
+                "adopt": lambda _: bench.adopt(bench.current.request),
+                "dismiss": lambda _: bench.param.update(error=""),
+            },
+            css=_CSS,
+            css_classes=["headline"],
+        )
+        return self.pane
+
+    def update(self) -> None:
+        report, run = self.bench.report, self.bench.current
+        status = run.status if run else report.verdict
+        before = self.bench.baseline.figures if self._comparable() else {}
+        figures = [_figure(key, figure, before.get(key)) for key, figure in report.figures.items()]
+        self.pane.set(
+            h(
+                "div.stack",
+                h(
+                    "div.row",
+                    self._pickers(),
+                    status and markup.status_badge(status),
+                    style="margin-right: 250px",
+                ),
+                figures and h("div.figures", figures),
+                self._messages(),
+                style="gap: 6px",
+            )
+        )
+
+    def _comparable(self) -> bool:
+        """A change is worth showing between runs of the same thing, or when the user asked for it."""
+        run, baseline = self.bench.current, self.bench.baseline
+        if baseline is None or baseline == run:
+            return False
+        return bool(self.bench.pinned or (run and run.request.title == baseline.request.title))
+
+    def _pickers(self) -> list[Any]:
+        bench = self.bench
+        ids = {
+            *bench.store.ids()[-_LISTED_RUNS:],
+            *(run.id for run in (bench.current, bench.baseline) if run),
+        }
+        runs = {
+            name: self._label(name) for name in sorted(ids, key=lambda name: (len(name), name), reverse=True)
+        }
+        opened = ", ".join(Path(path).name for path in bench.paths) or "Nothing on show"
+        shown = {**({} if bench.current else {"": opened}), **runs}
+        following = f"run {bench.baseline.id} (previous)" if self._comparable() else "the previous run"
+        against = {_PREVIOUS: "the previous run" if bench.pinned else following, **runs}
+        pinned = bench.baseline.id if bench.pinned and bench.baseline else _PREVIOUS
+        return [
+            markup.select(
+                "Run on show",
+                shown,
+                (bench.current and bench.current.id) or "",
+                "run",
+                style="flex: 0 1 330px; font-weight: 600",
+            ),
+            len(runs) > 1
+            and markup.field(
+                "against", markup.select("Baseline", against, pinned, "baseline", style="width: 150px")
+            ),
+            self._differs()
+            and markup.button(
+                "Use its knobs", "adopt", title="Load this run's model or command and its knobs"
+            ),
+        ]
+
+    def _differs(self) -> bool:
+        bench, run = self.bench, self.bench.current
+        is_older = run is not None and bench.job is None and [run.id] != bench.store.ids()[-1:]
+        return is_older and (run.knobs != bench.knobs or run.request.title != bench.target)
+
+    def _label(self, name: str) -> str:
+        if name not in self._labels:
+            outside = (run for run in (self.bench.current, self.bench.baseline) if run and run.id == name)
+            run = next(outside, None) or self.bench.store.get(name)
+            try:
+                title = Path(run.request.model).name if run.request.model else run.request.title
+                self._labels[name] = " · ".join(filter(None, [f"Run {name}", title[:50], run.changes[:80]]))
+            except InputError:
+                self._labels[name] = f"Run {name} · unreadable"
+        return self._labels[name]
+
+    def _messages(self) -> list[Any]:
+        bench, run = self.bench, self.bench.current
+        findings = list(dict.fromkeys(filter(None, [run and run.message, *bench.report.findings])))
+        warnings = bench.report.warnings
+        dismiss = markup.button("✕", "dismiss", kind="link", aria_label="Dismiss", style="float: right")
+        status = run.status if run else bench.report.verdict
+        tone = "bad" if markup.status_tone(status or "unknown") == "bad" else "muted"
+        return [
+            bench.error and markup.banner("bad", dismiss, markup.prose(bench.error)),
+            findings and markup.banner(tone, _folded(findings)),
+            warnings and markup.banner("warn", _folded(warnings)),
+        ]
+
+    def _show_run(self, name: str) -> None:
+        if name:
+            run = self.bench.store.get(name)
+            self.background(lambda: run.report, lambda _: self.bench.show_run(run))
+
+    def _set_baseline(self, name: str) -> None:
+        if name == _PREVIOUS:
+            self.bench.pinned = False
+        else:
+            self.bench.param.update(baseline=self.bench.store.get(name), pinned=True)
+
+
+def _folded(messages: list[str]) -> Markup:
+    first, *rest = map(markup.prose, messages)
+    if not rest:
+        return first
+    return h(
+        "details",
+        h("summary", first, h("span.muted", f" (and {len(rest)} more)")),
+        h("ul", (h("li", r) for r in rest)),
+    )
+
+
+def _figure(key: str, figure: Figure, before: float | None) -> Markup:
+    change = None
+    if before is not None and (text := wording.change(key, before, figure.value, figure.unit)):
+        improved = (figure.value > before) == (figure.better == "higher")
+        tone = "muted" if figure.better is None else "good" if improved else "bad"
+        change = h(f"span.small.{tone}", f"{'▲' if figure.value > before else '▼'} {text}")
+    return h(
+        "div.figure",
+        h("div.small.muted", figure.label, " ", h("span.basis", f"({figure.basis})")),
+        h("b", wording.figure(key, figure.value, figure.unit)),
+        change,
+        data_figure=key,
+    )

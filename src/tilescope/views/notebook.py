@@ -1,0 +1,34 @@
+"""The app in a notebook cell."""
+
+from __future__ import annotations
+
+import os
+
+import panel as pn
+
+from tilescope.reports.model import Report
+from tilescope.runs import Run
+from tilescope.views.app import App
+from tilescope.workbench import Workbench
+
+
+def show(
+    subject: Workbench | Run | Report | str | os.PathLike[str] | None = None, *, height: int = 740
+) -> pn.viewable.Viewable:
+    """The whole app, bound to a workbench or opened on a run, a report or a path.
+
+    Make it the last line of a cell, or pass it to `display`.
+    """
+    # Inline, since by default Bokeh comes from a CDN and a machine with no internet shows a blank cell.
+    pn.extension("tabulator", inline=True)
+    bench = subject if isinstance(subject, Workbench) else Workbench()
+    if isinstance(subject, Run):
+        bench.show_run(subject)
+    elif isinstance(subject, Report):
+        bench.show_report(subject)
+    elif isinstance(subject, str | os.PathLike):
+        bench.open(subject)
+    root = App(bench).root
+    root.param.update(sizing_mode="stretch_width", height=height)
+    root.styles = {**root.styles, "border": "1px solid var(--ts-line)", "min-width": "980px"}
+    return root

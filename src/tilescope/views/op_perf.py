@@ -1,0 +1,65 @@
+"""The Op perf tab."""
+
+from __future__ import annotations
+
+import pandas as pd
+from panel.viewable import Viewable
+
+from tilescope import wording
+from tilescope.views import markup
+from tilescope.views.base import View, column
+from tilescope.views.columns import Column, known, pct, whole
+from tilescope.views.html import Html
+from tilescope.views.op_table import OpTable
+
+
+def _slowest(row: pd.Series) -> str:
+    return "bad" if known(row.get("bottleneck")) and row["bottleneck"] else ""
+
+
+COLUMNS = (
+    Column("name", "Op"),
+    Column("type", "Type", max_width=190),
+    Column("device", "Chip", whole),
+    Column("epoch", "Epoch", whole),
+    Column("grid", "Grid", tip="Rows × columns of cores"),
+    Column("cores", "Cores"),
+    Column("cycles", "Cycles", tip="Kernel cycles for one core and one input"),
+    Column("limiter_cycles", "Limiter", bar=True, tip="Cycles of the kernel or its slowest transfer"),
+    Column("duration_us", "Time, µs", bar=True),
+    Column("spread_us", "Spread, µs"),
+    Column("calls", "Calls"),
+    Column("share_pct", "Share", pct),
+    Column("gap_us", "Gap, µs", tip="Idle time on the device before this op"),
+    Column("bound", "Bound by", tip="What limits the op", max_width=170),
+    Column("flops_pct", "Math use", pct, tip="Share of the peak FLOP rate of the op's cores"),
+    Column("dram_pct", "DRAM use", pct, tip="Share of the peak DRAM bandwidth"),
+    Column("imbalance_pct", "Imbalance", pct, tip="How far the slowest chip lags"),
+    Column("l1_bytes", "L1", wording.size, tip="L1 use of each core"),
+    Column(
+        "bottleneck", "Bottleneck", lambda is_it: "▲ slowest" if is_it else "", "Of its epoch", tone=_slowest
+    ),
+    Column("advice", "Advice", max_width=640),
+)
+
+
+class OpPerf(View):
+    watches = ("report", "op", "knobs")
+
+    def build(self) -> Viewable:
+        self.table = OpTable(self.bench, "op-perf")
+        self._empty = Html(self.bench, sizing_mode="stretch_both")
+        self._empty.set(
+            markup.empty(
+                "No ops to list",
+                "Press Run to compile a model on the golden device, or open a netlist, an `op_perf.csv` "
+                "or a TT-NN profiler CSV.",
+            )
+        )
+        return column(self._empty, self.table.root, fill=True)
+
+    def update(self) -> None:
+        ops = self.bench.ops
+        self._empty.visible, self.table.root.visible = ops.empty, not ops.empty
+        one_chip = ops["device"].nunique() <= 1
+        self.table.update([each for each in COLUMNS if not (each.name == "device" and one_chip)])

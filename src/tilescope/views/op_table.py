@@ -1,0 +1,65 @@
+"""The op table as the tabs show it: tied to the selection, with per-op overrides edited in place."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import pandas as pd
+
+from tilescope.views import overrides
+from tilescope.views.columns import Column
+from tilescope.views.markup import h
+from tilescope.views.table import Table
+from tilescope.workbench import Workbench
+
+
+class OpTable(Table):
+    def __init__(
+        self, bench: Workbench, name: str, handlers: Mapping[str, Callable[[str], object]] | None = None
+    ) -> None:
+        super().__init__(bench, name, on_pick=self._pick, on_edit=self._edit, handlers=handlers)
+        self._bench = bench
+        self._drawn: tuple[object, ...] = ()
+
+    def update(
+        self, columns: Sequence[Column], *, ops: pd.DataFrame | None = None, caption: Any = None
+    ) -> None:
+        """Show the workbench's ops (or these rows) and its selection. A new selection redraws nothing."""
+        bench = self._bench
+        state = (id(bench.report), bench.knobs, bench.toolchain, columns, str(caption))
+        if state != self._drawn:
+            self._drawn, self._report = state, bench.report
+            ops = bench.ops if ops is None else ops
+            described = [self._described(column) for column in columns]
+            self.show(overrides.with_pending(bench, ops), described, caption=[caption, self._bases(columns)])
+            self._selected = None
+        if bench.op != self._selected:
+            self.select(bench.op)
+
+    def _described(self, column: Column) -> Column:
+        if basis := self._bench.report.basis.get(column.name):
+            column = dataclasses.replace(column, tip=f"{column.tip or column.title} ({basis})")
+        if column.name in overrides.FIELDS and overrides.can_edit(self._bench):
+            tip = f"{column.tip or column.title}. Click a cell to override it for the next run."
+            return dataclasses.replace(
+                column, tip=tip, choices=lambda row: overrides.choices(row, column.name)
+            )
+        return column
+
+    def _bases(self, columns: Sequence[Column]) -> Any:
+        titles: dict[str, list[str]] = {}
+        for column in columns:
+            if (basis := self._bench.report.basis.get(column.name)) and column.name in self._bench.ops:
+                if self._bench.ops[column.name].notna().any():
+                    titles.setdefault(basis, []).append(column.title)
+        text = ". ".join(f"{basis.capitalize()}: {', '.join(names)}" for basis, names in titles.items())
+        return h("span.clip", text, title=text)
+
+    def _pick(self, row: pd.Series) -> None:
+        self._selected = row["name"]
+        self._bench.select(row["name"])
+
+    def _edit(self, row: pd.Series, field: str, choice: str) -> None:
+        overrides.choose(self._bench, row["name"], field, choice)

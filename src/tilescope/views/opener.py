@@ -1,0 +1,79 @@
+"""Open files by path or by upload, without holding up the page."""
+
+from __future__ import annotations
+
+import os
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from panel.viewable import Viewable
+
+from tilescope.reports.model import Report
+from tilescope.reports.opening import recorded_examples
+from tilescope.runs import open_paths
+from tilescope.views import markup
+from tilescope.views.base import View
+from tilescope.views.html import Html
+from tilescope.views.markup import h
+
+_CSS = ":host { position: absolute !important; top: 0; right: 0; z-index: 1; }"
+
+
+class Opener(View):
+    watches = ("paths",)
+
+    def build(self) -> Viewable:
+        self._reading = False
+        self._fraction: float | None = None
+        handlers = {"open": lambda text: self.open(_paths(text)), "upload": self.open}
+        self.pane = Html(
+            self.bench, handlers, css=_CSS, sizing_mode="fixed", width=240, height=36, css_classes=["opener"]
+        )
+        return self.pane
+
+    def open(self, paths: Sequence[str | Path], **choices: Any) -> None:
+        def note(fraction: float) -> None:
+            self._fraction = fraction
+
+        def show(report: Report) -> None:
+            self._reading = False
+            self.bench.show_report(report, paths, choices)
+            self.update()
+
+        self._reading, self._fraction = True, None
+        self.background(lambda: open_paths(*paths, progress=note, **choices), show)
+        self.update()
+
+    def failed(self, error: Exception) -> None:
+        self._reading = False
+        super().failed(error)
+
+    def update(self) -> None:
+        examples = (h("option", value=f"example:{name}") for name in recorded_examples())
+        box = markup.text_input(
+            "Path to open",
+            data_enter="open",
+            placeholder="Open a path…",
+            title="A log, a CSV, a netlist or a folder on the machine that Tilescope runs on. Press Enter.",
+            list="recordings",
+            style="flex: 1",
+        )
+        self.pane.set(
+            h("div.row", box, markup.upload_button("Upload", "upload", multiple=True), style="gap: 6px"),
+            h("datalist", examples, id="recordings"),
+            self._reading and markup.meter(self._fraction),
+        )
+        if self._reading:
+            self.later(0.25, self.update)
+
+
+def _paths(text: str) -> list[str]:
+    """One path, spaces and all, if it exists; else several, as a shell would split them."""
+    if os.path.exists(text.strip()):  # noqa: PTH110 - unlike Path.exists, never raises on an odd name
+        return [text.strip()]
+    try:
+        return shlex.split(text)
+    except ValueError:
+        return [text.strip()]

@@ -1,0 +1,227 @@
+"""The placement map: one epoch of one chip on the core grid."""
+
+from __future__ import annotations
+
+import pandas as pd
+import param
+from markupsafe import Markup
+from panel.viewable import Viewable
+
+from tilescope.reports.model import Chip
+from tilescope.views import markup, theme
+from tilescope.views.base import View, column
+from tilescope.views.colouring import BY_OP, MEASURES, Colouring
+from tilescope.views.columns import known
+from tilescope.views.grid import Box, CoreGrid, Link
+from tilescope.views.html import Html
+from tilescope.views.markup import h
+
+_MAX_EPOCH_BARS = 100
+_ARROW = "#39414d"
+_CSS = """
+.epochs { display: flex; flex: 1; gap: 1px; height: 27px; min-width: 60px; }
+.epochs button { flex: 1 1 0; max-width: 26px; height: 100%; padding: 0; border: 0; border-radius: 2px;
+  background: linear-gradient(0deg, var(--fill) var(--part), var(--ts-panel) 0) !important; }
+.epochs button:hover, .epochs button[aria-pressed=true] { outline: 2px solid var(--ts-accent); outline-offset: -1px; }
+"""
+
+
+class Placement(View):
+    watches = ("report", "op", "core", "epoch", "device")
+
+    mode = param.String(BY_OP)
+
+    def build(self) -> Viewable:
+        self.colouring = Colouring(self.bench.report)
+        self.controls = Html(self.bench, {"mode": self._set_mode, "worst": self._go_to_worst})
+        self.footer = Html(self.bench, {"epoch": self._set_epoch, "chip": self._set_chip}, css=_CSS)
+        self.grid = CoreGrid(lambda x, y: self.bench.select(core=(x, y)), name="placement")
+        self.param.watch(self.refresh, "mode")
+        return column(self.controls, self.grid.root, self.footer, fill=True, gap=2)
+
+    def update(self) -> None:
+        report = self.bench.report
+        if self.colouring.report is not report:
+            self.colouring = Colouring(report)
+        # The choice is kept while a new run's accuracy is still on its way.
+        mode = self.mode if self.mode in self.colouring.modes else BY_OP
+        cores = self.bench.cores_on_show()
+        chip = report.chip or _smallest_chip(report.cores)
+        spans = _spans(cores)
+        self._draw(chip, cores, spans, mode)
+        self._highlight(cores, spans)
+        self.controls.set(
+            h(
+                "div.row",
+                h("span.muted.nowrap", "Colour by"),
+                markup.segments(self.colouring.modes, mode, "mode"),
+                mode != BY_OP and markup.button("▲ Worst core", "worst", mode, title="In any epoch"),
+                h("div.grow", self._legend(mode, cores), style="display: flex; justify-content: end"),
+                style="height: 32px",
+            )
+        )
+        self.footer.set(h("div.row", self._epochs(mode), self._chips()))
+
+    def _draw(self, chip: Chip, cores: pd.DataFrame, spans: dict[str, Box], mode: str) -> None:
+        cells = {(x, y): Box(x, y, tip=f"{core_title(chip, x, y)}\nNot used") for x, y in _all_cores(chip)}
+        colours = {}
+        for index, x, y, op in cores[["x", "y", "op"]].itertuples():
+            colours[op] = colour = self.colouring.colour(mode, index)
+            tip = "\n".join([core_title(chip, x, y), op, *self._values(index)])
+            cells[x, y] = Box(x, y, colour=colour, tip=tip)
+        labels = [Box(span.x, span.y, span.width, span.height, colours[op], op) for op, span in spans.items()]
+        worst = []
+        if mode != BY_OP and (values := self.colouring.values[mode][cores.index]).notna().any():
+            x, y = cores.loc[values.idxmax(), ["x", "y"]]
+            worst = [Box(x, y, 0.22, 0.62, cells[x, y].colour, "▲")]
+        self.grid.draw(
+            range(chip.cols),
+            range(chip.rows),
+            [*cells.values()],
+            outlines=[*spans.values()],
+            labels=labels + worst,
+        )
+
+    def _values(self, core: int) -> list[str]:
+        values = ((MEASURES[mode], column[core]) for mode, column in self.colouring.values.items())
+        return [f"{measure.title}: {measure.write(value)}" for measure, value in values if known(value)]
+
+    def _highlight(self, cores: pd.DataFrame, spans: dict[str, Box]) -> None:
+        op, core = self.bench.op, self.bench.core
+        marks = [Box(core[0] + 0.05, core[1] + 0.1, 0.9, 0.8, theme.HIGHLIGHT)] if core else []
+        links: list[Link] = []
+        if span := spans.get(op):
+            if not core or span.width * span.height > 1:
+                marks.append(Box(span.x, span.y, span.width, span.height, theme.HIGHLIGHT))
+            producers, consumers = neighbours(self.bench.ops, op)
+            links += [_link(spans[name], span, _ARROW) for name in producers if name in spans]
+            links += [_link(span, spans[name], theme.HIGHLIGHT) for name in consumers if name in spans]
+        self.grid.highlight(marks, links)
+
+    def _legend(self, mode: str, cores: pd.DataFrame) -> Markup:
+        if mode == BY_OP:
+            types = self.colouring.ops["type"].reindex(cores["op"].unique()).dropna().unique()
+            return markup.legend(
+                {name: self.colouring.type_colours.get(name, theme.UNKNOWN) for name in types}
+            )
+        measure = MEASURES[mode]
+        low, high = map(measure.write, self.colouring.limits(mode))
+        basis = self.bench.report.basis.get(self.colouring.columns[mode])
+        return markup.legend({}, markup.ramp(measure.ramp, low, high), h("span", basis, title=measure.title))
+
+    def _epochs(self, mode: str) -> list[Markup]:
+        cores, now = self.bench.report.cores, self.bench.epoch
+        if now is None:
+            what = f"The cores of {self.bench.op}" if self.bench.op else "Select an op to see its cores"
+            missing = self.bench.op and self.bench.cores_on_show().empty
+            return [h("span.muted.clip", f"{what}{' are not stated in the file' if missing else ''}.")]
+        epochs = sorted(map(int, cores["epoch"].dropna().unique()))
+        at = epochs.index(now) if now in epochs else 0
+        if len(epochs) > _MAX_EPOCH_BARS:
+            picker = markup.slider("epoch", now, epochs[0], epochs[-1], "epoch")
+        else:
+            picker = h("div.epochs", self._epoch_bars(mode))
+        return [
+            markup.button("‹", "epoch", epochs[at - 1], disabled=at == 0, aria_label="Previous epoch"),
+            h("span.nowrap", "Epoch ", h("b", now), h("span.muted", f" of {epochs[0]}–{epochs[-1]}")),
+            markup.button(
+                "›",
+                "epoch",
+                epochs[(at + 1) % len(epochs)],
+                disabled=now == epochs[-1],
+                aria_label="Next epoch",
+            ),
+            picker,
+        ]
+
+    def _epoch_bars(self, mode: str) -> list[Markup]:
+        """Each epoch's largest value, or how many cores it uses."""
+        epochs = self.bench.report.cores["epoch"]
+        if mode == BY_OP:
+            counts = epochs.value_counts().sort_index()
+            bars = [(e, n / counts.max(), theme.UNKNOWN, f"{n} cores") for e, n in counts.items()]
+        else:
+            measure, bars = MEASURES[mode], []
+            for epoch, value in self.colouring.values[mode].groupby(epochs).max().items():
+                part = self.colouring.fraction(mode, value) if known(value) else 0
+                text = f"up to {measure.write(value)}" if known(value) else "not known"
+                bars.append((epoch, part, theme.shade(measure.ramp, part), text))
+        return [
+            markup.button(
+                "",
+                "epoch",
+                int(epoch),
+                title=f"Epoch {epoch:.0f}: {text}",
+                aria_pressed=str(epoch == self.bench.epoch).lower(),
+                style=f"--part: {10 + 90 * part:.0f}%; --fill: {colour}",
+            )
+            for epoch, part, colour, text in bars
+        ]
+
+    def _chips(self) -> Markup | None:
+        cores = self.bench.report.cores
+        if self.bench.epoch is None or cores["device"].nunique() < 2:
+            return None
+        chips = sorted(map(int, cores.loc[cores["epoch"] == self.bench.epoch, "device"].dropna().unique()))
+        return markup.field("Chip", markup.select("chip", chips, self.bench.device, "chip"))
+
+    def _set_mode(self, mode: str) -> None:
+        self.mode = mode
+
+    def _set_epoch(self, text: str) -> None:
+        cores = self.bench.report.cores
+        chips = [int(chip) for chip in cores.loc[cores["epoch"] == int(text), "device"].dropna().unique()]
+        device = self.bench.device if self.bench.device in chips else min(chips, default=None)
+        self.bench.param.update(epoch=int(text), device=device, core=None)
+
+    def _set_chip(self, text: str) -> None:
+        self.bench.param.update(device=int(text), core=None)
+
+    def _go_to_worst(self, mode: str) -> None:
+        core = self.colouring.worst(mode)
+        self.bench.select(core["op"], core=(int(core["x"]), int(core["y"])))
+
+
+def core_title(chip: Chip | None, x: int, y: int) -> str:
+    on_noc = chip is not None and x < len(chip.noc_xs) and y < len(chip.noc_ys)
+    return f"Core (x {x}, y {y})" + (f" · NoC {chip.noc_xs[x]}-{chip.noc_ys[y]}" if chip and on_noc else "")
+
+
+def neighbours(ops: pd.DataFrame, op: str) -> tuple[list[str], list[str]]:
+    """What an op reads from, and the ops that read from it."""
+    if "inputs" not in ops:
+        return [], []
+    inputs = {name: names for name, names in zip(ops["name"], ops["inputs"], strict=True) if known(names)}
+    return list(dict.fromkeys(inputs.get(op, ()))), [name for name, names in inputs.items() if op in names]
+
+
+def _spans(cores: pd.DataFrame) -> dict[str, Box]:
+    edges = cores.groupby("op", observed=True, sort=False).agg(
+        left=("x", "min"), top=("y", "min"), right=("x", "max"), bottom=("y", "max")
+    )
+    return {
+        op: Box(int(left), int(top), int(right - left + 1), int(bottom - top + 1), "rgba(30, 36, 46, 0.75)")
+        for op, left, top, right, bottom in edges.itertuples()
+    }
+
+
+def _link(source: Box, target: Box, colour: str) -> Link:
+    """From edge to edge, a little way inside each, so that it leaves the labels readable."""
+
+    def towards(box: Box, other: Box) -> tuple[float, float]:
+        x, y = other.centre
+        return (
+            min(max(x, box.x + 0.14), box.x + box.width - 0.14),
+            min(max(y, box.y + 0.25), box.y + box.height - 0.25),
+        )
+
+    return towards(source, target), towards(target, source), colour
+
+
+def _all_cores(chip: Chip) -> list[tuple[int, int]]:
+    return [(x, y) for y in range(chip.rows) for x in range(chip.cols)]
+
+
+def _smallest_chip(cores: pd.DataFrame) -> Chip:
+    rows, cols = (int(cores[axis].max()) + 1 if len(cores) else 1 for axis in ("y", "x"))
+    return Chip("unknown", rows, cols)
