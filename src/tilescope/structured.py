@@ -41,6 +41,8 @@ def load_yaml(text: str, path: Path | None = None, warnings: list[str] | None = 
         with _collector_paused():
             return _build(loader, path, warnings)
     except yaml.MarkedYAMLError as error:
+        if "nesting depth" in str(error.problem):  # Newer libyaml has a limit of its own.
+            raise _too_deep(path, None) from None
         line = error.problem_mark.line + 1 if error.problem_mark else None
         remedy = _CUT if line and line >= text.count("\n") else "Check its brackets and indentation."
         raise InputError(f"is not valid YAML ({error.problem}). {remedy}", path=path, line=line) from None

@@ -40,7 +40,8 @@ def matching(known: Rows, rows: Rows, title: str, warnings: list[str]) -> Rows:
 def add(known: Rows, rows: Rows, winning: tuple[str, ...] = ()) -> None:
     """Known cells stay, except in the `winning` columns."""
     for name, row in rows.items():
-        known[name] = row | known.get(name, {}) | {key: row[key] for key in winning if key in row}
+        cells = known.setdefault(name, {})
+        cells.update({key: cell for key, cell in row.items() if key in winning or key not in cells})
 
 
 def explain_limiters(rows: Rows, netlist: Netlist, device: Device) -> None:

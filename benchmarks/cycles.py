@@ -1,0 +1,48 @@
+"""The cycle model against PyBuda's formula and against silicon, and the simulator against silicon targets."""
+
+import os
+import statistics
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).parents[1]
+sys.path.insert(0, str(ROOT / "tests"))
+
+from support.sweeps import dense_sweeps  # noqa: E402
+
+from tilescope.netlist import kernel_cycles, read_netlist, simulate  # noqa: E402
+from tilescope.structured import load_yaml  # noqa: E402
+
+CORPUS = Path(os.environ.get("TILESCOPE_CORPUS", ROOT.parent / "shared"))
+
+
+def kernels():
+    groups = {}
+    for row, op in dense_sweeps(CORPUS):
+        cycles = kernel_cycles(op, row["arch"], model_l1_acc=True)
+        kind = "integer" if row["model_df"].startswith("Int") else "float"
+        errors = [abs(cycles / float(row[key]) - 1) for key in ("formula_cycles", "measured_cycles")]
+        groups.setdefault(f"{row['arch']} {kind}", []).append(errors)
+    print(f"{'kernels':22}{'rows':>6}{'worst vs formula':>18}{'median vs silicon':>19}{'within 20%':>12}")
+    for name, rows in groups.items():
+        formula, silicon = zip(*rows, strict=True)
+        close = sum(error <= 0.2 for error in silicon) / len(rows)
+        print(f"{name:22}{len(rows):6}{max(formula):18.3%}{statistics.median(silicon):19.1%}{close:12.0%}")
+    print("Target: 0.5% of the formula. Tenstorrent fitted the weights to these same measurements.\n")
+
+
+def graphs():
+    print(f"{'cycles per input':24}{'silicon':>9}{'simulated':>11}{'error':>8}{'when full':>11}{'error':>8}")
+    for path in sorted((CORPUS / "pybuda/data/netlists").glob("bert_encoder_perf_*.yaml")):
+        target = load_yaml(path.read_text())["performance-check"]["config-0"]["cycles-per-tensor"]["expected"]
+        result = simulate(read_netlist(path))
+        figures = result.cycles_per_input, result.steady_cycles_per_input
+        print(f"{path.stem:24}{target:9,}" + "".join(f"{n:11,}{n / target - 1:+8.1%}" for n in figures))
+    print("Target: 15%. Nothing was fitted to these.")
+
+
+if __name__ == "__main__":
+    if not (CORPUS / "pybuda").is_dir():
+        sys.exit("The corpus of real files was not found. Point TILESCOPE_CORPUS at it.")
+    kernels()
+    graphs()
