@@ -1,38 +1,28 @@
-"""Files of queries, and chains typed or saved as JSON."""
+"""Files that hold queries or a chain."""
 
 from __future__ import annotations
 
-import json
 from pathlib import Path
 from typing import Any
 
 from tilescope.errors import InputError
 from tilescope.files import read_text
+from tilescope.structured import load_json
 
 MAX_BYTES = 64 * 2**20
-
-
-def parse_json(text: str, where: str | Path) -> Any:
-    try:
-        return json.loads(text)
-    except json.JSONDecodeError as error:
-        problem = f"is not valid JSON: {error.msg} at column {error.colno}." if text.strip() else "is empty."
-        raise InputError(problem, path=where, line=error.lineno) from None
-    except (RecursionError, ValueError):
-        raise InputError("is nested too deeply, or holds a number that is too long.", path=where) from None
 
 
 def read_query_file(path: Path) -> list[Any] | dict[str, Any]:
     """A list of queries, not yet checked, or a chain. One query a line is a list too."""
     text = read_text(path, max_bytes=MAX_BYTES)
     try:
-        content = parse_json(text, path)
+        content = load_json(text, path)
     except InputError as error:
         lines = [line for line in text.splitlines() if line.strip()]
         if len(lines) < 2 or not all(line.startswith("{") for line in lines):
             raise
         try:
-            content = [parse_json(line, path) for line in lines]
+            content = [load_json(line, path) for line in lines]
         except InputError:
             raise error from None
     if isinstance(content, dict):

@@ -168,3 +168,20 @@ def sequence_report(ops: Sequence[SequencedOp], chip: Chip, basis: Basis) -> Rep
             f"{timeline.peak_op} needs {peak_bytes:,} bytes of L1 per core, and {capacity:,} are usable."
         )
     return report
+
+
+def holdings(report: Report) -> pd.DataFrame:
+    """A row for each holder of L1 at each op of any report, with a `role` by which like ones are grouped."""
+    timelines = (part for part in report.parts if isinstance(part, L1Timeline))
+    maps = {name: l1 for timeline in timelines for name, l1 in timeline.maps.items()}
+    ops = report.ops[report.ops["l1_bytes"].notna()].reindex(columns=["name", "l1_bytes", "l1_buffers"])
+    rows: list[tuple[str, str, str, int, str]] = []
+    for name, total, buffers in ops.itertuples(index=False):
+        if name in maps:
+            rows += [(name, h.label, h.role, h.bytes_per_core, h.detail) for h in maps[name].counted]
+            continue
+        for label, size in (buffers if isinstance(buffers, dict) else {"in use": total}).items():
+            if size:
+                role = re.sub(r"^in\d+$", "input", re.sub(r"^in\d+ ", "", label))
+                rows.append((name, label, role, int(size), ""))
+    return pd.DataFrame(rows, columns=["op", "holder", "role", "bytes_per_core", "detail"])

@@ -42,6 +42,8 @@ def _has(part: str) -> Callable[[Report], bool]:
 TABS = (
     Tab("Op perf", "op_perf:OpPerf", with_grid=True, suits=lambda report: not report.ops.empty),
     Tab("Precision", "precision:Precision", with_grid=True),
+    Tab("Memory", "memory:Memory", with_grid=True, suits=_has("L1Timeline")),
+    Tab("Constraints", "constraints:Constraints"),
     Tab("More", "extras:Extras", suits=lambda report: bool(report.tables or report.texts), optional=True),
 )
 

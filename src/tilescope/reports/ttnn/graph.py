@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import json
 import math
 import re
 from collections.abc import Mapping, Sequence
@@ -16,6 +15,7 @@ from tilescope.errors import InputError
 from tilescope.reports.l1 import Cores, Holder, L1Map, Role, SequencedOp, circular_buffers, parse_cores
 from tilescope.reports.model import Chip
 from tilescope.reports.ttnn.sequence import OpSequence, assumed_chip, some
+from tilescope.structured import load_json
 
 Node = dict[str, Any]
 _SCRATCH = ("circular_buffer_allocate", "dataflow_buffer_allocate", "scratchpad_allocate")
@@ -31,13 +31,7 @@ def recognises(head: str, _: Path) -> bool:
 
 
 def parse(text: str, path: Path) -> OpSequence:
-    try:
-        document = json.loads(text)
-    except json.JSONDecodeError as error:
-        message = f"is not valid JSON ({error.msg}). If it was cut off, capture or copy it again."
-        raise InputError(message, path=path, line=error.lineno) from None
-    except (RecursionError, ValueError):
-        raise InputError("is not a graph capture that ttnn wrote.", path=path) from None
+    document = load_json(text, path)
     report = document if isinstance(document, dict) else {"graph": document}
     nodes = report.get("graph", report.get("content"))
     if not isinstance(nodes, list) or not all(isinstance(n, dict) and "node_type" in n for n in nodes):
@@ -81,6 +75,7 @@ class _Walk:
         self.buffer_of = {
             tensor: number for number in self._of_type("buffer") for tensor in self._linked(number, "tensor")
         }
+        self.views: dict[object, int] = {}
         self.producers: dict[int, str] = {}
         self.addresses: dict[int, int] = {}
         self.scratch: list[tuple[int, Cores]] = []
@@ -101,6 +96,9 @@ class _Walk:
     def _linked(self, number: int, kind: str) -> list[int]:
         links = self.nodes[number].get("connections") or ()
         return [link for link in links if self.nodes.get(link, {}).get("node_type") == kind]
+
+    def _buffer(self, tensor: int) -> int:
+        return self.buffer_of.get(tensor, self.views.get(self._params(tensor).get("tensor_id", tensor), -1))
 
     def run(self) -> OpSequence:
         # Older captures list no inputs; there each tensor points at the calls that read it.
@@ -195,11 +193,14 @@ class _Walk:
 
     def _finish(self, op: _Op) -> None:
         if not (op.programs or op.cores or op.allocated):
-            return  # A deallocation or a view, which runs nothing.
+            # A deallocation or a view. A view's tensor is linked to no buffer, so it takes its source's.
+            for tensor in op.outputs if op.inputs else ():
+                self.views[self._params(tensor).get("tensor_id", tensor)] = self._buffer(op.inputs[0])
+            return
         if op.programs and not op.cores:
             self.unsized.append(op.name)
         tensors, buffers = op.fullest
-        inputs, outputs = ([self.buffer_of.get(t, -1) for t in some] for some in (op.inputs, op.outputs))
+        inputs, outputs = (list(map(self._buffer, side)) for side in (op.inputs, op.outputs))
         roles: dict[int, Role] = dict.fromkeys(op.allocated, "temporary")
         roles |= dict.fromkeys(outputs, "output")
         roles |= dict.fromkeys(inputs, "input")
@@ -235,7 +236,10 @@ class _Walk:
 
 
 def _empty_sequence(nodes: Sequence[Node], report: Mapping[str, Any]) -> OpSequence:
-    notes = ["Sizes are those that ttnn recorded. An op's figure is L1 at its fullest moment."]
+    notes = [
+        "Sizes are those that ttnn recorded, at each op's fullest moment. ttnn's own `peak_total` can be "
+        "higher, since it counts an op's circular buffers until the next op has allocated its output."
+    ]
     if report.get("devices"):
         device = report["devices"][0]
         grid = int(device["num_y_compute_cores"]), int(device["num_x_compute_cores"])

@@ -1,0 +1,5 @@
+"""The Constraints tab."""
+
+from tilescope.views.constraints.page import Constraints
+
+__all__ = ["Constraints"]
