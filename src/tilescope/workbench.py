@@ -168,7 +168,7 @@ class Workbench(param.Parameterized):
         self.worker.close()
 
     def tensors(self, op: str | None = None) -> Tensors:
-        """The device's and the reference's output of an op (the selected one by default) of the run on show."""
+        """The device's and the reference's output of an op of the run on show, by default the selected."""
         op = op or self.op
         if self.current is None or op is None:
             raise InputError("Compile on the golden device, then select an op or give its name.")

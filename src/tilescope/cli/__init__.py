@@ -17,6 +17,7 @@ from tilescope.errors import TilescopeError
 # Command name to module, in the order of the help. A module has a function `command`, or a Typer `app`.
 COMMANDS = {
     "serve": "serve",
+    "lab": "lab",
     "compile": "compile",
     "knobs": "knobs",
     "simulate": "simulate",

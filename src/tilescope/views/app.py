@@ -47,13 +47,6 @@ TABS = (
     Tab("More", "extras:Extras", suits=lambda report: bool(report.tables or report.texts), optional=True),
 )
 
-_TAB_CSS = """
-nav { display: flex; gap: 2px; border-bottom: 1px solid var(--ts-line); overflow-x: auto; }
-nav button, nav button:hover:enabled { height: 31px; padding: 0 12px; border: 0; border-radius: 0; background: none; color: var(--ts-muted); }
-nav button:hover:enabled { color: var(--ts-text); }
-nav button[aria-selected=true]:enabled { color: var(--ts-accent); font-weight: 600; box-shadow: inset 0 -2px var(--ts-accent); }
-"""
-
 
 class App(View):
     watches = ("tab", "report")
@@ -65,7 +58,7 @@ class App(View):
         self._met: object = None
         self.launcher, self.headline, self.opener = Launcher(bench), Headline(bench), Opener(bench)
         self.placement, self.details = Placement(bench), Details(bench)
-        self.strip = Html(bench, {"tab": lambda title: bench.param.update(tab=title)}, css=_TAB_CSS)
+        self.strip = Html(bench, {"tab": lambda title: bench.param.update(tab=title)})
         self._map = row(self.placement.root, self.details.root, fill=True, flex="11 1 0", min_height="290px")
         self._pages = column(fill=True, flex="9 1 0", min_height="210px")
         sidebar = column(

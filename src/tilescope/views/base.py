@@ -130,7 +130,8 @@ def attach(bench: Workbench) -> None:
 
 def column(*children: Any, fill: bool = False, gap: int = 8, **styles: str) -> pn.Column:
     """Children top to bottom. With `fill` it takes all the height that is left. Keywords are CSS."""
-    return pn.Column(*children, **_box(fill, gap, styles))
+    # Panel gives each column an invisible scroll button, which would take a gap of its own.
+    return pn.Column(*children, stylesheets=[".scroll-button { display: none; }"], **_box(fill, gap, styles))
 
 
 def row(*children: Any, fill: bool = False, gap: int = 12, **styles: str) -> pn.Row:

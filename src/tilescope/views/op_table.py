@@ -50,10 +50,11 @@ class OpTable(Table):
 
     def _bases(self, columns: Sequence[Column]) -> Any:
         titles: dict[str, list[str]] = {}
+        report = self._bench.report
         for column in columns:
-            if (basis := self._bench.report.basis.get(column.name)) and column.name in self._bench.ops:
-                if self._bench.ops[column.name].notna().any():
-                    titles.setdefault(basis, []).append(column.title)
+            basis = report.basis.get(column.name)
+            if basis and column.name in report.ops and report.ops[column.name].notna().any():
+                titles.setdefault(basis, []).append(column.title)
         text = ". ".join(f"{basis.capitalize()}: {', '.join(names)}" for basis, names in titles.items())
         return h("span.clip", text, title=text)
 

@@ -22,7 +22,7 @@ _CSS = """
 .epochs { display: flex; flex: 1; gap: 1px; height: 27px; min-width: 60px; }
 .epochs button { flex: 1 1 0; max-width: 26px; height: 100%; padding: 0; border: 0; border-radius: 2px;
   background: linear-gradient(0deg, var(--fill) var(--part), var(--ts-panel) 0) !important; }
-.epochs button:hover, .epochs button[aria-pressed=true] { outline: 2px solid var(--ts-accent); outline-offset: -1px; }
+.epochs button:hover, .epochs button[aria-pressed=true] { outline: 2px solid var(--ts-accent); }
 """
 
 

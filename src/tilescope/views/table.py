@@ -181,7 +181,7 @@ class Table:
             "stylesheets": [
                 theme.asset("table.css"),
                 "".join(
-                    f"[tabulator-field={json.dumps(each.name)}] {{ max-width: {each.max_width}px !important; }}"
+                    f"[tabulator-field={json.dumps(each.name)}] {{max-width: {each.max_width}px !important}}"
                     for each in columns
                 ),
             ],

@@ -10,6 +10,7 @@ import functools
 from pathlib import Path
 from typing import Any
 
+from bokeh.models import CustomJS
 from bokeh.palettes import YlGnBu9, YlOrRd9, interp_palette
 from bokeh.plotting import figure
 
@@ -30,6 +31,13 @@ BLUE, ORANGE, GREEN, SKY, VERMILION, PURPLE, YELLOW = CATEGORIES = (
 
 LOAD_RAMP: tuple[str, ...] = interp_palette(YlGnBu9[::-1][1:8], 64)
 ERROR_RAMP: tuple[str, ...] = interp_palette(YlOrRd9[::-1][:8], 64)
+
+# Bokeh frames a clicked figure with a dotted line for as long as it has the focus.
+_DROP_FOCUS = """
+let focused = document.activeElement;
+while (focused?.shadowRoot?.activeElement) focused = focused.shadowRoot.activeElement;
+focused?.blur();
+"""
 
 
 @functools.cache
@@ -59,6 +67,7 @@ def plot(**options: Any) -> figure:
     clear = dict.fromkeys(("background_fill_color", "border_fill_color", "outline_line_color"))
     made = figure(**{**defaults, **clear, **options})
     made.grid.grid_line_color = RULE
+    made.js_on_event("tap", CustomJS(code=_DROP_FOCUS))
     for axis in made.axis:
         axis.update(axis_line_color=None, major_tick_line_color=None, minor_tick_line_color=None)
         axis.update(major_tick_out=2, major_label_standoff=3, axis_label_text_font_style="normal")
