@@ -20,15 +20,18 @@ def _recognises(head: str, path: Path) -> bool:
 
 
 def _read(paths: Sequence[Path], options: ReadOptions) -> Report:
-    """The parts are the `WatcherLog` and its `Finding`."""
     log = watcher.read(*paths, progress=options.progress)
-    finding = watcher.diagnose(log, options.choices.get("watcher_thresholds"))
+    return report_of(watcher.diagnose(log, options.choices.get("watcher_thresholds")))
+
+
+def report_of(finding: watcher.Finding) -> Report:
+    """Its parts are the `WatcherLog` and the `Finding`."""
     told = finding.failed or finding.verdict == "waiting"
     return Report(
         verdict=finding.verdict,
         findings=[finding.headline.replace("`", "")] if told else [],
         warnings=[warning.replace("`", "") for warning in finding.warnings],
-        parts=[log, finding],
+        parts=[finding.log, finding],
     )
 
 

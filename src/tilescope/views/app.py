@@ -44,6 +44,7 @@ TABS = (
     Tab("Precision", "precision:Precision", with_grid=True),
     Tab("Memory", "memory:Memory", with_grid=True, suits=_has("L1Timeline")),
     Tab("Constraints", "constraints:Constraints"),
+    Tab("Watcher", "watcher.tab:Watcher", suits=_has("WatcherLog")),
     Tab("More", "extras:Extras", suits=lambda report: bool(report.tables or report.texts), optional=True),
 )
 

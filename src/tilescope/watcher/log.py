@@ -121,6 +121,8 @@ class WatcherLog:
     unread_count: int = 0
     warnings: list[str] = field(default_factory=list)
     paths: list[Path] = field(default_factory=list)
+    stamps: dict[Path, tuple[int, int] | None] = field(default_factory=dict)
+    """The size and time of each file when it was read."""
     _numbers: dict[Core, int] = field(default_factory=dict)
 
     def __repr__(self) -> str:
@@ -133,6 +135,10 @@ class WatcherLog:
     @property
     def record_count(self) -> int:
         return sum(len(dump.cores) for run in self.runs for dump in run.dumps)
+
+    def is_stale(self) -> bool:
+        """Whether a file has changed since it was read."""
+        return any(stamp(path) not in (None, then) for path, then in self.stamps.items())
 
     def number(self, core: Core) -> int:
         """The place of a core in `cores`, to which it is added if new."""
@@ -158,3 +164,11 @@ class WatcherLog:
         from tilescope.watcher.tables import table
 
         return table(self, name)
+
+
+def stamp(path: Path) -> tuple[int, int] | None:
+    try:
+        facts = path.stat()
+    except OSError:
+        return None
+    return facts.st_size, facts.st_mtime_ns

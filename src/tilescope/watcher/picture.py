@@ -56,6 +56,7 @@ class Picture:
         if self.run and len(self.run.processors) > 5:
             self.arch = None
         self.roles = self._roles()
+        self._read: tuple[int, dict[Core, Reading]] = -1, {}
 
     def _roles(self) -> dict[Core, tuple[str, int]]:
         """The state of each suspect and victim, and the dump from which it has been in it."""
@@ -86,7 +87,9 @@ class Picture:
     def readings(self, at: int) -> dict[Core, Reading]:
         if self.classifier is None or not 0 <= at < len(self.dumps):
             return {}
-        return {reading.core: reading for reading in self.classifier.read(self.dumps[at])}
+        if self._read[0] != at:
+            self._read = at, {reading.core: reading for reading in self.classifier.read(self.dumps[at])}
+        return self._read[1]
 
     def state(self, core: Core, status: str, at: int) -> str:
         """How to draw a core that dump `at` puts in this class."""

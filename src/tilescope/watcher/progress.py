@@ -116,3 +116,22 @@ def unchanged_since(log: WatcherLog, run: Run, at: int) -> NDArray[np.intp]:
                 break
         later = dump
     return since
+
+
+def changes(dumps: Sequence[Dump], core: int, at: int, most: int = 8) -> list[tuple[int, int, int]]:
+    """A core's latest states up to dump `at`, newest first: first and last dump, and the state's number."""
+    found: list[tuple[int, int, int]] = []
+    slot = 0
+    for earlier in range(at, -1, -1):
+        cores, states = dumps[earlier].cores, dumps[earlier].states
+        if slot >= len(states) or cores[slot] != core:
+            if core not in cores[: len(states)]:
+                continue
+            slot = cores.index(core)
+        if found and found[-1][2] == states[slot]:
+            found[-1] = earlier, *found[-1][1:]
+        elif len(found) == most:
+            break
+        else:
+            found.append((earlier, earlier, states[slot]))
+    return found

@@ -14,7 +14,7 @@ from typing import IO
 
 from tilescope.errors import InputError
 from tilescope.files import decode_text
-from tilescope.watcher.log import WatcherLog
+from tilescope.watcher.log import WatcherLog, stamp
 from tilescope.watcher.parser import LONGEST_LINE, Parser
 
 Progress = Callable[[float], None]
@@ -107,6 +107,7 @@ def read(*sources: str | PathLike[str] | Stream, progress: Progress | None = Non
         if isinstance(each, tuple):
             _read_stream(parser, each[1], each[0], advance)
             continue
+        parser.log.stamps[each] = stamp(each)
         try:
             with each.open("rb") as stream:
                 _read_stream(parser, stream, str(each), advance)

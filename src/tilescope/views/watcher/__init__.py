@@ -1,0 +1,1 @@
+"""The Watcher tab. Its heatmap and timeline draw any states of cores over time."""
