@@ -19,6 +19,8 @@ COMMANDS = {
     "serve": "serve",
     "lab": "lab",
     "compile": "compile",
+    "run": "run",
+    "ops": "ops",
     "knobs": "knobs",
     "simulate": "simulate",
     "watcher": "watcher",

@@ -6,7 +6,6 @@ import codecs
 import csv
 import gzip
 import io
-import numbers
 import re
 import zlib
 from collections.abc import Callable, Collection, Iterator
@@ -21,6 +20,7 @@ import pyarrow.csv as arrow_csv
 
 from tilescope.errors import InputError
 from tilescope.files import decode_text
+from tilescope.reports.export import to_csv
 from tilescope.reports.spreadsheet_numbers import read_numbers
 
 __all__ = ["Header", "Sheet", "find_header", "read_header", "read_sheet", "to_csv"]
@@ -109,24 +109,6 @@ def read_sheet(
     frame = pd.DataFrame(columns | found.columns, copy=False)
     frame.index = pd.Index(lines.to_numpy(), name="line")
     return Sheet(frame, parser.warnings + found.warnings, found.rounded, parser.ends_with_newline)
-
-
-def to_csv(frame: pd.DataFrame) -> str:
-    """The table as CSV in which no cell is a spreadsheet formula. Numbers stay numbers."""
-    safe = frame.copy()
-    for name in frame.columns:
-        if not pd.api.types.is_numeric_dtype(frame[name]):
-            safe[name] = frame[name].astype(object).map(_inert, na_action="ignore")
-    header = [_inert(name) for name in frame.columns]
-    # Quoting all text keeps a cell whole in a spreadsheet that splits on semicolons.
-    return str(safe.to_csv(index=False, header=header, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC))
-
-
-def _inert(cell: Any) -> Any:
-    if isinstance(cell, numbers.Number):
-        return cell
-    # Spreadsheets that split on semicolons or tabs may ignore the quotes of a comma-separated file.
-    return re.sub(r"(^|[;\t\r\n])(?=[\s\"]*[=+\-@])", r"\1'", str(cell))
 
 
 def _blocks(

@@ -23,6 +23,8 @@ ENTRY_POINT = "tilescope.toolchains"
 BUILT_IN = (
     "golden",
     "ttmlir",
+    "pybuda",
+    "ttmetal",
     "plain",
 )
 

@@ -1,5 +1,12 @@
-"""Any command, under any variables, with nothing gathered but its output."""
+"""Any command, run in place with no preset. Whatever it leaves of either stack's files is still gathered."""
 
+from tilescope.knobs import pybuda, ttmetal
 from tilescope.runs.adapter import Toolchain
+from tilescope.runs.toolchains.stacks import StackAdapter
 
-TOOLCHAIN = Toolchain(name="plain", title="Any command")
+TOOLCHAIN = Toolchain(
+    name="plain",
+    title="Any command",
+    catalogues=lambda python: [pybuda.catalogue(), ttmetal.catalogue()],
+    adapter=StackAdapter,
+)

@@ -1,0 +1,100 @@
+"""`tilescope ops`."""
+
+from __future__ import annotations
+
+import dataclasses
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from tilescope.cli import common
+from tilescope.errors import InputError
+
+if TYPE_CHECKING:
+    from tilescope.reports.model import Report
+
+
+def _for_profiles(name: str, description: str, metavar: str | None = None) -> Any:
+    return typer.Option(name, help=description, metavar=metavar, rich_help_panel="TT-NN profiles")
+
+
+def command(
+    paths: Annotated[
+        list[str],
+        typer.Argument(metavar="PATH...", help="Netlists, reports, profiles, logs, or their folders."),
+    ],
+    top: Annotated[int, typer.Option(min=0, metavar="N", help="Show the N slowest ops; 0 shows all.")] = 40,
+    sort: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="Order by a JSON key, such as pcc, worst first.")
+    ] = None,
+    csv: Annotated[Path | None, typer.Option(metavar="FILE", help="Write every row and column here.")] = None,
+    json: common.Json = False,
+    arch: Annotated[
+        str | None,
+        _for_profiles("--arch", "wormhole, blackhole, p100, bh20 or n1. Inferred if left out.", "NAME"),
+    ] = None,
+    start_signpost: Annotated[
+        str | None, _for_profiles("--start-signpost", "Start after this one.", "LABEL")
+    ] = None,
+    end_signpost: Annotated[
+        str | None, _for_profiles("--end-signpost", "End before this one.", "LABEL")
+    ] = None,
+    ignore_signposts: Annotated[bool, _for_profiles("--ignore-signposts", "Take the whole capture.")] = False,
+    no_merge_devices: Annotated[
+        bool, _for_profiles("--no-merge-devices", "A row for each op and chip.")
+    ] = False,
+    like_tt_perf_report: Annotated[
+        bool, _for_profiles("--like-tt-perf-report", "Use tt-perf-report's defaults and arithmetic.")
+    ] = False,
+) -> None:
+    """List the ops of a compile or a profile: time, cores, memory, formats and accuracy."""
+    from tilescope.cli.ops_table import print_report, worst_first
+    from tilescope.files import write_atomic
+    from tilescope.reports.export import to_csv
+    from tilescope.reports.profiler import Profile, ProfileOptions
+    from tilescope.runs import open_paths
+
+    options = ProfileOptions(
+        arch, ignore_signposts, start_signpost, end_signpost, not no_merge_devices, like_tt_perf_report
+    )
+    choices = {} if options == ProfileOptions() else dataclasses.asdict(options)
+    report = open_paths(*paths, **choices)
+    warnings = list(report.warnings)
+    if choices and report.part(Profile) is None:
+        warnings.append(
+            "The options for TT-NN profiles did nothing, since there is no profile among the files."
+        )
+    if sort is not None:
+        report = dataclasses.replace(report, ops=worst_first(report.ops, sort))
+    if csv is not None:
+        if csv.resolve() in {source.resolve() for source in report.sources}:
+            raise InputError("is one of the files being read. Give --csv another name.", path=csv)
+        if csv.is_dir() or not csv.absolute().parent.is_dir():
+            raise InputError("cannot be written. Give --csv a file name in a folder that exists.", path=csv)
+        write_atomic(csv, to_csv(report.ops))
+    if json:
+        _print_json(report, warnings)
+    else:
+        print_report(report, top=top, sort=sort)
+    common.warn(warnings)
+
+
+def _print_json(report: Report, warnings: list[str]) -> None:
+    """An op a line, written as it is encoded, since there may be a million."""
+    import pandas as pd
+
+    from tilescope.reports.export import json_rows
+
+    figures = {key: dataclasses.asdict(figure) for key, figure in report.figures.items()}
+    rest = {
+        "warnings": warnings,
+        "verdict": report.verdict,
+        "findings": report.findings,
+        "notes": report.notes,
+    }
+    rest |= {"figures": figures, "basis": report.basis}
+    sys.stdout.write('{"ops": [')
+    sys.stdout.writelines(f"{',' if at else ''}\n {row}" for at, row in enumerate(json_rows(report.ops)))
+    print("\n],", next(json_rows(pd.DataFrame([rest])))[1:])

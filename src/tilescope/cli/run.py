@@ -1,0 +1,107 @@
+"""`tilescope run`."""
+
+from __future__ import annotations
+
+import sys
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from rich.text import Text
+
+from tilescope import wording
+from tilescope.cli import common
+
+if TYPE_CHECKING:
+    from tilescope.runs import Run
+
+
+def command(
+    words: Annotated[
+        list[str], typer.Argument(metavar="-- COMMAND...", help="Such as: -- pytest tests/test_bert.py")
+    ],
+    timeout: common.Timeout = None,
+    python: common.Python = None,
+    cwd: common.Cwd = None,
+    toolchain: common.ToolchainName = None,
+    knobs: common.KnobsFile = None,
+    set_: common.Set = None,
+    unset: common.Unset = None,
+    quiet: Annotated[
+        bool, typer.Option("--quiet", "-q", help="Show progress in place of the output.")
+    ] = False,
+    json: common.Json = False,
+) -> None:
+    """Run your own command under knobs, and keep what PyBuda or tt-metal leaves behind."""
+    from tilescope.runs import Request, launch
+
+    request = Request(
+        command=tuple(words),
+        toolchain=toolchain,
+        knobs=common.gather_knobs(knobs, set_, unset),
+        timeout_s=timeout,
+        python=python,
+        cwd=cwd,
+    )
+    common.warn_of_traps(request)
+    job = launch(request, on_output=None if quiet else _echo)
+    try:
+        run = common.follow(job) if quiet else job.result()
+    except KeyboardInterrupt:
+        job.cancel()
+        run = job.result()
+
+    if json:
+        common.print_json(
+            {
+                "run": run.id,
+                "folder": run.folder,
+                "status": run.status,
+                "exit_code": run.exit_code,
+                "message": run.message,
+                "toolchain": run.request.toolchain,
+                "knobs": run.knobs,
+                "inherited": run.record.get("inherited", {}),
+                "ignored_knobs": run.ignored_knobs,
+                **run.figures,
+                "warnings": run.report.warnings,
+            }
+        )
+    else:
+        _describe(run)
+    raise typer.Exit(0 if run.status == "passed" else common.FINDING)
+
+
+def _echo(text: str) -> None:
+    """The run goes on, and its log is kept, even if nobody reads the output any more."""
+    try:
+        sys.stderr.write(text)
+        sys.stderr.flush()
+    except OSError:
+        return
+
+
+def _describe(run: Run) -> None:
+    from tilescope.runs.run import FILES
+
+    report, request = run.report, run.request
+    common.out.print(Text.assemble(common.status_text(run.status), f"  run {run.id}, {request.title}"))
+    gathered = dict.fromkeys(path.name for path in sorted((run.folder / FILES).rglob("*")) if path.is_file())
+    rows = {
+        "Toolchain": request.toolchain,
+        "Knobs": " ".join(f"{name}={text}" for name, text in run.knobs.items() if text is not None),
+        "Unset": " ".join(name for name, text in run.knobs.items() if text is None),
+        "Inherited": " ".join(f"{name}={text}" for name, text in run.record.get("inherited", {}).items()),
+        "No effect": " ".join(run.ignored_knobs),
+        "Gathered": ", ".join(gathered),
+    }
+    for key, figure in report.figures.items():
+        rows[figure.label] = f"{wording.figure(key, figure.value, figure.unit)}, {figure.basis}"
+    width = max(map(len, rows))
+    for label, text in rows.items():
+        if text:
+            common.out.print(Text.assemble((f"  {label:{width}}  ", "dim"), text))
+    message = run.message or ""
+    for finding in filter(None, [message, *(text for text in report.findings if text not in message)]):
+        common.out.print(finding)
+    common.warn(report.warnings)
+    common.out.print(f"See it: tilescope serve {common.shown_path(run.folder)}")

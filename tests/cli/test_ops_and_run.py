@@ -1,0 +1,74 @@
+import csv
+import os
+import sys
+
+import pytest
+from support import tilescope, tilescope_json
+from support.profiles import matmul, op, signpost, write_capture
+
+from tilescope.reports.model import OP_COLUMNS
+
+
+@pytest.fixture
+def capture(tmp_path):
+    rows = [op("=cmd()", 1000), signpost("warm"), matmul(32, 64, 64, 3000), *[op("Exp\x1b[2J", 10)] * 50]
+    return write_capture(tmp_path / "capture.csv", rows)
+
+
+def test_ops_as_json_and_csv(capture, tmp_path):
+    code, result = tilescope_json("ops", capture, "--json", "--csv", tmp_path / "out.csv")
+    assert (code, len(result["ops"]), result["warnings"]) == (0, 52, [])
+    assert set(OP_COLUMNS) <= set(result["ops"][0])
+    assert [result["ops"][1][key] for key in ("duration_us", "cores", "pcc", "out_shape")] == [
+        3,
+        64,
+        None,
+        [1, 1, 32, 64],
+    ]
+    rows = list(csv.DictReader((tmp_path / "out.csv").open()))
+    assert (len(rows), rows[0]["type"], rows[1]["duration_us"]) == (52, "'=cmd()", "3.0")
+
+
+def test_ops_takes_the_peers_options(capture):
+    result = tilescope_json("ops", capture, "--json", "--like-tt-perf-report", "--arch", "p100")[1]
+    assert result["ops"][0]["dram_pct"] == pytest.approx(100 * 16384 / 3000 / 448)
+
+
+@pytest.mark.parametrize("width", [80, 160])
+def test_the_table_fits_the_terminal(capture, width):
+    text = tilescope("ops", capture, env={**os.environ, "COLUMNS": str(width)}).stdout
+    assert max(map(len, text.splitlines())) <= width
+    assert "The 40 slowest of 52 ops" in text
+    assert text.index("Matmul_1") < text.index("=cmd()_1")
+    assert ("32 x 64 x 64" in text, "PCC" in text, "\x1b" in text) == (width == 160, False, False)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [(["--sort", "pcc"], "cannot be sorted by 'pcc'"), (["--csv", "capture.csv"], "being read")],
+)
+def test_ops_refuses_bad_usage(capture, arguments, message):
+    done = tilescope("ops", capture, *arguments, cwd=capture.parent)
+    assert (done.returncode, done.stdout) == (2, "")
+    assert message in done.stderr
+
+
+def test_a_plain_command_runs_in_place_with_its_output_on_stderr(tmp_path):
+    script = 'echo "$GREETING from $(pwd -P)"; exit 3'
+    done = tilescope("run", "--set", "GREETING=hello", "--cwd", tmp_path, "--", "sh", "-c", script)
+    assert f"hello from {tmp_path.resolve()}" in done.stderr
+    assert (done.returncode, done.stdout.split()[0]) == (1, "FAILED")
+    assert "exited with status 3" in done.stdout
+
+
+def test_run_reports_json():
+    code, result = tilescope_json(
+        "run", "--json", "--timeout", "0.2", "--", sys.executable, "-c", "while 1: 0"
+    )
+    assert (code, result["status"], result["run"], result["toolchain"]) == (1, "timeout", "1", "plain")
+
+
+def test_a_missing_program_is_bad_input():
+    done = tilescope("run", "--", "no-such-program")
+    assert done.returncode == 2
+    assert "Cannot start 'no-such-program'" in done.stderr
