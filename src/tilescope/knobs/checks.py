@@ -28,7 +28,7 @@ def check(
     for name, text in settings.items():
         knob = find_knob(name, catalogues)
         if knob is None:
-            problems += _unknown(name, text, catalogues, golden)
+            problems += _unknown(name, settings, catalogues, golden)
         elif text is not None:
             problems += _of_knob(knob, text, golden)
             problems += _prerequisites(knob, settings, catalogues, golden)
@@ -151,7 +151,10 @@ def _bad_choice(knob: Knob, text: str, level: Level) -> Problem:
     return Problem(knob.name, level, f"{message} Did you mean {meant}?", {knob.name: meant})
 
 
-def _unknown(name: str, text: str | None, catalogues: Sequence[Catalogue], golden: bool) -> Iterator[Problem]:
+def _unknown(
+    name: str, settings: Settings, catalogues: Sequence[Catalogue], golden: bool
+) -> Iterator[Problem]:
+    text = settings[name]
     for nest in (nest for catalogue in catalogues for nest in catalogue.nests if nest.variable == name):
         try:
             nest.unpack(text) if text else None
@@ -160,13 +163,19 @@ def _unknown(name: str, text: str | None, catalogues: Sequence[Catalogue], golde
         return
     prefixes = tuple(prefix.upper() for catalogue in catalogues for prefix in catalogue.prefixes)
     claimed = name.upper().startswith(prefixes) or "." in name
-    meant = nearest_name(name, catalogues, 0.7 if claimed else 0.88)
+    # A single word such as HOME is somebody else's variable, not TT_METAL_HOME without its prefix.
+    meant = nearest_name(name, catalogues, 0.7 if claimed else 0.88) if "_" in name else None
     if text is None:
-        # Unsetting a wrong name is how it gets mended, so it matters only if a real knob was meant.
-        return
-    if meant:
-        message = f"{name} is not a known knob, so it does nothing. Did you mean {meant}?"
-        yield Problem(name, "warning", message, {} if FAMILY in meant else {name: None, meant: text})
+        if meant and settings.get(meant, "") is not None:
+            message = f"Unsetting {name} does nothing, since it is not a known knob. Did you mean {meant}?"
+            # Beside the right name, it is as likely to be the mending of a misspelling.
+            yield Problem(name, "info" if meant in settings else "warning", message)
+    elif meant:
+        message = f"{name} is not a known knob. Did you mean {meant}?"
+        opposite = ("DISABLE" in name.upper()) != ("DISABLE" in meant) and "ENABLE" in name.upper() + meant
+        yield Problem(
+            name, "warning", message, {} if FAMILY in meant or opposite else {name: None, meant: text}
+        )
     elif claimed:
         yield Problem(
             name, "warning", f"{name} is not a known knob. Check its spelling with `tilescope knobs list`."

@@ -13,16 +13,20 @@ _STRAIGHT = str.maketrans("\u2018\u2019\u201c\u201d\u00a0", "''\"\" ")
 
 def read_statement(text: str, start: int) -> tuple[dict[str, str | None] | None, int]:
     """The changes, or None if they cannot be told without running the code, and where the statement ends."""
-    source = ""
-    for line in text[start : start + 20_000].split("\n")[:_MOST_LINES]:
+    source, open_brackets = "", 0
+    for line in text[start : start + 20_000].split("\n", _MOST_LINES)[:_MOST_LINES]:
+        # A second statement means that the first was never finished.
+        if source and STARTS_STATEMENT.match(line.strip()):
+            break
         source += line + "\n"
+        open_brackets += sum(map(line.count, "([{")) - sum(map(line.count, ")]}"))
         tree = _parse(source) or _parse(source.translate(_STRAIGHT))
         if tree:
             try:
                 return dict(pair for node in tree.body for pair in _changes(node)), start + len(source)
             except (ValueError, TypeError):
                 return None, start + len(source)
-        if not source.endswith("\\\n") and sum(map(source.count, "([{")) <= sum(map(source.count, ")]}")):
+        if open_brackets <= 0 and not line.endswith("\\"):
             break
     return None, start + source.index("\n") + 1
 

@@ -30,7 +30,7 @@ _LEAD = re.compile(
 _SPACED = re.compile(
     r"""(?P<name>(?:export\s+)?[A-Z][\w.-]*)(?:\s+=\s*|=\s+(?=(?:[^\s=#]+|"[^"]*"|'[^']*')\s*(?:\#.*)?$))"""
 )
-_BARE_JSON = re.compile(r"(?:export\s+)?([A-Z][A-Z0-9_]*)\s*=\s*(\{.*:.*\})\s*(?:\s#.*)?")
+_BARE_JSON = re.compile(r"(?:export\s+)?([A-Z][A-Z0-9_]*)\s*=\s*(\{[^:]*+:.*\})\s*(?:\s#.*)?")
 _POWERSHELL = re.compile(r"\$env:(?P<name>\w+)\s*=\s*", re.IGNORECASE)
 _SETTERS = {"export", "declare", "typeset", "readonly", "set", "SET", "ENV", "%env", "%set_env"}
 _WRAPPERS = {"env", "/usr/bin/env", "sudo", "time", "nohup", "exec", "then", "else", "do", "{"}

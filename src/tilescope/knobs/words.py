@@ -16,10 +16,10 @@ _PIECE = re.compile(
       | "(?P<double>(?:[^"\\]|\\.)*+)"
       | [\u2018\u2019](?P<curly_single>[^\u2018\u2019\n]*)[\u2018\u2019]
       | [\u201c\u201d\u201e](?P<curly_double>[^\u201c\u201d\n]*)[\u201c\u201d]
-      | (?P<expansion>\$\((?:[^()\n]|\([^()\n]*\))*+\)|\$\{[^}\n]*\}|`[^`\n]*`|\$[\w@*\#?!$({-])
+      | (?P<expansion>\$\((?:[^()\n]|\([^()\n]*\))*+\)|\$\{[^{}\n]*\}|`[^`\n]*`|\$[\w@*\#?!$({-])
       | <<-?[ \t]*['"]?(?P<heredoc>\w+)['"]?
       | (?P<unclosed>['"`\u2018\u2019\u201c\u201d\u201e])
-      | (?P<plain>[<>]&|\w+|.)
+      | (?P<plain>[<>]&|[\w/.,:=-]+|.)
     """,
     re.VERBOSE | re.DOTALL,
 )
@@ -66,8 +66,8 @@ def next_command(text: str, position: int) -> tuple[list[Word], int]:
             between_words = False
             _extend(words[-1], kind, piece[kind])
     if heredoc:
-        close = re.compile(rf"^\s*{heredoc}$", re.MULTILINE).search(text, position)
-        position = close.end() if close else position
+        close = re.compile(rf"^\t*{heredoc}$", re.MULTILINE).search(text, position)
+        position = close.end() if close else len(text)
     return words, position
 
 
@@ -77,7 +77,9 @@ def _extend(word: Word, kind: str, text: str) -> None:
         text = re.sub(r'\\([$`"\\])|\\\n', lambda match: match[1] or "", text)
     elif kind == "ansi":
         text = _ANSI_ESCAPE.sub(_unescaped, text.encode(errors="replace")).decode(errors="surrogateescape")
-    elif kind == "expansion" or (kind, text, word.text[-1:], word.text.count("=")) == ("plain", "~", "=", 1):
+    elif kind == "expansion" or (
+        kind == "plain" and text == "~" and re.fullmatch(r"[\w.-]{1,200}=", word.text)
+    ):
         word.expands = True
     word.text += text
 

@@ -144,8 +144,8 @@ export function render({model, el}) {
     drawFooter()
     view.drawing = false
     list.scrollTop = scroll
-    // At the very top the list grows downward instead, so that the changed knobs stay in sight.
-    if (scroll > 0) list.scrollTop += topOf() - before || 0
+    // At the very top the changed knobs stay in sight instead, unless a second click would hit another switch.
+    if (scroll > 0 || active?.type === "checkbox") list.scrollTop += topOf() - before || 0
     if (!focus) return
     const next = find("data-focus", focus) || find("data-focus", anchor) || list.querySelector(".heading") || search
     next.focus({preventScroll: true})
@@ -180,7 +180,7 @@ export function render({model, el}) {
     view.values = new Map(Object.entries(view.state.values))
     view.byName = new Map([...knobs, ...view.state.unlisted].map((knob) => [knob.name, knob]))
     if (view.scope === "golden" && !golden) view.scope = "main"
-    search.placeholder = knobs.length ? `Search ${knobs.length} knobs, or type NAME=value` : "Type NAME=value"
+    search.placeholder = knobs.length ? `Search ${knobs.length} knob${knobs.length > 1 ? "s" : ""}, or type NAME=value` : "Type NAME=value"
     draw()
   }
 
