@@ -1,0 +1,49 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+
+.PHONY: run lab test test-big lint benchmarks docs dev
+
+run: $(VENV)/.product  ## Open the workbench in a browser
+	$(BIN)/tilescope serve $(ARGS)
+
+lab: $(VENV)/.product  ## Open the notebooks in JupyterLab
+	$(BIN)/tilescope lab $(ARGS)
+
+dev: $(VENV)/.dev  ## Install what the tests and checks need
+
+test: dev
+	$(BIN)/python -m pytest --numprocesses=2 --dist=loadfile $(ARGS)
+
+test-big: dev  ## Export ResNet, DistilGPT-2 and ViT through torch, and compile them
+	$(INSTALL) '.[torch]' transformers
+	$(BIN)/python -m pytest -m big $(ARGS)
+
+lint: dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+benchmarks: dev
+	@for script in benchmarks/[a-z]*.py; do echo "== $$script"; $(BIN)/python $$script || exit; done
+
+docs: dev  ## Write the generated reference pages
+	$(BIN)/python docs/generate.py
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
+		{ echo "Tilescope needs Python 3.11 or later. Name one: make run PYTHON=python3.12"; exit 1; }
+	$(PYTHON) -m venv $(VENV) || { rm -f $@; exit 1; }
+
+$(VENV)/.product: pyproject.toml constraints.txt | $(BIN)/python
+	@echo "Installing Tilescope into $(VENV). This takes a few minutes, once."
+	$(INSTALL) .
+	$(BIN)/python -m tilescope.numerics
+	@touch $@
+
+$(VENV)/.dev: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) '.[dev,dask,dace]'
+	$(BIN)/python -m tilescope.numerics
+	@touch $@ $(VENV)/.product
