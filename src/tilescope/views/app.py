@@ -15,6 +15,7 @@ from tilescope.views.base import View, attach, column, row
 from tilescope.views.details import Details
 from tilescope.views.headline import Headline
 from tilescope.views.html import Html
+from tilescope.views.knobs import KnobEditor
 from tilescope.views.launcher import Launcher
 from tilescope.views.markup import h
 from tilescope.views.opener import Opener
@@ -58,15 +59,17 @@ class App(View):
         self.views: dict[str, View] = {}
         self._met: object = None
         self.launcher, self.headline, self.opener = Launcher(bench), Headline(bench), Opener(bench)
+        self.knobs = KnobEditor(bench)
         self.placement, self.details = Placement(bench), Details(bench)
         self.strip = Html(bench, {"tab": lambda title: bench.param.update(tab=title)})
         self._map = row(self.placement.root, self.details.root, fill=True, flex="11 1 0", min_height="290px")
         self._pages = column(fill=True, flex="9 1 0", min_height="210px")
         sidebar = column(
             self.launcher.root,
+            self.knobs.root,
             fill=True,
             flex="0 0 332px",
-            padding="10px 12px 0",
+            padding="10px 12px",
             background="var(--ts-panel)",
             border_right="1px solid var(--ts-line)",
         )
