@@ -113,8 +113,22 @@ def test_float_form_equals_integer_form_up_to_its_limits(first, product, span, p
     in1 = spread_out(random, (1, 160, 40), second + low, second + high)
     mode = Dest("Float32", wormhole_fault=True) if wide else Dest()
     expected = np.empty((1, 33, 40), np.float32)
-    run_chain((in0, in1, expected), mode, (phases, 0, 0, 0, 0, 0), integer=True)
+    run_chain(
+        (in0, in1, expected), np.zeros((1, 33, 1), np.int32), mode, (phases, 0, 0, 0, 0, 0), integer=True
+    )
     assert_same_bits(exact_matmul(in0, in1, mode, phases), expected)
+
+
+@pytest.mark.parametrize("wide", [False, True])
+@pytest.mark.parametrize("scale", [1, 2.0**20, 2.0**100])
+def test_the_tiny_values_of_a_peaked_softmax(scale, wide):
+    """In some rows they lie beside large ones, and in others they fill whole groups."""
+    random = np.random.default_rng(0)
+    in0 = spread_out(random, (2, 12, 64), 1, 127)
+    in0[:, :6, ::8], in0[1, 9] = 1, spread_out(random, 64, 1, 15)
+    in1 = np.abs(normal(64, 3)) * np.float32(scale)
+    result = numerics.matmul(in0, in1, fp32_dest=wide, arch="blackhole")
+    assert_same_bits(result, [by_hand(matrix, in1, 4, wide=wide) for matrix in in0])
 
 
 def test_results_do_not_depend_on_where_a_value_lies():

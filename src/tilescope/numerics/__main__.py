@@ -21,7 +21,7 @@ USUAL_FORMATS = ("Float16_b", "Bfp8_b", "Bfp4_b")
 def compile_kernels(*, everything: bool) -> None:
     """Run each kernel once on a few values."""
     x = np.ones((1, 64, 64), np.float32)
-    compare(x, x)
+    compare(x, x)  # A constant takes both the quick pass and the careful one.
     for data_format in FLOAT_FORMATS if everything else USUAL_FORMATS:
         quantize(x, data_format)
         pack(x, data_format)

@@ -4,8 +4,8 @@ For each output: K tiles, then fidelity phases, then the two halves of a tile. E
 eight products to their largest exponent and adds both to dest.
 
 The float form lets the CPU's adder do the aligning. A sum that starts at 1.5 * 2^23 units is rounded to a
-whole unit by every addition, so a product costs one multiply-add. It is right only for the exponents that
-`float_form_holds` accepts; the integer form is right everywhere and about six times slower.
+whole unit by every addition, so a product costs one multiply-add. It is wrong near underflow and overflow,
+and says which rows came near. The integer form is right everywhere, and about ten times slower.
 """
 
 from __future__ import annotations
@@ -13,12 +13,13 @@ from __future__ import annotations
 import numpy as np
 from llvmlite import binding
 from numba.core import config
+from numpy.typing import NDArray
 
 from tilescope.chips.formats import TILE
 from tilescope.numerics import bits as b
 from tilescope.numerics.dest import Dest, Group, accumulate, noise
 from tilescope.numerics.kernels import Floats, kernel
-from tilescope.numerics.lanes import LANES, SHORT_PAIRS, Code, Pointer, Stack, Value, Variable
+from tilescope.numerics.lanes import INT, LANES, SHORT_PAIRS, Code, Pointer, Stack, Value, Variable
 
 # A block of in0 (160 KiB once sliced) stays in the L2 cache, and a panel of in1 (20 KiB) in L1.
 BLOCK_ROWS, BLOCK_K = 128, 128
@@ -30,6 +31,10 @@ ROWS_AT_ONCE = 4 if "+avx512f" in _FEATURES else 2
 ZERO_EXPONENT = -1000
 EMPTY_GROUP = 32
 """In the float form, the exponent of a group of zeros: below any other, but clear of denormals."""
+LEAST_GROUP, MOST_PRODUCT = EMPTY_GROUP + 24, 200
+"""Exponents between which no step of the float form comes near the ends of float32."""
+TINY, LARGE, HUGE = 16, 150, 240
+"""An operand below TINY counts as zero, which is right unless it meets one above LARGE."""
 START = 1.5 * 2**23
 TIES_AWAY = 1 + 2**-14
 """Too small to move a 12-bit product to another unit, but it breaks a tie outwards."""
@@ -58,7 +63,7 @@ class _Operand:
             parts = (s >> 4, (s & 15) << 3) if self.is_in0 else (s >> 6, (s >> 1) & 31)
             high, low = (b.signed(part, bits) for part in parts)
         else:
-            bits = present.where(bits, 0)
+            bits = (exponent >= TINY).where(bits, 0)
             high_bits, all_bits = (6, 10) if self.is_in0 else (4, 9)
             high = b.truncated(bits, high_bits).real
             # Scaled up to the size of the high slice, so that all phases share one starting value.
@@ -69,9 +74,12 @@ class _Operand:
         (place + self.words).store(low)
         return present.where(exponent - 127 if self.is_in0 else exponent, ZERO_EXPONENT)
 
-    def report(self, place: Pointer) -> None:
-        place.store(self.least.value.across("smin"))
-        (place + 1).store(self.most.value.across("smax"))
+
+def _out_of_range(in0: _Operand, in1: _Operand) -> Value:
+    tiny0, tiny1 = (each.least.value.across("smin") < TINY for each in (in0, in1))
+    most0, most1 = (each.most.value.across("smax") for each in (in0, in1))
+    overflows = (most0.max(most1) > HUGE) | (most0 + most1 - 127 > MOST_PRODUCT)
+    return overflows | (tiny0 & (most1 >= LARGE)) | (tiny1 & (most0 >= LARGE))
 
 
 def _half(pair: Value, half: int) -> Value:
@@ -112,6 +120,13 @@ class _Tile:
         for k in range(8 * group, 8 * group + 8):
             largest = largest.max(self._exponents(row, k))
         return largest
+
+    def faintest(self, so_far: Value) -> Value:
+        """The least exponent of any group, plus 500. That of an empty group wraps round to a large number."""
+        for pairs in self.largest:
+            for pair in pairs:
+                so_far = so_far.call("umin", pair + 500)
+        return so_far
 
     def _start(self, row: int, group: int, half: int) -> Value:
         pair = ((self.largest[row][group].max(EMPTY_GROUP) << 7) + (13 << 7 | 0x40)).bits
@@ -154,7 +169,7 @@ class _Tile:
 
 
 def _chain(
-    code: Code, in0: Stack, in1: Stack, out: Stack, ranges: Stack, *numbers: Value, mode: Dest, integer: bool
+    code: Code, in0: Stack, in1: Stack, out: Stack, doubts: Stack, *numbers: Value, mode: Dest, integer: bool
 ) -> None:
     phases, resume, seed, first_z, first_col, first_k = numbers
     rows = 1 if integer else ROWS_AT_ONCE
@@ -197,33 +212,36 @@ def _chain(
                     noise(noise(columns + code.lane_numbers()) + real_row(row + i).to_lanes())
                     for i in range(rows)
                 ]
+                faintest = Variable(code.constant(-1, SHORT_PAIRS))
                 with code.loop(length, TILE) as k:
                     tile = _Tile(left, right, row, k, rows, mode)
+                    faintest.value = tile.faintest(faintest.value)
                     with code.loop(phases) as phase:
                         for half in (0, 1):
                             step = (first_k + k0 + k + 2 * phase + half).to_lanes()
                             tile.add(dests, phase, half, [stream + step for stream in streams])
                 for dest, place in zip(dests, places, strict=True):
                     place.store(dest.value, width)
-    left.report(ranges.at(0, 0))
-    right.report(ranges.at(0, 0, 2))
-
-
-def float_form_holds(least0: int, most0: int, least1: int, most1: int) -> bool:
-    """Whether operands with these exponents keep every step clear of underflow and overflow."""
-    if min(least0, least1) < 16 or max(most0, most1) > 240:
-        return False
-    return least0 + least1 - 127 >= EMPTY_GROUP + 24 and most0 + most1 - 127 <= 200
+                if not integer:
+                    with code.when(faintest.value.across("umin").convert("zext", INT) < LEAST_GROUP + 500):
+                        for i in range(rows):
+                            doubts.at(z, real_row(row + i)).store(code.constant(1, INT))
+    if not integer:
+        with code.when(_out_of_range(left, right)), code.loop(out.depth) as z, code.loop(out.rows) as row:
+            doubts.at(z, row).store(code.constant(1, INT))
 
 
 def run_chain(
-    stacks: tuple[Floats, Floats, Floats], mode: Dest, numbers: tuple[int, ...], *, integer: bool
-) -> bool:
-    """Add in0 @ in1 to dest, and say whether the result is right.
+    stacks: tuple[Floats, Floats, Floats],
+    doubts: NDArray[np.int32],
+    mode: Dest,
+    numbers: tuple[int, ...],
+    *,
+    integer: bool,
+) -> None:
+    """Add in0 @ in1 to dest. `doubts` has a word for each row of dest, set if the row may be wrong.
 
     `numbers` are the phases, whether dest is to be continued, the seed, and the z, column and k at which
     these stacks begin in the whole matmul.
     """
-    ranges = np.empty((1, 1, 4), np.float32)
-    kernel(_chain, mode=mode, integer=integer)((*stacks, ranges), numbers)
-    return integer or float_form_holds(*ranges.view(np.int32).ravel().tolist())
+    kernel(_chain, mode=mode, integer=integer)((*stacks, doubts), numbers)

@@ -63,9 +63,9 @@ class Kernel:
         self._entry: Callable[..., None] | None = None
         _EMITTERS[self.name] = functools.partial(emit, **options)
 
-    def __call__(self, stacks: tuple[Floats, ...], numbers: tuple[int, ...] = ()) -> None:
+    def __call__(self, stacks: tuple[NDArray[Any], ...], numbers: tuple[int, ...] = ()) -> None:
         for stack in stacks:  # The entry point checks nothing, and would read the wrong memory.
-            assert stack.ndim == 3 and stack.itemsize == 4 and _has_plain_rows(stack)
+            assert stack.ndim == 3 and (stack.strides[2] == 4 or _has_plain_rows(stack))
         (self._entry or self._compile(len(stacks), len(numbers)))(stacks, numbers)
 
     def _compile(self, stack_count: int, number_count: int) -> Callable[..., None]:

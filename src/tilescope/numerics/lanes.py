@@ -16,9 +16,8 @@ from llvmlite import ir
 from numba.core import cgutils
 
 LANES = 16
-INDEX, INT, FLOAT = ir.IntType(64), ir.IntType(32), ir.FloatType()
-INTS, FLOATS = ir.VectorType(INT, LANES), ir.VectorType(FLOAT, LANES)
-DOUBLES = ir.VectorType(ir.DoubleType(), LANES)
+INDEX, INT, DOUBLE = ir.IntType(64), ir.IntType(32), ir.DoubleType()
+INTS, FLOATS, DOUBLES = (ir.VectorType(element, LANES) for element in (INT, ir.FloatType(), DOUBLE))
 SHORT_PAIRS = ir.VectorType(ir.IntType(16), 2 * LANES)
 
 Operand: TypeAlias = "Value | float"
@@ -94,7 +93,7 @@ class Value:
         return self.code.intrinsic(f"{name}.{_mangled(kind)}", kind, *(each.ir for each in operands))
 
     def across(self, operation: str) -> Value:
-        """The `smax`, `smin` or `add` of all integer lanes, or the `fmax` or `fmin` of floats."""
+        """The `smax`, `umin`, `add` or the like of integer lanes, or the `fmax` or `fmin` of floats."""
         name = f"vector.reduce.{operation}.{_mangled(self.type)}"
         return self.code.intrinsic(name, self.type.element, self.ir)
 

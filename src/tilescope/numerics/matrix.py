@@ -6,12 +6,13 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tilescope.chips.formats import TILE
 from tilescope.numerics.chain import run_chain
 from tilescope.numerics.convert import add_in_l1, masked, packed, unpacked
 from tilescope.numerics.dest import Dest
-from tilescope.numerics.kernels import Floats, as_stacks, in_parallel, shares
+from tilescope.numerics.kernels import Floats, as_stack, as_stacks, in_parallel, shares
 from tilescope.numerics.lanes import LANES
 
 PRODUCTS_PER_THREAD = 2_000_000
@@ -29,48 +30,64 @@ class Blocks:
     """With a fused bias the last block is added in L1 too, instead of continuing in dest."""
 
 
-def _blocked(
-    in0: Floats,
-    in1: Floats,
-    dest: Floats,
-    mode: Dest,
-    phases: int,
-    blocks: Blocks | None,
-    origin: tuple[int, int, int],
-    *,
-    integer: bool,
-) -> bool:
-    def chain(start: int, stop: int, out: Floats, *, resume: bool) -> bool:
-        stacks = in0[:, :, start:stop], in1[:, start:stop], out
-        return run_chain(stacks, mode, (phases, resume, *origin, start), integer=integer)
+@dataclass(frozen=True)
+class _Share:
+    """The part of a matmul that one thread does."""
 
-    def reload() -> None:
-        if blocks and blocks.data_format != mode.data_format:
-            dest[...] = unpacked(dest, blocks.data_format, mode.data_format)
+    mode: Dest
+    phases: int
+    blocks: Blocks | None
+    origin: tuple[int, int, int]
+    """The seed, and the first z and column of this part, which stochastic rounding counts from."""
 
-    inner = in0.shape[2]
-    if blocks is None or blocks.tiles * TILE >= inner:
-        return chain(0, inner, dest, resume=False)
-    lossless = blocks.data_format == mode.data_format
-    if lossless and not blocks.l1_accumulate:
-        return chain(0, inner, dest, resume=False)
-    partial = np.empty(dest.shape, np.float32)
-    for start in range(0, inner, blocks.tiles * TILE):
-        stop = start + blocks.tiles * TILE
-        last = stop >= inner
-        in_l1 = blocks.l1_accumulate and start > 0 and (blocks.all_through_l1 or not last)
-        if start > 0 and not in_l1:
-            reload()
-        out = partial if in_l1 else dest
-        if not chain(start, stop, out, resume=start > 0 and not in_l1):
-            return False
-        if not lossless and (in_l1 or not last):
-            packed(out, blocks.data_format, in_place=True)
-        if in_l1:
-            add_in_l1(dest, partial, blocks.data_format)
-            if last:
-                reload()
-    return True
+    def fill(self, in0: Floats, in1: Floats, dest: Floats) -> None:
+        doubts = self._in_blocks(in0, in1, dest, integer=False)
+        if not np.count_nonzero(doubts):
+            return
+        if self.mode.stochastic:  # A row's random numbers depend on its place.
+            self._in_blocks(in0, in1, dest, integer=True)
+            return
+        for z in np.flatnonzero(doubts.any(axis=(1, 2))):
+            rows = np.flatnonzero(doubts[z])
+            again = np.empty((1, len(rows), dest.shape[2]), np.float32)
+            self._in_blocks(as_stack(in0[z % len(in0), rows]), in1[z % len(in1), None], again, integer=True)
+            dest[z, rows] = again[0]
+
+    def _in_blocks(self, in0: Floats, in1: Floats, dest: Floats, *, integer: bool) -> NDArray[np.int32]:
+        doubts = np.zeros((*dest.shape[:2], 1), np.int32)
+        blocks, held, inner = self.blocks, self.mode.data_format, in0.shape[2]
+
+        def chain(start: int, stop: int, out: Floats, *, resume: bool) -> None:
+            stacks = in0[:, :, start:stop], in1[:, start:stop], out
+            run_chain(stacks, doubts, self.mode, (self.phases, resume, *self.origin, start), integer=integer)
+
+        def reload(data_format: str) -> None:
+            if data_format != held:
+                dest[...] = unpacked(dest, data_format, held)
+
+        if (
+            not blocks
+            or blocks.tiles * TILE >= inner
+            or (blocks.data_format == held and not blocks.l1_accumulate)
+        ):
+            chain(0, inner, dest, resume=False)
+            return doubts
+        partial = np.empty(dest.shape, np.float32)
+        for start in range(0, inner, blocks.tiles * TILE):
+            stop = start + blocks.tiles * TILE
+            last = stop >= inner
+            in_l1 = blocks.l1_accumulate and start > 0 and (blocks.all_through_l1 or not last)
+            resume, out = start > 0 and not in_l1, partial if in_l1 else dest
+            if resume:
+                reload(blocks.data_format)
+            chain(start, stop, out, resume=resume)
+            if blocks.data_format != held and (in_l1 or not last):
+                packed(out, blocks.data_format, in_place=True)
+            if in_l1:
+                add_in_l1(dest, partial, blocks.data_format)
+            if in_l1 and last:
+                reload(blocks.data_format)
+        return doubts
 
 
 def exact_matmul(
@@ -86,9 +103,7 @@ def exact_matmul(
     def work(share: tuple[slice, slice]) -> None:
         zs, columns = share
         stacks = left[zs] if len(left) > 1 else left, (right[zs] if len(right) > 1 else right)[:, :, columns]
-        arguments = *stacks, dest[zs, :, columns], mode, phases, blocks, (seed, zs.start, columns.start)
-        if not _blocked(*arguments, integer=False):
-            _blocked(*arguments, integer=True)
+        _Share(mode, phases, blocks, (seed, zs.start, columns.start)).fill(*stacks, dest[zs, :, columns])
 
     most = depth * rows * inner * max(cols, LANES) * phases // PRODUCTS_PER_THREAD
     by_depth, by_columns = shares(depth, 1, most), shares(cols, LANES, most)

@@ -6,7 +6,9 @@ hide stray infinities. Here those score 0 or are counted, and relative RMS error
 
 from __future__ import annotations
 
+import contextlib
 import math
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -15,7 +17,9 @@ from numpy.typing import NDArray
 from tilescope.chips.formats import TILE
 from tilescope.numerics import bits as b
 from tilescope.numerics.kernels import Floats, as_stack, kernel
-from tilescope.numerics.lanes import DOUBLES, FLOATS, LANES, Code, Stack, Value, Variable
+from tilescope.numerics.lanes import DOUBLE, DOUBLES, FLOATS, LANES, Code, Stack, Value, Variable
+
+Tiles = NDArray[np.float64]
 
 MASK_LEVELS = (-9e3, -9e7, -1e30)
 """Exporters mask attention with -1e4, -65504, -1e9, the lowest float32 or -inf."""
@@ -37,7 +41,7 @@ class Errors:
     """Places where either tensor is NaN or infinite."""
     masked: int
     """Places left out because both tensors hold an attention mask there."""
-    tile_energy: NDArray[np.float64] = field(repr=False, compare=False)
+    tile_energy: Tiles = field(repr=False, compare=False)
     """Sums of squares of the error, then of the reference, by tile row and column, over all outer axes."""
 
     def meets(self, min_pcc: float) -> bool:
@@ -49,90 +53,146 @@ class Errors:
         return self.pcc >= min_pcc
 
 
-def _sums(code: Code, device: Stack, reference: Stack, tiles: Stack, out: Stack, level: Value) -> None:
-    """`tiles` and `out` hold float64, two words each."""
-    threshold = level.to_lanes().real
-    zero = code.constant(0, DOUBLES)
-    reference_sum, error_sum, product_sum = (Variable(zero) for _ in range(3))
-    left_out, masks = Variable(code.constant(0)), Variable(code.constant(0))
-    lows, highs = ([Variable(code.constant(s * math.inf, FLOATS)) for _ in range(2)] for s in (1, -1))
+@contextlib.contextmanager
+def _each_tile(code: Code, stack: Stack) -> Iterator[tuple[Value, Value, Value]]:
+    with code.loop(stack.depth) as z, code.loop(stack.rows, TILE) as top, code.loop(stack.cols, TILE) as left:
+        yield z, top, left
 
-    with (
-        code.loop(device.depth) as z,
-        code.loop(device.rows, TILE) as top,
-        code.loop(device.cols, TILE) as at,
-    ):
-        error_squares, reference_squares, broken = Variable(zero), Variable(zero), Variable(code.constant(0))
-        width = (device.cols - at).min(TILE)
-        with code.loop((device.rows - top).min(TILE)) as row, code.loop(width, LANES) as col:
-            places = [stack.at(z, top + row, at + col) for stack in (device, reference)]
-            (places[1] + 2 * TILE).prefetch()
-            got, wanted = (place.load(width - col).real for place in places)
-            inside = code.first(width - col)
-            mask = (wanted <= threshold) & (got <= MASK_LEVELS[0])
+
+@contextlib.contextmanager
+def _each_vector(
+    device: Stack, reference: Stack, z: Value, top: Value, left: Value
+) -> Iterator[tuple[Value, Value, Value]]:
+    """The device's and the reference's values in one tile, and how many of the lanes hold one."""
+    code, width = z.code, (device.cols - left).min(TILE)
+    with code.loop((device.rows - top).min(TILE)) as row, code.loop(width, LANES) as col:
+        # The reference is rarely in any cache. Fetch the next row of tiles in the order of memory.
+        reference.at(z, top + TILE, left * TILE + row * width + col).prefetch()
+        got, wanted = (
+            each.at(z, top + row, left + col).load(width - col).real for each in (device, reference)
+        )
+        yield got, wanted, width - col
+
+
+def _add_to_tile(tiles: Stack, top: Value, left: Value, totals: Sequence[Value]) -> None:
+    for plane, total in enumerate(totals):
+        place = tiles.at(plane, top >> 5, left >> 4)
+        place.store(place.load_scalar(DOUBLE) + total)
+
+
+def _plain_sums(code: Code, device: Stack, reference: Stack, tiles: Stack, out: Stack) -> None:
+    """The quick pass: float32 within a tile, and nothing left out. `tiles` and `out` hold float64."""
+    totals = [Variable(code.constant(0, DOUBLES)) for _ in range(5)]
+    lowest = Variable(code.constant(0, FLOATS))
+    with _each_tile(code, device) as (z, top, left):
+        sums = [Variable(code.constant(0, FLOATS)) for _ in totals]
+        with _each_vector(device, reference, z, top, left) as (got, wanted, _):
+            _add_moments(sums, wanted, got - wanted)
+            lowest.value = lowest.value.min(wanted)
+        wide = [each.value.convert("fpext", DOUBLES) for each in sums]
+        _add_to_tile(tiles, top, left, [each.total() for each in wide[:2]])
+        for total, each in zip(totals, wide, strict=True):
+            total.value += each
+    results = [*(each.value.total() for each in totals), lowest.value.across("fmin").convert("fpext", DOUBLE)]
+    for index, result in enumerate(results):
+        out.at(0, 0, 2 * index).store(result)
+
+
+def _add_moments(sums: Sequence[Variable], true: Value, error: Value) -> None:
+    for total, (first, second) in zip(sums, ((error, error), (true, true), (true, error)), strict=False):
+        total.value = first.times_plus(second, total.value)
+    sums[3].value += error
+    sums[4].value += true
+
+
+def _careful_sums(
+    code: Code, device: Stack, reference: Stack, tiles: Stack, out: Stack, level: Value
+) -> None:
+    """All in float64, leaving out masks and non-finite values."""
+    totals = [Variable(code.constant(0, DOUBLES)) for _ in range(7)]
+    lows, highs = ([Variable(code.constant(s * math.inf, FLOATS)) for _ in range(2)] for s in (1, -1))
+    with _each_tile(code, device) as (z, top, left):
+        sums = [Variable(code.constant(0, DOUBLES)) for _ in range(5)]
+        broken, masks = Variable(code.constant(0)), Variable(code.constant(0))
+        with _each_vector(device, reference, z, top, left) as (got, wanted, count):
+            mask = (wanted <= level.to_lanes().real) & (got <= MASK_LEVELS[0])
             finite = (got.bits & b.MAGNITUDE).max(wanted.bits & b.MAGNITUDE) < b.INFINITY
-            counted = inside & finite & ~mask
+            counted = code.first(count) & finite & ~mask
             masks.value = mask.where(masks.value + 1, masks.value)
             broken.value = (finite | mask).where(broken.value, broken.value + 1)
             for low, high, value in zip(lows, highs, (got, wanted), strict=True):
                 low.value = counted.where(low.value.min(value), low.value)
                 high.value = counted.where(high.value.max(value), high.value)
-            true = counted.where(wanted, 0).convert("fpext", DOUBLES)
-            error = counted.where(got, 0).convert("fpext", DOUBLES) - true
-            reference_sum.value += true
-            error_sum.value += error
-            product_sum.value = true.times_plus(error, product_sum.value)
-            error_squares.value = error.times_plus(error, error_squares.value)
-            reference_squares.value = true.times_plus(true, reference_squares.value)
-        left_out.value += broken.value
-        faults = broken.value.across("add").convert("sitofp", DOUBLES.element)
-        for plane, total in enumerate((error_squares.value.total(), reference_squares.value.total(), faults)):
-            place = tiles.at(plane, top >> 5, at >> 4)
-            place.store(place.load_scalar(DOUBLES.element) + total)
-
-    results = [each.value.total() for each in (reference_sum, error_sum, product_sum)]
-    results += [each.value.across("add").convert("sitofp", DOUBLES.element) for each in (left_out, masks)]
+            got, wanted = (counted.where(each, 0).convert("fpext", DOUBLES) for each in (got, wanted))
+            _add_moments(sums, wanted, got - wanted)
+        wide = [each.value for each in sums] + [
+            each.value.convert("sitofp", DOUBLES) for each in (broken, masks)
+        ]
+        faulty = broken.value.across("smax") > 0
+        _add_to_tile(tiles, top, left, [faulty.where(math.inf, wide[0].total()), wide[1].total()])
+        for total, each in zip(totals, wide, strict=True):
+            total.value += each
+    results = [each.value.total() for each in totals]
     for extremes, operation in ((lows, "fmin"), (highs, "fmax")):
-        results += [each.value.across(operation).convert("fpext", DOUBLES.element) for each in extremes]
+        results += [each.value.across(operation).convert("fpext", DOUBLE) for each in extremes]
     for index, result in enumerate(results):
         out.at(0, 0, 2 * index).store(result)
 
 
-_LEVEL_BITS = [int(np.float32(level).view(np.int32)) for level in (*MASK_LEVELS, math.nan)]
+def _spreads(moments: Sequence[float], count: float) -> tuple[float, float, float]:
+    """Sums of squares about the mean, of the device's values and the reference's, and of their products."""
+    error_squares, true_squares, product, error_sum, true_sum = moments
+    true_spread = true_squares - true_sum * true_sum / count
+    shared = product - true_sum * error_sum / count
+    error_spread = error_squares - error_sum * error_sum / count
+    return true_spread + 2 * shared + error_spread, true_spread, true_spread + shared
+
+
+def _correlation(spread: float, true_spread: float, joint: float) -> float:
+    return max(-1.0, min(1.0, joint / math.sqrt(true_spread) / math.sqrt(spread)))
+
+
+def _sums(
+    emit: Callable[..., None], stacks: tuple[Floats, Floats], *numbers: int
+) -> tuple[list[float], Tiles]:
+    _, rows, cols = stacks[0].shape
+    tiles, out = np.zeros((2, -(-rows // TILE), -(-cols // TILE))), np.zeros((1, 1, 11))
+    kernel(emit)((*stacks, tiles.view(np.float32), out.view(np.float32)), numbers)
+    return out.tolist()[0][0], tiles
 
 
 def measure(device: Floats, reference: Floats) -> Errors:
     """Compare two float32 arrays of one shape."""
     stacks = as_stack(device), as_stack(reference)
-    rows, cols = stacks[0].shape[1:]
-    out = np.empty((1, 1, 9))
-    for level, level_bits in zip((*MASK_LEVELS, None), _LEVEL_BITS, strict=True):
-        tiles = np.zeros((3, -(-rows // TILE), -(-cols // TILE)))
-        kernel(_sums)((*stacks, tiles.view(np.float32), out.view(np.float32)), (level_bits,))
-        true_sum, error_sum, product, broken, masks, low, true_low, high, true_high = out.ravel().tolist()
-        count = device.size - broken - masks
+    sums, tiles = _sums(_plain_sums, stacks)
+    error_squares, true_squares, product, _, _, lowest = sums[:6]
+    spreads = _spreads(sums[:5], device.size or 1)
+    # float32 will do unless squares underflow or overflow, or the spread is lost beside the mean.
+    in_range = 1e-12 * device.size < true_squares and error_squares + true_squares < math.inf
+    if in_range and lowest > MASK_LEVELS[0] and min(spreads[:2]) > (true_squares + error_squares) / 64:
+        rel_rms = math.sqrt(error_squares / true_squares)
+        return Errors(_correlation(*spreads), rel_rms, 1 + product / true_squares, 0, 0, tiles)
+    return _measure_carefully(stacks)
+
+
+def _measure_carefully(stacks: tuple[Floats, Floats]) -> Errors:
+    for level in (*MASK_LEVELS, math.nan):
+        sums, tiles = _sums(_careful_sums, stacks, int(np.float32(level).view(np.int32)))
+        broken, masks, low, true_low, high, true_high = sums[5:]
+        count = stacks[0].size - broken - masks
         # With nothing to stand out from, only the very lowest values are surely a mask.
         largest = max(-true_low, true_high) if count else 1e20
-        if not masks or level is None or largest * MASK_GAP < -level:
+        if not masks or largest * MASK_GAP < -level:
             break
-    error_squares, true_squares, _ = tiles.sum(axis=(1, 2)).tolist()
-    if broken:
-        tiles[0][tiles[2] > 0] = math.inf
+    rest = int(broken), int(masks), tiles
     if not count:
-        pcc, rel_rms = (0.0, math.inf) if broken else (None, 0.0)
-        return Errors(pcc, rel_rms, None, int(broken), int(masks), tiles[:2])
-
-    true_spread = true_squares - true_sum * true_sum / count
-    shared = product - true_sum * error_sum / count
-    spread = true_spread + 2 * shared + (error_squares - error_sum * error_sum / count)
+        return Errors(0.0, math.inf, None, *rest) if broken else Errors(None, 0.0, None, *rest)
+    spread, true_spread, joint = _spreads(sums[:5], count)
     if true_low == true_high or true_spread <= 0:
         pcc = None
-    elif low == high or spread <= 0:
-        pcc = 0.0
     else:
-        pcc = max(-1.0, min(1.0, (true_spread + shared) / math.sqrt(true_spread * spread)))
-    if true_squares:
-        rel_rms, gain = math.sqrt(error_squares / true_squares), 1 + product / true_squares
-    else:
-        rel_rms, gain = math.inf if error_squares else 0.0, None
-    return Errors(pcc, rel_rms, gain, int(broken), int(masks), tiles[:2])
+        pcc = 0.0 if low == high or spread <= 0 else _correlation(spread, true_spread, joint)
+    error_squares, true_squares, product = sums[:3]
+    if not true_squares:
+        return Errors(pcc, math.inf if error_squares else 0.0, None, *rest)
+    return Errors(pcc, math.sqrt(error_squares / true_squares), 1 + product / true_squares, *rest)
