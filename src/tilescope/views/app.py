@@ -46,6 +46,7 @@ TABS = (
     Tab("Memory", "memory:Memory", with_grid=True, suits=_has("L1Timeline")),
     Tab("Constraints", "constraints:Constraints"),
     Tab("Watcher", "watcher.tab:Watcher", suits=_has("WatcherLog")),
+    Tab("Log", "log:Log", suits=_has("LogFile")),
     Tab("More", "extras:Extras", suits=lambda report: bool(report.tables or report.texts), optional=True),
 )
 

@@ -11,6 +11,7 @@ from tilescope.views.base import View, column
 from tilescope.views.columns import Column, known, pct, whole
 from tilescope.views.html import Html
 from tilescope.views.op_table import OpTable
+from tilescope.views.profile import ProfileStrip
 
 
 def _slowest(row: pd.Series) -> str:
@@ -56,7 +57,8 @@ class OpPerf(View):
                 "or a TT-NN profiler CSV.",
             )
         )
-        return column(self._empty, self.table.root, fill=True)
+        self.profile = ProfileStrip(self.bench)
+        return column(self.profile.root, self._empty, self.table.root, fill=True)
 
     def update(self) -> None:
         ops = self.bench.ops
