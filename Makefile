@@ -40,7 +40,7 @@ $(BIN)/python:
 $(VENV)/.product: pyproject.toml constraints.txt | $(BIN)/python
 	@echo "Installing Tilescope into $(VENV). This takes a few minutes, once."
 	$(INSTALL) .
-	$(BIN)/python -m tilescope.numerics
+	$(BIN)/python -m tilescope.numerics --usual
 	@touch $@
 
 $(VENV)/.dev: pyproject.toml constraints.txt | $(BIN)/python

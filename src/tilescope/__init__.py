@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from tilescope.reports.model import Report
     from tilescope.runs import Run, Store
     from tilescope.runs import open_paths as open
+    from tilescope.runs.comparing import compare
     from tilescope.views.knobs.widgets import widgets
     from tilescope.views.notebook import show
     from tilescope.workbench import Workbench
@@ -25,6 +26,7 @@ _EXPORTS = {
     "Store": "runs:Store",
     "TilescopeError": "errors:TilescopeError",
     "Workbench": "workbench:Workbench",
+    "compare": "runs.comparing:compare",
     "open": "runs:open_paths",
     "show": "views.notebook:show",
     "widgets": "views.knobs.widgets:widgets",
@@ -39,6 +41,7 @@ __all__ = [
     "Store",
     "TilescopeError",
     "Workbench",
+    "compare",
     "open",
     "show",
     "widgets",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 
 _BYTE_UNITS = ("B", "KiB", "MiB", "GiB")
 
@@ -64,3 +65,19 @@ def change(key: str, before: float, after: float, unit: str = "") -> str:
     else:
         text = ("+" if after > before else "") + percent((after - before) / abs(before))
     return text.replace("-", "−")
+
+
+def transition(write: Callable[[float], str], before: float, after: float) -> str:
+    """`before → after`, or the one value if both read the same. NaN is a side that has none."""
+    was, now = ("–" if math.isnan(value) else write(value) for value in (before, after))
+    return f"{was} → {now}" if was != now else now.strip("–")
+
+
+# The per-op numbers that a comparison shows: column, title, and how it is written.
+COMPARED: tuple[tuple[str, str, Callable[[float], str]], ...] = (
+    ("limiter_cycles", "Limiter cycles", number),
+    ("cycles", "Cycles", number),
+    ("duration_us", "Time, µs", number),
+    ("l1_bytes", "L1", size),
+    ("rel_rms", "Error", percent),
+)

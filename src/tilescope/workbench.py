@@ -124,7 +124,7 @@ class Workbench(param.Parameterized):
         self._kept[self.toolchain] = self.target, self.knobs
         fresh = DEFAULT_MODEL if toolchain == GOLDEN else "", toolchains.get(toolchain).preset
         target, knobs = self._kept.get(toolchain, fresh)
-        with self._without_running():
+        with self.without_running():
             self.param.update(toolchain=toolchain, target=target, knobs=knobs)
 
     # Running
@@ -214,7 +214,8 @@ class Workbench(param.Parameterized):
             self.start()
 
     @contextlib.contextmanager
-    def _without_running(self) -> Iterator[None]:
+    def without_running(self) -> Iterator[None]:
+        """Knobs changed in this block start no run, even under `run_on_change`."""
         self._quiet = True
         try:
             yield
@@ -240,7 +241,7 @@ class Workbench(param.Parameterized):
         """Take over a request's target, knobs and options. Nothing is run."""
         self.use(toolchains.choose(request).name)
         options = {name: getattr(request, name) for name in _REQUEST_FIELDS}
-        with self._without_running():
+        with self.without_running():
             knobs = combine(self.preset, request.knobs, self.catalogues)
             self.param.update(
                 target=request.title, knobs=knobs, **{**options, "shapes": dict(request.shapes)}

@@ -25,6 +25,7 @@ COMMANDS = {
     "simulate": "simulate",
     "watcher": "watcher",
     "runs": "runs",
+    "diff": "diff",
     "constraints": "constraints",
     "setup": "setup",
 }

@@ -103,7 +103,7 @@ def warn_of_traps(request: Request) -> None:
     request = complete(request)
     catalogues = toolchains.choose(request).catalogues(request.python)
     problems = check(request.knobs, catalogues) if catalogues else []
-    warn(f"{problem.knob}: {problem.message}" for problem in problems if problem.level != "info")
+    warn(problem.message for problem in problems if problem.level != "info")
 
 
 def follow(job: Job) -> Run:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tilescope.errors import InputError
-from tilescope.knobs import Catalogue, Settings, to_environment
+from tilescope.knobs import Catalogue, Settings, combine, inherited, to_environment
 from tilescope.processes import Command
 from tilescope.runs.request import Request
 from tilescope.runs.run import FILES, Run
@@ -50,7 +50,9 @@ class Adapter:
 
     def command(self) -> Command:
         """Get ready, and say what to start."""
-        environment = dict(to_environment(self.request.knobs, self.catalogues))
+        # Laid over the shell's knobs, so that setting one nested key keeps the others of its variable.
+        knobs = combine(inherited(os.environ, self.catalogues), self.request.knobs, self.catalogues)
+        environment = to_environment(knobs, self.catalogues)
         argv = list(self.request.command)
         if self.request.python:
             python = find_python(self.request.python)

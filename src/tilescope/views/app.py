@@ -44,6 +44,7 @@ TABS = (
     Tab("Op perf", "op_perf:OpPerf", with_grid=True, suits=lambda report: not report.ops.empty),
     Tab("Precision", "precision:Precision", with_grid=True),
     Tab("Memory", "memory:Memory", with_grid=True, suits=_has("L1Timeline")),
+    Tab("Compare", "compare:Compare"),
     Tab("Constraints", "constraints:Constraints"),
     Tab("Watcher", "watcher.tab:Watcher", suits=_has("WatcherLog")),
     Tab("Log", "log:Log", suits=_has("LogFile")),

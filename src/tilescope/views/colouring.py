@@ -77,6 +77,15 @@ class Colouring:
             return math.log(max(value, low) / low) / math.log(high / low)
         return (value - low) / (high - low)
 
+    def share_scales(self, other: Colouring) -> None:
+        """Make a colour mean the same in both."""
+        for mode in self._limits.keys() & other._limits.keys():
+            lows, highs = zip(self._limits[mode], other._limits[mode], strict=True)
+            self._limits[mode] = other._limits[mode] = min(filter(None, lows), default=0), max(highs)
+        other.type_colours = {
+            name: self.type_colours.get(name, colour) for name, colour in other.type_colours.items()
+        }
+
     def colour(self, mode: str, core: int) -> str:
         """`core` is a label of the core table's index."""
         if mode == BY_OP:

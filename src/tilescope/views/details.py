@@ -14,9 +14,10 @@ from tilescope import wording
 from tilescope.views import markup, overrides, theme
 from tilescope.views.base import View
 from tilescope.views.columns import known, pct, plain, shape
+from tilescope.views.epoch_map import core_title
 from tilescope.views.html import Html
 from tilescope.views.markup import h
-from tilescope.views.placement import core_title, neighbours
+from tilescope.views.placement import neighbours
 
 _CSS = """
 :host { flex: 0 0 clamp(300px, 33%, 480px) !important; min-height: 0; }

@@ -7,11 +7,11 @@ import param
 from markupsafe import Markup
 from panel.viewable import Viewable
 
-from tilescope.reports.model import Chip
 from tilescope.views import markup, theme
 from tilescope.views.base import View, column
 from tilescope.views.colouring import BY_OP, MEASURES, Colouring
 from tilescope.views.columns import known
+from tilescope.views.epoch_map import draw_epoch
 from tilescope.views.grid import Box, CoreGrid, Link
 from tilescope.views.html import Html
 from tilescope.views.markup import h
@@ -46,10 +46,7 @@ class Placement(View):
         # The choice is kept while a new run's accuracy is still on its way.
         mode = self.mode if self.mode in self.colouring.modes else BY_OP
         cores = self.bench.cores_on_show()
-        chip = report.chip or _smallest_chip(report.cores)
-        spans = _spans(cores)
-        self._draw(chip, cores, spans, mode)
-        self._highlight(cores, spans)
+        self._highlight(draw_epoch(self.grid, self.colouring, cores, mode))
         self.controls.set(
             h(
                 "div.row",
@@ -62,31 +59,7 @@ class Placement(View):
         )
         self.footer.set(h("div.row", self._epochs(mode), self._chips()))
 
-    def _draw(self, chip: Chip, cores: pd.DataFrame, spans: dict[str, Box], mode: str) -> None:
-        cells = {(x, y): Box(x, y, tip=f"{core_title(chip, x, y)}\nNot used") for x, y in _all_cores(chip)}
-        colours = {}
-        for index, x, y, op in cores[["x", "y", "op"]].itertuples():
-            colours[op] = colour = self.colouring.colour(mode, index)
-            tip = "\n".join([core_title(chip, x, y), op, *self._values(index)])
-            cells[x, y] = Box(x, y, colour=colour, tip=tip)
-        labels = [Box(span.x, span.y, span.width, span.height, colours[op], op) for op, span in spans.items()]
-        worst = []
-        if mode != BY_OP and (values := self.colouring.values[mode][cores.index]).notna().any():
-            x, y = cores.loc[values.idxmax(), ["x", "y"]]
-            worst = [Box(x, y, 0.22, 0.62, cells[x, y].colour, "▲")]
-        self.grid.draw(
-            range(chip.cols),
-            range(chip.rows),
-            [*cells.values()],
-            outlines=[*spans.values()],
-            labels=labels + worst,
-        )
-
-    def _values(self, core: int) -> list[str]:
-        values = ((MEASURES[mode], column[core]) for mode, column in self.colouring.values.items())
-        return [f"{measure.title}: {measure.write(value)}" for measure, value in values if known(value)]
-
-    def _highlight(self, cores: pd.DataFrame, spans: dict[str, Box]) -> None:
+    def _highlight(self, spans: dict[str, Box]) -> None:
         op, core = self.bench.op, self.bench.core
         marks = [Box(core[0] + 0.05, core[1] + 0.1, 0.9, 0.8, theme.HIGHLIGHT)] if core else []
         links: list[Link] = []
@@ -182,27 +155,12 @@ class Placement(View):
         self.bench.select(core["op"], core=(int(core["x"]), int(core["y"])))
 
 
-def core_title(chip: Chip | None, x: int, y: int) -> str:
-    on_noc = chip is not None and x < len(chip.noc_xs) and y < len(chip.noc_ys)
-    return f"Core (x {x}, y {y})" + (f" · NoC {chip.noc_xs[x]}-{chip.noc_ys[y]}" if chip and on_noc else "")
-
-
 def neighbours(ops: pd.DataFrame, op: str) -> tuple[list[str], list[str]]:
     """What an op reads from, and the ops that read from it."""
     if "inputs" not in ops:
         return [], []
     inputs = {name: names for name, names in zip(ops["name"], ops["inputs"], strict=True) if known(names)}
     return list(dict.fromkeys(inputs.get(op, ()))), [name for name, names in inputs.items() if op in names]
-
-
-def _spans(cores: pd.DataFrame) -> dict[str, Box]:
-    edges = cores.groupby("op", observed=True, sort=False).agg(
-        left=("x", "min"), top=("y", "min"), right=("x", "max"), bottom=("y", "max")
-    )
-    return {
-        op: Box(int(left), int(top), int(right - left + 1), int(bottom - top + 1), "rgba(30, 36, 46, 0.75)")
-        for op, left, top, right, bottom in edges.itertuples()
-    }
 
 
 def _link(source: Box, target: Box, colour: str) -> Link:
@@ -216,12 +174,3 @@ def _link(source: Box, target: Box, colour: str) -> Link:
         )
 
     return towards(source, target), towards(target, source), colour
-
-
-def _all_cores(chip: Chip) -> list[tuple[int, int]]:
-    return [(x, y) for y in range(chip.rows) for x in range(chip.cols)]
-
-
-def _smallest_chip(cores: pd.DataFrame) -> Chip:
-    rows, cols = (int(cores[axis].max()) + 1 if len(cores) else 1 for axis in ("y", "x"))
-    return Chip("unknown", rows, cols)

@@ -82,7 +82,7 @@ def load(bench: Workbench, name: str, content: bytes, risky: str | None = None) 
     if risky == "drop":
         kept = combine({}, parsed.settings, bench.catalogues).without(*(risk.name for risk in risks))
         parsed = Parsed(kept, parsed.warnings)
-    with bench._without_running():
+    with bench.without_running():
         bench.knobs = combine(bench.preset, parsed.settings, bench.catalogues)
     return _read(parsed, f" from {name}")
 

@@ -1,0 +1,170 @@
+"""Compare two runs, or any two things that can be opened."""
+
+from __future__ import annotations
+
+import difflib
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from tilescope import wording
+from tilescope.knobs import Settings
+from tilescope.reports.aligning import op_changes
+from tilescope.reports.model import Report
+from tilescope.runs.opening import as_run, open_paths
+from tilescope.runs.run import Run
+from tilescope.runs.store import Store
+
+Subject = Run | Report | int | str | os.PathLike[str]
+
+_SHOWN_OPS = 10
+
+
+@dataclass(frozen=True)
+class Side:
+    title: str
+    report: Report
+    run: Run | None = None
+
+    @classmethod
+    def of(cls, subject: Subject, store: Store | None = None) -> Side:
+        """A number or `last` means a stored run, unless a file has that name."""
+        if isinstance(subject, Report):
+            return cls(subject.sources[0].name if subject.sources else "a report", subject)
+        if isinstance(subject, Run):
+            return cls(f"run {subject.id}", subject.report, subject)
+        names_a_run = str(subject).isdecimal() or subject == "last"
+        if isinstance(subject, int) or (names_a_run and not Path(subject).exists()):
+            return cls.of((store or Store()).get(subject))
+        run = as_run(subject)
+        return cls.of(run) if run else cls(Path(subject).name, open_paths(subject))
+
+    @property
+    def status(self) -> str | None:
+        return self.run.status if self.run else self.report.verdict
+
+    @property
+    def knobs(self) -> Settings | None:
+        """All that were in force; None if the files do not say."""
+        if self.run is None:
+            return self.report.part(Settings)
+        return Settings({**self.run.record.get("inherited", {}), **self.run.knobs})
+
+
+@dataclass(frozen=True, repr=False)
+class Comparison:
+    before: Side
+    after: Side
+    knobs: pd.DataFrame
+    """`knob`, `before` and `after` for each that differs; null is unset."""
+    figures: pd.DataFrame
+    """`figure`, `label`, `unit`, `basis`, `before`, `after` and `change` for each headline number."""
+    ops: pd.DataFrame
+    """Every op of either side, the largest change first. See `reports.aligning.op_changes`."""
+    texts: dict[str, str]
+    """A unified diff of each text, such as generated code, that differs."""
+    warnings: list[str]
+
+    @property
+    def changed_ops(self) -> pd.DataFrame:
+        return self.ops[self.ops["state"] != "same"]
+
+    def tally(self) -> str:
+        counts = self.ops["state"].value_counts()
+        states = (state for state in ("changed", "added", "removed", "same") if state in counts)
+        return ", ".join(f"{counts[state]:,} {state}" for state in states) or "none"
+
+    def summary(self) -> list[str]:
+        lines = [f"{self.after.title} against {self.before.title}"]
+        if self.before.status != self.after.status:
+            lines.append(f"  Status: {self.before.status or 'none'} → {self.after.status or 'none'}")
+        for row in self.knobs.itertuples():
+            was, now = ("unset" if pd.isna(value) else value for value in (row.before, row.after))
+            lines.append(f"  {row.knob}: {was} → {now}")
+        for row in self.figures.itertuples():
+            was, now = (
+                "none" if pd.isna(v) else wording.figure(row.figure, v, row.unit)
+                for v in (row.before, row.after)
+            )
+            moved = pd.notna(row.change) and wording.change(row.figure, row.before, row.after, row.unit)
+            shown = now if was == now else f"{was} → {now}"
+            lines.append(f"  {row.label}: {shown} ({f'{moved}, ' if moved else ''}{row.basis})")
+        return [*lines, f"  Ops: {self.tally()}"]
+
+    def __repr__(self) -> str:
+        return "\n".join([*self.summary(), *self.warnings])
+
+    def _repr_html_(self) -> str:
+        from html import escape
+
+        wanted = [
+            name for name in self.ops if name in ("name", "state", "settings", "note") or "_change" in name
+        ]
+        largest = self.changed_ops[wanted].head(_SHOWN_OPS).dropna(axis=1, how="all")
+        table = largest.to_html(index=False, na_rep="", float_format=wording.number) if len(largest) else ""
+        return f"<pre>{escape(repr(self))}</pre>{table}"
+
+
+def compare(before: Subject | Side, after: Subject | Side) -> Comparison:
+    """What differs between two runs, reports, run numbers or paths."""
+    old, new = (side if isinstance(side, Side) else Side.of(side) for side in (before, after))
+    ops = op_changes(old.report.ops, new.report.ops)
+    warnings = [
+        f"{side.title} does not record its knobs, so they are not compared."
+        for side, other in ((old, new), (new, old))
+        if side.knobs is None and other.knobs is not None
+    ]
+    if len(old.report.ops) and len(new.report.ops) and not ops["state"].isin(["same", "changed"]).any():
+        warnings.append("The two have no op in common, so they seem to be of different models.")
+    return Comparison(
+        old,
+        new,
+        _knob_changes(old.knobs, new.knobs),
+        _figure_changes(old, new),
+        ops,
+        _diffs(old, new),
+        warnings,
+    )
+
+
+def _knob_changes(before: Settings | None, after: Settings | None) -> pd.DataFrame:
+    rows = []
+    if before is not None and after is not None:
+        rows = [(name, before.get(name), after.get(name)) for name in sorted({*before, *after})]
+    differing = [row for row in rows if row[1] != row[2]]
+    return pd.DataFrame(differing, columns=["knob", "before", "after"], dtype=object)
+
+
+def _figure_changes(old: Side, new: Side) -> pd.DataFrame:
+    before, after = old.report.figures, new.report.figures
+    rows = [
+        (
+            key,
+            figure.label,
+            figure.unit,
+            figure.basis,
+            *(side[key].value if key in side else None for side in (before, after)),
+        )
+        for key, figure in {**before, **after}.items()
+    ]
+    table = pd.DataFrame(rows, columns=["figure", "label", "unit", "basis", "before", "after"])
+    table = table.astype({"before": float, "after": float})
+    return table.assign(change=table["after"] - table["before"])
+
+
+def _diffs(old: Side, new: Side) -> dict[str, str]:
+    before, after = old.report.texts, new.report.texts
+    return {
+        title: "\n".join(
+            difflib.unified_diff(
+                *(side.get(title, "").splitlines() for side in (before, after)),
+                old.title,
+                new.title,
+                lineterm="",
+            )
+        )
+        for title in {**before, **after}
+        if before.get(title) != after.get(title)
+    }

@@ -1,0 +1,57 @@
+"""Draw some rows of a core table on a grid."""
+
+from __future__ import annotations
+
+import pandas as pd
+
+from tilescope.reports.model import Chip
+from tilescope.views.colouring import BY_OP, MEASURES, Colouring
+from tilescope.views.columns import known
+from tilescope.views.grid import Box, CoreGrid
+
+
+def draw_epoch(grid: CoreGrid, colouring: Colouring, cores: pd.DataFrame, mode: str) -> dict[str, Box]:
+    """Returns the outline of each op. The core with the largest value is marked."""
+    chip = colouring.report.chip or _smallest_chip(colouring.report.cores)
+    cells = {
+        (x, y): Box(x, y, tip=f"{core_title(chip, x, y)}\nNot used")
+        for y in range(chip.rows)
+        for x in range(chip.cols)
+    }
+    for index, x, y, op in cores[["x", "y", "op"]].itertuples():
+        values = ((MEASURES[name], column[index]) for name, column in colouring.values.items())
+        lines = (f"{measure.title}: {measure.write(value)}" for measure, value in values if known(value))
+        tip = "\n".join([core_title(chip, x, y), op, *lines])
+        cells[x, y] = Box(x, y, colour=colouring.colour(mode, index), tip=tip)
+    spans = _spans(cores)
+    labels = []
+    for op, span in spans.items():
+        middle = cells.get((int(span.centre[0]), int(span.centre[1])), span)
+        labels.append(Box(span.x, span.y, span.width, span.height, middle.colour, op))
+    if mode != BY_OP and (measured := colouring.values[mode][cores.index]).notna().any():
+        x, y = cores.loc[measured.idxmax(), ["x", "y"]]
+        labels.append(Box(x, y, 0.2, 1, cells[x, y].colour, "▲"))
+    grid.draw(
+        range(chip.cols), range(chip.rows), [*cells.values()], outlines=[*spans.values()], labels=labels
+    )
+    return spans
+
+
+def core_title(chip: Chip | None, x: int, y: int) -> str:
+    on_noc = chip is not None and x < len(chip.noc_xs) and y < len(chip.noc_ys)
+    return f"Core (x {x}, y {y})" + (f" · NoC {chip.noc_xs[x]}-{chip.noc_ys[y]}" if chip and on_noc else "")
+
+
+def _spans(cores: pd.DataFrame) -> dict[str, Box]:
+    edges = cores.groupby("op", observed=True, sort=False).agg(
+        left=("x", "min"), top=("y", "min"), right=("x", "max"), bottom=("y", "max")
+    )
+    return {
+        op: Box(int(left), int(top), int(right - left + 1), int(bottom - top + 1), "rgba(30, 36, 46, 0.75)")
+        for op, left, top, right, bottom in edges.itertuples()
+    }
+
+
+def _smallest_chip(cores: pd.DataFrame) -> Chip:
+    rows, cols = (int(cores[axis].max()) + 1 if len(cores) else 1 for axis in ("y", "x"))
+    return Chip("unknown", rows, cols)
