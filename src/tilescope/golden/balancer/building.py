@@ -1,0 +1,170 @@
+"""From seated ops to a netlist: names, edges with their TMs, and a queue wherever data leaves the cores."""
+
+from __future__ import annotations
+
+import itertools
+from collections import ChainMap
+from dataclasses import dataclass, field, replace
+
+from tilescope.golden.balancer.blocks import Pair, block_of, largest_divisor
+from tilescope.golden.balancer.placer import Epoch, Seat
+from tilescope.golden.balancer.rules import Rules
+from tilescope.golden.balancer.streaming import UNSTREAMED, edge_tms, stacking_factor
+from tilescope.golden.balancer.target import count
+from tilescope.golden.balancer.work import Input
+from tilescope.knobs import KnobValues
+from tilescope.netlist import HOST, Feed, Graph, Netlist, Op, Operand, Queue, Shape, Tm, l1_buffers
+
+_ROLES = ("input", "output", "parameter", "constant", "epoch_to_epoch", "buffering")
+
+
+@dataclass
+class Draft:
+    """One epoch's part of the netlist. It can be changed, or thrown away, without touching the rest."""
+
+    graph: Graph
+    seats: Epoch
+    ops: dict[str, Op] = field(default_factory=dict)
+    queues: dict[str, Queue] = field(default_factory=dict)
+    """Those that no earlier epoch has."""
+    preloaded: dict[str, bool] = field(default_factory=dict)
+    """For each new parameter or constant queue, whether its readers preload it."""
+
+    def l1_bytes(self, op: Op) -> int:
+        seat = self.seats.get(op.name)
+        return sum(l1_buffers(op, seat.model.feeds if seat else [Feed("noc", op.shape)]).values())
+
+    def queue_between(self, producer: Op, consumer: Op, index: int, entries: int) -> Queue:
+        """Send one edge within the epoch through DRAM."""
+        name = f"buf_{index}_{producer.name}_{consumer.name}"
+        self.queues[name] = _queue_behind(producer, name, entries, "buffering")
+        consumer.inputs[index].source = name
+        return self.queues[name]
+
+
+class Builder:
+    def __init__(self, name: str, rules: Rules, knobs: KnobValues):
+        self._name = name
+        self._rules = rules
+        self._input_entries = count(knobs, "PYBUDA_OVERRIDE_INPUT_QUEUE_ENTRIES") or 2 * rules.microbatch
+        self._reblock_inputs = knobs.flag("PYBUDA_REBLOCK_INPUT_ACT")
+        self._queues: dict[str, Queue] = {}
+        self._preloaded: dict[str, bool] = {}
+        self.graphs: list[Graph] = []
+        self.seats: dict[str, Seat] = {}
+        self.ops: dict[str, Op] = {}
+
+    def draft(self, epoch: Epoch) -> Draft:
+        number, microbatch = len(self.graphs), self._rules.microbatch
+        suffix = "" if self._rules.device.arch == "grayskull" else f"_temporal_epoch_{number}"
+        draft = Draft(Graph(f"fwd_0_{number}{suffix}", number, [], microbatch), epoch)
+        for name, seat in epoch.items():
+            op = draft.ops[name] = _named(seat)
+            draft.graph.ops.append(op)
+            for index in range(len(op.inputs)):
+                self._wire(draft, seat, op, index)
+            if seat.task.work.to_host:
+                queue = _queue_behind(op, f"{self._name}.output_{name}", 2 * microbatch, "output")
+                block = block_of(op.block.t, *op.shape[1:], op.block[3:])
+                draft.queues[queue.name] = replace(
+                    queue, grid=(1, 1), block=block, loc=self._rules.output_route
+                )
+        return draft
+
+    def commit(self, draft: Draft) -> None:
+        self.graphs.append(draft.graph)
+        self._queues.update(draft.queues)
+        self._preloaded.update(draft.preloaded)
+        self.seats.update(draft.seats)
+        self.ops.update(draft.ops)
+
+    def netlist(self) -> Netlist:
+        queues = sorted(self._queues.values(), key=lambda queue: _ROLES.index(queue.role))
+        return Netlist(self._rules.device.arch, {queue.name: queue for queue in queues}, self.graphs)
+
+    def _wire(self, draft: Draft, seat: Seat, op: Op, index: int) -> None:
+        source, operand = seat.task.work.inputs[index], op.inputs[index]
+        if source.kind == "op":
+            self._wire_to_op(draft, seat, op, index)
+            return
+        operand.tms = edge_tms(UNSTREAMED, source, seat.model.stream)
+        if source.is_fixed:
+            preloaded = seat.model.feeds[index].route == "preloaded"
+            operand.source = self._fixed_queue(draft, operand.source, source, op.grid, preloaded)
+        elif operand.source not in self._queues and operand.source not in draft.queues:
+            queue = _host_filled(operand.source, source, op.grid if self._reblock_inputs else (1, 1))
+            queue.entries, queue.loc, queue.role = self._input_entries, self._rules.input_route, "input"
+            draft.queues[queue.name] = queue
+
+    def _wire_to_op(self, draft: Draft, seat: Seat, op: Op, index: int) -> None:
+        source, operand = seat.task.work.inputs[index], op.inputs[index]
+        name, microbatch = operand.source, self._rules.microbatch
+        near = name in draft.ops
+        producer, made = (draft.ops[name], draft.seats[name]) if near else (self.ops[name], self.seats[name])
+        operand.tms = edge_tms(made.model.stream, source, seat.model.stream)
+        if near and index not in seat.queued:
+            blocks = made.model.op.buf_size_mb * stacking_factor(operand.tms, producer)
+            producer.buf_size_mb = max(producer.buf_size_mb, blocks)
+            return
+        if near:
+            queue = draft.queue_between(producer, op, index, 2 * microbatch)
+        else:
+            queue = _queue_behind(producer, f"e2e_{name}_0", microbatch, "epoch_to_epoch")
+            operand.source = queue.name
+            if queue.name not in self._queues:
+                draft.queues[queue.name] = queue
+        work = made.task.work
+        if any(work.padding):
+            # A netlist unpads before any other TM, so the queue holds the tensor with its slices put back.
+            rows, cols = work.shape.rows // queue.grid[0], work.shape.cols // queue.grid[1]
+            queue.block = block_of(work.shape.z, rows, cols, queue.block[3:])
+            operand.tms = (Tm("unpad", tiles=work.padding), *edge_tms(UNSTREAMED, source, seat.model.stream))
+
+    def _fixed_queue(self, draft: Draft, name: str, source: Input, grid: Pair, preloaded: bool) -> str:
+        """Readers share a queue if they agree on its padding and on preloading it. Otherwise it is cloned."""
+        queues, preloads = ChainMap(draft.queues, self._queues), ChainMap(draft.preloaded, self._preloaded)
+        for clone in itertools.count():
+            candidate = f"{name}_fork_clone{clone}" if clone else name
+            if candidate not in queues:
+                queue = queues[candidate] = _host_filled(candidate, source, grid)
+                queue.role, queue.type = source.kind, "ram" if source.kind == "parameter" else "queue"
+                preloads[candidate] = preloaded
+            if (queues[candidate].shape, preloads[candidate]) == (source.stored, preloaded):
+                break
+        if preloaded:
+            draft.graph.preloaded.add(candidate)
+        return candidate
+
+
+def _named(seat: Seat) -> Op:
+    node, kernel = seat.task.job.node, seat.model.op
+    op = replace(
+        kernel,
+        name=node.name,
+        inputs=[
+            Operand(edge.source, operand.df, kernel_broadcast_tiles=operand.kernel_broadcast_tiles)
+            for edge, operand in zip(node.inputs, kernel.inputs, strict=True)
+        ],
+        loc=seat.spot.loc,
+        transposed=seat.spot.transposed,
+        attributes=dict(kernel.attributes),
+        untilize_output=seat.task.work.to_host,
+    )
+    if op.fused:
+        parts = zip(op.fused.parts, node.parts, strict=True)
+        op.fused = replace(op.fused, schedules=(tuple(replace(part, name=own.name) for part, own in parts),))
+    return op
+
+
+def _queue_behind(op: Op, name: str, entries: int, role: str) -> Queue:
+    return Queue(
+        name, op.name, op.grid, op.block, op.out_df, entries, ublock_order=op.ublock_order, role=role
+    )
+
+
+def _host_filled(name: str, source: Input, reader_grid: Pair) -> Queue:
+    """Spread over as much of its reader's grid as its shape allows."""
+    stored: Shape = source.stored
+    grid = largest_divisor(stored.rows, reader_grid[0]), largest_divisor(stored.cols, reader_grid[1])
+    block = block_of(stored.z, stored.rows // grid[0], stored.cols // grid[1], (1, 1))
+    return Queue(name, HOST, grid, block, source.df)

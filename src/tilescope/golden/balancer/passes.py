@@ -1,0 +1,119 @@
+"""The passes of the back half, in order."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+from tilescope.golden.balancer.building import Builder
+from tilescope.golden.balancer.dram import allocate
+from tilescope.golden.balancer.fork_join import ForkJoin
+from tilescope.golden.balancer.host_nops import buffer_host_inputs
+from tilescope.golden.balancer.l1_accumulate import accumulates_in_l1
+from tilescope.golden.balancer.legalize import legalize
+from tilescope.golden.balancer.placed import Placed
+from tilescope.golden.balancer.placer import Placer, Seat
+from tilescope.golden.balancer.policies import POLICIES, Policy, Setting, policy_name
+from tilescope.golden.balancer.rejections import grid_text
+from tilescope.golden.balancer.rules import read_rules
+from tilescope.golden.balancer.schedule import schedule
+from tilescope.golden.balancer.spare_l1 import spend_spare_l1
+from tilescope.golden.balancer.target import Target, count
+from tilescope.golden.balancer.work import jobs_of
+from tilescope.golden.graph import Graph, Node
+from tilescope.knobs import KnobValues
+from tilescope.netlist import Netlist, Op, Simulation, estimate, find_deadlock, simulate
+
+_CUT_TYPES = ("FastCut", "ConsumerOperandDataEdgesFirst", "ProducerUserDataEdgesFirst")
+
+
+def place(graph: Graph, target: Target, knobs: KnobValues) -> Placed:
+    """Give every op a grid, cores and an epoch. If that cannot be done, DoesNotFit says why."""
+    notes: list[str] = []
+    name = policy_name(knobs, notes)
+    log = [f"Running Balancer with Policy: PolicyType::{name}"]
+    prune = not knobs.flag("PYBUDA_BALANCER_PREPASS_DISABLED")
+    rules = read_rules(target, knobs, every_model=not prune or name == "Random")
+    buffer_inputs = rules.input_route == "host" and knobs.flag("PYBUDA_ENABLE_HOST_INPUT_NOP_BUFFERING")
+    buffered = buffer_host_inputs(graph) if buffer_inputs else graph
+    tasks = schedule(legalize(jobs_of(buffered), rules, knobs), knobs, notes)
+    placer = Placer(
+        target.device,
+        auto_transpose=knobs.flag("PYBUDA_ENABLE_AUTO_TRANSPOSE"),
+        may_cut=knobs.text("PYBUDA_GRAPHSOLVER_SELF_CUT_TYPE") in _CUT_TYPES,
+    )
+    setting = Setting(buffered, tasks, rules, placer, knobs, prune, log)
+    builder = _build_epochs(setting, POLICIES[name](setting))
+    netlist = builder.netlist()
+    if target.arch != "grayskull" and not knobs.flag("PYBUDA_DISABLE_L1_ACCUMULATE"):
+        for op in filter(accumulates_in_l1, netlist.ops()):
+            op.attributes["l1_acc"] = True
+    allocate(netlist, target.device, knobs)
+
+    if target.device.l1_reserved_bytes < 0:
+        notes.append("PYBUDA_EXTRA_L1_MARGIN gives ops more L1 than a core has, so no card could run this.")
+    notes += [_padding_note(seat) for seat in builder.seats.values() if any(seat.task.work.padding)]
+    return Placed(
+        graph.with_nodes(_with_blocking(node, builder.ops) for node in graph.nodes.values()),
+        target,
+        netlist,
+        estimate(netlist, target.device),
+        {op: _facts(seat) for op, seat in builder.seats.items()},
+        _simulated(netlist, target, knobs, log),
+        notes,
+        log,
+    )
+
+
+def _build_epochs(setting: Setting, policy: Policy) -> Builder:
+    rules, knobs = setting.rules, setting.knobs
+    builder = Builder(setting.graph.name, rules, knobs)
+    most_ops = rules.device.rows * rules.device.cols
+    while upcoming := setting.tasks[len(builder.seats) : len(builder.seats) + most_ops]:
+        epoch = policy(upcoming, len(builder.graphs))
+        while True:
+            draft = builder.draft(epoch)
+            fork_join = ForkJoin(draft, setting.placer, rules, knobs)
+            if fork_join.buffer():
+                break
+            # Either this frees cores for the nop, or in the end the join moves on and DRAM buffers the path.
+            epoch.popitem()
+        if fork_join.log and knobs.flag("PYBUDA_FORK_JOIN_DEBUG_INFO"):
+            setting.log.extend(fork_join.log)
+        spend_spare_l1(draft, rules.device.usable_l1_bytes, knobs)
+        builder.commit(draft)
+    return builder
+
+
+def _simulated(netlist: Netlist, target: Target, knobs: KnobValues, log: list[str]) -> Simulation | None:
+    """Every compile is checked for deadlock. It is timed too if it hangs, or on request."""
+    if not knobs.flag("PYBUDA_PERF_SIMULATOR"):
+        return simulate(netlist, target.device) if find_deadlock(netlist) else None
+    inputs = count(knobs, "PYBUDA_PERF_SIMULATOR_MICROBATCH") or target.microbatch
+    graphs = [replace(graph, input_count=inputs) for graph in netlist.graphs]
+    simulation = simulate(replace(netlist, graphs=graphs), target.device)
+    if simulation.cycles_per_input:
+        total = sum(run.cycles for run in simulation.epochs)
+        rate = target.clock_hz * inputs / total
+        log.append(f"Expected perf: {rate:.1f} samples/s (Total cycles {total} for {inputs} inputs)")
+    return simulation
+
+
+def _with_blocking(node: Node, ops: dict[str, Op]) -> Node:
+    """What the arithmetic depends on: how a matmul's inner dimension is cut up and added."""
+    if node.kind != "op" or node.type != "matmul":
+        return node
+    op = ops[node.name]
+    blocking = {"m_k": op.m_k, "u_kt": op.u_kt, "l1_acc": op.attributes.get("l1_acc", False)}
+    return replace(node, attrs={**node.attrs, **blocking})
+
+
+def _facts(seat: Seat) -> dict[str, Any]:
+    facts = {"legal_grids": list(map(grid_text, seat.task.legal_grids)), "t_stream": list(seat.model.stream)}
+    work = seat.task.work
+    return {**facts, "padded_tiles": list(work.shape[1:])} if any(work.padding) else facts
+
+
+def _padding_note(seat: Seat) -> str:
+    (_, rows, cols), padded = seat.task.job.node.tiles, seat.task.work.shape
+    return f"{seat.task.name} is padded from {rows} x {cols} tiles to {padded.rows} x {padded.cols}."

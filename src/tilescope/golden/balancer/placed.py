@@ -1,0 +1,71 @@
+"""The result of balancing and placement, and the files that it leaves."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from tilescope.files import write_atomic
+from tilescope.golden.balancer.target import Target
+from tilescope.golden.graph import Graph
+from tilescope.netlist import Estimate, Netlist, Simulation, descriptor_text, epoch_cycles, netlist_text
+from tilescope.reports.pybuda.writers import balancer_score_text, op_perf_text
+from tilescope.reports.simulation_file import simulation_text
+
+_COMMENT = "Written by Tilescope's golden device, an independent model of PyBuda's compile."
+
+
+@dataclass(frozen=True)
+class Placed:
+    graph: Graph
+    """As given, with `m_k`, `u_kt` and `l1_acc` on its matmuls. Nops and padding are not in it."""
+    target: Target
+    netlist: Netlist
+    estimates: dict[str, Estimate]
+    op_facts: dict[str, dict[str, Any]]
+    """By op: what PyBuda's files cannot carry."""
+    simulation: Simulation | None
+    """If it was asked for, or the pipeline hangs."""
+    notes: list[str]
+    """What the user should know."""
+    log: list[str]
+    """What the passes did, in PyBuda's words where it has any."""
+
+    @property
+    def epochs(self) -> int:
+        return len(self.netlist.graphs)
+
+    @property
+    def microbatch(self) -> int:
+        return self.target.microbatch
+
+    @property
+    def inputs_per_s(self) -> float | None:
+        """The clock over the sum of each epoch's slowest limiter cycles. None if no op runs on the device."""
+        cycles = sum(epoch_cycles(self.netlist, self.estimates).values())
+        return self.target.clock_hz / cycles if cycles else None
+
+    @property
+    def hung(self) -> bool:
+        return bool(self.findings)
+
+    @property
+    def findings(self) -> list[str]:
+        deadlock = self.simulation.deadlock if self.simulation else None
+        if deadlock is None:
+            return []
+        return [f"Epoch {deadlock.epoch} deadlocks (simulated). {deadlock.summary} {deadlock.remedy}"]
+
+
+def write_placement(placed: Placed, files: Path) -> None:
+    """The netlist comes last, so that whoever sees it finds the files that go with it."""
+    netlist = placed.netlist
+    write_atomic(files / "device_desc.yaml", descriptor_text(placed.target.device))
+    write_atomic(files / "op_perf.csv", op_perf_text(netlist, placed.estimates))
+    write_atomic(files / "balancer_score.csv", balancer_score_text(epoch_cycles(netlist, placed.estimates)))
+    if placed.simulation:
+        write_atomic(files / "simulation.json", simulation_text(placed.simulation))
+    stem = re.sub(r"[^\w.-]", "_", placed.graph.name).lstrip(".")[:100]
+    write_atomic(files / f"{stem}_netlist.yaml", netlist_text(netlist, _COMMENT))

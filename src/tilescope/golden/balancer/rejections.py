@@ -1,0 +1,66 @@
+"""Why an op has no legal model, and what would give it one."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from tilescope.chips.devices import DEVICES
+from tilescope.chips.formats import FORMATS
+from tilescope.golden.balancer.blocks import Pair
+from tilescope.golden.balancer.op_models import candidates, legal_models, squeeze
+from tilescope.golden.balancer.padding import paddings
+from tilescope.golden.balancer.rules import Rules
+from tilescope.golden.balancer.streaming import why_unstreamed
+from tilescope.golden.balancer.work import Work
+
+
+def grid_text(grid: Pair) -> str:
+    return f"{grid[0]}x{grid[1]}"
+
+
+def explain(name: str, work: Work, rules: Rules, padding_knob: str) -> str:
+    """`padding_knob` is the one that forbids padding this op, if any does."""
+    tried = [(op, stream, squeeze(op, work, rules)[1]) for op, stream in candidates(work, rules)]
+    op, stream, buffers = min(tried, key=lambda each: sum(each[2].values()))
+    device, need_bytes = rules.device, sum(buffers.values())
+    over_bytes = need_bytes - device.usable_l1_bytes
+    listed = ", ".join(f"{label} {size:,}" for label, size in buffers.items())
+    streamed = f" streamed {grid_text(stream)}" if max(stream) > 1 else ""
+    lines = [
+        f"{name} ({work.type}, {' x '.join(map(str, work.shape))} tiles) fits no grid of the "
+        f"{grid_text((device.rows, device.cols))} chip. Every candidate overflows L1 ({len(tried)} tried).",
+        f"The nearest, grid {grid_text(op.grid)}{streamed}, needs {need_bytes:,} bytes a core ({listed}): "
+        f"{over_bytes:,} more than the {device.usable_l1_bytes:,} usable.",
+    ]
+    if reason := why_unstreamed(work, rules):
+        lines.append(f"It cannot be t-streamed, since {reason}.")
+    remedies = _remedies(work, rules, padding_knob)
+    lines += ["Any one of these makes it fit:", *(f"  - {remedy}" for remedy in remedies)]
+    lines.append(f"  - raise PYBUDA_EXTRA_L1_MARGIN by {over_bytes} (on a card that overcommits L1)")
+    return "\n".join(lines)
+
+
+def _remedies(work: Work, rules: Rules, padding_knob: str) -> list[str]:
+    """Each is tried before it is offered."""
+    device, whole = rules.device, DEVICES[rules.device.arch]
+    relaxed = {
+        "unset PYBUDA_DISABLE_STREAM_OUTPUT": replace(rules, stream_outputs=True),
+        "unset PYBUDA_SUPRESS_T_FACTOR_MM": replace(rules, max_matmul_stream=0),
+        "unset PYBUDA_DISABLE_MIN_MATMUL_BUFFER": replace(rules, min_matmul_buffer=True),
+        "set PYBUDA_ENABLE_SINGLE_BUFFER_FALLBACK=1": replace(rules, single_buffer_fallback=True),
+        "unset TT_BACKEND_OVERLAY_MAX_EXTRA_BLOB_SIZE and PYBUDA_EXTRA_L1_MARGIN": replace(
+            rules, device=replace(device, l1_reserved_bytes=whole.l1_reserved_bytes)
+        ),
+        f"compile for the whole {grid_text((whole.rows, whole.cols))} chip": replace(
+            rules, device=replace(device, rows=whole.rows, cols=whole.cols)
+        ),
+    }
+    remedies = [text for text, other in relaxed.items() if legal_models(work, other).models]
+    if padding_knob and (fit := next((w for w in paddings(work) if legal_models(w, rules).models), None)):
+        remedies.insert(
+            0, f"unset {padding_knob}, so that it is padded to {fit.shape.rows} x {fit.shape.cols} tiles"
+        )
+    narrow = "Bfp8" if FORMATS[work.out_df].family == "A" else "Bfp8_b"
+    if not work.to_host and legal_models(work._replace(out_df=narrow, intermed_df=narrow), rules).models:
+        remedies.append(f"make its output and intermediate formats {narrow}")
+    return remedies

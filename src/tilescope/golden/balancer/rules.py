@@ -1,0 +1,52 @@
+"""Everything that decides which op models are legal, in one hashable value that caches can key on."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from tilescope.chips.devices import Device
+from tilescope.golden.balancer.target import Target, count
+from tilescope.knobs import KnobValues
+from tilescope.netlist import Route
+
+
+@dataclass(frozen=True)
+class Rules:
+    device: Device
+    microbatch: int
+    input_route: Route
+    output_route: Route
+    """How an op reads from the host, and writes to it."""
+    preload_parameters: bool
+    single_buffer_fallback: bool
+    legacy_ublock: bool
+    kernel_broadcast: bool
+    min_matmul_buffer: bool
+    min_buffer_in1: bool
+    stream_outputs: bool
+    max_matmul_stream: int
+    """0 is no limit."""
+    smaller_u_kt: bool
+    """Whether the divisors of the largest `u_kt` that fits are offered too."""
+
+
+def read_rules(target: Target, knobs: KnobValues, *, every_model: bool) -> Rules:
+    """Unless the policy wants `every_model`, those that only have a smaller `u_kt` are pruned."""
+    inputs_on_host = target.arch != "grayskull" and knobs.flag("PYBUDA_ENABLE_INPUT_QUEUES_ON_HOST")
+    min_matmul_buffer = not knobs.flag("PYBUDA_DISABLE_MIN_MATMUL_BUFFER")
+    return Rules(
+        device=target.device,
+        microbatch=target.microbatch,
+        input_route="host" if inputs_on_host else "dram",
+        output_route="host" if knobs.flag("PYBUDA_ENABLE_OUTPUT_QUEUES_ON_HOST") else "dram",
+        # PyBuda streams them by default only when verification is off, and this device always verifies.
+        preload_parameters=not knobs.flag("PYBUDA_DEFAULT_DRAM_PARAMETERS"),
+        single_buffer_fallback=knobs.flag("PYBUDA_ENABLE_SINGLE_BUFFER_FALLBACK"),
+        legacy_ublock=knobs.flag("PYBUDA_LEGACY_UBLOCK_SHAPE"),
+        kernel_broadcast=not knobs.flag("PYBUDA_DISABLE_KERNEL_BROADCAST"),
+        min_matmul_buffer=min_matmul_buffer,
+        min_buffer_in1=min_matmul_buffer and knobs.flag("PYBUDA_MIN_MATMUL_BUFFER_ALLOW_IN1"),
+        stream_outputs=not knobs.flag("PYBUDA_DISABLE_STREAM_OUTPUT"),
+        max_matmul_stream=count(knobs, "PYBUDA_SUPRESS_T_FACTOR_MM"),
+        smaller_u_kt=every_model and not knobs.flag("PYBUDA_DISABLE_ENUMERATE_U_KT"),
+    )

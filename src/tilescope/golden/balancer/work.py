@@ -1,0 +1,167 @@
+"""Each device op as the balancer sees it: in tiles, and nameless so that like ops share their models."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from tilescope.golden.balancer.blocks import Pair
+from tilescope.golden.graph import Edge, Graph, Node
+from tilescope.netlist import Shape, Tm
+
+Axes = tuple[bool, bool]
+"""Rows, columns."""
+
+
+class Input(NamedTuple):
+    kind: str
+    """`op`, `host` (graph inputs too), `parameter` or `constant`."""
+    df: str
+    stored: Shape
+    tms: tuple[Tm, ...]
+    seen: Shape
+    """After the TMs."""
+    follows: Axes
+    """Where the output is split, is this split too? If not, every part of the output needs all of it."""
+
+    @property
+    def is_fixed(self) -> bool:
+        return self.kind in ("parameter", "constant")
+
+    def broadcasts(self, axis: str) -> bool:
+        return any(tm.kind == "broadcast" and tm.axis == axis for tm in self.tms)
+
+
+class Part(NamedTuple):
+    """A sub-op of a fused op, with its operands and output named as in a netlist."""
+
+    type: str
+    inputs: tuple[str, ...]
+    tms: tuple[tuple[Tm, ...], ...]
+    output: str
+    shape: Shape
+    inner_tiles: int
+
+
+class Work(NamedTuple):
+    type: str
+    shape: Shape
+    """With any padding."""
+    inputs: tuple[Input, ...]
+    out_df: str
+    intermed_df: str
+    acc_df: str
+    fidelity: str
+    attributes: tuple[tuple[str, Any], ...]
+    parts: tuple[Part, ...]
+    splits: Axes
+    """Whether cores, or steps of t, may share this axis."""
+    to_host: bool
+    padding: Pair = (0, 0)
+
+    @property
+    def is_sum(self) -> bool:
+        """A matmul that only adds up rows or columns: one operand is a single constant tile, repeated."""
+        sides = self.inputs[:2] if self.type == "matmul" else ()
+        return any(side.kind == "constant" and side.stored.tiles == 1 and side.tms for side in sides)
+
+    @property
+    def is_dense_matmul(self) -> bool:
+        return self.type == "matmul" and not self.is_sum
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    node: Node
+    work: Work
+    through_host: frozenset[str]
+    """Device ops whose output reaches this one by way of host ops. They must be in earlier epochs."""
+
+    @property
+    def name(self) -> str:
+        return self.node.name
+
+
+def jobs_of(graph: Graph) -> list[Job]:
+    """The device ops, producers first."""
+    behind: dict[str, frozenset[str]] = {}
+    jobs = []
+    for node in graph.nodes.values():
+        sources = [edge.source for edge in node.inputs]
+        through_host = frozenset().union(*(behind[source] for source in sources if source in behind))
+        if node.kind == "host":
+            behind[node.name] = through_host | {name for name in sources if graph.nodes[name].kind == "op"}
+        elif node.kind == "op":
+            jobs.append(Job(node, _work(graph, node), through_host))
+    return jobs
+
+
+def _work(graph: Graph, node: Node) -> Work:
+    inputs = []
+    for index, edge in enumerate(node.inputs):
+        source = graph.nodes[edge.source]
+        kind = "host" if source.kind == "input" else source.kind
+        stored, seen = Shape(*source.tiles), Shape(*edge.tiles)
+        inputs.append(Input(kind, source.out_format, stored, _tms(edge), seen, _follows(node, index)))
+    return Work(
+        node.type,
+        Shape(*node.tiles),
+        tuple(inputs),
+        node.out_format,
+        node.intermed_format,
+        node.acc_format,
+        node.fidelity,
+        tuple((key, tuple(value) if key == "spans" else value) for key, value in node.attrs.items()),
+        _parts(node),
+        _splits(node),
+        node.name in graph.leaving,
+    )
+
+
+def _tms(edge: Edge) -> tuple[Tm, ...]:
+    return tuple(Tm(tm.kind, tm.factor, tm.axis) for tm in edge.tms)
+
+
+def _follows(node: Node, index: int) -> Axes:
+    if node.type == "matmul" and index < 2:
+        return index == 0, index == 1
+    for part in node.parts:
+        sources = [edge.source for edge in part.inputs]
+        if part.type == "matmul" and f"input{index}" in sources:
+            return _follows(part, sources.index(f"input{index}"))
+    seen, made = node.inputs[index].tiles, node.tiles
+    return seen[1] == made[1], seen[2] == made[2]
+
+
+def _splits(node: Node) -> Axes:
+    whole = {node.attrs.get("dim")}
+    # A sum inside a fused op needs all of the axis that it adds up.
+    whole |= {"c" if part.shape[2] == 1 else "r" for part in node.parts if part.type == "matmul"}
+    return "r" not in whole, "c" not in whole
+
+
+def _parts(node: Node) -> tuple[Part, ...]:
+    """A result stays in dest if only the next part reads it, as it is. Otherwise it takes a buffer."""
+    reads: dict[str, list[tuple[int, Edge]]] = {part.name: [] for part in node.parts}
+    for position, part in enumerate(node.parts):
+        for edge in part.inputs:
+            reads.get(edge.source, []).append((position, edge))
+    homes: dict[str, str] = {}
+    busy_until: list[int] = []
+    parts = []
+    for position, part in enumerate(node.parts):
+        uses = reads[part.name]
+        if not uses:
+            home = "output"
+        elif [(reader, edge.tms) for reader, edge in uses] == [(position + 1, ())]:
+            home = "dest"
+        else:
+            slot = next((i for i, end in enumerate(busy_until) if end < position), len(busy_until))
+            busy_until[slot : slot + 1] = [uses[-1][0]]
+            home = f"intermed{slot}"
+        homes[part.name] = home
+        sources = tuple(homes.get(edge.source, edge.source) for edge in part.inputs)
+        inner_tiles = part.inputs[0].tiles[2] if part.type == "matmul" else 1
+        tms = tuple(map(_tms, part.inputs))
+        parts.append(Part(part.type, sources, tms, home, Shape(*part.tiles), inner_tiles))
+    return tuple(parts)
