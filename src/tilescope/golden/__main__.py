@@ -57,9 +57,7 @@ def _serve() -> int:
 
 def main(arguments: list[str]) -> int:
     if len(arguments) != 1:
-        print(
-            "Usage: python -m tilescope.golden (FOLDER | --serve). To compile a model, use `tilescope compile`."
-        )
+        print("Usage: python -m tilescope.golden (FOLDER | --serve). Users want `tilescope compile`.")
         return 2
     sys.stdout.reconfigure(line_buffering=True, errors="backslashreplace")  # type: ignore[union-attr]
     if arguments == ["--serve"]:

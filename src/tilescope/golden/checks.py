@@ -58,7 +58,7 @@ def check_graph(
     tolerance: float,
     checkpoint: Callable[[], None],
 ) -> Check:
-    """`graph` is `lowered.graph`, or what later passes made of it. Tensors that they merged away are skipped."""
+    """`graph` is `lowered.graph`, or a later pass's. Tensors that were merged away are skipped."""
     held = defaultdict(list)
     for name, value in lowered.tensors.items():
         if name in reference:

@@ -15,6 +15,7 @@ import numpy as np
 from tilescope.errors import InputError, SetupError, TilescopeError
 from tilescope.files import read_text, replacing, write_atomic
 from tilescope.golden.balancer import Placed, choose_target, place, write_placement
+from tilescope.golden.footprints import footprints
 from tilescope.golden.formats import FormatOptions, override_warnings
 from tilescope.golden.frontend import Frontend, Models, Sample
 from tilescope.golden.graph import Graph
@@ -257,7 +258,7 @@ class _Compile:
                 self._check(stage, graph)
         if not (check := summary.checks[_LOWERED])["mismatch"]:
             self._note(
-                f"In float32 the lowered graph agrees with onnxruntime at {count(check['tensors'], 'ONNX tensor')} "
+                f"In float32 the lowered graph agrees with onnxruntime at {count(check['tensors'], 'tensor')} "
                 f"(measured: relative RMS error at most {check['worst_rel_rms']:.1e})."
             )
         verdict = self.device.verifier.verify(
@@ -269,6 +270,7 @@ class _Compile:
             self.files,
             min_pcc=self.request.min_pcc,
             checkpoint=self.device.checkpoint,
+            footprints=footprints(placed),
         )
         summary.pcc = verdict.pcc
         summary.findings += verdict.findings

@@ -118,13 +118,18 @@ def cnn() -> Any:
     return net.model(net.dense("classifier", x, 64, 10))
 
 
-def fork_join(rows: int = 2048, width: int = 256) -> Any:
-    """The long path must see every row of the fork before it yields one, so the short path holds them all."""
-    net = Sketch()
-    fork = net.op("Gelu", "fork", net.dense("in", net.input("x", (1, rows, width)), width, width))
-    summary = net.op("MatMul", "summary", net.op("Transpose", "turned", fork, perm=[0, 2, 1]), fork)
-    mixed = net.op("MatMul", "mixed", fork, net.op("Mul", "scaled", summary, 1 / (rows * math.sqrt(width))))
-    return net.model(net.op("Add", "join", mixed, fork))
+def fork_join(heads: int = 8, tokens: int = 128, head: int = 64) -> Any:
+    """The fork yields a head at a time. The long path mixes the heads, so it needs all of them before it
+    yields one, and meanwhile the short path must hold them.
+    """
+    net, width = Sketch(), heads * head
+    fork = net.op("Gelu", "fork", net.input("x", (1, heads, tokens, head)))
+    x = net.op("Transpose", "merge/Transpose", net.dense("each_head", fork, head, head), perm=[0, 2, 1, 3])
+    x = net.dense("mix", net.op("Reshape", "merge/Reshape", x, [1, tokens, width]), width, width)
+    x = net.op("Reshape", "split/Reshape", x, [1, tokens, heads, head])
+    return net.model(
+        net.op("Add", "join", net.op("Transpose", "split/Transpose", x, perm=[0, 2, 1, 3]), fork)
+    )
 
 
 BUILDERS: dict[str, Callable[[], Any]] = {"encoder": encoder, "mlp": mlp, "cnn": cnn, "fork-join": fork_join}

@@ -177,7 +177,7 @@ class _Choice:
                 self.out[node.name] = _half(self.out[node.name])
 
     def _share_families(self) -> None:
-        """Operands of one op must share a family, which ties tensors into sets. In each, the majority wins."""
+        """An op's operands must share a family, which ties tensors into sets. In each, the majority wins."""
         parent = {name: name for name in self.out}
 
         def root(name: str) -> str:

@@ -6,6 +6,7 @@ compile, so a cached pass and a fresh one consult the same ones.
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -16,6 +17,7 @@ from tilescope.errors import InputError
 from tilescope.golden import sources
 from tilescope.golden.checks import Check, check_graph, onnx_reference, tolerance_for
 from tilescope.golden.epilogues import EpilogueOptions, merge_epilogues
+from tilescope.golden.evaluate import evaluate
 from tilescope.golden.formats import FormatOptions, assign_formats
 from tilescope.golden.fusing import FusingOptions, fuse
 from tilescope.golden.graph import Array, Graph, digest
@@ -78,7 +80,12 @@ class Frontend:
     def check(self, graph: Graph, lowered: Lowered, sample: Sample, checkpoint: Callable[[], None]) -> Check:
         if sample.token not in self._reference:
             self._reference.clear()
-            self._reference[sample.token] = onnx_reference(self._reload(), self.model, sample.arrays)
+            try:
+                self._reference[sample.token] = onnx_reference(self._reload(), self.model, sample.arrays)
+            except InputError:
+                # Where a host op meets the same bad value, it can say more about it.
+                deque(evaluate(lowered.graph, lowered.feed(sample.arrays)), maxlen=0)
+                raise
         key = (graph, sample.token)
         if key not in self._checks:
             reference, tolerance = self._reference[sample.token], tolerance_for(self.model)

@@ -20,11 +20,10 @@ from onnx import helper, numpy_helper
 from tilescope.errors import InputError
 from tilescope.golden.graph import Array
 from tilescope.golden.inputs import Dims
-from tilescope.golden.runtime import explained, open_session
+from tilescope.golden.runtime import explained, newest_versions, open_session
 
 OPSET = 20
-_NEWEST_IR_VERSION = 11
-"""onnx writes its newest version by default, often before onnxruntime reads it."""
+_STANDARD = ("", "ai.onnx")
 _FOLDING_ROUNDS = 4
 _REASONS = {
     "control flow": "If Loop Scan",
@@ -76,7 +75,12 @@ def fix_shapes(model: Any, shapes: Mapping[str, Dims]) -> Any:
     for output in graph.output:
         if output.type.HasField("tensor_type"):
             output.type.tensor_type.ClearField("shape")
-    model.ir_version = min(max(model.ir_version, 4), _NEWEST_IR_VERSION)
+    # onnx stamps a model with its newest versions by default, often before onnxruntime reads them.
+    ir_version, opset = newest_versions()
+    model.ir_version = min(max(model.ir_version, 4), ir_version)
+    for entry in model.opset_import:
+        if entry.domain in _STANDARD:
+            entry.version = min(entry.version, opset)
     return model
 
 
@@ -117,13 +121,11 @@ def import_model(name: str, token: str, model: Any) -> Model:
 
 
 def _opset(model: Any) -> int:
-    return next(
-        (int(entry.version) for entry in model.opset_import if entry.domain in ("", "ai.onnx")), OPSET
-    )
+    return next((int(entry.version) for entry in model.opset_import if entry.domain in _STANDARD), OPSET)
 
 
 def _is_standard(node: Any) -> bool:
-    return node.domain in ("", "ai.onnx") and bool(onnx.defs.has(node.op_type))
+    return node.domain in _STANDARD and bool(onnx.defs.has(node.op_type))
 
 
 def _refuse_unsupported(nodes: Iterable[Any], shapeless: Iterable[Any]) -> None:

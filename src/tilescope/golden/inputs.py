@@ -121,7 +121,8 @@ def resolve_shapes(
     for name, shape in known.items():
         if min(shape, default=0) < 0 or math.prod(shape) > MAX_INPUT_VALUES:
             raise InputError(
-                f"Input {name} cannot be {spell(shape)}: the limit is {MAX_INPUT_VALUES:,} values. Give a smaller --shape."
+                f"Input {name} cannot be {spell(shape)}: the limit is {MAX_INPUT_VALUES:,} values. "
+                "Give a smaller --shape."
             )
     taken = ", ".join(f"{axis} = {size}" for axis, size in assumed.items())
     notes = [f"Dynamic axes were taken as {taken}. Choose others with --shape."] if assumed else []
@@ -160,7 +161,8 @@ def read_inputs(path: Path, declared: Sequence[Declared]) -> dict[str, Array]:
     wanted = [item.name for item in declared]
     if set(arrays) != set(wanted):
         raise InputError(
-            f"holds {', '.join(arrays) or 'nothing'}, but the model's inputs are {', '.join(wanted)}. {advice}",
+            f"holds {', '.join(arrays) or 'nothing'}, but the model's inputs are {', '.join(wanted)}. "
+            + advice,
             path=path,
         )
     return {item.name: _converted(np.asarray(arrays[item.name]), item, path) for item in declared}

@@ -30,7 +30,7 @@ def unmarked_knobs(settings: Settings) -> dict[str, str]:
 
 
 def unread_knobs(settings: Settings, read: set[str]) -> dict[str, str]:
-    """A pass consults a knob only where it can matter. The preset is not the user's doing, so it is spared."""
+    """A pass consults a knob only where it can matter. The preset, not being the user's, is spared."""
     catalogue = pybuda.catalogue()
     return {
         name: "nothing consulted it: a prerequisite is off, another knob cancels it, the chip lacks the "

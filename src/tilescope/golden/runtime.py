@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import onnxruntime
+from onnx import IR_VERSION, TensorProto, defs, helper
 
 from tilescope.errors import InputError
 
@@ -28,7 +30,29 @@ def open_session(model: Any, *, optimised_path: Path | None = None) -> Any:
     if optimised_path:
         options.optimized_model_filepath = str(optimised_path)
     return onnxruntime.InferenceSession(
-        model.SerializeToString(), options, ["CPUExecutionProvider"], disabled_optimizers=_KEEP_APART
+        model.SerializeToString(),
+        options,
+        ["CPUExecutionProvider"],
+        disabled_optimizers=_KEEP_APART,
+        enable_fallback=False,
+    )
+
+
+@functools.cache
+def newest_versions() -> tuple[int, int]:
+    """The IR version and opset that onnxruntime reads. It does not publish them, so it is asked."""
+    x, y = (helper.make_tensor_value_info(name, TensorProto.FLOAT, ()) for name in "xy")
+    graph = helper.make_graph([helper.make_node("Neg", ["x"], ["y"])], "probe", [x], [y])
+
+    def reads(ir_version: int, opset: int) -> bool:
+        with contextlib.suppress(InputError), explained("", ""):
+            opsets = [helper.make_opsetid("", opset)]
+            return bool(open_session(helper.make_model(graph, ir_version=ir_version, opset_imports=opsets)))
+        return False
+
+    ir_version = next(version for version in range(IR_VERSION, 0, -1) if reads(version, 13))
+    return ir_version, next(
+        opset for opset in range(defs.onnx_opset_version(), 0, -1) if reads(ir_version, opset)
     )
 
 

@@ -145,10 +145,8 @@ def _from_hub(repo: str, file: str | None) -> Path:
     try:
         for name in [file] if file else _USUAL_HUB_FILES:
             cached = hub.try_to_load_from_cache(repo, name)
-            if isinstance(cached, str):
-                # A download that was cut short between the model and its weights goes on below.
-                if Path(cached).stat().st_size > 2**24 or not _absent_weights(Path(cached)):
-                    return Path(cached)
+            if isinstance(cached, str) and _is_complete(Path(cached)):
+                return Path(cached)
         file = _choose_file(repo, file, hub.list_repo_files(repo))
         print(f"Downloading {file} of {repo} from Hugging Face", flush=True)
         path = Path(hub.hf_hub_download(repo, file))
@@ -168,6 +166,11 @@ def _from_hub(repo: str, file: str | None) -> Path:
             "Check the network, or copy the ONNX file here and give its path."
         ) from None
     return path
+
+
+def _is_complete(path: Path) -> bool:
+    """A download may have ended between a model and its weights. A big file holds its own."""
+    return path.stat().st_size > 2**24 or not _absent_weights(path)
 
 
 def _absent_weights(path: Path) -> list[str]:

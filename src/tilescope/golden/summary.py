@@ -54,7 +54,8 @@ def host_notes(graph: Graph) -> list[str]:
     if types:
         listed = ", ".join(f"{amount} {op_type}" for op_type, amount in types.most_common())
         notes.append(
-            f"On the host, in float32: {count(types.total(), 'op')} ({listed}). Throughput leaves out their time."
+            f"On the host, in float32: {count(types.total(), 'op')} ({listed}). "
+            "Throughput leaves out their time."
         )
     if any(op.original_type == "conv2d" for op in graph.ops):
         notes.append(

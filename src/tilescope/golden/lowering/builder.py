@@ -156,6 +156,10 @@ class Builder:
             shapes.reverse()
         if x.is_constant:
             return x.reshape(shapes[0])
+        if rows == 1 and not self.on_device(
+            x
+        ):  # It is on the host anyway, and a tile for each row is wasteful.
+            return self._within_reach(x.reshape(shapes[0]))
         stored = x.layout.stored
         options = [*([stored] if stored[-1] == cols else []), *shapes]
         best = next((shape for shape in options if find_tms(x.layout.reshape(shape)) is not None), shapes[0])

@@ -13,6 +13,7 @@ from onnx import helper
 from tilescope.errors import InputError
 from tilescope.golden.graph import Array
 from tilescope.golden.importing import Model, OnnxNode
+from tilescope.golden.inputs import spell
 from tilescope.golden.lowering.builder import Builder
 from tilescope.golden.lowering.layouts import as_matrices
 from tilescope.golden.lowering.values import Value, constant
@@ -38,13 +39,17 @@ def on_host(b: Builder, node: OnnxNode, values: Mapping[str, Value], output: str
 
     def function(*arrays: Array) -> Array:
         result = run(fixed | dict(zip(varying, arrays, strict=True)))
+        if result.shape != shape:
+            raise InputError(
+                f"onnxruntime makes {spell(result.shape)} of {node.type} at {node.name}, where the ONNX standard "
+                f"says {spell(shape)}. Export it with explicit padding, or at opset 22 or later."
+            )
         return np.moveaxis(result, 1, -1) if by_pixel else result
 
     if not by_pixel:
         return b.host(op_type, list(varying.values()), as_matrices(shape), function, dtype).reshape(shape)
     stored = (shape[0], int(np.prod(shape[2:])), shape[1])
-    result = b.host(op_type, list(varying.values()), stored, function, dtype)
-    return result.reshape((shape[0], *shape[2:], shape[1])).channels_first()
+    return b.host(op_type, list(varying.values()), stored, function, dtype).as_image(shape[2:])
 
 
 def _lookup(node: OnnxNode) -> Callable[[Mapping[str, Array]], Array]:
@@ -54,8 +59,8 @@ def _lookup(node: OnnxNode) -> Callable[[Mapping[str, Array]], Array]:
         strays = indices[(indices >= rows) | (indices < -rows)]
         if strays.size:
             raise InputError(
-                f"{node.inputs[1]} holds {strays[0]}, but {node.name} looks it up in a table of {rows:,} rows. "
-                f"Give --inputs with values from 0 to {rows - 1}."
+                f"{node.inputs[1]} holds {strays[0]}, but {node.name} looks it up in a table of "
+                f"{rows:,} rows. Give --inputs with values from 0 to {rows - 1}."
             )
         return np.asarray(np.take(table, indices, axis))
 

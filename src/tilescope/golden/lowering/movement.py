@@ -44,7 +44,8 @@ def _splice(b: Builder, pieces: Sequence[Piece], axis: int) -> Value:
     first = pieces[0][0]
     axis %= first.rank
     if axis == 1 and all(value.is_stored_channels_last for value, _, _ in pieces):
-        return _splice(b, [(value.channels_last(), *span) for value, *span in pieces], -1).channels_first()  # type: ignore[misc]
+        by_pixel = [(value.by_pixel(), start, stop) for value, start, stop in pieces]
+        return _splice(b, by_pixel, -1).as_image(first.shape[2:])
     dim = max(0, axis - first.rank + 3)
     # Along z, each index of the axis stands for a run of whole matrices.
     run = math.prod(first.shape[axis + 1 : -2]) if dim == 0 else 1

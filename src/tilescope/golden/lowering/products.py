@@ -86,19 +86,19 @@ def _convolve(b: Builder, call: Call) -> Value:
 
     def im2col(image: Array) -> Array:
         axes = tuple(range(2, image.ndim))
-        windows = sliding_window_view(np.pad(image, [(0, 0), (0, 0), *padding]), spans, axes)  # type: ignore[call-overload, unused-ignore]
+        windows = sliding_window_view(np.pad(image, [(0, 0), (0, 0), *padding]), spans, axes)
         windows = windows[(..., *(slice(None, None, step) for step in [*strides, *dilations]))]
         windows = windows.reshape(images, groups, -1, *windows.shape[2:])
         return np.moveaxis(windows, 2, 2 + len(kernel))
 
     if groups == 1 and set(kernel) | set(strides) == {1} and not np.any(padding):
-        patches = x.channels_last().reshape(shape)
+        patches = x.by_pixel().reshape(shape)
     else:
         patches = b.host("im2col", [x], (images * groups, *shape[2:]), im2col).reshape(shape)
     result = b.matmul(patches, weight.reshape((groups, filters // groups, depth)).permute((0, 2, 1)))
     if call.optional(2):
         result = b.elementwise("add", result, call[2].reshape((groups, 1, filters // groups)))
-    return result.permute((0, 2, 1, 3)).reshape((images, *pixels, filters)).channels_first()
+    return result.permute((0, 2, 1, 3)).reshape((images, shape[2], filters)).as_image(pixels)
 
 
 def _padding(call: Call, spans: Sequence[int], strides: Sequence[int]) -> list[tuple[int, int]]:

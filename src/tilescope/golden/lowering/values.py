@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -9,7 +10,7 @@ import numpy as np
 
 from tilescope.golden.graph import Array
 from tilescope.golden.inputs import Dims
-from tilescope.golden.lowering.layouts import Layout
+from tilescope.golden.lowering.layouts import Layout, find_tms
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,18 +46,21 @@ class Value:
     def permute(self, order: Sequence[int]) -> Value:
         return self.through(self.layout.permute(order))
 
-    def channels_last(self) -> Value:
-        return self.permute([0, *range(2, self.rank), 1])
-
-    def channels_first(self) -> Value:
-        return self.permute([0, self.rank - 1, *range(1, self.rank - 1)])
-
     @property
     def is_stored_channels_last(self) -> bool:
         """True of what a convolution gives: a row for each pixel."""
         if self.rank < 4 or not any(step.kind == "permute" for step in self.layout.steps):
             return False
-        return all(step.kind == "reshape" for step in self.channels_last().layout.steps)
+        return find_tms(self.by_pixel().layout) is not None
+
+    def by_pixel(self) -> Value:
+        moved = self.permute([0, *range(2, self.rank), 1])
+        return moved.reshape((self.shape[0], math.prod(self.shape[2:]), self.shape[1]))
+
+    def as_image(self, pixels: Sequence[int]) -> Value:
+        """The inverse of `by_pixel`."""
+        image = self.reshape((self.shape[0], *pixels, self.shape[-1]))
+        return image.permute([0, image.rank - 1, *range(1, image.rank - 1)])
 
 
 def constant(values: Array | float, name: str = "") -> Value:

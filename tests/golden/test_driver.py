@@ -1,0 +1,234 @@
+"""Whole compiles: their files, the knobs that steer the stages, and the warm worker."""
+
+import json
+import re
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from support.golden_runs import Compiler, saved, summary_of, write_request
+
+from tilescope.errors import InputError
+from tilescope.example_models import EXAMPLES
+from tilescope.golden.examples import BUILDERS, Sketch
+from tilescope.knobs import pybuda
+from tilescope.reports.golden import READER
+from tilescope.reports.model import ReadOptions
+from tilescope.runs.opening import open_paths
+
+MLP = "example:mlp"
+
+
+@pytest.fixture(scope="module")
+def compile_(tmp_path_factory):
+    return Compiler(tmp_path_factory.mktemp("runs"))
+
+
+@pytest.fixture(scope="module")
+def overflowing(tmp_path_factory):
+    """Its softmax overflows even in float32, unless the row maximum is taken off."""
+    net = Sketch()
+    scores = net.op("Softmax", "softmax", net.op("Mul", "scores", net.input("x", (32, 32)), 100.0))
+    return saved(net.model(scores), tmp_path_factory.mktemp("overflowing"))
+
+
+def names(run):
+    return {path.name for path in run["files"].iterdir()}
+
+
+@pytest.mark.parametrize("example", {**EXAMPLES, **BUILDERS})
+def test_every_example_passes_and_says_what_it_is(compile_, example):
+    run = compile_(f"example:{example}")
+
+    assert (run["status"], run["exit"], run["ignored_knobs"], run["idle_knobs"]) == ("passed", 0, [], [])
+    assert 0.99 < run["pcc"] < 1
+    assert "untrained" in run["notes"][0]
+    assert run["notes"][1].startswith("Inputs are seeded (seed 0)")
+    assert {f"{example}_netlist.yaml", "op_perf.csv", "amp_settings.json"} <= names(run)
+
+
+def test_the_op_table_lists_host_ops_and_origins(compile_):
+    report = open_paths(compile_("example:cnn")["files"])
+    ops = report.ops.set_index("name")
+
+    assert report.verdict == "passed"
+    assert report.warnings == []
+    assert ops.loc["conv2d_0.dc.im2col.0", ["host", "cores"]].tolist() == [True, 0]
+    assert ops.loc["conv2d_0.dc.matmul.1", "origin"] == ("stem", "stem/Relu")
+    assert ops.loc["conv2d_0.dc.matmul.1", "cycles"] > 0
+    assert any("im2col on the host" in note for note in report.notes)
+
+
+def test_amp_settings_are_written_in_pybudas_codes(compile_):
+    settings = json.loads((compile_(MLP, {"PYBUDA_AMP_LIGHT": 3})["files"] / "amp_settings.json").read_text())
+
+    assert (settings["first.weight"]["output_df"], settings["matmul_0"]["math_fidelity"]) == (7, 0)
+    assert settings["matmul_0"]["tags"] == {"original_op_name": "matmul_0", "original_op_type": "matmul"}
+
+
+def test_a_pcc_under_the_floor_is_a_mismatch(compile_):
+    run = compile_(MLP, {"PYBUDA_AMP_LIGHT": 3}, min_pcc=0.9999)
+
+    assert (run["status"], run["exit"]) == ("mismatch", 1)
+
+
+def test_knobs_that_did_nothing_are_named_with_the_reason(compile_):
+    knobs = {
+        "GOLDEN_WORMHOLE_B0": None,
+        "PYBUDA_DEVMODE": 1,
+        "PYBUDA_FUSE_OP_FIRST_IND": 3,
+        "PYBUDA_ENABLE_STOCHASTIC_ROUNDING": 1,
+        "PYBUDA_DISABLE_STABLE_SOFTMAX": 1,
+        "PYBUDA_AMP_LIGHT": 1,
+    }
+    run = compile_(MLP, knobs)
+
+    assert run["ignored_knobs"] == [
+        "PYBUDA_DEVMODE",
+        "PYBUDA_FUSE_OP_FIRST_IND",
+        "PYBUDA_ENABLE_STOCHASTIC_ROUNDING",
+    ]
+    assert run["idle_knobs"] == ["PYBUDA_DISABLE_STABLE_SOFTMAX"]
+    assert (
+        "No effect from PYBUDA_DEVMODE: the golden device does not model it."
+        in open_paths(run["files"]).warnings
+    )
+
+
+def test_the_fusing_window_is_recorded_for_a_search(compile_):
+    run = compile_(MLP)
+
+    # x, then a weight, a bias and a matmul for each layer, and two activations.
+    assert run["fusing_nodes"] == 12
+    assert list(run["fusing_index"].values()) == [3, 4, 7, 8, 11]
+
+
+@pytest.mark.parametrize(
+    ("knobs", "stages"),
+    [
+        ({}, []),
+        ({"PYBUDA_VERIFY_POST_AUTOGRAD_PASSES": 1}, ["post_initial_graph_pass"]),
+        ({"PYBUDA_VERIFY_POST_PLACER": 1}, ["balancer_pass"]),
+        (
+            {"PYBUDA_FORCE_VERIFY_ALL": 1},
+            ["post_initial_graph_pass", "pre_lowering_pass", "buda_graph_pre_placer", "balancer_pass"],
+        ),
+    ],
+)
+def test_stages_are_verified_on_request(compile_, capsys, knobs, stages):
+    run = compile_(MLP, knobs)
+
+    assert re.findall(r"Verifying stage (\w+)", capsys.readouterr().out) == stages
+    assert set(run["checks"]) == {"post_initial_graph_pass", "buda_graph_pre_placer", *stages}
+    assert all(check["tensors"] >= 5 and check["worst_rel_rms"] < 1e-5 for check in run["checks"].values())
+
+
+def test_a_stage_that_differs_stops_the_compile_unless_told_to_go_on(compile_, overflowing):
+    knobs = {"PYBUDA_FORCE_VERIFY_ALL": 1, "PYBUDA_DISABLE_STABLE_SOFTMAX": 1}
+    stopped, finished = (
+        compile_(overflowing, knobs),
+        compile_(overflowing, knobs | {"PYBUDA_CONTINUE_ON_MISMATCH": 1}),
+    )
+
+    assert compile_(overflowing, {"PYBUDA_FORCE_VERIFY_ALL": 1})["status"] == "passed"
+    assert stopped["status"] == finished["status"] == "mismatch"
+    assert re.match(
+        r"Stage post_initial_graph_pass: Even in float32, softmax_1\.dc\.", stopped["findings"][0]
+    )
+    assert names(stopped) == {"golden.json"}
+    assert "model_netlist.yaml" in names(finished)
+
+
+def test_compile_depth(compile_):
+    depth = {"PYBUDA_COMPILE_DEPTH": "GENERATE_NETLIST"}
+    placed = compile_(MLP, depth)
+
+    assert (placed["pcc"], placed["epochs"]) == (None, 1)
+    assert "accuracy was not checked" in placed["warnings"][0]
+    assert compile_(MLP, {"PYBUDA_COMPILE_DEPTH": "post_pattern_matcher"})["epochs"] is None
+    assert compile_(MLP, depth | {"PYBUDA_FORCE_FULL_COMPILE_DEPTH": 1})["pcc"] > 0.99
+
+
+def test_verification_can_be_turned_off(compile_):
+    off = {"PYBUDA_VERIFY_RESULTS_OFF_BY_DEFAULT": 1}
+
+    assert compile_(MLP, off)["pcc"] is None
+    assert compile_(MLP, off | {"PYBUDA_FORCE_VERIFY_ALL": 1})["pcc"] > 0.99
+
+
+def test_graph_name_flops_and_seed(compile_):
+    run = compile_(
+        MLP,
+        {"PYBUDA_GRAPH_NAME_SUFFIX": "../mine", "PYBUDA_SHOW_FLOPS_ESTIMATE": 1, "TILESCOPE_INPUT_SEED": 7},
+    )
+
+    assert "mine_mlp_netlist.yaml" in names(run)
+    flops = 2 * 128 * (256 * 512 + 512 * 256 + 256 * 64)
+    assert f"The model's matmuls take {flops:,} FLOPs for one input." in run["notes"]
+    assert run["pcc"] != compile_(MLP)["pcc"]
+
+
+def test_every_marked_knob_has_a_test_of_its_effect():
+    words = {
+        word
+        for path in Path(__file__).parent.rglob("test_*.py")
+        for word in re.findall(r"\w+", path.read_text())
+    }
+    marked = {name for name, knob in pybuda.catalogue().items() if knob.golden}
+
+    assert marked - words == set()
+    assert sum(not name.startswith("TILESCOPE_") for name in marked) >= 45
+
+
+def test_a_model_that_changes_on_disk_is_read_again(compile_, tmp_path):
+    for op_type in ("Tanh", "Abs"):
+        net = Sketch()
+        run = compile_(saved(net.model(net.op(op_type, "y", net.input("x", (4, 4)))), tmp_path))
+        assert [op["type"] for op in run["ops"]] == [op_type.lower()]
+
+
+@pytest.mark.parametrize(
+    "text", ['{"tilescope_golden": 2}', '{"tilescope_golden": 1, "ops": [3]}', '{"tilescope_golden": 1, "st']
+)
+def test_a_damaged_summary_is_refused_by_name(tmp_path, text):
+    (tmp_path / "golden.json").write_text(text)
+
+    with pytest.raises(InputError, match=r"golden\.json"):
+        READER.read([tmp_path / "golden.json"], ReadOptions())
+
+
+def test_the_warm_worker_survives_an_abandoned_job_and_equals_a_cold_compile(tmp_path):
+    knobs = {"PYBUDA_AMP_LIGHT": 2, "PYBUDA_ENABLE_STOCHASTIC_ROUNDING": 1, "PYBUDA_DISABLE_OP_FUSING": 1}
+    first, warm, cold = (
+        write_request(tmp_path / name, "example:encoder", changes, min_pcc=0.5)
+        for name, changes in (("first", {}), ("warm", knobs), ("cold", knobs))
+    )
+    command = [sys.executable, "-m", "tilescope.golden"]
+    with subprocess.Popen(
+        [*command, "--serve"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+    ) as worker:
+
+        def job(interrupt_at=None, **message):
+            print(json.dumps(message, default=str), file=worker.stdin, flush=True)
+            for line in worker.stdout:
+                if interrupt_at and interrupt_at in line:
+                    worker.send_signal(signal.SIGUSR1)
+                if line.startswith("\x1edone"):
+                    return int(line.split()[-1])
+
+        assert job("backend_golden_verify", compile=first) == 130
+        assert summary_of(first)["status"] == "running"
+        assert (first / "files" / "op_perf.csv").exists()
+        assert job(compile=first) == job(compile=warm) == 0
+        assert job(tensors=warm, op="nothing", out=tmp_path / "t.npz") == 2
+        assert job(tensors=warm, op=summary_of(warm)["ops"][-1]["name"], out=tmp_path / "t.npz") == 0
+    assert worker.returncode == subprocess.run([*command, cold], capture_output=True).returncode == 0
+
+    for path in (cold / "files").iterdir():
+        assert path.read_bytes() == (warm / "files" / path.name).read_bytes(), path.name
+    with np.load(tmp_path / "t.npz") as tensors:
+        pcc = np.corrcoef(tensors["device"].ravel(), tensors["reference"].ravel())[0, 1]
+    assert pcc == pytest.approx(summary_of(cold)["pcc"], abs=1e-6)

@@ -1,0 +1,47 @@
+"""Golden compiles in the test's own process, which spares each the imports of a child."""
+
+import json
+
+import onnx
+
+from tilescope.golden.driver import GoldenDevice
+from tilescope.golden.frontend import Models
+from tilescope.knobs import KnobValues, pybuda
+
+
+def knob_values(**changes):
+    return KnobValues(pybuda.GOLDEN_PRESET.changed(changes), pybuda.catalogue())
+
+
+def saved(model, folder, name="model.onnx", **options):
+    onnx.save(model, folder / name, **options)
+    return str(folder / name)
+
+
+def opened(model):
+    return Models().open(model, {}, None, knob_values())
+
+
+def write_request(folder, model, knobs=None, **request):
+    (folder / "files").mkdir(parents=True)
+    knobs = dict(pybuda.GOLDEN_PRESET.changed(knobs or {}))
+    record = {"format": 1, "request": {"toolchain": "golden", "model": model, "knobs": knobs, **request}}
+    (folder / "run.json").write_text(json.dumps(record))
+    return folder
+
+
+def summary_of(folder):
+    return json.loads((folder / "files" / "golden.json").read_text())
+
+
+class Compiler:
+    """Calling it gives golden.json, with the exit status and the folder of files added."""
+
+    def __init__(self, root):
+        self.root, self.device, self.runs = root, GoldenDevice(), 0
+
+    def __call__(self, model, knobs=None, **request):
+        self.runs += 1
+        folder = write_request(self.root / f"run{self.runs}", model, knobs, **request)
+        code = self.device.compile(folder)
+        return summary_of(folder) | {"exit": code, "files": folder / "files"}
