@@ -88,6 +88,7 @@ def test_numbers_texts_and_lists_and_the_record_of_what_was_read():
     assert knobs.number("PYBUDA_FUSE_OP_LAST_IND") is None
     assert knobs.items("PYBUDA_DISABLE_FUSE_TAGS") == ["a", " b"]
     assert knobs.text("TILESCOPE_FIDELITY") == "LoFi"
+    assert knobs.is_set("PYBUDA_NLP_MANUAL_TARGET") and not knobs.is_set("PYBUDA_RIBBON_TARGET_CYCLES")
     assert len(knobs.read) == 5 and "PYBUDA_FUSE_OP_LAST_IND" in knobs.read
 
 

@@ -27,6 +27,10 @@ class KnobValues:
             raise InputError(problem.message)
         return text
 
+    def is_set(self, name: str) -> bool:
+        """For a knob whose default depends on another."""
+        return self._given(name) is not None
+
     def flag(self, name: str) -> bool:
         return self._catalogue[name].is_on(self._given(name))
 

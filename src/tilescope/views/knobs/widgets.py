@@ -85,7 +85,7 @@ def _control(knob: Knob, label_characters: int) -> ipywidgets.Widget:
     if knob.three_way or knob.choices:
         return ipywidgets.Dropdown(**shared)
     if knob.type == "bool":
-        return ipywidgets.Checkbox(indent=False, **shared)
+        return ipywidgets.Checkbox(**{**shared, "layout": {"width": "auto"}})
     return ipywidgets.Text(placeholder=knob.default or "unset", continuous_update=False, **shared)
 
 
