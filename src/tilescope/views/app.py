@@ -41,7 +41,12 @@ def _has(part: str) -> Callable[[Report], bool]:
 
 
 TABS = (
-    Tab("Op perf", "op_perf:OpPerf", with_grid=True, suits=lambda report: not report.ops.empty),
+    Tab(
+        "Op perf",
+        "op_perf:OpPerf",
+        with_grid=True,
+        suits=lambda report: not report.ops.empty and not _has("L1Timeline")(report),
+    ),
     Tab("Precision", "precision:Precision", with_grid=True),
     Tab("Memory", "memory:Memory", with_grid=True, suits=_has("L1Timeline")),
     Tab("Compare", "compare:Compare"),
