@@ -122,14 +122,13 @@ def fork_join(heads: int = 8, tokens: int = 128, head: int = 64) -> Any:
     """The fork yields a head at a time. The long path mixes the heads, so it needs all of them before it
     yields one, and meanwhile the short path must hold them.
     """
-    net, width = Sketch(), heads * head
+    net, width, swap = Sketch(), heads * head, [0, 2, 1, 3]
     fork = net.op("Gelu", "fork", net.input("x", (1, heads, tokens, head)))
-    x = net.op("Transpose", "merge/Transpose", net.dense("each_head", fork, head, head), perm=[0, 2, 1, 3])
+    x = net.op("Transpose", "merge/Transpose", net.dense("before", fork, head, head), perm=swap)
     x = net.dense("mix", net.op("Reshape", "merge/Reshape", x, [1, tokens, width]), width, width)
     x = net.op("Reshape", "split/Reshape", x, [1, tokens, heads, head])
-    return net.model(
-        net.op("Add", "join", net.op("Transpose", "split/Transpose", x, perm=[0, 2, 1, 3]), fork)
-    )
+    x = net.dense("after", net.op("Transpose", "split/Transpose", x, perm=swap), head, head)
+    return net.model(net.op("Add", "join", x, fork))
 
 
 BUILDERS: dict[str, Callable[[], Any]] = {"encoder": encoder, "mlp": mlp, "cnn": cnn, "fork-join": fork_join}

@@ -101,7 +101,7 @@ def _overflow(netlist: Netlist, queue: Queue, over_bytes: int, device: Device) -
     listed = ", ".join(f"{role} {size / 2**20:,.0f} MiB" for role, size in totals.most_common(3))
     return (
         f"Queue {queue.name} overflows the emptiest of {device.dram_channels} DRAM channels of "
-        f"{device.dram_channel_bytes / 2**20:,.0f} MiB by {over_bytes:,} bytes. The queues by role: {listed}. "
+        f"{device.dram_channel_bytes / 2**20:,.0f} MiB by {over_bytes:,} bytes. Queues by role: {listed}. "
         f"Lower TILESCOPE_MICROBATCH (now {netlist.graphs[0].input_count}), which sizes all but "
         "the parameters, or narrow those with PYBUDA_AMP_LIGHT."
     )
