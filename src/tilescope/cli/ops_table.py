@@ -89,7 +89,7 @@ def print_report(report: Report, *, top: int, sort: str | None) -> None:
     if len(ops):
         cut = 0 < top < len(ops)
         shown = worst_first(ops, time) if cut and time and not sort else ops
-        columns = _print_table(shown.head(top) if cut else shown, sort)
+        columns = _print_table(shown.head(top) if cut else shown, sort or time)
         if cut:
             order = f"first {top} by {sort}" if sort else f"{top} slowest" if time else f"first {top}"
             _say(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import codecs
 import gzip
+import re
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -30,7 +31,7 @@ _PLAIN_ERROR = (
     r"^(Traceback \(most recent|([\w.]*(Error|Exception)|error|ERROR|FATAL):|E   |FAILED |terminate called)"
 )
 _PLAIN_WARNING = r"Warning: |^(warning|WARNING):"
-_ESCAPES = r"\x1b\[[0-9;?]*[ -/]*[@-~]"
+_ESCAPE = re.compile(r"\x1b\[[0-9;?]*[ -/]*[@-~]")
 _DEBUG, _INFO, _WARNING, _ERROR = range(len(LEVELS))
 _RANKS = {"trace": _DEBUG, "debug": _DEBUG, "profile": _DEBUG, "warn": _WARNING, "warning": _WARNING}
 _RANKS |= dict.fromkeys(("error", "fatal", "critical"), _ERROR)
@@ -88,9 +89,7 @@ class LogTail:
             raise InputError(f"cannot be read ({error.strerror or error}).", path=self.path) from None
 
     def _lines(self, text: str) -> pa.Array:
-        lines = pc.split_pattern(pa.array([text]), "\n").flatten()
-        if "\x1b" in text:
-            lines = pc.replace_substring_regex(lines, _ESCAPES, "")
+        lines = pc.split_pattern(pa.array([_without_escapes(text)]), "\n").flatten()
         if "\r" in text:
             # A progress bar redraws its line. As in a terminal, the last drawing stays.
             lines = pc.replace_substring_regex(pc.utf8_rtrim(lines, "\r"), r"^.*\r", "")
@@ -178,6 +177,15 @@ class LogIndex:
         self._levels = np.concatenate([self._levels, levels])
         self._sources = np.concatenate([self._sources, sources])
         self._opens = np.concatenate([self._opens, opens])
+
+
+def _without_escapes(text: str) -> str:
+    # A logger uses a few colour codes many times, and plain replacement is far quicker than a pattern.
+    for _ in range(20):
+        if (found := _ESCAPE.search(text)) is None:
+            return text
+        text = text.replace(found[0], "")
+    return _ESCAPE.sub("", text)
 
 
 def _flags(mask: pa.Array | pa.ChunkedArray) -> Any:

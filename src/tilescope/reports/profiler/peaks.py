@@ -63,7 +63,7 @@ def detected_peaks(stated: str | None, clock_ghz: float, most_cores: float) -> t
         unknown = replace(_GRAYSKULL, name=stated, title=stated, family=stated.lower(), clock_ghz=clock_ghz)
         named = _named(stated) or unknown
         peaks = next((p for p in by_clock if p.family == named.family and p.name == "n1"), named)
-        evidence = "the file names it"
+        evidence = f"the file says {stated}"
     elif by_clock:
         peaks, evidence = by_clock[0], f"its clock runs at {clock_ghz:.2f} GHz"
     else:

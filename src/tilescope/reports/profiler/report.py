@@ -69,7 +69,7 @@ def _peaks(capture: Capture, options: ProfileOptions, report: Report) -> Peaks:
     elif found and not options.like_tt_perf_report:
         peaks, reason = found, f"since {evidence}"
     elif found and stated:
-        peaks, reason = PEAKS.get(stated.lower(), found), "since the file names it"
+        peaks, reason = PEAKS.get(stated.lower(), found), f"since the file says {stated}"
     else:
         peaks, reason = PEAKS["wormhole"], "by default"
         if found is None:
