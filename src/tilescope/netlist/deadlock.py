@@ -34,6 +34,10 @@ class Deadlock:
     remedy: str
 
     @property
+    def message(self) -> str:
+        return f"Epoch {self.epoch} deadlocks (simulated). {self.summary} {self.remedy}"
+
+    @property
     def blocked(self) -> list[str]:
         return [wait.op for wait in self.cycle + self.others]
 

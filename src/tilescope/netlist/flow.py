@@ -109,6 +109,7 @@ def _by_step(
     z, rows, cols = labels.shape
     steps = block.t * per_block
     fits = labels.shape == block.over(grid) and per_block == block.ublocks
+    read: Labels
     if order == "rows" and z * m_k == steps and rows == grid[0] * block.rows:
         read, cores = labels.transpose(0, 2, 1).reshape(z, m_k, cols // m_k, rows), grid[0]
     elif order == "columns" and z * m_k == steps and cols == grid[1] * block.cols:

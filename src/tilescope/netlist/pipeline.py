@@ -64,7 +64,9 @@ class Stage:
 
     @property
     def peer(self) -> Stage | None:
-        return self.waits_on and (self.waits_on.producer if self.starved else self.waits_on.consumer)
+        if self.waits_on is None:
+            return None
+        return self.waits_on.producer if self.starved else self.waits_on.consumer
 
     def time_of(self, steps: int) -> float:
         run = bisect_left(self.marks, steps)

@@ -43,6 +43,7 @@ def read_op(name: str, entry: Fields, definitions: Mapping[str, Fused]) -> Op:
     out_df = entry.choice("out_df", FORMATS)
     on_workers = op_type != "ethernet_datacopy"
     has_steps = op_type in ("matmul", "depthwise") or "m_k" in attributes.values
+    step_default = None if op_type == "matmul" else 1
     op = Op(
         name,
         op_type,
@@ -57,8 +58,8 @@ def read_op(name: str, entry: Fields, definitions: Mapping[str, Fused]) -> Op:
         transposed=entry.flag("grid_transpose"),
         ublock_order=entry.choice("ublock_order", ("r", "c"), "r"),
         buf_size_mb=entry.count("buf_size_mb", 2),
-        m_k=attributes.count("m_k") if has_steps else 0,
-        u_kt=attributes.count("u_kt") if has_steps else 0,
+        m_k=attributes.count("m_k", step_default) if has_steps else 0,
+        u_kt=attributes.count("u_kt", step_default) if has_steps else 0,
         attributes={key: value for key, value in attributes.values.items() if key not in _HAVE_FIELDS},
         untilize_output=entry.flag("untilize_output"),
         gradient_op=entry.flag("gradient_op"),

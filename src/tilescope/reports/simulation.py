@@ -34,10 +34,7 @@ def simulation_report(simulation: Simulation) -> Report:
     )
     if deadlock := simulation.deadlock:
         report.verdict = "hung"
-        report.findings = [
-            f"Simulated deadlock in epoch {deadlock.epoch}. {deadlock.summary}",
-            deadlock.remedy,
-        ]
+        report.findings = [deadlock.message]
     elif (cycles := simulation.cycles_per_input) is not None:
         report.figures["cycles_per_input"] = Figure("Cycles per input", cycles, "simulated", better="lower")
     return report

@@ -76,7 +76,7 @@ def test_all_real_netlists_open_with_the_expected_facts(corpus):
         }
         assert (ops.fused_parts.map(len) > 0).sum() == facts["op_types"].get("fused_op", 0)
         assert ops.l1_pct.between(0, 106).all()
-        assert not report.findings and all("Estimated L1" in warning for warning in report.warnings), name
+        assert report.findings == report.warnings == [], name
 
 
 def test_other_compilers_files_are_not_claimed(corpus):
@@ -114,7 +114,8 @@ def test_op_perf_wins_over_the_estimates_and_the_netlist_explains_it(opened):
     assert list(report.ops.cycles) == [4096, 30000, 1500]
     assert list(report.ops.bound) == ["DRAM read in0", "compute", "DRAM read in0"]
     assert (report.ops.flops_pct[0], report.chip.rows, report.warnings) == (50, 8, [])
-    assert report.figures["inputs_per_s"].value == report.figures["balancer_score"].value == 16000
+    assert report.figures["inputs_per_s"].value == 16000
+    assert list(report.tables["Epochs"]["balancer score"]) == [20000, 80000]
     assert report.tables["Epochs"]["utilisation %"][0] == pytest.approx(100 * (2 * 4096 + 30000) / 50000 / 64)
 
 
@@ -229,6 +230,7 @@ def test_lone_scores_and_a_lone_descriptor(opened):
         ([TWO_EPOCHS, OP_PERF.replace("\n", "\nother_")[:-6]], "does not belong"),
         ([TWO_EPOCHS, descriptor_text(DEVICES["grayskull"])], "does not belong with the netlist"),
         ([TWO_EPOCHS, "epoch, score\n0, 3\n1, 3\n2, 3\ntotal, 1\n"], "scores 3 epochs"),
+        ([TWO_EPOCHS.replace("buf_size_mb: 2", "buf_size_mb: 64")], "L1 use is above what is usable for 3"),
         ([OP_PERF, OP_PERF.replace("4096", "4000")], "more than one compile"),
         ([TWO_EPOCHS.replace("grid_loc: [1, 2]", "grid_loc: [1, 7]")], "span 2x9 cores"),
     ],

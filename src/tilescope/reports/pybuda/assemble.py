@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import filecmp
+import math
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TypeVar
@@ -22,6 +23,7 @@ from tilescope.reports.pybuda.reader import kind_of
 from tilescope.reports.pybuda.sheets import Rows
 from tilescope.reports.pybuda.summary import summarise
 from tilescope.reports.pybuda.target import choose_target, with_margins
+from tilescope.reports.pybuda.writers import SCORE_CLOCK_HZ
 
 T = TypeVar("T")
 _ESTIMATED = (
@@ -110,6 +112,13 @@ def assemble(paths: Sequence[Path]) -> Report:
         raise files.errors[0]
 
     summarise(report, rows, device, scores)
+    score, rate = (report.figures.get(key) for key in ("balancer_score", "inputs_per_s"))
+    if score and rate and device:
+        at_score_clock = rate.value * SCORE_CLOCK_HZ / device.clock_hz
+        if math.isclose(score.value, at_score_clock, rel_tol=1e-4):
+            del report.figures["balancer_score"]  # It would only repeat the throughput.
+    if netlist:
+        report.figures["microbatch"] = Figure("Microbatch", netlist.graphs[0].input_count, "estimated")
     table = pd.DataFrame(list(rows.values())).drop(columns="bandwidths", errors="ignore")
     report.ops = table.reindex(columns=list(dict.fromkeys([*OP_COLUMNS, *table])))
     for column in _ESTIMATED:
@@ -164,7 +173,6 @@ def _add_netlist(report: Report, netlist: Netlist, device: Device) -> Rows:
     netlist.arch = device.arch
     report.cores = placed.core_table(netlist)
     report.tables["Queues"] = placed.queue_table(netlist)
-    report.figures["microbatch"] = Figure("Microbatch", netlist.graphs[0].input_count, "estimated")
     report.parts += [netlist, device]
     report.findings += placed.overlaps(netlist)
     report.warnings += netlist.warnings

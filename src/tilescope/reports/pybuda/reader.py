@@ -18,6 +18,7 @@ HEADERS = {
 
 _NETLIST_SECTION = re.compile(r"^(?:devices|queues|graphs|fused_ops)[ \t]*:", re.MULTILINE)
 _NETLIST_DETAIL = re.compile(r"^\s+arch\s*:|\{\s*arch\s*:|\bmblock\s*:|TEMPLATE_|^graphs\s*:", re.MULTILINE)
+_TOTAL_ROW = re.compile(r"^\W*total\b", re.MULTILINE | re.IGNORECASE)
 
 
 def kind_of(head: str, path: Path) -> str | None:
@@ -35,7 +36,7 @@ def kind_of(head: str, path: Path) -> str | None:
     for kind, required in HEADERS.items():
         header = find_header(head, required)
         # Any training log has an epoch and a score among its columns.
-        if header and (kind != "score" or len([name for name in header.names if name]) == len(required)):
+        if header and (kind != "score" or sum(map(bool, header.names)) == 2 or _TOTAL_ROW.search(head)):
             return kind
     return None
 

@@ -42,7 +42,7 @@ def read_amp_settings(path: Path, warnings: list[str]) -> Rows:
         row = rows[name] = {"name": name, "type": str(node["op_type"])}
         for key, (column, names) in _CODED.items():
             code = node.get(key)
-            if type(code) is int and code in names:
+            if type(code) in (int, float) and code in names:
                 row[column] = names[code]
             elif code in names.values():
                 row[column] = code

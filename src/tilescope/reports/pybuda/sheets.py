@@ -21,10 +21,8 @@ _PIPES = {f"in{index}": (f"required_input_bw_{index}", f"input_pipe_bw_{index}")
     "output": ("required_output_pipe_bw_0", "output_pipe_bw_0")
 }
 _SILICON_NUMBERS = (
-    "kernel_total_runtime",
     "kernel_runtime_per_input",
     "kernel_math_utilization",
-    "bw_bound_total_runtime",
     "bw_bound_runtime_per_input",
     *(column for pair in _PIPES.values() for column in pair),
 )
@@ -99,7 +97,11 @@ def read_silicon(path: Path, warnings: list[str]) -> Rows:
     """A report with a row for each core gives each op its slowest."""
     texts = ("op_name", "graph_name", "global_epoch_ids", "first_to_last_input", "grid_size")
     sheet = read_sheet(
-        path, HEADERS["silicon"], texts=(*texts, "slowest_operand", "warnings"), decimals=_SILICON_NUMBERS
+        path,
+        HEADERS["silicon"],
+        texts=(*texts, "slowest_operand", "warnings"),
+        wholes=("kernel_total_runtime", "bw_bound_total_runtime"),
+        decimals=_SILICON_NUMBERS,
     )
     rows: Rows = {}
     for line, cells in _records(sheet, path, warnings):

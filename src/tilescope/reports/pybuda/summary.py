@@ -11,6 +11,9 @@ from tilescope.reports.model import Figure, Report
 from tilescope.reports.pybuda.sheets import Row, Rows
 from tilescope.reports.pybuda.writers import SCORE_CLOCK_HZ
 
+_L1_DOUBT_PCT = 110
+"""Up to here, an excess may be the estimate's fault: real netlists that ran show some."""
+
 
 def summarise(report: Report, rows: Rows, device: Device | None, scores: Mapping[int, float]) -> None:
     """Mark the slowest op of each epoch in `rows`, and add the figures and the table of epochs."""
@@ -21,7 +24,6 @@ def summarise(report: Report, rows: Rows, device: Device | None, scores: Mapping
             epochs.setdefault(row["epoch"], []).append(row)
     table = [_epoch(epoch, epochs.get(epoch, []), device, clock_hz) for epoch in sorted(epochs or scores)]
     if table:
-        report.figures["epochs"] = Figure("Epochs", len(table), "estimated", better="lower")
         scored = [line | {"balancer score": scores.get(line["epoch"])} for line in table]
         report.tables["Epochs"] = pd.DataFrame(scored).dropna(axis="columns", how="all")
 
@@ -36,14 +38,16 @@ def summarise(report: Report, rows: Rows, device: Device | None, scores: Mapping
                 f"Cycles are unknown for {len(untimed)} of {len(rows)} ops, such as {untimed[0]}. They may "
                 "be slower than their epochs' bottlenecks, so throughput is an upper bound."
             )
+    if table:
+        report.figures["epochs"] = Figure("Epochs", len(table), "estimated", better="lower")
     if shares := {name: row["l1_pct"] for name, row in rows.items() if "l1_pct" in row}:
         fullest = max(shares, key=shares.__getitem__)
         report.figures["peak_l1_pct"] = Figure("Peak L1", shares[fullest], "estimated", "%", "lower")
         if over := sum(share > 100 for share in shares.values()):
-            report.warnings.append(
+            slight = shares[fullest] <= _L1_DOUBT_PCT
+            (report.notes if slight else report.warnings).append(
                 f"Estimated L1 use is above what is usable for {over} of {len(rows)} ops, most for {fullest} "
-                f"({shares[fullest]:.1f}%). Netlists from other PyBuda releases, or with an L1 margin, "
-                "can be a few percent over and still run."
+                f"({shares[fullest]:.1f}%). Other PyBuda releases, and L1 margins, allow a few percent more."
             )
 
 

@@ -19,6 +19,7 @@ from tilescope.views.markup import h
 from tilescope.views.watcher import controls, feed, panels, paste
 from tilescope.views.watcher.chip import ChipView
 from tilescope.views.watcher.feed import Growth, Scene
+from tilescope.views.watcher.simulated import Simulated
 from tilescope.watcher import Thresholds, WatcherLog
 from tilescope.watcher.status import Core
 
@@ -62,7 +63,10 @@ class Watcher(View):
         self.chips.param.watch(self.refresh, "following")
         self.chips.param.watch(lambda _: self.param.update(page="Core"), "picked")
         self.param.watch(lambda event: self.chips.param.update(shown=event.new), "shown")
-        return column(self.invitation, self.body, fill=True, min_height="0")
+        self.simulated = Simulated(self.bench, shown=False)
+        self.simulated.param.watch(self.refresh, "covering")
+        self.param.watch(lambda event: event.new or self.simulated.param.update(shown=False), "shown")
+        return column(self.simulated.root, self.invitation, self.body, fill=True, min_height="0")
 
     @property
     def scene(self) -> Scene:
@@ -72,7 +76,9 @@ class Watcher(View):
     def update(self) -> None:
         bench, report = self.bench, self.bench.report
         log = report.part(WatcherLog)
-        self.invitation.visible, self.body.visible = log is None, log is not None
+        self.simulated.shown = self.simulated.root.visible = log is None
+        self.invitation.visible = log is None and not self.simulated.covering
+        self.body.visible = log is not None
         if log is None:
             self._asked, self._opened, self._growth, self.chips.scene = (), None, None, None
             return
