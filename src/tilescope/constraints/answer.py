@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from tilescope.chips.floorplans import FLOOR_PLANS
 from tilescope.chips.formats import TILE
 from tilescope.constraints import ops
 from tilescope.constraints.query import Query, Shard, Tensor, by, memory_text, parse_tensor
@@ -78,6 +79,8 @@ def from_reply(query: Query, reply: Mapping[str, Any], chip: Chip) -> Answer:
             holders.append(Holder("output", "output", reply["output_bytes"], *_placement(output)))
         if (temporary := reply["l1_peak"] - reply["output_bytes"]) > 0:
             holders.append(Holder("temporaries", "temporary", temporary))
+    elif overflow := _overflow(query, reply, chip):
+        holders.insert(0, overflow)
     figures = {
         name: reply.get(name) for name in ("cb_peak", "l1_peak", "output_bytes", "error", "error_stage")
     }
@@ -90,6 +93,19 @@ def from_reply(query: Query, reply: Mapping[str, Any], chip: Chip) -> Answer:
         cores=cores,
         l1=L1Map(tuple(holders)),
     )
+
+
+def _overflow(query: Query, reply: Mapping[str, Any], chip: Chip) -> Holder | None:
+    """What did not fit. ttnn then gives no figures, but its message holds the size."""
+    error = reply["error"]
+    if end := re.search(r"(?:grow to|region ends at) (\d+)", error):
+        base = FLOOR_PLANS[chip.arch].metal_l1_bytes - (chip.usable_l1_bytes or 0)
+        return Holder("circular buffers", "circular buffers", int(end[1]) - base, parse_cores(error) or None)
+    size = re.search(r"L1 buffer across .* each bank needs to store (\d+) B", error)
+    if size and reply["error_stage"] == "input_allocation":
+        in_l1 = [tensor for tensor in query.inputs if tensor.memory != "dram"]
+        return Holder("input", "input", int(size[1]), _shard_cores(in_l1[0]) if len(in_l1) == 1 else None)
+    return None
 
 
 def _tensor(described: Mapping[str, Any]) -> Tensor:

@@ -22,7 +22,8 @@ def candidates(query: Query, chip: Chip, *, every_grid: bool = False) -> list[Qu
     Grids are those that divide the tensor evenly, and the largest; `every_grid` adds the uneven ones.
     """
     first = query.inputs[0]
-    found = [query]
+    # Left to its defaults, the query is one of the variants below.
+    found = [query] if query.output_memory or query.program_config else []
     for memory in (*INTERLEAVED, *shards(first, chip, every_grid=every_grid)):
         found += variants_reading(query, memory, chip, every_grid=every_grid)
     return list({repr(variant): variant for variant in found}.values())

@@ -45,10 +45,8 @@ def query_for_op(row: Mapping[str, Any], arch: str | None = None) -> tuple[Query
         query["attrs"] = {"dim": -1}
         notes.append("The last dimension is assumed.")
     if op.takes_compute_config and (fidelity := str(row.get("fidelity"))) in FIDELITY_PHASES:
-        query["compute_config"] = {
-            "math_fidelity": fidelity,
-            "fp32_dest_acc_en": str(row.get("fp32_dest")) == "True",
-        }
+        fp32_dest = {"True": True, "False": False}.get(str(row.get("fp32_dest")))
+        query["compute_config"] = {"math_fidelity": fidelity, "fp32_dest_acc_en": fp32_dest}
     return Query.parse(query), list(dict.fromkeys(notes))
 
 

@@ -24,7 +24,7 @@ DTYPES = {
 """The name in a query, and ttnn's."""
 
 Kind = str | tuple[str, ...]
-"""`count`, `integer`, `number`, `flag`, `pair`, or the words allowed."""
+"""`count`, `integer`, `number`, `flag`, `pair`, `grid`, or the words allowed."""
 
 GRID = "compute_with_storage_grid_size"
 MATMUL_2D = "MatmulMultiCoreReuseMultiCastProgramConfig"
@@ -42,7 +42,7 @@ class Fields:
     """For optional fields that ttnn's constructor insists on."""
 
 
-_MATMUL = {GRID: "pair"} | dict.fromkeys(
+_MATMUL = {GRID: "grid"} | dict.fromkeys(
     ("in0_block_w", "out_subblock_h", "out_subblock_w", "per_core_M", "per_core_N"), "count"
 )
 _MULTICAST: dict[str, Kind] = {
@@ -51,7 +51,7 @@ _MULTICAST: dict[str, Kind] = {
     "fuse_batch": "flag",
     "fused_activation": ("relu", "silu", "sigmoid", "tanh", "gelu"),
 }
-_BLOCKS = {GRID: "pair"} | dict.fromkeys(("subblock_w", "block_h", "block_w"), "count")
+_BLOCKS = {GRID: "grid"} | dict.fromkeys(("subblock_w", "block_h", "block_w"), "count")
 
 PROGRAM_CONFIGS = {
     MATMUL_2D: Fields(_MATMUL, _MULTICAST | {"transpose_mcast": "flag"}, {"transpose_mcast": False}),

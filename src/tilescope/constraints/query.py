@@ -13,10 +13,12 @@ from typing import Any
 from tilescope.chips.formats import TILE
 from tilescope.constraints import ops
 from tilescope.errors import InputError
+from tilescope.reports.l1 import MAX_GRID_SIDE
 
 XY = tuple[int, int]
 MAX_SIZE = 2**32 - 1
 """ttnn holds sizes in 32 bits."""
+MAX_VALUES = 2**40
 ANSWER_FIELDS = (
     *("legal", "cb_peak", "l1_peak", "output_bytes", "error", "error_stage", "reason"),
     *("raw", "output", "factories", "cbs", "cores", "l1_bytes", "snippet", "name", "comment"),
@@ -141,8 +143,11 @@ def parse_tensor(value: object, where: str) -> Tensor:
     memory = parse_memory(row.get("memory", "dram"), f"{where}.memory")
     if isinstance(memory, Shard) and memory.grid_xy is None:
         raise InputError(f"{where}.memory.grid_xy: missing. A sharded input needs grid_xy and shard_shape.")
+    shape = _sizes(row["shape"], f"{where}.shape", range(1, 9))
+    if math.prod(shape) > MAX_VALUES:
+        raise _bad(f"{where}.shape", "at most 2^40 values", shape)
     return Tensor(
-        _sizes(row["shape"], f"{where}.shape", range(1, 9)),
+        shape,
         _dtype(row.get("dtype", "bf16"), f"{where}.dtype"),
         _word(row.get("layout", "tile"), f"{where}.layout", ops.LAYOUTS),
         memory,
@@ -158,7 +163,7 @@ def parse_memory(value: object, where: str) -> Memory:
     row = checked_object(value, where, ("sharding", *sized), ("grid_xy", "shard_shape", "orientation"))
     return Shard(
         _word(row["sharding"], f"{where}.sharding", ops.SHARDINGS),
-        _value(row["grid_xy"], f"{where}.grid_xy", "pair") if sized else None,
+        _value(row["grid_xy"], f"{where}.grid_xy", "grid") if sized else None,
         _value(row["shard_shape"], f"{where}.shard_shape", "pair") if sized else None,
         _word(row.get("orientation", "row_major"), f"{where}.orientation", ops.ORIENTATIONS),
     )
@@ -216,8 +221,12 @@ def _sizes(value: object, where: str, lengths: range) -> tuple[int, ...]:
 def _value(value: Any, where: str, kind: ops.Kind) -> Any:
     if isinstance(kind, tuple):
         return _word(value, where, kind)
-    if kind == "pair":
-        return _sizes(value, where, range(2, 3))
+    if kind in ("pair", "grid"):
+        pair = _sizes(value, where, range(2, 3))
+        # ttnn lists a grid's cores before it checks them, which for a huge one would exhaust memory.
+        if kind == "grid" and max(pair) > MAX_GRID_SIDE:
+            raise _bad(where, f"at most {MAX_GRID_SIDE} cores a side", value)
+        return pair
     if kind == "flag":
         if isinstance(value, bool):
             return value

@@ -12,6 +12,7 @@ from typing import Any, Literal
 import pandas as pd
 
 from tilescope.reports.model import CORE_COLUMNS, OP_COLUMNS, Basis, Chip, Figure, Report
+from tilescope.wording import count
 
 Cores = frozenset[tuple[int, int]]
 Role = Literal["circular buffers", "input", "output", "temporary", "other tensor"]
@@ -104,7 +105,7 @@ def circular_buffers(buffers: Iterable[tuple[int, Cores]]) -> list[Holder]:
     for size, cores in buffers:
         groups.setdefault(cores, []).append(size)
     return [
-        Holder("circular buffers", "circular buffers", sum(sizes), cores or None, f"{len(sizes)} in all")
+        Holder("circular buffers", "circular buffers", sum(sizes), cores or None, count(len(sizes), "buffer"))
         for cores, sizes in groups.items()
     ]
 

@@ -21,6 +21,7 @@ Node = dict[str, Any]
 _SCRATCH = ("circular_buffer_allocate", "dataflow_buffer_allocate", "scratchpad_allocate")
 _L1_TYPES = ("L1", "L1_SMALL")
 _L1_CODES = (1, 3)
+_PRECISION = re.compile(r"math_fidelity=(\w+)[^)]*fp32_dest_acc_en=(\w+)")
 # A report's keys are sorted, so megabytes of pages may come before its first node.
 _REPORT_START = re.compile(r'\s*\{\s*"(buffer_pages(_by_address)?|cluster_descriptor|per_operation_buffers)"')
 
@@ -56,7 +57,7 @@ class _Op:
     kind: str
     name: str
     inputs: list[int]
-    fidelity: str | None = None
+    precision: dict[str, object] = field(default_factory=dict)
     outputs: list[int] = field(default_factory=list)
     allocated: set[int] = field(default_factory=set)
     programs: int = 0
@@ -116,8 +117,8 @@ class _Walk:
                     op = _Op(number, params["name"], f"{call}_{len(self.sequence.ops) + 1}", [])
                     self._note_use(op)
                 op.inputs = op.inputs or node.get("input_tensors") or readers.get(number, [])
-                if found := re.search(r"math_fidelity=(\w+)", str((node.get("arguments") or [""])[0])):
-                    op.fidelity = found[1]
+                if found := _PRECISION.search(str((node.get("arguments") or [""])[0])):
+                    op.precision = {"fidelity": found[1], "fp32_dest": found[2] in ("1", "true")}
             elif kind == "function_end" and op is not None:
                 depth -= 1
                 # A program's buffers go when it does, though the capture says so only at the next one.
@@ -218,7 +219,7 @@ class _Walk:
             "in_formats": ", ".join(_dtype(self._params(tensor)) for tensor in op.inputs),
             "out_shape": _shape(output) or None,
             "out_format": _dtype(output) or None,
-            "fidelity": op.fidelity,
+            **op.precision,
         }
         self.producers |= {buffer: op.name for buffer in outputs if buffer >= 0}
         # An elementwise op declares its buffers on the whole grid, but works where the shards are.

@@ -30,7 +30,7 @@ class Choice:
     def __init__(self, bench: Workbench, handlers: Mapping[str, Callable[[str], object]]) -> None:
         self.answer: Answer | None = None
         self.header, self.footer = Html(bench, handlers, css_classes=["verdict"]), Html(bench)
-        self.grid = CoreGrid(self._pick_core, name="choice", min_height=150)
+        self.grid = CoreGrid(self._pick_core, name="choice", min_height=120)
         self.root = column(
             self.header, self.grid.root, self.footer, fill=True, gap=4, flex="0 0 38%", min_width="0"
         )
@@ -41,7 +41,7 @@ class Choice:
         self.answer, self._chip = answer, chip
         self.root.visible = True
         self.header.set(h("div.stack.tight", self._verdict(answer), extra))
-        cells, bars = [], []
+        cells, bars, overfull = [], [], []
         for y in range(chip.rows):
             for x in range(chip.cols):
                 holders = answer.l1.on_core(x, y)
@@ -58,7 +58,9 @@ class Choice:
                     )
                 )
                 bars += self._bars(x, y, holders)
-        self.grid.draw(range(chip.cols), range(chip.rows), cells, details=bars)
+                if sum(holder.bytes_per_core for holder in holders) > (chip.usable_l1_bytes or 0):
+                    overfull.append(Box(x, y, colour=theme.ORANGE, label="✕"))
+        self.grid.draw(range(chip.cols), range(chip.rows), cells, details=bars, labels=overfull)
         self._pick_core(*min(answer.cores, default=(0, 0)))
 
     def _verdict(self, answer: Answer) -> list[Any]:
@@ -133,7 +135,9 @@ class Choice:
             )
             for each in holders
         ]
-        colours = {label: colour for label, _, colour in parts} | {"runs the op": _WORKING}
+        colours = {label: colour for label, _, colour in parts}
+        if self.answer and self.answer.cores:
+            colours["runs the op"] = _WORKING
         return h(
             "div.stack.tight",
             h("div.small", self._usage(x, y)),

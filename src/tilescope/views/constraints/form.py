@@ -115,11 +115,11 @@ def config_controls(texts: Texts) -> Markup | None:
         for key, kind in {**fields.required, **fields.optional}.items():
             name = f"{group}.{key}"
             words = ("True", "False") if kind == "flag" else kind if isinstance(kind, tuple) else ()
-            control = _input(texts, name, "8x8" if kind == "pair" else "")
+            control = _input(texts, name, "8x8" if kind == "grid" else "")
             if words:
                 control = _select(texts, name, _DEFAULT | {word: word for word in words})
             controls[group].append(
-                markup.field("grid, x × y" if kind == "pair" else key, control, above=True)
+                markup.field("grid, x × y" if kind == "grid" else key, control, above=True)
             )
             if texts.get(name) and group != "program_config":
                 chosen.append(f"{key}={texts[name]}")
@@ -181,7 +181,7 @@ def _sizes(text: str) -> Any:
 
 
 def _value(text: str, kind: ops.Kind) -> Any:
-    if kind == "pair":
+    if kind == "grid":
         return _sizes(text)
     if kind == "flag":
         return text == "True"

@@ -46,7 +46,7 @@ _FIRST_CHAIN = (
     + ",\n".join(f"  {json.dumps(op)}" for op in MNIST_MLP["ops"])
     + "]}"
 )
-_REDRAW_S = 0.5
+_REDRAW_S = 1.0
 _EVERY_GRID = "uneven grids too"
 
 # One pair of children serves every page of this process.
@@ -64,7 +64,7 @@ class Constraints(View):
         self._stop = threading.Event()
         self._variant: Variant | None = None
         actions: dict[str, Callable[[str], object]] = {
-            "edit": lambda _: self._draw_form(),
+            "edit": lambda _: self._edited(),
             "mode": self._set_mode,
             "ask": lambda _: self.ask(),
             "explore": lambda _: self.explore(),
@@ -79,7 +79,7 @@ class Constraints(View):
         self.absent = Html(self.bench, actions, sizing_mode="stretch_both")
         self.results, self.choice = Results(self.bench, self._choose), Choice(self.bench, actions)
         self.results.show_text()
-        below = row(self.results.root, self.choice.root, fill=True, min_height="300px")
+        below = row(self.results.root, self.choice.root, fill=True, min_height="260px")
         self._page = column(self.form, self.status, below, fill=True, gap=6)
         self._load(Query.parse(_FIRST_QUERY))
         self._connect()
@@ -243,6 +243,10 @@ class Constraints(View):
             self.form.fields = form.texts_of(query)
             self._mode, self._notes = ONE_OP, notes or []
             self._draw_form()
+
+    def _edited(self) -> None:
+        self._notes = []
+        self._draw_form()
 
     def _set_mode(self, mode: str) -> None:
         self._mode, self._chain_text = mode, self.form.fields.get("chain", self._chain_text)

@@ -41,6 +41,8 @@ class Results:
         self.table = Table(
             bench, "candidates", key="position", on_pick=lambda row: self.pick(row["position"])
         )
+        # Columns would otherwise keep the widths of the first rows to arrive.
+        self.table.grid.widths = {"input": 162, "output": 162}
         self.header = Html(bench, {"side": self._set_side})
         handlers = {"pick": lambda position: self.pick(int(position))}
         self.text = Html(bench, handlers, css=_CSS, sizing_mode="stretch_both", css_classes=["reasons"])

@@ -1,0 +1,33 @@
+import functools
+import os
+import subprocess
+
+from support import lacking
+from tilescope import SetupError
+from tilescope.constraints import Ttnn, install, mock_device
+
+
+@functools.cache
+def real_ttnn():
+    """One session for all tests. It has no cache, so every answer comes from the wheel."""
+    try:
+        return Ttnn(cache=False)
+    except SetupError as error:
+        lacking(str(error))
+
+
+def use_empty_cache(monkeypatch, folder):
+    """For this process and its children: the real ttnn, and no earlier answers."""
+    monkeypatch.setenv(install.SETTING, os.fspath(real_ttnn().installation.python))
+    monkeypatch.setenv("XDG_CACHE_HOME", os.fspath(folder))
+
+
+def run_script(source, folder, arch="wormhole_b0"):
+    """What a ttnn script prints on a mock device."""
+    installation = real_ttnn().installation
+    environment = mock_device.prepare(installation, arch, folder)
+    done = subprocess.run(
+        [installation.python, "-c", source], env=environment, cwd=folder, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout

@@ -1,0 +1,81 @@
+import gzip
+import json
+from pathlib import Path
+
+import pytest
+from support.ttnn import use_empty_cache
+
+from tilescope import InputError
+from tilescope.constraints import Query, install
+from tilescope.views.constraints import form
+
+TESTS = Path(__file__).parents[1]
+
+
+def test_the_form_can_hold_every_recorded_query():
+    rows = json.loads(gzip.decompress((TESTS / "constraints/data/l1-truth.json.gz").read_bytes()))["rows"]
+    for query in (Query.parse(row) for row in rows if row["arch"] == "wormhole_b0"):
+        texts = form.texts_of(query)
+        assert form.query_of(texts) == query
+        page = f"{form.op_controls(texts)}{form.tensor_controls(texts)}{form.config_controls(texts)}"
+        assert [name for name, text in texts.items() if text and f'name="{name}"' not in page] == []
+
+
+def test_shapes_are_read_as_people_type_them():
+    texts = {"op": "relu", "arch": "blackhole"}
+    for typed in ("32x64", " 32 × 64", "[32, 64]", "(32,64)"):
+        assert form.query_of(texts | {"inputs[0].shape": typed}).inputs[0].shape == (32, 64)
+    with pytest.raises(InputError, match=r'inputs\[0\].shape: .* got "32.5x64"'):
+        form.query_of(texts | {"inputs[0].shape": "32.5x64"})
+
+
+@pytest.mark.browser
+def test_from_a_selected_op_to_a_snippet(served, monkeypatch, tmp_path):
+    use_empty_cache(monkeypatch, tmp_path)
+    screen = served(TESTS / "reports/ttnn/data/attention.mlir", dark=True)
+    page, field = screen.page, lambda name: screen.page.get_by_label(name, exact=True)
+    page.locator(".details").get_by_role("button", name="matmul_2").click()
+    screen.sees("The cores of matmul_2")
+    screen.tab("Constraints")
+    screen.sees("Shapes of matmul_2")
+    screen.sees("✓ LEGAL")
+    assert field("inputs[0].shape").input_value() == "512x256"
+
+    field("inputs[0].shape").fill("many")
+    screen.press("Ask")
+    screen.sees("inputs[0].shape: expected", ".asking")
+
+    field("inputs[0].shape").fill("4096x256")
+    field("inputs[0].memory").select_option("height")
+    field("inputs[0].memory.shard_shape").fill("4096x256")
+    field("inputs[0].memory.grid_xy").fill("1x1")
+    screen.press("Ask")
+    screen.sees("Out of Memory", ".verdict")
+    screen.sees("Nearest legal variant")
+    screen.shot("constraints-illegal")
+    screen.press("Use it")
+    screen.sees("✓ LEGAL")
+
+    field("uneven grids too").check()
+    screen.press("Explore")
+    screen.sees("Legal (")
+    page.locator(".asking").get_by_role("button", name="Cancel").click()
+    screen.sees("Cancelled after")
+    screen.shot("constraints-explore")
+
+    screen.press("Chain")
+    screen.press("Plan")
+    screen.sees("6 stay sharded")
+    screen.press("Copy chain snippet")
+    assert "ttnn.softmax(" in page.evaluate("navigator.clipboard.readText()")
+
+
+@pytest.mark.browser
+def test_without_ttnn_the_tab_says_how_to_get_it(served, monkeypatch, tmp_path):
+    monkeypatch.delenv(install.SETTING, raising=False)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    screen = served(TESTS / "reports/ttnn/data/attention.mlir")
+    screen.tab("Constraints")
+    screen.sees("ttnn is not set up")
+    screen.sees("tilescope setup ttnn")
+    screen.shot("constraints-absent")
