@@ -62,60 +62,58 @@ class Arithmetic:
         )
 
 
-class Tensor(NamedTuple):
-    values: Array
-    data_format: str
-
-
 class Executor:
-    """Runs the nodes of one graph. `queues` keeps weights and inputs as converted for the device."""
+    """Runs the nodes of one graph. `queues` keeps weights as converted for the device."""
 
     def __init__(self, graph: Graph, arithmetic: Arithmetic, queues: Memo[Array]):
-        self._graph, self._arithmetic, self._queues = graph, arithmetic, queues
-        for op in graph.ops:
-            _check_formats(op, graph.in_formats(op))
+        self._nodes, self._queues = graph.nodes, queues
+        self.setups = {op.name: arithmetic.setup(op) for op in graph.ops}
 
     def run(self, node: Node, values: Mapping[str, Array], *, alone: bool = False) -> Array:
         """With `alone`, `values` are the reference's, and are first converted to their producers' formats."""
         if node.kind != "op":
             return evaluate_node(node, values)
-        setup = self._arithmetic.setup(node)
+        setup = self.setups[node.name]
+        formats = [self._nodes[edge.source].out_format for edge in node.inputs]
+        mode = _dest(node, formats, setup)
         operands = [
-            self._read(edge, values[edge.source], setup, alone, is_in1=node.type == "matmul" and index == 1)
+            self._read(edge, values[edge.source], setup, alone, is_in1=index == 1 and node.type == "matmul")
             for index, edge in enumerate(node.inputs)
         ]
         if not node.parts:
-            return _step(node, operands, setup, node.out_format)
-        known = {f"input{index}": tensor for index, tensor in enumerate(operands)}
-        for index, part in enumerate(node.parts):
-            inputs = []
-            for position, edge in enumerate(part.inputs):
-                array, data_format = known[edge.source]
-                array = rearrange(array, edge.tms)
-                if setup.preview and part.type == "matmul" and position == 1:
-                    array = preview_weights(array, setup.phases)
-                inputs.append(Tensor(array, data_format))
-            data_format = node.out_format if part is node.parts[-1] else node.intermed_format
-            own = setup if setup.seed is None else setup._replace(seed=setup.seed + index)
-            known[part.name] = Tensor(_step(part, inputs, own, data_format), data_format)
-        return known[node.parts[-1].name].values
+            return _step(node, operands, setup, mode, node.out_format)
+        known = {f"input{index}": array for index, array in enumerate(operands)}
+        for index, part in enumerate(node.parts, 1):
+            arrays = [rearrange(known[edge.source], edge.tms) for edge in part.inputs]
+            if setup.preview and part.type == "matmul":
+                arrays[1] = preview_weights(arrays[1], setup.phases)
+            own = setup if setup.seed is None else setup._replace(seed=setup.seed + 2 * index)
+            if index < len(node.parts):
+                result = _step(part, arrays, own, mode, node.intermed_format)
+                known[part.name] = unpacked(result, node.intermed_format, setup.acc_format)
+        return _step(node.parts[-1], arrays, own, mode, node.out_format)
 
-    def _read(self, edge: Edge, array: Array, setup: Setup, alone: bool, *, is_in1: bool) -> Tensor:
-        source = self._graph.nodes[edge.source]
-        phases = setup.phases if setup.preview and is_in1 else 4
-        key = source.token, source.shape, source.out_format, edge.tms, phases == 1
-        ready = self._queues.get(key) if source.data is not None else None
-        if ready is None:
-            if alone or source.kind != "op":
-                array = from_host(np.asarray(array, np.float32), source.out_format)
-            ready = preview_weights(rearrange(array, edge.tms), phases)
-            if source.data is not None:
-                ready = np.ascontiguousarray(ready)
-                self._queues.put(key, ready, held_bytes(ready))
-        return Tensor(ready, source.out_format)
+    def _read(self, edge: Edge, array: Array, setup: Setup, alone: bool, *, is_in1: bool) -> Array:
+        """An operand as the source registers hold it. Axes that are broadcast still have a length of one."""
+        source, for_blas = self._nodes[edge.source], setup.preview and is_in1
+        is_fixed = source.data is not None
+        if is_fixed:
+            formats = source.out_format, setup.acc_format
+            key = source.token, source.shape, edge.tms, formats, for_blas, for_blas and setup.phases == 1
+            if (kept := self._queues.get(key)) is not None:
+                return kept
+        if alone or source.kind != "op":
+            array = from_host(np.asarray(array, np.float32), source.out_format)
+        array = unpacked(rearrange(array, edge.tms), source.out_format, setup.acc_format)
+        if for_blas:
+            array = preview_weights(array, setup.phases, for_keeping=is_fixed)
+        if is_fixed:
+            array = array if for_blas else np.ascontiguousarray(array)
+            self._queues.put(key, array, held_bytes(array))
+        return array
 
 
-def _check_formats(op: Node, in_formats: Sequence[str]) -> None:
+def _dest(op: Node, in_formats: Sequence[str], setup: Setup) -> Dest:
     for data_format in (*in_formats, op.intermed_format, op.out_format):
         if data_format not in FLOAT_FORMATS:
             raise InputError(
@@ -126,18 +124,13 @@ def _check_formats(op: Node, in_formats: Sequence[str]) -> None:
         raise InputError(
             f"{op.name} cannot accumulate in {op.acc_format}. Choose {', '.join(FRACTION_BITS)}."
         )
+    half = "A" in [FORMATS[data_format].family for data_format in in_formats]
+    return Dest.of(op.acc_format, arch=setup.arch, half_operands=half, stochastic=setup.seed is not None)
 
 
-def _step(node: Node, operands: Sequence[Tensor], setup: Setup, out_format: str) -> Array:
-    """An op or a part of a fused op. Axes that are broadcast still have a length of one."""
+def _step(node: Node, arrays: Sequence[Array], setup: Setup, mode: Dest, out_format: str) -> Array:
+    """An op, or a part of a fused op."""
     held = setup.acc_format
-    arrays = [unpacked(values, data_format, held) for values, data_format in operands]
-    mode = Dest.of(
-        held,
-        arch=setup.arch,
-        half_operands=any(FORMATS[each.data_format].family == "A" for each in operands),
-        stochastic=setup.seed is not None,
-    )
     if node.type == "matmul":
         dest = _matmul(node, arrays, setup, mode)
     elif node.type in OPERATIONS:

@@ -7,13 +7,14 @@ its key and those of the ops after it.
 from __future__ import annotations
 
 import hashlib
+from collections.abc import Mapping
 from dataclasses import dataclass
 
-from tilescope.golden.execute import Arithmetic
+from tilescope.golden.execute import Setup
 from tilescope.golden.graph import Graph, Node
 
 _DEVICE_ONLY = frozenset({"m_k", "u_kt", "l1_acc", "approximate_mode", "srnd_fpu_en"})
-"""Attributes that float32 ignores. `Arithmetic.setup` holds what they come to on the device."""
+"""Attributes that float32 ignores. `Setup` holds what they come to on the device."""
 
 
 @dataclass(frozen=True)
@@ -41,16 +42,19 @@ def _meaning(node: Node) -> tuple[object, ...]:
     )
 
 
-def fingerprint(graph: Graph, inputs_token: str, arithmetic: Arithmetic | None) -> Keys:
-    """With no `arithmetic`, the device computes in float32."""
+def fingerprint(graph: Graph, inputs_token: str, setups: Mapping[str, Setup]) -> Keys:
+    """An op with no setup is computed in float32."""
     keys = Keys({}, {}, {})
     for name, node in graph.nodes.items():
-        meaning = (inputs_token, name, node.shape) if node.kind == "input" else _meaning(node)
+        if not node.inputs:
+            token = f"{inputs_token} {name}" if node.kind == "input" else node.token
+            keys.reference[name] = keys.device[name] = _digest(f"{token} {node.shape}".encode())
+            continue
         true_inputs = [keys.reference[edge.source] for edge in node.inputs]
         device_inputs = [keys.device[edge.source] for edge in node.inputs]
-        own = keys.reference[name] = _digest(repr(meaning).encode(), *true_inputs)
-        if node.kind == "op" and arithmetic:
-            setup = graph.in_formats(node), node.out_format, arithmetic.setup(node)
+        own = keys.reference[name] = _digest(repr(_meaning(node)).encode(), *true_inputs)
+        if name in setups:
+            setup = graph.in_formats(node), node.out_format, *setups[name]
             own = keys.alone[name] = _digest(own, repr(setup).encode())
         elif device_inputs == true_inputs:
             keys.device[name] = own

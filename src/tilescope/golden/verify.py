@@ -141,7 +141,7 @@ class _Run:
     ):
         self.caches, self.graph, self.inputs, self.checkpoint = caches, graph, inputs, checkpoint
         self.executor = Executor(graph, arithmetic, caches.weights) if arithmetic else None
-        self.keys = fingerprint(graph, inputs_token, arithmetic)
+        self.keys = fingerprint(graph, inputs_token, self.executor.setups if self.executor else {})
         for memo in (caches.references, caches.weights, caches.results, caches.scores):
             memo.start_run()
 
@@ -159,7 +159,7 @@ class _Run:
 
     def _score(self, key: bytes, device: Array, reference: Array) -> Score:
         score = Score.of(measure(np.asarray(device, np.float32), np.asarray(reference, np.float32)))
-        self.caches.scores.put(key, score, 2 * score.errors.tile_energy.nbytes + 1024)
+        self.caches.scores.put(key, score, 3 * score.errors.tile_energy.nbytes + 1024)
         return score
 
     def score_accumulated(self, nodes: Sequence[Node], report: Callable[[str, Score], None]) -> None:

@@ -9,10 +9,12 @@ import numpy as np
 from tilescope.numerics import bits as b
 from tilescope.numerics.convert import pack_lanes
 from tilescope.numerics.dest import PHASE_SHIFTS, Dest, Group, accumulate, noise
-from tilescope.numerics.kernels import Floats, as_stacks, kernel
+from tilescope.numerics.kernels import Floats, as_stacks, in_parallel, kernel, shares
 from tilescope.numerics.lanes import LANES, Code, Stack, Value, Variable
 
 OPERATIONS = ("add", "subtract", "multiply")
+PASSES_PER_THREAD = 70_000
+"""Less work than this does not pay for waking a thread."""
 
 
 def _sum(first: Value, second: Value, mode: Dest, counter: Value) -> Value:
@@ -84,10 +86,22 @@ def combine(
     The preview computes in float32 on the operand bits that the fidelity uses, and rounds once.
     """
     outer, first, second = as_stacks(in0, in1)
-    rows, cols = (
-        other if own == 1 else own for own, other in zip(first.shape[1:], second.shape[1:], strict=True)
-    )
+    (_, rows, cols), (_, other_rows, other_cols) = first.shape, second.shape
+    rows, cols = other_rows if rows == 1 else rows, other_cols if cols == 1 else cols
     out = np.empty((math.prod(outer), rows, cols), np.float32)
-    run = kernel(_elementwise, multiply=operation == "multiply", mode=mode, preview=preview)
-    run((first, second, out), (phases, operation == "subtract", seed))
+    multiply = operation == "multiply"
+    run = kernel(_elementwise, multiply=multiply, mode=mode, preview=preview)
+    numbers = phases, operation == "subtract", seed
+
+    def work(share: slice) -> None:
+        run(
+            tuple(each[:, share] if each.shape[1] == rows else each for each in (first, second, out)), numbers
+        )
+
+    # Stochastic rounding counts places from the start of the array, so it stays on one thread.
+    most = 0 if preview or mode.stochastic else out.size * (phases if multiply else 1) // PASSES_PER_THREAD
+    if most > 1:
+        in_parallel(work, shares(rows, 1, most))
+    else:
+        run((first, second, out), numbers)
     return out.reshape(*outer, rows, cols)

@@ -10,6 +10,8 @@ and says which rows came near. The integer form is right everywhere, and about t
 
 from __future__ import annotations
 
+import functools
+
 import numpy as np
 from llvmlite import binding
 from numba.core import config
@@ -114,12 +116,9 @@ class _Tile:
 
     def _largest(self, row: int, group: int) -> Value:
         """The largest product exponent of a group, for both halves of the tile."""
-        # A zero Float16 operand counts as exponent 0 of its family, which a Float32 dest can tell from
-        # nothing.
-        largest = self.code.constant(97 if self.mode.half_operands else ZERO_EXPONENT, SHORT_PAIRS)
-        for k in range(8 * group, 8 * group + 8):
-            largest = largest.max(self._exponents(row, k))
-        return largest
+        largest = functools.reduce(Value.max, (self._exponents(row, 8 * group + k) for k in range(8)))
+        # A zero Float16 operand counts as exponent 0 of its family, which a Float32 dest can tell from none.
+        return largest.max(97) if self.mode.half_operands else largest
 
     def faintest(self, so_far: Value) -> Value:
         """The least exponent of any group, plus 500. That of an empty group wraps round to a large number."""

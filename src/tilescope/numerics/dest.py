@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from tilescope.numerics import bits as b
@@ -13,8 +12,7 @@ PHASE_SHIFTS = (0, 5, 7, 12)
 """How many bits below the product of the high slices each fidelity phase lies."""
 
 
-@dataclass(frozen=True)
-class Dest:
+class Dest(NamedTuple):
     """How the accumulator is set up. Each distinct one is a kernel of its own."""
 
     data_format: str = "Float16_b"

@@ -105,14 +105,15 @@ def as_stack(array: Floats) -> Floats:
     if array.ndim != 3:
         rows, cols = (1, 1, *array.shape)[-2:]
         array = array.reshape(-1 if array.size else 0, rows, cols)
-    return array if _has_plain_rows(array) else np.ascontiguousarray(array)
+    return array if array.strides[2] == 4 or _has_plain_rows(array) else np.ascontiguousarray(array)
 
 
 def as_stacks(first: Floats, second: Floats) -> tuple[tuple[int, ...], Floats, Floats]:
     """The broadcast shape of all but the last two axes, and each array as a stack of that depth or of 1."""
     outer, other = first.shape[:-2], second.shape[:-2]
-    if outer != other:
-        outer = np.broadcast_shapes(outer, other)
+    if len(outer) == len(other) == 1 and (outer == other or other == (1,)):
+        return outer, as_stack(first), as_stack(second)
+    outer = np.broadcast_shapes(outer, other)
 
     def spread(array: Floats) -> Floats:
         if array.shape[:-2] != outer and any(length != 1 for length in array.shape[:-2]):
@@ -142,7 +143,9 @@ def _pool(workers: int, _process: int) -> ThreadPoolExecutor:
 def shares(length: int, multiple: int, most: int) -> list[slice]:
     """Cut `length` into a slice for each thread, but at most `most`, each starting at a `multiple`."""
     units = -(-length // multiple)
-    count = min(units, most, thread_count()) if min(units, most) > 1 else 1
+    if units < 2 or most < 2:
+        return [slice(0, length)]
+    count = min(units, most, thread_count())
     edges = [units * index // count * multiple for index in range(count + 1)]
     return [slice(start, stop) for start, stop in itertools.pairwise(edges)]
 

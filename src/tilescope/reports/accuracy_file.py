@@ -38,11 +38,12 @@ def plain(number: float | None) -> float | None:
 
 
 def encode_tiles(energy: NDArray[np.float64]) -> dict[str, Any]:
-    """Sums of squares by tile, scaled so that float32 holds them."""
-    with np.errstate(over="ignore"):
-        scaled = (energy / (energy[1].sum() or 1.0)).astype("<f4")
-    return {"tiles": energy.shape[1:], "energy": base64.b64encode(scaled.tobytes()).decode()}
+    """Sums of squares by tile, of the error and then of the reference."""
+    return {
+        "tiles": energy.shape[1:],
+        "energy": base64.b64encode(np.asarray(energy, "<f8", "C").data).decode(),
+    }
 
 
 def decode_tiles(row: dict[str, Any]) -> NDArray[np.float64]:
-    return np.frombuffer(base64.b64decode(row["energy"]), "<f4").reshape(2, *row["tiles"]).astype(np.float64)
+    return np.frombuffer(base64.b64decode(row["energy"]), "<f8").reshape(2, *row["tiles"])

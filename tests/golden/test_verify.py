@@ -1,0 +1,283 @@
+"""Device arithmetic on whole graphs: the knobs that act on it, and its caches."""
+
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from support.golden_runs import Compiler, knob_values, saved
+from support.truth import assert_same_bits, truth
+
+from tilescope import numerics
+from tilescope.errors import InputError
+from tilescope.golden import examples, findings
+from tilescope.golden.execute import Executor
+from tilescope.golden.frontend import lower_model
+from tilescope.golden.graph import TM, Edge, Graph, Node, Output
+from tilescope.golden.memo import ENTRY_BYTES, Memo
+from tilescope.golden.verify import Verifier
+
+BF16 = dict.fromkeys(("out_format", "intermed_format", "acc_format"), "Float16_b")
+
+
+@pytest.fixture(scope="module")
+def compile_model(tmp_path_factory):
+    return Compiler(tmp_path_factory.mktemp("runs"))
+
+
+def accuracy(run):
+    return json.loads((run["files"] / "accuracy.json").read_text())
+
+
+def output_error(run):
+    return accuracy(run)["output"]["rel_rms"]
+
+
+def one_op(op_type, shape, *operands, **fields):
+    """A graph of one op on bf16 parameters."""
+    nodes = [
+        Node(f"in{i}", "parameter", (1, *data.shape), out_format="Float16_b", token=str(i), data=data[None])
+        for i, data in enumerate(operands)
+    ]
+    edges = tuple(Edge(node.name, node.shape if i < 2 else shape) for i, node in enumerate(nodes))
+    nodes.append(Node("op", "op", shape, op_type, edges, **BF16 | fields))
+    return Graph("one", {node.name: node for node in nodes}, (Output("y", "op"),))
+
+
+def on_device(graph, arch="wormhole_b0"):
+    return Verifier().tensors(graph, {}, "", arch, knob_values(), "op")[0][0]
+
+
+@pytest.mark.parametrize(
+    ("key", "l1_acc", "intermed_format", "out_format"),
+    [
+        ("spill_bf16", False, "Float16_b", "Float16_b"),
+        ("spill_bfp8_b", False, "Bfp8_b", "Bfp8_b"),
+        ("l1acc_bf16", True, "Float16_b", "Float16_b"),
+        ("l1acc_bfp8_b", True, "Float16_b", "Bfp8_b"),
+    ],
+)
+def test_a_matmul_op_equals_a_whole_simulated_matmul(key, l1_acc, intermed_format, out_format):
+    arrays = truth("matmul_blocks")
+    formats = {"intermed_format": intermed_format, "out_format": out_format, "fidelity": "HiFi2"}
+    attrs = {"m_k": 4, "u_kt": 2, "l1_acc": l1_acc}
+    graph = one_op("matmul", (1, 32, 32), arrays["in0"], arrays["in1"], attrs=attrs, **formats)
+    assert_same_bits(on_device(graph), arrays[key])
+
+
+def test_a_bias_and_a_relu_follow_the_product():
+    arrays = truth("matmul_blocks")
+    bias, attrs = arrays["in1"][:1], {"bias": True, "relu_en": True}
+    graph = one_op("matmul", (1, 32, 32), arrays["in0"], arrays["in1"], bias, attrs=attrs, fidelity="HiFi2")
+    assert_same_bits(
+        on_device(graph), np.maximum(numerics.elementwise("add", arrays["one_block_bf16"], bias), 0)
+    )
+
+
+def test_a_fused_op_runs_its_parts_through_the_intermediate_format():
+    arrays, shape = truth("eltwise"), (1, 32, 32)
+    turned = Edge("input1", shape, (TM("transpose"),))
+    parts = (
+        Node("product", "op", shape, "multiply", (Edge("input0", shape), Edge("input1", shape))),
+        Node("total", "op", shape, "subtract", (Edge("product", shape), turned)),
+    )
+    operands = arrays["in0"], arrays["in1"]
+    graph = one_op("fused_op", shape, *operands, parts=parts, fidelity="LoFi", intermed_format="Bfp4_b")
+    product = numerics.pack(arrays["mul_dest16"][0], "Bfp4_b")
+    assert_same_bits(on_device(graph), numerics.elementwise("subtract", product, arrays["in1"].T))
+
+
+def test_a_format_with_no_model_is_refused():
+    with pytest.raises(InputError, match="op uses Lf8"):
+        on_device(one_op("exp", (1, 2, 2), np.ones((2, 2), np.float32), out_format="Lf8"))
+
+
+def test_without_quantize_formats_move_nothing(compile_model):
+    run = compile_model("example:mlp", {"TT_BACKEND_GOLDEN_QUANTIZE": None, "PYBUDA_AMP_LIGHT": 3})
+    assert output_error(run) == 0
+    assert "ran in float32" in accuracy(run)["notes"][0]
+    assert output_error(compile_model("example:mlp", {"PYBUDA_AMP_LIGHT": 3})) > 0.05
+
+
+def test_the_preview_is_labelled_and_sees_formats_but_not_the_dest(compile_model):
+    def both(**knobs):
+        return [
+            compile_model("example:mlp", {"TILESCOPE_NUMERICS": mode, **knobs})
+            for mode in ("exact", "preview")
+        ]
+
+    exact, preview = both()
+    assert output_error(preview) < output_error(exact) / 2
+    assert accuracy(preview)["notes"][0].startswith("Preview arithmetic")
+    exact, preview = both(PYBUDA_AMP_LIGHT=3)
+    assert output_error(preview) == pytest.approx(output_error(exact), rel=0.1)
+
+
+def test_op_alone_error_tells_the_culprit_from_its_heirs(compile_model):
+    first, *_, last = (row["name"] for row in accuracy(compile_model("example:mlp"))["ops"])
+    knobs = {"TILESCOPE_OP_OVERRIDES": json.dumps({first: {"weight_format": "Bfp2_b"}})}
+    document = accuracy(compile_model("example:mlp", knobs))
+    rows = {row["name"]: row for row in document["ops"]}
+
+    assert document["progress"]["first_divergence"] == first
+    assert rows[first]["rel_rms_alone"] == rows[first]["rel_rms"] > 0.3
+    assert rows[last]["rel_rms"] > 5 * rows[last]["rel_rms_alone"]
+    assert "pcc_alone" not in accuracy(compile_model("example:mlp", {"TILESCOPE_OP_ALONE": 0}))["ops"][0]
+
+
+def test_show_all_fails_and_show_matching(compile_model, capsys):
+    def log(min_pcc, **knobs):
+        run = compile_model("example:mlp", knobs, min_pcc=min_pcc)
+        text = capsys.readouterr().out
+        return text.count("Mismatch at "), text.count("Match at "), len(accuracy(run)["findings"])
+
+    ops = accuracy(compile_model("example:mlp"))["progress"]["total"]
+    assert ops > 2
+    assert log(1.0) == (1, 0, 2)
+    assert log(1.0, SHOW_ALL_FAILS=1) == (ops, 0, ops + 1)
+    assert log(0.9) == (0, 0, 0)
+    assert log(0.9, SHOW_MATCHING=1) == (0, ops, 0)
+
+
+def test_approximate_exp_costs_accuracy_in_softmax(compile_model):
+    def worst_alone(**knobs):
+        run = compile_model("example:encoder", {"PYBUDA_DISABLE_OP_FUSING": 1, **knobs})
+        return max(row["rel_rms_alone"] for row in accuracy(run)["ops"] if ".exp" in row["name"])
+
+    assert worst_alone() < 0.01
+    assert worst_alone(PYBUDA_EXP_APPROX=1) == pytest.approx(0.018, abs=0.006)
+
+
+def test_l1_accumulation_and_stochastic_rounding_each_curb_the_growth_of_a_long_sum(compile_model):
+    def growth(**knobs):
+        run = compile_model("example:encoder", {"PYBUDA_DISABLE_OP_FUSING": 1, **knobs})
+        rows = [row for row in accuracy(run)["ops"] if row["name"].startswith("matmul")]
+        return np.mean([row["gain_alone"] - 1 for row in rows]), accuracy(run)["notes"]
+
+    plain, _ = growth(PYBUDA_DISABLE_L1_ACCUMULATE=1)
+    stochastic, notes = growth(PYBUDA_DISABLE_L1_ACCUMULATE=1, PYBUDA_ENABLE_STOCHASTIC_ROUNDING=1)
+    assert growth()[0] < plain
+    assert abs(stochastic) < plain / 2
+    assert any("seeded idealisation" in note for note in notes)
+
+
+@pytest.mark.parametrize("numerics_mode", ["exact", "preview"])
+def test_padded_input_with_a_mask_of_the_lowest_float(compile_model, tmp_path, numerics_mode):
+    model = examples.encoder(layers=1, width=64)
+    (factor,) = (each for each in model.graph.initializer if each.name == "mask/Mul.1")
+    factor.raw_data = np.finfo(np.float32).min.tobytes()
+    np.savez(
+        tmp_path / "in.npz", input_ids=np.arange(128)[None], attention_mask=np.arange(128)[None] // 88 ^ 1
+    )
+    knobs = {"PYBUDA_DISABLE_OP_FUSING": 1, "TILESCOPE_NUMERICS": numerics_mode}
+
+    run = compile_model(saved(model, tmp_path), knobs, inputs=str(tmp_path / "in.npz"))
+
+    document = accuracy(run)
+    assert run["status"] == "passed" and document["progress"]["first_divergence"] is None
+    assert max(row["masked"] for row in document["ops"]) == 128 * 40
+
+
+class Session:
+    """One verifier, and the ops that each of its runs executes."""
+
+    def __init__(self, folder, monkeypatch, **options):
+        self.verifier, self.folder, self.executed = Verifier(**options), folder, []
+        self.graph, self.inputs = lower_model("example:mlp", {"PYBUDA_DISABLE_OP_FUSING": 1})
+        run = Executor.run
+
+        def recorded(executor, node, values, *, alone=False):
+            self.executed.append((node.name, alone))
+            return run(executor, node, values, alone=alone)
+
+        monkeypatch.setattr(Executor, "run", recorded)
+
+    def changed(self, name, **fields):
+        return self.graph.with_nodes(
+            {**self.graph.nodes, name: replace(self.graph.nodes[name], **fields)}.values()
+        )
+
+    def verify(self, graph, verifier=None, **options):
+        self.executed.clear()
+        arguments = graph, self.inputs, "seed 0", "wormhole_b0", knob_values(), self.folder
+        (verifier or self.verifier).verify(*arguments, min_pcc=0.99, **options)
+        return (self.folder / "accuracy.json").read_text()
+
+
+@pytest.fixture
+def session(tmp_path, monkeypatch):
+    return Session(tmp_path, monkeypatch)
+
+
+def test_a_warm_run_starts_at_the_op_that_changed_and_equals_a_cold_one(session):
+    names = [op.name for op in session.graph.ops]
+    middle = [op.name for op in session.graph.ops if op.type == "matmul"][1]
+    before = session.verify(session.graph)
+
+    warm = session.verify(session.changed(middle, fidelity="LoFi"))
+
+    assert session.executed == [*((name, False) for name in names[names.index(middle) :]), (middle, True)]
+    assert warm == session.verify(session.changed(middle, fidelity="LoFi"), Verifier()) != before
+    assert session.verify(session.graph) == before and session.executed == []
+
+
+def test_k_blocks_that_lose_nothing_recompute_nothing(session):
+    op = session.graph.ops[0]
+    session.verify(session.graph)
+    session.verify(session.changed(op.name, attrs={**op.attrs, "m_k": 4, "u_kt": 2}))
+    assert session.executed == []
+    session.verify(session.changed(op.name, attrs={**op.attrs, "m_k": 4, "u_kt": 2, "l1_acc": True}))
+    assert session.executed[0] == (op.name, False)
+
+
+def test_an_abandoned_run_leaves_the_caches_sound(session):
+    def stop_after_two():
+        if len(session.executed) == 2:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        session.verify(session.graph, checkpoint=stop_after_two)
+    resumed = session.verify(session.graph)
+    assert session.executed[0] == (session.graph.ops[2].name, False)
+    assert resumed == session.verify(session.graph, Verifier())
+
+
+def test_caches_keep_to_their_budget_and_any_budget_gives_the_same_results(session):
+    small = Verifier(budget_bytes=2**21)
+    for op in session.graph.ops:
+        for data_format in ("Bfp8_b", "Bfp4_b"):
+            graph = session.changed(op.name, out_format=data_format)
+            assert session.verify(graph, small) == session.verify(graph)
+    memos = small.references, small.weights, small.results, small.scores
+    assert all(0 < memo.used_bytes <= memo.budget_bytes for memo in memos)
+
+
+def test_a_model_larger_than_the_memo_keeps_the_part_that_fits():
+    memo, hits = Memo(3 * ENTRY_BYTES), []
+    for keys in ("abcde", "abcde", "xy", "cxy"):
+        memo.start_run()
+        hits.append("".join(key for key in keys if memo.get(key) or memo.put(key, key, 0)))
+    assert hits == ["", "abc", "", "cxy"]
+
+
+def test_scores_are_saved_as_they_arrive(session, monkeypatch):
+    monkeypatch.setattr(findings, "SAVE_INTERVAL_S", 0)
+    seen = {}
+
+    def look():
+        if (path := session.folder / "accuracy.json").exists():
+            document = json.loads(path.read_text())
+            seen[len(document["ops"])] = document["progress"]["complete"], bool(document["output"])
+
+    session.verify(session.graph, checkpoint=look)
+    total = len(session.graph.ops)
+    assert seen == {count: (False, count == total) for count in range(1, total + 1)}
+
+
+def test_tensors_on_demand_are_those_that_were_scored(session):
+    row = json.loads(session.verify(session.graph))["ops"][2]
+    arguments = session.graph, session.inputs, "seed 0", "wormhole_b0", knob_values()
+    device, reference = Verifier().tensors(*arguments, row["name"])
+    assert np.corrcoef(device.ravel(), reference.ravel())[0, 1] == pytest.approx(row["pcc"], abs=1e-9)
+    with pytest.raises(InputError, match=f"Did you mean {row['name']}"):
+        session.verifier.tensors(*arguments, row["name"] + "x")
