@@ -106,5 +106,5 @@ def many_toggles(scratch):
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         for part in (toggle_to_placement, growth, many_toggles):
-            if part.__name__ in (sys.argv[1:] or [part.__name__]):
+            if not sys.argv[1:] or part.__name__ in sys.argv[1:]:
                 part(folder)

@@ -59,6 +59,7 @@ def test_the_op_table_lists_host_ops_and_origins(compile_):
     assert ops.loc["conv2d_0.dc.im2col.0", ["host", "cores"]].tolist() == [True, 0]
     assert ops.loc["conv2d_0.dc.matmul.1", "origin"] == ("stem", "stem/Relu")
     assert ops.loc["conv2d_0.dc.matmul.1", "cycles"] > 0
+    assert report.figures["peak_l1_pct"].value == pytest.approx(ops["l1_pct"].max())
     assert any("im2col on the host" in note for note in report.notes)
 
 

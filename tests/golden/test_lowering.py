@@ -61,9 +61,9 @@ def test_attention_heads_are_tms_as_in_a_real_bert_netlist():
     graph = opened("example:encoder")[0].lowered(knob_values()).graph
     by_origin = {op.origin[0]: [edge.tms for edge in op.inputs] for op in graph.ops}
 
-    assert by_origin["layer.0.scores/MatMul"] == [(TM("hslice", 4),), (TM("transpose"), TM("vslice", 4))]
-    assert by_origin["layer.0.context/MatMul"] == [(), (TM("hslice", 4),)]
-    assert by_origin["layer.0.attention/MatMul"] == [(TM("hstack", 4),), ()]
+    assert by_origin["layer.0.scores/MatMul"] == [(TM("hslice", 6),), (TM("transpose"), TM("vslice", 6))]
+    assert by_origin["layer.0.context/MatMul"] == [(), (TM("hslice", 6),)]
+    assert by_origin["layer.0.attention/MatMul"] == [(TM("hstack", 6),), ()]
     assert types(graph, "host") == ["embedding", "cast", "sub", "mul"]
 
 

@@ -7,6 +7,7 @@ takes one JSON line for each job on stdin, and abandons a job on SIGUSR1 without
 from __future__ import annotations
 
 import json
+import os
 import signal
 import sys
 import threading
@@ -60,6 +61,8 @@ def main(arguments: list[str]) -> int:
         print("Usage: python -m tilescope.golden (FOLDER | --serve). Users want `tilescope compile`.")
         return 2
     sys.stdout.reconfigure(line_buffering=True, errors="backslashreplace")  # type: ignore[union-attr]
+    # BLAS's idle threads spin, and take the processors that device arithmetic needs. Set before NumPy loads.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if arguments == ["--serve"]:
         return _serve()
     from tilescope.golden.driver import GoldenDevice

@@ -87,6 +87,9 @@ def difference(actual: Array, expected: Array) -> float:
         if not np.array_equal(*limited, equal_nan=True):
             return np.inf
         actual, expected = actual[ordinary], expected[ordinary]
-    scale = np.linalg.norm(expected) + np.sqrt(max(expected.size, 1)) * _NOISE / TOLERANCE
-    error = float(np.linalg.norm(actual - expected) / scale)
+    error = _rms(actual - expected) / (_rms(expected) + _NOISE / TOLERANCE)
     return error if np.isfinite(error) else np.inf
+
+
+def _rms(values: Array) -> float:
+    return float(np.sqrt(np.einsum("i,i", values, values) / max(values.size, 1)))

@@ -23,6 +23,7 @@ from tilescope.golden.knob_use import idle_knobs, unmarked_knobs, unread_knobs
 from tilescope.golden.sources import safe_name
 from tilescope.golden.summary import amp_tags, host_notes, op_rows
 from tilescope.knobs import KnobValues, Settings, pybuda
+from tilescope.reports import accuracy_file
 from tilescope.reports.golden_file import FILE_NAME, Summary, summary_text
 from tilescope.reports.pybuda.writers import amp_settings_text
 from tilescope.structured import load_json
@@ -42,6 +43,10 @@ _STOPS_AT = {"post_pattern_matcher": _LOWERED}
 _VERIFIED_BY = {_LOWERED: "PYBUDA_VERIFY_POST_AUTOGRAD_PASSES", _BALANCED: "PYBUDA_VERIFY_POST_PLACER"}
 
 
+def _stored(path: Path) -> Any:
+    return load_json(read_text(path, max_bytes=2**28), path)
+
+
 @dataclass(frozen=True)
 class Request:
     model: str
@@ -53,7 +58,7 @@ class Request:
     @classmethod
     def read(cls, folder: Path) -> Request:
         path = folder / "run.json"
-        record = load_json(read_text(path, max_bytes=2**24), path)
+        record = _stored(path)
         asked = record.get("request") if isinstance(record, dict) else None
         if not isinstance(asked, dict) or not isinstance(asked.get("model"), str):
             raise InputError("names no model. Start a run with `tilescope compile MODEL`.", path=path)
@@ -84,9 +89,7 @@ class GoldenDevice:
         request = Request.read(folder)
         knobs = KnobValues(request.knobs, pybuda.catalogue())
         frontend, sample = self.models.open(request.model, request.shapes, request.inputs, knobs)
-        path = folder / "files" / FILE_NAME
-        recorded = load_json(read_text(path, max_bytes=2**28), path).get("inputs_token")
-        if recorded != sample.token:
+        if _stored(folder / "files" / FILE_NAME).get("inputs_token") != sample.token:
             raise InputError("The inputs are no longer those of this run. Run it again to get its tensors.")
         target = choose_target(knobs)
         graph = place(frontend.formatted(knobs, target.arch), target, knobs).graph
@@ -221,6 +224,8 @@ class _Compile:
         summary.findings += placed.findings
         summary.epochs, summary.microbatch = placed.epochs, placed.microbatch
         summary.inputs_per_s = None if placed.hung else placed.inputs_per_s
+        fullest = max(sum(each.l1_buffers.values()) for each in placed.estimates.values())
+        summary.peak_l1_pct = 100 * fullest / placed.target.usable_l1_bytes
         for row in summary.ops:
             row.update(placed.op_facts.get(row["name"], {}))
 
@@ -258,7 +263,7 @@ class _Compile:
                 self._check(stage, graph)
         if not (check := summary.checks[_LOWERED])["mismatch"]:
             self._note(
-                f"In float32 the lowered graph agrees with onnxruntime at {count(check['tensors'], 'tensor')} "
+                f"In float32 the lowered graph matches onnxruntime at {count(check['tensors'], 'tensor')} "
                 f"(measured: relative RMS error at most {check['worst_rel_rms']:.1e})."
             )
         verdict = self.device.verifier.verify(
@@ -272,7 +277,8 @@ class _Compile:
             checkpoint=self.device.checkpoint,
             footprints=footprints(placed),
         )
-        summary.pcc = verdict.pcc
+        worst = _stored(self.files / accuracy_file.FILE_NAME)["output"]
+        summary.pcc, summary.rel_rms, summary.gain = verdict.pcc, worst.get("rel_rms"), worst.get("gain")
         summary.findings += verdict.findings
         summary.status = (
             "passed"

@@ -69,7 +69,7 @@ class Sketch:
         return onnx.helper.make_model(graph, opset_imports=[helper.make_opsetid("", 20)], ir_version=9)
 
 
-def encoder(layers: int = 2, width: int = 256, tokens: int = 128) -> Any:
+def encoder(layers: int = 3, width: int = 384, tokens: int = 128) -> Any:
     net, head = Sketch(), 64
     ids = net.input("input_ids", (1, tokens), TensorProto.INT64)
     mask = net.input("attention_mask", (1, tokens), TensorProto.INT64)

@@ -36,7 +36,7 @@ def _row(graph: Graph, node: Node, options: FormatOptions) -> dict[str, Any]:
         "weight_format": held[0].out_format if held else None,
         "legal_formats": legal_out_formats(graph, node, options),
         "legal_weight_formats": family_formats(held[0].out_format, options) if held else [],
-        "legal_fp32_dest": options.has_float32,
+        "can_fp32_dest": options.has_float32,
     }
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import fields
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +19,14 @@ from tilescope.structured import load_json
 __all__ = ["READER", "Summary"]
 
 _MAX_BYTES = 2**28
+_HEADLINES = {
+    "pcc": Figure("PCC", 0, "simulated", better="higher"),
+    "rel_rms": Figure("Relative RMS error", 0, "simulated", better="lower"),
+    "gain": Figure("Gain", 0, "simulated"),
+    "inputs_per_s": Figure("Throughput", 0, "estimated", "inputs/s", "higher"),
+    "epochs": Figure("Epochs", 0, "estimated", better="lower"),
+    "peak_l1_pct": Figure("Peak L1", 0, "estimated", "%", "lower"),
+}
 _NOT_PYBUDA = (
     "The golden device is an independent model of PyBuda's compile. It is not PyBuda, and no card ran."
 )
@@ -53,8 +61,9 @@ def _report(summary: Summary) -> Report:
         notes=[*map(str, summary.notes), _NOT_PYBUDA],
         parts=[summary],
     )
-    if summary.pcc is not None:
-        report.figures["pcc"] = Figure("PCC", float(summary.pcc), "simulated", better="higher")
+    for key, figure in _HEADLINES.items():
+        if (value := getattr(summary, key)) is not None:
+            report.figures[key] = replace(figure, value=float(value))
     if summary.ops:
         rows = [
             {key: _frozen(value) for key, value in row.items()} | {"name": str(row["name"])}

@@ -20,8 +20,11 @@ class Summary:
     error: str | None = None
     bad_input: bool = False
     pcc: float | None = None
+    rel_rms: float | None = None
+    gain: float | None = None
     inputs_per_s: float | None = None
     epochs: int | None = None
+    peak_l1_pct: float | None = None
     microbatch: int | None = None
     ignored_knobs: list[str] = field(default_factory=list)
     """Set, but not modelled or never consulted."""

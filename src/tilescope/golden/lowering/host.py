@@ -41,8 +41,8 @@ def on_host(b: Builder, node: OnnxNode, values: Mapping[str, Value], output: str
         result = run(fixed | dict(zip(varying, arrays, strict=True)))
         if result.shape != shape:
             raise InputError(
-                f"onnxruntime makes {spell(result.shape)} of {node.type} at {node.name}, where the ONNX standard "
-                f"says {spell(shape)}. Export it with explicit padding, or at opset 22 or later."
+                f"onnxruntime makes {spell(result.shape)} of {node.type} at {node.name}, where the ONNX "
+                f"standard says {spell(shape)}. Export it with explicit padding, or at opset 22 or later."
             )
         return np.moveaxis(result, 1, -1) if by_pixel else result
 
