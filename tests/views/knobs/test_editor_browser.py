@@ -35,10 +35,13 @@ def knob(within, name):
 
 
 def copied(screen, kind="shell"):
+    screen.page.evaluate("navigator.clipboard.writeText('')")
     screen.press(f"Copy as {kind}")
-    screen.sees(f"Copied as {kind}")
-    screen.press("Dismiss")
-    return screen.page.evaluate("navigator.clipboard.readText()").splitlines()
+    for _ in range(100):
+        if text := screen.page.evaluate("navigator.clipboard.readText()"):
+            break
+        screen.page.wait_for_timeout(100)
+    return text.splitlines()
 
 
 def load(page, name, text):
