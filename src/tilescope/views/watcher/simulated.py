@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 
 import param
 from panel.viewable import Viewable
@@ -36,7 +37,7 @@ class Simulated(View):
 
     def build(self) -> Viewable:
         bench = self.bench
-        handlers = {
+        handlers: dict[str, Callable[[str], object]] = {
             "simulate": self._simulate,
             "put away": self._put_away,
             "op": bench.select,
