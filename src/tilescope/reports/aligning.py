@@ -129,12 +129,15 @@ def _homes(strays: pd.DataFrame, others: pd.DataFrame, verb: str) -> list[str | 
     """For ops that one side lacks: the op there that holds them as a fused part, or covers their origin."""
     by_part = {part.split(" (")[0]: name for name, parts in _tuples(others, "fused_parts") for part in parts}
     by_origin = {node: name for name, nodes in _tuples(others, "origin") for node in nodes}
-    origins = dict(_tuples(strays, "origin"))
-    homes = (
-        by_part.get(name) or (by_origin.get(origins[name][0]) if len(origins.get(name, ())) == 1 else None)
-        for name in strays["name"]
-    )
-    return [home and f"{verb} {home}" for home in homes]
+    origins, groups = dict(_tuples(strays, "origin")), dict(_tuples(strays, "fused_parts"))
+
+    def home(name: str) -> str | None:
+        if parts := groups.get(name):
+            return f"a fused group of {len(parts)} ops"
+        found = by_part.get(name) or next(filter(None, map(by_origin.get, origins.get(name, ()))), None)
+        return found and f"{verb} {found}"
+
+    return [home(name) for name in strays["name"]]
 
 
 def _tuples(ops: pd.DataFrame, column: str) -> list[tuple[str, tuple[str, ...]]]:

@@ -88,7 +88,7 @@ class Compare(View):
         self._followed: object = None
         handlers = {name: functools.partial(self._set, name) for name in ("mode", "part")}
         self.summary = Html(
-            bench, {**handlers, "open": self._open, "upload": lambda paths: self._open(str(paths[0]))}
+            bench, {**handlers, "open": self._open, "upload": lambda paths: self._open(str(paths[0]))}, css_classes=["comparison"]
         )
         self.halves = [_Half(bench, name, self) for name in ("before", "after")]
         self.table = Table(bench, "changes", on_pick=lambda op: self.pick(op["name"]))

@@ -1,0 +1,82 @@
+import gzip
+
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import tilescope as ts
+from support import tilescope, tilescope_json
+from tilescope.reports.aligning import op_changes
+from tilescope.reports.joining import join
+from tilescope.reports.model import Report
+
+
+def ops(**columns):
+    return join([Report(ops=pd.DataFrame(columns))]).ops
+
+
+def trace(kinds, times):
+    names = [f"{kind}_{at}" for at, kind in enumerate(kinds)]
+    return ops(name=names, type=list(kinds), duration_us=list(times), op_id=range(len(names)))
+
+
+def test_the_largest_change_comes_first_and_fusing_is_explained():
+    before = ops(name=["a", "b", "c", "exp"], epoch=0, cycles=[100, 1000, 5, 50], fidelity="HiFi4")
+    after = ops(
+        name=["a", "b", "c", "fused"],
+        epoch=0,
+        cycles=[110, 250, 5, 40],
+        fidelity=["HiFi4", "LoFi", "HiFi4", "HiFi4"],
+        fused_parts=[(), (), (), ("exp (exp)", "add (add)")],
+    )
+    found = op_changes(before, after).astype(object).fillna("")
+    assert found[["name", "state", "cycles_change", "settings", "note"]].values.tolist() == [
+        ["b", "changed", -750, "fidelity HiFi4 → LoFi", ""],
+        ["exp", "removed", "", "", "fused into fused"],
+        ["fused", "added", "", "", "a fused group of 2 ops"],
+        ["a", "changed", 10, "", ""],
+        ["c", "same", 0, "", ""],
+    ]
+
+
+@settings(derandomize=True, deadline=None, max_examples=40)
+@given(st.text("ABC", min_size=1, max_size=30), st.data())
+def test_ops_inserted_in_a_trace_are_the_only_ones_unpaired(kinds, data):
+    longer = list(kinds)
+    for _ in range(inserted := data.draw(st.integers(0, 4))):
+        longer.insert(data.draw(st.integers(0, len(longer))), "X")
+    found = op_changes(trace(kinds, map(ord, kinds)), trace(longer, map(ord, longer)))
+    assert list(found.loc[found["state"] != "same", "type"]) == ["X"] * inserted
+    assert len(found) == len(longer)
+
+
+def test_a_real_profile_aligns_with_itself_less_three_ops(corpus, tmp_path):
+    capture = corpus / "ttnn-perf/data/bh_p100_dlv3.csv.gz"
+    lines = gzip.decompress(capture.read_bytes()).splitlines(keepends=True)
+    (tmp_path / "shorter.csv").write_bytes(b"".join(lines[:40] + lines[43:]))
+    found = ts.compare(capture, tmp_path / "shorter.csv").ops
+    removed = found[found["state"] == "removed"]
+    assert (len(removed), (found["state"] == "added").sum()) == (3, 0)
+    assert (found["duration_us_change"].fillna(0) != 0).sum() == 0
+
+
+def test_two_golden_runs_from_python_and_the_command_line():
+    bench = ts.Workbench("example:mlp")
+    before, after = bench.run(), bench.run(PYBUDA_AMP_LIGHT=3)
+    bench.close()
+
+    found = ts.compare(before, after)
+    assert found.knobs.values.tolist() == [["PYBUDA_AMP_LIGHT", None, "3"]]
+    assert found.figures.set_index("figure").at["pcc", "change"] == pytest.approx(after.pcc - before.pcc)
+    matmuls = found.ops[found.ops["type"] == "matmul"]
+    assert matmuls["settings"].str.contains("fidelity HiFi3 → LoFi").all()
+
+    status, printed = tilescope_json("diff", 1, 2, "--json")
+    assert (status, printed["knobs"]) == (0, [{"knob": "PYBUDA_AMP_LIGHT", "before": None, "after": "3"}])
+    assert "PYBUDA_AMP_LIGHT: unset → 3" in tilescope("diff", 1).stdout
+    assert [row["changes"] for row in tilescope_json("runs", "--json")[1]["runs"]] == [
+        "",
+        "PYBUDA_AMP_LIGHT=3",
+    ]
+    assert "There is no run 9" in tilescope("diff", 9).stderr

@@ -1,0 +1,45 @@
+import pandas as pd
+import pytest
+
+from tilescope.views.columns import Column
+from tilescope.views.markup import h, prose
+from tilescope.views.table import PAGE_ROWS, Table
+from tilescope.workbench import Workbench
+
+COLUMNS = [Column("name", "Op"), Column("cycles", "Cycles"), Column("pcc", "PCC")]
+
+
+@pytest.fixture
+def table():
+    made = Table(Workbench(), "ops")
+    frame = pd.DataFrame({"name": [f"op_{n}" for n in range(100_000)], "cycles": range(100_000), "pcc": None})
+    made.show(frame, COLUMNS)
+    return made
+
+
+def test_the_browser_gets_one_page_and_no_empty_column(table):
+    assert table.grid.value.shape == (PAGE_ROWS, 2)
+
+
+def test_sorting_is_by_value_over_all_pages(table):
+    table.grid.sorters = [{"field": "cycles", "dir": "desc"}]
+    assert list(table.page["cycles"][:2]) == [99_999, 99_998]
+
+
+def test_a_filter_takes_words_and_comparisons(table):
+    table.filter("OP_77 cycles < 772")
+    assert list(table.rows["cycles"]) == [77, 770, 771]
+
+
+def test_selecting_a_row_turns_to_its_page_and_drops_a_filter_that_hides_it(table):
+    table.filter("op_1")
+    table.select("op_54321")
+    assert table.page.iloc[table.grid.selection[0]]["name"] == "op_54321"
+
+
+def test_users_text_stays_text(table):
+    attack = '<img src=x onerror="alert(1)">'
+    table.show(pd.DataFrame({"name": [attack]}), COLUMNS)
+    for html in (table.grid.value["name"][0], h("p", [attack], title=attack), prose(f"`{attack}` {attack}")):
+        assert "<img" not in html
+        assert 'onerror="' not in html
