@@ -15,8 +15,16 @@ from tilescope.golden.balancer.rules import Rules
 from tilescope.golden.balancer.streaming import stacking_factor
 from tilescope.golden.balancer.target import count
 from tilescope.knobs import KnobValues
-from tilescope.netlist import TILE_BYTES, Netlist, Op, Operand, input_buffer_tiles, kernel_cycles
-from tilescope.netlist.deadlock import Shortfall, shortfalls
+from tilescope.netlist import (
+    TILE_BYTES,
+    Netlist,
+    Op,
+    Operand,
+    Shortfall,
+    input_buffer_tiles,
+    kernel_cycles,
+    shortfalls,
+)
 
 _L1_SHARE = 0.95
 

@@ -54,9 +54,7 @@ class Placed:
     @property
     def findings(self) -> list[str]:
         deadlock = self.simulation.deadlock if self.simulation else None
-        if deadlock is None:
-            return []
-        return [f"Epoch {deadlock.epoch} deadlocks (simulated). {deadlock.summary} {deadlock.remedy}"]
+        return [deadlock.message] if deadlock else []
 
 
 def write_placement(placed: Placed, files: Path) -> None:

@@ -8,7 +8,7 @@ from pathlib import Path
 from tilescope.chips.devices import DEVICES, Device
 from tilescope.errors import InputError
 from tilescope.knobs import KnobValues
-from tilescope.netlist.descriptors import read_descriptor
+from tilescope.netlist import read_descriptor
 
 _CHOSEN_BY = {
     "wormhole_b0": "set GOLDEN_WORMHOLE_B0=1",

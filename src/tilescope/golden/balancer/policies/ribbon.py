@@ -128,11 +128,7 @@ def _faster(model: OpModel, ranked: Sequence[OpModel]) -> list[OpModel]:
 def _legacy(setting: Setting) -> Policy:
     """The height follows from an op's rows alone, so a run of similar ops shares it."""
     knobs = setting.knobs
-    target = (
-        count(knobs, "PYBUDA_RIBBON_TARGET_CYCLES")
-        if knobs.text("PYBUDA_RIBBON_TARGET_CYCLES") != str(_TARGET)
-        else 0
-    )
+    target = knobs.is_set("PYBUDA_RIBBON_TARGET_CYCLES") and count(knobs, "PYBUDA_RIBBON_TARGET_CYCLES")
     tallest = count(knobs, "PYBUDA_RIBBON_MAX_HEIGHT") or setting.rules.device.rows
     fewest, most = (
         count(knobs, "PYBUDA_RIBBON_MIN_TILE_HEIGHT"),
