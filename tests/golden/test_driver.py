@@ -176,7 +176,7 @@ def test_every_marked_knob_has_a_test_of_its_effect():
     words = {
         word
         for path in Path(__file__).parent.rglob("test_*.py")
-        for word in re.findall(r"\w+", path.read_text())
+        for word in re.findall(r"[\w<>]+", path.read_text())
     }
     marked = {name for name, knob in pybuda.catalogue().items() if knob.golden}
 
@@ -233,3 +233,20 @@ def test_the_warm_worker_survives_an_abandoned_job_and_equals_a_cold_compile(tmp
     with np.load(tmp_path / "t.npz") as tensors:
         pcc = np.corrcoef(tensors["device"].ravel(), tensors["reference"].ravel())[0, 1]
     assert pcc == pytest.approx(summary_of(cold)["pcc"], abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    "knobs", [{}, {"PYBUDA_FUSE_REDUCE": 1, "PYBUDA_FUSE_MATMUL_GELU": 1}, {"PYBUDA_AMP_LEVEL": 1}]
+)
+def test_every_kind_of_op_is_placed_and_run(compile_, tmp_path, knobs):
+    net = Sketch()
+    x = net.op("Gelu", "gelu", net.dense("dense", net.input("x", (2, 45, 70)), 70, 96))
+    cut = net.op("LeakyRelu", "leaky", net.op("Slice", "cut", x, [32], [96], [2]))
+    x = net.norm("norm", net.op("Concat", "joined", cut, net.op("Pow", "cube", x, 3.0), axis=2), 160)
+    x = net.op(
+        "Clip", "capped", net.op("Max", "larger", net.op("Erf", "host", x), net.op("Cos", "cos", x)), 0.0, 0.9
+    )
+    run = compile_(saved(net.model(x, net.op("Softmax", "softmax", x, axis=1)), tmp_path), knobs, min_pcc=0.9)
+
+    assert (run["status"], run["error"]) == ("passed", None)
+    assert {"splice", "reduce", "fused_op", "power", "erf"} <= {op["type"] for op in run["ops"]}

@@ -1,6 +1,7 @@
 """Patterns from real networks: what they lower to, and that the result agrees with onnxruntime."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -182,3 +183,22 @@ def test_tms_that_are_found_do_what_numpy_does(sizes, order, data):
         moved = rearrange(array, tms)
         assert np.array_equal(moved, expected.reshape(as_matrices(expected.shape)))
         assert math.prod(in_tiles(moved.shape)) == math.prod(in_tiles(stored))
+
+
+def test_a_quantised_model_does_not_drift_into_a_mismatch(net, lowered):
+    x, step = net.input("x", (64, 64)), net.constant("zero", np.array(0, np.int8))
+    for layer in range(30):
+        x = net.op("QuantizeLinear", f"q{layer}", net.norm(f"norm{layer}", x, 64), 0.05, step)
+        x = net.dense(f"dense{layer}", net.op("DequantizeLinear", f"d{layer}", x, 0.05, step), 64, 64)
+
+    assert "matmul" in types(lowered(x), "op")
+
+
+def test_the_check_sees_a_wrong_op():
+    frontend, sample = opened("example:mlp")
+    result = frontend.lowered(knob_values())
+    wrong = (replace(n, type="tanh") if n.type == "gelu" else n for n in result.graph.nodes.values())
+
+    check = frontend.check(result.graph.with_nodes(wrong), result, sample, lambda: None)
+
+    assert check.mismatch.startswith("Even in float32, gelu_2 differs from onnxruntime's first/Gelu by")

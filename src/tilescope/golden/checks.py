@@ -11,15 +11,16 @@ import numpy as np
 from onnx import helper
 
 from tilescope.golden.evaluate import evaluate
-from tilescope.golden.graph import Array, Graph
+from tilescope.golden.graph import Array, Graph, Node
 from tilescope.golden.importing import Model
 from tilescope.golden.lowering import Lowered
+from tilescope.golden.lowering.layouts import Layout
 from tilescope.golden.runtime import explained, open_session
 
 TOLERANCE = 5e-3
 """Relative RMS error. Float32 in another order differs by about 1e-6, and a decomposed gelu by 5e-4."""
-COARSE_TOLERANCE = 0.2
-"""For a model that rounds to float16 or to integers as it goes, where a last bit tips whole steps."""
+COARSE_TOLERANCE = 0.05
+"""For a model that rounds to float16 or to integers as it goes."""
 _NOISE = 1e-6
 """What is left of a tensor that should cancel to zero."""
 _MASKED = 1e30
@@ -45,9 +46,9 @@ def onnx_reference(original: Any, model: Model, arrays: Mapping[str, Array]) -> 
         return dict(zip(names, open_session(original).run(names, dict(arrays)), strict=True))
 
 
-def tolerance_for(model: Model) -> float:
-    rounds = any("Quantize" in node.type for node in model.nodes) or np.dtype("f2") in model.dtypes.values()
-    return COARSE_TOLERANCE if rounds else TOLERANCE
+def rounds_coarsely(model: Model) -> bool:
+    """In such a model a last bit tips whole steps, and two correct runs drift far apart."""
+    return any("Quantize" in node.type for node in model.nodes) or np.dtype("f2") in model.dtypes.values()
 
 
 def check_graph(
@@ -55,16 +56,29 @@ def check_graph(
     lowered: Lowered,
     arrays: Mapping[str, Array],
     reference: Mapping[str, Array],
-    tolerance: float,
     checkpoint: Callable[[], None],
+    *,
+    coarse: bool,
 ) -> Check:
-    """`graph` is `lowered.graph`, or a later pass's. Tensors that were merged away are skipped."""
+    """`graph` is `lowered.graph`, or a later pass's. Tensors that were merged away are skipped.
+
+    If `coarse`, each op starts from onnxruntime's own tensors, so that drift is not taken for a fault.
+    """
     held = defaultdict(list)
     for name, value in lowered.tensors.items():
         if name in reference:
             held[value.name].append(name)
-    errors, mismatch = [], None
-    for node, array in evaluate(graph, lowered.feed(arrays)):
+
+    def onnxruntimes(node: Node) -> Array | None:
+        names = held.get(node.stands_for or node.name)
+        if not (coarse and names):
+            return None
+        array = reference[names[0]]
+        stored = Layout(array.shape).undo(lowered.tensors[names[0]].layout).apply(array)
+        return stored.astype(np.float32) if stored.dtype.kind == "f" else stored
+
+    errors, mismatch, tolerance = [], None, COARSE_TOLERANCE if coarse else TOLERANCE
+    for node, array in evaluate(graph, lowered.feed(arrays), onnxruntimes):
         checkpoint()
         for name in held.get(node.stands_for or node.name, ()):
             errors.append(difference(lowered.tensors[name].layout.apply(array), reference[name]))
@@ -83,8 +97,8 @@ def difference(actual: Array, expected: Array) -> float:
     actual, expected = (np.asarray(array, np.float64).ravel() for array in (actual, expected))
     ordinary = np.abs(expected) < _MASKED
     if not ordinary.all():
-        limited = (np.clip(array[~ordinary], -_MASKED, _MASKED) for array in (actual, expected))
-        if not np.array_equal(*limited, equal_nan=True):
+        ours, theirs = (np.clip(array[~ordinary], -_MASKED, _MASKED) for array in (actual, expected))
+        if not np.array_equal(ours, theirs, equal_nan=True):
             return np.inf
         actual, expected = actual[ordinary], expected[ordinary]
     error = _rms(actual - expected) / (_rms(expected) + _NOISE / TOLERANCE)

@@ -116,13 +116,20 @@ def evaluate_node(node: Node, values: Mapping[str, Array]) -> Array:
     return compute(node, [operand(edge, values[edge.source]) for edge in node.inputs])
 
 
-def evaluate(graph: Graph, inputs: Mapping[str, Array]) -> Iterator[tuple[Node, Array]]:
-    """Yield every node with its value, holding each value only until its last reader has run."""
+def evaluate(
+    graph: Graph, inputs: Mapping[str, Array], substitute: Callable[[Node], Array | None] = lambda node: None
+) -> Iterator[tuple[Node, Array]]:
+    """Yield every node with its value, holding each value only until its last reader has run.
+
+    Where `substitute` gives an array, the node's readers are given that instead.
+    """
     values = dict(inputs)
     readers = Counter(edge.source for node in graph.nodes.values() for edge in node.inputs)
     for node in graph.nodes.values():
         values[node.name] = evaluate_node(node, values)
         yield node, values[node.name]
+        if (other := substitute(node)) is not None:
+            values[node.name] = other
         for edge in node.inputs:
             readers[edge.source] -= 1
             if not readers[edge.source]:

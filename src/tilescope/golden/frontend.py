@@ -15,7 +15,7 @@ from typing import Any
 
 from tilescope.errors import InputError
 from tilescope.golden import sources
-from tilescope.golden.checks import Check, check_graph, onnx_reference, tolerance_for
+from tilescope.golden.checks import Check, check_graph, onnx_reference, rounds_coarsely
 from tilescope.golden.epilogues import EpilogueOptions, merge_epilogues
 from tilescope.golden.evaluate import evaluate
 from tilescope.golden.formats import FormatOptions, assign_formats
@@ -88,8 +88,10 @@ class Frontend:
                 raise
         key = (graph, sample.token)
         if key not in self._checks:
-            reference, tolerance = self._reference[sample.token], tolerance_for(self.model)
-            self._checks[key] = check_graph(graph, lowered, sample.arrays, reference, tolerance, checkpoint)
+            reference, coarse = self._reference[sample.token], rounds_coarsely(self.model)
+            self._checks[key] = check_graph(
+                graph, lowered, sample.arrays, reference, checkpoint, coarse=coarse
+            )
             if len(self._checks) > _CHECKS_KEPT:
                 del self._checks[next(iter(self._checks))]
         return self._checks[key]

@@ -77,8 +77,9 @@ class Builder:
 
     def _add(self, name: str, kind: Kind, shape: Shape, **fields: Any) -> Value:
         name = self._unique(name)
-        tags = {"original_type": self._type, "original_name": self._base, "origin": self._origin}
-        self.nodes[name] = Node(name, kind, shape, **(tags if kind in ("op", "host") else {}), **fields)
+        if kind in ("op", "host"):
+            fields |= {"original_type": self._type, "original_name": self._base, "origin": self._origin}
+        self.nodes[name] = Node(name, kind, shape, **fields)
         return Value(name, Layout(shape))
 
     def input(self, name: str) -> Value:

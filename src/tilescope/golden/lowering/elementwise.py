@@ -172,11 +172,11 @@ def _masked_fill(b: Builder, call: Call) -> Value:
         raise NoDeviceForm
 
     def choose(where_x: float, where_fill: Value) -> Value:
-        pair = (where_fill.array, where_x) if x is other else (where_x, where_fill.array)
+        yes, no = (where_fill.array, where_x) if x is other else (where_x, where_fill.array)
         if condition.is_constant:
-            return constant(np.where(condition.array, *pair))
+            return constant(np.where(condition.array, yes, no))
         shape = np.broadcast_shapes(condition.shape, where_fill.shape)
-        return b.host("where", [condition], as_matrices(shape), lambda c: np.where(c, *pair)).reshape(shape)
+        return b.host("where", [condition], as_matrices(shape), lambda c: np.where(c, yes, no)).reshape(shape)
 
     return b.elementwise("add", b.elementwise("multiply", x, choose(1.0, constant(0.0))), choose(0.0, fill))
 

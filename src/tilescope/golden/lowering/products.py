@@ -87,7 +87,7 @@ def _convolve(b: Builder, call: Call) -> Value:
     def im2col(image: Array) -> Array:
         axes = tuple(range(2, image.ndim))
         windows = sliding_window_view(np.pad(image, [(0, 0), (0, 0), *padding]), spans, axes)
-        windows = windows[(..., *(slice(None, None, step) for step in [*strides, *dilations]))]
+        windows = windows[tuple(slice(None, None, step) for step in [1, 1, *strides, *dilations])]
         windows = windows.reshape(images, groups, -1, *windows.shape[2:])
         return np.moveaxis(windows, 2, 2 + len(kernel))
 
