@@ -178,6 +178,17 @@ def test_padded_input_with_a_mask_of_the_lowest_float(compile_model, tmp_path, n
     assert max(row["masked"] for row in document["ops"]) == 128 * 40
 
 
+def test_a_nearly_constant_row_statistic_diverges_only_as_an_output(tmp_path):
+    """Between 64 and 65, bf16 has three values: a poor PCC, but an error of 0.2%."""
+    column = np.linspace(64, 65, 32, dtype=np.float32)[:, None]
+    direct = one_op("nop", (1, 32, 1), column)
+    reader = replace(direct.nodes["op"], name="next", inputs=(Edge("op", (1, 32, 1)),))
+    inner = Graph("two", {**direct.nodes, "next": reader}, (Output("y", "next"),))
+    for graph, first in ((direct, "op"), (inner, "next")):
+        assert not Verifier().verify(graph, {}, "", "blackhole", knob_values(), tmp_path, min_pcc=0.99).passed
+        assert accuracy({"files": tmp_path})["progress"]["first_divergence"] == first
+
+
 class Session:
     """One verifier, and the ops that each of its runs executes."""
 

@@ -69,7 +69,7 @@ class Tally:
 
     def add(self, name: str, score: Score) -> None:
         self.scores[name] = score
-        if not score.errors.meets(self.min_pcc):
+        if self._diverges(name, score.errors):
             self.failing.append(name)
             if self.show_all_fails or len(self.failing) == 1:
                 print(f"Mismatch at {name}: {describe(score.errors)}")
@@ -77,6 +77,14 @@ class Tally:
             print(f"Match at {name}: {describe(score.errors)}")
         if len(self.scores) < self.total:
             self._save_if_due()
+
+    def _diverges(self, name: str, errors: Errors) -> bool:
+        if errors.meets(self.min_pcc):
+            return False
+        # A statistic of each row, such as layernorm's variance, may be nearly the same in all of them. Its
+        # PCC is then low however small the error.
+        is_statistic = self.graph.nodes[name].shape[2] == 1 and name not in self.graph.leaving
+        return not (is_statistic and errors.is_near(self.min_pcc))
 
     def add_alone(self, name: str, score: Score) -> None:
         self.alone[name] = score

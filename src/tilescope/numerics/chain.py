@@ -192,11 +192,11 @@ def _chain(
 
         with code.loop(out.cols, LANES) as col:
             width = out.cols - col
-            with code.loop(length, TILE) as k, code.loop(16) as i:
+            with code.loop(length, TILE) as k, code.loop(16) as j:
                 first, second = (
-                    in1.at(z, k0 + at, col).load((at < length).where(width, 0)) for at in (k + i, k + i + 16)
+                    in1.at(z, k0 + at, col).load((at < length).where(width, 0)) for at in (k + j, k + j + 16)
                 )
-                right.put(first, second, (k + i) * LANES, 16 * LANES, ((k >> 1) + i) * LANES)
+                right.put(first, second, (k + j) * LANES, 16 * LANES, ((k >> 1) + j) * LANES)
 
             with code.loop(height, rows) as row:
                 places = [out.at(z, real_row(row + i), col) for i in range(rows)]

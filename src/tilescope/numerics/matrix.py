@@ -135,4 +135,4 @@ def preview_matmul(in0: Floats, weights: Floats, phases: int) -> Floats:
         weights = np.ascontiguousarray(weights)
     if weights.mT.flags.c_contiguous and weights.size > left.size:
         return np.ascontiguousarray(np.matmul(weights.mT, left.mT).mT)
-    return np.matmul(left, weights)
+    return np.asarray(np.matmul(left, weights))

@@ -45,12 +45,13 @@ class Errors:
     """Sums of squares of the error, then of the reference, by tile row and column, over all outer axes."""
 
     def meets(self, min_pcc: float) -> bool:
-        """Where there is no PCC, the bound is the relative error that would give `min_pcc`."""
-        if self.non_finite:
-            return False
         if self.pcc is None:
-            return self.rel_rms <= math.sqrt(max(0.0, 1 - max(min_pcc, 0.0) ** 2))
-        return self.pcc >= min_pcc
+            return self.is_near(min_pcc)
+        return self.pcc >= min_pcc and not self.non_finite
+
+    def is_near(self, min_pcc: float) -> bool:
+        """Whether the relative error is within that which gives values about zero a PCC of `min_pcc`."""
+        return self.rel_rms <= math.sqrt(max(0.0, 1 - max(min_pcc, 0.0) ** 2)) and not self.non_finite
 
 
 @contextlib.contextmanager
