@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from tilescope.chips.formats import TILE
@@ -11,7 +11,7 @@ from tilescope.constraints import ops
 from tilescope.constraints.query import XY, Memory, Query, Shard, Tensor
 from tilescope.reports.model import Chip
 
-INTERLEAVED = ("dram", "l1")
+INTERLEAVED: tuple[Memory, ...] = ("dram", "l1")
 MAX_BLOCK_W = 8
 """Wider K blocks cost L1 and gain little."""
 
@@ -145,7 +145,7 @@ def _configs(
     rows: int,
     cols: int,
     depth: int,
-    outputs: list[Memory] | tuple[str, ...],
+    outputs: Sequence[Memory],
 ) -> Iterator[Query]:
     """Matmuls in which a core makes `rows` x `cols` tiles, with K blocks that divide `depth`."""
     # A sharded output needs subblocks that are one row high or span the core's width.

@@ -92,7 +92,14 @@ def setup(progress: Callable[[str], None], *, python: str | None = None, force: 
         _check_platform()
         shutil.rmtree(folder, ignore_errors=True)
         _create_environment(folder, python, progress)
-        pip = [folder / "bin/python", "-m", "pip", "install", "--disable-pip-version-check", "--no-input"]
+        pip = [
+            str(folder / "bin/python"),
+            "-m",
+            "pip",
+            "install",
+            "--disable-pip-version-check",
+            "--no-input",
+        ]
         # Compiling ttnn's plotting dependencies, which are never imported, would take most of the time.
         pip += ["--no-compile", "--progress-bar=off", f"ttnn=={VERSION}"]
         _run(pip, f"Installing ttnn {VERSION}", progress)

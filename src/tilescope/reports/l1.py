@@ -64,6 +64,17 @@ class L1Map:
     def on_core(self, x: int, y: int) -> list[Holder]:
         return [holder for holder in self.holders if holder.cores is None or (x, y) in holder.cores]
 
+    def bytes_by_core(self, everywhere: Cores) -> dict[tuple[int, int], int]:
+        """What lies on each core, given all the cores of the chip."""
+        by_placement: Counter[Cores | None] = Counter()
+        for holder in self.holders:
+            by_placement[holder.cores] += holder.bytes_per_core
+        sizes = dict.fromkeys(everywhere, by_placement.pop(None, 0))
+        for cores, size in by_placement.items():
+            for core in cores or ():
+                sizes[core] = sizes.get(core, 0) + size
+        return sizes
+
     @cached_property
     def counted(self) -> list[Holder]:
         """What must fit together: the circular buffers of the core that has most, and every tensor.
@@ -151,17 +162,27 @@ def sequence_report(ops: Sequence[SequencedOp], chip: Chip, basis: Basis) -> Rep
         for op in ops
     ]
     table = pd.DataFrame(rows)
-    cores = [(0, None, x, y, op.name) for op in ops for x, y in sorted(op.cores)]
+    everywhere = rectangle(chip.cols, chip.rows)
+    cores = [
+        (0, None, x, y, op.name, size)
+        for op in ops
+        for (x, y), size in sorted(op.l1.bytes_by_core(everywhere).items())
+        if (x, y) in op.cores or (size and not op.cores)
+    ]
     timeline = L1Timeline({op.name: op.l1 for op in ops})
     peak_bytes = timeline.peak.total_bytes
     report = Report(
         ops=table.reindex(columns=list(dict.fromkeys([*OP_COLUMNS, *table.columns]))),
-        cores=pd.DataFrame(cores, columns=list(CORE_COLUMNS)),
+        cores=pd.DataFrame(cores, columns=[*CORE_COLUMNS, "l1_bytes"]),
         chip=chip,
         figures={"peak_l1_bytes": Figure("Peak L1 per core", peak_bytes, basis, "B", "lower")},
         basis={"l1_bytes": basis, "l1_pct": basis},
         parts=[timeline],
     )
+    if any(op.l1.holders and not op.cores for op in ops):
+        report.notes.append(
+            "Where an op's cores are not known, the grid shows those that hold L1 while it runs."
+        )
     if capacity:
         report.figures["peak_l1_pct"] = Figure("Peak L1", 100 * peak_bytes / capacity, basis, "%", "lower")
     if 0 < capacity < peak_bytes:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import pandas as pd
@@ -77,7 +77,11 @@ class Memory(View):
         plot.add_tools(HoverTool(renderers=[columns], tooltips=theme.TIP, point_policy="follow_mouse"))
         plot.on_event(Tap, lambda event: self.click(event.x))
 
-        handlers = {"select": self.bench.select, "scale": self._set_scale, "export": self._export}
+        handlers: dict[str, Callable[[str], object]] = {
+            "select": self.bench.select,
+            "scale": self._set_scale,
+            "export": self._export,
+        }
         self.header, self.legend = Html(self.bench, handlers), Html(self.bench)
         self.holders = Html(
             self.bench, handlers, css=_CSS, sizing_mode="stretch_height", css_classes=["holders"]

@@ -59,6 +59,8 @@ def test_tensors_from_before_the_capture_count_and_aliased_buffers_do_not():
         spread,
     ]
     assert report.ops["cores"][0] == 8
+    add = report.cores[report.cores["op"] == "BinaryNg_3"]["l1_bytes"]
+    assert add.value_counts().to_dict() == {2 * spread + 3 * 4096: 56, shard + 2 * spread + 3 * 4096: 8}
 
 
 def test_a_report_matches_its_allocator_snapshots_and_says_that_buffers_are_missing(tmp_path):
@@ -81,6 +83,7 @@ def test_a_report_matches_its_allocator_snapshots_and_says_that_buffers_are_miss
     assert report.basis["l1_bytes"] == "lower bound"
     assert "NO_DISPATCH" in report.warnings[0]
     assert report.chip.usable_l1_bytes == 1_393_312
+    assert (report.cores["op"] == "Matmul_2").sum() == 64, "its interleaved tensors are on every core"
 
 
 def test_an_older_capture_with_texts_for_numbers_and_buffers_on_separate_cores(tmp_path):

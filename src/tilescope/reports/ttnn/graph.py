@@ -70,7 +70,7 @@ class _Walk:
     """Replays allocations in order. Tensors and buffers go by the numbers of their nodes."""
 
     def __init__(self, nodes: Sequence[Node], report: Mapping[str, Any]):
-        self.nodes = {int(n.get("counter", n.get("id", index))): n for index, n in enumerate(nodes)}
+        self.nodes = {int(n.get("counter") or n.get("id") or index): n for index, n in enumerate(nodes)}
         self.snapshots = report.get("per_operation_buffers") or {}
         self.sequence = _empty_sequence(nodes, report)
         self.buffer_of = {
@@ -105,8 +105,8 @@ class _Walk:
         # Older captures list no inputs; there each tensor points at the calls that read it.
         readers: dict[int, list[int]] = {}
         for tensor in self._of_type("tensor"):
-            for call in self._linked(tensor, "function_start"):
-                readers.setdefault(call, []).append(tensor)
+            for reader in self._linked(tensor, "function_start"):
+                readers.setdefault(reader, []).append(tensor)
         op, depth, program_depth = None, 0, 0
         for number, node in self.nodes.items():
             kind, params = node["node_type"], node.get("params") or {}

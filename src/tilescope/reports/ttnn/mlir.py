@@ -112,8 +112,8 @@ class _Module:
             self._types.clear()
             return
         if start["op"] == "func.func":
-            name = re.search(r'@"?([\w$.-]+)|sym_name = "([^"]*)', body)
-            self.functions.append(_Function(name[1] or name[2] if name else f"line {line}"))
+            symbol = re.search(r'@"?([\w$.-]+)|sym_name = "([^"]*)', body)
+            self.functions.append(_Function(symbol[1] or symbol[2] if symbol else f"line {line}"))
         if not self.functions:
             return
         function = self.functions[-1]
@@ -156,7 +156,8 @@ class _Module:
         if "!" in body:
             body = re.sub(r"![\w$-]++(?![.<])", lambda alias: self.aliases.get(alias[0], alias[0]), body)
         body = body.replace("§", "")
-        kept, tensors, position = [], [], 0
+        tensors: list[TensorType] = []
+        kept, position = [], 0
         while (start := body.find("tensor<", position)) >= 0:
             depth = 0
             for bracket in _BRACKET.finditer(body, start):

@@ -25,7 +25,7 @@ CSS = """
 .tensors { display: grid; grid-template-columns: 46px minmax(90px, 150px) 82px 98px 132px minmax(0, 1fr);
   gap: 4px 6px; align-items: center; }
 .tensors input { width: 100%; }
-.tensors .row input { width: 76px; }
+.tensors .row input { width: 94px; }
 details .row { margin-top: 4px; gap: 4px 8px; align-items: end; }
 details input { width: 100%; min-width: 60px; max-width: 100px; }
 """

@@ -71,7 +71,7 @@ class Constraints(View):
             "plan": lambda _: self.plan(),
             "cancel": lambda _: self._stop.set(),
             "connect": lambda _: self._connect(),
-            "load": lambda _: self.choice.answer and self._load(self.choice.answer.query),
+            "load": lambda _: self._load(self.choice.answer.query if self.choice.answer else None),
             "adopt": lambda _: self._adopt(),
         }
         self.form = Html(self.bench, actions, css=form.CSS, css_classes=["query"])
@@ -218,11 +218,13 @@ class Constraints(View):
         self.choice.show(answer, chip, h("p.small.muted", "Looking for the nearest legal variant…"))
         self.background(
             lambda: nearest_legal(ttnn, query, cancelled=lambda: self.choice.answer is not answer),
-            lambda variant: self.choice.answer is answer and self._offer(answer, chip, variant),
+            lambda variant: self._offer(answer, chip, variant),
             key="nearest",
         )
 
     def _offer(self, answer: Answer, chip: Chip, variant: Variant | None) -> None:
+        if self.choice.answer is not answer:
+            return
         self._variant = variant
         offer: Any = h("p.small.muted", "No layout, config or type that was tried makes it legal.")
         if variant is not None:
@@ -254,6 +256,7 @@ class Constraints(View):
 
     def _draw_form(self) -> None:
         texts, modes = self.form.fields, markup.segments(_MODES, self._mode, "mode")
+        body: list[Any]
         if self._mode == CHAIN:
             about = "Each op takes the output of the one before; `with` lists its other inputs."
             top = [h("span.grow.muted", markup.prose(about)), markup.button("Plan", "plan", kind="primary")]

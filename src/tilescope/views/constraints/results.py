@@ -42,7 +42,7 @@ class Results:
             bench, "candidates", key="position", on_pick=lambda row: self.pick(row["position"])
         )
         # Columns would otherwise keep the widths of the first rows to arrive.
-        self.table.grid.widths = {"input": 162, "output": 162}
+        self.table.grid.widths = {"input": 174, "output": 174}
         self.header = Html(bench, {"side": self._set_side})
         handlers = {"pick": lambda position: self.pick(int(position))}
         self.text = Html(bench, handlers, css=_CSS, sizing_mode="stretch_both", css_classes=["reasons"])
