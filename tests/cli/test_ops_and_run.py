@@ -26,7 +26,7 @@ def test_ops_as_json_and_csv(capture, tmp_path):
         [1, 1, 32, 64],
     ]
     rows = list(csv.DictReader((tmp_path / "out.csv").open()))
-    assert (len(rows), rows[0]["type"], rows[1]["duration_us"]) == (52, "'=cmd()", "3.0")
+    assert (len(rows), rows[0]["type"], rows[1]["duration_us"]) == (52, "'=cmd()", "3")
 
 
 def test_ops_takes_the_peers_options(capture):

@@ -1,6 +1,7 @@
 import csv
 import gzip
 import io
+import json
 
 import pandas as pd
 import pytest
@@ -9,6 +10,7 @@ from hypothesis import strategies as st
 
 from tilescope.errors import InputError
 from tilescope.reports import spreadsheet
+from tilescope.reports.export import json_rows
 from tilescope.reports.spreadsheet import find_header, read_sheet, to_csv
 
 CLEAN = "name, cycles, rate,note\nmm é, 1234567, 8.5,x\nadd, 2500, 1250.25,\n"
@@ -113,7 +115,16 @@ def test_exported_cells_are_never_formulas():
     assert list(csv.reader(io.StringIO(to_csv(frame)))) == [
         ["'=name", "gap"],
         ["'=1+1", "-1.5"],
-        ["' @x", "2.0"],
+        ["' @x", "2"],
         ["a;'-b", ""],
-        ["mm", "3.0"],
+        ["mm", "3"],
+    ]
+
+
+def test_json_rows_are_strict_and_exact():
+    columns = {"a": [0.1 + 0.2, None], "b": [float("inf"), 1e-30], "c": [{"in0": (1, float("nan"))}, None]}
+    frame = pd.DataFrame(columns | {"d": pd.array([None, 7], "Int64"), "e": ['"é', None], "f": [True, False]})
+    assert [json.loads(row) for row in json_rows(frame)] == [
+        {"a": 0.1 + 0.2, "b": None, "c": {"in0": [1, None]}, "d": None, "e": '"é', "f": True},
+        {"a": None, "b": 1e-30, "c": None, "d": 7, "e": None, "f": False},
     ]

@@ -39,7 +39,9 @@ def test_the_log_follows_a_running_command(served, tmp_path):
     screen = served(tmp_path / "old.log")
     screen.sees("an older log")
     screen.page.get_by_label("Toolchain", exact=True).select_option("plain")
-    screen.page.get_by_label("Command", exact=True).fill(shlex.join([sys.executable, str(tmp_path / "job.py")]))
+    screen.page.get_by_label("Command", exact=True).fill(
+        shlex.join([sys.executable, str(tmp_path / "job.py")])
+    )
     screen.press("Run")
     screen.sees("begun", within=".log")
     (tmp_path / "go").touch()
@@ -59,5 +61,6 @@ def test_a_profile_is_read_again_as_its_controls_change(served, tmp_path):
     screen.page.get_by_label("Merge 2 chips").click()
     screen.sees("Matmul_1@1")
     screen.sees("Matmul 67%")
+    screen.shot("profile")
     screen.page.get_by_label("Group by").select_option("category")
     screen.sees("Compute 67%")

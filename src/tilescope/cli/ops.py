@@ -88,7 +88,7 @@ def _print_json(report: Report, warnings: list[str]) -> None:
     from tilescope.reports.export import json_rows
 
     figures = {key: dataclasses.asdict(figure) for key, figure in report.figures.items()}
-    rest = {
+    rest: dict[str, Any] = {
         "warnings": warnings,
         "verdict": report.verdict,
         "findings": report.findings,

@@ -123,7 +123,7 @@ def _say(text: str, style: str = "", indent: str = "") -> None:
 
 
 def _print_headline(report: Report) -> None:
-    verdict = [status_text(report.verdict), _GAP] if report.verdict else []
+    verdict = [status_text(report.verdict), Text(_GAP)] if report.verdict else []
     out.print(Text.assemble(*verdict, (wording.count(len(report.ops), "op"), "bold")))
     width = max((len(figure.label) for figure in report.figures.values()), default=0)
     for key, figure in report.figures.items():
@@ -143,7 +143,7 @@ def _print_table(ops: pd.DataFrame, sort: str | None) -> list[_Column]:
             _Column(sort, sort, 0, lambda v: wording.number(v) if isinstance(v, float) else _text(v))
         )
     cells = {
-        column: [column.title, *cell_texts(ops[column.key], column.write, "")]
+        column: [column.title, *cell_texts(ops[column.key], column.write, "").to_pylist()]
         for column in columns
         if column.key in ops and ops[column.key].notna().any()
     }

@@ -29,6 +29,7 @@ def command(
     quiet: Annotated[
         bool, typer.Option("--quiet", "-q", help="Show progress in place of the output.")
     ] = False,
+    yes: common.Yes = False,
     json: common.Json = False,
 ) -> None:
     """Run your own command under knobs, and keep what PyBuda or tt-metal leaves behind."""
@@ -37,7 +38,7 @@ def command(
     request = Request(
         command=tuple(words),
         toolchain=toolchain,
-        knobs=common.gather_knobs(knobs, set_, unset),
+        knobs=common.gather_knobs(knobs, set_, unset, ask=not yes),
         timeout_s=timeout,
         python=python,
         cwd=cwd,

@@ -11,8 +11,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
-_ROWS_AT_A_TIME = 20_000
+_ROWS_AT_A_TIME = 25_000
+_SIGN = re.compile(r"[=+\-@]")
 # Spreadsheets that split on semicolons or tabs may ignore the quotes of a comma-separated file.
 _FORMULA_START = re.compile(r"(^|[;\t\r\n])(?=[ \"]*[=+\-@])")
 
@@ -21,39 +24,62 @@ def to_csv(frame: pd.DataFrame) -> str:
     """The table as CSV in which no cell is a spreadsheet formula. Numbers stay numbers."""
     lines = [",".join(map(_csv_cell, frame.columns))]
     for part in _parts(frame):
-        columns = (cell_texts(column, _csv_cell, "") for _, column in part.items())
-        lines += map(",".join, zip(*columns, strict=True))
+        columns = (_encoded(column, _csv_cell, "") for _, column in part.items())
+        lines += pc.binary_join_element_wise(*columns, ",").to_pylist()
     return "\n".join([*lines, ""])
 
 
 def json_rows(frame: pd.DataFrame) -> Iterator[str]:
     """Each row as a strict JSON object: missing and infinite values are null."""
-    keys = (json.dumps(str(name)).replace("%", "%%") for name in frame.columns)
-    template = "{" + ", ".join(f"{key}: %s" for key in keys) + "}"
     for part in _parts(frame):
-        columns = (cell_texts(column, _json_cell, "null") for _, column in part.items())
-        yield from map(template.__mod__, zip(*columns, strict=True))
+        pieces = []
+        for at, (name, column) in enumerate(part.items()):
+            pieces += [
+                f"{', ' if at else '{'}{json.dumps(str(name))}: ",
+                _encoded(column, _json_cell, "null"),
+            ]
+        yield from pc.binary_join_element_wise(*pieces, "}", "").to_pylist()
 
 
-def cell_texts(column: pd.Series, write: Callable[[Any], str], missing: str) -> list[str]:
-    try:
-        codes, values = pd.factorize(column)
-    except TypeError:  # Dictionaries and lists cannot be hashed.
-        return [missing if gone else write(cell) for cell, gone in zip(column, column.isna(), strict=True)]
-    return list(np.array([*map(write, values.tolist()), missing], dtype=object)[codes].tolist())
+def cell_texts(column: pd.Series, write: Callable[[Any], str], missing: str) -> pa.Array:
+    if column.dtype == object:
+        # By identity: repeated rows share their shapes, hashing those is slow, and dictionaries have no hash.
+        cells = column.to_numpy()
+        identities = np.fromiter(map(id, cells), np.uint64, len(cells))
+        _, first, codes = np.unique(identities, return_index=True, return_inverse=True)
+        texts = [
+            missing if gone else write(cell)
+            for cell, gone in zip(cells[first], pd.isna(cells[first]), strict=True)
+        ]
+        return pa.array(texts, pa.string()).take(codes)
+    codes, values = pd.factorize(column)
+    return pa.array([missing, *map(write, values.tolist())], pa.string()).take(codes + 1)
+
+
+def _encoded(column: pd.Series, write: Callable[[Any], str], missing: str) -> pa.Array:
+    kind = column.dtype.kind
+    if kind in "iu" or (kind == "f" and not np.isinf(column).any()):
+        return pa.array(column, from_pandas=True).cast(pa.string()).fill_null(missing)
+    return cell_texts(column, write, missing)
 
 
 def _parts(frame: pd.DataFrame) -> Iterator[pd.DataFrame]:
-    return (frame.iloc[start : start + _ROWS_AT_A_TIME] for start in range(0, len(frame), _ROWS_AT_A_TIME))
+    rows = len(frame) if len(frame.columns) else 0
+    return (frame.iloc[start : start + _ROWS_AT_A_TIME] for start in range(0, rows, _ROWS_AT_A_TIME))
 
 
 def _csv_cell(cell: Any) -> str:
     if not isinstance(cell, str) and isinstance(cell, float | numbers.Number):
         return str(cell)
-    return '"' + _FORMULA_START.sub(r"\1'", str(cell)).replace('"', '""') + '"'
+    text = str(cell)
+    if _SIGN.search(text):
+        text = _FORMULA_START.sub(r"\1'", text)
+    return '"' + text.replace('"', '""') + '"'
 
 
 def _json_cell(cell: Any) -> str:
+    if isinstance(cell, str):
+        return json.dumps(cell)
     if isinstance(cell, float):
         return float.__repr__(cell) if math.isfinite(cell) else "null"
     if isinstance(cell, Mapping):
@@ -64,4 +90,6 @@ def _json_cell(cell: Any) -> str:
         return _json_cell(cell.tolist())
     if type(cell) is int:
         return str(cell)
-    return json.dumps(cell if cell is None or isinstance(cell, bool) else str(cell))
+    if cell is None or cell is pd.NA:
+        return "null"
+    return json.dumps(cell if isinstance(cell, bool) else str(cell))

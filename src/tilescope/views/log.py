@@ -8,6 +8,7 @@ import threading
 from pathlib import Path
 from typing import Any
 
+from markupsafe import Markup
 from panel.viewable import Viewable
 
 from tilescope import wording
@@ -37,9 +38,9 @@ _CSS = """
   color: var(--ts-muted); user-select: none; }
 .line > b { flex: 0 0 1ch; user-select: none; }
 .line > span { white-space: pre-wrap; overflow-wrap: anywhere; min-width: 0; }
-.debug { color: var(--ts-muted); }
-.warning { color: var(--ts-warn); }
-.error { color: var(--ts-bad); }
+.at-debug { color: var(--ts-muted); }
+.at-warning { color: var(--ts-warn); }
+.at-error { color: var(--ts-bad); }
 """
 
 
@@ -157,7 +158,7 @@ class Log(View):
         self.pane.set(h("div.stack.log", filters, body, _footer(page, following=live and at_end)))
 
 
-def _line(query: Query, number: int, level: str, text: str) -> markup.Markup:
+def _line(query: Query, number: int, level: str, text: str) -> Markup:
     pattern = re.compile(f"({re.escape(query.text)})", re.IGNORECASE)
     if len(text) > _MAX_LINE_CHARACTERS:
         start = max(found.start() - 200, 0) if (found := pattern.search(text)) else 0
@@ -166,7 +167,7 @@ def _line(query: Query, number: int, level: str, text: str) -> markup.Markup:
         )
     pieces = pattern.split(text, maxsplit=20) if query.text else [text]
     return h(
-        f"div.line.{level}" + (".here" if number == query.around else ""),
+        f"div.line.at-{level}" + (".here" if number == query.around else ""),
         h(
             "button.link",
             number,
@@ -179,7 +180,7 @@ def _line(query: Query, number: int, level: str, text: str) -> markup.Markup:
     )
 
 
-def _footer(page: Page, *, following: bool) -> markup.Markup:
+def _footer(page: Page, *, following: bool) -> Markup:
     last = page.first + len(page.lines)
     counted = wording.count(page.total, "line")
     if page.matches != page.total:

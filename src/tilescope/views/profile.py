@@ -6,6 +6,7 @@ import dataclasses
 from typing import Any
 
 import pandas as pd
+from markupsafe import Markup
 from panel.viewable import Viewable
 
 from tilescope import wording
@@ -81,7 +82,7 @@ class ProfileStrip(View):
         self.update()
         self.background(lambda: open_paths(*paths, **choices), show, key="read")
 
-    def _controls(self, profile: Profile) -> markup.Markup:
+    def _controls(self, profile: Profile) -> Markup:
         options = self._asked or profile.options
         labels = {label: label for label in profile.signposts}
         inferred = "Inferred" if options.arch else f"{profile.peaks.title} (auto)"
@@ -119,7 +120,7 @@ class ProfileStrip(View):
         )
 
 
-def _chart(stacked: pd.DataFrame) -> markup.Markup:
+def _chart(stacked: pd.DataFrame) -> Markup:
     """One bar, or one for each chip on a common scale. Only the leading groups have colours."""
     stacked = stacked[stacked.duration_us > 0]
     if stacked.empty:

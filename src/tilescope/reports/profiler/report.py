@@ -101,7 +101,7 @@ def _figures(profile: Profile) -> dict[str, Figure]:
     label = "Device time" if ops is profile.ops else "Device time, busiest chip"
     figures = {
         "device_time_us": Figure(label, total_us, "measured", "µs", "lower"),
-        "gap_time_us": Figure("Gaps to 1 ms", float(ops.gap_us[~long].sum()), "measured", "µs", "lower"),
+        "gap_time_us": Figure("Gaps under 1 ms", float(ops.gap_us[~long].sum()), "measured", "µs", "lower"),
     }
     if long.any():
         figures["long_gap_time_us"] = Figure(
