@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from tilescope.runs.comparing import compare
     from tilescope.views.knobs.widgets import widgets
     from tilescope.views.notebook import show
+    from tilescope.views.report import save_report
     from tilescope.workbench import Workbench
 
 __version__ = "0.1.0"
@@ -28,6 +29,7 @@ _EXPORTS = {
     "Workbench": "workbench:Workbench",
     "compare": "runs.comparing:compare",
     "open": "runs:open_paths",
+    "save_report": "views.report:save_report",
     "show": "views.notebook:show",
     "widgets": "views.knobs.widgets:widgets",
 }
@@ -43,6 +45,7 @@ __all__ = [
     "Workbench",
     "compare",
     "open",
+    "save_report",
     "show",
     "widgets",
 ]

@@ -8,6 +8,8 @@ import shlex
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import fields
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -17,7 +19,9 @@ from tilescope import torch_export
 from tilescope.errors import InputError, TilescopeError
 from tilescope.knobs import Catalogue, Settings, combine, inherited
 from tilescope.reports.model import Report
-from tilescope.runs import Job, Request, Run, Store, Worker, launch, open_paths, toolchains
+from tilescope.reports.opening import resolve
+from tilescope.runs import Job, Request, Run, Store, Worker, launch, open_paths, toolchains, trust
+from tilescope.runs.bundle import Bundle, Selection, export_bundle, import_bundle, is_bundle
 from tilescope.runs.opening import as_run
 from tilescope.runs.request import DEFAULT_MIN_PCC, GOLDEN
 from tilescope.runs.worker import Tensors
@@ -56,6 +60,7 @@ class Workbench(param.Parameterized):
     choices = param.Dict({}, doc="What their readers were told.")
 
     tab = param.String("Op perf")
+    colour_by = param.String("op")
     op = param.String(None, allow_None=True)
     core = param.Parameter(None, doc="Logical (x, y): column, then row.")
     epoch = param.Integer(None, allow_None=True)
@@ -89,6 +94,7 @@ class Workbench(param.Parameterized):
         params.update({name: os.fspath(params[name]) for name in ("python", "cwd") if params.get(name)})
         super().__init__(report=Report(), inputs=inputs and os.fspath(inputs), **params)
         self._kept: dict[str, tuple[str, Settings]] = {}
+        self._unapproved: dict[str, Request] = {}
         self._quiet = False
         self.knobs = combine(self.preset, knobs or {}, self.catalogues)
 
@@ -131,12 +137,20 @@ class Workbench(param.Parameterized):
 
     def request(self, changes: Mapping[str, Any] | None = None) -> Request:
         """What a run would be asked now, with some knobs changed."""
+        if concerns := self.concerns:
+            listed = "".join(f"\n  {line}" for line in concerns)
+            raise InputError(
+                f"This comes from someone else's run:{listed}\nApprove it first: `bench.approve()`."
+            )
+        return self._request(changes or {})
+
+    def _request(self, changes: Mapping[str, Any]) -> Request:
         golden = self.toolchain == GOLDEN
         return Request(
             model=self.target.strip() if golden else None,
             command=() if golden else _split(self.target),
             toolchain=self.toolchain,
-            knobs=combine(self.knobs, changes or {}, self.catalogues),
+            knobs=combine(self.knobs, changes, self.catalogues),
             **{name: getattr(self, name) for name in _REQUEST_FIELDS},
         )
 
@@ -232,26 +246,97 @@ class Workbench(param.Parameterized):
     def ops(self) -> pd.DataFrame:
         return self.report.ops
 
+    @property
+    def has_baseline(self) -> bool:
+        """A change is worth showing between runs of the same thing, or when the baseline was chosen."""
+        run, baseline = self.current, self.baseline
+        if baseline is None or baseline == run:
+            return False
+        return bool(self.pinned or (run and run.request.title == baseline.request.title))
+
+    @classmethod
+    def showing(cls, subject: Workbench | Run | Report | str | os.PathLike[str] | None) -> Workbench:
+        """The workbench itself, or a new one with this run, report or path on show."""
+        bench = subject if isinstance(subject, Workbench) else cls()
+        if isinstance(subject, Run):
+            bench.show_run(subject)
+            bench.adopt(subject)
+        elif isinstance(subject, Report):
+            bench.show_report(subject)
+        elif isinstance(subject, str | os.PathLike):
+            bench.open(subject)
+        return bench
+
     def show_run(self, run: Run | str | int) -> None:
         """Put a stored run on show. The knobs stay as they are; `adopt` takes the run's."""
         run = run if isinstance(run, Run) else self.store.get(run)
         self._show(run.report, run)
 
-    def adopt(self, request: Request) -> None:
-        """Take over a request's target, knobs and options. Nothing is run."""
+    def adopt(self, run: Run) -> None:
+        """Take over a run's target, knobs and options. Someone else's command then waits for `approve`."""
+        request = trust.request_of(run, self.store)
         self.use(toolchains.choose(request).name)
+        if not self.store.made(run):
+            self._unapproved[self.toolchain] = request
         options = {name: getattr(request, name) for name in _REQUEST_FIELDS}
         with self.without_running():
             knobs = combine(self.preset, request.knobs, self.catalogues)
-            self.param.update(
-                target=request.title, knobs=knobs, **{**options, "shapes": dict(request.shapes)}
-            )
+            self.param.update(target=request.title, knobs=knobs, **options)
+
+    @property
+    def concerns(self) -> list[str]:
+        """What was adopted from someone else's run, is still in force, and can run code."""
+        if self.toolchain not in self._unapproved:
+            return []
+        theirs = trust.concerns(self._unapproved[self.toolchain])
+        return [line for line in trust.concerns(self._request({})) if line in theirs]
+
+    def approve(self) -> None:
+        """Agree to run the `concerns`."""
+        self._unapproved.pop(self.toolchain, None)
 
     def open(self, *paths: str | os.PathLike[str], **choices: Any) -> Report:
-        """Put files, folders or a run's folder on show."""
-        report = open_paths(*paths, **choices)
-        self.show_report(report, paths, choices)
-        return report
+        """Put files, folders, a run's folder or a bundle on show. Nothing is run."""
+        self.load(*paths, **choices)()
+        return self.report
+
+    def load(self, *paths: str | os.PathLike[str], **choices: Any) -> Callable[[], None]:
+        """The slow half of `open`, which may be done on any thread. Returns the quick half."""
+        if len(paths) != 1 or not is_bundle(Path(paths[0]).expanduser()):
+            report = open_paths(*paths, **choices)
+            choices.pop("progress", None)
+            return lambda: self.show_report(report, paths, choices)
+        return self.load_bundle(import_bundle(paths[0], self.store))
+
+    def load_bundle(self, bundle: Bundle) -> Callable[[], None]:
+        report = open_paths(*bundle.paths, **bundle.choices) if bundle.paths else bundle.runs[-1].report
+
+        def show() -> None:
+            runs = list(bundle.runs)
+            if bundle.paths:
+                self.show_report(report, bundle.paths, bundle.choices)
+            else:
+                self.show_run(runs[-1])
+                if runs[-1].request.toolchain in toolchains.registered():
+                    self.adopt(runs[-1])
+                runs.pop()
+            self.baseline = runs[-1] if runs else None
+            self.param.update({name: v for name, v in vars(bundle.selection).items() if v is not None})
+
+        return show
+
+    def export(
+        self, path: str | os.PathLike[str], *, with_model: bool = False, runs: Sequence[Run] = ()
+    ) -> list[str]:
+        """Save what is on show and its baseline (or these runs) with the selection. Returns warnings."""
+        if self.current is None and not self.paths:
+            raise InputError("There is nothing to export. Run something, or open files by path or upload.")
+        shown = [run for run in dict.fromkeys([self.baseline, self.current]) if run and self.current]
+        selection = Selection(**{item.name: getattr(self, item.name) for item in fields(Selection)})
+        paths = [] if self.current else [resolve(each) for each in self.paths]
+        return export_bundle(
+            Bundle(runs or shown, paths, self.choices, selection), path, with_model=with_model
+        )
 
     def show_report(
         self,

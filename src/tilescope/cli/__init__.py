@@ -26,6 +26,9 @@ COMMANDS = {
     "watcher": "watcher",
     "runs": "runs",
     "diff": "diff",
+    "rerun": "rerun",
+    "export": "export",
+    "import": "import_",
     "constraints": "constraints",
     "setup": "setup",
 }

@@ -20,6 +20,7 @@ from tilescope.errors import InputError
 if TYPE_CHECKING:
     from tilescope.knobs import Settings
     from tilescope.runs import Job, Request, Run
+    from tilescope.workbench import Workbench
 
 FINDING, BAD_INPUT = 1, 2
 
@@ -67,20 +68,29 @@ Cwd = Annotated[str | None, typer.Option("--cwd", metavar="FOLDER", help="The co
 ToolchainName = Annotated[
     str | None, typer.Option("--toolchain", metavar="NAME", help="Chosen from the command if left out.")
 ]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask about what can run code.")]
+Subjects = Annotated[
+    list[str],
+    typer.Argument(metavar="RUN...", help="Run numbers or `last`, the baseline first; or files to open."),
+]
+Op = Annotated[str | None, typer.Option("--op", metavar="NAME", help="Open with this op selected.")]
+WithModel = Annotated[bool, typer.Option("--with-model", help="Include your ONNX file and inputs.")]
 
 _STATUS_STYLES = {"passed": "bold green", "running": "bold cyan", "cancelled": "bold yellow"}
 
 
 def gather_knobs(
-    file: Path | None, assignments: Sequence[str] | None, unset: Sequence[str] | None
+    file: Path | None, assignments: Sequence[str] | None, unset: Sequence[str] | None, *, ask: bool = False
 ) -> Settings:
-    """`--knobs`, then `--set`, then `--unset`: later ones win."""
+    """`--knobs`, then `--set`, then `--unset`: later ones win. Pass `ask` if a command will run under them."""
     from tilescope.knobs import Settings, read_knobs_file
 
     changes: dict[str, str | None] = {}
     if file is not None:
         parsed = read_knobs_file(file)
         warn(parsed.warnings)
+        if ask:
+            _vet(file, parsed.settings)
         changes.update(parsed.settings)
     for assignment in assignments or ():
         name, equals, value = assignment.partition("=")
@@ -92,6 +102,53 @@ def gather_knobs(
         changes[name.strip()] = value
     changes.update(dict.fromkeys(unset or ()))
     return Settings(changes)
+
+
+def _vet(file: Path, settings: Settings) -> None:
+    from tilescope.runs import trust
+
+    lines, alarming = trust.knob_concerns(settings)
+    if alarming or sys.stdin.isatty():
+        ask(f"{file} sets variables that you should see first.", lines)
+    else:
+        warn(lines)
+
+
+def ask(reason: str, concerns: Sequence[str]) -> None:
+    """Show what could run code, and go on only if the user agrees."""
+    if not concerns:
+        return
+    err.print(reason, style="bold")
+    for line in concerns:
+        err.print(f"  {line}")
+    if not (sys.stdin.isatty() and typer.confirm("Run with these?", err=True)):
+        raise InputError("Nothing was run. If you trust all of the above, add --yes.")
+
+
+def runs_named(subjects: Sequence[str]) -> list[Run]:
+    """The runs that these numbers or folders name; none if they are other files."""
+    from tilescope.runs import Store
+    from tilescope.runs.opening import find_run
+
+    runs = [find_run(subject, Store()) for subject in subjects]
+    if any(runs) and not all(runs):
+        raise InputError("Name either runs or files, not both.")
+    return [run for run in runs if run]
+
+
+def bench_on(subjects: Sequence[str], op: str | None) -> Workbench:
+    """A workbench that shows the last of these runs against the one before it, or these files."""
+    from tilescope.workbench import Workbench
+
+    bench = Workbench()
+    runs = runs_named(subjects)
+    for run in runs[-2:]:
+        bench.show_run(run)
+    if not runs:
+        bench.open(*subjects)
+    if op:
+        bench.select(op)
+    return bench
 
 
 def warn_of_traps(request: Request) -> None:

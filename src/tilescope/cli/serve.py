@@ -8,6 +8,7 @@ import secrets
 import socket
 import webbrowser
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -20,7 +21,7 @@ _FIRST_PORT = 5006
 
 def command(
     paths: Annotated[
-        list[str] | None, typer.Argument(metavar="[PATH]...", help="Files, folders or a run to open.")
+        list[str] | None, typer.Argument(metavar="[PATH]...", help="Files, folders, a run or a bundle.")
     ] = None,
     port: Annotated[
         int | None, typer.Option(min=0, max=65535, help=f"The first free one from {_FIRST_PORT} if left out.")
@@ -35,8 +36,10 @@ def command(
 ) -> None:
     """Serve the workbench in a web browser."""
     from tilescope.runs import open_paths
+    from tilescope.runs.bundle import import_bundle, is_bundle
 
-    opened = (open_paths(*paths), paths) if paths else None
+    bundle = import_bundle(paths[0]) if paths and len(paths) == 1 and is_bundle(Path(paths[0])) else None
+    opened = bundle or ((open_paths(*paths), paths) if paths else None)
     secret = token or secrets.token_urlsafe(24)
     os.environ.pop("TILESCOPE_TOKEN", None)  # Users' commands have no business with it.
 

@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any
 
 import onnx
-from onnx import external_data_helper
 
 from tilescope.errors import InputError, SetupError
 from tilescope.example_models import EXAMPLES
 from tilescope.golden.examples import BUILDERS
+from tilescope.onnx_files import external_entries, external_files, external_tensors
 
 MAX_MODEL_BYTES = 2**31 - 1
 """Protobuf cannot hold more in one message."""
@@ -58,7 +58,7 @@ def load(source: Source) -> tuple[Any, list[Path]]:
     if source.path is None:
         return BUILDERS[source.name](), []
     model = _parse(source.path)
-    files = [source.path.parent / name for name in _external_files(model)]
+    files = [source.path.parent / name for name in external_files(model)]
     for file in files:
         if not file.is_file():
             raise InputError(
@@ -67,7 +67,7 @@ def load(source: Source) -> tuple[Any, list[Path]]:
             )
     if sum(file.stat().st_size for file in [source.path, *files]) > MAX_MODEL_BYTES:
         raise InputError("is over 2 GiB with its weights. Export fewer layers.", path=source.path)
-    for tensor in _external_tensors(model):
+    for tensor in external_tensors(model):
         _read_external(tensor, source.path)
     return model, [source.path, *files]
 
@@ -103,26 +103,9 @@ def _what_it_is(data: bytes) -> str:
     return f"is not an ONNX model. {_KINDS_OF_MODEL}"
 
 
-def _external_tensors(model: Any) -> list[Any]:
-    attributes = (attribute.t for node in model.graph.node for attribute in node.attribute)
-    return list(filter(external_data_helper.uses_external_data, [*model.graph.initializer, *attributes]))
-
-
-def _external_entries(tensor: Any) -> dict[str, str]:
-    return {entry.key: entry.value for entry in tensor.external_data}
-
-
-def _external_files(model: Any) -> list[str]:
-    names = sorted({_external_entries(tensor).get("location", "") for tensor in _external_tensors(model)})
-    for name in names:
-        if Path(name).is_absolute() or ".." in Path(name).parts:
-            raise InputError(f"The model's weights are in {name}, outside its folder. Save them beside it.")
-    return names
-
-
 def _read_external(tensor: Any, path: Path) -> None:
     """onnx's own loader refuses links, and every file in a Hugging Face cache is one."""
-    entries = _external_entries(tensor)
+    entries = external_entries(tensor)
     file = path.parent / entries["location"]
     try:
         offset, size = int(entries.get("offset", 0)), file.stat().st_size
@@ -174,7 +157,7 @@ def _is_complete(path: Path) -> bool:
 
 
 def _absent_weights(path: Path) -> list[str]:
-    return [name for name in _external_files(_parse(path)) if not (path.parent / name).is_file()]
+    return [name for name in external_files(_parse(path)) if not (path.parent / name).is_file()]
 
 
 def _choose_file(repo: str, wanted: str | None, files: list[str]) -> str:

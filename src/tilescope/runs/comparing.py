@@ -13,7 +13,7 @@ from tilescope import wording
 from tilescope.knobs import Settings
 from tilescope.reports.aligning import op_changes
 from tilescope.reports.model import Report
-from tilescope.runs.opening import as_run, open_paths
+from tilescope.runs.opening import find_run, open_paths
 from tilescope.runs.run import Run
 from tilescope.runs.store import Store
 
@@ -30,16 +30,13 @@ class Side:
 
     @classmethod
     def of(cls, subject: Subject, store: Store | None = None) -> Side:
-        """A number or `last` means a stored run, unless a file has that name."""
         if isinstance(subject, Report):
             return cls(subject.sources[0].name if subject.sources else "a report", subject)
         if isinstance(subject, Run):
             return cls(f"run {subject.id}", subject.report, subject)
-        names_a_run = str(subject).isdecimal() or subject == "last"
-        if isinstance(subject, int) or (names_a_run and not Path(subject).exists()):
-            return cls.of((store or Store()).get(subject))
-        run = as_run(subject)
-        return cls.of(run) if run else cls(Path(subject).name, open_paths(subject))
+        if run := find_run(subject, store or Store()):
+            return cls.of(run)
+        return cls(Path(str(subject)).name, open_paths(str(subject)))
 
     @property
     def status(self) -> str | None:

@@ -97,6 +97,7 @@ class Job:
             shell = inherited(os.environ, catalogues)
             self._record["inherited"] = {name: shell[name] for name in shell if name not in request.knobs}
         with store.draft() as draft:
+            self._record["store"] = store.mark
             (draft / FILES).mkdir()
             self._lock = (draft / LOCK).open("wb")
             fcntl.flock(self._lock, fcntl.LOCK_EX)

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tilescope.errors import InputError
 from tilescope.runs import toolchains
 from tilescope.runs.run import FILES, RECORD, Run, is_run_folder
+from tilescope.runs.store import Store
 
 if TYPE_CHECKING:
     from tilescope.reports.model import Report
@@ -43,3 +45,12 @@ def as_run(*paths: str | os.PathLike[str]) -> Run | None:
     path = resolve(paths[0])
     folder = path.parent if path.name == RECORD else path
     return Run(folder) if is_run_folder(folder) else None
+
+
+def find_run(subject: int | str | os.PathLike[str], store: Store) -> Run | None:
+    """A number or `last` means a stored run, unless a file has that name. None for other files."""
+    if isinstance(subject, int) or (
+        (str(subject).isdecimal() or subject == "last") and not Path(subject).exists()
+    ):
+        return store.get(subject)
+    return as_run(subject)

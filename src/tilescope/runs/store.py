@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import hashlib
 import os
 import shutil
 import tempfile
@@ -39,6 +40,14 @@ class Store:
             return Run(name)
         held = f"its runs go up to {ids[-1]}" if ids else "it has no runs yet"
         raise InputError(f"There is no run {name} in {self.root}: {held}. `tilescope runs` lists them.")
+
+    @property
+    def mark(self) -> str:
+        """Written into each run made here. A run that was imported or copied in cannot have it."""
+        return hashlib.sha256(f"{self._runs.stat().st_ino} {self._runs.resolve()}".encode()).hexdigest()[:16]
+
+    def made(self, run: Run) -> bool:
+        return self._runs.exists() and run.record.get("store") == self.mark
 
     def new_folder(self, kind: str) -> Path:
         """A fresh folder for what runs and views refer to, such as an exported model or an upload."""

@@ -53,6 +53,7 @@ TABS = (
     Tab("Constraints", "constraints:Constraints"),
     Tab("Watcher", "watcher.tab:Watcher", suits=_has("WatcherLog")),
     Tab("Log", "log:Log", suits=_has("LogFile")),
+    Tab("Share", "share:Share"),
     Tab("More", "extras:Extras", suits=lambda report: bool(report.tables or report.texts), optional=True),
 )
 
@@ -82,7 +83,15 @@ class App(View):
         )
         top = column(self.opener.root, self.headline.root, gap=0, position="relative", flex="none")
         main = column(
-            top, self.strip, self._map, self._pages, fill=True, gap=6, padding="10px 14px", overflow="auto"
+            top,
+            self.strip,
+            self._map,
+            self._pages,
+            fill=True,
+            gap=6,
+            padding="10px 14px",
+            overflow="auto",
+            min_width="660px",
         )
         root = row(sidebar, main, fill=True, gap=0)
         root.stylesheets = [theme.asset("tokens.css")]

@@ -7,11 +7,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import pandas as pd
+from markupsafe import Markup
 
 from tilescope import wording
 from tilescope.reports.model import Report
-from tilescope.views import theme
+from tilescope.views import markup, theme
 from tilescope.views.columns import known, pct
+from tilescope.views.markup import h
 
 BY_OP = "op"
 
@@ -66,9 +68,6 @@ class Colouring:
     def modes(self) -> list[str]:
         return [BY_OP, *self.values]
 
-    def limits(self, mode: str) -> tuple[float, float]:
-        return self._limits[mode]
-
     def fraction(self, mode: str, value: float) -> float:
         low, high = self._limits[mode]
         if high <= low or value >= high:
@@ -93,6 +92,15 @@ class Colouring:
             return self.type_colours.get(self.ops["type"].get(op), theme.UNKNOWN)
         value = self.values[mode][core]
         return theme.shade(MEASURES[mode].ramp, self.fraction(mode, value)) if known(value) else theme.UNKNOWN
+
+    def legend(self, mode: str, cores: pd.DataFrame) -> Markup:
+        if mode == BY_OP:
+            types = self.ops["type"].reindex(cores["op"].unique()).dropna().unique()
+            return markup.legend({name: self.type_colours.get(name, theme.UNKNOWN) for name in types})
+        measure = MEASURES[mode]
+        low, high = map(measure.write, self._limits[mode])
+        basis = self.report.basis.get(self.columns[mode])
+        return markup.legend({}, markup.ramp(measure.ramp, low, high), h("span", basis, title=measure.title))
 
     def worst(self, mode: str) -> pd.Series:
         return self.report.cores.loc[self.values[mode].idxmax()]

@@ -85,3 +85,8 @@ def matching(frame: pd.DataFrame, query: str, columns: Sequence[Column]) -> pd.D
                 hits |= texts.str.contains(word, regex=False, na=False)
         frame = frame[hits]
     return frame
+
+
+def filled(frame: pd.DataFrame, columns: Sequence[Column]) -> list[Column]:
+    """The columns that hold something."""
+    return [c for c in columns if c.name in frame and (frame.empty or frame[c.name].notna().any())]

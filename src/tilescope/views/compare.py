@@ -15,7 +15,7 @@ from tilescope import wording
 from tilescope.runs.comparing import Comparison, Side, compare
 from tilescope.views import markup, theme
 from tilescope.views.base import View, column, row
-from tilescope.views.colouring import BY_OP, MEASURES, Colouring
+from tilescope.views.colouring import BY_OP, Colouring
 from tilescope.views.columns import Column, known
 from tilescope.views.epoch_map import draw_epoch
 from tilescope.views.grid import Box, CoreGrid
@@ -88,7 +88,9 @@ class Compare(View):
         self._followed: object = None
         handlers = {name: functools.partial(self._set, name) for name in ("mode", "part")}
         self.summary = Html(
-            bench, {**handlers, "open": self._open, "upload": lambda paths: self._open(str(paths[0]))}, css_classes=["comparison"]
+            bench,
+            {**handlers, "open": self._open, "upload": lambda paths: self._open(str(paths[0]))},
+            css_classes=["comparison"],
         )
         self.halves = [_Half(bench, name, self) for name in ("before", "after")]
         self.table = Table(bench, "changes", on_pick=lambda op: self.pick(op["name"]))
@@ -192,11 +194,7 @@ class Compare(View):
         controls = [h("span.muted.nowrap", "Colour by"), markup.segments(modes, self.mode, "mode")]
         if self.mode == BY_OP or self.mode not in modes:
             return controls
-        measure = MEASURES[self.mode]
-        return [
-            *controls,
-            markup.legend({}, markup.ramp(measure.ramp, *map(measure.write, after.limits(self.mode)))),
-        ]
+        return [*controls, after.legend(self.mode, after.report.cores)]
 
     def _opener(self) -> list[Markup]:
         box = markup.text_input(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import pandas as pd
 
-from tilescope.reports.model import Chip
+from tilescope.reports.model import Chip, Report
 from tilescope.views.colouring import BY_OP, MEASURES, Colouring
 from tilescope.views.columns import known
 from tilescope.views.grid import Box, CoreGrid
@@ -12,7 +12,7 @@ from tilescope.views.grid import Box, CoreGrid
 
 def draw_epoch(grid: CoreGrid, colouring: Colouring, cores: pd.DataFrame, mode: str) -> dict[str, Box]:
     """Returns the outline of each op. The core with the largest value is marked."""
-    chip = colouring.report.chip or _smallest_chip(colouring.report.cores)
+    chip = chip_of(colouring.report)
     cells = {
         (x, y): Box(x, y, tip=f"{core_title(chip, x, y)}\nNot used")
         for y in range(chip.rows)
@@ -52,6 +52,9 @@ def _spans(cores: pd.DataFrame) -> dict[str, Box]:
     }
 
 
-def _smallest_chip(cores: pd.DataFrame) -> Chip:
-    rows, cols = (int(cores[axis].max()) + 1 if len(cores) else 1 for axis in ("y", "x"))
+def chip_of(report: Report) -> Chip:
+    """The report's own, or else the smallest that holds its cores."""
+    if report.chip:
+        return report.chip
+    rows, cols = (int(report.cores[axis].max()) + 1 if len(report.cores) else 1 for axis in ("y", "x"))
     return Chip("unknown", rows, cols)

@@ -17,6 +17,10 @@ from tilescope.views.html import Html
 from tilescope.views.markup import h
 
 _LISTED_RUNS = 60
+_RANKS = {
+    **{"pcc": -6, "rel_rms": -5, "gain": -4, "inputs_per_s": -3, "epochs": -2, "peak_l1_pct": -1},
+    **{"microbatch": 1, "balancer_score": 2},
+}
 _PREVIOUS = "previous"
 _CSS = """
 .figures { display: flex; gap: 4px 26px; flex-wrap: wrap; max-height: 43px; overflow: hidden; }
@@ -38,7 +42,7 @@ class Headline(View):
             {
                 "run": self._show_run,
                 "baseline": self._set_baseline,
-                "adopt": lambda _: bench.adopt(bench.current.request),
+                "adopt": lambda _: bench.adopt(bench.current),
                 "dismiss": lambda _: bench.param.update(error=""),
             },
             css=_CSS,
@@ -49,8 +53,8 @@ class Headline(View):
     def update(self) -> None:
         report, run = self.bench.report, self.bench.current
         status = run.status if run else report.verdict
-        before = self.bench.baseline.figures if self._comparable() else {}
-        figures = [_figure(key, figure, before.get(key)) for key, figure in report.figures.items()]
+        before = self.bench.baseline.figures if self.bench.has_baseline else {}
+        figures = [figure_tile(key, figure, before.get(key)) for key, figure in _in_order(report.figures)]
         self.pane.set(
             h(
                 "div.stack",
@@ -66,13 +70,6 @@ class Headline(View):
             )
         )
 
-    def _comparable(self) -> bool:
-        """A change is worth showing between runs of the same thing, or when the user asked for it."""
-        run, baseline = self.bench.current, self.bench.baseline
-        if baseline is None or baseline == run:
-            return False
-        return bool(self.bench.pinned or (run and run.request.title == baseline.request.title))
-
     def _pickers(self) -> list[Any]:
         bench = self.bench
         ids = {
@@ -84,7 +81,7 @@ class Headline(View):
         }
         opened = ", ".join(Path(path).name for path in bench.paths) or "Nothing on show"
         shown = {**({} if bench.current else {"": opened}), **runs}
-        following = f"run {bench.baseline.id} (previous)" if self._comparable() else "the previous run"
+        following = f"run {bench.baseline.id} (previous)" if self.bench.has_baseline else "the previous run"
         against = {_PREVIOUS: "the previous run" if bench.pinned else following, **runs}
         pinned = bench.baseline.id if bench.pinned and bench.baseline else _PREVIOUS
         return [
@@ -146,6 +143,11 @@ class Headline(View):
             self.bench.param.update(baseline=self.bench.store.get(name), pinned=True)
 
 
+def _in_order(figures: dict[str, Figure]) -> list[tuple[str, Figure]]:
+    """The line has room for about seven, so those that matter most go first."""
+    return sorted(figures.items(), key=lambda item: _RANKS.get(item[0], 0))
+
+
 def _folded(messages: list[str]) -> Markup:
     first, *rest = map(markup.prose, messages)
     if not rest:
@@ -157,7 +159,7 @@ def _folded(messages: list[str]) -> Markup:
     )
 
 
-def _figure(key: str, figure: Figure, before: float | None) -> Markup:
+def figure_tile(key: str, figure: Figure, before: float | None) -> Markup:
     change = None
     if before is not None and (text := wording.change(key, before, figure.value, figure.unit)):
         improved = (figure.value > before) == (figure.better == "higher")

@@ -61,8 +61,10 @@ class Launcher(View):
 
     def build(self) -> Viewable:
         bench = self.bench
+        self._asking: list[str] = []
         handlers: dict[str, Callable[[str], object]] = {
             "run": self._run,
+            "answer": self._answer,
             "cancel": lambda _: bench.cancel(),
             "toolchain": bench.use,
             "target": lambda text: bench.param.update(target=text),
@@ -112,6 +114,7 @@ class Launcher(View):
                     h("span.grow"),
                     golden and markup.checkbox("Run on change", bench.run_on_change, "auto"),
                 ),
+                self._asking and self._question(),
                 self._options(golden),
                 job is not None and h("div.stack.tight", markup.meter(job.progress.fraction)),
                 style="gap: 7px",
@@ -141,4 +144,27 @@ class Launcher(View):
         for name in _OPTIONS.keys() & self.pane.fields.keys():
             self._set_option(name, self.pane.fields[name])
         self.bench.target = self.pane.fields.get("target", self.bench.target)
-        self.bench.start()
+        self._asking = self.bench.concerns
+        if self._asking:
+            self.update()
+        else:
+            self.bench.start()
+
+    def _question(self) -> Markup:
+        return markup.banner(
+            "warn",
+            h("b", "This comes from someone else's run, and can do anything that you can."),
+            h("ul.small", (h("li", line) for line in self._asking), style="max-height: 40vh; overflow: auto"),
+            h(
+                "div.row",
+                markup.button("Do not run", "answer", ""),
+                markup.button("I trust it: run", "answer", "yes"),
+            ),
+        )
+
+    def _answer(self, agreed: str) -> None:
+        asked, self._asking = self._asking, []
+        if agreed and asked == self.bench.concerns:
+            self.bench.approve()
+            self.bench.start()
+        self.update()

@@ -10,7 +10,7 @@ from typing import Any
 
 from markupsafe import Markup, escape
 
-_VOID = {"input", "br", "hr", "img"}
+_VOID = {"input", "br", "hr", "img", "meta"}
 _GLYPHS = {"good": "✓", "warn": "!", "bad": "✕", "muted": "●"}
 _STATUS_TONES = {
     **dict.fromkeys(("passed", "finished"), "good"),

@@ -21,14 +21,7 @@ def show(
     """
     # Inline, since by default Bokeh comes from a CDN and a machine with no internet shows a blank cell.
     pn.extension("tabulator", inline=True)
-    bench = subject if isinstance(subject, Workbench) else Workbench()
-    if isinstance(subject, Run):
-        bench.show_run(subject)
-    elif isinstance(subject, Report):
-        bench.show_report(subject)
-    elif isinstance(subject, str | os.PathLike):
-        bench.open(subject)
-    root = App(bench).root
+    root = App(Workbench.showing(subject)).root
     root.param.update(sizing_mode="stretch_width", height=height)
-    root.styles = {**root.styles, "border": "1px solid var(--ts-line)", "min-width": "980px"}
+    root.styles = {**root.styles, "border": "1px solid var(--ts-line)", "overflow-x": "auto"}
     return root

@@ -4,15 +4,13 @@ from __future__ import annotations
 
 import os
 import shlex
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 from panel.viewable import Viewable
 
-from tilescope.reports.model import Report
 from tilescope.reports.opening import recorded_examples
-from tilescope.runs import open_paths
 from tilescope.views import markup
 from tilescope.views.base import View
 from tilescope.views.html import Html
@@ -37,13 +35,13 @@ class Opener(View):
         def note(fraction: float) -> None:
             self._fraction = fraction
 
-        def show(report: Report) -> None:
+        def show(put_on_show: Callable[[], None]) -> None:
             self._reading = False
-            self.bench.show_report(report, paths, choices)
+            put_on_show()
             self.update()
 
         self._reading, self._fraction = True, None
-        self.background(lambda: open_paths(*paths, progress=note, **choices), show)
+        self.background(lambda: self.bench.load(*paths, progress=note, **choices), show)
         self.update()
 
     def failed(self, error: Exception) -> None:

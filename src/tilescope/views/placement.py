@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import pandas as pd
-import param
 from markupsafe import Markup
 from panel.viewable import Viewable
 
@@ -27,16 +26,13 @@ _CSS = """
 
 
 class Placement(View):
-    watches = ("report", "op", "core", "epoch", "device")
-
-    mode = param.String(BY_OP)
+    watches = ("report", "op", "core", "epoch", "device", "colour_by")
 
     def build(self) -> Viewable:
         self.colouring = Colouring(self.bench.report)
         self.controls = Html(self.bench, {"mode": self._set_mode, "worst": self._go_to_worst})
         self.footer = Html(self.bench, {"epoch": self._set_epoch, "chip": self._set_chip}, css=_CSS)
         self.grid = CoreGrid(lambda x, y: self.bench.select(core=(x, y)), name="placement")
-        self.param.watch(self.refresh, "mode")
         return column(self.controls, self.grid.root, self.footer, fill=True, gap=2)
 
     def update(self) -> None:
@@ -44,7 +40,7 @@ class Placement(View):
         if self.colouring.report is not report:
             self.colouring = Colouring(report)
         # The choice is kept while a new run's accuracy is still on its way.
-        mode = self.mode if self.mode in self.colouring.modes else BY_OP
+        mode = self.bench.colour_by if self.bench.colour_by in self.colouring.modes else BY_OP
         cores = self.bench.cores_on_show()
         self._highlight(draw_epoch(self.grid, self.colouring, cores, mode))
         self.controls.set(
@@ -53,7 +49,11 @@ class Placement(View):
                 h("span.muted.nowrap", "Colour by"),
                 markup.segments(self.colouring.modes, mode, "mode"),
                 mode != BY_OP and markup.button("▲ Worst core", "worst", mode, title="In any epoch"),
-                h("div.grow", self._legend(mode, cores), style="display: flex; justify-content: end"),
+                h(
+                    "div.grow",
+                    self.colouring.legend(mode, cores),
+                    style="display: flex; justify-content: end",
+                ),
                 style="height: 32px",
             )
         )
@@ -70,17 +70,6 @@ class Placement(View):
             links += [_link(spans[name], span, _ARROW) for name in producers if name in spans]
             links += [_link(span, spans[name], theme.HIGHLIGHT) for name in consumers if name in spans]
         self.grid.highlight(marks, links)
-
-    def _legend(self, mode: str, cores: pd.DataFrame) -> Markup:
-        if mode == BY_OP:
-            types = self.colouring.ops["type"].reindex(cores["op"].unique()).dropna().unique()
-            return markup.legend(
-                {name: self.colouring.type_colours.get(name, theme.UNKNOWN) for name in types}
-            )
-        measure = MEASURES[mode]
-        low, high = map(measure.write, self.colouring.limits(mode))
-        basis = self.bench.report.basis.get(self.colouring.columns[mode])
-        return markup.legend({}, markup.ramp(measure.ramp, low, high), h("span", basis, title=measure.title))
 
     def _epochs(self, mode: str) -> list[Markup]:
         cores, now = self.bench.report.cores, self.bench.epoch
@@ -139,7 +128,7 @@ class Placement(View):
         return markup.field("Chip", markup.select("chip", chips, self.bench.device, "chip"))
 
     def _set_mode(self, mode: str) -> None:
-        self.mode = mode
+        self.bench.colour_by = mode
 
     def _set_epoch(self, text: str) -> None:
         cores = self.bench.report.cores

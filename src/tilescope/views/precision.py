@@ -26,7 +26,7 @@ _SCOPE_TIPS = {
 
 
 @functools.cache
-def _columns(suffix: str, floor: float) -> tuple[Column, ...]:
+def columns(suffix: str, floor: float) -> tuple[Column, ...]:
     def below_floor(row: pd.Series) -> str:
         return "bad" if row[f"pcc{suffix}"] < floor else ""
 
@@ -83,7 +83,7 @@ class Precision(View):
         floor = run.request.min_pcc if run else DEFAULT_MIN_PCC
         both = "pcc_alone" in ops and ops["pcc_alone"].notna().any()
         caption = [both and markup.segments(_SCOPES, self.scope, "scope"), self._first_to_diverge(floor)]
-        self.table.update(_columns(_SCOPES[self.scope] if both else "", floor), caption=caption)
+        self.table.update(columns(_SCOPES[self.scope] if both else "", floor), caption=caption)
         self.plots.update()
 
     def _first_to_diverge(self, floor: float) -> object:

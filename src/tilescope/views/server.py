@@ -15,7 +15,8 @@ from tornado.web import RequestHandler
 
 from tilescope.errors import InputError
 from tilescope.reports.model import Report
-from tilescope.runs import Store
+from tilescope.runs import Store, toolchains
+from tilescope.runs.bundle import Bundle
 from tilescope.views import theme
 from tilescope.views.app import App
 from tilescope.workbench import Workbench
@@ -66,7 +67,7 @@ class _Refusal(RequestHandler):
 
 
 def serve(
-    opened: tuple[Report, Sequence[str]] | None,
+    opened: tuple[Report, Sequence[str]] | Bundle | None,
     *,
     address: str,
     port: int,
@@ -88,7 +89,9 @@ def serve(
         pn.state.on_session_destroyed(leave)
         pn.state.curdoc.template = theme.asset("page.html")
         app = App(bench)
-        if opened:
+        if isinstance(opened, Bundle):
+            bench.load_bundle(opened)()
+        elif opened:
             bench.show_report(*opened)
         else:
             pn.state.onload(lambda: _welcome(app))
@@ -128,7 +131,8 @@ def _welcome(app: App) -> None:
     def last_run() -> Any:
         for run in reversed(Store().runs()[-5:]):
             try:
-                if run.status != "running" and not run.report.ops.empty:
+                known = run.request.toolchain in toolchains.registered()
+                if known and run.status != "running" and not run.report.ops.empty:
                     return run
             except InputError:
                 continue
@@ -140,7 +144,7 @@ def _welcome(app: App) -> None:
         if run is None:
             bench.start()
         else:
-            bench.adopt(run.request)
+            bench.adopt(run)
             bench.show_run(run)
 
     app.background(last_run, resume)

@@ -14,7 +14,7 @@ from panel.io import JSCode
 from tilescope.reports.spreadsheet import to_csv
 from tilescope.views import markup, theme
 from tilescope.views.base import column
-from tilescope.views.columns import Column, every_column, known, matching
+from tilescope.views.columns import Column, every_column, filled, known, matching
 from tilescope.views.html import Html
 from tilescope.views.markup import h
 from tilescope.workbench import Workbench
@@ -75,10 +75,7 @@ class Table:
         self, frame: pd.DataFrame, columns: Sequence[Column] | None = None, *, caption: Any = None
     ) -> None:
         """Columns that hold nothing are left out. `caption` is markup for the toolbar."""
-        wanted = every_column(frame) if columns is None else columns
-        kept = [
-            each for each in wanted if each.name in frame and (frame.empty or frame[each.name].notna().any())
-        ]
+        kept = filled(frame, every_column(frame) if columns is None else columns)
         self.frame, self._caption = frame.reset_index(drop=True), caption
         renewed = [(c.name, c.title, bool(c.choices)) for c in kept] != [
             (c.name, c.title, bool(c.choices)) for c in self._columns

@@ -1,0 +1,34 @@
+"""`tilescope export`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from tilescope import wording
+from tilescope.cli import common
+
+_REPORT_SUFFIXES = (".html", ".htm")
+
+
+def command(
+    subjects: common.Subjects,
+    file: Annotated[Path, typer.Argument(help="The bundle to write, or a report if it ends in .html.")],
+    op: common.Op = None,
+    with_model: common.WithModel = False,
+    json: common.Json = False,
+) -> None:
+    """Write runs as one bundle, or as a self-contained HTML report. Home paths are removed."""
+    bench = common.bench_on(subjects, op)
+    if file.suffix.lower() in _REPORT_SUFFIXES:
+        from tilescope.views.report import save_report
+
+        save_report(bench, file)
+    else:
+        common.warn(bench.export(file, with_model=with_model, runs=common.runs_named(subjects)))
+    if json:
+        common.print_json({"file": file.absolute(), "bytes": file.stat().st_size})
+    else:
+        common.out.print(f"Wrote {file} ({wording.size(file.stat().st_size)}).")

@@ -1,0 +1,49 @@
+"""`tilescope rerun`."""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+import typer
+from rich.text import Text
+
+from tilescope.cli import common
+
+
+def command(
+    run: Annotated[str, typer.Argument(help="A run's number or folder, or `last`.")] = "last",
+    set_: common.Set = None,
+    unset: common.Unset = None,
+    python: common.Python = None,
+    cwd: common.Cwd = None,
+    yes: common.Yes = False,
+    json: common.Json = False,
+) -> None:
+    """Run a stored run again. Someone else's command is shown first, and runs only if you agree."""
+    from tilescope.runs import Store, launch, trust
+
+    store = Store()
+    earlier = store.get(run)
+    request = trust.request_of(earlier, store)
+    request = request.replace(
+        knobs=request.knobs.changed(common.gather_knobs(None, set_, unset)),
+        python=python or request.python,
+        cwd=cwd or request.cwd,
+    )
+    if not store.made(earlier) and not yes:
+        common.ask(f"Run {earlier.id} was made elsewhere.", trust.concerns(request))
+    again = common.follow(launch(request, store))
+    if json:
+        outcome = {
+            "run": again.id,
+            "folder": again.folder,
+            "status": again.status,
+            "exit_code": again.exit_code,
+        }
+        common.print_json({**outcome, "message": again.message, **again.figures})
+    else:
+        common.out.print(
+            Text.assemble(common.status_text(again.status), f"  run {again.id}. {again.message or ''}")
+        )
+        common.out.print(f"See what changed: tilescope diff {earlier.id} {again.id}")
+    raise typer.Exit(0 if again.status == "passed" else common.FINDING)

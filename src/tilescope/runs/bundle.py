@@ -1,0 +1,219 @@
+"""A bundle: runs, or opened files, and the view of them, as one zip file.
+
+It holds `bundle.json`, `runs/<n>/` as in the store, `files/<n>/` for opened files, and with the model
+`models/<n>/`. Nothing in it is ever executed.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import shutil
+import zipfile
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, field, fields
+from pathlib import Path
+from typing import Any
+
+from tilescope import __version__
+from tilescope.errors import InputError
+from tilescope.files import replacing, write_json
+from tilescope.onnx_files import with_external_data
+from tilescope.runs import archives
+from tilescope.runs.run import FILES, LOG, RECORD, Run, read_record
+from tilescope.runs.store import Store
+
+FORMAT = 1
+MANIFEST = "bundle.json"
+_MARK = "tilescope_bundle"
+_MAX_MANIFEST_BYTES = 2**20
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Where the sender was looking."""
+
+    tab: str | None = None
+    op: str | None = None
+    core: tuple[int, int] | None = None
+    epoch: int | None = None
+    device: int | None = None
+    dump: int | None = None
+    colour_by: str | None = None
+
+
+@dataclass(frozen=True)
+class Bundle:
+    runs: Sequence[Run] = ()
+    """The last is on show, against the one before it; but `paths`, if any, are on show instead."""
+    paths: Sequence[Path] = ()
+    choices: dict[str, Any] = field(default_factory=dict)
+    selection: Selection = Selection()
+
+
+def export_bundle(bundle: Bundle, path: str | os.PathLike[str], *, with_model: bool = False) -> list[str]:
+    """Write the file whole or not at all. Returns warnings."""
+    target, warnings = Path(path), []
+    entries: dict[str, Path] = {}
+    texts: dict[str, Any] = {}
+    for index, run in enumerate(bundle.runs):
+        if run.status == "running":
+            raise InputError(f"Run {run.id} is still running. Export it when it has ended.")
+        record = {key: value for key, value in run.record.items() if key not in ("store", "bundled")}
+        for source in (run.folder / LOG, run.folder / FILES):
+            entries.update(_contents(source, f"runs/{index}", warnings))
+        if with_model:
+            record["bundled"] = _add_model(run, index, entries)
+        texts[f"runs/{index}/{RECORD}"] = record
+    for index, source in enumerate(bundle.paths):
+        entries.update(_contents(source.resolve(), f"files/{index}", warnings))
+    texts[MANIFEST] = {
+        _MARK: FORMAT,
+        "tilescope": __version__,
+        "runs": [run.id for run in bundle.runs],
+        "files": len(bundle.paths),
+        "choices": {
+            key: value for key, value in bundle.choices.items() if isinstance(value, str | int | float)
+        },
+        "selection": asdict(bundle.selection),
+    }
+    total = sum(source.stat().st_size for source in entries.values())
+    if total > archives.MAX_BYTES or len(entries) >= archives.MAX_ENTRIES:
+        raise InputError("That is more than a bundle can hold (8 GiB, 20,000 files). Export less.")
+    level = 1 if total > archives.SMALL_BYTES // 2 else 6
+    try:
+        with (
+            replacing(target) as draft,
+            zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED, True, level) as archive,
+        ):
+            for name, value in texts.items():
+                archive.writestr(name, archives.without_homes(json.dumps(value, indent=1).encode()))
+            for name, source in entries.items():
+                if not archives.add_file(archive, source, name):
+                    warnings.append(
+                        f"{source.name} is not text, so the home paths in it were left as they are."
+                    )
+    except OSError as error:
+        raise InputError(f"could not be written ({error.strerror or error}).", path=target) from None
+    return warnings
+
+
+def import_bundle(path: str | os.PathLike[str], store: Store | None = None) -> Bundle:
+    """Add a bundle's runs to a store under new numbers. If anything is wrong with it, nothing is added."""
+    source, store = Path(path).expanduser(), store or Store()
+    with archives.open_checked(source) as archive, contextlib.ExitStack() as stack:
+        manifest = _manifest(archive, source)
+        extras = stack.enter_context(_kept_on_success(store))
+        drafts = [stack.enter_context(store.draft()) for _ in manifest["runs"]]
+        for prefix in ("models", "files"):
+            archives.extract(archive, f"{prefix}/", extras / prefix)
+        for index, (draft, name) in enumerate(zip(drafts, manifest["runs"], strict=True)):
+            archives.extract(archive, f"runs/{index}/", draft)
+            try:
+                record = read_record(draft / RECORD)
+            except InputError as error:
+                raise InputError(str(error).replace(str(draft), f"runs/{index}"), path=source) from None
+            (draft / FILES).mkdir(exist_ok=True)
+            write_json(
+                draft / RECORD, _as_imported(record, {"bundle": source.name, "run": str(name)}, extras)
+            )
+        paths = [file for index in range(manifest["files"]) for file in (extras / "files").glob(f"{index}/*")]
+        return Bundle([*map(store.publish, drafts)], paths, manifest["choices"], manifest["selection"])
+
+
+def is_bundle(path: Path) -> bool:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return MANIFEST in archive.namelist()
+    except (OSError, zipfile.BadZipFile, NotImplementedError, UnicodeDecodeError):
+        return False
+
+
+def _contents(source: Path, prefix: str, warnings: list[str]) -> dict[str, Path]:
+    """A file, or the visible files of a folder. A link may lead to anything private, so it is left out."""
+    found = {}
+    for file in sorted(source.rglob("*")) if source.is_dir() else [source]:
+        name = file.relative_to(source.parent)
+        if any(part.startswith(".") for part in name.parts[1:]):
+            continue
+        if file.is_symlink() and not file.resolve().is_relative_to(source.resolve()):
+            warnings.append(f"{name} is a link to somewhere else, and was left out.")
+        elif file.is_file():
+            found[f"{prefix}/{name}"] = file
+    return found
+
+
+def _add_model(run: Run, index: int, entries: dict[str, Path]) -> dict[str, str]:
+    """The names in the bundle of the run's own model and inputs. Bundled and Hub models need no copy."""
+    names = {}
+    for key, text in (("model", run.request.model), ("inputs", run.request.inputs)):
+        if text is None or text.startswith(("hf:", "example:")):
+            continue
+        file = Path(text)
+        if not file.is_file():
+            raise InputError(f"is gone, so run {run.id} cannot be exported with its {key}.", path=file)
+        names[key] = next(
+            (name for name, known in entries.items() if known == file), f"models/{index}/{file.name}"
+        )
+        if names[key] not in entries:
+            for each in with_external_data(file) if key == "model" else [file]:
+                entries[f"models/{index}/{each.relative_to(file.parent)}"] = each
+    return names
+
+
+def _as_imported(record: dict[str, Any], origin: dict[str, str], extras: Path) -> dict[str, Any]:
+    bundled = record.pop("bundled", None)
+    for key in ("model", "inputs"):
+        name = bundled.get(key) if isinstance(bundled, dict) else None
+        if isinstance(name, str) and (extras / name).resolve().is_relative_to(extras.resolve()):
+            record["request"][key] = str(extras / name)
+    return {**record, "store": None, "imported": origin}
+
+
+def _manifest(archive: zipfile.ZipFile, path: Path) -> dict[str, Any]:
+    try:
+        with archive.open(MANIFEST) as stream:
+            manifest = dict(json.loads(stream.read(_MAX_MANIFEST_BYTES)))
+        if manifest[_MARK] > FORMAT:
+            raise InputError(
+                f"is a bundle of format {manifest[_MARK]}, from a newer Tilescope. This one reads up to "
+                f"format {FORMAT}. Upgrade Tilescope to import it.",
+                path=path,
+            )
+        runs, files = list(manifest["runs"]), int(manifest["files"])
+        if not 0 < len(runs) + files <= len(archive.infolist()):
+            raise ValueError("it lists no runs, or more than it holds")
+        selection = _selection(manifest["selection"])
+        return {"runs": runs, "files": files, "choices": dict(manifest["choices"]), "selection": selection}
+    except (KeyError, ValueError, TypeError, AttributeError, RecursionError) as error:
+        raise InputError(
+            f"is not a Tilescope bundle: its {MANIFEST} is missing or damaged ({error}). "
+            "Make one with `tilescope export`.",
+            path=path,
+        ) from None
+
+
+def _selection(stored: dict[str, Any]) -> Selection:
+    kinds: dict[str, Any] = {
+        "tab": str,
+        "op": str,
+        "colour_by": str,
+        "core": lambda xy: (int(xy[0]), int(xy[-1])),
+    }
+    names = (item.name for item in fields(Selection))
+    return Selection(
+        **{name: kinds.get(name, int)(stored[name]) for name in names if stored.get(name) not in (None, [])}
+    )
+
+
+@contextlib.contextmanager
+def _kept_on_success(store: Store) -> Iterator[Path]:
+    folder = store.new_folder("imports")
+    try:
+        yield folder
+    except BaseException:
+        shutil.rmtree(folder, ignore_errors=True)
+        raise
+    with contextlib.suppress(OSError):
+        folder.rmdir()

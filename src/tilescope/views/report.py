@@ -1,0 +1,164 @@
+"""One self-contained HTML page, to attach to a bug report. It needs no Python and no network."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from markupsafe import Markup
+
+from tilescope import __version__
+from tilescope.errors import InputError
+from tilescope.files import write_atomic
+from tilescope.reports.model import Report
+from tilescope.runs import Run
+from tilescope.runs.archives import without_homes
+from tilescope.runs.request import DEFAULT_MIN_PCC
+from tilescope.views import markup, op_perf, precision, theme
+from tilescope.views.columns import Column, every_column, filled, known
+from tilescope.views.headline import figure_tile
+from tilescope.views.markup import h
+from tilescope.views.report_boards import MAX_BOARDS, placement_boards, watcher_boards
+from tilescope.views.watcher import panels
+from tilescope.watcher import Finding
+from tilescope.workbench import Workbench
+
+MAX_ROWS = 3000
+_LOG_BYTES = 20_000
+_POLICY = "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'"
+
+
+def save_report(subject: Workbench | Run | Report, path: str | os.PathLike[str]) -> None:
+    """Write findings, a grid that can be clicked, and the tables as one HTML file."""
+    write_atomic(Path(path), report_html(Workbench.showing(subject)))
+
+
+def report_html(bench: Workbench) -> bytes:
+    report, run = bench.report, bench.current
+    if run is None and not (report.sources or report.parts):
+        raise InputError("There is nothing to report. Run something, or open a file.")
+    title = run.request.title if run else ", ".join(path.name for path in report.sources[:4])
+    status = run.status if run else report.verdict
+    before = bench.baseline.figures if bench.has_baseline else {}
+    finding = report.part(Finding)
+    tables = {"Op perf": op_perf.COLUMNS}
+    if report.ops[["out_format", "pcc"]].notna().any(axis=None):
+        tables["Precision"] = precision.columns("", run.request.min_pcc if run else DEFAULT_MIN_PCC)
+
+    boards, details, start = watcher_boards(finding) if finding else ([], {}, None)
+    boards += placement_boards(report)
+    drawn = report.ops[report.ops["name"].isin({cell["key"] for board in boards for cell in board["cells"]})]
+    described = {each.name: each for columns in tables.values() for each in filled(report.ops, columns)}
+    for _, op in drawn.astype(object).iterrows():
+        rows = ((c.title, c.write(op[c.name])) for c in described.values() if known(op[c.name]))
+        details[op["name"]] = str(markup.facts(rows))
+
+    messages = dict.fromkeys(filter(None, [run and run.message, *report.findings]))
+    body = h(
+        "div.stack",
+        h("div.row", h("h1", title), status and markup.status_badge(status)),
+        h("div.figures", (figure_tile(key, each, before.get(key)) for key, each in report.figures.items())),
+        before
+        and h("p.muted.small", f"Changes are against run {bench.baseline.id} {bench.baseline.changes}"),
+        [markup.banner(markup.status_tone(status or "unknown"), markup.prose(text)) for text in messages],
+        [markup.banner("warn", markup.prose(text)) for text in report.warnings],
+        boards and _map(boards, bench.colour_by),
+        finding and h("div.stack", panels.finding_panel(finding, [], with_headline=not messages)),
+        [_table(name, report.ops, columns, report) for name, columns in tables.items() if len(report.ops)],
+        [_table(name, frame, every_column(frame), report) for name, frame in report.tables.items()],
+        run and _run_facts(run),
+        h("h3", "About these numbers"),
+        [h("p.muted", markup.prose(note)) for note in report.notes],
+        h("p.muted", f"Written by Tilescope {__version__}. Home folders are shown as ~."),
+        style="gap: 12px",
+    )
+    data = json.dumps({"boards": boards, "details": details, "start": bench.op or start})
+    css = (
+        theme.asset("tokens.css").replace(":host", ":root")
+        + theme.asset("html.css")
+        + theme.asset("report.css")
+    )
+    head = (
+        h("meta", charset="utf-8"),
+        h("meta", http_equiv="Content-Security-Policy", content=_POLICY),
+        h("title", f"Tilescope: {title}"),
+        h("style", Markup(css)),
+    )
+    scripts = (
+        # With every < escaped, no text in the data can close the script element.
+        h("script", Markup(data.replace("<", "\\u003c")), id="data", type="application/json"),
+        h("script", Markup(theme.asset("report.js"))),
+    )
+    page = h("html", h("head", head), h("body.root", body, scripts), lang="en")
+    return without_homes(f"<!doctype html>\n{page}".encode(errors="replace"))
+
+
+def _map(boards: list[dict[str, Any]], colour_by: str) -> list[Any]:
+    modes = dict.fromkeys(mode for board in boards for mode in board["legends"])
+    titles = dict(enumerate(board["title"] for board in boards))
+    controls = h(
+        "div.row",
+        markup.select("Grid", titles, 0, id="board"),
+        markup.field("Colour by", markup.select("Colour by", list(modes), colour_by, id="mode")),
+        len(boards) >= MAX_BOARDS and h("span.muted", f"Only the first {MAX_BOARDS} grids are included."),
+    )
+    grid = h("div.stack", h("div", id="cells"), h("div", id="legend"))
+    return [controls, h("div.map", grid, h("div.card.stack", id="details"))]
+
+
+def _table(title: str, frame: pd.DataFrame, columns: Sequence[Column], report: Report) -> Markup:
+    columns, is_ops = filled(frame, columns), frame is report.ops
+    kept, cut = frame, None
+    if len(frame) > MAX_ROWS:
+        timed = is_ops and frame["duration_us"].notna().any()
+        kept = frame.nlargest(MAX_ROWS, "duration_us").sort_index() if timed else frame.head(MAX_ROWS)
+        cut = f"The {'slowest' if timed else 'first'} {MAX_ROWS:,} of {len(frame):,} rows."
+
+    def cell(column: Column, value: Any) -> Markup:
+        if not known(value):
+            return h("td")
+        return h("td", column.write(value), data_number=str(value) if pd.api.types.is_number(value) else None)
+
+    def heading(column: Column) -> Markup:
+        basis = is_ops and report.basis.get(column.name)
+        return h(
+            "th",
+            column.title,
+            basis and h("div.small", basis, style="pointer-events: none"),
+            title=column.tip,
+        )
+
+    rows = (
+        h("tr", (cell(each, row[each.name]) for each in columns), data_key=is_ops and row["name"])
+        for row in kept.astype(object).to_dict("records")
+    )
+    return h(
+        "section.table.stack",
+        h(
+            "div.row",
+            h("h2", title),
+            markup.text_input("Filter", placeholder="Filter rows"),
+            h("span.muted", cut),
+        ),
+        h("div.rows", h("table", h("thead", h("tr", map(heading, columns))), h("tbody", rows))),
+    )
+
+
+def _run_facts(run: Run) -> list[Any]:
+    log = b""
+    if run.log_path.is_file():
+        with run.log_path.open("rb") as stream:
+            stream.seek(max(run.log_path.stat().st_size - _LOG_BYTES, 0))
+            log = stream.read()
+    versions = ", ".join(f"{name} {number}" for name, number in run.record.get("versions", {}).items())
+    return [
+        h("h2", "Knobs"),
+        h("pre", run.knobs.to_shell() or "None."),
+        h("p.muted", f"{run.request.toolchain}; {versions}; started {run.record.get('started')}"),
+        (log and h("details", h("summary", "The end of the log"), h("pre", log.decode(errors="replace"))))
+        or None,
+    ]
