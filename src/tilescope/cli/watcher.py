@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 import time
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import IO, TYPE_CHECKING, Annotated
 
 import typer
 
@@ -76,15 +76,20 @@ def _read(names: list[str]) -> tuple[WatcherLog, list[str]]:
     """The log, and the notes that come with any bundled example."""
     from rich.progress import Progress
 
-    from tilescope.reports.opening import resolve
     from tilescope.watcher import read
 
     if "-" in names and sys.stdin.isatty():
         err.print("Paste watcher output, then press Ctrl-D. Or give a file; see --help.")
-    sources = [("standard input", sys.stdin.buffer) if name == "-" else resolve(name) for name in names]
-    notes = [
-        (resolve(name) / "NOTE.txt").read_text().strip() for name in names if name.startswith("example:")
-    ]
+    sources: list[str | Path | tuple[str, IO[bytes]]] = []
+    notes = []
+    for name in names:
+        if name.startswith("example:"):
+            from tilescope.reports.opening import resolve  # Brings pandas, which a plain log does without.
+
+            sources.append(resolve(name))
+            notes.append((resolve(name) / "NOTE.txt").read_text().strip())
+        else:
+            sources.append(("Standard input", sys.stdin.buffer) if name == "-" else name)
     with Progress(console=err, transient=True, disable=not err.is_terminal or "-" in names) as bar:
         task = bar.add_task("Reading", total=1)
         return read(*sources, progress=lambda done: bar.update(task, completed=done)), notes
@@ -97,13 +102,15 @@ def _follow(names: list[str], thresholds: Thresholds) -> Finding:
         raise InputError("--follow needs the log's file or folder, such as generated/watcher/watcher.log.")
     follower = Follower(*map(Path, names))
     err.print(f"Following {follower.paths[0]}. Ctrl-C stops.")
-    finding, said = diagnose(follower.log), None
+    finding, said, live = diagnose(follower.log), None, True
     try:
         while finding.verdict not in ("fault", "hung", "finished"):
             time.sleep(_POLL_S if said else 0)
-            if follower.poll():
-                finding = diagnose(follower.log, thresholds, live=True)
-            if said != (said := (finding.verdict, follower.restarts)):
+            if follower.poll() or live != follower.live:
+                live = follower.live
+                finding = diagnose(follower.log, thresholds, live=live)
+            if said != (finding.verdict, follower.restarts):
+                said = finding.verdict, follower.restarts
                 err.print(
                     f"{time.strftime('%H:%M:%S')}  {finding.title}: {finding.headline.replace('`', '')}"
                 )

@@ -2,15 +2,23 @@
 
 from __future__ import annotations
 
+import functools
+import threading
+import time
 from collections.abc import Sequence
 from pathlib import Path
 
 from tilescope import watcher
 from tilescope.reports.model import Reader, ReadOptions, Report
 from tilescope.watcher import sources
+from tilescope.watcher.log import stamp
 
 _NOT_OUTPUT = (".py", ".cpp", ".hpp", ".h", ".cc", ".md", ".rst", ".json", ".ipynb", ".yaml", ".csv", ".html")
 """Sources and documents may quote the watcher."""
+_OWN_FILES = ("watcher.log", "kernel_names.txt", "kernel_elf_paths.txt")
+_LARGE_BYTES, _QUIET_S = 4 * 2**20, 30
+_following = threading.Lock()
+_follower = functools.lru_cache(maxsize=1)(watcher.Follower)
 
 
 def _recognises(head: str, path: Path) -> bool:
@@ -19,8 +27,21 @@ def _recognises(head: str, path: Path) -> bool:
     return sources.is_watcher_text(head) or sources.has_watcher_text(path)
 
 
+def _is_large_and_growing(paths: Sequence[Path]) -> bool:
+    """A running command's folder is read again at every change, and should cost only what is new."""
+    stamps = filter(None, map(stamp, paths))
+    growing = any(size > _LARGE_BYTES and time.time() - at_ns / 1e9 < _QUIET_S for size, at_ns in stamps)
+    return growing and all(path.name in _OWN_FILES for path in paths)
+
+
 def _read(paths: Sequence[Path], options: ReadOptions) -> Report:
-    log = watcher.read(*paths, progress=options.progress)
+    if _is_large_and_growing(paths):
+        with _following:
+            follower = _follower(*paths)
+            follower.poll(options.progress)
+            log = follower.log
+    else:
+        log = watcher.read(*paths, progress=options.progress)
     return report_of(watcher.diagnose(log, options.choices.get("watcher_thresholds")))
 
 

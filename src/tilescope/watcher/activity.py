@@ -117,7 +117,11 @@ class Activity:
         found = self._new(verdict, headline, self._confidence(verdict, still, op))
         self._date(found, still)
         self._name(found, groups)
-        if len(op) > 1 and len({reading.state.waypoints for reading in op}) == 1:
+        if (
+            len(op) > 1
+            and first.rank != suspects.NOC
+            and len({reading.state.waypoints for reading in op}) == 1
+        ):
             outside = ", or a core that this excerpt leaves out" if self._excerpt else ""
             found.notes.append(
                 f"All {len(op)} look alike, so suspect the kernel's logic or arguments{outside}."
@@ -210,7 +214,8 @@ class Activity:
             f"{what[0].upper()}{what[1:]} is running on {_cores(op)} and moved between the last two dumps.",
             "High: its op id, kernels or ring buffer changed, which is progress."
             if advanced
-            else "Moderate: only waypoints changed, which shows life but not progress. A polling loop would too.",
+            else "Moderate: only waypoints changed, which shows life but not progress. A polling "
+            "loop would too.",
         )
         if not advanced and still:
             since = progress.unchanged_since(self._log, self._run, self._at)
@@ -225,8 +230,10 @@ class Activity:
             ]
             if long:
                 found.notes.append(
-                    f"{_cores(long).capitalize()} stayed the same for {self._thresholds.hung_seconds:g} s or more: "
-                    f"{places([r.core for r in long], with_chip=self._chips)}. That happens in healthy ops too; if "
+                    f"{_cores(long).capitalize()} stayed the same for "
+                    f"{self._thresholds.hung_seconds:g} s or more: "
+                    f"{places([r.core for r in long], with_chip=self._chips)}. That happens in "
+                    "healthy ops too; if "
                     "the op never ends, start there."
                 )
         return found
@@ -246,7 +253,10 @@ class Activity:
         if busy and (still.dumps > 1 or not self._excerpt):
             return self._dispatch_stuck(busy, still)
         if self._excerpt:
-            headline = f"None of the {count(len(self.readings), 'core')} in this excerpt is stuck or running a kernel."
+            headline = (
+                f"None of the {count(len(self.readings), 'core')} in this excerpt is stuck or "
+                "running a kernel."
+            )
             found = self._new("idle", headline, "Low: the excerpt leaves out most of the chip.")
             found.next_steps.append("Open the whole dump, with every chip and its dispatch cores.")
         else:
@@ -257,12 +267,14 @@ class Activity:
         if preloaded:
             op = self._op(preloaded) or "the next op"
             found.notes.append(
-                f"{_cores(preloaded).capitalize()} loaded {op} and wait for its go signal. If that lasts, the op "
+                f"{_cores(preloaded).capitalize()} loaded {op} and wait for its go signal. If that "
+                "lasts, the op "
                 "before it is stuck on a core that is not shown, or the signal was lost."
             )
         if any(p.kind == "dispatch_host" for r in dispatch for p in r.processors):
             found.notes.append(
-                "The dispatcher is at `QRBW`: the completion queue is full, so the host has stopped reading results."
+                "The dispatcher is at `QRBW`: the completion queue is full, so the host has stopped "
+                "reading results."
             )
         found.notes += [note.replace("Other workers", "Workers") for note in self._the_rest()]
         return found

@@ -146,10 +146,10 @@ class Classifier:
             return "infrastructure"
         # The state letter decides. Old Ethernet lines and cut lines have none, so there the waypoint must.
         busy = state.run == "G" if state.run else bool(state.waypoints) and processors[0].live
-        if busy and core.kind == "ethernet" and not state.run and state.kernel_ids == (0,):
+        if busy and core.kind == "ethernet" and state.kernel_ids and not any(state.kernel_ids):
             busy = False
         if busy and not names:
-            by_host = state.mode == "H" or (core.kind == "ethernet" and not state.run)
+            by_host = state.mode == "H" or (core.kind == "ethernet" and not state.mode)
             if (by_host and self._fast_dispatch) or any(kind.startswith("dispatch") for kind in kinds):
                 return "infrastructure"
         if busy:

@@ -83,6 +83,7 @@ _DETAILS = [
     )
 ]
 _WHO = _pattern(rf"(?:[:)]|riscv|^) (?P<name>{_PROCESSOR})(?![\d_])")
+_NAMED_CORE = re.compile(PREFIX.pattern.removesuffix(":"))
 _BARE_CORE = _pattern(rf"[Cc]ore:? (?P<at>{_XY})")
 _NOC0_CORE = _pattern(rf"noc0 core: (?P<at>{_XY})")
 _DEVICE = _pattern(r"[Dd]evice (\d{1,4})")
@@ -223,7 +224,7 @@ def _is_listing(message: Message) -> bool:
 
 def _fault(message: Message, kind: str) -> Fault:
     text = message.text
-    prefix = PREFIX.search(text)
+    prefix = _NAMED_CORE.search(text)
     device = int(named[1]) if (named := _DEVICE.search(text)) else message.device
     if prefix and prefix[2]:
         core = core_from(prefix)
@@ -246,7 +247,7 @@ def _fault(message: Message, kind: str) -> Fault:
                 is_pair = name in ("target", "target_end")
                 details[name] = pair(value) if is_pair else int(value) if value.isdigit() else value
     # Word wrapping eats the space at the break; wrapping at a fixed width eats nothing.
-    cut_at_width = len({len(part) for part in message.parts[1:-1]}) == 1 and len(message.parts) > 3
+    cut_at_width = len(message.parts) > 2 and len({len(part) for part in message.parts[:-1]}) == 1
     shown = text if cut_at_width else " ".join(message.parts)
     for name in ("reason", "barrier"):
         if name in details:

@@ -13,7 +13,7 @@ from tilescope.watcher.console import ADVISORY, Fault
 from tilescope.watcher.finding import Finding, Paragraph
 from tilescope.watcher.log import Run, Unread, WatcherLog
 from tilescope.watcher.progress import Thresholds
-from tilescope.watcher.words import code, count, place
+from tilescope.watcher.words import code, count, place, places
 
 _WORST_FIRST = ("fault", "hung", "probably-hung", "waiting", "unknown", "running", "idle", "finished")
 
@@ -29,7 +29,7 @@ def diagnose(
     """Say whether the program hung or faulted, and which core to look at.
 
     `run` counts from 1 over the runs that have dumps; by default the last is judged, or the worst of each
-    file's last. With `live`, a dump that is still being written is no cause for alarm. `op_names` is by op id.
+    file's last. With `live`, a half-written dump is no cause for alarm. `op_names` is by op id.
     """
     runs = [each for each in log.runs if each.dumps]
     if run is not None and not 1 <= run <= len(runs):
@@ -109,7 +109,8 @@ def _without_dumps(log: WatcherLog, run: Run | None) -> Finding:
     found.next_steps.append(
         f"Open the log that the console names: {code(path)}."
         if path
-        else "Open generated/watcher/watcher.log once the watcher has polled; `TT_METAL_WATCHER` is the interval."
+        else "Open generated/watcher/watcher.log once the watcher has polled; `TT_METAL_WATCHER` is "
+        "the interval."
     )
     return found
 
@@ -131,8 +132,10 @@ def _told(fault: Fault) -> tuple[str, Paragraph, list[str]]:
         more += f" Ring buffer, newest first: {code(', '.join(fault.ring[:4]))}."
     role = "warning" if fault.kind in ADVISORY else "fault"
     lines = (fault.message,) if fault.message else ()
-    label = where.removeprefix("core ") if located or who == "The host" else "unnamed core"
-    text = f"{(fault.processor or 'It').upper() if fault.processor else 'It'} {did}{kernel}. {more}".strip()
+    label = (
+        places([fault.core], with_chip=True) if located else "host" if who == "The host" else "unnamed core"
+    )
+    text = f"{fault.processor.upper() if fault.processor else 'It'} {did}{kernel}. {more}".strip()
     return headline, Paragraph(role, label, text, (fault.core,) if located else (), lines), steps
 
 
@@ -178,7 +181,7 @@ def _mention_cut(found: Finding, run: Run, at: int) -> None:
     found.next_steps.insert(
         0, "Add the program's console output: the text of a fault goes there, not into the log."
     )
-    if found.failed:
+    if found.suspects:
         found.notes.append(text)
     else:
         found.notes.insert(0, f"Until then: {found.headline}")

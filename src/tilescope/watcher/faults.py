@@ -9,7 +9,7 @@ from tilescope.chips.floorplans import WORMHOLE_VIRTUAL_ORIGIN
 from tilescope.watcher.classify import Reading, file_name
 from tilescope.watcher.console import Details, Fault, distinct
 from tilescope.watcher.log import Run, WatcherLog
-from tilescope.watcher.status import Core
+from tilescope.watcher.status import Core, squeeze
 from tilescope.watcher.words import code, count
 
 _BARRIERS = {
@@ -61,7 +61,8 @@ _PLAIN = {
     ),
     "command_buffer": (
         "found a NoC command buffer still set up by the kernel before",
-        "Look at the previous kernel on this core: it must clear transaction ids and packet tags before it ends.",
+        "Look at the previous kernel on this core: it must clear transaction ids and packet tags "
+        "before it ends.",
     ),
     "hardware": ("took a hardware fault", "Look the PC up in the kernel's ELF file (kernel_elf_paths.txt)."),
     "corruption": ("had memory overwritten that no kernel should touch", _STRAY),
@@ -150,7 +151,10 @@ def describe(fault: Fault) -> tuple[str, str, list[str]]:
     if fault.kind == "assert":
         did = "tripped an assert" + (f" on line {details['line']}" if "line" in details else "")
         if fault.waypoint == "NKFW":
-            more = "`NKFW` puts that line in the firmware's closing check: the kernel ended with NoC traffic in flight."
+            more = (
+                "`NKFW` puts that line in the firmware's closing check: the kernel ended with NoC "
+                "traffic in flight."
+            )
             return (
                 did,
                 more,
@@ -165,10 +169,15 @@ def describe(fault: Fault) -> tuple[str, str, list[str]]:
             [f"Look for an `ASSERT` on that line of {kernel}, and then of the headers it includes."],
         )
     if fault.kind == "missing_barrier":
-        barrier = " ".join(str(details.get("barrier", "")).split())
+        barrier = next(
+            (known for known in _BARRIERS if squeeze(known) == squeeze(str(details.get("barrier")))), ""
+        )
         call = code(f"{_BARRIERS[barrier]}()") if barrier in _BARRIERS else "the matching barrier"
-        more = f"It returned without waiting for {code(barrier or 'its transfers')}, which can race with the next kernel."
-        return "ended its kernel with NoC traffic in flight", more, [f"Call {call} at the end of {kernel}."]
+        more = (
+            f"It returned without waiting for {code(barrier or 'its transfers')}, which can race with the "
+            "next kernel."
+        )
+        return "left NoC traffic unfinished", more, [f"Call {call} at the end of {kernel}."]
     if fault.kind.startswith("stack"):
         use = f"It used {details['used']} of {details['size']} bytes. " if "size" in details else ""
         check = [f"Shrink the locals and call depth of {kernel}."]
@@ -210,9 +219,14 @@ def _bad_transfer(fault: Fault) -> tuple[str, str, list[str]]:
     if not reason and isinstance(target, tuple) and "target_kind" not in details and max(target) > 31:
         reason = "did not map"
     fallback = (f"The watcher says: {code(reason)}." if reason else "", f"{_TARGET} {_ADDRESS}")
-    meaning, check = next((words for key, words in _NOC_REASONS.items() if key in reason), fallback)
+    meaning, check = next(
+        (words for key, words in _NOC_REASONS.items() if squeeze(key) in squeeze(reason)), fallback
+    )
     end_at_fault = " The local end is at fault." if reason.startswith("Local") else ""
-    more = f"{meaning}{end_at_fault}" + (f" The transfer: {', '.join(facts)}." if facts else "")
+    more = f"{meaning}{end_at_fault}" + (f" Details: {', '.join(facts)}." if facts else "")
     if fault.kernel and "impl/dispatch/" in fault.kernel:
-        more += " This is a dispatch core, so the cause may be the command it was given, or a kernel that overwrote it."
+        more += (
+            " This is a dispatch core, so the cause may be the command it was given, or a kernel that "
+            "overwrote it."
+        )
     return did, more.strip(), [check]

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import os
+import time
 from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
 
 from tilescope.errors import InputError
 from tilescope.files import decode_text
-from tilescope.watcher.log import WatcherLog
+from tilescope.watcher.log import WatcherLog, stamp
 from tilescope.watcher.parser import Parser
 from tilescope.watcher.sources import CHUNK_BYTES, Lines, Progress, is_kernel_list, read_kernel_list
 
 _MARK_BYTES = 512
+_LONGEST_DUMP_S = 10
 
 
 class _Tail:
@@ -43,7 +45,7 @@ class _Tail:
         return now != (self._inode, self._head, self._end)
 
     def read(self, progress: Progress | None) -> bool:
-        start = self.offset
+        start, self._log.stamps[self.path] = self.offset, stamp(self.path)
         try:
             with self.path.open("rb") as stream:
                 facts = os.fstat(stream.fileno())
@@ -82,6 +84,7 @@ class Follower:
     def __init__(self, *paths: str | PathLike[str]) -> None:
         self.paths: Sequence[Path] = [file for path in paths for file in _files(Path(path).expanduser())]
         self.restarts = 0
+        self._grew_at = time.monotonic()
         self._start()
 
     def _start(self) -> None:
@@ -94,7 +97,16 @@ class Follower:
         if replaced:
             self.restarts += 1
             self._start()
-        return any([tail.read(progress) for tail in self._tails]) or replaced  # noqa: C419 (read them all)
+        grown = [tail.read(progress) for tail in self._tails]
+        if any(grown):
+            self._grew_at = time.monotonic()
+        return any(grown) or replaced
+
+    @property
+    def live(self) -> bool:
+        """False once the log has stayed inside a dump for longer than a dump takes to write."""
+        unfinished = any(not run.dumps[-1].completed for run in self.log.latest_runs())
+        return not unfinished or time.monotonic() - self._grew_at < _LONGEST_DUMP_S
 
 
 def _files(path: Path) -> list[Path]:

@@ -45,7 +45,10 @@ class Layout:
         lines = ("column" if self.plan.harvests_columns else "row") + ("s" if len(self.harvested) > 1 else "")
         which = ", ".join(map(str, self.harvested))
         if self.assumed:
-            return f"{self.plan.title}, {len(self.harvested)} {lines} harvested (drawn as {which}; the log does not say)"
+            return (
+                f"{self.plan.title}, {len(self.harvested)} {lines} harvested (drawn as {which}; the log "
+                "does not say)"
+            )
         return f"{self.plan.title}, {lines} {which} harvested"
 
     @cached_property
@@ -131,7 +134,7 @@ def infer_arch(cores: Iterable[Core]) -> str | None:
     if len(fitting) > 1:
         # A row of a dump that steps over a column shows that the chip has no workers there.
         columns = {core.physical[0] for core in distinct if core.physical and core.kind == "worker"}
-        skipped = {x + 1 for x in columns if x + 1 not in columns and {x - 1, x + 2, x + 3} <= columns}
+        skipped = {x + 1 for x in columns if x + 1 not in columns and {x - 1, x + 2} <= columns}
         fitting = [arch for arch in fitting if skipped.isdisjoint(FLOOR_PLANS[arch].worker_xs)]
     return fitting[0] if len(fitting) == 1 else None
 

@@ -10,7 +10,7 @@ import re
 from collections.abc import Callable
 from dataclasses import replace
 
-from tilescope.watcher import status
+from tilescope.watcher import frame, status
 from tilescope.watcher.blocks import Blocks
 from tilescope.watcher.console import describes_fault, is_whole_path, pair
 from tilescope.watcher.log import Dump, Run, StackUse, Unread, WatcherLog
@@ -18,26 +18,7 @@ from tilescope.watcher.paste import clean
 
 LONGEST_LINE = 4096
 _MOST_UNREAD = 1000
-_TIME = r"(\d{1,12}(?:\.\d{1,9})?)s"
-_XY = r"\(x= *\d{1,4},y= *\d{1,4}\)|\d{1,4}-\d{1,4}"
-_DUMP = re.compile(rf"D?ump #(\d{{1,12}}) (completed )?at {_TIME}")
-_EVENT = re.compile(rf"At {_TIME} (starting|attach|detach)(?: device (\d{{1,4}}))?")
-_KERNEL = re.compile(r"k_id\[ *(\d{1,9})\]: *(.*)")
-_STACK = re.compile(
-    r"(\w+) (?:highest )?stack usage: *(\d{1,9})(?:/ *(\d{1,9})| bytes free),?"
-    rf"(?: on core ({_XY}),)? (?:running kernel|kernel using most stack:) *"
-    r"(.*?)( \((?:OVERFLOW|Close to overflow)\))?$"
-)
-_RETRAINING = re.compile(rf"Device (\d{{1,4}}) Ethernet Core ({_XY}) retraining events: (\d{{1,9}})")
-_PAUSED = re.compile(rf"({_XY}): ?(\w+)")
-_SILENT = re.compile(
-    r"-{3,}$|Stack usage summary|No active devices|Legend:|rmsg ?\(|smsg ?\(|k_ids: ?(?:<|kernel)|noc<"
-    r"|Press ENTER|[A-Z]=\w|Comma separated"
-)
-_LOOKS_LIKE = re.compile(
-    r"[rs]msg:|k_ids?[:\[]|h_id:|[Cc]ore ?\(x=|Dump #|debug_ring|stack usage|^Device \d+,? (?i:worker|eth)"
-    r"|^At \d+[\d.]*s |^\[?0x[0-9a-f]{8},|tripped an assert|using noc\d|^(?:[ \w]{1,4},){4}[ \w]{1,4}$"
-)
+_NEAR_LINES = 100
 
 
 class Parser:
@@ -52,7 +33,7 @@ class Parser:
     def open(self, source: str) -> None:
         """Start on another file."""
         self._source = source
-        self._line = 0
+        self._line = self._marked_line = 0
         self._run: Run | None = None
         self._dump: Dump | None = None
         self._in_dump = 0  # A bit for each core that the current dump has.
@@ -63,19 +44,21 @@ class Parser:
         self._wrap: Callable[[str], bool] | None = None
 
     def feed(self, data: bytes) -> None:
-        for text, block in self._blocks.split(data):
-            self._lines(text)
-            if block is None:
+        for block in self._blocks.split(data):
+            if isinstance(block, bytes):
+                self._lines(block)
                 continue
-            if self._in_dump & block.mask or (block.device is None and len(self.run.attached) > 1):
+            if self._in_dump & block.cores.mask or (
+                block.cores.device is None and len(self.run.attached) > 1
+            ):
                 self._lines(block.text)
                 continue
             dump = self._current_dump()
-            dump.cores.extend(block.cores)
+            dump.cores.extend(block.cores.numbers)
             dump.states.extend(block.states)
-            self._in_dump |= block.mask
+            self._in_dump |= block.cores.mask
             self._line += block.line_count
-            self._device, self._record_open, self._wrap = block.device, True, None
+            self._device, self._record_open, self._wrap = block.cores.device, True, None
             self.run.detached = False
 
     @property
@@ -100,11 +83,17 @@ class Parser:
             self._line += 1
             if known := self._facts.get(raw):
                 self._note(*known)
-            elif raw.startswith(b"Dump #") and (match := _DUMP.fullmatch(raw.decode(errors="replace"))):
+            elif raw.startswith(b"Dump #") and (match := frame.DUMP.fullmatch(raw.decode(errors="replace"))):
                 self._record_open, self._wrap = False, None
                 self._dump_line(match)
-            elif raw != b"-----":
+            elif raw != b"-----" and self._is_near_watcher_text(raw):
                 self._any_line(raw)
+
+    def _is_near_watcher_text(self, raw: bytes) -> bool:
+        """Most of a console log is other output, which is not worth cleaning."""
+        if self._record_open or frame.MARKS.search(raw, 0, LONGEST_LINE):
+            self._marked_line = self._line
+        return self._line - self._marked_line < _NEAR_LINES
 
     def _any_line(self, raw: bytes) -> None:
         line = raw[:LONGEST_LINE].decode(errors="replace")
@@ -123,7 +112,7 @@ class Parser:
             return
         if wrap and not logged and (wrap(rest) if self._numbered(line) else wrap(_unwrapped(line, rest))):
             self._wrap = self._wrap or (wrap if wrap == self.run.console.wrap else None)
-        elif _LOOKS_LIKE.search(text):
+        elif frame.LOOKS_LIKE.search(text):
             self._record_open = False
             self._not_understood(text)
 
@@ -142,22 +131,22 @@ class Parser:
             and "atcher" not in text[: prefix.start()]
         ):
             return self._core_line(prefix, text)
-        if match := _KERNEL.search(text):
+        if match := frame.KERNEL.search(text):
             self._fact(raw, ((int(match[1]), match[2]),), (), match[2], text)
-        elif match := _STACK.search(text):
-            self._fact(raw, (), (_stack_use(match),), match[5] + (".cpp" if match[6] else ""), text)
-        elif match := _DUMP.search(text):
+        elif match := frame.STACK.search(text):
+            self._fact(raw, (), (frame.stack_use(match),), match[5] + (".cpp" if match[6] else ""), text)
+        elif match := frame.DUMP.search(text):
             self._dump_line(match)
-        elif match := _EVENT.search(text):
+        elif match := frame.EVENT.search(text):
             self._event(match)
-        elif match := _RETRAINING.search(text):
+        elif match := frame.RETRAINING.search(text):
             self.run.retrainings[int(match[1]), pair(match[2])] = int(match[3])
         elif "Paused cores:" in text:
-            found = tuple((self._device, pair(at), who.lower()) for at, who in _PAUSED.findall(text))
+            found = tuple((self._device, pair(at), who.lower()) for at, who in frame.PAUSED.findall(text))
             self._current_dump().paused += found
         elif "waypoint for" in text:
             self.run.processors = tuple(status.squeeze(text.partition("waypoint for")[2]).lower().split(","))
-        elif _SILENT.match(text):
+        elif frame.SILENT.match(text):
             if raw == b"Stack usage summary:":
                 self._facts[raw] = ((), ())
         elif text.startswith(("...", "…", "[...]")):
@@ -229,7 +218,7 @@ class Parser:
 
     def _core_line(self, prefix: re.Match[str], text: str) -> bool:
         rest = text[prefix.end() :]
-        if event := _EVENT.search(rest):
+        if event := frame.EVENT.search(rest):
             rest = rest[: event.start()]
         squeezed = status.squeeze(rest)
         leftover = status.unread(squeezed)
@@ -312,10 +301,3 @@ class Parser:
 def _unwrapped(line: str, cleaned: str) -> str:
     """A wrapped message may go on with a number, which is then no line number."""
     return line.strip() if line.strip()[:1].isdigit() and not re.match(r"\s*\d{4}-\d\d-", line) else cleaned
-
-
-def _stack_use(match: re.Match[str]) -> StackUse:
-    amount, size = int(match[2]), int(match[3]) if match[3] else None
-    remark = {None: "", " (OVERFLOW)": "overflow"}.get(match[6], "near overflow")
-    free = amount if size is None else size - amount
-    return StackUse(match[1].lower(), pair(match[4]) if match[4] else None, match[5], free, size, remark)

@@ -42,7 +42,7 @@ def describe(group: Group, generation: int | None) -> tuple[str, list[str]]:
     reason, checks = _reason(reading, lead, generation)
     behind = [p for p in reading.processors if p.live and p is not lead and p.kind in ("buffer", "semaphore")]
     parts = [text, reason, _buffers(reading)]
-    if behind and rank_of(lead) < PEER + 1 and not (lead.computes and lead.kind == "unmarked"):
+    if behind and rank_of(lead) <= PEER and not (lead.computes and lead.kind == "unmarked"):
         names = listing(f"{p.name.upper()} ({code(p.waypoint)})" for p in behind)
         parts.append(f"{names} {'is' if len(behind) == 1 else 'are'} waiting as well.")
     if group.odd:
@@ -57,7 +57,8 @@ def _reason(reading: Reading, lead: Processor, generation: int | None) -> tuple[
             "Issuing normally takes a few cycles. If it lasts, the NoC is jammed, and this kernel may be "
             "innocent: an earlier op may have jammed the NoC, typically with a bad multicast.",
             [
-                "Look at the ops that ran before this one, above all for a multicast with no destinations or a "
+                "Look at the ops that ran before this one, above all for a multicast with no "
+                "destinations or a "
                 "wrong `num_dests`.",
                 "Reset the board before the next run, since a jammed NoC stays jammed.",
             ],
@@ -69,16 +70,20 @@ def _reason(reading: Reading, lead: Processor, generation: int | None) -> tuple[
         return (
             f"{known}The compute pipeline is blocked: math or pack is stuck, the init calls do not match, or "
             "the hardware has hung.",
-            [f"In {kernel}, check the init and reconfigure calls, and that each register acquire has its release.",
-             _THROTTLE],
-        )  # fmt: skip
+            [
+                f"In {kernel}, check the init and reconfigure calls, and that each register acquire "
+                "has its release.",
+                _THROTTLE,
+            ],
+        )
     if lead.kind == "unmarked" and lead.computes:
         return _compute_reason(reading, kernel)
     if lead.kind == "unmarked":
         return (
-            "It is in a loop, or in a wait that sets no waypoint.",
+            "Look for a loop that never ends, or a wait that sets no waypoint.",
             [
-                f"Put a `WAYPOINT` on each side of every loop in {kernel}, and push its counters to the ring buffer."
+                f"Put a `WAYPOINT` on each side of every loop in {kernel}, and push its counters to "
+                "the ring buffer."
             ],
         )
     if lead.kind == "paused":
@@ -94,14 +99,16 @@ def _reason(reading: Reading, lead: Processor, generation: int | None) -> tuple[
 def _checks(lead: Processor, kernel: str) -> list[str]:
     if lead.waypoint == "NSW":
         return [
-            f"Find who should signal the semaphore in {kernel}, and with what value. The wait needs that exact "
+            f"Find who should signal the semaphore in {kernel}, and with what value. The wait "
+            "needs that exact "
             "value, so one increment too many hangs as well, as does clearing a multicast's source too soon."
         ]
     if lead.kind == "fabric" or lead.waypoint == "NSMW":
         return ["Look at the other chips, and search the console for links that went down or retrained."]
     return {
         "barrier": [
-            f"In {kernel}, check each transfer's target and each multicast's `num_dests`: it leaves the sender "
+            f"In {kernel}, check each transfer's target and each multicast's `num_dests`: it "
+            "leaves the sender "
             "out except in loopback calls, and is never zero."
         ],
         "math": [f"In {kernel}, check that the output buffer is drained and the registers are released."],
@@ -120,11 +127,15 @@ def _buffer_reason(reading: Reading, lead: Processor, kernel: str) -> tuple[str,
     compute = next((p for p in others if p.computes), None)
     mover = next((p for p in others if not p.computes), None)
     if lead.waypoint == "CRBW":
-        check = f"Match each push in {kernel} with a pop in its consumer, and check that the buffer holds a block."
+        check = (
+            f"Match each push in {kernel} with a pop in its consumer, and check that the buffer "
+            "holds a block."
+        )
         if compute:
             return (
                 f"Nothing is popping. Compute is still in its kernel ({compute.name.upper()} at "
-                f"{code(compute.waypoint)}), and may be waiting for another buffer, which leaves no waypoint.",
+                f"{code(compute.waypoint)}), and may be waiting for another buffer, which leaves "
+                "no waypoint.",
                 [check],
             )
         if mover:
@@ -135,7 +146,8 @@ def _buffer_reason(reading: Reading, lead: Processor, kernel: str) -> tuple[str,
     )
     if compute and not mover:
         return (
-            "The reader has finished and compute has not: it wants more input than was pushed, or has stalled.",
+            "The reader has finished and compute has not: it wants more input than was pushed, or "
+            "has stalled.",
             [check],
         )
     if not others:
@@ -147,7 +159,10 @@ def _buffer_reason(reading: Reading, lead: Processor, kernel: str) -> tuple[str,
 
 def _compute_reason(reading: Reading, kernel: str) -> tuple[str, list[str]]:
     waits = {p.name.upper(): p.waypoint for p in reading.processors if p.live and p.kind == "buffer"}
-    check = f"In {kernel}, look for an input that is never filled, a buffer smaller than a block, or a missing push or pop."
+    check = (
+        f"In {kernel}, look for an input that is never filled, a buffer smaller than a block, or a "
+        "missing push or pop."
+    )
     shown = listing(f"{name} at {code(waypoint)}" for name, waypoint in waits.items())
     if "CWFW" in waits.values():
         return f"The input buffer is full and the output empty ({shown}), so compute is the block.", [check]

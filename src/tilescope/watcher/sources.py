@@ -22,7 +22,7 @@ Stream = tuple[str, IO[bytes]]
 CHUNK_BYTES = 2**20
 _HEAD_BYTES = 2**16
 _SIGNS = re.compile(
-    r"ore ?\(x= *\d+,y= *\d+\)\]?(?:.{0,400}?(?:rmsg:|rmb:|k_id|using noc|tripped|,[ \w]{1,4},)|:)"
+    r"ore ?\(x= *\d+,y= *\d+\)\]?(?:.{0,400}?(?:rmsg:|rmb:|k_id|using noc|tripped|,[ \w]{1,4},|noc\d:))"
     r"|(?:virtual|phys)\(x=|Dump #\d+ at |s starting\s+Legend|waypoint for BRISC|Last waypoint:"
     r"|Watcher (?:detected|found|stopped the|data corrupt|unexpected|read invalid)|Host watcher: bad"
 )
@@ -132,7 +132,7 @@ def _files(path: Path) -> list[Path]:
         raise InputError("does not exist. Check the path.", path=path)
     if not path.is_dir():
         return [path]
-    # A checkout of tt-metal has sources that quote these messages, so only text that is kept as output counts.
+    # A checkout of tt-metal has sources that quote these messages, so only files of output count.
     for folder in (path / "generated" / "watcher", path / "built", path):
         found = sorted(
             file
@@ -177,7 +177,7 @@ def _read_stream(parser: Parser, stream: IO[bytes], name: str, advance: Callable
             return
         if not head.strip() and len(data) < _HEAD_BYTES:
             problem = "is empty."
-        elif "\0" in head.lstrip("\0")[:1000] and not is_watcher_text(head):
+        elif "\0" in head[:1000] and not is_watcher_text(head):
             problem = "is a binary file, not text."
         while data and not problem:
             lines.feed(data, more_ready=True)

@@ -9,7 +9,7 @@ from tilescope.chips.floorplans import XY
 
 _PAIR = r"\(x= *(\d{1,4}), ?y= *(\d{1,4})\)"
 PREFIX = re.compile(
-    r"(?:(?:D?evice )?(\d{1,4}),? +)??"
+    r"(?:D?evice (\d{1,4}),? +)?"
     r"(?:(worker|(?:active |idle )?ethnet|acteth|idleth|dram|dispatch|Worker|Ethnet) +)?"
     rf"[Cc]ore ?{_PAIR}(?: *virtual{_PAIR})?(?: *(?:phys|\[physical ){_PAIR}\]?)?:"
 )
@@ -18,10 +18,11 @@ _LETTER = r"(?:U\(\d{1,10}\)|[A-Z])"
 _HEX = r"0x(?:(?!debug)[0-9a-fA-F]){1,16}"
 _KEYWORDS = ("rmsg:", "rmb:", "h_id:", "smsg:", "cb[", "k_ids:", "k_id:", "text_start:", "debug_ring_buffer=")
 # Fields are matched with all white space removed, so padding, its loss and wrapping make no difference.
+_CODE = r"[!-+\--9;-~]{1,4}"  # Printable, and neither a comma nor a colon.
 _WAYPOINTS = (
     r"(?:L1\[0\]=(?:ok|badvalue0x[0-9a-f]{1,8}))?"
-    r"(?P<waypoints>(?:[^,:]{1,4},){0,31}[^,:]{1,4}?(?=rmsg:|rmb:|k_id|L1\[0\])"
-    r"|(?:[^,:]{1,4},){1,31}[A-Z0-9!_]{0,4})?"
+    rf"(?P<waypoints>(?:{_CODE},){{0,31}}{_CODE}?(?=rmsg:|rmb:|k_id|L1\[0\])"
+    rf"|(?:{_CODE},){{1,31}}[A-Z0-9!_]{{0,4}})?"
 )
 _FIELDS = (
     rf"rmsg:(?P<mode>[DH])(?P<noc>\d)?(?P<run>{_LETTER})"

@@ -40,8 +40,9 @@ class Group:
         return self.readings[0]
 
     def named(self) -> list[Suspect]:
-        who = (self.lead.name, self.lead.waypoint, self.lead.kernel) if self.lead else (None, None, None)
-        return [Suspect(reading.core, *who, reading.state.op_id) for reading in self.readings]
+        lead = self.lead
+        name, waypoint, kernel = (lead.name, lead.waypoint, lead.kernel) if lead else (None, None, None)
+        return [Suspect(r.core, name, waypoint, kernel, r.state.op_id) for r in self.readings]
 
 
 def rank_of(processor: Processor) -> int:

@@ -61,9 +61,9 @@ def meanings(code: str, generation: int | None = None) -> tuple[Waypoint, ...]:
     if found:
         return tuple(dict.fromkeys(found))
     if code.endswith("W"):
-        meaning = "is at a marker that tt-metal does not define; by its final W, a wait"
+        meaning = "is at a custom waypoint whose final W suggests a wait"
         return (Waypoint(code, "custom", meaning, cause=f'search the sources for WAYPOINT("{code}")'),)
-    return (Waypoint(code, "unmarked", "has passed a marker that tt-metal does not define"),)
+    return (Waypoint(code, "unmarked", "has passed a custom waypoint"),)
 
 
 def explain(code: str, generation: int | None = None) -> str:

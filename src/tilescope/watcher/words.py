@@ -30,7 +30,9 @@ def duration(seconds: float) -> str:
 
 
 def place(core: Core, *, with_chip: bool) -> str:
-    return f"core {core.label}" + (f" of chip {core.device}" if with_chip and core.device is not None else "")
+    kind, _, at = core.label.rpartition(" ")
+    words = f"{kind} core {at}" if core.logical else f"the {kind.removesuffix('NoC')}core at NoC {at}"
+    return words.strip() + (f" of chip {core.device}" if with_chip and core.device is not None else "")
 
 
 def places(cores: Sequence[Core], *, with_chip: bool) -> str:

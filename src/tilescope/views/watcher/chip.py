@@ -103,7 +103,7 @@ class ChipView(View):
             picture.dumps, at, playing=self.playing, following=self.following, live=self.live
         )
         self.below.set(
-            h("div.stack.tight", colours.legend, readings and controls.pip_legend() or None, guess, player)
+            h("div.stack.tight", colours.legend, (readings and controls.pip_legend()) or None, guess, player)
         )
         self.overview.visible = len(picture.chips) > 1
         if self.overview.visible:

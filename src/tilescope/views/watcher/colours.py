@@ -30,7 +30,7 @@ STATES = {
     "never used": "rgba(128, 138, 152, 0.2)",
     "not in log": HOLLOW,
 }
-PIPS = {"waits": "#14171c", "runs": "#ffffff", "done": "rgba(90, 100, 115, 0.3)"}
+PIPS = {"waits": "#14171c", "runs": "#ffffff", "done": "rgba(110, 120, 135, 0.2)"}
 FIXTURES = {
     "dram": "rgba(70, 130, 190, 0.14)",
     "pcie": "rgba(190, 150, 70, 0.16)",

@@ -16,12 +16,13 @@ from tilescope.watcher.layout import Layout
 from tilescope.watcher.log import Dump
 
 CSS = """
-.segments button { padding: 0 8px; }
+.segments button { padding: 0 7px; }
 details { position: relative; flex: none; }
 details > summary { list-style: none; color: var(--ts-accent); white-space: nowrap; }
-details > .card { position: absolute; right: 0; top: 24px; z-index: 5; width: 330px; box-shadow: 0 4px 16px #0003; }
+details > .card { position: absolute; right: 0; top: 24px; z-index: 5; width: 330px;
+  box-shadow: 0 4px 16px #0003; }
 .lines button { padding: 0; width: 25px; }
-.lines button[aria-pressed=true] { background: var(--ts-selected); color: var(--ts-accent); font-weight: 600; }
+.lines button[aria-pressed=true] { background: var(--ts-selected); color: var(--ts-accent); }
 .swatch { box-shadow: inset 0 0 0 1px rgba(128, 138, 152, .5); }
 """
 
@@ -29,7 +30,8 @@ details > .card { position: absolute; right: 0; top: 24px; z-index: 5; width: 33
 def above(mode: str, coordinates: str, layout: Layout, arch: str) -> Markup:
     return h(
         "div.row",
-        h("span", markup.segments(MODES, mode, "mode"), title="What to colour the cores by"),
+        h("span.muted.clip", "Colour by"),
+        markup.segments(MODES, mode, "mode"),
         h("div.grow"),
         h("span", markup.segments(("logical", "NoC"), coordinates, "coordinates"), title="Coordinates"),
         h(
@@ -54,7 +56,8 @@ def _plan(layout: Layout, arch: str) -> Markup:
         body += [
             h(
                 "span.muted",
-                f"Harvested {'columns' if plan.harvests_columns else 'rows'} of this chip, in NoC coordinates",
+                f"Harvested {'columns' if plan.harvests_columns else 'rows'} of this chip, in "
+                "NoC coordinates",
             ),
             h("div.row.wrap.lines", toggles, style="gap: 3px"),
         ]

@@ -62,6 +62,7 @@ class Growth:
     def __init__(self, log: WatcherLog) -> None:
         self.paths = log.paths
         self.follower: Follower | None = None
+        self.live = False
         self.log = log
         """The log on show."""
 
@@ -76,4 +77,6 @@ class Growth:
         if self.follower is None and not self.log.is_stale():
             return None
         self.follower = self.follower or Follower(*self.paths)
-        return self.follower.log if self.follower.poll() else None
+        changed, was_live = self.follower.poll(), self.live
+        self.live = self.follower.live
+        return self.follower.log if changed or was_live != self.live else None

@@ -57,7 +57,7 @@ class History:
         most = max(counts, default=0)
         states = [_LEVELS[min(len(_LEVELS) - 1, len(_LEVELS) * n // most)] if n else _STILL for n in counts]
         texts = [f"{n}\n{count(n, 'core')} changed" if n else _STILL for n in counts]
-        return Lane("changes", ["not in log", *states], ["\nthe first dump", *texts])
+        return Lane("cores changed", ["not in log", *states], ["\nthe first dump", *texts])
 
     def _lane(self, core: Core) -> Lane:
         picture, log = self._picture, self._picture.log

@@ -35,7 +35,7 @@ CSS = """
 .scroll { padding-right: 4px; gap: 10px; }
 .told { border-left: 3px solid var(--tone); padding: 1px 0 1px 10px; }
 .told p { margin-top: 2px; }
-.role { font-size: 11px; font-weight: 600; letter-spacing: .04em; text-transform: uppercase; margin-right: 8px; }
+.role { font: 600 11px var(--ts-font); letter-spacing: .04em; text-transform: uppercase; margin-right: 8px; }
 .told button.link { font-weight: 600; }
 code { padding: 0 3px; font-size: 11.5px; }
 li + li { margin-top: 3px; }
@@ -61,14 +61,14 @@ def finding_panel(finding: Finding, notes: Sequence[str], *, with_headline: bool
         )
     return [
         with_headline and h("h2", prose(finding.headline)),
+        [h("p.muted.small", note) for note in notes],
         told,
-        section("Evidence", finding.notes and h("p", prose(" ".join(finding.notes))) or None),
+        section("Evidence", (finding.notes and h("p", prose(" ".join(finding.notes)))) or None),
         section("How sure", finding.confidence and h("p", prose(finding.confidence))),
         section(
             "What to try",
-            finding.next_steps and h("ol", (h("li", prose(s)) for s in finding.next_steps)) or None,
+            (finding.next_steps and h("ol", (h("li", prose(s)) for s in finding.next_steps))) or None,
         ),
-        [h("p.muted.small", note) for note in notes],
     ]
 
 
@@ -114,7 +114,7 @@ def _fault(fault: Fault, picture: Picture) -> list[Any]:
 
 
 def _kernel(path: str | None, kernel_id: int = 0) -> Markup | None:
-    text = " · ".join(filter(None, [path and file_name(path), kernel_id and f"kernel {kernel_id}"]))
+    text = " · ".join(filter(None, [path and file_name(path), f"kernel {kernel_id}" if kernel_id else None]))
     return h("div.muted.small", text, title=path) if text else None
 
 
@@ -137,7 +137,7 @@ def _fields(state: State, op_names: Mapping[int, str]) -> list[tuple[str, Any]]:
     name = op_names.get(state.op_id or 0)
     launch = [
         {"D": "by the dispatcher", "H": "by the host"}.get(state.mode or ""),
-        state.noc is not None and f"first processor on NoC {state.noc}",
+        None if state.noc is None else f"first processor on NoC {state.noc}",
     ]
     buffers = [
         h(
@@ -147,7 +147,7 @@ def _fields(state: State, op_names: Mapping[int, str]) -> list[tuple[str, Any]]:
         for number, pushed, popped in state.buffers
     ]
     return [
-        ("Op", state.op_id and [f"id {state.op_id}", name and [" · ", h("b", name)]] or None),
+        ("Op", (state.op_id and [f"id {state.op_id}", name and [" · ", h("b", name)]]) or None),
         ("Launched", ", ".join(filter(None, launch))),
         ("Buffers", buffers),
         ("Tile counters", [h("div", line) for line in state.remapper]),
@@ -168,7 +168,7 @@ def _history(picture: Picture, core: Core, at: int) -> Markup | None:
                 h("span.mono", ",".join(state.waypoints) or state.run),
                 h(
                     "span.muted.nowrap",
-                    [state.op_id and f"op {state.op_id} " or None, span > 0 and f"for {duration(span)}"],
+                    [(state.op_id and f"op {state.op_id} ") or None, span > 0 and f"for {duration(span)}"],
                 ),
             )
         )
@@ -182,7 +182,8 @@ def log_panel(picture: Picture) -> list[Any]:
         ("Files", ", ".join(path.name for path in log.paths)),
         (
             "Holds",
-            f"{count(log.dump_count, 'dump')}, {count(log.record_count, 'record')}, {count(len(picture.chips), 'chip')}",
+            f"{count(log.dump_count, 'dump')}, {count(log.record_count, 'record')}, "
+            f"{count(len(picture.chips), 'chip')}",
         ),
         ("Format", generation is not None and f"generation {generation}, {_ERAS[generation]}"),
     ]

@@ -36,6 +36,7 @@ class Watcher(View):
     run = param.Integer(None, allow_None=True, doc="Which of several appended runs to judge, from 1.")
 
     def build(self) -> Viewable:
+        self.chips: ChipView = ChipView(self.bench)
         handlers = {
             "page": lambda page: self.param.update(page=page),
             "paragraph": lambda at: self.chips.pick(self.scene.finding.shown_paragraphs[int(at)].cores[0]),
@@ -45,7 +46,6 @@ class Watcher(View):
             "paste": self._paste,
             "example": lambda _: self._open(lambda: (open_paths(_EXAMPLE), [_EXAMPLE])),
         }
-        self.chips = ChipView(self.bench)
         self.invitation = Html(self.bench, handlers, sizing_mode="stretch_both")
         self.invitation.set(paste.invitation())
         self.side = Html(
@@ -112,7 +112,7 @@ class Watcher(View):
             self.param.update(page=_PAGES[0], run=None)
 
     def _is_live(self) -> bool:
-        growing = self._growth is not None and self._growth.follower is not None and self.chips.following
+        growing = self._growth is not None and self._growth.live and self.chips.following
         return bool(growing) or (self.bench.job is not None and self.bench.job.run == self.bench.current)
 
     def _show(self, scene: Scene) -> None:
@@ -150,7 +150,7 @@ class Watcher(View):
 
         def work() -> Scene | None:
             log = growth.poll()
-            return log and feed.prepare(log, report, self.thresholds, self.run, live=True)
+            return feed.prepare(log, report, self.thresholds, self.run, live=growth.live) if log else None
 
         def done(scene: Scene | None) -> None:
             if scene and growth is self._growth:

@@ -20,7 +20,7 @@ class Lane:
     states: Sequence[str]
     """One for each moment."""
     texts: Sequence[str] = ()
-    """One for each moment, if any. A stretch with one state and text is one bar, so a long bar stood still."""
+    """One for each moment, if any. A stretch with one state and text is drawn as one bar."""
 
 
 class Timeline:

@@ -1,0 +1,41 @@
+"""The lines of a log that are not core records."""
+
+from __future__ import annotations
+
+import re
+
+from tilescope.watcher.console import pair
+from tilescope.watcher.log import StackUse
+
+# Any line of watcher output has one of these, or follows soon after a line that has.
+MARKS = re.compile(
+    rb"atcher|\(x=|k_id|ump.{1,2}#|stack.{1,2}usage|msg:|h_id|debug_ring|At.{1,2}\d|aypoint|TIMEOUT|tripped|noc\d"
+)
+_TIME = r"(\d{1,12}(?:\.\d{1,9})?)s"
+_XY = r"\(x= *\d{1,4},y= *\d{1,4}\)|\d{1,4}-\d{1,4}"
+DUMP = re.compile(rf"D?ump #(\d{{1,12}}) (completed )?at {_TIME}")
+EVENT = re.compile(rf"At {_TIME} (starting|attach|detach)(?: device (\d{{1,4}}))?")
+KERNEL = re.compile(r"k_id\[ *(\d{1,9})\]: *(.*)")
+STACK = re.compile(
+    r"\b(\w{1,24}) (?:highest )?stack usage: *(\d{1,9})(?:/ *(\d{1,9})| bytes free),?"
+    rf"(?: on core ({_XY}),)? (?:running kernel|kernel using most stack:) *"
+    r"(.*?)( \((?:OVERFLOW|Close to overflow)\))?$"
+)
+RETRAINING = re.compile(rf"Device (\d{{1,4}}) Ethernet Core ({_XY}) retraining events: (\d{{1,9}})")
+PAUSED = re.compile(rf"({_XY}): ?(\w+)")
+# The legend and separators: understood, with nothing to keep.
+SILENT = re.compile(
+    r"-{3,}$|Stack usage summary|No active devices|Legend:|rmsg ?\(|smsg ?\(|k_ids: ?(?:<|kernel)|noc<"
+    r"|(?:[rs]msg|rmb):<|Press ENTER|[A-Z]=\w|Comma separated"
+)
+LOOKS_LIKE = re.compile(
+    r"[rs]msg:|k_ids?[:\[]|h_id:|[Cc]ore ?\(x=|Dump #|debug_ring|stack usage|^Device \d+,? (?i:worker|eth)"
+    r"|^At \d+[\d.]*s |^\[?0x[0-9a-f]{8},|tripped an assert|using noc\d|^(?:[ \w]{1,4},){4}[ \w]{1,4}$"
+)
+
+
+def stack_use(match: re.Match[str]) -> StackUse:
+    amount, size = int(match[2]), int(match[3]) if match[3] else None
+    remark = {None: "", " (OVERFLOW)": "overflow"}.get(match[6], "near overflow")
+    free = amount if size is None else size - amount
+    return StackUse(match[1].lower(), pair(match[4]) if match[4] else None, match[5], free, size, remark)
