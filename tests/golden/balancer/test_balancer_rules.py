@@ -191,6 +191,25 @@ def test_an_op_that_fits_no_grid_says_by_how_much_and_what_would_help():
     assert placed(net, PYBUDA_DISABLE_PADDING_PASS=1, PYBUDA_EXTRA_L1_MARGIN=over).epochs == 1
 
 
+def test_a_margin_larger_than_the_backends_share_is_not_offered():
+    with pytest.raises(DoesNotFit) as caught:
+        placed(one_op("exp", 1, 1, 1571), PYBUDA_DISABLE_PADDING_PASS=1)
+
+    assert "MARGIN" not in str(caught.value)
+
+
+def test_a_splice_takes_its_span_and_is_named_as_unchecked():
+    net = Tiles()
+    source = net.op("qkv", "nop", net.input(1, 4, 6))
+    net.node("key", "op", (1, 4, 2), "splice", (source,), dim="c", spans=((64, 128),))
+
+    result = placed(net, **pinned("1x1", "*"))
+
+    assert result.op_facts["key"]["legal_grids"] == ["1x1", "2x1", "4x1"]
+    assert ops(result)["key"].attributes == {"granularity": "ublock", "input0": [2, 2, 4]}
+    assert "unlimited room to 1 of the edges" in result.notes[0]
+
+
 def test_queues_that_overflow_dram_name_the_microbatch():
     net = Tiles()
     net.op("second", "exp", net.op("first", "exp", net.input(1, 8, 8)))

@@ -144,7 +144,7 @@ class ForkJoin:
     def _nop_shapes(self, producer: Op, blocks: int) -> Iterator[Op]:
         """Nops that pass on the producer's blocks, each with all the input buffer that fits."""
         (t, rows, cols), df = producer.shape, producer.out_df
-        for grid in itertools.product(*map(divisors, producer.grid)):
+        for grid in itertools.product(divisors(producer.grid[0]), divisors(producer.grid[1])):
             size = rows // grid[0], cols // grid[1]
             block = block_of(t, *size, ublock(*size, dest_tiles(producer.acc_df)))
             nop = Op("", "nop", [Operand("", df)], grid, block, df, producer.intermed_df, producer.acc_df)

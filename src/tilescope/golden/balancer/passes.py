@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from dataclasses import replace
 from typing import Any
 
@@ -23,6 +24,7 @@ from tilescope.golden.balancer.work import jobs_of
 from tilescope.golden.graph import Graph, Node
 from tilescope.knobs import KnobValues
 from tilescope.netlist import Netlist, Op, Simulation, estimate, find_deadlock, simulate
+from tilescope.netlist.pipeline import pipelines
 
 _CUT_TYPES = ("FastCut", "ConsumerOperandDataEdgesFirst", "ProducerUserDataEdgesFirst")
 
@@ -53,6 +55,7 @@ def place(graph: Graph, target: Target, knobs: KnobValues) -> Placed:
     if target.device.l1_reserved_bytes < 0:
         notes.append("PYBUDA_EXTRA_L1_MARGIN gives ops more L1 than a core has, so no card could run this.")
     notes += [_padding_note(seat) for seat in builder.seats.values() if any(seat.task.work.padding)]
+    notes += _unchecked_edges(netlist)
     return Placed(
         graph.with_nodes(_with_blocking(node, builder.ops) for node in graph.nodes.values()),
         target,
@@ -97,6 +100,14 @@ def _simulated(netlist: Netlist, target: Target, knobs: KnobValues, log: list[st
         rate = target.clock_hz * inputs / total
         log.append(f"Expected perf: {rate:.1f} samples/s (Total cycles {total} for {inputs} inputs)")
     return simulation
+
+
+def _unchecked_edges(netlist: Netlist) -> list[str]:
+    reasons = Counter(reason for pipeline in pipelines(netlist) for _, _, reason in pipeline.unbounded)
+    return [
+        f"The deadlock check gave unlimited room to {edges} of the edges, because {reason}."
+        for reason, edges in reasons.items()
+    ]
 
 
 def _with_blocking(node: Node, ops: dict[str, Op]) -> Node:

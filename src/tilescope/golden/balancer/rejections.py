@@ -35,8 +35,12 @@ def explain(name: str, work: Work, rules: Rules, padding_knob: str) -> str:
     if reason := why_unstreamed(work, rules):
         lines.append(f"It cannot be t-streamed, since {reason}.")
     remedies = _remedies(work, rules, padding_knob)
-    lines += ["Any one of these makes it fit:", *(f"  - {remedy}" for remedy in remedies)]
-    lines.append(f"  - raise PYBUDA_EXTRA_L1_MARGIN by {over_bytes} (on a card that overcommits L1)")
+    if over_bytes <= device.l1_reserved_bytes:
+        remedies.append(f"raise PYBUDA_EXTRA_L1_MARGIN by {over_bytes}, which takes from the backend's share")
+    if remedies:
+        lines += ["Any one of these makes it fit:", *(f"  - {remedy}" for remedy in remedies)]
+    else:
+        lines.append("No single knob makes it fit. Give a smaller --shape, or split the op in the model.")
     return "\n".join(lines)
 
 

@@ -49,7 +49,7 @@ def ranked_by(key: Key, *, prune: bool) -> Ranking:
     return lambda task: rank(task.legal)
 
 
-@lru_cache(maxsize=512)
+@lru_cache(maxsize=256)
 def with_leads(legal: Legal, prune: bool) -> list[tuple[OpModel, OpModel]]:
     """The prepass. One model leads for each grid; the others serve where a producer's streaming rules it out.
 
