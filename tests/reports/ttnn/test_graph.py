@@ -118,6 +118,7 @@ def test_damaged_captures_are_refused_in_words(tmp_path):
         opened(tmp_path, text[:5000])
     with pytest.raises(tilescope.InputError, match="lacks 'size'"):
         opened(tmp_path, text.replace('"size"', '"bytes"'))
+    assert "'L2' are not counted" in opened(tmp_path, text.replace('"L1"', '"L2"')).warnings[0]
     with pytest.raises(tilescope.InputError, match="records no op"):
         opened(tmp_path, [{"node_type": "capture_start"}])
 

@@ -38,12 +38,17 @@ def parse(text: str, path: Path) -> OpSequence:
     if not isinstance(nodes, list) or not all(isinstance(n, dict) and "node_type" in n for n in nodes):
         raise InputError("has no list of nodes. Save what `end_graph_capture` returns.", path=path)
     try:
+        types = {
+            node["params"]["type"] for node in nodes if node["node_type"] in ("buffer", "buffer_allocate")
+        }
         sequence = _Walk(nodes, report).run()
     except (KeyError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
         problem = (
             f"lacks {error}" if isinstance(error, KeyError) else f"has a field of the wrong kind ({error})"
         )
         raise InputError(f"{problem}. Save the capture again, unedited.", path=path) from None
+    if unknown := sorted(map(repr, types - {*_L1_TYPES, "DRAM", "SYSTEM_MEMORY", "TRACE"})):
+        sequence.warnings.append(f"Buffers of the unknown type {some(unknown)} are not counted.")
     if not sequence.ops:
         raise InputError("records no op. Run the ops between the capture's begin and end.", path=path)
     return sequence
