@@ -82,7 +82,7 @@ _STATUS_STYLES = {"passed": "bold green", "running": "bold cyan", "cancelled": "
 def gather_knobs(
     file: Path | None, assignments: Sequence[str] | None, unset: Sequence[str] | None, *, ask: bool = False
 ) -> Settings:
-    """`--knobs`, then `--set`, then `--unset`: later ones win. Pass `ask` if a command will run under them."""
+    """`--knobs`, then `--set`, then `--unset`: later ones win. Pass `ask` if a command is to be run."""
     from tilescope.knobs import Settings, read_knobs_file
 
     changes: dict[str, str | None] = {}

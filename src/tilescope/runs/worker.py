@@ -10,6 +10,7 @@ import tempfile
 import threading
 import time
 import weakref
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
@@ -34,7 +35,8 @@ class Tensors(NamedTuple):
 class Worker:
     """Does one task at a time: hold `turn` from `begin` until the task has ended."""
 
-    def __init__(self) -> None:
+    def __init__(self, environment: Mapping[str, str] | None = None) -> None:
+        self._environment = environment or {}
         self.turn = threading.Lock()
         self._children: list[Child] = []
         weakref.finalize(self, _end_all, self._children)
@@ -58,7 +60,7 @@ class Worker:
         if not self._children:
             # -P: a stray numpy.py in the user's folder must not be imported.
             argv = [sys.executable, "-P", "-m", "tilescope.golden", "--serve"]
-            self._children.append(Child(Command(argv), piped_input=True))
+            self._children.append(Child(Command(argv, self._environment), piped_input=True))
         self._children[0].send_line(json.dumps(message))
         return Task(self._children[0])
 

@@ -21,7 +21,7 @@ from tilescope.views.report import report_html
 _WITH_MODEL = "Include my model and inputs"
 _MAX_DOWNLOAD_BYTES = 200 * 2**20
 _CSS = """
-.ways { display: grid; grid-template-columns: repeat(auto-fit, minmax(280px, 1fr)); gap: 12px; max-width: 1200px; }
+.ways { display: grid; grid-template-columns: repeat(auto-fill, minmax(280px, 1fr)); gap: 12px; }
 """
 
 

@@ -118,7 +118,7 @@ def assemble(paths: Sequence[Path]) -> Report:
         if math.isclose(score.value, at_score_clock, rel_tol=1e-4):
             del report.figures["balancer_score"]  # It would only repeat the throughput.
     if netlist:
-        report.figures["microbatch"] = Figure("Microbatch", netlist.graphs[0].input_count, "estimated")
+        report.figures["microbatch"] = Figure("Microbatch", netlist.graphs[0].input_count, "stated")
     table = pd.DataFrame(list(rows.values())).drop(columns="bandwidths", errors="ignore")
     report.ops = table.reindex(columns=list(dict.fromkeys([*OP_COLUMNS, *table])))
     for column in _ESTIMATED:

@@ -39,7 +39,7 @@ def summarise(report: Report, rows: Rows, device: Device | None, scores: Mapping
                 "be slower than their epochs' bottlenecks, so throughput is an upper bound."
             )
     if table:
-        report.figures["epochs"] = Figure("Epochs", len(table), "estimated", better="lower")
+        report.figures["epochs"] = Figure("Epochs", len(table), "stated", better="lower")
     if shares := {name: row["l1_pct"] for name, row in rows.items() if "l1_pct" in row}:
         fullest = max(shares, key=shares.__getitem__)
         report.figures["peak_l1_pct"] = Figure("Peak L1", shares[fullest], "estimated", "%", "lower")
