@@ -161,9 +161,9 @@ class Constraints(View):
 
     def failed(self, error: Exception) -> None:
         if isinstance(error, SetupError):
-            steps = h("pre", "tilescope setup ttnn"), markup.button("Check again", "connect")
+            again = markup.button("Check again", "connect")
             about = "Tenstorrent's own ttnn answers here, on a mock device. It needs no card."
-            self.absent.set(markup.empty("ttnn is not set up", about, str(error), *steps))
+            self.absent.set(markup.empty("ttnn is not set up", about, str(error), again))
             self.absent.visible, self._page.visible = True, False
         elif isinstance(error, InputError):
             self.status.set(markup.banner("bad", str(error)))
