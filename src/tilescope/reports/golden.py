@@ -24,7 +24,7 @@ _HEADLINES = {
     "rel_rms": Figure("Relative RMS error", 0, "simulated", better="lower"),
     "gain": Figure("Gain", 0, "simulated"),
     "inputs_per_s": Figure("Throughput", 0, "estimated", "inputs/s", "higher"),
-    "epochs": Figure("Epochs", 0, "estimated", better="lower"),
+    "epochs": Figure("Epochs", 0, "stated", better="lower"),
     "peak_l1_pct": Figure("Peak L1", 0, "estimated", "%", "lower"),
 }
 _NOT_PYBUDA = (

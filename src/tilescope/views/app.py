@@ -35,9 +35,9 @@ class Tab:
     """Listed only while it suits the report."""
 
 
-def _has(part: str) -> Callable[[Report], bool]:
+def _has(*parts: str) -> Callable[[Report], bool]:
     """By its type's name, so that a tab's code is not imported for a report that does not need it."""
-    return lambda report: any(type(each).__name__ == part for each in report.parts)
+    return lambda report: any(type(each).__name__ in parts for each in report.parts)
 
 
 TABS = (
@@ -45,13 +45,13 @@ TABS = (
         "Op perf",
         "op_perf:OpPerf",
         with_grid=True,
-        suits=lambda report: not report.ops.empty and not _has("L1Timeline")(report),
+        suits=lambda report: not (report.ops.empty or _has("L1Timeline", "WatcherLog")(report)),
     ),
     Tab("Precision", "precision:Precision", with_grid=True),
     Tab("Memory", "memory:Memory", with_grid=True, suits=_has("L1Timeline")),
+    Tab("Watcher", "watcher.tab:Watcher", suits=_has("WatcherLog")),
     Tab("Compare", "compare:Compare"),
     Tab("Constraints", "constraints:Constraints"),
-    Tab("Watcher", "watcher.tab:Watcher", suits=_has("WatcherLog")),
     Tab("Log", "log:Log", suits=_has("LogFile")),
     Tab("Share", "share:Share"),
     Tab("More", "extras:Extras", suits=lambda report: bool(report.tables or report.texts), optional=True),

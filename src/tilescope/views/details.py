@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
@@ -11,17 +12,21 @@ from markupsafe import Markup
 from panel.viewable import Viewable
 
 from tilescope import wording
-from tilescope.views import markup, overrides, theme
+from tilescope.reports.l1 import holdings
+from tilescope.views import markup, overrides
 from tilescope.views.base import View
 from tilescope.views.columns import known, pct, plain, shape
 from tilescope.views.epoch_map import core_title
 from tilescope.views.html import Html
 from tilescope.views.markup import h
+from tilescope.views.memory import role_colours
 from tilescope.views.placement import neighbours
 
 _CSS = """
 :host { flex: 0 0 clamp(300px, 33%, 480px) !important; min-height: 0; }
-.card { font-size: 12.5px; }
+.card { font-size: 12px; line-height: 1.35; padding-top: 7px; }
+h2 { font-size: 14px; }
+th, td { padding: 0 8px 0 0; }
 .overrides { display: grid; grid-template-columns: repeat(3, minmax(0, 1fr)); gap: 4px 6px; }
 .overrides select { height: 24px; font-size: 12px !important; }
 .overrides select.set { border-color: var(--ts-accent); background: var(--ts-selected); }
@@ -36,6 +41,13 @@ _EXTREMES: tuple[tuple[str, str, Callable[[float], str]], ...] = (
     ("Longest gap before", "gap_us", lambda value: f"{wording.number(value)} µs"),
     ("Fullest L1", "l1_bytes", wording.size),
 )
+
+_ACCURACY: dict[str, tuple[str, Callable[[float], str]]] = {
+    "PCC": ("pcc", wording.pcc),
+    "Error": ("rel_rms", wording.percent),
+    "Gain": ("gain", "{:.3f}".format),
+    "Inf, NaN": ("non_finite", wording.number),
+}
 
 
 class Details(View):
@@ -62,7 +74,7 @@ class Details(View):
             body = [self._heading(place), h("p.muted", "No op runs on this core in this epoch.")]
         else:
             body = self._overview()
-        self.pane.set(h("div.card.scroll.stack", body, style="gap: 7px"))
+        self.pane.set(h("div.card.scroll.stack", body, style="gap: 5px"))
 
     def _heading(self, text: str) -> Markup:
         close = markup.button("✕", "select", "", kind="link", aria_label="Clear the selection")
@@ -93,17 +105,6 @@ class Details(View):
             text = markup.join(parts, " · ")
             return text and [text, basis and h("span.muted.small", f" ({basis})")]
 
-        def accuracy(suffix: str) -> Any:
-            return line(
-                f"pcc{suffix}",
-                written(f"pcc{suffix}", wording.pcc, "PCC {}"),
-                written(f"rel_rms{suffix}", wording.percent, "error {}"),
-                written(f"gain{suffix}", "{:.3f}".format, "gain {}"),
-                written(f"non_finite{suffix}", form="{} not finite")
-                if op.get(f"non_finite{suffix}")
-                else None,
-            )
-
         producers, consumers = neighbours(self.bench.ops, op["name"])
         speed = line(
             "cycles" if "cycles" in op else "duration_us",
@@ -122,14 +123,8 @@ class Details(View):
         )
         return [
             h("div", h("h2.break", op["name"]), h("div.muted", markup.join(summary, " · "))),
-            markup.facts(
-                [
-                    ("Speed", speed),
-                    ("Accuracy", accuracy("")),
-                    ("Alone", accuracy("_alone")),
-                    ("L1", self._memory(op)),
-                ]
-            ),
+            self._accuracy(op),
+            markup.facts([("Speed", speed), ("L1", self._memory(op))]),
             self._overrides(op),
             markup.facts(
                 [
@@ -143,17 +138,42 @@ class Details(View):
             ),
         ]
 
+    def _accuracy(self, op: Mapping[str, Any]) -> Markup | None:
+        suffixes = {"Accumulated": "", "Op alone": "_alone"}
+        metrics = {title: each for title, each in _ACCURACY.items() if each[0] in op}
+        if not (op.get("non_finite") or op.get("non_finite_alone")):
+            metrics.pop("Inf, NaN", None)
+        if not metrics:
+            return None
+        rows = (
+            h(
+                "tr",
+                h("th", scope),
+                (
+                    h("td", write(op[name + end]) if name + end in op else "")
+                    for name, write in metrics.values()
+                ),
+            )
+            for scope, end in suffixes.items()
+            if any(name + end in op for name, _ in metrics.values())
+        )
+        heading = h(
+            "tr",
+            h("th.small", f"({self.bench.report.basis.get('pcc', 'as logged')})"),
+            (h("th", title) for title in metrics),
+        )
+        return h("table", heading, rows)
+
     def _memory(self, op: Mapping[str, Any]) -> Markup | None:
         if "l1_bytes" not in op:
             return None
         chip, used = self.bench.report.chip, op["l1_bytes"]
         room = chip.usable_l1_bytes if chip else None
-        buffers = {label: size for label, size in op.get("l1_buffers", {"in use": used}).items() if size}
-        colours = {
-            f"{label} {wording.size(size)}": theme.category(index)
-            for index, (label, size) in enumerate(buffers.items())
-        }
-        shares = (size / max(room or 0, used, 1) for size in buffers.values())
+        held = holdings(replace(self.bench.report, ops=self.bench.ops[self.bench.ops["name"] == op["name"]]))
+        sizes = held.groupby("role", sort=False)["bytes_per_core"].sum()
+        palette = role_colours(sizes.index)
+        colours = {f"{role} {wording.size(size)}": palette[role] for role, size in sizes.items()}
+        shares = sizes / max(room or 0, used, 1)
         total = wording.size(used) + (f" of {wording.size(room)}" if room else "")
         basis = self.bench.report.basis.get("l1_bytes")
         return h(

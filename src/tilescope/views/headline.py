@@ -32,7 +32,7 @@ _CSS = """
 
 
 class Headline(View):
-    watches = ("report", "current", "baseline", "pinned", "job", "error")
+    watches = ("report", "current", "baseline", "pinned", "job", "error", "tab")
 
     def build(self) -> Viewable:
         bench = self.bench
@@ -43,6 +43,7 @@ class Headline(View):
                 "run": self._show_run,
                 "baseline": self._set_baseline,
                 "adopt": lambda _: bench.adopt(bench.current),
+                "watcher": lambda _: bench.param.update(tab="Watcher"),
                 "dismiss": lambda _: bench.param.update(error=""),
             },
             css=_CSS,
@@ -125,9 +126,11 @@ class Headline(View):
         dismiss = markup.button("✕", "dismiss", kind="link", aria_label="Dismiss", style="float: right")
         status = run.status if run else bench.report.verdict
         tone = "bad" if markup.status_tone(status or "unknown") == "bad" else "muted"
+        stuck = bench.report.verdict in ("hung", "probably-hung", "fault") and bench.tab != "Watcher"
+        to_watcher = markup.button("See it on the chip", "watcher", kind="link", style="float: right")
         return [
             bench.error and markup.banner("bad", dismiss, markup.prose(bench.error)),
-            findings and markup.banner(tone, _folded(findings)),
+            findings and markup.banner(tone, stuck and to_watcher, _folded(findings)),
             warnings and markup.banner("warn", _folded(warnings)),
         ]
 

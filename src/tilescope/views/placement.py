@@ -48,7 +48,8 @@ class Placement(View):
                 "div.row",
                 h("span.muted.nowrap", "Colour by"),
                 markup.segments(self.colouring.modes, mode, "mode"),
-                mode != BY_OP and markup.button("▲ Worst core", "worst", mode, title="In any epoch"),
+                mode != BY_OP
+                and markup.button("▲ Worst", "worst", mode, title="Go to the worst core of any epoch"),
                 h(
                     "div.grow",
                     self.colouring.legend(mode, cores),

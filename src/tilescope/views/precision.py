@@ -6,13 +6,15 @@ import functools
 
 import pandas as pd
 import param
+from markupsafe import Markup
 from panel.viewable import Viewable
 
 from tilescope import wording
+from tilescope.reports.accuracy import Accuracy
 from tilescope.runs.request import DEFAULT_MIN_PCC
 from tilescope.views import markup, overrides
 from tilescope.views.base import View, column, row
-from tilescope.views.columns import Column, known, shape
+from tilescope.views.columns import Column, shape
 from tilescope.views.error_plots import ErrorPlots
 from tilescope.views.html import Html
 from tilescope.views.markup import h
@@ -86,13 +88,12 @@ class Precision(View):
         self.table.update(columns(_SCOPES[self.scope] if both else "", floor), caption=caption)
         self.plots.update()
 
-    def _first_to_diverge(self, floor: float) -> object:
-        ops = self.bench.ops
+    def _first_to_diverge(self, floor: float) -> Markup | None:
+        ops, verified = self.bench.ops, self.bench.report.part(Accuracy)
         pcc = pd.to_numeric(ops["pcc"])
         if not pcc.notna().any():
             return None
-        first = next(iter(ops.loc[pcc < floor, "name"]), None)
-        if not known(first):
-            return h("span.nowrap", f"No op below PCC {floor:g}.")
-        link = markup.button(first, "select", first, kind="link", style="white-space: nowrap")
-        return h("span.clip", h("span.bad", "First to diverge: "), link, style="flex: none; max-width: 70%")
+        first = verified.first_divergence if verified else next(iter(ops.loc[pcc < floor, "name"]), None)
+        if first is None:
+            return h("span.nowrap", "No op diverges")
+        return markup.button("First to diverge", "select", first, title=first)
