@@ -38,7 +38,7 @@ PEAKS = {
         Peaks("wormhole", "Wormhole", "wormhole_b0", 8, 8, 1.0, 288, 12, _WORMHOLE_TFLOPS),
         _blackhole("blackhole", "Blackhole P150", (10, 11), 1.35, 512, 8),
         _blackhole("p100", "Blackhole P100", (10, 11), 1.35, 448, 7),
-        _blackhole("bh20", "Blackhole, 20 cores", (4, 5), 1.35, 512, 8),
+        _blackhole("bh20", "20-core Blackhole", (4, 5), 1.35, 512, 8),
         _blackhole("n1", "N1", (4, 5), 0.65, 120, 8),
     )
 }

@@ -104,9 +104,8 @@ def _figures(profile: Profile) -> dict[str, Figure]:
         "gap_time_us": Figure("Gaps under 1 ms", float(ops.gap_us[~long].sum()), "measured", "µs", "lower"),
     }
     if long.any():
-        figures["long_gap_time_us"] = Figure(
-            "Longer gaps", float(ops.gap_us[long].sum()), "measured", "µs", "lower"
-        )
+        long_s = float(ops.gap_us[long].sum()) / 1e6
+        figures["long_gap_time_s"] = Figure("Longer gaps", long_s, "measured", "s", "lower")
     if total_us and ops.dram_pct.notna().any():
         dram_pct = float((ops.dram_pct * ops.duration_us).sum()) / total_us
         figures["dram_pct"] = Figure("DRAM use", dram_pct, "lower bound", "%")

@@ -101,7 +101,7 @@ def core_table(ops: pd.DataFrame, rows: pd.DataFrame, programs: Sequence[Program
 
 def _names(rows: pd.DataFrame, codes: pd.Series) -> pd.Series:
     """`Matmul_3` is the third on its chip, so a name outlasts a change of window and another run."""
-    names = codes.astype("str") + "_" + rows.call.astype("str")
+    names = codes.astype("str").str.removesuffix("DeviceOperation") + "_" + rows.call.astype("str")
     for suffix in (rows.device.fillna(0).astype(int), rows.id):
         clash = names.duplicated(keep=False)
         if not clash.any():
