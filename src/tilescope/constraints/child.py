@@ -6,6 +6,7 @@ before as its first input, so a single query is a chain of one. The parent has c
 
 from __future__ import annotations
 
+import contextlib
 import json
 import mmap
 import os
@@ -155,10 +156,11 @@ def serve() -> None:
     if not os.environ.get(MOCK_VARIABLE) or not knows_mock_devices():
         sys.exit("This ttnn has no mock device, and Tilescope never opens a real card.")
     device = Device(ttnn)
-    replies.write(json.dumps(device.facts()) + "\n")
-    for line in sys.stdin:
-        replies.write(json.dumps(device.run(json.loads(line))) + "\n")
-    # The input ends only when the parent has died, which leaves the scratch folder to this process.
+    with contextlib.suppress(BrokenPipeError):
+        replies.write(json.dumps(device.facts()) + "\n")
+        for line in sys.stdin:
+            replies.write(json.dumps(device.run(json.loads(line))) + "\n")
+    # The pipes end only when the parent has died, which leaves the scratch folder to this process.
     shutil.rmtree(sys.argv[1], ignore_errors=True)
     os._exit(0)
 
