@@ -13,10 +13,10 @@ from tilescope.golden.evaluate import evaluate
 from tilescope.golden.importing import fix_shapes, import_model
 from tilescope.golden.lowering import RULES, LoweringOptions, lower
 
-# Training, values that are not tensors, and what onnxruntime itself refuses or gets wrong.
-LEFT_OUT = ("training", "sequence", "_opt", "gemm_linear", "gemm_high_rank", "pool_1d_dilations_same")
+# Training, values that are not tensors, and what onnxruntime itself refuses.
+LEFT_OUT = ("training", "sequence", "_opt", "gemm_linear", "gemm_high_rank")
 TYPES = ("float32", "float64", "int32", "int64", "bool")
-HOST_OPS = ["MaxPool", "AveragePool", "Erf", "TopK", "Pad", "ConvTranspose", "CumSum", "ArgMax", "Tile"]
+HOST_OPS = ["MaxPool", "Erf", "TopK", "Pad", "ConvTranspose", "CumSum", "ArgMax", "Tile"]
 # The cases feed these straight from the host and cut within a tile. test_lowering.py has them on the device.
 MOVES = {"Cast", "Concat", "Dropout", "Expand", "Gather", "Slice", "Split", "Where"}
 
