@@ -49,14 +49,14 @@ def verification(changes, files, threads=1):
     frontend, sample = models.open(MODEL, SHAPES, None, knobs)
     target = choose_target(knobs)
     placed = place(frontend.formatted(knobs, target.arch), target, knobs)
-    inputs = frontend.lowered(knobs).feed(sample.arrays)
+    inputs, cores = frontend.lowered(knobs).feed(sample.arrays), footprints(placed)
 
     def run():
         os.environ["TILESCOPE_THREADS"] = str(threads)
         verifier.results, verifier.scores = Memo(0), Memo(0)
         with contextlib.redirect_stdout(None):
             arguments = placed.graph, inputs, sample.token, target.arch, knobs, files
-            return verifier.verify(*arguments, min_pcc=0.99, footprints=footprints(placed))
+            return verifier.verify(*arguments, min_pcc=0.99, footprints=cores)
 
     return run
 

@@ -271,6 +271,17 @@ def test_a_model_larger_than_the_memo_keeps_the_part_that_fits():
     assert hits == ["", "abc", "", "cxy"]
 
 
+def test_a_memo_stops_growing_long_before_its_budget_and_idle_runs_age_nothing():
+    memo = Memo(2**30, runs_kept=3)
+    for run in range(100):
+        memo.start_run()
+        memo.get("shared") or memo.put("shared", True, 0)
+        memo.put(run, True, 0)
+    for _ in range(10):
+        memo.start_run()
+    assert [key for key in ("shared", *range(100)) if memo.get(key)] == ["shared", 97, 98, 99]
+
+
 def test_scores_are_saved_as_they_arrive(session, monkeypatch):
     monkeypatch.setattr(findings, "SAVE_INTERVAL_S", 0)
     seen = {}

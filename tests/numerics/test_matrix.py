@@ -13,6 +13,7 @@ from tilescope import numerics
 from tilescope.numerics.chain import run_chain
 from tilescope.numerics.dest import Dest
 from tilescope.numerics.matrix import Blocks, exact_matmul
+from tilescope.numerics.preview import panels, preview_by_panels, preview_matmul
 
 quick = settings(derandomize=True, deadline=None, max_examples=60)
 
@@ -193,6 +194,17 @@ def test_preview_is_close_to_a_float32_dest(index, percent):
     preview = numerics.matmul(in0, in1, FIDELITIES[index], fp32_dest=True, preview=True)
     assert numerics.compare(preview, arrays["bf16_k1024_dest32"][index]).rel_rms < 0.001
     assert 100 * numerics.compare(preview, in0 @ in1).rel_rms == pytest.approx(percent, rel=0.1)
+
+
+@quick
+@given(
+    st.tuples(st.integers(1, 3), st.integers(1, 20), st.integers(1, 70), st.integers(1, 70)),
+    st.integers(1, 4),
+)
+def test_the_preview_of_kept_weights_is_that_of_blas(shape, phases):
+    in0, in1 = normal(*shape[:3]), normal(*shape[2:], seed=1)
+    result = preview_by_panels(in0, panels(in1, phases), shape[3], phases)
+    np.testing.assert_allclose(result, preview_matmul(in0, in1, phases), atol=1e-4, strict=True)
 
 
 def test_float16_saturates_and_flushes():

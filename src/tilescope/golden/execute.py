@@ -17,7 +17,8 @@ from tilescope.golden.memo import Memo, held_bytes
 from tilescope.numerics.binary import OPERATIONS, combine
 from tilescope.numerics.convert import FLOAT_FORMATS, from_host, packed, unpacked
 from tilescope.numerics.dest import FRACTION_BITS, Dest
-from tilescope.numerics.matrix import Blocks, exact_matmul, preview_matmul, preview_weights
+from tilescope.numerics.matrix import Blocks, exact_matmul
+from tilescope.numerics.preview import panels, preview_by_panels, preview_matmul
 from tilescope.numerics.vector import FUNCTIONS, apply_function
 
 
@@ -85,8 +86,6 @@ class Executor:
         known = {f"input{index}": array for index, array in enumerate(operands)}
         for index, part in enumerate(node.parts, 1):
             arrays = [rearrange(known[edge.source], edge.tms) for edge in part.inputs]
-            if setup.preview and part.type == "matmul":
-                arrays[1] = preview_weights(arrays[1], setup.phases)
             own = setup if setup.seed is None else setup._replace(seed=setup.seed + 2 * index)
             if index < len(node.parts):
                 result = _step(part, arrays, own, mode, node.intermed_format)
@@ -94,21 +93,25 @@ class Executor:
         return _step(node.parts[-1], arrays, own, mode, node.out_format)
 
     def _read(self, edge: Edge, array: Array, setup: Setup, alone: bool, *, is_in1: bool) -> Array:
-        """An operand as the source registers hold it. Axes that are broadcast still have a length of one."""
-        source, for_blas = self._nodes[edge.source], setup.preview and is_in1
-        is_fixed = source.data is not None
+        """An operand as the source registers hold it. Axes that are broadcast still have a length of one.
+
+        A matrix of weights for the preview comes as a stack of panels, and so has four axes.
+        """
+        source = self._nodes[edge.source]
+        is_fixed, for_preview = source.data is not None, setup.preview and is_in1
         if is_fixed:
             formats = source.out_format, setup.acc_format
-            key = source.token, source.shape, edge.tms, formats, for_blas, for_blas and setup.phases == 1
+            layout = source.shape, edge.shape, edge.tms, for_preview
+            key = source.token, formats, layout, for_preview and setup.phases == 1
             if (kept := self._queues.get(key)) is not None:
                 return kept
         if alone or source.kind != "op":
             array = from_host(np.asarray(array, np.float32), source.out_format)
         array = unpacked(rearrange(array, edge.tms), source.out_format, setup.acc_format)
-        if for_blas:
-            array = preview_weights(array, setup.phases, for_keeping=is_fixed)
         if is_fixed:
-            array = array if for_blas else np.ascontiguousarray(array)
+            is_matrix = array.shape == (1, *edge.shape[1:]) and edge.shape[2] > 1
+            in_panels = for_preview and is_matrix
+            array = panels(array[0], setup.phases)[None] if in_panels else np.ascontiguousarray(array)
             self._queues.put(key, array, held_bytes(array))
         return array
 
@@ -156,10 +159,14 @@ def _spread(edge: Edge, array: Array) -> Array:
 
 
 def _matmul(node: Node, arrays: Sequence[Array], setup: Setup, mode: Dest) -> Array:
-    in0, in1 = _spread(node.inputs[0], arrays[0]), _spread(node.inputs[1], arrays[1])
+    in0, in_panels = _spread(node.inputs[0], arrays[0]), arrays[1].ndim == 4
+    in1 = arrays[1][0] if in_panels else _spread(node.inputs[1], arrays[1])
     held, seed, has_bias = setup.acc_format, setup.seed or 0, bool(node.attrs.get("bias"))
     if setup.preview:
-        dest = preview_matmul(in0, in1, setup.phases)
+        if in_panels:
+            dest = preview_by_panels(in0, in1, node.shape[2], setup.phases)
+        else:
+            dest = preview_matmul(in0, in1, setup.phases)
         if not has_bias:
             dest = packed(dest, held, in_place=True)
     else:

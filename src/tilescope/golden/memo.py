@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter, OrderedDict
+from collections import Counter, OrderedDict, deque
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Generic, TypeVar
 
@@ -19,15 +19,28 @@ class Memo(Generic[T]):
 
     A run walks the whole model. If that exceeded the budget, plain LRU would drop each entry before the next
     run came back for it. This keeps the part that fits.
+
+    A small model would take hundreds of runs to fill the budget. So an entry also goes once `runs_kept` runs
+    have added to the memo without using it.
     """
 
-    def __init__(self, budget_bytes: int):
+    def __init__(self, budget_bytes: int, runs_kept: int = 8):
         self.budget_bytes, self.used_bytes = budget_bytes, 0
         self._entries: OrderedDict[Hashable, tuple[T, int, int]] = OrderedDict()
         self._run = 0
+        self._adding_runs: deque[int] = deque([0], runs_kept)
 
     def start_run(self) -> None:
         self._run += 1
+        while self._drop_oldest(before_run=self._adding_runs[0]):
+            pass
+
+    def _drop_oldest(self, before_run: int) -> bool:
+        key = next(iter(self._entries), None)
+        if key is None or self._entries[key][2] >= before_run:
+            return False
+        self.used_bytes -= self._entries.pop(key)[1]
+        return True
 
     def get(self, key: Hashable) -> T | None:
         entry = self._entries.pop(key, None)
@@ -41,11 +54,10 @@ class Memo(Generic[T]):
         if size > self.budget_bytes or key in self._entries:
             return
         while self.used_bytes + size > self.budget_bytes:
-            oldest, (_, freed, run) = next(iter(self._entries.items()))
-            if run == self._run:
+            if not self._drop_oldest(before_run=self._run):
                 return
-            del self._entries[oldest]
-            self.used_bytes -= freed
+        if self._adding_runs[-1] != self._run:
+            self._adding_runs.append(self._run)
         self._entries[key] = value, size, self._run
         self.used_bytes += size
 

@@ -74,7 +74,7 @@ class Verifier:
         self.references: Memo[Array] = Memo(budget_bytes // 3)
         self.weights: Memo[Array] = Memo(budget_bytes * 3 // 8)
         self.results: Memo[Array] = Memo(budget_bytes // 4)
-        self.scores: Memo[Score] = Memo(budget_bytes // 96)
+        self.scores: Memo[Score] = Memo(budget_bytes // 96, runs_kept=64)
 
     def verify(
         self,

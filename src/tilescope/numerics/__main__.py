@@ -13,6 +13,7 @@ from tilescope.numerics.binary import combine
 from tilescope.numerics.convert import FLOAT_FORMATS
 from tilescope.numerics.dest import Dest
 from tilescope.numerics.matrix import Blocks, exact_matmul
+from tilescope.numerics.preview import panels, preview_by_panels
 from tilescope.numerics.vector import apply_function
 
 USUAL_FORMATS = ("Float16_b", "Bfp8_b", "Bfp4_b")
@@ -27,6 +28,7 @@ def compile_kernels(*, everything: bool) -> None:
         pack(x, data_format)
         if everything:
             pack(x, data_format, precise=True)
+    preview_by_panels(x, panels(x[0], 1), 64, 1)
     flag = (False, True)
     options = itertools.product(("Float16_b", "Float16", "Float32"), ("wormhole_b0", "blackhole"), flag, flag)
     modes = {

@@ -14,8 +14,9 @@ from tilescope.numerics.binary import OPERATIONS, combine
 from tilescope.numerics.convert import FLOAT_FORMATS, from_host, packed
 from tilescope.numerics.dest import Dest
 from tilescope.numerics.kernels import Floats
-from tilescope.numerics.matrix import Blocks, exact_matmul, preview_matmul, preview_weights
+from tilescope.numerics.matrix import Blocks, exact_matmul
 from tilescope.numerics.metrics import Errors, measure
+from tilescope.numerics.preview import preview_matmul
 from tilescope.numerics.vector import FUNCTIONS, apply_function
 
 
@@ -142,7 +143,7 @@ def matmul(
     if float16:
         left, right = packed(left, "Float16"), packed(right, "Float16")
     if preview:
-        dest = packed(preview_matmul(left, preview_weights(right, phases), phases), mode.data_format)
+        dest = packed(preview_matmul(left, right, phases), mode.data_format)
     else:
         dest = exact_matmul(left, right, mode, phases, blocks, seed=int(stochastic_seed or 0))
     return dest.squeeze(dropped)

@@ -13,21 +13,18 @@ from __future__ import annotations
 import functools
 
 import numpy as np
-from llvmlite import binding
-from numba.core import config
 from numpy.typing import NDArray
 
 from tilescope.chips.formats import TILE
 from tilescope.numerics import bits as b
 from tilescope.numerics.dest import Dest, Group, accumulate, noise
-from tilescope.numerics.kernels import Floats, kernel
+from tilescope.numerics.kernels import HAS_AVX512, Floats, kernel
 from tilescope.numerics.lanes import INT, LANES, SHORT_PAIRS, Code, Pointer, Stack, Value, Variable
 
 # A block of in0 (160 KiB once sliced) stays in the L2 cache, and a panel of in1 (20 KiB) in L1.
 BLOCK_ROWS, BLOCK_K = 128, 128
 IN0_PLANE, IN1_PLANE = BLOCK_ROWS * BLOCK_K, BLOCK_K * LANES
-_FEATURES = binding.get_host_cpu_features().flatten() if config.CPU_FEATURES is None else config.CPU_FEATURES
-ROWS_AT_ONCE = 4 if "+avx512f" in _FEATURES else 2
+ROWS_AT_ONCE = 4 if HAS_AVX512 else 2
 """Enough independent sums to hide the latency of a multiply-add, and few enough to stay in registers."""
 
 ZERO_EXPONENT = -1000

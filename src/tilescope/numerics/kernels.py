@@ -14,7 +14,8 @@ from typing import Any, TypeAlias, TypeVar
 
 import numba
 import numpy as np
-from numba.core import cgutils
+from llvmlite import binding
+from numba.core import cgutils, config
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
@@ -23,6 +24,10 @@ from tilescope.numerics.lanes import Code, Stack, Value
 
 Floats: TypeAlias = NDArray[np.float32]
 T = TypeVar("T")
+
+HAS_AVX512 = "+avx512f" in (
+    binding.get_host_cpu_features().flatten() if config.CPU_FEATURES is None else config.CPU_FEATURES
+)
 
 _STACK = numba.types.Array(numba.float32, 3, "A")
 _EMITTERS: dict[str, Callable[..., None]] = {}

@@ -1,4 +1,4 @@
-"""Matmul on the matrix unit: K blocks, spills, accumulation in L1, and the preview that skips them all."""
+"""Matmul on the matrix unit: K blocks, spills and accumulation in L1."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from tilescope.chips.formats import TILE
 from tilescope.numerics.chain import run_chain
-from tilescope.numerics.convert import add_in_l1, masked, packed, unpacked
+from tilescope.numerics.convert import add_in_l1, packed, unpacked
 from tilescope.numerics.dest import Dest
 from tilescope.numerics.kernels import Floats, as_stack, as_stacks, in_parallel, shares
 from tilescope.numerics.lanes import LANES
@@ -112,27 +112,3 @@ def exact_matmul(
     else:
         in_parallel(work, [(slice(0, depth), columns) for columns in by_columns])
     return dest.reshape(*outer, rows, cols)
-
-
-def preview_weights(in1: Floats, phases: int, *, for_keeping: bool = False) -> Floats:
-    """The bits of in1 that these phases use.
-
-    Weights that are kept come from main memory on every run. BLAS reads them half as fast again when they
-    are stored by columns and given as the left operand.
-    """
-    weights = masked(in1, 4) if phases == 1 else in1
-    return np.ascontiguousarray(weights.mT).mT if for_keeping else weights
-
-
-@np.errstate(all="ignore")
-def preview_matmul(in0: Floats, weights: Floats, phases: int) -> Floats:
-    """One float32 GEMM on the operand bits that the fidelity uses. HiFi3 is taken as HiFi4, 0.01% away.
-
-    Close for a Float32 dest. It cannot show the rounding of a 16-bit dest, which dominates a long K.
-    """
-    left = masked(in0, 6) if phases <= 2 else in0
-    if 0 in weights.strides[-2:]:  # NumPy would leave BLAS for a loop of its own.
-        weights = np.ascontiguousarray(weights)
-    if weights.mT.flags.c_contiguous and weights.size > left.size:
-        return np.ascontiguousarray(np.matmul(weights.mT, left.mT).mT)
-    return np.asarray(np.matmul(left, weights))
