@@ -12,6 +12,10 @@ if TYPE_CHECKING:
     from tilescope.runs import Run, Store
     from tilescope.runs import open_paths as open
     from tilescope.runs.comparing import compare
+    from tilescope.search.advising import advise
+    from tilescope.search.bisecting import bisect
+    from tilescope.search.sweeping import sweep
+    from tilescope.search.tuning import tune
     from tilescope.views.knobs.widgets import widgets
     from tilescope.views.notebook import show
     from tilescope.views.report import save_report
@@ -27,10 +31,14 @@ _EXPORTS = {
     "Store": "runs:Store",
     "TilescopeError": "errors:TilescopeError",
     "Workbench": "workbench:Workbench",
+    "advise": "search.advising:advise",
+    "bisect": "search.bisecting:bisect",
     "compare": "runs.comparing:compare",
     "open": "runs:open_paths",
     "save_report": "views.report:save_report",
     "show": "views.notebook:show",
+    "sweep": "search.sweeping:sweep",
+    "tune": "search.tuning:tune",
     "widgets": "views.knobs.widgets:widgets",
 }
 _PACKAGES = ("constraints", "numerics", "watcher")
@@ -43,10 +51,14 @@ __all__ = [
     "Store",
     "TilescopeError",
     "Workbench",
+    "advise",
+    "bisect",
     "compare",
     "open",
     "save_report",
     "show",
+    "sweep",
+    "tune",
     "widgets",
 ]
 

@@ -21,10 +21,11 @@ from tilescope.knobs import Catalogue, Settings, combine, inherited
 from tilescope.reports.model import Report
 from tilescope.reports.opening import resolve
 from tilescope.runs import Job, Request, Run, Store, Worker, launch, open_paths, toolchains, trust
-from tilescope.runs.bundle import Bundle, Selection, export_bundle, import_bundle, is_bundle
+from tilescope.runs.bundle import Bundle, Selection, export_bundle, is_bundle, open_bundle
 from tilescope.runs.opening import as_run
 from tilescope.runs.request import DEFAULT_MIN_PCC, GOLDEN
 from tilescope.runs.worker import Tensors
+from tilescope.sharing.folder import Shared, write_folder
 
 DEFAULT_MODEL = "example:encoder"
 _REQUEST_FIELDS = ("shapes", "inputs", "min_pcc", "timeout_s", "python", "cwd")
@@ -51,6 +52,7 @@ class Workbench(param.Parameterized):
     )
 
     job = param.Parameter(None, doc="The Job in progress.")
+    search = param.Parameter(None, doc="The sweep, bisection, tune or check of advice that was started last.")
     error = param.String("", doc="Why the last thing asked of the app could not be done.")
     current = param.Parameter(None, doc="The Run on show; None while opened files are.")
     baseline = param.Parameter(None, doc="The Run that changes are shown against.")
@@ -174,7 +176,10 @@ class Workbench(param.Parameterized):
             self.job.cancel()
 
     def close(self) -> None:
-        """End the run in progress and the warm golden device."""
+        """End the run and the search in progress, and the warm golden device."""
+        if self.search is not None:
+            self.search.cancel()
+            self.search.wait()
         job = self.job
         if job is not None:
             job.cancel()
@@ -306,7 +311,7 @@ class Workbench(param.Parameterized):
             report = open_paths(*paths, **choices)
             choices.pop("progress", None)
             return lambda: self.show_report(report, paths, choices)
-        return self.load_bundle(import_bundle(paths[0], self.store))
+        return self.load_bundle(open_bundle(paths[0], self.store))
 
     def load_bundle(self, bundle: Bundle) -> Callable[[], None]:
         report = open_paths(*bundle.paths, **bundle.choices) if bundle.paths else bundle.runs[-1].report
@@ -329,14 +334,26 @@ class Workbench(param.Parameterized):
         self, path: str | os.PathLike[str], *, with_model: bool = False, runs: Sequence[Run] = ()
     ) -> list[str]:
         """Save what is on show and its baseline (or these runs) with the selection. Returns warnings."""
+        return export_bundle(self._bundle(runs), path, with_model=with_model)
+
+    def share(
+        self,
+        folder: str | os.PathLike[str],
+        *,
+        with_model: bool = False,
+        force: bool = False,
+        runs: Sequence[Run] = (),
+    ) -> Shared:
+        """Write that bundle, a notebook that reopens it and `binder/` into a folder that is ready to push."""
+        return write_folder(self._bundle(runs), folder, with_model=with_model, force=force)
+
+    def _bundle(self, runs: Sequence[Run]) -> Bundle:
         if self.current is None and not self.paths:
             raise InputError("There is nothing to export. Run something, or open files by path or upload.")
         shown = [run for run in dict.fromkeys([self.baseline, self.current]) if run and self.current]
         selection = Selection(**{item.name: getattr(self, item.name) for item in fields(Selection)})
         paths = [] if self.current else [resolve(each) for each in self.paths]
-        return export_bundle(
-            Bundle(runs or shown, paths, self.choices, selection), path, with_model=with_model
-        )
+        return Bundle(runs or shown, paths, self.choices, selection)
 
     def show_report(
         self,

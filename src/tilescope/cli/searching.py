@@ -1,0 +1,83 @@
+"""Options and output shared by sweep, bisect, tune and advise."""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from tilescope.cli import common
+from tilescope.errors import InputError, TilescopeError
+
+if TYPE_CHECKING:
+    from tilescope.runs import Request
+    from tilescope.search.base import Search
+
+_TRIALS = "Running the trials"
+Subject = Annotated[
+    list[str],
+    typer.Argument(
+        metavar="(MODEL | -- COMMAND...)", help="A model for the golden device, or your own command."
+    ),
+]
+Jobs = Annotated[
+    int | None,
+    typer.Option(
+        "--jobs", "-j", help="Trials at once. Commands run one at a time unless set.", rich_help_panel=_TRIALS
+    ),
+]
+Scheduler = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.", rich_help_panel=_TRIALS)
+]
+Between = Annotated[
+    str | None,
+    typer.Option(
+        metavar="COMMAND", help="Run between trials, such as a board reset.", rich_help_panel=_TRIALS
+    ),
+]
+Fresh = Annotated[
+    bool, typer.Option("--fresh", help="Do not resume an unfinished search.", rich_help_panel=_TRIALS)
+]
+
+
+def request_for(words: Sequence[str], shape: list[str] | None, **fields: Any) -> Request:
+    """Words after `--` are a command, unless they are one word that is plainly a model."""
+    from tilescope.runs import Request
+    from tilescope.runs.request import parse_shapes
+
+    is_model = words[0].startswith(("hf:", "example:")) or words[0].lower().endswith(".onnx")
+    if len(words) == 1 and (is_model or "--" not in sys.argv):
+        return Request(model=words[0], shapes=parse_shapes(shape or []), **fields)
+    if is_model:
+        raise InputError(f"Give a model or a command, not both: {words[1]!r} follows {words[0]}.")
+    if shape or fields.get("inputs"):
+        raise InputError("--shape and --inputs are for a model. A command chooses its own.")
+    return Request(command=tuple(words), **fields)
+
+
+def follow(search: Search) -> None:
+    """Tell each step on stderr until the end. After Ctrl-C, what was finished is still there to print."""
+    common.warn(said := list(search.warnings))
+    try:
+        with contextlib.suppress(KeyboardInterrupt):
+            search.start().result(tell=True)
+    except TilescopeError:
+        common.warn(search.warnings[len(said) :])
+        raise
+    common.warn(search.warnings[len(said) :])
+    if search.status == "cancelled":
+        common.err.print("Cancelled. The same command goes on from here.")
+
+
+def outcome(search: Search) -> dict[str, Any]:
+    """The JSON keys that all searches have."""
+    return {
+        "status": search.status,
+        "runs": search.runs,
+        "reused": search.reused,
+        "folder": search.folder,
+        "warnings": search.warnings,
+    }

@@ -1,0 +1,117 @@
+"""`tilescope sweep`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from rich import box
+from rich.table import Column, Table
+
+from tilescope import wording
+from tilescope.cli import common, searching
+
+if TYPE_CHECKING:
+    from tilescope.search.sweeping import Sweep
+
+_SHOWN_FIGURES = 3
+
+
+def command(
+    words: searching.Subject,
+    vary: Annotated[
+        list[str],
+        typer.Option(
+            metavar="NAME=a,b,c",
+            help="A knob, or a {NAME} in the command, and its values: `unset`, `1..8:2` and JSON lists too.",
+        ),
+    ],
+    sample: Annotated[
+        int | None, typer.Option(metavar="N", help="Run N points of the grid, not all.")
+    ] = None,
+    seed: Annotated[int, typer.Option(help="Of the sample.")] = 0,
+    csv: Annotated[Path | None, typer.Option(metavar="FILE", help="Also save the table.")] = None,
+    shape: common.Shape = None,
+    inputs: common.Inputs = None,
+    min_pcc: common.MinPcc = 0.99,
+    timeout: common.Timeout = None,
+    python: common.Python = None,
+    cwd: common.Cwd = None,
+    toolchain: common.ToolchainName = None,
+    knobs: common.KnobsFile = None,
+    set_: common.Set = None,
+    unset: common.Unset = None,
+    jobs: searching.Jobs = None,
+    scheduler: searching.Scheduler = None,
+    between: searching.Between = None,
+    fresh: searching.Fresh = False,
+    yes: common.Yes = False,
+    json: common.Json = False,
+) -> None:
+    """Run every combination of some knobs' values, or a sample. A killed sweep resumes."""
+    from tilescope.search.sweeping import Sweep, parse_axes
+
+    request = searching.request_for(
+        words,
+        shape,
+        inputs=inputs,
+        min_pcc=min_pcc,
+        timeout_s=timeout,
+        python=python,
+        cwd=cwd,
+        toolchain=toolchain,
+    )
+    request = request.replace(
+        knobs=common.gather_knobs(knobs, set_, unset, ask=bool(request.command) and not yes)
+    )
+    common.warn_of_traps(request)
+    sweep = Sweep(
+        request,
+        parse_axes(vary),
+        sample=sample,
+        seed=seed,
+        jobs=jobs,
+        scheduler=scheduler,
+        between=between,
+        fresh=fresh,
+    )
+    searching.follow(sweep)
+    if json:
+        hangs = {finding: [point.number for point in points] for finding, points in sweep.hangs.items()}
+        common.print_json(
+            {"points": sweep.rows(), "total": sweep.total, "counts": sweep.counts, "hangs": hangs}
+            | searching.outcome(sweep)
+        )
+    else:
+        _describe(sweep)
+    if csv:
+        from tilescope.reports.spreadsheet import to_csv
+
+        text = to_csv(sweep.table)
+        csv.write_bytes(text.encode() if isinstance(text, str) else text)
+    raise typer.Exit(0 if sweep.counts["passed"] == sweep.total else common.FINDING)
+
+
+def _describe(sweep: Sweep) -> None:
+    keys, front = sweep.figures[:_SHOWN_FIGURES], sweep.pareto()
+    axes = (Column(name, overflow="fold") for name in sweep.axes)
+    figures = (Column(key, justify="right", no_wrap=True) for key in keys)
+    table = Table("", *axes, Column("status", no_wrap=True), *figures, "run", box=box.SIMPLE_HEAD)
+    for point in sweep.points:
+        found = point.run.figures
+        table.add_row(
+            "*" if point in front else "",
+            *("unset" if text is None else text for text in point.values.values()),
+            common.status_text(point.run.status),
+            *(wording.figure(key, found[key]) if key in found else "" for key in keys),
+            point.run.id,
+        )
+    common.out.print(table, soft_wrap=False)
+    if front and (pair := sweep.trade_off):
+        basis = " PCC is simulated and inputs/s estimated." if sweep.request.model else ""
+        common.out.print(f"* No other point is better on both {pair[0]} and {pair[1]}.{basis}", style="dim")
+    common.out.print(sweep.summary)
+    for finding, points in sweep.hangs.items():
+        common.out.print(f"  {len(points)} hung: {finding}")
+    common.out.print(f"See one: tilescope serve {common.shown_path(sweep.folder / 'runs')}/RUN")

@@ -1,0 +1,85 @@
+"""`tilescope tune`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from tilescope.cli import common, searching
+
+
+def command(
+    model: common.Model,
+    min_pcc: common.MinPcc = 0.99,
+    max_gain_error: Annotated[
+        float, typer.Option(help="How far the output's scale may be from 1. PCC cannot see it.")
+    ] = 0.05,
+    samples: Annotated[int, typer.Option(help="Placements to try. More may find more speed.")] = 80,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The knobs file. By default, in the search's folder.")
+    ] = None,
+    shape: common.Shape = None,
+    inputs: common.Inputs = None,
+    unseen_inputs: Annotated[
+        Path | None, typer.Option(metavar="FILE.npz", help="Check the result on these. Seeded if left out.")
+    ] = None,
+    knobs: common.KnobsFile = None,
+    set_: common.Set = None,
+    unset: common.Unset = None,
+    scheduler: searching.Scheduler = None,
+    fresh: searching.Fresh = False,
+    json: common.Json = False,
+) -> None:
+    """Find the fastest per-op formats and fidelity that hold a PCC floor on the golden device."""
+    from tilescope.runs import Request
+    from tilescope.runs.request import parse_shapes
+    from tilescope.search.tuning import Tuning
+
+    request = Request(
+        model=model,
+        knobs=common.gather_knobs(knobs, set_, unset),
+        shapes=parse_shapes(shape or []),
+        inputs=inputs,
+    )
+    common.warn_of_traps(request)
+    tuning = Tuning(
+        request,
+        min_pcc,
+        max_gain_error=max_gain_error,
+        samples=samples,
+        unseen_inputs=unseen_inputs,
+        out=out,
+        scheduler=scheduler,
+        fresh=fresh,
+    )
+    searching.follow(tuning)
+    run = tuning.run
+    if json:
+        if not tuning.reached:
+            common.err.print(tuning.summary)
+        presets = tuning.presets.items()
+        common.print_json(
+            {
+                "reached": tuning.reached,
+                "pcc": tuning.pcc,
+                "inputs_per_s": tuning.inputs_per_s,
+                "gain": run and run.figures.get("gain"),
+                "unseen_pcc": tuning.unseen_pcc,
+                "knobs_file": run and tuning.knobs_file,
+                "snippet_file": run and tuning.snippet_file,
+                "run_folder": run and run.folder,
+                "best_preset": tuning.best_preset,
+                "speedup": tuning.speedup,
+                "presets": {name: {**its.figures, "holds": tuning.holds(its)} for name, its in presets},
+                **searching.outcome(tuning),
+            }
+        )
+    else:
+        common.out.print(tuning.summary)
+        if run:
+            common.out.print(f"Knobs file: {common.shown_path(tuning.knobs_file)}")
+            common.out.print(f"For PyBuda: {common.shown_path(tuning.snippet_file)}")
+            common.out.print(f"See it: tilescope serve {common.shown_path(run.folder)}")
+    raise typer.Exit(0 if tuning.reached and tuning.status == "finished" else common.FINDING)

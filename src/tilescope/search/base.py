@@ -1,0 +1,303 @@
+"""What every search shares: a thread, progress with the time left, cancelling, and taking up old work."""
+
+from __future__ import annotations
+
+import shlex
+import statistics
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any, ClassVar, Protocol, Self, TypedDict, Unpack
+
+from tilescope import wording
+from tilescope.errors import InputError
+from tilescope.knobs import Settings, combine
+from tilescope.runs import Request, Run, Store, Worker, toolchains
+from tilescope.runs.job import complete
+from tilescope.search.executors import POLL_S, Cancelled, Executor, LocalExecutor, default_jobs
+from tilescope.search.journal import Journal, Trial, keep
+
+_RECENT_TRIALS = 16
+
+
+class Bench(Protocol):
+    """What a search needs of a `Workbench`."""
+
+    store: Store
+    worker: Worker
+    current: Run | None
+    search: Search | None
+
+    def request(self) -> Request: ...
+
+
+class Options(TypedDict, total=False):
+    jobs: int | None
+    """Trials at once. By default one for a command, and for a model what the machine or cluster holds."""
+    scheduler: str | None
+    """A Dask scheduler's address."""
+    between: str | Sequence[str] | None
+    """A command to run between trials, such as a board reset."""
+    fresh: bool
+    """Start again, although the same search was left unfinished."""
+    home: str | PathLike[str] | None
+
+
+@dataclass(frozen=True)
+class Progress:
+    stage: str
+    done: int
+    expected: int
+    left_s: float | None
+
+    @property
+    def fraction(self) -> float:
+        return self.done / max(self.expected, 1)
+
+    @property
+    def time_left(self) -> str:
+        if self.left_s is None:
+            return ""
+        amount, unit = next(
+            (self.left_s / size, unit)
+            for size, unit, until in ((1, "s", 90), (60, "min", 5400), (3600, "h", float("inf")))
+            if self.left_s < until
+        )
+        return f"about {max(amount, 1):.0f} {unit} left"
+
+    def __str__(self) -> str:
+        return " · ".join(filter(None, [f"{self.done} of {self.expected} runs", self.time_left, self.stage]))
+
+
+class Search:
+    """It can be read at any time, and holds what has been found so far."""
+
+    kind: ClassVar[str]
+    parallel: ClassVar[bool] = False
+    """Whether it has more than one trial to run at a time."""
+
+    def __init__(self, subject: Bench | Request, **options: Unpack[Options]) -> None:
+        if unknown := options.keys() - Options.__optional_keys__:
+            raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+        self.request = complete(subject if isinstance(subject, Request) else subject.request())
+        self.catalogues = toolchains.choose(self.request).catalogues(self.request.python)
+        self.status = "running"
+        """Then finished, cancelled or failed."""
+        self.error: Exception | None = None
+        self.warnings: list[str] = []
+        self.events: list[str] = []
+        """A line for each step worth telling."""
+        self.runs = self.reused = 0
+        """The trials so far, and how many of them an earlier attempt had finished."""
+        self._stage = "starting"
+        self._options = options
+        self.lent_by(None if isinstance(subject, Request) else subject)
+        self._between = _words(options.get("between"))
+        jobs = options.get("jobs")
+        if jobs is not None and jobs < 1:
+            raise InputError(f"At least one trial has to run at a time, so jobs cannot be {jobs}.")
+        if self._between and (jobs or 1) > 1 and not options.get("scheduler"):
+            raise InputError("A command between trials would disturb those still running. Use one job.")
+        self._stop, self._ended, self._counting = threading.Event(), threading.Event(), threading.Lock()
+        self._durations_s: deque[float] = deque(maxlen=_RECENT_TRIALS)
+        self._last_end, self._jobs = time.monotonic(), 1
+
+    def lent_by(self, bench: Bench | None) -> Self:
+        """Use a workbench's store and warm golden device, and appear in its Search tab."""
+        self._bench, home = bench, self._options.get("home")
+        self.home = bench.store if bench and not home else Store(home)
+        return self
+
+    # For subclasses
+
+    def _question(self) -> Any:
+        """With the request, what makes this the same search as an earlier one. Plain data."""
+        raise NotImplementedError
+
+    def _search(self) -> None:
+        raise NotImplementedError
+
+    def _steps_left(self) -> int:
+        raise NotImplementedError
+
+    def _with(self, changes: Any) -> Request:
+        return self.request.replace(knobs=self._changed(self.request.knobs, changes))
+
+    def _changed(self, knobs: Settings, changes: Any) -> Settings:
+        return combine(knobs, changes, self.catalogues)
+
+    def _try(self, request: Request) -> Trial:
+        if self._stop.is_set():
+            raise Cancelled
+        request, began = complete(request), time.monotonic()
+        with self._counting:
+            trial = self._journal.recall(request)
+            self.reused += trial is not None
+            # After a kill, too, the board may have been left jammed.
+            before = self._between if self._has_run else ()
+            self._has_run = True
+        if trial is None:
+            trial = self._executor.run(request, self._journal.store, before, self._stop.is_set)
+            self._journal.note(trial)
+            self._last_end = time.monotonic()
+            # The first golden compile is cold, and says little of the others.
+            if self.runs == self.reused + 1 and request.model:
+                self._durations_s.clear()
+            self._durations_s.append(self._last_end - began)
+        with self._counting:
+            self.runs += 1
+        return trial
+
+    def _try_all(self, requests: Sequence[Request], told: Callable[[int, Trial], None]) -> None:
+        """`told` hears of each as it ends, from any thread."""
+
+        def attempt(index: int) -> None:
+            try:
+                told(index, self._try(requests[index]))
+            except Cancelled:
+                raise
+            except Exception as error:
+                self.error = self.error or error
+                self._stop.set()
+
+        with ThreadPoolExecutor(self._jobs) as pool:
+            list(pool.map(attempt, range(len(requests))))
+        if self.error:
+            raise self.error
+
+    # For users
+
+    @property
+    def folder(self) -> Path:
+        """Its trials are under `runs` there."""
+        return self._journal.folder
+
+    @property
+    def done(self) -> bool:
+        return self._ended.is_set()
+
+    @property
+    def stage(self) -> str:
+        return self._stage
+
+    @property
+    def progress(self) -> Progress:
+        left = 0 if self.status == "finished" else max(self._steps_left(), 1)
+        left_s = None
+        if (durations_s := tuple(self._durations_s)) and not self.done:
+            each_s = statistics.fmean(durations_s)
+            under_way_s = min(time.monotonic() - self._last_end, each_s)
+            left_s = each_s * max(left / self._jobs, 1) - under_way_s
+        return Progress(self.stage, self.runs, self.runs + left, left_s)
+
+    def start(self) -> Self:
+        """Begin, and return at once."""
+        fresh = self._options.get("fresh", False)
+        self._journal = Journal(self.home, self.kind, self.request, self._question(), fresh=fresh)
+        self._has_run = bool(self._journal.store.ids())
+        if self._has_run:
+            self.events.append(f"Resuming {self.folder.name}: the runs that it finished are not repeated.")
+        threading.Thread(target=self._work, name=self.folder.name, daemon=True).start()
+        if self._bench:
+            self._bench.search = self
+        return self
+
+    def cancel(self) -> None:
+        """What is finished is kept, and the same search started again goes on from there."""
+        self._stop.set()
+
+    def wait(self, timeout_s: float | None = None) -> bool:
+        """Whether it has ended. An interrupt while waiting cancels it."""
+        try:
+            return self._ended.wait(timeout_s)
+        except KeyboardInterrupt:
+            self._abandon()
+            raise
+
+    def result(self, *, tell: bool = False) -> Self:
+        """Wait for the end under a progress bar. With `tell`, `events` are printed above it."""
+        from rich import progress
+        from rich.console import Console
+
+        console, told = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True), 0
+        words = progress.TextColumn("{task.description}", markup=False)
+        columns = progress.SpinnerColumn(), progress.BarColumn(24), words
+        hidden = not (console.is_terminal or console.is_jupyter)
+        try:
+            with progress.Progress(*columns, console=console, transient=True, disable=hidden) as bar:
+                task, ended = bar.add_task("starting", total=1), False
+                while not ended:
+                    ended, now = self._ended.wait(2 * POLL_S), self.progress
+                    bar.update(task, description=str(now), completed=now.fraction)
+                    while tell and told < len(self.events):
+                        # A log file has no bar, so there each line says how far the search is.
+                        count = (
+                            f"[{now.done}/{now.expected}, {now.time_left or now.stage}] " if hidden else ""
+                        )
+                        console.print(count + self.events[told])
+                        told += 1
+        except BaseException:
+            self._abandon()
+            raise
+        if self.error:
+            raise self.error
+        return self
+
+    def keep(self, run: Run) -> Run:
+        """Put one of the trials in the user's own run list."""
+        return keep(run, self.home)
+
+    def _abandon(self) -> None:
+        self.cancel()
+        self._ended.wait()
+
+    def _work(self) -> None:
+        try:
+            self._executor = self._connect()
+            self._jobs = self._executor.jobs
+            try:
+                self._search()
+            finally:
+                self._executor.close()
+            self.status = "finished"
+        except Cancelled:
+            self.status = "failed" if self.error else "cancelled"
+        except Exception as error:
+            self.status, self.error = "failed", error
+        finally:
+            # A question that was at fault is asked afresh once the user has mended something.
+            at_fault = isinstance(self.error, InputError) and self.runs > self.reused
+            self._journal.close(finished=self.status == "finished" or at_fault)
+            self._stage = self.status
+            self._ended.set()
+
+    def _connect(self) -> Executor:
+        jobs = self._options.get("jobs")
+        if not self.parallel or (jobs is None and (self.request.command or self._between)):
+            jobs = 1
+        if address := self._options.get("scheduler"):
+            from tilescope.search.cluster import ClusterExecutor
+
+            self._stage = f"connecting to {address}"
+            return ClusterExecutor(address, jobs)
+        jobs = jobs or min(default_jobs(), max(self._steps_left() // 4, 1))
+        return LocalExecutor(jobs, self._bench.worker if self._bench else None)
+
+
+def figures_text(run: Run, most: int = 2) -> str:
+    """The first few figures of a run, for a line of text."""
+    labels = {"pcc": "PCC", "inputs_per_s": "inputs/s"}
+    shown = list(run.figures.items())[:most]
+    return ", ".join(f"{labels.get(key, key)} {wording.figure(key, value)}" for key, value in shown)
+
+
+def _words(command: str | Sequence[str] | None) -> tuple[str, ...]:
+    try:
+        return tuple(shlex.split(command) if isinstance(command, str) else map(str, command or ()))
+    except ValueError as error:
+        raise InputError(f"The command between trials cannot be split ({error}). Check its quotes.") from None

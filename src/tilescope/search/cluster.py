@@ -1,0 +1,242 @@
+"""Run trials on a Dask cluster. No file system is shared: files go out and run folders come back as data."""
+
+from __future__ import annotations
+
+import concurrent.futures
+import contextlib
+import json
+import socket
+import tempfile
+import threading
+import uuid
+import zlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from tilescope import __version__
+from tilescope.errors import InputError, SetupError, TilescopeError
+from tilescope.files import write_json
+from tilescope.runs import Request, Store
+from tilescope.runs.run import FILES, LOG, RECORD
+from tilescope.search.executors import POLL_S, Cancelled, LocalExecutor
+from tilescope.search.journal import Trial
+
+_CONNECT_S = 15
+_ATTEMPTS = 4
+_DEVICE_FILE = "PYBUDA_OVERRIDE_DEVICE_YAML"
+
+
+@dataclass(frozen=True)
+class _Answer:
+    files: dict[str, bytes]
+    """The run's folder, each file compressed."""
+    refused: bool
+    ran_on: dict[str, str | None]
+
+
+class ClusterExecutor:
+    def __init__(self, address: str, jobs: int | None) -> None:
+        """With no `jobs`, one trial for each worker."""
+        try:
+            import distributed
+        except ImportError:
+            raise SetupError("A scheduler needs Dask. Install it: pip install 'tilescope[dask]'") from None
+        try:
+            self._client = distributed.Client(address, timeout=_CONNECT_S, set_as_default=False)
+        except (OSError, ValueError) as error:
+            raise InputError(
+                f"No Dask scheduler answers at {address} ({error}). Give the address that "
+                "`dask scheduler` prints, such as tcp://HOST:8786."
+            ) from None
+        try:
+            self._check_workers(address)
+        except TilescopeError:
+            self._client.close()
+            raise
+        self.jobs: int = jobs or len(self._client.nthreads())
+        self._search = uuid.uuid4().hex
+
+    def _check_workers(self, address: str) -> None:
+        try:
+            self._client.wait_for_workers(1, timeout=_CONNECT_S)
+        except TimeoutError:
+            raise SetupError(f"The scheduler has no workers. Start some: dask worker {address}") from None
+        from importlib.metadata import version
+
+        found = self._client.run(version, "tilescope", on_error="return")
+        if others := [worker for worker, its in found.items() if its != __version__]:
+            raise SetupError(f"Install Tilescope {__version__} on every worker. It is not on {others[0]}.")
+
+    def run(
+        self, request: Request, store: Store, before: Sequence[str], stopped: Callable[[], bool]
+    ) -> Trial:
+        """Dask itself moves a trial off a worker that dies. What is lost beyond that is asked for again."""
+        from distributed import KilledWorker
+
+        # Files go only to a worker that says it lacks them, so one that joins late is served too.
+        paths, sending, problem = _needed_files(request), False, ""
+        for _ in range(_ATTEMPTS):
+            try:
+                files = self._client.scatter([_contents(paths)], hash=False)[0] if sending else None
+                order = json.dumps({"request": request.to_json(), "before": before, "paths": paths})
+                answer = self._wait(
+                    self._client.submit(_trial, self._search, order, files, pure=False), stopped
+                )
+            except (KilledWorker, concurrent.futures.CancelledError, OSError) as error:
+                problem = str(error)
+                continue
+            if answer is not None:
+                return _stored(answer, request, store)
+            sending = True
+        raise TilescopeError(
+            f"The cluster lost a trial {_ATTEMPTS} times ({problem}). Finished trials are kept: check the "
+            "workers and start the same search again."
+        )
+
+    def _wait(self, future: Any, stopped: Callable[[], bool]) -> _Answer | None:
+        ended = threading.Event()
+        future.add_done_callback(lambda _: ended.set())
+        while not ended.wait(POLL_S):
+            if stopped():
+                future.cancel()
+                raise Cancelled
+            if self._client.status == "closed":
+                raise OSError("the scheduler is gone")
+        answer: _Answer | None = future.result()
+        return answer
+
+    def close(self) -> None:
+        with contextlib.suppress(Exception):  # A cluster that is gone has nothing left to tidy.
+            self._client.run(_leave, self._search, on_error="ignore")
+        self._client.close()
+
+
+def _needed_files(request: Request) -> list[str]:
+    named = (request.model, request.inputs, request.knobs.get(_DEVICE_FILE)) if request.model else ()
+    return [name for name in named if name and Path(name).is_file()]
+
+
+def _contents(paths: Sequence[str]) -> dict[str, bytes]:
+    """By name on the worker. Each file has a numbered folder, where a model's external data joins it."""
+    contents = {}
+    for number, path in enumerate(map(Path, paths)):
+        try:
+            data = contents[f"{number}/{path.name}"] = path.read_bytes()
+            for name in _external_data(data):
+                contents[f"{number}/{name}"] = (path.parent / name).read_bytes()
+        except OSError as error:
+            raise InputError(
+                f"cannot be sent to the workers ({error.strerror}).", path=error.filename
+            ) from None
+    return contents
+
+
+def _external_data(data: bytes) -> set[str]:
+    """Nothing for a file that is not a model. The golden device reports a damaged one."""
+    import onnx
+
+    try:
+        graph = onnx.load_model_from_string(data).graph
+    except Exception:
+        return set()
+    tensors = [*graph.initializer, *(attribute.t for node in graph.node for attribute in node.attribute)]
+    names = {entry.value for tensor in tensors for entry in tensor.external_data if entry.key == "location"}
+    return set(filter(_stays_inside, names))
+
+
+def _stays_inside(name: str) -> bool:
+    return not Path(name).is_absolute() and ".." not in Path(name).parts
+
+
+def _stored(answer: _Answer, request: Request, store: Store) -> Trial:
+    with store.draft() as draft:
+        (draft / FILES).mkdir()
+        _write(draft, {name: zlib.decompress(data) for name, data in answer.files.items()})
+        record = json.loads((draft / RECORD).read_bytes())
+        # The worker's paths mean nothing here. With ours, the run can be repeated and recognised.
+        record.update(request=request.to_json(), store=store.mark, ran_on=answer.ran_on)
+        write_json(draft / RECORD, record)
+        return Trial(store.publish(draft), answer.refused)
+
+
+def _write(folder: Path, files: dict[str, bytes]) -> None:
+    for name in filter(_stays_inside, files):
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(files[name])
+
+
+# What follows runs on the workers.
+
+
+class _Desk:
+    """What a worker keeps for one search: the files it was sent, and a warm golden device."""
+
+    def __init__(self) -> None:
+        self.scratch = tempfile.TemporaryDirectory(prefix="tilescope-", ignore_cleanup_errors=True)
+        self.executor = LocalExecutor(1)
+        self.received: dict[tuple[str, ...], Path] = {}
+
+    def close(self) -> None:
+        self.executor.close()
+        self.scratch.cleanup()
+
+
+_desks: dict[str, _Desk] = {}
+_one_at_a_time = threading.Lock()
+"""However many threads a worker has, it may have only one card."""
+
+
+def _trial(search: str, order: str, files: dict[str, bytes] | None) -> _Answer | None:
+    """None if the files have to be sent."""
+    from distributed import get_worker
+
+    worker, asked = get_worker(), json.loads(order)
+    key, paths = worker.get_current_task(), tuple(asked["paths"])
+
+    def stopped() -> bool:
+        """Also true once the client has died, so that a hung test does not keep the card."""
+        return getattr(worker.state.tasks.get(key), "state", "cancelled") == "cancelled"
+
+    with _one_at_a_time:
+        # A search whose client was killed never says goodbye.
+        for other in _desks.keys() - {search}:
+            _desks.pop(other).close()
+        desk = _desks[search] = _desks.get(search) or _Desk()
+        if paths not in desk.received:
+            if paths and files is None:
+                return None
+            desk.received[paths] = Path(tempfile.mkdtemp(dir=desk.scratch.name))
+            _write(desk.received[paths], files or {})
+        here = {path: str(desk.received[paths] / str(at) / Path(path).name) for at, path in enumerate(paths)}
+        with tempfile.TemporaryDirectory(dir=desk.scratch.name) as home, contextlib.suppress(Cancelled):
+            request = _relocated(Request.from_json(asked["request"]), here)
+            trial = desk.executor.run(request, Store(home), asked["before"], stopped)
+            folder = trial.run.folder
+            wanted = [folder / RECORD, folder / LOG, *filter(Path.is_file, (folder / FILES).rglob("*"))]
+            packed = {str(path.relative_to(folder)): zlib.compress(path.read_bytes(), 1) for path in wanted}
+            ran_on = {"host": socket.gethostname(), "worker": worker.address, "cwd": trial.run.request.cwd}
+            return _Answer(packed, trial.refused, ran_on)
+    return None
+
+
+def _relocated(request: Request, here: dict[str, str]) -> Request:
+    device = request.knobs.get(_DEVICE_FILE)
+    return request.replace(
+        model=here.get(request.model or "", request.model),
+        inputs=here.get(request.inputs or "", request.inputs),
+        knobs=request.knobs.changed({_DEVICE_FILE: here[device]} if device and device in here else {}),
+        cwd=request.cwd if request.cwd and Path(request.cwd).is_dir() else None,
+    )
+
+
+def _leave(search: str) -> None:
+    """Called on a worker's event loop, which must not wait for a trial that is being cancelled."""
+
+    def tidy() -> None:
+        with _one_at_a_time:
+            if search in _desks:
+                _desks.pop(search).close()
+
+    threading.Thread(target=tidy, daemon=True).start()

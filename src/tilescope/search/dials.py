@@ -1,0 +1,124 @@
+"""What a tune may turn: formats, fidelity and dest width, for groups of ops that play the same part."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from tilescope.chips.formats import FIDELITY_PHASES, FORMATS
+from tilescope.knobs import OpOverrides
+from tilescope.runs import Run
+from tilescope.search.strategies.climbing import Dial, Setting
+
+MOST_GROUPS = 14
+_FIELDS = ("fidelity", "weight_format", "out_format", "fp32_dest")
+_NARROWEST_BITS = 4
+
+Op = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class OpDial:
+    ops: tuple[str, ...]
+    field: str
+    values: tuple[Any, ...]
+    """The most accurate first."""
+    dial: Dial
+
+
+def placed_ops(run: Run) -> list[Op]:
+    """The rows of a run's op table that are on cores, without their empty cells."""
+    ops = run.ops
+    if "limiter_cycles" not in ops:
+        return []
+    return [row.dropna().to_dict() for _, row in ops[ops["limiter_cycles"].notna()].iterrows()]
+
+
+def override_fields(op: Op, overrides: OpOverrides) -> dict[str, Any]:
+    """What is overridden for an op, under its own name or a sub-op's."""
+    layers = (vars(overrides.for_op(name)) for name in (*op.get("fused_parts", ()), op["name"]))
+    return {field: value for layer in layers for field, value in layer.items() if value is not None}
+
+
+def multiplies(op: Op) -> bool:
+    """Whether fidelity bears on it."""
+    return op["type"] in ("matmul", "multiply") or any(
+        "multiply" in part for part in op.get("fused_parts", ())
+    )
+
+
+def find_dials(ops: Sequence[Op], pinned: OpOverrides) -> list[OpDial]:
+    """What the user has overridden stays as it is. Ops that the balancer added have nothing to choose."""
+    ops = [op for op in ops if "legal_formats" in op]
+    total = sum(map(_work, ops)) or 1
+    dials = []
+    for group in _groups(ops):
+        for field in _FIELDS:
+            alike: dict[tuple[Any, ...], list[Op]] = defaultdict(list)
+            for op in group:
+                if field not in override_fields(op, pinned) and len(ladder := _ladder(op, field)) > 1:
+                    alike[ladder, op[field]].append(op)
+            for (ladder, now), members in alike.items():
+                dial = Dial(len(ladder), ladder.index(now), sum(map(_work, members)) / total)
+                dials.append(OpDial(tuple(op["name"] for op in members), field, ladder, dial))
+    return dials
+
+
+def overrides_for(dials: Sequence[OpDial], setting: Setting, pinned: OpOverrides) -> str | None:
+    """The value of TILESCOPE_OP_OVERRIDES."""
+    entries = {pattern: dict(fields) for pattern, fields in pinned.entries.items()}
+    for each, rung in zip(dials, setting, strict=True):
+        for name in each.ops if rung != each.dial.start else ():
+            entries.setdefault(name, {})[each.field] = each.values[rung]
+    return json.dumps(entries) if entries else None
+
+
+def _work(op: Op) -> float:
+    return float(op["cores"] * op["limiter_cycles"])
+
+
+def _role(op: Op) -> tuple[Any, ...]:
+    """Names differ from layer to layer only in the first number."""
+    names = op.get("fused_parts") or [op["name"]]
+    return op["type"], bool(op.get("legal_weight_formats")), *(re.sub(r"_\d+", "", name) for name in names)
+
+
+def _groups(ops: Sequence[Op]) -> list[list[Op]]:
+    """The finest grouping whose largest few groups hold most of the work. The rest make one more group."""
+    keys: list[Callable[[Op], Hashable]] = [
+        lambda op: op["name"],
+        lambda op: (_role(op), op.get("in_shapes"), op.get("out_shape")),
+        _role,
+    ]
+    for key in keys:
+        found: dict[Hashable, list[Op]] = defaultdict(list)
+        for op in ops:
+            found[key(op)].append(op)
+        groups = sorted(found.values(), key=lambda group: -sum(map(_work, group)))
+        rest = [op for group in groups[MOST_GROUPS - 1 :] for op in group]
+        if len(groups) <= MOST_GROUPS or (
+            key is not keys[0] and sum(map(_work, rest)) < sum(map(_work, ops)) / 4
+        ):
+            break
+    return [*groups[: MOST_GROUPS - 1], rest]
+
+
+def _ladder(op: Op, field: str) -> tuple[Any, ...]:
+    """From what the op has now downwards. Only a 32-bit dest, which is often free, is a way up."""
+    if field == "fp32_dest":
+        is_free = op.get("can_fp32_dest") and field in op and (op["type"] == "matmul" or op[field])
+        return (True, False) if is_free else ()
+    if field == "fidelity":
+        phases = FIDELITY_PHASES.get(op.get(field, ""), 0) if multiplies(op) else 0
+        lower = (name for name, its in FIDELITY_PHASES.items() if its <= phases)
+        return tuple(sorted(lower, key=FIDELITY_PHASES.__getitem__, reverse=True))
+    if field == "weight_format" and op["type"] != "matmul":
+        return ()
+    legal = op.get("legal_formats" if field == "out_format" else "legal_weight_formats", ())
+    if op.get(field) not in legal:
+        return ()
+    return tuple(name for name in legal[legal.index(op[field]) :] if FORMATS[name].bits >= _NARROWEST_BITS)

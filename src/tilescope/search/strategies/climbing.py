@@ -1,0 +1,201 @@
+"""Find the fastest setting of some dials that keeps error and bias within bounds.
+
+Errors from different places roughly add up, so one measurement for each rung predicts any setting's.
+Speed does not: it jumps when work happens to pack better. So settings that are predicted to hold are
+sampled for speed alone, which is cheap, and only one that would be the best so far is measured in full.
+"""
+
+from __future__ import annotations
+
+import math
+import random
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+Setting = tuple[int, ...]
+"""A rung for each dial. Rung 0 is the most accurate."""
+
+# A rung adds many times the error of the one above it, so it is not measured where that cannot fit.
+_NEXT_RUNG_FACTOR = 4
+_RESTART_SHARE = 0.3
+_DRAWS_A_SAMPLE = 40
+_POLISH_ATTEMPTS = 3
+
+
+@dataclass(frozen=True)
+class Dial:
+    rungs: int
+    start: int
+    weight: float
+    """The share of the work that it bears on."""
+
+
+@dataclass(frozen=True)
+class Reading:
+    speed: float
+    error: float
+    bias: float
+
+
+class Climb:
+    """`measure` and `time` give None for a setting that does not work. The start must be within bounds."""
+
+    def __init__(
+        self,
+        dials: Sequence[Dial],
+        start: Reading,
+        *,
+        max_error: float,
+        max_bias: float,
+        measure: Callable[[Setting], Reading | None],
+        time: Callable[[Setting], float | None],
+        samples: int,
+        seed: int = 0,
+    ) -> None:
+        self.best: Setting = tuple(dial.start for dial in dials)
+        """The fastest that was measured to hold."""
+        self.stage = "measuring what each choice costs"
+        self._dials, self._origin, self._start = dials, self.best, start
+        self._max_error, self._max_bias = max_error, max_bias
+        self._allowance = max_error
+        self._measure, self._time = measure, time
+        self._readings: dict[Setting, Reading | None] = {self.best: start}
+        self._speeds = {self.best: start.speed}
+        self._effects = [{dial.start: (0.0, 0.0)} for dial in dials]
+        """By dial and rung: the error and the bias that it adds."""
+        self._chance = random.Random(seed)
+        self._unsurveyed, self._samples, self._unpolished = len(dials), samples, len(dials) // 2
+
+    @property
+    def steps_left(self) -> int:
+        return 3 * self._unsurveyed // 2 + self._samples + self._unpolished
+
+    def run(self) -> Setting:
+        for index in range(len(self._dials)):
+            self._survey(index)
+            self._unsurveyed -= 1
+        self.stage = "looking for speed"
+        self._explore()
+        self.stage = "giving back precision that buys nothing"
+        self._polish()
+        return self.best
+
+    def _survey(self, index: int) -> None:
+        dial, room = self._dials[index], self._max_error - self._start.error
+        for rung in (*range(dial.start), *range(dial.start + 1, dial.rungs)):
+            reading = self._read(_turned(self._origin, index, rung))
+            added = reading.error - self._start.error if reading else math.inf
+            if reading:
+                self._effects[index][rung] = added, reading.bias - self._start.bias
+            if rung > dial.start and added * _NEXT_RUNG_FACTOR > room:
+                return
+
+    def _explore(self) -> None:
+        here, spread = self.best, 0.0
+        while self._samples > 0:
+            draws = (
+                self._filled(spread)
+                if not spread or self._chance.random() < _RESTART_SHARE
+                else self._near(here)
+                for _ in range(_DRAWS_A_SAMPLE)
+            )
+            setting = next((each for each in draws if each not in self._speeds and self._fits(each)), None)
+            if setting is None and spread:
+                break
+            spread = 2.0
+            if setting is None:
+                continue
+            self._samples -= 1
+            speed = self._speed(setting)
+            if speed > self._speeds[self.best]:
+                self._confirm(setting)
+            # Walking on along a plateau is how the next step up gets within reach.
+            if speed >= self._speeds[here] and self._fits(setting):
+                here = setting
+            if self._speeds[self.best] > self._speeds[here] or not self._fits(here):
+                here = self.best
+        self._samples = 0
+
+    def _filled(self, spread: float) -> Setting:
+        """Turn down whatever fits, starting with the most work for the least error, give or take `spread`."""
+        setting, steps = list(self._origin), []
+        least = max(self._max_error - self._start.error, 1e-12) / 1000
+        for index, (dial, effects) in enumerate(zip(self._dials, self._effects, strict=True)):
+            for rung, (added, _) in effects.items():
+                if rung < dial.start and added < 0 and spread and self._chance.random() < 0.5:
+                    setting[index] = rung
+                elif rung > dial.start:
+                    worth = dial.weight / max(added, least) * self._chance.lognormvariate(0, spread)
+                    steps.append((worth, index, rung))
+        filled = tuple(setting)
+        for _, index, rung in sorted(steps, reverse=True):
+            if rung > filled[index] and self._fits(turned := _turned(filled, index, rung)):
+                filled = turned
+        return filled
+
+    def _near(self, setting: Setting) -> Setting:
+        weights = [math.sqrt(dial.weight) + 1e-9 for dial in self._dials]
+        for index in self._chance.choices(range(len(weights)), weights, k=self._chance.randint(1, 4)):
+            others = [rung for rung in self._effects[index] if rung != setting[index]]
+            setting = _turned(setting, index, self._chance.choice(others or [setting[index]]))
+        return setting
+
+    def _polish(self) -> None:
+        """Put back each dial that can go back at no loss of speed, the costliest first."""
+        setting, speed = self.best, self._speeds[self.best]
+        lowered = [index for index, dial in enumerate(self._dials) if setting[index] > dial.start]
+        lowered.sort(key=lambda index: -self._effects[index][setting[index]][0])
+        simpler = []
+        for done, index in enumerate(lowered):
+            self._unpolished = len(lowered) - done
+            turned = _turned(setting, index, self._origin[index])
+            if self._speed(turned) >= speed:
+                setting, speed = turned, self._speed(turned)
+                simpler.append(setting)
+        self._unpolished = 0
+        for setting in simpler[::-1][:_POLISH_ATTEMPTS]:
+            if self._holds(self._read(setting)):
+                self.best = max(setting, self.best, key=self._speeds.__getitem__)
+                return
+
+    def _confirm(self, setting: Setting) -> None:
+        reading = self._read(setting)
+        predicted = self._predict(setting)[0]
+        if reading and reading.error > self._max_error:
+            # The sum was too hopeful here, so from now on it has to leave more room.
+            shrunk = predicted * math.sqrt(self._max_error / reading.error)
+            self._allowance = max(min(self._allowance, max(shrunk, 0.9 * self._allowance)), self._start.error)
+
+    def _predict(self, setting: Setting) -> tuple[float, float]:
+        effects = [known[rung] for known, rung in zip(self._effects, setting, strict=True)]
+        error = self._start.error + sum(added for added, _ in effects)
+        return error, self._start.bias + sum(moved for _, moved in effects)
+
+    def _fits(self, setting: Setting) -> bool:
+        if setting in self._readings:
+            return self._holds(self._readings[setting])
+        error, bias = self._predict(setting)
+        return error <= self._allowance and abs(bias) <= self._max_bias
+
+    def _holds(self, reading: Reading | None) -> bool:
+        return (
+            reading is not None and reading.error <= self._max_error and abs(reading.bias) <= self._max_bias
+        )
+
+    def _speed(self, setting: Setting) -> float:
+        if setting not in self._speeds:
+            self._speeds[setting] = self._time(setting) or 0.0
+        return self._speeds[setting]
+
+    def _read(self, setting: Setting) -> Reading | None:
+        if setting not in self._readings:
+            reading = self._readings[setting] = self._measure(setting)
+            self._speeds[setting] = reading.speed if reading else 0.0
+            best = self._readings[self.best] or self._start
+            if reading and self._holds(reading) and reading.speed > best.speed:
+                self.best = setting
+        return self._readings[setting]
+
+
+def _turned(setting: Setting, index: int, rung: int) -> Setting:
+    return (*setting[:index], rung, *setting[index + 1 :])

@@ -1,0 +1,338 @@
+"""Tune precision: per-op formats and fidelity for the highest estimated throughput that holds a PCC floor."""
+
+from __future__ import annotations
+
+import math
+import shutil
+from collections.abc import Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Any, Unpack
+
+from tilescope import wording
+from tilescope.errors import InputError
+from tilescope.files import write_atomic
+from tilescope.knobs import KnobValues, OpOverrides, Settings, pybuda, write_knobs_file
+from tilescope.knobs.overrides import KNOB
+from tilescope.runs import Request, Run
+from tilescope.search.base import Bench, Options, Search, figures_text
+from tilescope.search.dials import find_dials, overrides_for, placed_ops
+from tilescope.search.snippet import pybuda_snippet
+from tilescope.search.strategies.climbing import Climb, Reading, Setting
+
+DEFAULT_MAX_GAIN_ERROR = 0.05
+DEFAULT_SAMPLES = 80
+_SEED = "TILESCOPE_INPUT_SEED"
+_UNSEEN_SEEDS = 3
+_NO_AMP = dict.fromkeys(("PYBUDA_AMP_LEVEL", "PYBUDA_AMP_LIGHT"))
+PRESETS: dict[str, Mapping[str, Any]] = {
+    "no AMP": _NO_AMP,
+    **{f"PYBUDA_AMP_LIGHT={level}": {**_NO_AMP, "PYBUDA_AMP_LIGHT": level} for level in (1, 2, 3)},
+    **{f"PYBUDA_AMP_LEVEL={level}": {**_NO_AMP, "PYBUDA_AMP_LEVEL": level} for level in (1, 2)},
+}
+# Where to start if the knobs without AMP miss the floor, the cheapest first.
+_WIDE_DEST = {**_NO_AMP, "TILESCOPE_FP32_DEST": 1}
+_CAREFUL: dict[str, Mapping[str, Any]] = {
+    "a 32-bit dest": _WIDE_DEST,
+    "a 32-bit dest at HiFi4": {**_WIDE_DEST, "TILESCOPE_FIDELITY": "HiFi4"},
+    "Float32 at HiFi4": {**_WIDE_DEST, "TILESCOPE_FIDELITY": "HiFi4", "PYBUDA_DEFAULT_DF": "Float32"},
+}
+# Each of these would have accuracy go unchecked, or checked by something other than the exact arithmetic.
+_SHORT_CUTS = ("PYBUDA_COMPILE_DEPTH", "PYBUDA_VERIFY_RESULTS_OFF_BY_DEFAULT", "TILESCOPE_NUMERICS")
+_QUICK = {"TILESCOPE_OP_ALONE": 0}
+_PLACE_ONLY = {"PYBUDA_COMPILE_DEPTH": "generate_netlist", "PYBUDA_FORCE_FULL_COMPILE_DEPTH": None}
+
+
+class Tuning(Search):
+    kind = "tune"
+
+    def __init__(
+        self,
+        subject: Bench | Request,
+        min_pcc: float | None = None,
+        *,
+        max_gain_error: float = DEFAULT_MAX_GAIN_ERROR,
+        samples: int = DEFAULT_SAMPLES,
+        unseen_inputs: str | PathLike[str] | None = None,
+        out: str | PathLike[str] | None = None,
+        **options: Unpack[Options],
+    ) -> None:
+        super().__init__(subject, **options)
+        self.min_pcc = self.request.min_pcc if min_pcc is None else min_pcc
+        if not self.request.model:
+            raise InputError("Tuning needs a model on the golden device. To vary a command's knobs, sweep.")
+        if not -1 <= self.min_pcc <= 1:
+            raise InputError(f"A PCC lies between -1 and 1, so {self.min_pcc} cannot be a floor. Try 0.99.")
+        if not max_gain_error >= 0 or samples < 0:
+            raise InputError("The bound on gain error and the number of samples cannot be below zero.")
+        if unseen_inputs and not Path(unseen_inputs).expanduser().is_file():
+            raise InputError("does not exist. Give a .npz file of inputs.", path=unseen_inputs)
+        self._out = Path(out).expanduser().absolute() if out else None
+        if self._out and (self._out.is_dir() or not self._out.parent.is_dir()):
+            raise InputError("cannot be written. Name a file in a folder that exists.", path=self._out)
+        knobs = self.request.knobs.without(*_SHORT_CUTS).changed({"TT_BACKEND_GOLDEN_QUANTIZE": 1})
+        self.request = self.request.replace(knobs=knobs, min_pcc=self.min_pcc)
+        self.max_gain_error, self._samples = max_gain_error, samples
+        self._unseen_inputs = unseen_inputs and str(Path(unseen_inputs).expanduser().absolute())
+        self._pinned = OpOverrides.parse(knobs.get(KNOB))
+
+        self.presets: dict[str, Run] = {}
+        self.measured: list[Run] = []
+        """Every trial that went through the exact arithmetic on the search's inputs."""
+        self.run: Run | None = None
+        """The fastest that holds the bounds, or else the closest. In the end it is in the user's run list."""
+        self.unseen: list[Run] = []
+        """The result's knobs on inputs that the search did not see."""
+        self._climb: Climb | None = None
+        self._closing_steps = 1 + (1 if unseen_inputs else _UNSEEN_SEEDS)
+
+    # The result
+
+    def holds(self, run: Run) -> bool:
+        gain = run.figures.get("gain", 1.0)
+        return run.status == "passed" and run.pcc is not None and abs(gain - 1) <= self.max_gain_error
+
+    @property
+    def reached(self) -> bool:
+        return self.run is not None and self.holds(self.run)
+
+    @property
+    def pcc(self) -> float | None:
+        return self.run.pcc if self.run else None
+
+    @property
+    def inputs_per_s(self) -> float | None:
+        return self.run.inputs_per_s if self.run else None
+
+    @property
+    def unseen_pcc(self) -> float | None:
+        """The lowest on inputs that the search did not see."""
+        return min((run.pcc for run in self.unseen if run.pcc is not None), default=None)
+
+    @property
+    def best_preset(self) -> str | None:
+        """The fastest of `presets` that holds the bounds."""
+        holding = [name for name, run in self.presets.copy().items() if self.holds(run)]
+        return max(holding, key=lambda name: self.presets[name].inputs_per_s or 0, default=None)
+
+    @property
+    def speedup(self) -> float | None:
+        """Over `best_preset`."""
+        theirs = self.presets[name].inputs_per_s if (name := self.best_preset) else None
+        return self.inputs_per_s / theirs if theirs and self.inputs_per_s else None
+
+    @property
+    def knobs(self) -> Settings:
+        """All the knobs of `run`, with the search's own short cut taken out again."""
+        own = {name: self.request.knobs[name] for name in _QUICK if name in self.request.knobs}
+        return self.run.knobs.without(*_QUICK).changed(own) if self.run else Settings()
+
+    @property
+    def knobs_file(self) -> Path:
+        return self._out or self.folder / "tuned.env"
+
+    @property
+    def snippet_file(self) -> Path:
+        return self.knobs_file.with_name(f"{self.knobs_file.stem}_pybuda.py")
+
+    @property
+    def snippet(self) -> str:
+        return pybuda_snippet(self.run) if self.run else ""
+
+    @property
+    def summary(self) -> str:
+        if self.run is None or self.pcc is None:
+            return "Nothing has been measured."
+        bounds = f"a PCC of {self.min_pcc:g} with the gain within {wording.percent(self.max_gain_error)}"
+        found = (
+            f"{wording.number(self.inputs_per_s or 0)} inputs/s (estimated) at PCC {wording.pcc(self.pcc)} "
+            f"and gain {self.run.figures.get('gain', 1):.3f} (simulated with exact arithmetic)"
+        )
+        if not self.reached:
+            so_far = "" if self.status == "finished" else " so far"
+            return f"No setting{so_far} reaches {bounds}.\nThe closest gives {found}."
+        lines = [f"{found}{'' if self.status == 'finished' else ', so far'}."]
+        if speedup := self.speedup:
+            lines.append(
+                f"That is {speedup:.2f}x the best AMP preset that holds the floor ({self.best_preset})."
+            )
+        elif len(self.presets) == len(PRESETS):
+            lines.append(f"No AMP preset reaches {bounds}.")
+        if (unseen := self.unseen_pcc) is not None:
+            which = "" if self._unseen_inputs else f", the lowest of {len(self.unseen)} seeds"
+            lines.append(f"On inputs that the search did not see, the PCC is {wording.pcc(unseen)}{which}.")
+        return "\n".join(lines)
+
+    def __repr__(self) -> str:
+        return self.summary
+
+    # The search
+
+    @property
+    def stage(self) -> str:
+        return self._climb.stage if self._climb and self._stage == "climbing" else self._stage
+
+    def _question(self) -> Any:
+        return self.max_gain_error, self._samples, self._unseen_inputs
+
+    def _steps_left(self) -> int:
+        if self._climb:
+            return self._climb.steps_left + self._closing_steps
+        return len(PRESETS) - len(self.presets) + 3 * self._samples // 2 + self._closing_steps
+
+    def _search(self) -> None:
+        try:
+            self._stage = "trying the AMP presets"
+            start = self._try_starts()
+            if start is not None:
+                self._stage = "climbing"
+                self._climb_from(start)
+            self._conclude()
+        finally:
+            self._write()
+
+    def _try_starts(self) -> Run | None:
+        """Returns the run to climb down from, if any holds the bounds."""
+        for name, changes in PRESETS.items():
+            self.presets[name] = self._measure(changes, name, must_run=not self.presets)
+        if any(self.request.knobs.get(name) for name in _NO_AMP):
+            self._measure({}, "your knobs")
+        if self.holds(self.presets["no AMP"]):
+            return self.presets["no AMP"]
+        self._stage = "trying more precision"
+        start = next(
+            filter(self.holds, (self._measure(changes, name) for name, changes in _CAREFUL.items())), None
+        )
+        if self.run is None:
+            first = self.presets["no AMP"]
+            why = first.message or "Its output is constant, or nothing of it runs on the device."
+            raise InputError(f"No setting gives this model a PCC and a throughput to tune for. {why}")
+        return start
+
+    def _climb_from(self, start: Run) -> None:
+        dials = find_dials(placed_ops(start), self._pinned)
+
+        def changes(setting: Setting) -> dict[str, Any]:
+            return {**start.knobs, KNOB: overrides_for(dials, setting, self._pinned)}
+
+        def time(setting: Setting) -> float | None:
+            run = self._try(self._with({**changes(setting), **_PLACE_ONLY})).run
+            return run.inputs_per_s if run.status == "passed" else None
+
+        def measure(setting: Setting) -> Reading | None:
+            return _reading(self._measure(changes(setting)))
+
+        self._climb = Climb(
+            [each.dial for each in dials],
+            _reading(start) or Reading(0, 0, 0),
+            max_error=1 - self.min_pcc,
+            max_bias=self.max_gain_error,
+            measure=measure,
+            time=time,
+            samples=self._samples,
+        )
+        self._climb.run()
+
+    def _measure(self, changes: Mapping[str, Any], title: str = "", *, must_run: bool = False) -> Run:
+        trial = self._try(self._with({**changes, **_QUICK}))
+        run = trial.run
+        if trial.refused and must_run:
+            raise InputError(run.message or "The model could not be compiled.")
+        better = False
+        if run.pcc is not None and run.inputs_per_s:
+            self.measured.append(run)
+            if better := self.run is None or self._merit(run) > self._merit(self.run):
+                self.run = run
+        if title or better:
+            verdict = "holds" if self.holds(run) else "misses"
+            self.events.append(f"{verdict:7}{title or 'per-op overrides'}  {figures_text(run) or run.status}")
+        return run
+
+    def _merit(self, run: Run) -> tuple[float, ...]:
+        """Of two as fast, the more accurate. Of two that miss, the one that misses by less."""
+        pcc = run.pcc or 0.0
+        if self.holds(run):
+            return 1, run.inputs_per_s or 0, pcc
+        gain_miss = abs(run.figures.get("gain", 1) - 1) - self.max_gain_error
+        return 0, min(pcc - self.min_pcc, 0) - max(gain_miss, 0), pcc
+
+    def _conclude(self) -> None:
+        """Run the result just as its knobs file has it, and then on other inputs."""
+        self._stage = "confirming"
+        knobs = self.knobs
+        confirmed = self._try(self.request.replace(knobs=knobs)).run
+        self._closing_steps -= 1
+        self._stage = "checking on unseen inputs"
+        for request in self._unseen_requests(knobs.changed(_QUICK)) if self.holds(confirmed) else ():
+            self.unseen.append(run := self._try(request).run)
+            self._closing_steps -= 1
+            if run.pcc is None:
+                self.warnings.append(f"There is no PCC on unseen inputs. {run.message or ''}".strip())
+                break
+        self.run = self.keep(confirmed)
+        if any(run.pcc is not None and not self.holds(run) for run in self.unseen):
+            self.warnings.append(
+                "On unseen inputs the result misses the bounds. Tune to a higher floor for more room."
+            )
+        # Hundreds of netlists that led nowhere would fill the disk.
+        wanted = {*self.presets.values(), *self.measured, *self.unseen}
+        for run in set(self._journal.store.runs()) - wanted:
+            shutil.rmtree(run.folder, ignore_errors=True)
+
+    def _unseen_requests(self, knobs: Settings) -> list[Request]:
+        request = self.request.replace(knobs=knobs)
+        if self._unseen_inputs:
+            return [request.replace(inputs=self._unseen_inputs)]
+        if request.inputs:
+            import numpy as np
+
+            with np.load(request.inputs) as arrays:
+                shapes = {name: arrays[name].shape for name in arrays.files if arrays[name].ndim}
+            request = request.replace(inputs=None, shapes=shapes)
+            self.warnings.append(
+                "The unseen inputs are seeded, and may be unlike yours. Give real ones with --unseen-inputs."
+            )
+        seed = KnobValues(knobs, pybuda.catalogue()).number(_SEED) or 0
+        return [request.replace(knobs=knobs.changed({_SEED: seed + 1 + n})) for n in range(_UNSEEN_SEEDS)]
+
+    def _write(self) -> None:
+        if self.run is not None:
+            write_knobs_file(self.knobs_file, self.knobs)
+            write_atomic(self.snippet_file, self.snippet)
+
+
+def _reading(run: Run) -> Reading | None:
+    """A mismatch whose PCC is high enough has values that are not finite."""
+    if run.pcc is None or not run.inputs_per_s or not math.isfinite(run.pcc):
+        return None
+    if run.status != "passed" and run.pcc >= run.request.min_pcc:
+        return None
+    return Reading(run.inputs_per_s, 1 - run.pcc, run.figures.get("gain", 1.0) - 1)
+
+
+def tune(
+    subject: Bench | Request,
+    min_pcc: float | None = None,
+    *,
+    max_gain_error: float = DEFAULT_MAX_GAIN_ERROR,
+    samples: int = DEFAULT_SAMPLES,
+    unseen_inputs: str | PathLike[str] | None = None,
+    out: str | PathLike[str] | None = None,
+    wait: bool = True,
+    **options: Unpack[Options],
+) -> Tuning:
+    """Search per-op formats and fidelity for the highest estimated throughput that holds `min_pcc`.
+
+    `samples` is how many placements are tried. The result's `knobs` go to the file `out`, and can be given
+    to `Workbench.set`.
+    """
+    started = Tuning(
+        subject,
+        min_pcc,
+        max_gain_error=max_gain_error,
+        samples=samples,
+        unseen_inputs=unseen_inputs,
+        out=out,
+        **options,
+    ).start()
+    return started.result() if wait else started
