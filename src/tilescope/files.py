@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import codecs
 import contextlib
+import hashlib
 import json
 import os
 import uuid
@@ -34,6 +35,17 @@ def write_atomic(path: Path, content: str | bytes) -> None:
 
 def write_json(path: Path, value: Any) -> None:
     write_atomic(path, json.dumps(value, indent=1) + "\n")
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+def shipped(name: str) -> Path:
+    """A file or folder from the top of the project. A wheel carries it inside the package."""
+    package = Path(__file__).parent
+    return package / name if (package / name).exists() else package.parents[1] / name
 
 
 def decode_text(data: bytes) -> str:

@@ -11,8 +11,8 @@ from typing import Annotated
 import typer
 
 from tilescope.cli import common
+from tilescope.files import shipped
 
-_PACKAGE = Path(__file__).parents[1]
 _OPEN_FIRST = "tour.ipynb"
 
 
@@ -46,10 +46,8 @@ def command(
 
 
 def copy_notebooks(folder: Path) -> None:
-    installed = _PACKAGE / "notebooks"
-    source = installed if installed.is_dir() else _PACKAGE.parents[1] / "notebooks"
     folder.mkdir(parents=True, exist_ok=True)
-    for notebook in sorted(source.glob("*.ipynb")):
+    for notebook in sorted(shipped("notebooks").glob("*.ipynb")):
         copy = folder / notebook.name
         if not copy.exists():
             shutil.copyfile(notebook, copy)

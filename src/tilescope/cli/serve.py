@@ -36,9 +36,9 @@ def command(
 ) -> None:
     """Serve the workbench in a web browser."""
     from tilescope.runs import open_paths
-    from tilescope.runs.bundle import import_bundle, is_bundle
+    from tilescope.runs.bundle import is_bundle, open_bundle
 
-    bundle = import_bundle(paths[0]) if paths and len(paths) == 1 and is_bundle(Path(paths[0])) else None
+    bundle = open_bundle(paths[0]) if paths and len(paths) == 1 and is_bundle(Path(paths[0])) else None
     opened = bundle or ((open_paths(*paths), paths) if paths else None)
     secret = token or secrets.token_urlsafe(24)
     os.environ.pop("TILESCOPE_TOKEN", None)  # Users' commands have no business with it.

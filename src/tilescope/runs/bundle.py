@@ -18,7 +18,7 @@ from typing import Any
 
 from tilescope import __version__
 from tilescope.errors import InputError
-from tilescope.files import replacing, write_json
+from tilescope.files import file_digest, replacing, write_json
 from tilescope.onnx_files import with_external_data
 from tilescope.runs import archives
 from tilescope.runs.run import FILES, LOG, RECORD, Run, read_record
@@ -41,6 +41,7 @@ class Selection:
     device: int | None = None
     dump: int | None = None
     colour_by: str | None = None
+    pinned: bool | None = None
 
 
 @dataclass(frozen=True)
@@ -122,6 +123,32 @@ def import_bundle(path: str | os.PathLike[str], store: Store | None = None) -> B
         return Bundle([*map(store.publish, drafts)], paths, manifest["choices"], manifest["selection"])
 
 
+def open_bundle(path: str | os.PathLike[str], store: Store | None = None) -> Bundle:
+    """Import a bundle, unless an earlier opening of the same bytes left its runs and files in the store."""
+    source, store = Path(path).expanduser(), store or Store()
+    with archives.open_checked(source) as archive:
+        manifest = _manifest(archive, source)
+    receipt = store.root / "imports" / f"{file_digest(source)}.json"
+    with contextlib.suppress(OSError, ValueError, KeyError, TypeError, InputError):
+        kept = json.loads(receipt.read_bytes())
+        runs = [store.get(number) for number in kept["runs"]]
+        paths = [store.root / name for name in kept["paths"]]
+        # The number of a deleted run may have gone to another.
+        if kept == _receipt(runs, paths, store) and all(path.exists() for path in paths):
+            return Bundle(runs, paths, manifest["choices"], manifest["selection"])
+    bundle = import_bundle(source, store)
+    write_json(receipt, _receipt(bundle.runs, bundle.paths, store))
+    return bundle
+
+
+def _receipt(runs: Sequence[Run], paths: Sequence[Path], store: Store) -> dict[str, Any]:
+    return {
+        "format": FORMAT,
+        "runs": {run.id: file_digest(run.folder / RECORD) for run in runs},
+        "paths": [str(path.relative_to(store.root)) for path in paths],
+    }
+
+
 def is_bundle(path: Path) -> bool:
     try:
         with zipfile.ZipFile(path) as archive:
@@ -199,6 +226,7 @@ def _selection(stored: dict[str, Any]) -> Selection:
         "tab": str,
         "op": str,
         "colour_by": str,
+        "pinned": bool,
         "core": lambda xy: (int(xy[0]), int(xy[-1])),
     }
     names = (item.name for item in fields(Selection))

@@ -65,7 +65,8 @@ class App(View):
         bench = self.bench
         attach(bench)
         self.views: dict[str, View] = {}
-        self._met: object = None
+        # A tab that was chosen before the app was made, in Python or by a bundle, is kept.
+        self._met = None if bench.tab == TABS[0].title else self._opened()
         self.launcher, self.headline, self.opener = Launcher(bench), Headline(bench), Opener(bench)
         self.knobs = KnobEditor(bench)
         self.placement, self.details = Placement(bench), Details(bench)
@@ -117,10 +118,13 @@ class App(View):
             with_map = tab.with_grid and not report.cores.empty
             self._map.visible = self.placement.shown = self.details.shown = with_map
 
+    def _opened(self) -> object:
+        return None if self.bench.current else (tuple(self.bench.paths) or id(self.bench.report))
+
     def _meet(self, tabs: dict[str, Tab]) -> None:
         """Go to the tab that suits files just opened. A new run leaves the user where they are."""
         bench = self.bench
-        opened = None if bench.current else (tuple(bench.paths) or id(bench.report))
+        opened = self._opened()
         if opened is not None and opened != self._met:
             suited = (title for title, tab in tabs.items() if tab.suits(bench.report))
             self._met = opened

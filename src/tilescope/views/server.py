@@ -103,6 +103,9 @@ def serve(
         # Unsigned, a session id could be made up by anyone who can reach the websocket.
         "sign_sessions": True,
         "secret_key": secrets.token_bytes(32),
+        # Bokeh would copy these into the page, and behind Jupyter they hold its login and our token.
+        "include_headers": [],
+        "include_cookies": [],
         "websocket_max_message_size": _MAX_MESSAGE_BYTES,
         "session_token_expiration": 3600,
     }

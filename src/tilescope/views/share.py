@@ -12,6 +12,7 @@ from panel.viewable import Viewable
 
 from tilescope import wording
 from tilescope.errors import InputError
+from tilescope.sharing.folder import Shared
 from tilescope.views import markup
 from tilescope.views.base import View
 from tilescope.views.html import Html
@@ -19,6 +20,7 @@ from tilescope.views.markup import h
 from tilescope.views.report import report_html
 
 _WITH_MODEL = "Include my model and inputs"
+_FOLDER = "Folder to write"
 _MAX_DOWNLOAD_BYTES = 200 * 2**20
 _CSS = """
 .ways { display: grid; grid-template-columns: repeat(auto-fill, minmax(280px, 1fr)); gap: 12px; }
@@ -30,7 +32,7 @@ class Share(View):
 
     def build(self) -> Viewable:
         self._said: Any = None
-        handlers = {"report": self._save_report, "bundle": self._save_bundle}
+        handlers = {"report": self._save_report, "bundle": self._save_bundle, "folder": self._write_folder}
         self.pane = Html(self.bench, handlers, css=_CSS, sizing_mode="stretch_both", css_classes=["share"])
         return self.pane
 
@@ -52,7 +54,18 @@ class Share(View):
                 "Bundle",
                 "The runs with their knobs, files and your selection. A colleague opens it with Upload or "
                 "`tilescope import`, and nothing in it runs unless they agree.",
-                [markup.button("Save bundle", "bundle", kind="primary"), markup.checkbox(_WITH_MODEL, False)],
+                markup.button("Save bundle", "bundle", kind="primary"),
+            ),
+            _way(
+                "Binder",
+                "A folder to push, with the bundle and a notebook that reopens this view. Its link then "
+                "opens the app for anyone with a browser.",
+                [
+                    markup.text_input(
+                        _FOLDER, self._folder(), data_enter="folder", style="flex: 1 1 120px; min-width: 0"
+                    ),
+                    markup.button("Write folder", "folder", kind="primary"),
+                ],
             ),
         )
         self.pane.set(
@@ -66,6 +79,7 @@ class Share(View):
                     ". Home paths are removed.",
                 ),
                 h("div.ways", ways),
+                markup.checkbox(_WITH_MODEL, self._with_model()),
                 self._said,
                 style="gap: 12px; padding-top: 6px",
             )
@@ -76,6 +90,25 @@ class Share(View):
         super().failed(error)
         self.update()
 
+    def _with_model(self) -> bool:
+        return bool(self.pane.fields.get(_WITH_MODEL))
+
+    def _folder(self) -> str:
+        return str(self.pane.fields.get(_FOLDER, "")).strip() or "tilescope-view"
+
+    def _write_folder(self, _: str) -> None:
+        def done(shared: Shared) -> None:
+            link = shared.link and h(
+                "div.card.stack",
+                h("p", "Commit and push it. If the repository is public, this opens it:"),
+                h("code", shared.link, style="overflow-wrap: anywhere"),
+                h("div.row", markup.copy_button("Copy link", shared.link)),
+            )
+            self._tell(f"Wrote {shared.folder}.", shared.warnings, link)
+
+        self._wait()
+        self.background(lambda: self.bench.share(self._folder(), with_model=self._with_model()), done)
+
     def _save_report(self, _: str) -> None:
         self._download("html", lambda: (report_html(self.bench), []))
 
@@ -83,7 +116,7 @@ class Share(View):
         def pack() -> tuple[bytes, list[str]]:
             with tempfile.TemporaryDirectory() as folder:
                 path = Path(folder, "bundle.zip")
-                warnings = self.bench.export(path, with_model=bool(self.pane.fields.get(_WITH_MODEL)))
+                warnings = self.bench.export(path, with_model=self._with_model())
                 if (size := path.stat().st_size) > _MAX_DOWNLOAD_BYTES:
                     raise InputError(
                         f"At {wording.size(size)} this is too large to download. Use `tilescope export`."
@@ -99,13 +132,19 @@ class Share(View):
         def done(made: tuple[bytes, list[str]]) -> None:
             content, warnings = made
             self.pane.download(name, content)
-            saved = markup.banner("good", f"Saved {name} ({wording.size(len(content))}).")
-            self._said = [saved, [markup.banner("warn", warning) for warning in warnings]]
-            self.update()
+            self._tell(f"Saved {name} ({wording.size(len(content))}).", warnings)
 
+        self._wait()
+        self.background(make, done)
+
+    def _wait(self) -> None:
         self._said = markup.meter(None)
         self.update()
-        self.background(make, done)
+
+    def _tell(self, news: str, warnings: list[str], more: Any = None) -> None:
+        cautions = [markup.banner("warn", markup.prose(warning)) for warning in warnings]
+        self._said = [markup.banner("good", news), cautions, more]
+        self.update()
 
 
 def _way(title: str, text: str, controls: Any) -> Markup:

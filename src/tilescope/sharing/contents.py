@@ -1,0 +1,87 @@
+"""The texts of a shared folder."""
+
+from __future__ import annotations
+
+import json
+
+from tilescope.files import shipped
+from tilescope.runs.archives import without_homes
+from tilescope.runs.bundle import Bundle
+from tilescope.runs.trust import visible
+from tilescope.sharing import wheel
+
+NOTEBOOK, BUNDLE = "view.ipynb", "view.zip"
+
+_INTRODUCTION = """\
+# A view from Tilescope
+
+{summary}
+
+Run the cell below (Shift+Enter) to open it with the sender's knobs and selection. That only reads the bundle."""
+
+_OPEN = f"""\
+import tilescope as ts
+
+bench = ts.Workbench()
+bench.open("{BUNDLE}")
+ts.show(bench)"""
+
+_README = """\
+# A view from Tilescope
+
+{badge}{summary}
+
+`{notebook}` opens it. To run that on your own machine, with Python 3.11 or later:
+
+```console
+pip install --constraint binder/constraints.txt binder/{wheel}
+jupyter lab {notebook}
+```
+
+The notebook and the wheel are code, so run them only if you trust the sender. `{bundle}` is only data:
+with a Tilescope of your own, use `tilescope serve {bundle}`.
+"""
+
+
+def notebook(bundle: Bundle) -> str:
+    text = _INTRODUCTION.format(summary=_summary(bundle))
+    cells = [
+        {"cell_type": "markdown", "id": "about", "source": text},
+        {"cell_type": "code", "id": "open", "source": _OPEN, "execution_count": None, "outputs": []},
+    ]
+    document = {
+        "cells": [{**cell, "metadata": {}} for cell in cells],
+        "metadata": {"kernelspec": {"name": "python3", "display_name": "Python 3", "language": "python"}},
+        "nbformat": 4,
+        "nbformat_minor": 5,
+    }
+    return json.dumps(document, indent=1) + "\n"
+
+
+def readme(bundle: Bundle, link: str | None) -> str:
+    badge = f"[![Open on Binder](https://mybinder.org/badge_logo.svg)]({link})\n\n" if link else ""
+    return _README.format(
+        badge=badge, summary=_summary(bundle), notebook=NOTEBOOK, bundle=BUNDLE, wheel=wheel.NAME
+    )
+
+
+def binder(bundle: Bundle) -> dict[str, bytes]:
+    """The files of `binder/`, by name. repo2docker runs pip from the top of the repository."""
+    dace = any(run.request.toolchain == "dace" for run in bundle.runs)
+    return {
+        "runtime.txt": b"python-3.12\n",
+        "requirements.txt": f"-c constraints.txt\n./binder/{wheel.NAME}{'[dace]' * dace}\n".encode(),
+        "postBuild": b"#!/bin/bash\nset -euo pipefail\npython -m tilescope.numerics --usual\n",
+        "constraints.txt": shipped("constraints.txt").read_bytes(),
+        wheel.NAME: wheel.build_wheel(),
+    }
+
+
+def _summary(bundle: Bundle) -> str:
+    """An indented code block, in which Markdown leaves the user's text alone."""
+    lines = [f"Opened:   {path.name}" for path in bundle.paths]
+    for label, run in zip(("Run:     ", "Against: "), reversed(bundle.runs), strict=False):
+        lines.append(f"{label} {run.request.title} ({run.status})")
+    if bundle.selection.op:
+        lines.append(f"Selected: {bundle.selection.op}")
+    return without_homes("\n".join(f"    {visible(line)}" for line in lines).encode()).decode()
