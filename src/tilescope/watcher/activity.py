@@ -37,9 +37,10 @@ class Activity:
 
     def finding(self) -> Finding:
         if self._run.detached:
-            return self._new(
-                "finished", "The run closed its device normally.", "Certain: the log ends in a detach."
-            )
+            certain = "Certain: the log ends in a detach."
+            found = self._new("finished", "The run closed its device normally.", certain)
+            found.notes.append(f"Every wait in its {count(len(self._run.dumps), 'dump')} came to an end.")
+            return found
         if paused := self._with("paused"):
             headline = (
                 f"{_cores(paused).capitalize()} stopped at a `PAUSE()`. Press Enter in the program's console."

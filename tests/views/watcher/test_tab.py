@@ -101,6 +101,20 @@ def test_a_long_log_sends_only_a_summary(show):
     assert "nothing changed" in view.chips.timeline.grid.labels.data["text"]
 
 
+def test_the_log_of_a_running_command_is_followed(tmp_path):
+    (tmp_path / "text").write_text(log(*[chip({(4, 1): STALLED})] * 3) + "Dump #4 at 20.000s\n")
+    script = 'd="$TT_METAL_LOGS_PATH/generated/watcher"; mkdir -p "$d"; cp "$0" "$d/watcher.log"; sleep 99'
+    bench = Workbench(command=["sh", "-c", script, str(tmp_path / "text")], knobs={"TT_METAL_WATCHER": 5})
+    view = Watcher(bench)
+
+    bench.start()
+    try:
+        until(lambda: view.chips.scene and view.chips.live)
+        assert (view.scene.finding.verdict, view.chips.core.logical) == ("hung", (4, 1))
+    finally:
+        bench.close()
+
+
 @pytest.mark.browser
 def test_reading_a_hang_in_the_browser(served, tmp_path):
     screen = served("example:wormhole-hang")
@@ -113,10 +127,11 @@ def test_reading_a_hang_in_the_browser(served, tmp_path):
     screen.sees("Core (3,0)")
     screen.sees("0x0000a003")
     screen.press("Play")
-    screen.sees("Dump 3 at 2.5 s", within="body")
-    screen.press("Pause")
+    screen.page.get_by_role("button", name="Pause").wait_for()
+    screen.page.get_by_role("button", name="Play").wait_for()
+    screen.sees("Dump 14 at 13.5 s")
 
-    screen.press("Paste")
+    screen.page.locator(".finding").get_by_role("button", name="Paste").click()
     hostile = "<img src=x onerror=alert(1)>"
     screen.page.get_by_label("Watcher output").locator("visible=true").fill(
         record(1, 1, STALLED) + f"k_id[3]: {hostile}"

@@ -53,9 +53,8 @@ class ChipView(View):
         }
         self.above, self.below = (Html(self.bench, handlers, css=controls.CSS) for _ in range(2))
         self.above.styles = {"position": "relative", "z-index": "3"}
-        self.overview = Html(
-            self.bench, handlers, css=floor.OVERVIEW_CSS, sizing_mode="stretch_height", width=64
-        )
+        self.overview = Html(self.bench, handlers, css=floor.OVERVIEW_CSS, sizing_mode="stretch_both")
+        self._margin = column(self.overview, fill=True)
         self.heatmap = Heatmap(self._click_core, name="watcher")
         self.timeline = Timeline(self._click_moment, name="watcher timeline")
         self._tiles: list[Tile] = []
@@ -65,7 +64,7 @@ class ChipView(View):
         self.param.watch(
             self.refresh, [name for name in self.param if name not in ("name", "shown", "picked")]
         )
-        middle = row(self.overview, self.heatmap.root, fill=True, gap=4, min_height="250px")
+        middle = row(self._margin, self.heatmap.root, fill=True, gap=4, min_height="250px")
         return column(self.above, middle, self.below, self.timeline.root, fill=True, gap=3, min_width="0")
 
     @property
@@ -105,9 +104,10 @@ class ChipView(View):
         self.below.set(
             h("div.stack.tight", colours.legend, (readings and controls.pip_legend()) or None, guess, player)
         )
-        self.overview.visible = len(picture.chips) > 1
-        if self.overview.visible:
-            self.overview.width = _SMALL_CHIP_PX[floor.overview_columns(len(picture.chips))]
+        self._margin.visible = len(picture.chips) > 1
+        if self._margin.visible:
+            width_px = _SMALL_CHIP_PX[floor.overview_columns(len(picture.chips))]
+            self._margin.styles = {"flex": f"0 0 {width_px}px", "min-height": "0"}
             chips = {chip: self.layout(chip).tiles() for chip in picture.chips}
             self.overview.set(floor.overview(chips, states, self.chip))
         self._draw_timeline(scene, at)

@@ -22,8 +22,8 @@ _FIXTURES = {
     "router": ("", "Only routes NoC traffic"),
     "harvested": ("×", "Harvested: fused off on this chip"),
 }
-_NARROW_FROM = 11
-"""With this many columns a cell has no room for the space after its glyph."""
+_NARROW_FROM = 12
+"""With this many columns a cell has room for a waypoint or a glyph, not both."""
 OVERVIEW_CSS = """
 .chips { display: grid; gap: 3px; align-content: start; height: 100%; overflow: auto; padding: 2px; }
 .chips button { height: auto; padding: 2px; border-radius: 4px; font-size: 10.5px; line-height: 12px; }
@@ -77,7 +77,7 @@ def cells(
             f"{p.name.upper()}  {p.waypoint or ''}  {p.kernel_label or ''}" for p in processors if p.enabled
         ]
         pips = tuple(map(pip, processors)) if core.kind == "worker" or states[core] != "never used" else ()
-        label = label.replace(" ", "") if narrow else label
+        label = label.lstrip("".join(GLYPHS.values())).strip() or label if narrow else label
         drawn.append(Cell(tile.x, tile.y, colours.keys[core], label, "\n".join(lines), pips))
     return drawn
 

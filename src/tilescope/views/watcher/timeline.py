@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from tilescope.views import theme
+from tilescope.views.base import column
 from tilescope.views.grid import Box, CoreGrid
 
 _LANE_PX, _AXIS_PX, _TALLEST_PX = 19, 26, 220
@@ -26,9 +27,11 @@ class Lane:
 class Timeline:
     def __init__(self, on_click: Callable[[int, int], object], *, name: str) -> None:
         """`on_click` is given the moment and the lane."""
-        self.grid = CoreGrid(on_click, name=name, height=_AXIS_PX + _LANE_PX)
+        self.grid = CoreGrid(on_click, name=name)
         self.grid.figure.min_border_right = 16  # Room for the last tick's label.
-        self.root = self.grid.root
+        # Sized and hidden through a box, since a figure whose own pane is shown again keeps its old picture.
+        self.root = column(self.grid.root, flex="none")
+        self.root.height = _AXIS_PX + _LANE_PX
         self._lanes = self._moments = 0
 
     def draw(self, moments: Sequence[str], lanes: Sequence[Lane], palette: Mapping[str, str]) -> None:
