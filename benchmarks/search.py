@@ -34,7 +34,8 @@ def main(floors):
             tuned, tune_s = timed(home, "tune", MINILM, "--min-pcc", floor, "--fresh")
             print(
                 f"{floor:7} {tuned['pcc']:.5f}  {tuned['unseen_pcc']:.5f}  {tuned['inputs_per_s']:8,.0f}"
-                f"  {tuned['speedup']:5.2f}x  {tuned['runs']:4}  {tune_s / cold_s:13.1f}  {tuned['best_preset']}",
+                f"  {tuned['speedup']:5.2f}x  {tuned['runs']:4}  {tune_s / cold_s:13.1f} ",
+                tuned["best_preset"],
                 flush=True,
             )
 

@@ -63,6 +63,7 @@ class Workbench(param.Parameterized):
 
     tab = param.String("Op perf")
     colour_by = param.String("op")
+    search_page = param.Selector(objects=["Advice", "Sweep", "Bisect", "Tune"], doc="Of the Search tab.")
     op = param.String(None, allow_None=True)
     core = param.Parameter(None, doc="Logical (x, y): column, then row.")
     epoch = param.Integer(None, allow_None=True)

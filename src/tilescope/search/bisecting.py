@@ -10,7 +10,7 @@ from typing import Any, Unpack
 from tilescope import wording
 from tilescope.errors import InputError
 from tilescope.knobs import Settings, inherited
-from tilescope.runs import Request, Run, toolchains
+from tilescope.runs import Request, Run, toolchains, trust
 from tilescope.search.base import Bench, Options, Search, figures_text
 from tilescope.search.changes import Change, Differences
 from tilescope.search.failures import Failure
@@ -19,7 +19,7 @@ from tilescope.search.strategies.narrowing import FewestChanges, ShortestWindow
 _NO_FUSING = "PYBUDA_DISABLE_OP_FUSING"
 _WINDOW = ("PYBUDA_BISECT_FUSING", "PYBUDA_FUSE_OP_FIRST_IND", "PYBUDA_FUSE_OP_LAST_IND")
 
-End = Mapping[str, Any] | Run | None
+End = Mapping[str, Any] | Run | Request | None
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,14 @@ class Bisection(Search):
 
     def _end(self, end: End) -> Settings:
         """A run's knobs are all there is to it. Others are laid over the subject's."""
-        if isinstance(end, Run):
+        if isinstance(end, Run) and self.request.command and not self.home.made(end):
+            lines, alarming = trust.knob_concerns(end.knobs)
+            if alarming:
+                listed = "".join(f"\n  {line}" for line in lines)
+                raise InputError(
+                    f"Run {end.id} was made elsewhere. If you trust these, pass its `knobs`:{listed}"
+                )
+        if isinstance(end, Run | Request):
             return self._changed(toolchains.choose(self.request).preset, end.knobs)
         return self._changed(self.request.knobs, end or {})
 

@@ -105,6 +105,8 @@ class Journal:
 
 def keep(run: Run, home: Store) -> Run:
     """A trial as a run in the user's own list. It is added once, however often it is asked for."""
+    if run.folder.parent == home.root / "runs":
+        return run
     with contextlib.suppress(OSError, InputError):
         kept = home.get((run.folder / _KEPT).read_text())
         if kept.record == run.record:

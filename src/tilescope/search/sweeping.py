@@ -61,7 +61,7 @@ class Sweep(Search):
         **options: Unpack[Options],
     ) -> None:
         super().__init__(subject, **options)
-        self._placeholders = {name for word in self.request.command for name in _PLACEHOLDER.findall(word)}
+        self._placeholders = set(placeholders(self.request.command))
         self.axes = {name: self._axis(name, values) for name, values in vary.items()}
         sizes = [len(values) for values in self.axes.values()]
         if not sizes:
@@ -218,10 +218,14 @@ class Sweep(Search):
     @property
     def table(self) -> pd.DataFrame:
         """A row for each point that has ended."""
+        return self.table_over()
+
+    def table_over(self, *keys: str) -> pd.DataFrame:
+        """The table, with the Pareto front over these two figures."""
         import pandas as pd
 
         columns = dict.fromkeys(["point", *self.axes, "status", *self.figures, *_OWN_COLUMNS])
-        return pd.DataFrame(self.rows(), columns=list(columns))
+        return pd.DataFrame(self.rows(*keys), columns=list(columns))
 
     @property
     def summary(self) -> str:
@@ -253,6 +257,11 @@ def sweep(
     """
     started = Sweep(subject, vary, sample=sample, seed=seed, **options).start()
     return started.result() if wait else started
+
+
+def placeholders(words: Iterable[str]) -> list[str]:
+    """The names in braces. A shell's `${NAME}` is not one."""
+    return list(dict.fromkeys(name for word in words for name in _PLACEHOLDER.findall(word)))
 
 
 def parse_axes(texts: Sequence[str]) -> dict[str, list[Any]]:

@@ -51,6 +51,7 @@ TABS = (
     Tab("Memory", "memory:Memory", with_grid=True, suits=_has("L1Timeline")),
     Tab("Watcher", "watcher.tab:Watcher", suits=_has("WatcherLog")),
     Tab("Compare", "compare:Compare"),
+    Tab("Search", "search:SearchTab"),
     Tab("Constraints", "constraints:Constraints"),
     Tab("Log", "log:Log", suits=_has("LogFile")),
     Tab("Share", "share:Share"),

@@ -26,6 +26,8 @@ _CSS = """
 :host { flex: 0 0 clamp(300px, 33%, 480px) !important; min-height: 0; }
 .card { font-size: 12px; line-height: 1.35; padding-top: 7px; }
 h2 { font-size: 14px; }
+.extreme { justify-content: space-between; }
+.extreme button.link { overflow: hidden; text-overflow: ellipsis; white-space: nowrap !important; }
 th, td { padding: 0 8px 0 0; }
 .overrides { display: grid; grid-template-columns: repeat(3, minmax(0, 1fr)); gap: 4px 6px; }
 .overrides select { height: 24px; font-size: 12px !important; }
@@ -35,7 +37,7 @@ th, td { padding: 0 8px 0 0; }
 # Where to look first: a title, the column whose largest value it names, and how that is written.
 _EXTREMES: tuple[tuple[str, str, Callable[[float], str]], ...] = (
     ("Largest error", "rel_rms", wording.percent),
-    ("Adds the most error", "rel_rms_alone", wording.percent),
+    ("Largest own error", "rel_rms_alone", wording.percent),
     ("Slowest", "limiter_cycles", lambda value: f"{wording.number(value)} cycles"),
     ("Longest", "duration_us", lambda value: f"{wording.number(value)} µs"),
     ("Longest gap before", "gap_us", lambda value: f"{wording.number(value)} µs"),
@@ -56,6 +58,7 @@ class Details(View):
     def build(self) -> Viewable:
         handlers: dict[str, Callable[[str], object]] = {
             "select": lambda name: self.bench.select(name or None),
+            "advise": lambda _: self.bench.param.update(tab="Search", search_page="Advice"),
             **{field: functools.partial(self._override, field) for field in overrides.FIELDS},
         }
         self.pane = Html(
@@ -87,11 +90,15 @@ class Details(View):
             values = pd.to_numeric(report.ops.get(name, pd.Series()), errors="coerce")
             if (values > 0).any():
                 link = self._link(report.ops.at[values.idxmax(), "name"])
-                found.append((title, [link, " ", h("span.muted.nowrap", write(values.max()))]))
+                found.append((title, h("div.row.extreme", link, h("span.muted.nowrap", write(values.max())))))
         return [
             h("h3", "Where to look"),
             markup.facts(found),
-            h("p.muted", "Click a core or a row to see its op."),
+            h(
+                "p.muted",
+                "Click a core or a row to see its op. ",
+                self.bench.current and markup.button("Get advice and try it", "advise", kind="link"),
+            ),
             report.notes and h("h3", "About these numbers"),
             [h("p.muted.small", markup.prose(note)) for note in report.notes],
         ]
