@@ -109,8 +109,9 @@ def chromium():
 @pytest.fixture
 def visit(chromium):
     """`visit(url)` opens a page. The test fails on a console error or a request that leaves the machine."""
-    from playwright.sync_api import sync_playwright
+    from playwright.sync_api import expect, sync_playwright
 
+    expect.set_options(timeout=TIMEOUT_MS / 3)
     screens = []
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium, args=_QUIET)

@@ -5,13 +5,11 @@ import json
 import pandas as pd
 import pytest
 from playwright.sync_api import expect
+from support import lab
 
 import tilescope as ts
-from support import lab
-from support.browser import TIMEOUT_MS
 
 pytestmark = pytest.mark.browser
-expect.set_options(timeout=TIMEOUT_MS)
 
 MINILM = "hf:Xenova/all-MiniLM-L6-v2"
 

@@ -69,7 +69,7 @@ def _report(summary: Summary) -> Report:
             {key: _frozen(value) for key, value in row.items()} | {"name": str(row["name"])}
             for row in summary.ops
         ]
-        report.ops = pd.DataFrame(rows)
+        report.ops = pd.DataFrame([{**row, "bound": "host"} if row.get("host") else row for row in rows])
     return report
 
 

@@ -122,4 +122,6 @@ class Colouring:
         chip, high = self.report.chip, float(values.max())
         if mode == "L1" and chip and chip.usable_l1_bytes:
             high = max(high, chip.usable_l1_bytes)
-        return (max(float(values.min()), high / 100) if MEASURES[mode].logarithmic else 0.0), high
+        return (
+            max(min(float(values.quantile(0.1)), high / 2), high / 100) if MEASURES[mode].logarithmic else 0.0
+        ), high

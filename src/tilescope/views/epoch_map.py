@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import pandas as pd
 
 from tilescope.reports.model import Chip, Report
@@ -28,6 +30,7 @@ def draw_epoch(grid: CoreGrid, colouring: Colouring, cores: pd.DataFrame, mode: 
     for op, span in spans.items():
         middle = cells.get((int(span.centre[0]), int(span.centre[1])), span)
         labels.append(Box(span.x, span.y, span.width, span.height, middle.colour, op))
+        spans[op] = replace(span, ground=middle.colour)
     if mode != BY_OP and (measured := colouring.values[mode][cores.index]).notna().any():
         x, y = cores.loc[measured.idxmax(), ["x", "y"]]
         labels.append(Box(x, y, 0.2, 1, cells[x, y].colour, "▲"))

@@ -59,11 +59,13 @@ class ErrorPlots:
         ops = ops.astype({"rel_rms": float, "rel_rms_alone": float})[ops["rel_rms"].notna()]
         self.root.visible = not ops.empty
         names = list(ops["name"])
+        values = ops[["rel_rms", "rel_rms_alone"]].to_numpy()
+        foot = float(values[values > _SMALLEST].min(initial=0.01)) / 2
         columns = {
             "at": range(len(names)),
             "name": names,
-            "total": ops["rel_rms"].clip(_SMALLEST, _LARGEST),
-            "alone": ops["rel_rms_alone"].clip(_SMALLEST, _LARGEST),
+            "total": ops["rel_rms"].clip(foot, _LARGEST),
+            "alone": ops["rel_rms_alone"].clip(foot, _LARGEST),
             "tip": map(_tip, names, ops["rel_rms"], ops["rel_rms_alone"]),
         }
         fill(self.errors, columns)

@@ -52,6 +52,8 @@ class Box:
     label: str = ""
     tip: str = ""
     """Plain text, which may have several lines."""
+    ground: str | None = None
+    """For an outline, the colour between its cells."""
 
     @property
     def centre(self) -> tuple[float, float]:
@@ -78,6 +80,15 @@ class CoreGrid:
         for axis in plot.axis:
             axis.ticker = FixedTicker(ticks=[])
         sides = {side: side for side in ("left", "right", "top", "bottom")}
+        # An outline's own colour shows faintly between its cells, which makes them read as one block.
+        plot.quad(
+            **sides,
+            source=self.outlines,
+            fill_color="ground",
+            fill_alpha=0.6,
+            line_color=None,
+            border_radius=3,
+        )
         cells = plot.quad(**sides, source=self.cells, fill_color="colour", line_color=None, border_radius=3)
         plot.quad(**sides, source=self.details, fill_color="colour", line_color=None, border_radius=1)
         for source, width in ((self.outlines, 1), (self.marks, 3)):
@@ -98,7 +109,6 @@ class CoreGrid:
             y="y",
             source=self.labels,
             text_color="colour",
-            background_fill_color="fill",
             text_align="center",
             text_baseline="middle",
             text_font={"value": theme.FONT},
@@ -160,6 +170,7 @@ def _box_columns(boxes: Sequence[Box], gap: float) -> dict[str, list[Any]]:
         "bottom": [box.y + box.height - gap for box in boxes],
         "colour": [box.colour for box in boxes],
         "tip": [box.tip for box in boxes],
+        "ground": [box.ground for box in boxes],
     }
 
 
@@ -171,7 +182,6 @@ def _label_columns(boxes: Sequence[Box]) -> dict[str, list[Any]]:
         "height": [box.height for box in boxes],
         "text": [box.label for box in boxes],
         "colour": [theme.ink_on(box.colour) for box in boxes],
-        "fill": [box.colour if box.colour.startswith("#") else None for box in boxes],
     }
 
 

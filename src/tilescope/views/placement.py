@@ -18,8 +18,9 @@ from tilescope.views.markup import h
 _MAX_EPOCH_BARS = 100
 _ARROW = "#39414d"
 _CSS = """
-.epochs { display: flex; flex: 1; gap: 1px; height: 27px; min-width: 60px; }
-.epochs button { flex: 1 1 0; max-width: 26px; height: 100%; padding: 0; border: 0; border-radius: 2px;
+.epochs { display: flex; flex: 0 1 auto; gap: 1px; height: 27px; max-width: 32%; }
+.legend { max-height: 33px; overflow: hidden; justify-content: end; }
+.epochs button { flex: 0 1 auto; width: 20px; height: 100%; padding: 0; border: 0; border-radius: 2px;
   background: linear-gradient(0deg, var(--fill) var(--part), var(--ts-panel) 0) !important; }
 .epochs button:hover, .epochs button[aria-pressed=true] { outline: 2px solid var(--ts-accent); }
 """
@@ -43,22 +44,13 @@ class Placement(View):
         mode = self.bench.colour_by if self.bench.colour_by in self.colouring.modes else BY_OP
         cores = self.bench.cores_on_show()
         self._highlight(draw_epoch(self.grid, self.colouring, cores, mode))
-        self.controls.set(
-            h(
-                "div.row",
-                h("span.muted.nowrap", "Colour by"),
-                markup.segments(self.colouring.modes, mode, "mode"),
-                mode != BY_OP
-                and markup.button("▲ Worst", "worst", mode, title="Go to the worst core of any epoch"),
-                h(
-                    "div.grow",
-                    self.colouring.legend(mode, cores),
-                    style="display: flex; justify-content: end",
-                ),
-                style="height: 32px",
-            )
+        legend = h(
+            "div.grow", self.colouring.legend(mode, cores), style="display: flex; justify-content: end"
         )
-        self.footer.set(h("div.row", self._epochs(mode), self._chips()))
+        worst = markup.button("▲ Worst", "worst", mode, title="Go to the worst core of any epoch")
+        modes = markup.segments(self.colouring.modes, mode, "mode")
+        self.controls.set(h("div.row", h("span.muted.nowrap", "Colour by"), modes, mode != BY_OP and worst))
+        self.footer.set(h("div.row", self._epochs(mode), self._chips(), legend, style="height: 33px"))
 
     def _highlight(self, spans: dict[str, Box]) -> None:
         op, core = self.bench.op, self.bench.core

@@ -49,6 +49,8 @@ class Table:
         self._selected: object = None
         actions = {"filter": self.filter, "page": self._turn, "export": self._export, **(handlers or {})}
         self.toolbar = Html(bench, actions)
+        # Panel reads this list again whenever the columns change.
+        self._options: list[dict[str, Any]] = []
         self.grid = pn.widgets.Tabulator(
             pd.DataFrame(),
             show_index=False,
@@ -57,7 +59,7 @@ class Table:
             margin=0,
             css_classes=[name],
             stylesheets=[theme.asset("table.css")],
-            configuration={"placeholder": "No rows", "columnDefaults": {"sorter": _KEEP_ORDER}},
+            configuration={"placeholder": "No rows", "columns": self._options},
             **(
                 {"height": height, "sizing_mode": "stretch_width"}
                 if height
@@ -127,6 +129,10 @@ class Table:
                 cells[f"choices of {each.name}"] = [json.dumps(list(each.choices(row))) for row in rows]
         value = pd.DataFrame(cells, dtype=object)
         if renewed:
+            self._options[:] = [
+                {"field": each.name, "sorter": _KEEP_ORDER, "maxInitialWidth": each.max_width}
+                for each in self._columns
+            ]
             self.grid.param.update(value=value, **self._layout())
         elif not value.equals(self.grid.value):
             self.grid.value = value
@@ -175,13 +181,6 @@ class Table:
             "header_tooltips": {each.name: str(Markup.escape(each.tip)) for each in columns if each.tip},
             "text_align": sides,
             "header_align": sides,
-            "stylesheets": [
-                theme.asset("table.css"),
-                "".join(
-                    f"[tabulator-field={json.dumps(each.name)}] {{max-width: {each.max_width}px !important}}"
-                    for each in columns
-                ),
-            ],
         }
 
     def _draw_toolbar(self) -> None:

@@ -4,10 +4,9 @@ from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect
-from support.browser import TIMEOUT_MS, running
+from support.browser import running
 
 pytestmark = pytest.mark.browser
-expect.set_options(timeout=TIMEOUT_MS / 4)
 
 PRESET = [
     "export GOLDEN_WORMHOLE_B0=1",
