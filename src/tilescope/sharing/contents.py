@@ -17,7 +17,7 @@ _INTRODUCTION = """\
 
 {summary}
 
-Run the cell below (Shift+Enter) to open it with the sender's knobs and selection. That only reads the bundle."""
+Run the cell below (Shift+Enter) to see what the sender saw. Nothing in the bundle is run."""
 
 _OPEN = f"""\
 import tilescope as ts
