@@ -54,7 +54,7 @@ def figure(key: str, value: float, unit: str = "") -> str:
 
 def change(key: str, before: float, after: float, unit: str = "") -> str:
     """How far a headline figure moved; nothing if it reads the same."""
-    if figure(key, before, unit) == figure(key, after, unit):
+    if figure(key, before, unit) == figure(key, after, unit) or not math.isfinite(after - before):
         return ""
     if key in ("pcc", "gain"):
         text = f"{after - before:+.2g}" if abs(after - before) >= 1e-4 else f"{after - before:+.6f}"
@@ -62,6 +62,8 @@ def change(key: str, before: float, after: float, unit: str = "") -> str:
         text = f"{(after - before) * (1 if unit else 100):+.2g} points"
     elif before == 0 or (before == int(before) and after == int(after) and abs(before) < 1000):
         text = f"{after - before:+,.4g}"
+    elif after / before >= 100:
+        text = f"×{number(after / before)}"
     else:
         text = ("+" if after > before else "") + percent((after - before) / abs(before))
     return text.replace("-", "−")

@@ -16,7 +16,7 @@ import pandas as pd
 import param
 
 from tilescope import torch_export
-from tilescope.errors import InputError, TilescopeError
+from tilescope.errors import InputError, SetupError, TilescopeError
 from tilescope.knobs import Catalogue, Settings, combine, inherited
 from tilescope.reports.model import Report
 from tilescope.reports.opening import resolve
@@ -112,7 +112,15 @@ class Workbench(param.Parameterized):
 
     @property
     def catalogues(self) -> Sequence[Catalogue]:
-        return toolchains.get(self.toolchain).catalogues(self.python)
+        return toolchains.get(self.toolchain).catalogues(self.interpreter)
+
+    @property
+    def interpreter(self) -> str | None:
+        """Whose install the knobs describe. Asking may start it, so someone else's command has no say."""
+        if self.toolchain != GOLDEN and self.toolchain not in self._unapproved:
+            with contextlib.suppress(InputError):
+                return Request(command=_split(self.target), python=self.python, cwd=self.cwd).interpreter
+        return self.python or None
 
     @property
     def inherited(self) -> Settings:
@@ -196,6 +204,8 @@ class Workbench(param.Parameterized):
 
     def _launch(self, changes: Mapping[str, Any]) -> Job:
         request = self.request(changes)
+        if request.command and self.search and not self.search.done and self.search.request.command:
+            raise InputError("A search is still running commands. Wait for it, or cancel it first.")
         if self.job is not None and not self.job.done:
             if self.job.run.request.command:
                 raise InputError("A command is still running. Wait for it, or cancel it first.")
@@ -286,8 +296,11 @@ class Workbench(param.Parameterized):
             self._unapproved[self.toolchain] = request
         options = {name: getattr(request, name) for name in _REQUEST_FIELDS}
         with self.without_running():
-            knobs = combine(self.preset, request.knobs, self.catalogues)
-            self.param.update(target=request.title, knobs=knobs, **options)
+            self.param.update(target=request.title, **options)
+            try:
+                self.knobs = combine(self.preset, request.knobs, self.catalogues)
+            except SetupError:  # A run can be looked at where its toolchain is not installed.
+                self.knobs = request.knobs
 
     @property
     def concerns(self) -> list[str]:

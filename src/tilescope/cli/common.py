@@ -158,7 +158,7 @@ def warn_of_traps(request: Request) -> None:
     from tilescope.runs.job import complete
 
     request = complete(request)
-    catalogues = toolchains.choose(request).catalogues(request.python)
+    catalogues = toolchains.choose(request).catalogues(request.interpreter)
     problems = check(request.knobs, catalogues) if catalogues else []
     warn(problem.message for problem in problems if problem.level != "info")
 

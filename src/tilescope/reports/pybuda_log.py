@@ -12,6 +12,7 @@ import pandas as pd
 import pyarrow.compute as pc
 
 from tilescope.reports.log import RECORD, LogFile, LogTail
+from tilescope.reports.log_search import is_run_output
 from tilescope.reports.model import Basis, Figure, Reader, ReadOptions, Report
 
 __all__ = ["READER", "STAGES", "CompileLog"]
@@ -171,7 +172,7 @@ class CompileLog:
 
 def _recognises(head: str, path: Path) -> bool:
     # A run's output is a log whatever it starts with.
-    if path.name == "output.log" and path.with_name("run.json").exists():
+    if is_run_output(path):
         return True
     plain = re.sub(r"\x1b\[[0-9;]*m", "", head)
     shapes = rf"^(?:{RECORD}|Running compile stage \w+$|=+ test session starts =+$)"

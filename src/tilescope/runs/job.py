@@ -65,7 +65,7 @@ def complete(request: Request) -> Request:
         model = str(cwd / Path(model).expanduser())
     return request.replace(
         toolchain=toolchain.name,
-        knobs=combine(toolchain.preset, request.knobs, toolchain.catalogues(request.python)),
+        knobs=combine(toolchain.preset, request.knobs, toolchain.catalogues(request.interpreter)),
         model=model,
         inputs=request.inputs and str(cwd / Path(request.inputs).expanduser()),
         cwd=str(cwd) if request.command else None,
@@ -91,7 +91,7 @@ class Job:
         self._partial_line = ""
 
         toolchain = toolchains.choose(request)
-        catalogues = toolchain.catalogues(request.python)
+        catalogues = toolchain.catalogues(request.interpreter)
         self._record = _first_record(request)
         if request.command:
             shell = inherited(os.environ, catalogues)

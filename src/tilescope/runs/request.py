@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import dataclasses
+import re
 import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from tilescope.errors import InputError
@@ -35,6 +37,18 @@ class Request:
     @property
     def title(self) -> str:
         return self.model or shlex.join(self.command)
+
+    @property
+    def interpreter(self) -> str | None:
+        """The chosen Python, or the particular one that the command starts with."""
+        program = self.command[0] if self.command else ""
+        if (
+            self.python
+            or program in ("python", "python3")
+            or not re.fullmatch(r"(.*/)?python[\d.]*", program)
+        ):
+            return self.python
+        return str(Path(self.cwd or ".", program).absolute()) if "/" in program else program
 
     def replace(self, **changes: Any) -> Request:
         return dataclasses.replace(self, **changes)

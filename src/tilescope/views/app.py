@@ -53,6 +53,7 @@ TABS = (
     Tab("Compare", "compare:Compare"),
     Tab("Search", "search:SearchTab"),
     Tab("Constraints", "constraints:Constraints"),
+    Tab("Propagation", "propagation:PropagationView", suits=_has("Propagation"), optional=True),
     Tab("Log", "log:Log", suits=_has("LogFile")),
     Tab("Share", "share:Share"),
     Tab("More", "extras:Extras", suits=lambda report: bool(report.tables or report.texts), optional=True),

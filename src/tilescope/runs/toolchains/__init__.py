@@ -25,6 +25,8 @@ BUILT_IN = (
     "ttmlir",
     "pybuda",
     "ttmetal",
+    "dace",
+    "nvfuser",
     "plain",
 )
 

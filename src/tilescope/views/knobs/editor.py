@@ -48,10 +48,11 @@ class KnobList(JSComponent):
 class KnobEditor(View):
     """Fills the height that it is given, and scrolls inside it."""
 
-    watches = ("knobs", "toolchain", "python")
+    watches = ("knobs", "toolchain", "python", "target")
 
     def build(self) -> KnobList:
         self._catalogue_of: object = None
+        self._complaint = ""
         self.list = KnobList(self.act, sizing_mode="stretch_both", min_height=240, margin=0)
         return self.list
 
@@ -61,13 +62,16 @@ class KnobEditor(View):
             catalogues, shell = bench.catalogues, bench.inherited
         except TilescopeError as error:
             # A catalogue that needs a missing install must not leave another toolchain's knobs on show.
-            self.failed(error)
+            bench.error = self._complaint = str(error)
             catalogues, shell = (), Settings()
+        else:
+            if self._complaint and bench.error == self._complaint:
+                bench.error = self._complaint = ""
         golden = bench.toolchain == GOLDEN
         changes = {
             "state": json.dumps(describe_settings(bench.knobs, bench.preset, shell, catalogues, golden))
         }
-        if self._catalogue_of != (key := (bench.toolchain, bench.python, len(catalogues))):
+        if self._catalogue_of != (key := (bench.toolchain, bench.interpreter, len(catalogues))):
             changes["catalogue"] = json.dumps(describe_catalogues(catalogues, golden))
             self._catalogue_of = key
         self.list.param.update(changes)

@@ -1,0 +1,85 @@
+"""The one line that says why a DaCe program failed, out of its chained tracebacks and build log."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from tilescope.files import decode_text
+
+INSTALL_COMPILER = (
+    "DaCe needs a C++ compiler: `apt-get install g++`, `dnf install gcc-c++` or `xcode-select --install`. "
+    "To name one, set DACE_compiler_cpu_executable."
+)
+_TAIL_BYTES = 4 * 2**20
+_MAX_MESSAGE = 600
+_TRACEBACK = "Traceback (most recent call last):"
+_PYTEST_ERROR = re.compile(r"E +([\w.]+(?:Error|Exception)\b.*)")
+_BUILD_ERROR = re.compile(r"\berror:|undefined reference to|\bld: cannot find|: (?:command )?not found$")
+_LINKER_SUMMARY = re.compile(r"ld returned \d+ exit status|linker command failed")
+_REMEDIES = (
+    (r"CMAKE_C(XX)?_COMPILER.*(not found|could be found|not set)", INSTALL_COMPILER),
+    (r"cmake: (command )?not found", "Install CMake beside DaCe: `pip install cmake`."),
+    (r"CMAKE_MAKE_PROGRAM", "Install make: `apt-get install make`."),
+    (r"^KeyError: SDFGState", "DaCe 1.0 fails like this with networkx 3.6: `pip install 'networkx<3.6'`."),
+    (r"No module named 'dace'", "Install DaCe for that interpreter: `pip install dace==2.0.0b2`."),
+)
+
+
+def last_failure(path: Path) -> str | None:
+    """The last exception in a saved output, if there is one."""
+    with path.open("rb") as stream:
+        stream.seek(max(path.stat().st_size - _TAIL_BYTES, 0))
+        text = decode_text(stream.read())
+    if _TRACEBACK not in text and "\nE  " not in text and "\x1b[31mE  " not in text:
+        return None
+    lines = re.sub(r"\x1b\[[0-9;]*[mK]", "", text).split("\n")
+    at = _last_exception(lines)
+    if at is None:
+        return None
+    lines = [re.sub(r"^E {3}", "", line) for line in lines]
+    exception = lines[at].strip()
+    # With debugprint the build's log was printed as it came. Without, it is the exception's message.
+    log = [*lines[at + 1 :], "--", *lines[:at]]
+    if "CompilationError" in exception:
+        message = f"The generated code did not compile. {_compiler_error(log) or 'The log says why.'}"
+    elif "CompilerConfigurationError" in exception:
+        message = f"The build could not be configured. {_cmake_error(log) or _compiler_error(log) or ''}"
+    else:
+        place = [line.strip() for line in lines[at + 1 : at + 4] if "encountered in File" in line]
+        message = ", ".join([re.sub(r"^dace\.[\w.]*\.", "", exception), *place[:1]])
+    message = message.strip()[:_MAX_MESSAGE]
+    remedy = next((advice for pattern, advice in _REMEDIES if re.search(pattern, message)), None)
+    return f"{message.rstrip('.')}. {remedy}" if remedy else message
+
+
+def _last_exception(lines: Sequence[str]) -> int | None:
+    for start in reversed(range(len(lines))):
+        if lines[start].endswith(_TRACEBACK):
+            return next((at for at in range(start + 1, len(lines)) if lines[at][:1].strip()), None)
+        if _PYTEST_ERROR.fullmatch(lines[start]):
+            return start
+    return None
+
+
+def _compiler_error(log: Sequence[str]) -> str | None:
+    """The first error, since later ones mostly follow from it."""
+    found = (line.strip() for line in log if _BUILD_ERROR.search(line) and not _LINKER_SUMMARY.search(line))
+    errors = list(dict.fromkeys(found))
+    if not errors:
+        return None
+    first = re.sub(r"^\S*/(?=[^/\s]+:\d+)", "", errors[0])
+    return first + (f" (and {len(errors) - 1} more in the log)" if errors[1:] else "")
+
+
+def _cmake_error(log: Sequence[str]) -> str | None:
+    at = next((at for at, line in enumerate(log) if line.startswith("CMake Error")), None)
+    if at is None:
+        return None
+    words = [log[at].partition(":")[2]] if log[at].startswith("CMake Error:") else []
+    for line in log[at + 1 :]:
+        if line[:1].strip() or "Tell CMake" in line:
+            break
+        words.append(line)
+    return " ".join(" ".join(words).split())

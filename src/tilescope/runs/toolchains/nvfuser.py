@@ -1,0 +1,46 @@
+"""A program that uses nvFuser. That needs a GPU, so this is tested with a stand-in that prints its logs."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from tilescope.knobs import Catalogue, nvfuser
+from tilescope.runs.adapter import Adapter, Toolchain
+from tilescope.runs.run import Run
+from tilescope.runs.toolchains import evidence
+from tilescope.runs.toolchains.gathering import Gatherer, Place
+
+if TYPE_CHECKING:
+    from tilescope.reports.model import Reader
+
+
+class NvfuserAdapter(Adapter):
+    """Dumps are printed, but for those that go to files in the working folder."""
+
+    def __init__(self, run: Run, catalogues: Sequence[Catalogue]) -> None:
+        super().__init__(run, catalogues)
+        self._gatherer = Gatherer(self.files)
+        self._gatherer.watch(Place(Path(self.request.cwd or "."), ["__tmp_*"], "dumps"))
+
+    def collect(self) -> None:
+        self._gatherer.gather(final=True)
+
+
+def _readers() -> Sequence[Reader]:
+    from tilescope.reports.nvfuser import READER
+
+    return [READER]
+
+
+TOOLCHAIN = Toolchain(
+    name="nvfuser",
+    title="nvFuser",
+    catalogues=lambda python: [nvfuser.catalogue()],
+    readers=_readers,
+    adapter=NvfuserAdapter,
+    claims=lambda request: evidence.points_to(
+        request, knobs="NVFUSER_", words=r"\b(import|from) nvfuser|NVFUSER_"
+    ),
+)
