@@ -102,7 +102,7 @@ def main() -> None:
             )
         if options.gigabyte:
             write_log(path, "one long op", 1e9)
-            seconds, extra_mb, _ = measured("ours", path)
+            seconds, extra_mb, _ = min(measured("ours", path) for _ in range(2))
             growth = seconds / times["one long op"]
             print(
                 f"1 GB, one long op: {seconds:.1f} s, {growth:.1f}x the time for 10x the size, "

@@ -219,7 +219,7 @@ class Activity:
             "loop would too.",
         )
         if not advanced and still:
-            since = progress.unchanged_since(self._log, self._run, self._at)
+            since = progress.unchanged_since(self._log, self._run, self._at, [r.number for r in op])
             dumps = self._run.dumps
             long = [
                 r

@@ -64,7 +64,7 @@ class Picture:
         named = {v.core: "victim" for v in finding.victims} | {s.core: "suspect" for s in finding.suspects}
         if not named or self.run is None or finding.dump is None:
             return {}
-        since = unchanged_since(self.log, self.run, finding.dump)
+        since = unchanged_since(self.log, self.run, finding.dump, list(map(self.log.number, named)))
         return {core: (role, int(since[self.log.number(core)])) for core, role in named.items()}
 
     @property

@@ -99,13 +99,20 @@ def stretch(
     return Stretch(first, last, dumps, None)
 
 
-def unchanged_since(log: WatcherLog, run: Run, at: int) -> NDArray[np.intp]:
-    """For every core, the place of the first dump from which it has been as dump `at` shows it."""
+def unchanged_since(
+    log: WatcherLog, run: Run, at: int, cores: Sequence[int] | None = None
+) -> NDArray[np.intp]:
+    """For every core, the place of the first dump from which it has been as dump `at` shows it.
+
+    Naming the `cores` that matter saves going back to the start for those that never change.
+    """
     count = len(log.cores)
     later = run.dumps[at]
     now = later.by_core(count)
     since = np.zeros(count, dtype=np.intp)
     same = now != ABSENT
+    if cores is not None:
+        same &= np.isin(np.arange(count), cores)
     for earlier in range(at - 1, -1, -1):
         dump = run.dumps[earlier]
         if dump.states != later.states or dump.cores != later.cores:
