@@ -52,7 +52,7 @@ def test_files_are_gathered_from_all_three_places(project):
         "op_perf.csv",
     ]
     assert sorted(project.rglob("*")) == before
-    assert not (run.folder / ".mirrors").exists()
+    assert not (run.folder / ".mirror").exists()
 
 
 def test_relative_paths_and_caches_work_and_new_files_reach_the_user(project):
@@ -65,6 +65,36 @@ def test_relative_paths_and_caches_work_and_new_files_reach_the_user(project):
     ).result()
     assert "notes weights notes cached model" in run.log_path.read_text()
     assert [(project / Path(name).expanduser()).read_text() for name in writes] == ["made"] * 5
+
+
+def test_renamed_replaced_and_removed_entries_lose_nothing(project):
+    for name in ("log", "settings", "scratch", "results/a"):
+        (project / name).parent.mkdir(exist_ok=True)
+        (project / name).write_text("old")
+    (project / "latest").symlink_to("results")
+    steps = (
+        "mv log log.1; echo -n new > log; mkdir kept; mv results kept; mkdir results; echo -n new > results/a",
+        'sed -i s/old/new/ settings; rm scratch; ln -sfn kept latest; ln -s "$PWD/log" absolute',
+    )
+    run = start(project, f"assert os.system({'; '.join(steps)!r}) == 0").result()
+    expected = dict.fromkeys(("log", "results/a", "settings", "absolute"), "new")
+    expected |= dict.fromkeys(("log.1", "kept/results/a", "latest/results/a", "scratch"), "old")
+    assert {name: (project / name).read_text() for name in expected} == expected
+    earlier = next((run.folder / "replaced").rglob("settings"))
+    assert earlier.read_text() == "old"
+    assert str(earlier) in run.message and f"still in your folders: {project / 'scratch'}" in run.message
+
+
+def test_a_project_reached_through_the_home_folder_is_the_same_private_one(project, monkeypatch):
+    monkeypatch.setenv("HOME", str(project.parent))
+    monkeypatch.delenv("XDG_CACHE_HOME", raising=False)
+    run = start(
+        project,
+        "os.chdir(Path.home() / 'project'); link(Path('tt_build/test_out'), build)",
+        "print('cache:', os.environ['XDG_CACHE_HOME'])",
+    ).result()
+    assert (run.status, run.ops.cycles.item()) == ("passed", 700)
+    assert f"cache: {project.parent / '.cache'}" in run.log_path.read_text()
 
 
 def test_what_cannot_be_given_back_is_kept(project):

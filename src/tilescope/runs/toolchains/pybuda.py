@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import json
 import shutil
@@ -19,7 +20,7 @@ from tilescope.runs.request import Request
 from tilescope.runs.run import Run
 from tilescope.runs.toolchains import evidence, ttmetal
 from tilescope.runs.toolchains.gathering import Place
-from tilescope.runs.toolchains.mirror import Mirror, mirror_with_parents
+from tilescope.runs.toolchains.mirror import Leftovers, Mirror
 from tilescope.runs.toolchains.stacks import PYBUDA_BUILD_FILES, PYBUDA_CWD_FILES, StackAdapter, effective
 
 if TYPE_CHECKING:
@@ -36,33 +37,38 @@ PRESET = pybuda.GOLDEN_PRESET.changed(
     }
 )
 
+# Libraries that honour these write real paths into their caches, and not the mirror's.
+_XDG_DEFAULTS = {
+    "XDG_CACHE_HOME": ".cache",
+    "XDG_CONFIG_HOME": ".config",
+    "XDG_DATA_HOME": ".local/share",
+    "XDG_STATE_HOME": ".local/state",
+}
+
 
 class PyBudaAdapter(StackAdapter):
-    """PyBuda writes fixed names into its working folder and its home, so each run gets mirrors of both."""
+    """PyBuda writes fixed names into its working folder and its home, so each run gets a mirror of both."""
 
     def __init__(self, run: Run, catalogues: Sequence[Catalogue]) -> None:
         super().__init__(run, catalogues)
-        self._private = run.folder / ".mirrors"
-        self._mirrors: list[Mirror] = []
-        self._stranded: list[Path] = []
+        self._mirror: Mirror | None = None
+        self._left = Leftovers()
 
     def isolated(self, command: Command) -> Command:
         environment = effective(command)
         real = (command.cwd or Path.cwd()).resolve()
-        self._mirrors = mirror_with_parents(
-            real, self._private / "root", private=["tt_build", "bp_data"], copied=PYBUDA_CWD_FILES
-        )
-        working = self._mirrors[-1]
-        cwd = working.path
+        real_home = (real / (environment.get("HOME") or Path.home())).resolve()
         # PyBuda deletes tt_build/test_out. The rest of tt_build is the user's compile cache.
-        cache = Mirror(real / "tt_build", cwd / "tt_build", private=["test_out"])
-        home = Mirror(
-            real / environment.get("HOME", Path.home()), self._private / "home", private=["testify"]
-        )
-        self._mirrors += [cache, home]
-        for mirror, name in ((home, "testify"), (working, "bp_data")):
-            (self.output / name).mkdir(parents=True)
-            (mirror.path / name).symlink_to(self.output / name)
+        private = {real: ["bp_data", *PYBUDA_CWD_FILES], real / "tt_build": ["test_out"]}
+        private.setdefault(real_home, []).append("testify")
+        self._mirror = Mirror(self.run.folder.resolve() / ".mirror", private)
+        cwd, home = self._mirror.inside(real), self._mirror.inside(real_home)
+        for path in (path for pattern in PYBUDA_CWD_FILES for path in real.glob(pattern) if path.is_file()):
+            with contextlib.suppress(PermissionError):
+                shutil.copy2(path, cwd)
+        for link in (home / "testify", cwd / "bp_data"):
+            (self.output / link.name).mkdir(parents=True)
+            link.symlink_to(self.output / link.name)
 
         # PyBuda empties a subfolder of this, and two runs with the same knobs get the same subfolder.
         build = self.output / "build"
@@ -72,31 +78,42 @@ class PyBudaAdapter(StackAdapter):
         build.mkdir(exist_ok=True)
         patterns = [f"{depth}{name}" for depth in ("*/", "") for name in PYBUDA_BUILD_FILES]
         self.gatherer.watch(Place(build, patterns, "build"))
-        own = {"PYBUDA_BUILD_DIR": str(build), "HOME": str(home.path), "PWD": str(cwd)}
+        own = {name: environment.get(name) or str(real_home / path) for name, path in _XDG_DEFAULTS.items()}
+        own |= {"PYBUDA_BUILD_DIR": str(build), "HOME": str(home), "PWD": str(cwd)}
         return Command(command.argv, {**command.environment, **own}, cwd)
 
     def collect(self) -> None:
         try:
             super().collect()
         finally:
-            self._stranded = [path for mirror in self._mirrors for path in mirror.give_back()]
-            if not self._stranded:
-                shutil.rmtree(self._private, ignore_errors=True)
+            if self._mirror:
+                self._left = self._mirror.give_back(self.run.folder / "replaced")
+                if not self._left.stranded:
+                    shutil.rmtree(self._mirror.root, ignore_errors=True)
 
     def conclude(self, exit_code: int | None, stopped: str | None) -> Outcome:
         outcome = super().conclude(exit_code, stopped)
-        messages = [outcome.message]
-        if outcome.status == "passed" and not self.gatherer.has("*_netlist.yaml"):
-            messages.append(
-                "The command wrote no netlist: it compiled nothing, or stopped at an earlier stage."
-            )
-        if self._stranded:
-            kept = ", ".join(map(str, self._stranded[:3]))
-            messages.append(
-                f"Some files that it made could not be moved to your folder, and are kept: {kept}."
-            )
+        messages = [outcome.message, self._missing_files() if outcome.status == "passed" else None]
+        for text, paths in (
+            ("Entries that it removed are still in your folders", self._left.spared),
+            ("Your earlier copies of files that it replaced are kept", self._left.replaced),
+            ("Some files that it made could not be moved to your folders, and are kept", self._left.stranded),
+        ):
+            if paths:
+                more = f" and {len(paths) - 3:,} more" if len(paths) > 3 else ""
+                messages.append(f"{text}: {', '.join(map(str, paths[:3]))}{more}.")
         message = " ".join(filter(None, messages)) or None
         return dataclasses.replace(outcome, message=message, ignored_knobs=self._ignored_knobs())
+
+    def _missing_files(self) -> str | None:
+        if not self.gatherer.has("*_netlist.yaml"):
+            return "The command wrote no netlist: it compiled nothing, or stopped at an earlier stage."
+        if self.request.knobs.get("PYBUDA_OP_PERF") == "1" and not self.gatherer.has("op_perf.csv"):
+            return (
+                "No op_perf.csv was written in the working folder, so the cycles are Tilescope's estimates. "
+                "If the command changes folder, give that folder with --cwd."
+            )
+        return None
 
     def _ignored_knobs(self) -> list[str]:
         """Those that PyBuda does not read, and those that the script or a retry set to something else."""
