@@ -27,7 +27,7 @@ def risky_settings(settings: Mapping[str, str | None], catalogues: Sequence[Cata
             continue
         knob = find_knob(name, catalogues)
         if knob is None:
-            risks.append(Risk(name, text, "is in no catalogue, so it may do anything, as LD_PRELOAD can"))
+            risks.append(Risk(name, text, "is in no catalogue, so it may do anything"))
         elif knob.runs_code:
             risks.append(Risk(name, text, "can choose code that is run"))
         elif knob.type == "path":

@@ -40,6 +40,8 @@ def _has(*parts: str) -> Callable[[Report], bool]:
     return lambda report: any(type(each).__name__ in parts for each in report.parts)
 
 
+_LOG = "Log"
+
 TABS = (
     Tab(
         "Op perf",
@@ -54,14 +56,14 @@ TABS = (
     Tab("Search", "search:SearchTab"),
     Tab("Constraints", "constraints:Constraints"),
     Tab("Propagation", "propagation:PropagationView", suits=_has("Propagation"), optional=True),
-    Tab("Log", "log:Log", suits=_has("LogFile")),
+    Tab(_LOG, "log:Log", suits=_has("LogFile")),
     Tab("Share", "share:Share"),
     Tab("More", "extras:Extras", suits=lambda report: bool(report.tables or report.texts), optional=True),
 )
 
 
 class App(View):
-    watches = ("tab", "report")
+    watches = ("tab", "report", "job")
 
     def build(self) -> Viewable:
         bench = self.bench
@@ -124,11 +126,15 @@ class App(View):
         return None if self.bench.current else (tuple(self.bench.paths) or id(self.bench.report))
 
     def _meet(self, tabs: dict[str, Tab]) -> None:
-        """Go to the tab that suits files just opened. A new run leaves the user where they are."""
-        bench = self.bench
-        opened = self._opened()
-        if opened is not None and opened != self._met:
-            suited = (title for title, tab in tabs.items() if tab.suits(bench.report))
-            self._met = opened
-            bench.tab = next(suited, bench.tab)
-        self._met = opened
+        """Go to the tab that suits files just opened, or what a command has left so far.
+
+        A golden compile leaves the user where they are, and so does a command if they went elsewhere.
+        """
+        bench, run = self.bench, self.bench.current
+        running = run is not None and run.status == "running"
+        subject = (run, running) if run else tuple(bench.paths) or id(bench.report)
+        is_new, self._met = subject != self._met, subject
+        if not is_new or (run and (run.request.model or bench.tab not in (TABS[0].title, _LOG))):
+            return
+        suited = (title for title, tab in tabs.items() if tab.suits(bench.report) and not running)
+        bench.tab = next(suited, _LOG if run else bench.tab)

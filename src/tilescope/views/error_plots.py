@@ -81,11 +81,12 @@ class ErrorPlots:
             return
         rows, cols = errors.shape
         high = float(errors[np.isfinite(errors)].max(initial=_SMALLEST))
-        self._shades.high = high
+        low = min(float(errors[np.isfinite(errors)].min(initial=high)), 0.8 * high)
+        self._shades.update(low=low, high=high)
         self._map.x_range.end, self._map.y_range.start = cols, rows
         image = np.minimum(errors, _LARGEST).astype(np.float32)
         self.tiles.data = {"image": [image], "width": [cols], "height": [rows]}
-        ramp = markup.legend({}, markup.ramp(theme.ERROR_RAMP, "0", wording.percent(high)))
+        ramp = markup.legend({}, markup.ramp(theme.ERROR_RAMP, wording.percent(low), wording.percent(high)))
         self._tile_title.set(h("div.row", h("h3.grow.clip", f"By tile, {rows}×{cols}"), ramp))
 
     def _pick(self, event: Tap) -> None:

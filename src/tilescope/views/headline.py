@@ -113,7 +113,8 @@ class Headline(View):
             outside = (run for run in (self.bench.current, self.bench.baseline) if run and run.id == name)
             run = next(outside, None) or self.bench.store.get(name)
             try:
-                title = Path(run.request.model).name if run.request.model else run.request.title
+                first, *rest = run.request.command or [run.request.model or ""]
+                title = " ".join([Path(first).name, *rest])
                 self._labels[name] = " · ".join(filter(None, [f"Run {name}", title[:50], run.changes[:80]]))
             except InputError:
                 self._labels[name] = f"Run {name} · unreadable"

@@ -28,12 +28,18 @@ class OpTable(Table):
     ) -> None:
         """Show the workbench's ops (or these rows) and its selection. A new selection redraws nothing."""
         bench = self._bench
-        state = (id(bench.report), bench.knobs, bench.toolchain, columns, str(caption))
+        partial = bench.current is not None and bench.current.status == "running"
+        state = (partial, id(bench.report), bench.knobs, bench.toolchain, columns, str(caption))
         if state != self._drawn:
             self._drawn, self._report = state, bench.report
             ops = bench.ops if ops is None else ops
             described = [self._described(column) for column in columns]
-            self.show(overrides.with_pending(bench, ops), described, caption=[caption, self._bases(columns)])
+            self.show(
+                overrides.with_pending(bench, ops),
+                described,
+                caption=[caption, self._bases(columns)],
+                partial=partial,
+            )
             self._selected = None
         if bench.op != self._selected:
             self.select(bench.op)

@@ -152,7 +152,7 @@ def _link(source: Box, target: Box, colour: str) -> Link:
         x, y = other.centre
         return (
             min(max(x, box.x + 0.14), box.x + box.width - 0.14),
-            min(max(y, box.y + 0.25), box.y + box.height - 0.25),
+            min(max(y - 0.32, box.y + 0.18), box.y + box.height - 0.18),
         )
 
     return towards(source, target), towards(target, source), colour

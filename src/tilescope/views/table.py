@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -24,6 +25,18 @@ PAGE_ROWS = 200
 # Rows arrive sorted. Tabulator is only asked to say which header was clicked.
 _KEEP_ORDER = JSCode("function() { return 0; }")
 _CHOICES = "JSON.parse(cell.getRow().getData()['choices of ' + cell.getField()])"
+
+# Panel drops rows that arrive while Tabulator is still laying out new columns, so they are given again.
+_CATCH_UP = """
+const settle = () => {
+  const view = Bokeh.index.find_one(table);
+  if (view?._building) setTimeout(settle, 100);
+  else if (view?.tabulator && JSON.stringify(view.tabulator.getData()) !== JSON.stringify(view.getData())) {
+    view.setData().then(() => view.setSelection());
+  }
+};
+setTimeout(settle, 150);
+"""
 
 
 class Table:
@@ -67,6 +80,7 @@ class Table:
             ),
         )
         self.grid.param.watch(lambda event: self._arrange(), "sorters")
+        self.grid.jscallback(args={"table": self.grid}, **{"source.data": _CATCH_UP})
         if on_pick:
             self.grid.on_click(lambda event: on_pick(self.page.iloc[event.row]))
         if on_edit:
@@ -74,11 +88,22 @@ class Table:
         self.root = column(self.toolbar, self.grid, fill=not height, gap=6, min_height="200px")
 
     def show(
-        self, frame: pd.DataFrame, columns: Sequence[Column] | None = None, *, caption: Any = None
+        self,
+        frame: pd.DataFrame,
+        columns: Sequence[Column] | None = None,
+        *,
+        caption: Any = None,
+        partial: bool = False,
     ) -> None:
-        """Columns that hold nothing are left out. `caption` is markup for the toolbar."""
-        kept = filled(frame, every_column(frame) if columns is None else columns)
-        self.frame, self._caption = frame.reset_index(drop=True), caption
+        """`caption` is markup for the toolbar.
+
+        Columns that hold nothing are left out. Of a `partial` table, those on show stay, to be filled later.
+        """
+        wanted = every_column(frame) if columns is None else columns
+        names = {each.name for each in (*filled(frame, wanted), *(self._columns if partial else ()))}
+        kept = [each for each in wanted if each.name in names]
+        awaited = {each.name: math.nan for each in kept if each.name not in frame}
+        self.frame, self._caption = frame.assign(**awaited).reset_index(drop=True), caption
         renewed = [(c.name, c.title, bool(c.choices)) for c in kept] != [
             (c.name, c.title, bool(c.choices)) for c in self._columns
         ]

@@ -1,0 +1,126 @@
+"""The state that every view shares, and how it is made from models, files and bundles."""
+
+from __future__ import annotations
+
+import os
+import shlex
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+from tilescope import torch_export
+from tilescope.errors import InputError
+from tilescope.knobs import Settings, combine
+from tilescope.reports.model import Report
+from tilescope.reports.opening import resolve
+from tilescope.runs import Request, Run, Store, open_paths, toolchains
+from tilescope.runs.bundle import Bundle, Selection, export_bundle, is_bundle, open_bundle
+from tilescope.sharing.folder import Shared, write_folder
+from tilescope.workbench.controls import Controls, split_command
+
+__all__ = ["Workbench"]
+
+
+class Workbench(Controls):
+    """Set knobs, run, and look at the result. Views of one workbench stay in step with it and each other.
+
+    `model` is an ONNX file, `hf:OWNER/REPO`, `example:NAME`, or a `torch.nn.Module` with sample `inputs`.
+    Give `command` instead to run a real toolchain.
+    """
+
+    def __init__(
+        self,
+        model: Any = None,
+        *,
+        command: str | Sequence[str] | None = None,
+        knobs: Mapping[str, Any] | None = None,
+        inputs: Any = None,
+        home: str | os.PathLike[str] | None = None,
+        **params: Any,
+    ) -> None:
+        store = Store(home)
+        if torch_export.is_module(model):
+            model, inputs = torch_export.export_module(model, inputs, store.new_folder("models"))
+        elif isinstance(inputs, Mapping):
+            inputs = store.keep_arrays(inputs)
+        if command is not None:
+            params["target"] = command if isinstance(command, str) else shlex.join(map(str, command))
+            asked = Request(command=split_command(params["target"]), knobs=Settings(knobs or {}))
+            params["toolchain"] = toolchains.choose(asked.replace(toolchain=params.get("toolchain"))).name
+        elif model is not None:
+            params["target"] = os.fspath(model)
+        params.update({name: os.fspath(params[name]) for name in ("python", "cwd") if params.get(name)})
+        super().__init__(store, inputs=inputs and os.fspath(inputs), **params)
+        self.knobs = combine(self.preset, knobs or {}, self.catalogues)
+
+    def __repr__(self) -> str:
+        return f"<Workbench: {self.target}>"
+
+    @classmethod
+    def showing(cls, subject: Workbench | Run | Report | str | os.PathLike[str] | None) -> Workbench:
+        """The workbench itself, or a new one with this run, report or path on show."""
+        bench = subject if isinstance(subject, Workbench) else cls()
+        if isinstance(subject, Run):
+            bench.show_run(subject)
+            bench.adopt(subject)
+        elif isinstance(subject, Report):
+            bench.show_report(subject)
+        elif isinstance(subject, str | os.PathLike):
+            bench.open(subject)
+        return bench
+
+    def open(self, *paths: str | os.PathLike[str], **choices: Any) -> Report:
+        """Put files, folders, a run's folder or a bundle on show. Nothing is run."""
+        self.load(*paths, **choices)()
+        return self.report
+
+    def load(self, *paths: str | os.PathLike[str], **choices: Any) -> Callable[[], None]:
+        """The slow half of `open`, which may be done on any thread. Returns the quick half."""
+        if len(paths) != 1 or not is_bundle(Path(paths[0]).expanduser()):
+            report = open_paths(*paths, **choices)
+            choices.pop("progress", None)
+            return lambda: self.show_report(report, paths, choices)
+        return self.load_bundle(open_bundle(paths[0], self.store))
+
+    def load_bundle(self, bundle: Bundle) -> Callable[[], None]:
+        report = open_paths(*bundle.paths, **bundle.choices) if bundle.paths else bundle.runs[-1].report
+
+        def show() -> None:
+            runs = list(bundle.runs)
+            if bundle.paths:
+                self.show_report(report, bundle.paths, bundle.choices)
+            else:
+                self.show_run(runs[-1])
+                if runs[-1].request.toolchain in toolchains.registered():
+                    self.adopt(runs[-1])
+                runs.pop()
+            self.baseline = runs[-1] if runs else None
+            self.param.update({name: v for name, v in vars(bundle.selection).items() if v is not None})
+
+        return show
+
+    def export(
+        self, path: str | os.PathLike[str], *, with_model: bool = False, runs: Sequence[Run] = ()
+    ) -> list[str]:
+        """Save what is on show and its baseline (or these runs) with the selection. Returns warnings."""
+        return export_bundle(self._bundle(runs), path, with_model=with_model)
+
+    def share(
+        self,
+        folder: str | os.PathLike[str],
+        *,
+        with_model: bool = False,
+        force: bool = False,
+        runs: Sequence[Run] = (),
+    ) -> Shared:
+        """Write that bundle, a notebook that reopens it and `binder/` into a folder that is ready to push."""
+        return write_folder(self._bundle(runs), folder, with_model=with_model, force=force)
+
+    def _bundle(self, runs: Sequence[Run]) -> Bundle:
+        if self.current is None and not self.paths:
+            raise InputError("There is nothing to export. Run something, or open files by path or upload.")
+        shown = [run for run in dict.fromkeys([self.baseline, self.current]) if run and self.current]
+        selection = Selection(**{item.name: getattr(self, item.name) for item in fields(Selection)})
+        paths = [] if self.current else [resolve(each) for each in self.paths]
+        return Bundle(runs or shown, paths, self.choices, selection)
