@@ -15,6 +15,9 @@ import pytest
 from support import lacking
 
 TIMEOUT_MS = 120_000
+PUBLIC_HOST = "hub.localhost"
+"""Stands for a hub's public name. Chromium itself resolves it to loopback."""
+_LOCAL = ("127.0.0.1", "localhost", PUBLIC_HOST, None)
 _QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 
 _LOCATE = """([name, x, y]) => {
@@ -37,7 +40,7 @@ class Screen:
         page.set_default_timeout(TIMEOUT_MS)
         page.on("pageerror", lambda error: self.problems.append(str(error)))
         page.on("console", lambda line: line.type == "error" and self.problems.append(line.text))
-        page.route(lambda url: urlsplit(url).hostname not in ("127.0.0.1", "localhost", None), self._block)
+        page.route(lambda url: urlsplit(url).hostname not in _LOCAL, self._block)
 
     def _block(self, route):
         self.problems.append(f"asked for {route.request.url}")

@@ -1,0 +1,151 @@
+import json
+import shutil
+from pathlib import Path
+
+import nbformat
+import pytest
+from support import tilescope
+from support.git import repository
+from support.notebooks import run_notebook
+
+import tilescope as ts
+from tilescope.sharing import wheel
+
+LOG = "example:wormhole-hang"
+LINK = "https://mybinder.org/v2/gh/ada/views/main?urlpath=lab%2Ftree%2Fview.ipynb"
+
+
+@pytest.fixture
+def bench():
+    return ts.Workbench.showing(LOG)
+
+
+def contents(folder):
+    files = (path for path in folder.rglob("*") if path.is_file() and ".git" not in path.parts)
+    return {str(path.relative_to(folder)): path.read_bytes() for path in files}
+
+
+def test_the_notebook_reopens_the_view_and_running_it_again_adds_no_runs(tmp_path, monkeypatch):
+    sender = ts.Workbench("example:mlp")
+    sender.run()
+    sender.run(PYBUDA_AMP_LIGHT=1)
+    sender.close()
+    sender.select("matmul_3")
+    core = tuple(int(each) for each in sender.cores_on_show().set_index("op").loc["matmul_3", ["x", "y"]])
+    sender.param.update(core=core, tab="Precision", colour_by="error", pinned=True)
+    folder = sender.share(tmp_path / "view").folder
+
+    monkeypatch.setenv("TILESCOPE_HOME", str(tmp_path / "reader"))
+    names = (
+        "op",
+        "core",
+        "tab",
+        "colour_by",
+        "pinned",
+        "current.pcc",
+        "baseline.pcc",
+        "knobs['PYBUDA_AMP_LIGHT']",
+    )
+    seen = run_notebook(folder / "view.ipynb", folder, *(f"bench.{name}" for name in names))
+    ts.Workbench().open(folder / "view.zip")
+
+    assert seen == [
+        "matmul_3",
+        core,
+        "Precision",
+        "error",
+        True,
+        sender.current.pcc,
+        sender.baseline.pcc,
+        "1",
+    ]
+    assert ts.Store().ids() == ["1", "2"]
+    nbformat.validate(nbformat.read(folder / "view.ipynb", as_version=4))
+
+    # Once a run of the bundle is deleted, and another has its number, the bundle is imported afresh.
+    reader = ts.Store()
+    shutil.rmtree(reader.get(2).folder)
+    shutil.copytree(reader.get(1).folder, reader.root / "runs/2")
+    assert ts.Workbench.showing(folder / "view.zip").current.id == "4"
+
+
+def test_opened_files_are_unpacked_once_and_keep_their_tab(bench, tmp_path):
+    bench.tab = "Share"
+    bundle = bench.share(tmp_path / "view").folder / "view.zip"
+
+    first, second = ts.Workbench.showing(bundle), ts.Workbench.showing(bundle)
+    ts.show(second)
+
+    assert first.paths == second.paths
+    assert (second.tab, second.report.verdict) == ("Share", bench.report.verdict)
+
+
+def test_the_command_prints_the_link_and_no_secret(tmp_path):
+    folder = repository(tmp_path / "views", "https://ada:s3cret@github.com/ada/views.git")
+
+    done = tilescope("share", LOG, folder)
+
+    assert (done.returncode, done.stdout.split()[-1], done.stderr) == (0, LINK, "")
+    files = contents(folder)
+    assert LINK.encode() in files["README.md"]
+    assert not any(b"s3cret" in content or bytes(tmp_path) in content for content in files.values())
+    option, local = files["binder/requirements.txt"].decode().splitlines()
+    assert (folder / "binder" / option.removeprefix("-c ")).is_file() and (folder / local).is_file()
+
+
+def test_with_no_remote_no_address_is_invented(tmp_path):
+    done = tilescope("share", LOG, tmp_path / "view", "--json")
+
+    assert (done.returncode, json.loads(done.stdout)["link"]) == (0, None)
+    assert "git remote add" in done.stderr
+    assert "mybinder" not in done.stdout + done.stderr + (tmp_path / "view/README.md").read_text()
+
+
+def test_only_files_of_an_earlier_share_are_replaced(bench, tmp_path):
+    folder = repository(tmp_path / "views")
+    (folder / "README.md").write_text("mine")
+    bench.share(folder)
+    first = contents(folder)
+    bench.dump = 3
+    bench.share(folder)
+    assert contents(folder)["view.zip"] != first["view.zip"]
+    assert contents(folder)[f"binder/{wheel.NAME}"] == first[f"binder/{wheel.NAME}"]
+
+    (folder / "view.ipynb").write_text("my edits")
+    edited = contents(folder)
+    with pytest.raises(ts.InputError, match=r"view\.ipynb.*--force"):
+        bench.share(folder)
+    assert contents(folder) == edited
+
+    bench.share(folder, force=True)
+    assert (contents(folder)["view.ipynb"], contents(folder)["README.md"]) == (first["view.ipynb"], b"mine")
+
+
+def test_it_warns_of_what_would_stop_binder(bench, tmp_path):
+    top = repository(tmp_path / "views", "git@github.com:ada/views.git")
+    (top / ".gitignore").write_text("*.zip\n")
+    (top / ".binder").mkdir()
+
+    shared = bench.share(top / "bug")
+
+    assert shared.link == LINK.replace("view.ipynb", "bug%2Fview.ipynb")
+    below, outranked, ignored = shared.warnings
+    assert "cp -ri bug/binder/. binder" in below and ".binder" in outranked and "view.zip" in ignored
+
+
+def test_a_file_in_place_of_the_folder_is_refused(bench, tmp_path):
+    (tmp_path / "taken").write_text("mine")
+    with pytest.raises(ts.InputError, match="could not be written"):
+        bench.share(tmp_path / "taken")
+
+
+def test_a_name_stays_text_in_the_notebook(tmp_path):
+    log = tmp_path / "x\n\n<img src=x>.log.gz"
+    shutil.copyfile(ts.open(LOG).sources[0], log)
+
+    folder = ts.Workbench.showing(log).share(tmp_path / "view").folder
+
+    about = nbformat.read(Path(folder, "view.ipynb"), as_version=4).cells[0].source
+    assert [line for line in about.splitlines() if "<img" in line] == [
+        r"    Opened:   x\n\n<img src=x>.log.gz"
+    ]
