@@ -1,0 +1,99 @@
+"""Write the reference pages from the code: `make docs`. A test fails when they are out of date."""
+
+import inspect
+from pathlib import Path
+
+import typer.main
+
+from tilescope import cli
+from tilescope.runs import toolchains
+
+NOTICE = "Generated from the code by `make docs`."
+
+JSON_KEYS = {
+    "compile": "`run`, `folder`, `status` (`passed`, `mismatch`, `hung`, `failed`), `pcc`, `inputs_per_s`, "
+    "`epochs`, `microbatch`, `ignored_knobs`, `message`",
+    "run": "`run`, `folder`, `status` (as for `compile`, or `timeout`, `cancelled`, `interrupted`), "
+    "`exit_code`, `message`, `toolchain`, `knobs`, `inherited`, `warnings`, and each figure",
+    "rerun": "`run`, `folder`, `status`, `exit_code`, `message`, and each figure",
+    "runs": "`runs`: rows with `run`, `folder`, `status`, `title`, `toolchain`, `knobs`, `figures`",
+    "diff": "`before`, `after`, `knobs`, `figures`, `ops`, `texts`, `warnings`",
+    "ops": "`ops`: rows with `name`, `type`, `device`, `epoch`, `cores`, `cycles`, `duration_us`, "
+    "`flops_pct`, `bound`, `l1_bytes`, `out_format`, `fidelity`, `pcc`, null where unknown; `warnings`",
+    "watcher": "`verdict` (`fault`, `hung`, `probably-hung`, `waiting`, `running`, `idle`, `finished`, "
+    "`unknown`), `dumps`, `records`, `suspects`, `faults`, `warnings`. A suspect or fault has `device`, "
+    "`logical`, `noc`, `processor`, `waypoint`, `kernel`",
+    "simulate": "`verdict` (`finished`, `hung`), `cycles_per_input`, `blocked`",
+    "constraints": "`answers`, in order: `legal`, `cb_peak`, `l1_peak`, `output_bytes`, `error`",
+    "bisect": "`knobs`, `runs`",
+    "tune": "`pcc`, `inputs_per_s`, `knobs_file`",
+    "export": "`file`, `bytes`",
+    "import": "`run`, `folder`, `runs`, `paths`",
+    "knobs list": "`knobs`: rows with `name`, `toolchain`, `golden`",
+    "knobs check": "`problems`: rows with `knob`, `level`, `message`",
+}
+
+COMMANDS = f"""# Commands
+
+{NOTICE} The knobs are in the [knob reference](knob-reference.md).
+
+With `--json` the result alone goes to stdout; progress and logs go to stderr. The exit status is 0 for
+nothing found, 1 for a finding (a mismatch, a certain or probable hang, a fault, a failed compile) and 2 for
+bad input or usage. Runs are kept in `$TILESCOPE_HOME`, else `./.tilescope`.
+"""
+
+KNOBS = f"""# Knob reference
+
+{NOTICE} [Knobs](knobs.md) explains how to set them. ◆ marks those that act on the golden
+device. DaCe's are read from your own install: `tilescope knobs list --toolchain dace`.
+"""
+
+
+def cell(text):
+    return " ".join(str(text).split()).replace("|", "\\|").replace("<", "&lt;")
+
+
+def commands(group, prefix=""):
+    for name, command in group.commands.items():
+        if hasattr(command, "commands"):
+            yield from commands(command, f"{prefix}{name} ")
+        else:
+            yield f"{prefix}{name}", command
+
+
+def command_page():
+    lines = [COMMANDS]
+    for name, command in commands(typer.main.get_command(cli.build())):
+        lines += [f"## tilescope {name}\n", f"{inspect.cleandoc(command.help)}\n", "| | |", "|---|---|"]
+        for each in command.params:
+            if each.param_type_name == "option":
+                value = "" if each.is_flag else f" {each.metavar or each.name.upper()}"
+                written = ", ".join([*each.opts, *each.secondary_opts]) + value
+            else:
+                written = each.metavar or each.name.upper()
+            default = f" Default: `{each.default}`." if each.default not in (None, False, True, "") else ""
+            lines.append(f"| `{written}` | {cell(each.help or '')}{default} |")
+        lines.append(f"\nJSON: {JSON_KEYS[name]}.\n" if name in JSON_KEYS else "")
+    return "\n".join(lines)
+
+
+def knob_page():
+    lines = [KNOBS]
+    found = (toolchains.get(name).catalogues(None) for name in ("golden", "tt-metal", "ttmlir", "nvfuser"))
+    for name, catalogue in {each.name: each for catalogues in found for each in catalogues}.items():
+        lines += [f"## {name}\n", "| Knob | Group | Values | Default | |", "|---|---|---|---|---|"]
+        for knob in sorted(catalogue.values(), key=lambda knob: (knob.group, knob.name)):
+            values = ", ".join(knob.choices or knob.options) or knob.type
+            texts = map(cell, (knob.group, values, knob.default, knob.help))
+            lines.append(f"| `{knob.name}`{' ◆' * knob.golden} | {' | '.join(texts)} |")
+        lines.append("")
+    return "\n".join(lines)
+
+
+def pages():
+    return {"reference.md": command_page(), "knob-reference.md": knob_page()}
+
+
+if __name__ == "__main__":
+    for file, text in pages().items():
+        Path(__file__).with_name(file).write_text(text)
