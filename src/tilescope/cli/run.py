@@ -54,6 +54,8 @@ def command(
     if json:
         common.print_json(
             {
+                # First, so that a figure which the program calls "status" cannot take that key.
+                **run.figures,
                 "run": run.id,
                 "folder": run.folder,
                 "status": run.status,
@@ -63,7 +65,6 @@ def command(
                 "knobs": run.knobs,
                 "inherited": run.record.get("inherited", {}),
                 "ignored_knobs": run.ignored_knobs,
-                **run.figures,
                 "warnings": run.report.warnings,
             }
         )

@@ -45,7 +45,11 @@ def last_failure(path: Path) -> str | None:
     if "CompilationError" in exception:
         message = f"The generated code did not compile. {_compiler_error(log) or 'The log says why.'}"
     elif "CompilerConfigurationError" in exception:
-        message = f"The build could not be configured. {_cmake_error(log) or _compiler_error(log) or ''}"
+        reason = _cmake_error(log)
+        # A bad flag stops CMake's own test program, and the compiler says why more plainly.
+        if not reason or "simple test program" in reason:
+            reason = _compiler_error(log) or reason
+        message = f"The build could not be configured. {reason or 'The log says why.'}"
     else:
         place = [line.strip() for line in lines[at + 1 : at + 4] if "encountered in File" in line]
         message = ", ".join([re.sub(r"^dace\.[\w.]*\.", "", exception), *place[:1]])

@@ -42,7 +42,12 @@ def _kind(head: str, path: Path) -> str | None:
     is_source = path.suffix in (".cpp", ".cu") and path.parent.name != "sample"
     if is_source and ("DaCe AUTO-GENERATED" in head[:200] or "#include <dace/dace.h>" in head[:500]):
         return "code"
-    marks = ("dace.codegen.exceptions.", "DaceSyntaxError: ", '/dace/frontend/python/parser.py", line')
+    marks = (
+        "dace.codegen.exceptions.",
+        "DaceSyntaxError: ",
+        '/dace/frontend/python/parser.py", line',
+        '/dace/dtypes.py", line',
+    )
     is_profile = re.search(r"^Profiling(\.\.\.$|: +\d+%)", head, re.MULTILINE)
     return "output" if is_profile or is_log_with(head, path, *marks) else None
 

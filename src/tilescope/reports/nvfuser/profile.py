@@ -13,7 +13,7 @@ from tilescope.reports.model import Figure, Report
 
 LINES = r"Fus# +NSegs|(^|[ :])(\d+ +\d+ +\d+\.\d{3}( +\d|$)|- +- +- +- +- +- )"
 """Finds the lines that `ProfileReader` wants."""
-ROW = re.compile(r"^ *\d+ +\d+(?: +\d+\.\d{3}){4} .*\] +nvfuser_\w+ *$", re.MULTILINE)
+ROW = re.compile(r"^ *\d+ +\d+(?: +\d+\.\d{3}){4} .*\].* nvfuser_\w+ *$", re.MULTILINE)
 """A whole row, by which an excerpt with no header is known."""
 
 _NAME, _DEVICE, _SCHEDULER, _TIME = "S-KerName", "S-DeviceName", "S-Sched", "S-KerTm(ms)"

@@ -36,7 +36,7 @@ class DaceAdapter(Adapter):
     def __init__(self, run: Run, catalogues: Sequence[Catalogue]) -> None:
         super().__init__(run, catalogues)
         self._gatherer = Gatherer(self.files)
-        self._hook = run.folder / "output" / "hook"
+        self._hook = run.folder / ".hook"
         self._environment: Mapping[str, str] = {}
         self._notes: list[str] = []
         self._warnings: list[str] = []
@@ -59,7 +59,7 @@ class DaceAdapter(Adapter):
             _HOOKS: ",".join(filter(None, [self._environment.get(_HOOKS), f"{_HOOK}.loaded"])),
             "PYTHONPATH": os.pathsep.join(filter(None, [environment.get("PYTHONPATH"), str(self._hook)])),
             # No cache mode of DaCe's tells one set of flags from another.
-            _BUILD_FOLDER: self.request.knobs.get(_BUILD_FOLDER) or str(self.run.folder / "output" / "build"),
+            _BUILD_FOLDER: self.request.knobs.get(_BUILD_FOLDER) or str(self.run.folder / ".dacecache"),
             # DaCe would fill shared memory with a precompiled header for each set of flags.
             "DACE_BUILD_CACHE_DIR": environment.get("DACE_BUILD_CACHE_DIR") or str(cache),
         }
@@ -129,6 +129,12 @@ class DaceAdapter(Adapter):
         outcome = dataclasses.replace(
             super().conclude(exit_code, stopped), ignored_knobs=self._ignored_knobs()
         )
+        is_timed = self._environment.get("TILESCOPE_DACE_TIMERS") != "off"
+        if outcome.status == "passed" and is_timed and not self._gatherer.has("report-*.json"):
+            message = (
+                "Nothing was timed: the command called no DaCe program that it built, or left by os._exit."
+            )
+            return dataclasses.replace(outcome, message=message)
         if outcome.status != "failed":
             return outcome
         if self._builds() and not self._has_compiler():

@@ -32,7 +32,7 @@ def _generate(sdfg: Any, *args: Any, **kwargs: Any) -> Any:
     _record(sdfg)
     timers = os.environ.get("TILESCOPE_DACE_TIMERS", "maps")
     each_call = Config.get("instrumentation", "report_each_invocation")
-    if timers != "off" and not sdfg.is_instrumented():
+    if timers != "off" and not _is_instrumented(sdfg):
         sdfg.instrument = dtypes.InstrumentationType.Timer
         for entry in _outermost_maps(sdfg) if timers == "maps" else ():
             entry.instrument = dtypes.InstrumentationType.Timer
@@ -44,6 +44,15 @@ def _generate(sdfg: Any, *args: Any, **kwargs: Any) -> Any:
         if code.linkable:
             (_HERE / "code" / f"{code.name}.{code.language}").write_text(code.clean_code, encoding="utf-8")
     return objects
+
+
+def _is_instrumented(sdfg: Any) -> bool:
+    """DaCe 1.0's own `is_instrumented` says yes for any graph that holds an array."""
+    elements = [sdfg, *(node for node, _ in sdfg.all_nodes_recursive())]
+    kinds = (getattr(element, "instrument", None) for element in elements)
+    return any(
+        isinstance(kind, dtypes.InstrumentationType) and kind.name != "No_Instrumentation" for kind in kinds
+    )
 
 
 def _outermost_maps(sdfg: Any) -> Iterator[Any]:

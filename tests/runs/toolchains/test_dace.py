@@ -1,0 +1,132 @@
+"""DaCe itself, with g++. A build takes many seconds, so three serve all the tests."""
+
+import importlib.util
+import json
+import shutil
+import subprocess
+import sys
+import venv
+
+import pytest
+from support import lacking, tilescope
+
+import tilescope as ts
+from tilescope.runs import toolchains
+
+PROGRAM = """
+import dace, numpy as np
+N = dace.symbol("N")
+dace.Config.set("treps", value=3)
+
+@dace.program
+def kahan(x: dace.float32[N], out: dace.float32[1]):
+    y = x * np.float32(0.5) + x * np.float32(0.5)
+    total = np.float32(0)
+    lost = np.float32(0)
+    for i in range(N):
+        step = y[i] - lost
+        t = total + step
+        lost = (t - total) - step
+        total = t
+    out[0] = total
+
+x, out = np.full(3_000_000, 0.1, np.float32), np.zeros(1, np.float32)
+run = kahan.compile()
+for _ in range(5):
+    run(x=x, out=out, N=len(x))
+print("tilescope figure: error =", abs(float(out[0]) / x.sum(dtype=np.float64) - 1))
+"""
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _installed():
+    if not (importlib.util.find_spec("dace") and shutil.which("g++")):
+        lacking("DaCe or g++ is missing. Install the `dace` extra and a C++ compiler.")
+
+
+@pytest.fixture(scope="module")
+def bench(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("dace")
+    (folder / "kahan.py").write_text(PROGRAM)
+    (folder / ".dace.conf").write_text("compiler:\n  indentation_spaces: 2\n")
+    knobs = {"OMP_NUM_THREADS": 1, "DACE_compiler_precompiled_header": False, "DACE_BUILD_CACHE_DIR": folder}
+    return ts.Workbench(command=[sys.executable, "kahan.py"], cwd=folder, home=folder / "store", knobs=knobs)
+
+
+@pytest.fixture(scope="module")
+def plain(bench):
+    return bench.run(DACE_treps=9, DACE_CONFIG="other.conf")
+
+
+def test_an_unchanged_program_is_timed_and_its_code_kept(bench, plain):
+    assert (plain.status, plain.request.toolchain) == ("passed", "dace"), plain.message
+    ops = plain.ops
+    assert ops["type"].value_counts().to_dict() == {"map": 3, "whole call": 1, "not in a timed part": 1}
+    assert set(ops["calls"]) == {5}
+    assert ops["spread_us"].notna().all()
+    assert ops["total_us"].sum() == plain.figures["total_time_us"] > plain.figures["call_time_us"] > 1000
+    code = plain.report.texts["kahan.cpp"]
+    assert "#pragma omp parallel for" in code
+    assert "chrono" not in code and str(plain.folder) not in code
+    assert "Building CXX object" in plain.log_path.read_text()
+    assert list(plain.folder.glob(".dacecache/kahan/build/libkahan.*"))
+    assert not (plain.folder.parents[2] / ".dacecache").exists()
+
+
+def test_what_wins_over_the_knobs_is_told(plain):
+    assert plain.ignored_knobs == ["DACE_treps"]
+    beaten, hidden = plain.report.warnings
+    assert ".dace.conf wins over DACE_CONFIG=other.conf" in beaten
+    assert "DACE_compiler_indentation_spaces=2" in hidden
+
+
+def test_fast_math_breaks_the_sum_and_optimising_changes_the_code(bench, plain):
+    fast = bench.run(DACE_compiler_cpu_args="-ffast-math", DACE_optimizer_autooptimize=True)
+    assert plain.figures["error"] < 1e-6 < 1e-4 < fast.figures["error"]
+    diff = ts.compare(plain, fast).texts["kahan.cpp"].splitlines()
+    assert any(line.startswith("-") and "#pragma omp parallel for" in line for line in diff)
+    assert (fast.ops["type"] == "map").sum() < 3
+
+
+def test_a_cached_library_is_found_out(bench, plain):
+    folder = str(plain.folder / ".dacecache")
+    cached = bench.run(
+        DACE_compiler_use_cache=1, DACE_default_build_folder=folder, DACE_compiler_cpu_args="-x"
+    )
+    assert cached.status == "passed"
+    assert "DACE_compiler_cpu_args" in cached.ignored_knobs
+    assert any("built nothing" in warning for warning in cached.report.warnings)
+
+
+def test_the_compilers_own_error_is_the_message(bench):
+    run = bench.run(DACE_compiler_cpu_args="-fno-such-flag")
+    assert run.status == "failed"
+    assert "error: unrecognized command-line option" in run.message and "-fno-such-flag" in run.message
+
+
+def test_a_missing_compiler_says_what_to_install(bench, tmp_path):
+    with pytest.raises(ts.InputError, match="apt-get install g"):
+        bench.run(PATH=tmp_path, CXX=None)
+
+
+def test_a_missing_dace_says_what_to_install(tmp_path):
+    venv.create(tmp_path / "bare")
+    done = tilescope("run", "--", tmp_path / "bare" / "bin" / "python", "-c", "import dace")
+    assert done.returncode == 2
+    assert "pip install dace==2.0.0b2" in " ".join(done.stderr.split())
+
+
+def test_listing_knobs_never_imports_dace():
+    code = (
+        "import sys; from tilescope.runs import toolchains as t; print(t.catalogues(), 'dace' in sys.modules)"
+    )
+    said = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
+    assert "Catalogue dace" in said and said.endswith(" False\n")
+
+
+def test_the_catalogue_has_every_key_that_dace_lists(corpus):
+    listed = json.loads((corpus / "other-compilers/data/dace/2.0.0b2/knobs.json").read_text())
+    (knobs,) = toolchains.get("dace").catalogues(sys.executable)
+    assert {row["env"]: row["type"] for row in listed} == {
+        name: knob.type.replace("enum", "str") for name, knob in knobs.items() if "Its key is" in knob.help
+    }

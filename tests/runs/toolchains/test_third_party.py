@@ -1,0 +1,37 @@
+"""The example in the docs, found as an installed package is: through its metadata."""
+
+import os
+import re
+import sys
+import tomllib
+from pathlib import Path
+
+from support import tilescope, tilescope_json
+
+PAGE = Path(__file__).parents[3] / "docs" / "adding-a-toolchain.md"
+
+
+def test_the_documented_toolchain_works(tmp_path):
+    page = PAGE.read_text()
+    toolchain, compiler = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    groups = tomllib.loads(re.search(r"```toml\n(.*?)```", page, re.DOTALL)[1])["project"]["entry-points"]
+    (tmp_path / "passes_toolchain.py").write_text(toolchain)
+    (tmp_path / "passes.py").write_text(compiler)
+    metadata = tmp_path / "passes-1.0.dist-info"
+    metadata.mkdir()
+    (metadata / "METADATA").write_text("Metadata-Version: 2.1\nName: passes\nVersion: 1.0\n")
+    (metadata / "entry_points.txt").write_text(
+        "".join(
+            f"[{group}]\n{name} = {to}\n" for group, named in groups.items() for name, to in named.items()
+        )
+    )
+    there = {"cwd": tmp_path, "env": {**os.environ, "PYTHONPATH": str(tmp_path)}}
+
+    command = ("--json", "--", sys.executable, "passes.py")
+    _, before = tilescope_json("run", *command, **there)
+    _, after = tilescope_json("run", "--set", "PASSES_LEVEL=1", *command, **there)
+    assert (after["toolchain"], after["status"]) == ("passes", "passed")
+    assert after["code_bytes"] < before["code_bytes"]
+    _, table = tilescope_json("ops", after["folder"], "--json", **there)
+    assert {op["name"] for op in table["ops"] if op["duration_us"] > 0} == {"parse", "compile"}
+    assert re.search(r"^-.*RAISE_VARARGS", tilescope("diff", 1, 2, **there).stdout, re.MULTILINE)
