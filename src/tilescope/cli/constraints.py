@@ -10,6 +10,7 @@ import typer
 
 from tilescope.cli.common import BAD_INPUT, FINDING, Json, complain, err, out, print_json, warn
 from tilescope.errors import InputError
+from tilescope.wording import count
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -77,7 +78,7 @@ def _ask(ttnn: Ttnn, queries: Sequence[Any], nearest: bool, snippets: bool, quie
             continue
         lines = [f"{number}. {query.op} {', '.join(by(t.shape) for t in query.inputs)} on {query.arch}: "]
         if answer.legal:
-            lines[0] += f"legal on {len(answer.cores)} cores"
+            lines[0] += f"legal on {count(len(answer.cores), 'core')}"
             lines.append(
                 f"   bytes per core: circular buffers {answer.cb_peak:,}, tensor peak {answer.l1_peak:,}, "
                 f"output {answer.output_bytes:,}"

@@ -20,6 +20,7 @@ from tilescope.constraints.answer import Answer
 from tilescope.constraints.candidates import INTERLEAVED, shards, variants_reading
 from tilescope.constraints.client import Ttnn
 from tilescope.constraints.exploration import answer_table
+from tilescope.constraints.ops import MOVE
 from tilescope.constraints.query import (
     Memory,
     Query,
@@ -33,7 +34,6 @@ from tilescope.errors import InputError
 from tilescope.reports.l1 import SequencedOp, sequence_report
 from tilescope.reports.model import Chip, Report
 
-MOVE = "to_memory_config"
 _SPILL_COSTS: Mapping[Memory | None, float] = {"dram": 1000.0, "l1": 100.0}
 _MOVE_COST = 4.0
 """Each halving of an op's cores costs 1, so a reshard must win back a factor of 16."""

@@ -13,6 +13,8 @@ import os
 import re
 import shutil
 import sys
+from collections.abc import Callable
+from functools import partial, reduce
 from pathlib import Path
 from typing import Any
 
@@ -26,14 +28,21 @@ def error_text(error: Exception) -> str:
     return re.sub(r"@ /\S*?/(?=(?:ttnn|tt_metal|tt_stl)/)", "@ ", text, count=1)
 
 
+def look_up(name: str, variables: Json) -> Any:
+    first, *rest = name.split(".")
+    return reduce(getattr, rest, variables[first])
+
+
 class Device:
-    """Values that arrive as `{"name": ...}` or `{"call": ...}` are looked up in ttnn; see `calls.py`."""
+    """Evaluates the trees of names and calls that `calls.py` makes."""
 
     def __init__(self, ttnn: Any):
         self.ttnn = ttnn
         # The public `ttnn.graph` wrappers import torch.
         self.graph = ttnn._ttnn.graph
         self.device = ttnn.open_device(device_id=0)
+        # A cached program skips most of its op's checks, which would make answers depend on their order.
+        self.device.disable_and_clear_program_cache()
 
     def facts(self) -> Json:
         grid = self.device.compute_with_storage_grid_size()
@@ -45,14 +54,11 @@ class Device:
             return [self.build(item, variables) for item in value]
         if not isinstance(value, dict):
             return value
-        first, *rest = value["name"].split(".")
-        found = variables[first]
-        for name in rest:
-            found = getattr(found, name)
-        if "args" not in value:
-            return found
-        options = {key: self.build(item, variables) for key, item in value["options"].items()}
-        return found(*self.build(value["args"], variables), **options)
+        return self.bind(value, variables)() if "args" in value else look_up(value["name"], variables)
+
+    def bind(self, call: Json, variables: Json) -> Callable[[], Any]:
+        options = {key: self.build(item, variables) for key, item in call["options"].items()}
+        return partial(look_up(call["name"], variables), *self.build(call["args"], variables), **options)
 
     def run(self, steps: list[Json]) -> list[Json]:
         answers = []
@@ -61,8 +67,6 @@ class Device:
             answers.append(self.ask(step, variables))
             if not answers[-1]["legal"]:
                 break
-        # A cached program skips most of its op's checks, which would make answers depend on their order.
-        self.device.clear_program_cache()
         return answers
 
     def ask(self, step: Json, variables: Json) -> Json:
@@ -72,10 +76,11 @@ class Device:
                 variables[name] = self.build(allocation, variables)
             answer["inputs"] = [self.describe(variables[name]) for name in step["operands"]]
             answer["error_stage"] = "no_dispatch"
-            answer.update(self.capture(step["call"], variables))
+            call = self.bind(step["call"], variables)
+            answer.update(self.capture(call))
             # A capture never asks the allocator, so only an ordinary call shows whether the output fits.
             answer["error_stage"] = "dispatch"
-            output = self.build(step["call"], variables)
+            output = call()
         except Exception as error:
             return {**answer, "error": error_text(error)}
         for name in step["operands"]:
@@ -83,10 +88,10 @@ class Device:
         variables[step["operands"][0]] = output
         return {**answer, "legal": True, "error_stage": None}
 
-    def capture(self, call: Json, variables: Json) -> Json:
+    def capture(self, call: Callable[[], Any]) -> Json:
         self.graph.begin_graph_capture(self.graph.RunMode.NO_DISPATCH)
         try:
-            output = self.build(call, variables)
+            output = call()
         finally:
             nodes = self.graph.end_graph_capture()
         usage = self.graph.extract_resource_usage_per_core(nodes)

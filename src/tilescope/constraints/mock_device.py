@@ -20,6 +20,9 @@ _CLUSTERS = {
 _QUIET = {
     # Without this the bundled MPI listens on every network interface.
     "OMPI_MCA_btl": "self",
+    # It and PMIx would still each open a socket, only to list those interfaces.
+    "OMPI_MCA_if": "^posix_ipv4",
+    "PMIX_MCA_pif": "^posix_ipv4",
     "TT_METAL_INSPECTOR": "0",
     "TT_METAL_INSPECTOR_RPC": "0",
     "TT_METAL_SHM_TRACKING_DISABLED": "1",

@@ -26,6 +26,7 @@ DTYPES = {
 Kind = str | tuple[str, ...]
 """`count`, `integer`, `number`, `flag`, `pair`, `grid`, or the words allowed."""
 
+MOVE = "to_memory_config"
 GRID = "compute_with_storage_grid_size"
 MATMUL_2D = "MatmulMultiCoreReuseMultiCastProgramConfig"
 MATMUL_1D = "MatmulMultiCoreReuseMultiCast1DProgramConfig"
@@ -121,5 +122,5 @@ OPS = {
     "layer_norm": _NORM,
     "rms_norm": _NORM,
     **dict.fromkeys(("sum", "mean", "max"), Op("reduce", ("x",), attrs=_REDUCE, takes_compute_config=True)),
-    "to_memory_config": Op("move", ("x",)),
+    MOVE: Op("move", ("x",)),
 }

@@ -23,7 +23,7 @@ while [ $# -gt 0 ]; do
 done
 if [ -n "$dependencies" ]; then echo "$output: $0" >"$dependencies"; fi
 case $output in
-  *.elf) exec cp "${0%/*}/empty.elf" "$output" ;;
+  *.elf) printf 'ELF_IN_OCTAL' >"$output" ;;
   *) : >"$output" ;;
 esac
 """
@@ -79,6 +79,6 @@ def empty_elf() -> bytes:
 def write_compiler(sfpi: Path) -> None:
     compiler = sfpi / COMPILER
     compiler.parent.mkdir(parents=True)
-    compiler.write_text(_SCRIPT)
+    # Each new kernel calls it many times, so it starts no process of its own.
+    compiler.write_text(_SCRIPT.replace("ELF_IN_OCTAL", "".join(f"\\{byte:03o}" for byte in empty_elf())))
     compiler.chmod(0o700)
-    compiler.with_name("empty.elf").write_bytes(empty_elf())

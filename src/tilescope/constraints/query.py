@@ -196,14 +196,14 @@ def _bad(where: str, expected: str, value: object) -> InputError:
 
 def _word(value: object, where: str, words: Collection[str]) -> str:
     for word in words:
-        if isinstance(value, str) and value.strip().lower() == word.lower():
+        if isinstance(value, str) and value.strip().removeprefix("ttnn.").lower() == word.lower():
             return word
     raise _bad(where, f"one of {', '.join(words)}", value)
 
 
 def _dtype(value: object, where: str) -> str:
     short = {long: short for short, long in ops.DTYPES.items()}
-    return _word(short.get(str(value).lower(), value), where, ops.DTYPES)
+    return _word(short.get(str(value).lower().removeprefix("ttnn."), value), where, ops.DTYPES)
 
 
 def _is_whole(value: Any, least: int) -> bool:

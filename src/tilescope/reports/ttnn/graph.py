@@ -14,6 +14,7 @@ from tilescope.chips.formats import TILE
 from tilescope.errors import InputError
 from tilescope.reports.l1 import Cores, Holder, L1Map, Role, SequencedOp, circular_buffers, parse_cores
 from tilescope.reports.model import Chip
+from tilescope.reports.op_calls import Call, stated_shard
 from tilescope.reports.ttnn.sequence import OpSequence, assumed_chip, some
 from tilescope.structured import load_json
 
@@ -63,6 +64,7 @@ class _Op:
     name: str
     inputs: list[int]
     precision: dict[str, object] = field(default_factory=dict)
+    attributes: str = ""
     outputs: list[int] = field(default_factory=list)
     allocated: set[int] = field(default_factory=set)
     programs: int = 0
@@ -122,7 +124,9 @@ class _Walk:
                     op = _Op(number, params["name"], f"{call}_{len(self.sequence.ops) + 1}", [])
                     self._note_use(op)
                 op.inputs = op.inputs or node.get("input_tensors") or readers.get(number, [])
-                if found := _PRECISION.search(str((node.get("arguments") or [""])[0])):
+                attributes = str((node.get("arguments") or [""])[0])
+                op.attributes = attributes if params["name"].endswith("Operation") else op.attributes
+                if found := _PRECISION.search(attributes):
                     op.precision = {"fidelity": found[1], "fp32_dest": found[2] in ("1", "true")}
             elif kind == "function_end" and op is not None:
                 depth -= 1
@@ -217,11 +221,15 @@ class _Walk:
             holders.append(dataclasses.replace(holder, label=label, role=role))
         sharded = (tensors[b].cores for b in (*outputs, *inputs) if b in tensors)
         output = self._params(op.outputs[0]) if op.outputs else {}
+        read = [self._params(tensor) for tensor in op.inputs]
         columns = {
             "type": op.kind,
             "inputs": tuple(self.producers[buffer] for buffer in inputs if buffer in self.producers),
-            "in_shapes": tuple(_shape(self._params(tensor)) for tensor in op.inputs),
-            "in_formats": ", ".join(_dtype(self._params(tensor)) for tensor in op.inputs),
+            "in_shapes": tuple(map(_shape, read)),
+            "in_formats": ", ".join(map(_dtype, read)),
+            "in_layouts": tuple(str(each.get("layout", "")).removeprefix("Layout::") for each in read),
+            "in_memory": tuple(map(_placement, read)),
+            "out_memory": _placement(output),
             "out_shape": _shape(output) or None,
             "out_format": _dtype(output) or None,
             **op.precision,
@@ -230,6 +238,8 @@ class _Walk:
         # An elementwise op declares its buffers on the whole grid, but works where the shards are.
         cores = next(filter(None, sharded), op.cores)
         self.sequence.ops.append(SequencedOp(op.name, L1Map(tuple(holders)), cores, columns))
+        *shards, made = (stated_shard(each.get("memory_config", "")) for each in (*read, output))
+        self.sequence.calls.append(Call(op.attributes, tuple(shards), made))
 
     def _residents(self, op: _Op, known: Mapping[int, Holder]) -> list[Holder]:
         """Tensors that no captured op touches, which only a report's snapshots of the allocator show."""
@@ -273,6 +283,12 @@ def _bytes_per_core(total_bytes: int, tensor: Node, banks: int) -> int:
 def _shape(tensor: Node) -> tuple[int, ...]:
     """Older shapes give each dimension's padding in brackets after it."""
     return tuple(map(int, re.findall(r"(\d+)(?:\[\d+\])?", str(tensor.get("shape", "")))))
+
+
+def _placement(tensor: Node) -> str | None:
+    """In a profile's words, such as L1_HEIGHT_SHARDED."""
+    found = re.search(r"TensorMemoryLayout::(\w+).*?BufferType::(\w+)", tensor.get("memory_config", ""))
+    return f"{found[2]}_{found[1]}" if found else None
 
 
 def _dtype(tensor: Node) -> str:

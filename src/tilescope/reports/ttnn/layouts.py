@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from tilescope.chips.formats import FORMATS, TILE
 from tilescope.reports.l1 import MAX_GRID_SIDE, Cores, parse_cores, rectangle
+from tilescope.reports.op_calls import StatedShard
 
 _FORMAT_NAMES = {"bfp_f8": "Bfp8", "bfp_f4": "Bfp4", "bfp_f2": "Bfp2"}
 _FORMAT_NAMES |= {"bfp_bf8": "Bfp8_b", "bfp_bf4": "Bfp4_b", "bfp_bf2": "Bfp2_b"}
@@ -34,6 +35,11 @@ class Layout:
         return self.buffer.startswith("l1")
 
     @property
+    def placement(self) -> str:
+        """In a profile's words, such as L1_HEIGHT_SHARDED."""
+        return "_".join(filter(None, (self.buffer, self.memory_layout))).upper()
+
+    @property
     def l1_bytes_per_core(self) -> int | None:
         return self.shard_bytes if self.in_l1 else 0
 
@@ -48,6 +54,13 @@ class Layout:
             return rectangle(cols, rows)
         count = min(math.prod(self.grid), chip_cols * MAX_GRID_SIDE)
         return frozenset((index % chip_cols, index // chip_cols) for index in range(count))
+
+    def stated_shard(self, chip_cols: int) -> StatedShard | None:
+        if self.shard_bytes is None or not (cores := self.cores(chip_cols)):
+            return None
+        *outer, width = (1, *self.shard)
+        unit = TILE if self.tiled else 1
+        return StatedShard((math.prod(outer) * unit, width * unit), cores)
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from pathlib import Path
 from tilescope.errors import InputError
 from tilescope.reports.l1 import Holder, L1Map, Role, SequencedOp
 from tilescope.reports.model import Chip
+from tilescope.reports.op_calls import Call, StatedShard
 from tilescope.reports.ttnn.layouts import TensorType, parse_tensor_type
 from tilescope.reports.ttnn.sequence import OpSequence, assumed_chip, some
 
@@ -25,6 +26,8 @@ _STATEMENT = re.compile(
 _ALIAS = re.compile(r"[#!][\w$.-]++(?!<)")
 _BRACKET = re.compile(r"->|[<>]")
 _NOT_OPS = ("get_device", "return", "yield")
+_MAX_ATTRIBUTES = 4000
+"""Characters. Anything longer is a constant's values."""
 _LOWER_BOUND = (
     "L1 figures from MLIR are a lower bound: they count tensors, and leave out circular buffers, "
     "scratch space, alignment and fragmentation."
@@ -45,6 +48,7 @@ class _Op:
     operands: list[str]
     results: list[str]
     location: str
+    attributes: str
 
 
 @dataclass
@@ -141,7 +145,8 @@ class _Module:
         results = [value for value in results if value in function.types]
         short = start["op"].rpartition(".")[2]
         name = f"{short}_{results[0][1:].partition('#')[0]}" if results else f"{short}_line{line}"
-        function.ops.append(_Op(name, start["op"], operands, results, location[1] if location else ""))
+        place, attributes = location[1] if location else "", " ".join(body[:_MAX_ATTRIBUTES].split())
+        function.ops.append(_Op(name, start["op"], operands, results, place, attributes))
 
     def source_name(self, location: str) -> str | None:
         """The name by which pipeline options such as override-output-layout know an op."""
@@ -235,6 +240,7 @@ def _trace(function: _Function, prefix: str, module: _Module, sequence: OpSequen
             sharded = (live[value].cores for value in (*op.results, *op.operands) if value in live)
             l1 = L1Map(tuple(_seen_from(op, value, holder) for value, holder in live.items()))
             sequence.ops.append(SequencedOp(name, l1, next(filter(None, sharded), frozenset()), columns))
+            sequence.calls.append(_call(op, function, sequence.chip))
         for value in (*op.operands, *op.results):
             if op.kind == "ttnn.deallocate" or (not deallocates and last_use[value] is op):
                 live.pop(value, None)
@@ -250,6 +256,14 @@ def _seen_from(op: _Op, value: str, holder: Holder) -> Holder:
     return Holder(label, role, holder.bytes_per_core, holder.cores, holder.detail)
 
 
+def _call(op: _Op, function: _Function, chip: Chip) -> Call:
+    def shard(value: str) -> StatedShard | None:
+        layout = function.types[value].layout
+        return layout.stated_shard(chip.cols) if layout else None
+
+    return Call(op.attributes, tuple(map(shard, op.operands)), next(map(shard, op.results), None))
+
+
 def _columns(op: _Op, function: _Function) -> dict[str, object]:
     inputs = [function.types[value] for value in op.operands]
     output = function.types[op.results[0]] if op.results else None
@@ -258,7 +272,9 @@ def _columns(op: _Op, function: _Function) -> dict[str, object]:
         "type": op.kind,
         "in_shapes": tuple(tensor.shape for tensor in inputs),
         "in_formats": ", ".join(tensor.dtype for tensor in inputs),
+        "in_layouts": tuple(t.layout and ("TILE" if t.layout.tiled else "ROW_MAJOR") for t in inputs),
+        "in_memory": tuple(tensor.layout and tensor.layout.placement for tensor in inputs),
         "out_shape": output.shape if output else None,
         "out_format": output.dtype if output else None,
-        "out_memory": f"{layout.buffer} {layout.memory_layout or ''}".strip() if layout else None,
+        "out_memory": layout.placement if layout else None,
     }

@@ -9,11 +9,14 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import pandas as pd
+
 from tilescope.chips.floorplans import FLOOR_PLANS
 from tilescope.errors import InputError
 from tilescope.files import decode_text
 from tilescope.reports.l1 import METAL_CHIPS, Cores, SequencedOp, sequence_report
 from tilescope.reports.model import Basis, Chip, ReadOptions, Report
+from tilescope.reports.op_calls import Call, OpCalls
 
 MAX_BYTES = 2**30
 
@@ -23,6 +26,8 @@ class OpSequence:
     chip: Chip
     basis: Basis
     ops: list[SequencedOp] = field(default_factory=list)
+    calls: list[Call] = field(default_factory=list)
+    """One for each op."""
     findings: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
@@ -65,6 +70,8 @@ def read_sequences(parse: Callable[[str, Path], OpSequence], paths: Sequence[Pat
     ]
     bases = [sequence.basis for sequence in found.values()]
     report = sequence_report(ops, chip, "lower bound" if "lower bound" in bases else bases[0])
+    calls = [call for sequence in found.values() for call in sequence.calls]
+    report.parts.append(OpCalls(pd.Series(calls, index=[op.name for op in ops], dtype=object)))
     report.warnings += map(str, errors)
     for label, sequence in zip(labels, found.values(), strict=True):
         prefix = "" if alone else f"{label}: "

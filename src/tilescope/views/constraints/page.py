@@ -89,15 +89,14 @@ class Constraints(View):
         """Take up the op that was selected elsewhere."""
         if self.ttnn is None or self.bench.op in (None, self._op):
             return
-        self._op, chip = self.bench.op, self.bench.report.chip
-        selected = self.bench.ops[self.bench.ops["name"] == self._op].iloc[0]
+        self._op = op = self.bench.op
         try:
-            query, notes = query_for_op(selected, chip.arch if chip else None)
+            query, notes = query_for_op(self.bench.report, op)
         except InputError as error:
             self._notes = [str(error)]
             self._draw_form()
             return
-        self._load(query, [f"Shapes of {self._op}.", *notes])
+        self._load(query, [f"Shapes of {op}.", *notes])
         self.ask()
 
     def ask(self) -> None:
