@@ -76,7 +76,12 @@ Subjects = Annotated[
 Op = Annotated[str | None, typer.Option("--op", metavar="NAME", help="Open with this op selected.")]
 WithModel = Annotated[bool, typer.Option("--with-model", help="Include your ONNX file and inputs.")]
 
-_STATUS_STYLES = {"passed": "bold green", "running": "bold cyan", "cancelled": "bold yellow"}
+_STATUS_STYLES = {
+    "passed": "bold green",
+    "running": "bold cyan",
+    "cancelled": "bold yellow",
+    "unverified": "bold yellow",
+}
 
 
 def gather_knobs(

@@ -48,6 +48,7 @@ def command(
                 "run": run.id,
                 "folder": run.folder,
                 "status": run.status,
+                "verified": run.status in ("passed", "mismatch") and not run.is_unverified,
                 **dict.fromkeys(("pcc", "inputs_per_s", "epochs")),
                 **run.figures,
                 "ignored_knobs": run.ignored_knobs,
@@ -61,7 +62,9 @@ def command(
 
 def _describe(run: Run) -> None:
     report = run.report
-    common.out.print(Text.assemble(common.status_text(run.status), f"  run {run.id}, {run.request.title}"))
+    common.out.print(
+        Text.assemble(common.status_text(run.status_word), f"  run {run.id}, {run.request.title}")
+    )
     figures = Table.grid(padding=(0, 2), pad_edge=True)
     for key, figure in report.figures.items():
         value = wording.figure(key, figure.value, figure.unit)

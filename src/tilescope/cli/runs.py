@@ -52,5 +52,5 @@ def command(
         for run in (store.get(str(row["run"])) for row in rows):
             figures = run.figures
             shown = (wording.figure(k, figures[k]) if k in figures else "" for k in ("pcc", "inputs_per_s"))
-            table.add_row(run.id, common.status_text(run.status), *shown, run.request.title, run.changes)
+            table.add_row(run.id, common.status_text(run.status_word), *shown, run.request.title, run.changes)
         common.out.print(table, soft_wrap=False)

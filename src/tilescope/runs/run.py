@@ -85,6 +85,16 @@ class Run:
         return str(self.record["status"])
 
     @property
+    def is_unverified(self) -> bool:
+        """A golden compile that found nothing wrong, but whose knobs kept it from checking accuracy."""
+        return self.status == "passed" and bool(self.request.model) and "rel_rms" not in self.figures
+
+    @property
+    def status_word(self) -> str:
+        """The status as people are shown it, so that a pass is not taken for more than it is."""
+        return "unverified" if self.is_unverified else self.status
+
+    @property
     def message(self) -> str | None:
         """Why the run did not pass."""
         return self.record.get("message")

@@ -53,7 +53,7 @@ class Headline(View):
 
     def update(self) -> None:
         report, run = self.bench.report, self.bench.current
-        status = run.status if run else report.verdict
+        status = run.status_word if run else report.verdict
         before = self.bench.baseline.figures if self.bench.has_baseline else {}
         figures = [figure_tile(key, figure, before.get(key)) for key, figure in _in_order(report.figures)]
         self.pane.set(

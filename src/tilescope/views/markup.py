@@ -14,7 +14,7 @@ _VOID = {"input", "br", "hr", "img", "meta"}
 _GLYPHS = {"good": "✓", "warn": "!", "bad": "✕", "muted": "●"}
 _STATUS_TONES = {
     **dict.fromkeys(("passed", "finished"), "good"),
-    **dict.fromkeys(("cancelled", "interrupted", "waiting"), "warn"),
+    **dict.fromkeys(("cancelled", "interrupted", "waiting", "unverified"), "warn"),
     **dict.fromkeys(("running", "idle", "unknown"), "muted"),
 }
 

@@ -45,11 +45,12 @@ def choices(op: Mapping[str, Any], field: str) -> list[str]:
     def listed(column: str) -> list[str]:
         return list(op[column]) if known(op.get(column)) else []
 
-    if not known(op.get("grid")) or (field != "epoch_break" and not known(op.get(field))):
+    # Only the model's own device ops have legal grids. No override reaches a nop that the balancer added.
+    if not listed("legal_grids") or (field != "epoch_break" and not known(op.get(field))):
         return []
     legal = {
         "out_format": listed("legal_formats"),
-        "weight_format": listed("legal_weight_formats") or listed("legal_formats"),
+        "weight_format": listed("legal_weight_formats"),
         "fidelity": list(FIDELITY_PHASES),
         "fp32_dest": list(_SWITCHES["fp32_dest"].values()) if op.get("can_fp32_dest", True) else [],
         "grid": listed("legal_grids"),

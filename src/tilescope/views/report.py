@@ -42,7 +42,7 @@ def report_html(bench: Workbench) -> bytes:
     if run is None and not (report.sources or report.parts):
         raise InputError("There is nothing to report. Run something, or open a file.")
     title = run.request.title if run else ", ".join(path.name for path in report.sources[:4])
-    status = run.status if run else report.verdict
+    status = run.status_word if run else report.verdict
     before = bench.baseline.figures if bench.has_baseline else {}
     finding = report.part(Finding)
     tables = {"Op perf": op_perf.COLUMNS}

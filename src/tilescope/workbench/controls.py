@@ -17,6 +17,7 @@ from tilescope.knobs import Catalogue, Settings, combine, inherited
 from tilescope.reports.model import Report
 from tilescope.runs import Job, Request, Run, Store, Worker, launch, toolchains, trust
 from tilescope.runs.request import DEFAULT_MIN_PCC, GOLDEN
+from tilescope.runs.run import FILES
 from tilescope.runs.worker import Tensors
 from tilescope.workbench.display import Display
 
@@ -172,10 +173,11 @@ class Controls(Display):
         shown, pause_s = None, 0.02
         try:
             while not job.wait(pause_s):
+                # The last result stays up until there is a new placement. Its netlist is written last.
+                if job.run.request.model and not any((job.run.folder / FILES).glob("[!.]*_netlist.yaml")):
+                    continue
                 began = time.monotonic()
-                report = job.run.report
-                # The last result stays up until the new one has something to put in its place.
-                if report is not shown and (len(report.cores) or job.run.request.command):
+                if (report := job.run.report) is not shown:
                     show(shown := report)
                     pause_s = max(0.5, 4 * (time.monotonic() - began))
             if job.result().status != "cancelled" or shown is not None:
