@@ -61,7 +61,7 @@ def command(
     )
     ask = bool(request.command) and not yes
     request = request.replace(knobs=common.gather_knobs(knobs, set_, unset, ask=ask))
-    ends = [file and common.gather_knobs(file, None, None, ask=ask) for file in (good, bad)]
+    ends = [common.gather_knobs(file, None, None, ask=ask) if file else None for file in (good, bad)]
     failure = Failure(
         exit_status=exit_status, pattern=pattern, min_pcc=min_pcc, hang=hang, fails_if=fails_if or ()
     )

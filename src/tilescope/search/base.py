@@ -85,7 +85,7 @@ class Search:
         if unknown := options.keys() - Options.__optional_keys__:
             raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
         self.request = complete(subject if isinstance(subject, Request) else subject.request())
-        self.catalogues = toolchains.choose(self.request).catalogues(self.request.python)
+        self.catalogues = toolchains.choose(self.request).catalogues(self.request.interpreter)
         self.status = "running"
         """Then finished, cancelled or failed."""
         self.error: Exception | None = None
@@ -105,6 +105,7 @@ class Search:
             raise InputError("A command between trials would disturb those still running. Use one job.")
         self._stop, self._ended, self._counting = threading.Event(), threading.Event(), threading.Lock()
         self._durations_s: deque[float] = deque(maxlen=_RECENT_TRIALS)
+        self._has_run = False
         self._last_end, self._jobs = time.monotonic(), 1
 
     def lent_by(self, bench: Bench | None) -> Self:
@@ -146,9 +147,8 @@ class Search:
             self._journal.note(trial)
             self._last_end = time.monotonic()
             # The first golden compile is cold, and says little of the others.
-            if self.runs == self.reused + 1 and request.model:
-                self._durations_s.clear()
-            self._durations_s.append(self._last_end - began)
+            if self.runs > self.reused or request.command:
+                self._durations_s.append(self._last_end - began)
         with self._counting:
             self.runs += 1
         return trial

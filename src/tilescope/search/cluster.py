@@ -216,7 +216,8 @@ def _trial(search: str, order: str, files: dict[str, bytes] | None) -> _Answer |
             folder = trial.run.folder
             wanted = [folder / RECORD, folder / LOG, *filter(Path.is_file, (folder / FILES).rglob("*"))]
             packed = {str(path.relative_to(folder)): zlib.compress(path.read_bytes(), 1) for path in wanted}
-            ran_on = {"host": socket.gethostname(), "worker": worker.address, "cwd": trial.run.request.cwd}
+            ran_on = {"host": socket.gethostname(), "worker": worker.address}
+            ran_on |= {name: getattr(trial.run.request, name) for name in ("cwd", "model", "inputs")}
             return _Answer(packed, trial.refused, ran_on)
     return None
 

@@ -48,7 +48,8 @@ class LocalExecutor:
         self._own = [] if warm and jobs == 1 else [Worker(environment) for _ in range(jobs)]
         # Last in, first out: a process starts only when all the warm ones are busy.
         self._idle: queue.LifoQueue[Worker | None] = queue.LifoQueue()
-        for worker in self._own or [warm]:
+        workers: Sequence[Worker | None] = self._own
+        for worker in workers or [warm]:
             self._idle.put(worker)
 
     def run(

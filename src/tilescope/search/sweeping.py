@@ -64,6 +64,8 @@ class Sweep(Search):
         self._placeholders = set(placeholders(self.request.command))
         self.axes = {name: self._axis(name, values) for name, values in vary.items()}
         sizes = [len(values) for values in self.axes.values()]
+        if empty := [name for name, values in self.axes.items() if not values]:
+            raise InputError(f"{empty[0]} has no values to take. Give at least one.")
         if not sizes:
             raise InputError("Name something to vary, such as PYBUDA_AMP_LIGHT=unset,1,2,3.")
         if sample is not None and sample < 1:
@@ -106,8 +108,6 @@ class Sweep(Search):
             if not name.isdecimal()
         ]
         for name, values in self.axes.items():
-            if not values:
-                raise InputError(f"{name} has no values to take. Write {name}=a,b,c.")
             if name in self._placeholders:
                 continue
             for text in values[:100]:

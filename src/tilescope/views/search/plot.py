@@ -92,7 +92,7 @@ class TradeOffPlot:
             return "\n".join([mark.title, *lines])
 
         spots = places([mark.run for mark in self._marks])
-        looks = {
+        looks: dict[str, list[object]] = {
             "colour": [theme.BLUE if mark.good else theme.VERMILION for mark in self._marks],
             "marker": ["circle" if mark.good else "inverted_triangle" for mark in self._marks],
             "size": [12 if mark.run in front else 8 for mark in self._marks],

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from typing import Any
 
 from panel.viewable import Viewable
@@ -44,7 +45,7 @@ class SearchTab(View):
         self.bar = Html(bench, handlers, css_classes=["search-bar"])
         self._body = column(fill=True, min_height="0")
         # A watcher of its own, since a hidden tab must not miss a search that Python starts.
-        bench.param.watch(lambda event: self._take_up(), "search", precedence=0)
+        bench.param.watch(lambda event: self._take_up(), "search")
         self._take_up()
         return column(self.bar, self._body, fill=True, gap=8)
 
@@ -62,7 +63,7 @@ class SearchTab(View):
         }
 
     def update(self) -> None:
-        search, title = self.bench.search, self.bench.search_page
+        search, title, began = self.bench.search, self.bench.search_page, time.monotonic()
         running = search is not None and not search.done
         if title not in self.pages:
             self.pages[title] = PAGES[title](self.bench, self._options, self._searches)
@@ -78,7 +79,8 @@ class SearchTab(View):
             h("div.row", choice, self._progress() if running else self._settings(), style="gap: 14px")
         )
         if running:
-            self.later(_POLL_S, self.refresh)
+            # A sweep of thousands is slow to draw, and must leave the event loop some time.
+            self.later(max(_POLL_S, 4 * (time.monotonic() - began)), self.refresh)
 
     def _progress(self) -> list[Any]:
         progress = self.bench.search.progress

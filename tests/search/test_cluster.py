@@ -1,0 +1,104 @@
+"""A real scheduler and two workers, each in a folder of its own, on loopback."""
+
+import contextlib
+import os
+import subprocess
+import sys
+import time
+from importlib.util import find_spec
+
+import numpy as np
+import onnx
+import psutil
+import pytest
+from support import lacking
+from support.browser import running
+
+import tilescope as ts
+from tilescope.golden import examples
+from tilescope.runs import Request
+
+_DASK = [sys.executable, "-m", "dask"]
+_QUIET = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 120
+    while not (found := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+    return found
+
+
+@pytest.fixture
+def cluster(tmp_path):
+    """The scheduler's address, and each worker's process by its name."""
+    if find_spec("distributed") is None:
+        lacking("Dask is not installed. Install it: pip install 'tilescope[dask]'")
+    from distributed import Client
+
+    scheduler = [*_DASK, "scheduler", "--port", "0", *_QUIET]
+    with contextlib.ExitStack() as stack:
+        address = stack.enter_context(
+            running(scheduler, tmp_path / "scheduler.log", r"tcp://127\.0\.0\.1:\d+")
+        )
+        workers = {}
+        for name in ("a", "b"):
+            (folder := tmp_path / name).mkdir()
+            workers[name] = subprocess.Popen(
+                [*_DASK, "worker", address, "--nthreads", "1", "--no-nanny", *_QUIET],
+                cwd=folder,
+                env={**os.environ, "WORKER": name, "TMPDIR": str(folder)},
+                stderr=subprocess.DEVNULL,
+            )
+            stack.callback(workers[name].wait)
+            stack.callback(workers[name].kill)
+        with Client(address, set_as_default=False) as client:
+            client.wait_for_workers(2, timeout=120)
+        yield address, workers
+
+
+def test_sweeps_on_a_cluster_that_loses_a_worker(cluster, tmp_path):
+    address, workers = cluster
+
+    # Cancelling ends the command on the worker.
+    hanging = Request(command=("sh", "-c", "echo $$ > p; mv p pid; exec sleep {n}"), cwd=str(tmp_path))
+    sweep = ts.sweep(hanging, {"n": [300]}, scheduler=address, wait=False)
+    wait_for((tmp_path / "pid").exists)
+    sweep.cancel()
+    assert sweep.result().status == "cancelled"
+    wait_for(lambda: not psutil.pid_exists(int((tmp_path / "pid").read_text())))
+
+    # The worker that has point 3 is killed in the middle of it.
+    script = """echo {n} $WORKER; [ {n} = 3 ] || exit 0; [ -e go ] && exit
+        echo $WORKER > v; mv v victim; while [ ! -e go ]; do sleep 0.1; done"""
+    request = Request(command=("sh", "-c", script), cwd=str(tmp_path))
+    sweep = ts.sweep(request, {"n": range(1, 7)}, scheduler=address, jobs=2, wait=False)
+    try:
+        wait_for((tmp_path / "victim").exists)
+        victim = (tmp_path / "victim").read_text().strip()
+        workers.pop(victim).kill()
+    finally:
+        (tmp_path / "go").touch()
+    [survivor] = workers
+    assert sweep.result().counts == {"passed": 6, "failed": 0, "hung": 0}
+    assert sweep.points[2].run.log_path.read_text() == f"3 {survivor}\n"
+
+    # The worker compiles its own copy of the model, its external data and the inputs.
+    (mine := tmp_path / "mine").mkdir()
+    model = examples.mlp()
+    onnx.save(model, mine / "m.onnx", save_as_external_data=True, location="weights.bin")
+    [given] = model.graph.input
+    shape = [dimension.dim_value or 1 for dimension in given.type.tensor_type.shape.dim]
+    np.savez(mine / "in.npz", **{given.name: np.random.default_rng(5).normal(size=shape).astype("f4")})
+    bench = ts.Workbench(mine / "m.onnx", inputs=mine / "in.npz")
+    sweep = ts.sweep(bench, {"PYBUDA_AMP_LIGHT": [None, 1]}, scheduler=address)
+    remote = sweep.points[1].run
+    local = bench.run(PYBUDA_AMP_LIGHT=1)
+    bench.close()
+    assert (remote.figures, remote.request) == (local.figures, local.request)
+    assert remote.ops["pcc"].equals(local.ops["pcc"])
+    assert all(
+        remote.record["ran_on"][name].startswith(f"{tmp_path / survivor}/") for name in ("model", "inputs")
+    )
+    assert bench.store.made(remote)

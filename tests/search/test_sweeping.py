@@ -1,0 +1,145 @@
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+from support import tilescope, tilescope_json, watcher_logs
+
+import tilescope as ts
+from tilescope.runs import Request
+from tilescope.search.sweeping import parse_axes
+
+
+def shell(script, folder, **fields):
+    return Request(command=("sh", "-c", script), cwd=str(folder), **fields)
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+def test_a_golden_sweep_has_a_front_and_stays_out_of_the_run_list():
+    bench = ts.Workbench("example:mlp", min_pcc=0.999)
+    vary = {"PYBUDA_AMP_LIGHT": [None, 1, 2], "PYBUDA_DEFAULT_DF": ["Float16_b", "Nonsense"]}
+    sweep = ts.sweep(bench, vary)
+
+    table = sweep.table
+    assert list(table["status"]) == ["passed", "failed", "passed", "failed", "mismatch", "failed"]
+    assert sweep.counts == {"passed": 2, "failed": 4, "hung": 0}
+    assert "Nonsense" in sweep.warnings[0]
+    assert table["pareto"][0] and table["pareto"][2] and not table["pareto"][1]
+    assert bench.runs == []
+    kept = sweep.keep(sweep.points[2].run)
+    assert bench.runs == [kept] == [sweep.keep(sweep.points[2].run)]
+    assert bench.store.made(kept)
+    assert kept.figures == bench.run(PYBUDA_AMP_LIGHT=1).figures
+    bench.close()
+
+
+def test_placeholders_failures_and_hangs_grouped_by_finding(tmp_path):
+    for name, waypoints in {"a": "CWFW,CRBW,W,W,W", "b": "NSW,W,W,W,W"}.items():
+        for x in (1, 2):
+            dump = watcher_logs.chip({(x, 0): waypoints})
+            (tmp_path / f"{name}{x}").write_text(watcher_logs.log(*[dump] * 20))
+    script = """
+        case {case} in ok) exit 0;; bad) exit 3;; silent) exec sleep 60;; esac
+        mkdir -p "${TT_METAL_LOGS_PATH}/generated/watcher"
+        cp {case} "${TT_METAL_LOGS_PATH}/generated/watcher/watcher.log"; exec sleep 60
+    """
+    cases = ["ok", "bad", "a1", "b1", "a2", "silent"]
+    sweep = ts.sweep(shell(script, tmp_path, timeout_s=3), {"case": cases}, jobs=6)
+
+    assert sweep.counts == {"passed": 1, "failed": 1, "hung": 4}
+    groups = {finding: [point.values["case"] for point in group] for finding, group in sweep.hangs.items()}
+    assert list(groups.values()) == [["a1", "a2"], ["b1"], ["silent"]]
+    assert "NSW" in list(groups)[1]
+    assert sweep.warnings == []
+
+
+def test_commands_run_one_at_a_time_with_the_reset_between(tmp_path):
+    request = shell("echo in{n} >> seen; sleep 0.1; echo out{n} >> seen", tmp_path)
+    ts.sweep(request, {"n": [1, 2, 3]}, between="sh -c 'echo reset >> seen'")
+    assert (tmp_path / "seen").read_text().split() == [
+        "in1",
+        "out1",
+        "reset",
+        "in2",
+        "out2",
+        "reset",
+        "in3",
+        "out3",
+    ]
+
+
+def test_a_reset_that_fails_stops_the_sweep_which_then_resumes(tmp_path):
+    request = shell("echo {n} >> seen", tmp_path)
+    with pytest.raises(ts.TilescopeError, match=r"(?s)exited with status 4.*no board"):
+        ts.sweep(request, {"n": [1, 2, 3]}, between="sh -c 'echo no board; exit 4'")
+    assert ts.sweep(request, {"n": [1, 2, 3]}, between="true").reused == 1
+    assert (tmp_path / "seen").read_text().split() == ["1", "2", "3"]
+    # A finished sweep is not recalled: the user's code may have changed since.
+    assert ts.sweep(request, {"n": [1, 2, 3]}).reused == 0
+
+
+def test_cancelling_keeps_what_is_finished_and_progress_tells_the_time_left(tmp_path):
+    request = shell("touch began{n}; exec sleep {n}", tmp_path)
+    sweep = ts.sweep(request, {"n": [0, 300, 301, 302]}, wait=False)
+    wait_for((tmp_path / "began300").exists)
+    progress = sweep.progress
+    sweep.cancel()
+
+    assert sweep.result().status == "cancelled"
+    assert (progress.done, progress.expected) == (1, 4)
+    assert progress.left_s > 0 and "left" in str(progress)
+    assert sweep.summary == "1 of 4 points: 1 passed, 0 failed, 0 hung."
+
+
+def test_a_killed_sweep_resumes_without_repeating_finished_points(tmp_path):
+    script = "echo {n} >> seen; while [ {n} = 3 ] && [ ! -e go ]; do sleep 0.1; done"
+    arguments = ["sweep", "--vary", "n=1..4", "--json", "--csv", "all.csv", "--", "sh", "-c", script]
+    seen = tmp_path / "seen"
+    first = subprocess.Popen([sys.executable, "-m", "tilescope", *arguments], cwd=tmp_path)
+    try:
+        wait_for(lambda: seen.exists() and "3" in seen.read_text())
+    finally:
+        first.send_signal(signal.SIGKILL)
+        first.wait()
+        (tmp_path / "go").touch()
+
+    code, result = tilescope_json(*arguments, cwd=tmp_path)
+    assert (code, result["reused"], result["counts"]["passed"]) == (0, 2, 4)
+    assert seen.read_text().split() == ["1", "2", "3", "3", "4"]
+    assert len((tmp_path / "all.csv").read_text().splitlines()) == 5
+
+
+def test_a_missing_model_is_bad_input_and_not_a_table_of_failures():
+    done = tilescope("sweep", "absent.onnx", "--vary", "PYBUDA_AMP_LIGHT=1,2")
+    assert (done.returncode, done.stdout) == (2, "")
+    assert "absent.onnx: does not exist" in done.stderr
+
+
+def test_values_are_read_as_people_write_them():
+    assert parse_axes(["A=unset, 1,4..8:2", 'B=["x,y", null]']) == {
+        "A": [None, "1", "4", "6", "8"],
+        "B": ["x,y", None],
+    }
+
+
+@pytest.mark.parametrize(
+    "texts", [["A"], ["A="], ["A=1,,2"], ["A=5..1"], ["A=[1"], ["A=1", "A=2"], ["A=0..9999999"]]
+)
+def test_values_that_cannot_be_meant_are_refused(texts):
+    with pytest.raises(ts.InputError, match="A"):
+        parse_axes(texts)
+
+
+def test_off_unsets_a_switch_that_zero_would_turn_on():
+    from tilescope.search.sweeping import Sweep
+
+    knob, request = "PYBUDA_DISABLE_OP_FUSING", Request(model="example:mlp")
+    assert Sweep(request, {knob: ["off", "on"]}).axes == {knob: [None, "1"]}
+    assert knob in Sweep(request, {knob: [0, 1]}).warnings[0]

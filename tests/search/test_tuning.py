@@ -1,0 +1,74 @@
+import re
+import sys
+from unittest.mock import MagicMock
+
+import pytest
+from support import tilescope_json
+
+import tilescope as ts
+from tilescope.knobs import read_knobs_file
+
+
+@pytest.fixture
+def bench():
+    bench = ts.Workbench("example:mlp")
+    yield bench
+    bench.close()
+
+
+def test_the_knobs_file_reproduces_a_result_that_no_preset_beats(bench, tmp_path, monkeypatch):
+    arguments = "tune", "example:mlp", "--min-pcc", 0.9995, "--samples", 4, "--out", tmp_path / "best.env"
+    code, tuned = tilescope_json(*arguments, "--set", "TILESCOPE_NUMERICS=preview", "--json")
+
+    again = bench.run(read_knobs_file(tuned["knobs_file"]).settings)
+    assert (code, again.pcc, again.inputs_per_s) == (0, tuned["pcc"], tuned["inputs_per_s"])
+    assert again.pcc >= 0.9995
+    assert "TILESCOPE_NUMERICS" not in again.knobs
+    presets = [
+        bench.run(),
+        bench.run(PYBUDA_AMP_LEVEL=1),
+        *(bench.run(PYBUDA_AMP_LIGHT=n) for n in (1, 2, 3)),
+    ]
+    best = max(run.inputs_per_s for run in presets if run.pcc >= 0.9995)
+    assert tuned["speedup"] == again.inputs_per_s / best > 1
+    unseen = [bench.run(again.knobs, TILESCOPE_INPUT_SEED=seed).pcc for seed in (1, 2, 3)]
+    assert tuned["unseen_pcc"] == min(unseen) != tuned["pcc"]
+
+    pybuda = MagicMock()
+    monkeypatch.setitem(sys.modules, "pybuda", pybuda)
+    monkeypatch.setattr("os.environ", {})
+    exec((tmp_path / "best_pybuda.py").read_text(), {})
+    told = {
+        name: call.kwargs["math_fidelity"]
+        for call in pybuda.config.configure_mixed_precision.call_args_list
+        for name in again.ops["name"]
+        if "math_fidelity" in call.kwargs and re.fullmatch(call.kwargs["name_regex"], name)
+    }
+    lowered = again.ops[again.ops["fidelity"] != "HiFi3"].set_index("name")["fidelity"]
+    assert told == {name: getattr(pybuda.MathFidelity, level) for name, level in lowered.items()} != {}
+
+
+def test_a_floor_out_of_reach_gives_the_closest(bench):
+    tuning = ts.tune(bench, 1.0)
+    assert not tuning.reached
+    assert tuning.summary.startswith("No setting reaches a PCC of 1 ")
+    assert tuning.pcc > max(run.pcc for run in tuning.presets.values())
+
+
+def test_the_gain_bound_and_the_users_own_overrides_hold(bench):
+    bench.set(TILESCOPE_OP_OVERRIDES={"matmul_0": {"fidelity": "HiFi4"}})
+    tuning = ts.tune(bench, 0.9, max_gain_error=0.003, samples=3)
+    assert tuning.presets["PYBUDA_AMP_LIGHT=3"].pcc > 0.9
+    assert not tuning.holds(tuning.presets["PYBUDA_AMP_LIGHT=3"])
+    assert abs(tuning.run.figures["gain"] - 1) <= 0.003
+    assert tuning.run.ops.set_index("name").at["matmul_0", "fidelity"] == "HiFi4"
+    assert bench.runs == [tuning.run]
+
+
+def test_bad_requests_are_refused_before_any_work(bench, tmp_path):
+    with pytest.raises(ts.InputError, match="needs a model"):
+        ts.tune(ts.Workbench(command="true"))
+    with pytest.raises(ts.InputError, match="cannot be a floor"):
+        ts.tune(bench, 99)
+    with pytest.raises(ts.InputError, match="folder that exists"):
+        ts.tune(bench, out=tmp_path / "absent" / "best.env")

@@ -1,0 +1,68 @@
+import math
+import os
+
+import pytest
+from playwright.sync_api import expect
+
+import tilescope as ts
+from tilescope.knobs import read_knobs_file
+
+pytestmark = pytest.mark.browser
+
+
+def test_sweep_open_a_point_bisect_it_try_advice_and_tune(served):
+    bench = ts.Workbench("example:mlp", min_pcc=0.999)
+    first = bench.run()
+    bench.close()
+    screen = served(first.folder, dark=bool(os.environ.get("TILESCOPE_DARK")))
+    page = screen.page
+    screen.finished(1)
+
+    screen.press("Get advice and try it")
+    screen.sees("Could it be faster?")
+    screen.press("Sweep")
+    screen.sees("See how knobs trade")
+    screen.press("Start sweep")
+    screen.sees("8 points: 4 passed, 4 failed, 0 hung.")
+    assert len(bench.runs) == 1
+    screen.shot("search-sweep")
+
+    # The table's fifth row is PYBUDA_AMP_LIGHT=2, and the plot's best PCC is without AMP.
+    page.locator(".sweep .tabulator-row").nth(4).click()
+    screen.finished(2, "MISMATCH")
+    page.mouse.click(*screen.point("sweep", first.inputs_per_s, -math.log10(1 - first.pcc)))
+    screen.finished(3)
+    assert bench.runs[2].inputs_per_s == first.inputs_per_s
+
+    screen.press("Bisect")
+    page.get_by_label("Bad", exact=True).select_option("2")
+    screen.press("Start bisection")
+    screen.sees("is enough to fail", within=".bisect-result")
+    screen.sees("PYBUDA_AMP_LIGHT: unset → 2", within=".bisect-result .card")
+    screen.shot("search-bisect")
+    screen.press("Open the failing run")
+    screen.finished(4, "MISMATCH")
+
+    screen.press("Advice")
+    screen.sees("The output does not match")
+    page.locator(".advice .card", has_text="8 bits rather than 4").get_by_text("Try it").click()
+    screen.sees("Fixed: PCC", within=".advice")
+    screen.shot("search-advice")
+
+    screen.press("Tune")
+    page.get_by_label("Placements to try").fill("5")
+    screen.press("Start tuning")
+    screen.sees("no AMP", within=".tune-result")
+    screen.shot("search-progress")
+    screen.press("Cancel search")
+    screen.sees("Start it again to go on")
+    screen.press("Start tuning")
+    screen.sees("taken over")
+    screen.sees("did not see", within=".tune-result")
+    screen.shot("search-tune")
+    with page.expect_download() as download:
+        screen.press("Save knobs file")
+    screen.press("Use these knobs")
+    screen.finished(5)
+    assert read_knobs_file(download.value.path()).settings == bench.runs[4].knobs
+    expect(page.locator(".headline .banner.bad")).to_have_count(0)
