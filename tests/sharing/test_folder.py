@@ -69,7 +69,8 @@ def test_the_notebook_reopens_the_view_and_running_it_again_adds_no_runs(tmp_pat
     assert ts.Workbench.showing(folder / "view.zip").current.id == "4"
 
 
-def test_opened_files_are_unpacked_once_and_keep_their_tab(bench, tmp_path):
+def test_opened_files_are_unpacked_once_and_reopen_on_the_tab_before_share(bench, tmp_path):
+    bench.tab = "Log"
     bench.tab = "Share"
     bundle = bench.share(tmp_path / "view").folder / "view.zip"
 
@@ -77,7 +78,7 @@ def test_opened_files_are_unpacked_once_and_keep_their_tab(bench, tmp_path):
     ts.show(second)
 
     assert first.paths == second.paths
-    assert (second.tab, second.report.verdict) == ("Share", bench.report.verdict)
+    assert (second.tab, second.report.verdict) == ("Log", bench.report.verdict)
 
 
 def test_the_command_prints_the_link_and_no_secret(tmp_path):

@@ -78,7 +78,8 @@ def test_it_opens_on_the_tour_and_the_tile_serves_the_app(visit, tmp_path):
         app.press("Write folder")
         app.sees("https://mybinder.org/v2/gh/ada/views/main")
         app.shot("share-folder")
-        assert ts.Workbench.showing(tmp_path / "views/view.zip").op == core["op"]
+        reopened = ts.Workbench.showing(tmp_path / "views/view.zip")
+        assert (reopened.op, reopened.tab) == (core["op"], "Op perf")
         assert page.url.startswith(f"{public}/tilescope/") and app.problems == []
 
         own, token = re.search(

@@ -5,9 +5,11 @@ from __future__ import annotations
 import os
 import shlex
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import fields
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
+
+import param
 
 from tilescope import torch_export
 from tilescope.errors import InputError
@@ -117,10 +119,19 @@ class Workbench(Controls):
         """Write that bundle, a notebook that reopens it and `binder/` into a folder that is ready to push."""
         return write_folder(self._bundle(runs), folder, with_model=with_model, force=force)
 
+    _tab_to_share: str | None = None
+
+    @param.depends("tab", watch=True)
+    def _note_tab(self) -> None:
+        """Whoever opens a bundle should land where the sender was before going to send it."""
+        if self.tab != "Share":
+            self._tab_to_share = self.tab
+
     def _bundle(self, runs: Sequence[Run]) -> Bundle:
         if self.current is None and not self.paths:
             raise InputError("There is nothing to export. Run something, or open files by path or upload.")
         shown = [run for run in dict.fromkeys([self.baseline, self.current]) if run and self.current]
         selection = Selection(**{item.name: getattr(self, item.name) for item in fields(Selection)})
+        selection = replace(selection, tab=self._tab_to_share)
         paths = [] if self.current else [resolve(each) for each in self.paths]
         return Bundle(runs or shown, paths, self.choices, selection)
