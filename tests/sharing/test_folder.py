@@ -90,7 +90,7 @@ def test_the_command_prints_the_link_and_no_secret(tmp_path):
     files = contents(folder)
     assert LINK.encode() in files["README.md"]
     assert not any(b"s3cret" in content or bytes(tmp_path) in content for content in files.values())
-    option, local = files["binder/requirements.txt"].decode().splitlines()
+    option, local, _ = files["binder/requirements.txt"].decode().splitlines()
     assert (folder / "binder" / option.removeprefix("-c ")).is_file() and (folder / local).is_file()
 
 

@@ -67,10 +67,11 @@ def readme(bundle: Bundle, link: str | None) -> str:
 
 def binder(bundle: Bundle) -> dict[str, bytes]:
     """The files of `binder/`, by name. repo2docker runs pip from the top of the repository."""
-    dace = any(run.request.toolchain == "dace" for run in bundle.runs)
+    extra = "[dace]" if any(run.request.toolchain == "dace" for run in bundle.runs) else ""
     return {
         "runtime.txt": b"python-3.12\n",
-        "requirements.txt": f"-c constraints.txt\n./binder/{wheel.NAME}{'[dace]' * dace}\n".encode(),
+        # The `notebook` that repo2docker installs is too old for the pinned JupyterLab.
+        "requirements.txt": f"-c constraints.txt\n./binder/{wheel.NAME}{extra}\nnotebook\n".encode(),
         "postBuild": b"#!/bin/bash\nset -euo pipefail\npython -m tilescope.numerics --usual\n",
         "constraints.txt": shipped("constraints.txt").read_bytes(),
         wheel.NAME: wheel.build_wheel(),
