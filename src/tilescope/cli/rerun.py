@@ -40,7 +40,7 @@ def command(
             "status": again.status,
             "exit_code": again.exit_code,
         }
-        common.print_json({**outcome, "message": again.message, **again.figures})
+        common.print_json({**again.figures, **outcome, "message": again.message})
     else:
         common.out.print(
             Text.assemble(common.status_text(again.status), f"  run {again.id}. {again.message or ''}")

@@ -89,6 +89,7 @@ class LogTail:
             raise InputError(f"cannot be read ({error.strerror or error}).", path=self.path) from None
 
     def _lines(self, text: str) -> pa.Array:
+        text = text.replace("\xa0", " ")  # A log copied from a web page has these for its spaces.
         lines = pc.split_pattern(pa.array([_without_escapes(text)]), "\n").flatten()
         if "\r" in text:
             # A progress bar redraws its line. As in a terminal, the last drawing stays.

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -10,9 +9,11 @@ import pyarrow.compute as pc
 
 from tilescope import wording
 from tilescope.reports.log import LogTail
+from tilescope.reports.opening import HEAD_BYTES
 
 _LOG_SUFFIXES = ("", ".log", ".txt", ".out", ".err", ".stdout", ".stderr")
-_SEARCHED_BYTES = 8 * 2**20
+_SOURCE_SUFFIXES = (".py", ".ipynb", ".md", ".cpp", ".h", ".sh", ".html")
+_SEARCHED_BYTES, _BLOCK_BYTES = 8 * 2**20, 2**20
 _LISTED_LINES = 5
 
 
@@ -21,18 +22,24 @@ def is_run_output(path: Path) -> bool:
 
 
 def is_log_with(head: str, path: Path, *marks: str) -> bool:
-    """A run's output, or text with one of the marks. A log's first mark may follow much other output."""
-    if is_run_output(path):
-        return True
-    if "\0" in head or path.suffix in (".py", ".ipynb", ".md", ".cpp", ".h", ".sh", ".html"):
+    """Whether it is text with one of the marks. A log's first mark may follow much other output."""
+    is_output = is_run_output(path)
+    if not is_output and ("\0" in head or path.suffix in _SOURCE_SUFFIXES):
         return False
+    head = head.replace("\xa0", " ")
     if any(mark in head for mark in marks):
         return True
-    if path.suffix not in _LOG_SUFFIXES:
+    if path.suffix not in _LOG_SUFFIXES or path.stat().st_size <= HEAD_BYTES:
         return False
+    # Searching bytes is many times quicker than reading lines, and most logs have none of the marks.
     with path.open("rb") as stream:
-        start = stream.read(_SEARCHED_BYTES)
-    return any(mark.encode() in start for mark in marks)
+        overlap = b""
+        while (is_output or stream.tell() < _SEARCHED_BYTES) and (block := stream.read(_BLOCK_BYTES)):
+            block = overlap + block
+            if any(mark.encode() in block for mark in marks):
+                return True
+            overlap = block[-max(map(len, marks)) :]
+    return False
 
 
 def matching_lines(path: Path, pattern: str, warnings: list[str]) -> Iterator[tuple[int, str]]:
@@ -41,7 +48,7 @@ def matching_lines(path: Path, pattern: str, warnings: list[str]) -> Iterator[tu
     for lines in tail.read():
         found = pc.indices_nonzero(pc.match_substring_regex(lines, pattern))
         for index, line in zip(found.to_pylist(), lines.take(found).to_pylist(), strict=True):
-            yield before + index + 1, re.sub("[\xa0\t]", " ", line)
+            yield before + index + 1, line.replace("\t", " ")
         before += len(lines)
     if tail.cut_short:
         warnings.append(f"{path.name} is cut off or too long, and was read as far as line {before:,}.")

@@ -66,13 +66,14 @@ class PropagationView(View):
         self.table = Table(self.bench, "propagation", key="step", on_pick=self._pick)
         self._listed: Fusion | None = None
         self.param.watch(self.refresh, ["fusion", "tensor", "step"])
-        left = column(
-            column(self.graph, fill=True, flex="1 1 0", min_height="200px"),
-            column(self.table.root, fill=True, flex="1 1 0", min_height="200px"),
+        top = row(
+            column(self.graph, fill=True, min_width="0"),
+            column(self.answer, fill=True, flex="0 0 340px"),
             fill=True,
-            min_width="0",
+            flex="3 1 0",
+            min_height="220px",
         )
-        return row(left, column(self.answer, fill=True, flex="0 0 290px"), fill=True)
+        return column(top, column(self.table.root, fill=True, flex="2 1 0", min_height="200px"), fill=True)
 
     def update(self) -> None:
         propagation = self.bench.report.part(Propagation)
@@ -122,9 +123,9 @@ class PropagationView(View):
         told: list[Any] = [h("h2", f"How {name} got its sharding")]
         for trail in trails:
             told.append(h("p", str(trail)))
-            if not trail.confirmed:
-                told.append(h("p.muted.small", "The step allowed it, but the log does not show the outcome."))
             told.append(h("div.stack.tight", (_link(fusion, n) for n in trail.steps[-_TOLD_STEPS:])))
+        if not all(trail.confirmed for trail in trails):
+            told.append(h("p.muted.small", "A step allowed it, but the log does not show the outcome."))
         if not trails:
             told.append(h("p", f"{name} is not sharded, and no step in this log changed it."))
         if self.step in fusion.steps:

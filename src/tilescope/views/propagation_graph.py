@@ -88,7 +88,7 @@ def _box(fusion: Fusion, name: str, centre: _Point, chosen: bool, on: bool) -> M
         h("title", tensor.text),
         h("rect", x=x - _WIDTH / 2, y=y - _HEIGHT / 2, width=_WIDTH, height=_HEIGHT, rx=6),
         h("text", name, x=x, y=y - 2, font_weight=600),
-        h("text.sub", spread or f"rank {len(tensor.axes)}", x=x, y=y + 12),
+        h("text.sub", spread or "not sharded", x=x, y=y + 12),
         data_action="tensor",
         data_value=name,
     )

@@ -34,7 +34,7 @@ def last_failure(path: Path) -> str | None:
         text = decode_text(stream.read())
     if _TRACEBACK not in text and "\nE  " not in text and "\x1b[31mE  " not in text:
         return None
-    lines = re.sub(r"\x1b\[[0-9;]*[mK]", "", text).split("\n")
+    lines = [line.rstrip() for line in re.sub(r"\x1b\[[0-9;]*[mK]", "", text).split("\n")]
     at = _last_exception(lines)
     if at is None:
         return None

@@ -19,6 +19,10 @@ from tilescope.structured import load_json
 
 _FORMAT_KEY, _FORMAT = "tilescope_dace", 1
 _MAX_BYTES = 32 * 2**20
+_OUTPUT_MARKS = (
+    *("\nProfiling...\n", "Profiling:   0%|", "dace.codegen.exceptions.", "DaceSyntaxError: "),
+    *('/dace/frontend/python/parser.py", line', '/dace/__init__.py", line'),
+)
 _PROFILED = r"^(\w+) (\d+\.\d+(?:e-\d+)?) ms$"
 # These differ from run to run, since they name its build folder, and they hide the code that matters.
 _TIMER_LINE = re.compile(
@@ -42,14 +46,7 @@ def _kind(head: str, path: Path) -> str | None:
     is_source = path.suffix in (".cpp", ".cu") and path.parent.name != "sample"
     if is_source and ("DaCe AUTO-GENERATED" in head[:200] or "#include <dace/dace.h>" in head[:500]):
         return "code"
-    marks = (
-        "dace.codegen.exceptions.",
-        "DaceSyntaxError: ",
-        '/dace/frontend/python/parser.py", line',
-        '/dace/dtypes.py", line',
-    )
-    is_profile = re.search(r"^Profiling(\.\.\.$|: +\d+%)", head, re.MULTILINE)
-    return "output" if is_profile or is_log_with(head, path, *marks) else None
+    return "output" if is_log_with(head, path, *_OUTPUT_MARKS) else None
 
 
 def _read(paths: Sequence[Path], options: ReadOptions) -> Report:

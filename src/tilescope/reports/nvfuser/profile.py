@@ -49,7 +49,7 @@ class ProfileReader:
         cells = _CELL.findall(line)
         # Five numbers could be anyone's, so with no header they need nvFuser's exact widths.
         is_host = line.rstrip() == " ".join(map(str.rjust, cells, _HOST_WIDTHS)) and len(cells) == 5
-        layouts = [_PLAIN_LAYOUT, _VERBOSE_LAYOUT]
+        layouts: list[Sequence[str]] = [_PLAIN_LAYOUT, _VERBOSE_LAYOUT]
         layouts[:0] = [self._headings] if self._headings else []
         # An execution with no kernel records prints five columns, whatever the header says.
         layouts += [_HOST_LAYOUT] if is_host or self._headings else []

@@ -14,7 +14,13 @@ from tilescope.reports.nvfuser import profile, steps
 from tilescope.reports.nvfuser.propagation import Propagation
 
 _REFUSAL = r"Parsing (DUMP|ENABLE|DISABLE|PROF) failed.*"
-_MARKS = (steps.SHARDING_MARK, "Propagator::propagate", "CuEvtTm(ms)", "failed. Invalid option: '")
+_MARKS = (
+    steps.SHARDING_MARK,
+    "Propagator::propagate",
+    "CuEvtTm(ms)",
+    "failed. Invalid option: '",
+    "failed when parsing arg",
+)
 _MIXED = (
     "They are cut off, or mixed with other output. NVFUSER_DISABLE=parallel_compile keeps segments apart; "
     "with MPI, keep one log for each rank."

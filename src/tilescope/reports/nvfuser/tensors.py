@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from dataclasses import dataclass
 
@@ -39,6 +40,7 @@ class Tensor:
         return tuple(sorted({parallel for parallel in spread if parallel.startswith(_SHARDING)}))
 
 
+@functools.lru_cache(maxsize=4096)
 def parse_tensor(text: str) -> Tensor:
     """Raises ValueError unless the whole text is one tensor."""
     text = text.strip()
