@@ -49,18 +49,20 @@ class Colouring:
     def __init__(self, report: Report) -> None:
         self.report = report
         self.ops = report.ops.drop_duplicates("name").set_index("name", drop=False)
+        # A long profile has millions of cores, so each op is looked up once.
+        self._op_of_core, self._placed_ops = pd.factorize(report.cores["op"], use_na_sentinel=False)
         self.values: dict[str, pd.Series] = {}
         self.columns: dict[str, str] = {}
         for mode, measure in MEASURES.items():
             for name in measure.columns:
                 values = self._by_core(name)
-                if values.notna().any():
+                if values is not None and values.notna().any():
                     self.values[mode], self.columns[mode] = values, name
                     break
         types = [name for name in self.ops["type"].value_counts().index if name not in _FIXED_TYPES]
         present = {name: colour for name, colour in _FIXED_TYPES.items() if (self.ops["type"] == name).any()}
         spare = [colour for colour in theme.CATEGORIES[::-1] if colour not in present.values()]
-        placed = set(self.ops.loc[self.ops.index.isin(report.cores["op"]), "type"])
+        placed = set(self.ops["type"].reindex(self._placed_ops).dropna().unique())
         self.type_colours = {**present, **dict(zip(filter(placed.__contains__, types), spare, strict=False))}
         self._limits = {mode: self._find_limits(mode) for mode in self.values}
 
@@ -105,14 +107,15 @@ class Colouring:
     def worst(self, mode: str) -> pd.Series:
         return self.report.cores.loc[self.values[mode].idxmax()]
 
-    def _by_core(self, name: str) -> pd.Series:
+    def _by_core(self, name: str) -> pd.Series | None:
+        """A core's own value, or else its op's."""
         cores = self.report.cores
-        by_op = cores["op"].astype(object).map(self.ops[name]) if name in self.ops else None
-        values = pd.Series(math.nan, index=cores.index)
-        for source in (cores.get(name), by_op):
-            if source is not None:
-                values = values.fillna(pd.to_numeric(source, errors="coerce").astype(float))
-        return values
+        own = _numbers(cores[name]) if name in cores else None
+        if name not in self.ops or self.ops[name].isna().all():
+            return own
+        by_op = _numbers(self.ops[name]).reindex(self._placed_ops).to_numpy()
+        values = pd.Series(by_op[self._op_of_core], index=cores.index)
+        return values if own is None else own.fillna(values)
 
     def _find_limits(self, mode: str) -> tuple[float, float]:
         values = self.values[mode]
@@ -125,3 +128,7 @@ class Colouring:
         return (
             max(min(float(values.quantile(0.1)), high / 2), high / 100) if MEASURES[mode].logarithmic else 0.0
         ), high
+
+
+def _numbers(cells: pd.Series) -> pd.Series:
+    return pd.to_numeric(cells, errors="coerce").astype(float)
