@@ -8,7 +8,8 @@ from support import tilescope, tilescope_json, watcher_logs
 
 import tilescope as ts
 from tilescope.runs import Request
-from tilescope.search.sweeping import parse_axes
+from tilescope.search.axes import parse_axes
+from tilescope.search.sweeping import Sweep
 
 
 def shell(script, folder, **fields):
@@ -138,8 +139,6 @@ def test_values_that_cannot_be_meant_are_refused(texts):
 
 
 def test_off_unsets_a_switch_that_zero_would_turn_on():
-    from tilescope.search.sweeping import Sweep
-
     knob, request = "PYBUDA_DISABLE_OP_FUSING", Request(model="example:mlp")
     assert Sweep(request, {knob: ["off", "on"]}).axes == {knob: [None, "1"]}
     assert knob in Sweep(request, {knob: [0, 1]}).warnings[0]

@@ -13,10 +13,12 @@ pytestmark = pytest.mark.browser
 def test_sweep_open_a_point_bisect_it_try_advice_and_tune(served):
     bench = ts.Workbench("example:mlp", min_pcc=0.999)
     first = bench.run()
+    bench.run(TILESCOPE_MICROBATCH=8)
     bench.close()
     screen = served(first.folder, dark=bool(os.environ.get("TILESCOPE_DARK")))
     page = screen.page
     screen.finished(1)
+    screen.press("Use its knobs")
 
     screen.press("Get advice and try it")
     screen.sees("Could it be faster?")
@@ -24,24 +26,24 @@ def test_sweep_open_a_point_bisect_it_try_advice_and_tune(served):
     screen.sees("See how knobs trade")
     screen.press("Start sweep")
     screen.sees("8 points: 4 passed, 4 failed, 0 hung.")
-    assert len(bench.runs) == 1
+    assert len(bench.runs) == 2
     screen.shot("search-sweep")
 
-    # The table's fifth row is PYBUDA_AMP_LIGHT=2, and the plot's best PCC is without AMP.
+    # The table's fifth row is PYBUDA_AMP_LIGHT=2, and the mark clicked is that of the first run's knobs.
     page.locator(".sweep .tabulator-row").nth(4).click()
-    screen.finished(2, "MISMATCH")
+    screen.finished(3, "MISMATCH")
     page.mouse.click(*screen.point("sweep", first.inputs_per_s, -math.log10(1 - first.pcc)))
-    screen.finished(3)
-    assert bench.runs[2].inputs_per_s == first.inputs_per_s
+    screen.finished(4)
+    assert bench.runs[3].inputs_per_s == first.inputs_per_s
 
     screen.press("Bisect")
-    page.get_by_label("Bad", exact=True).select_option("2")
+    page.get_by_label("Bad", exact=True).select_option("3")
     screen.press("Start bisection")
     screen.sees("is enough to fail", within=".bisect-result")
     screen.sees("PYBUDA_AMP_LIGHT: unset → 2", within=".bisect-result .card")
     screen.shot("search-bisect")
     screen.press("Open the failing run")
-    screen.finished(4, "MISMATCH")
+    screen.finished(5, "MISMATCH")
 
     screen.press("Advice")
     screen.sees("The output does not match")
@@ -63,6 +65,6 @@ def test_sweep_open_a_point_bisect_it_try_advice_and_tune(served):
     with page.expect_download() as download:
         screen.press("Save knobs file")
     screen.press("Use these knobs")
-    screen.finished(5)
-    assert read_knobs_file(download.value.path()).settings == bench.runs[4].knobs
+    screen.finished(6)
+    assert read_knobs_file(download.value.path()).settings == bench.runs[5].knobs
     expect(page.locator(".headline .banner.bad")).to_have_count(0)

@@ -50,7 +50,8 @@ def command(
     json: common.Json = False,
 ) -> None:
     """Run every combination of some knobs' values, or a sample. A killed sweep resumes."""
-    from tilescope.search.sweeping import Sweep, parse_axes
+    from tilescope.search.axes import parse_axes
+    from tilescope.search.sweeping import Sweep
 
     request = searching.request_for(
         words,

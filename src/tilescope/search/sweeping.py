@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import json
 import math
-import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Unpack
 
@@ -14,6 +12,7 @@ from tilescope.errors import InputError
 from tilescope.knobs import check, find_knob
 from tilescope.knobs.settings import as_text
 from tilescope.runs import Request, Run
+from tilescope.search.axes import MAX_POINTS, UNSET, filled, placeholders
 from tilescope.search.base import Bench, Options, Search, figures_text
 from tilescope.search.journal import Trial
 from tilescope.search.strategies import grid
@@ -21,11 +20,7 @@ from tilescope.search.strategies import grid
 if TYPE_CHECKING:
     import pandas as pd
 
-MAX_POINTS = 20_000
-UNSET = "unset"
 HANGS = ("hung", "timeout")
-_PLACEHOLDER = re.compile(r"(?<!\$)\{(\w+)\}")
-_RANGE = re.compile(r"(-?[0-9]{1,12})\.\.(-?[0-9]{1,12})(?::([1-9][0-9]{0,11}))?")
 _BETTER = {"pcc": "higher", "inputs_per_s": "higher", "rel_rms": "lower"}
 _OWN_COLUMNS = ("point", "status", "pareto", "finding", "folder")
 
@@ -117,12 +112,8 @@ class Sweep(Search):
         return list(dict.fromkeys(found))
 
     def _request_for(self, values: Mapping[str, str | None]) -> Request:
-        def filled(found: re.Match[str]) -> str:
-            return values.get(found[1], found[0]) or ""
-
         knobs = {name: text for name, text in values.items() if name not in self._placeholders}
-        command = tuple(_PLACEHOLDER.sub(filled, word) for word in self.request.command)
-        return self._with(knobs).replace(command=command)
+        return self._with(knobs).replace(command=filled(self.request.command, values))
 
     def _question(self) -> Any:
         return self._plan
@@ -257,48 +248,6 @@ def sweep(
     """
     started = Sweep(subject, vary, sample=sample, seed=seed, **options).start()
     return started.result() if wait else started
-
-
-def placeholders(words: Iterable[str]) -> list[str]:
-    """The names in braces. A shell's `${NAME}` is not one."""
-    return list(dict.fromkeys(name for word in words for name in _PLACEHOLDER.findall(word)))
-
-
-def parse_axes(texts: Sequence[str]) -> dict[str, list[Any]]:
-    """Read `NAME=a,b,c`, with `unset` and ranges such as `32..128:32`, or `NAME=` and a JSON list."""
-    axes: dict[str, list[Any]] = {}
-    for text in texts:
-        name, _, listed = (part.strip() for part in text.partition("="))
-        if not name or not listed:
-            raise InputError(f"{text!r} gives nothing to vary. Write NAME=a,b,c or NAME=1..4.")
-        if name in axes:
-            raise InputError(f"{name} is varied twice. List all its values once.")
-        axes[name] = _json_values(name, listed) if listed.startswith("[") else _values(name, listed)
-    return axes
-
-
-def _json_values(name: str, listed: str) -> list[Any]:
-    try:
-        return list(json.loads(listed))
-    except (ValueError, RecursionError) as error:
-        raise InputError(
-            f'The values of {name} are not a JSON list such as ["a,b", null]: {error}.'
-        ) from None
-
-
-def _values(name: str, listed: str) -> list[Any]:
-    values: list[Any] = []
-    for item in map(str.strip, listed.split(",")):
-        if found := _RANGE.fullmatch(item):
-            span = range(int(found[1]), int(found[2]) + 1, int(found[3] or 1))
-            if not 0 < len(span) <= MAX_POINTS:
-                raise InputError(f"The range {item} of {name} must hold from 1 to {MAX_POINTS:,} values.")
-            values += map(str, span)
-        elif not item:
-            raise InputError(f'{name} has an empty value. Write {UNSET}, or a JSON list such as ["", "a"].')
-        else:
-            values.append(None if item == UNSET else item)
-    return values
 
 
 def _finding(run: Run) -> str | None:

@@ -10,7 +10,8 @@ from panel.viewable import Viewable
 from tilescope.errors import InputError
 from tilescope.knobs import Settings
 from tilescope.runs.request import GOLDEN
-from tilescope.search.bisecting import Bisection, End, bisection
+from tilescope.search.bisecting import bisection
+from tilescope.search.bisection import Bisection, End
 from tilescope.search.failures import Failure
 from tilescope.views import markup
 from tilescope.views.base import column

@@ -11,7 +11,8 @@ from tilescope import wording
 from tilescope.knobs import find_knob
 from tilescope.runs import Run
 from tilescope.runs.request import GOLDEN
-from tilescope.search.sweeping import Sweep, parse_axes, placeholders
+from tilescope.search.axes import parse_axes, placeholders
+from tilescope.search.sweeping import Sweep
 from tilescope.views import markup
 from tilescope.views.base import column, row
 from tilescope.views.columns import Column, whole
@@ -144,6 +145,7 @@ class SweepPage(Page):
         summary = h(
             "div.row.wrap",
             h("b", sweep.summary),
+            h("span.muted.clip", sweep.request.title, style="max-width: 40%"),
             (h("span.badge.bad", text) for text in hangs[:_SHOWN_HANGS]),
         )
         self.said.set(h("div.stack.tight", summary, self.messages()))

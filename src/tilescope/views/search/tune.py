@@ -131,7 +131,7 @@ class TunePage(Page):
             markup.button("Save PyBuda snippet", "snippet"),
         )
         runs = {_TUNED: tuning.run, **tuning.presets.copy()}
-        heads = h("tr", h("th"), h("th.n", "PCC"), h("th.n", "Inputs/s"))
+        heads = h("tr", h("th.break", tuning.request.title), h("th.n", "PCC"), h("th.n", "Inputs/s"))
         return [
             h("div.card.stack", h("b", first), h("div", (h("div", text) for text in rest)), actions),
             h("div", h("table", heads, (line(name, run) for name, run in runs.items() if run))),

@@ -1,0 +1,114 @@
+"""Bisect the fusing window down to one fused op."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, Unpack
+
+from tilescope.errors import InputError
+from tilescope.runs import Request, Run
+from tilescope.search.base import Bench, Options
+from tilescope.search.bisection import Bisection, End
+from tilescope.search.failures import Failure
+from tilescope.search.strategies.narrowing import ShortestWindow
+
+_NO_FUSING = "PYBUDA_DISABLE_OP_FUSING"
+_WINDOW = ("PYBUDA_BISECT_FUSING", "PYBUDA_FUSE_OP_FIRST_IND", "PYBUDA_FUSE_OP_LAST_IND")
+
+
+class FusingBisection(Bisection):
+    _strategy: ShortestWindow
+
+    def __init__(
+        self,
+        subject: Bench | Request,
+        bad: End,
+        failure: Failure,
+        repeats: int = 1,
+        nodes: int | None = None,
+        **options: Unpack[Options],
+    ) -> None:
+        super().__init__(subject, failure, repeats, **options)
+        if self.request.command and not (nodes and nodes > 0):
+            raise InputError(
+                "Say how many nodes the graph has, inputs and constants included (--nodes). "
+                "A generous guess costs only a run or two more."
+            )
+        self._fused = self._changed(self._end(bad), dict.fromkeys((_NO_FUSING, *_WINDOW)))
+        self._places: Sequence[int] = range(nodes or 0)
+        """The node indices worth telling apart."""
+        self._names: dict[int, str] = {}
+        self._strategy = ShortestWindow(nodes or 32, self._fails_between)
+
+    @property
+    def window(self) -> tuple[int, int] | None:
+        """The first and last node index."""
+        return (
+            (self._places[self._strategy.first], self._places[self._strategy.last]) if self.failing else None
+        )
+
+    @property
+    def ops(self) -> list[str]:
+        """The ops in the window. Only the golden device tells their names."""
+        first, last = self.window or (0, -1)
+        return [name for index, name in self._names.items() if first <= index <= last]
+
+    @property
+    def op(self) -> str | None:
+        """The one op that the window makes in `failing`, if it makes just one."""
+        if self.failing is None or "type" not in (ops := self.failing.ops):
+            return None
+        names = list(ops.loc[ops["type"] == "fused_op", "name"])
+        return names[0] if len(names) == 1 else None
+
+    @property
+    def knobs(self) -> dict[str, str | None]:
+        return _window_knobs(*self.window) if self.window else {}
+
+    @property
+    def summary(self) -> str:
+        if self.window is None:
+            return "The two ends have not been checked."
+        named = f" ({', '.join(self.ops)})" if 0 < len(self.ops) <= 12 else ""
+        made = f" into {op}" if (op := self.op) else ""
+        head = f"Fusing nodes {self.window[0]} to {self.window[1]}{named}{made} is enough to fail:"
+        return "\n".join([head, *(f"  {name}={text}" for name, text in self.knobs.items()), self._cost()])
+
+    def _question(self) -> Any:
+        return dict(self._fused), vars(self._failure), self._repeats, len(self._places)
+
+    def _search(self) -> None:
+        # For a command the whole window is checked, which shows whether the count of nodes was enough.
+        whole = _window_knobs(0, self._places[-1]) if self.request.command else {}
+        ends = self._changed(self._fused, {_NO_FUSING: True}), self._changed(self._fused, whole)
+        self._check_ends(*ends, ("no fusing", "all fusing"))
+        if self.request.model:
+            self._names = _fused_nodes(self.steps[-1].run)
+            self._places = list(self._names)
+            self._strategy = ShortestWindow(len(self._places), self._fails_between)
+        self.failing = self.steps[-1].run
+        self._stage = "narrowing the window"
+        self._strategy.run()
+
+    def _fails_between(self, first: int, last: int) -> bool:
+        window = self._places[first], self._places[last]
+        knobs = self._changed(self._fused, _window_knobs(*window))
+        fails = self._fails(f"nodes {window[0]} to {window[1]} fused", knobs)
+        if fails:
+            self.failing = self.steps[-1].run
+        return fails
+
+
+def _window_knobs(first: int, last: int) -> dict[str, str | None]:
+    return dict(zip(_WINDOW, ("1", str(first), str(last)), strict=True))
+
+
+def _fused_nodes(run: Run) -> dict[int, str]:
+    """By index, the ops that were fused in a golden run."""
+    from tilescope.reports.golden_file import Summary
+
+    summary = run.report.part(Summary) or Summary()
+    parts = {part for op in summary.ops for part in op.get("fused_parts", ())}
+    if not parts:
+        raise InputError(f"No op is fused in the failing run, so fusing is not the cause. See {run.folder}.")
+    return dict(sorted((index, name) for name, index in summary.fusing_index.items() if name in parts))
