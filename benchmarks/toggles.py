@@ -1,24 +1,24 @@
-"""How fast a toggle answers, and how time and memory grow. Run: python benchmarks/toggles.py
+"""How fast a toggle answers, and how time and memory grow. Run: python benchmarks/toggles.py [PART...]
 
-Times are the worker's CPU time, so that a busy machine moves them little.
+A toggle is timed by the clock, as a user waits for it, so it wants an idle machine. Growth is in CPU time.
 """
 
 import itertools
-import json
+import random
 import statistics
-import subprocess
 import sys
 import tempfile
+import threading
+import time
 from pathlib import Path
 
 import onnx
 import psutil
 
+import tilescope as ts
 from tilescope.golden.examples import encoder
-from tilescope.knobs import pybuda
 
 MINILM = "hf:Xenova/all-MiniLM-L6-v2"
-PLACEMENT_ONLY = {"PYBUDA_COMPILE_DEPTH": "generate_netlist"}
 TOGGLES = [
     {"PYBUDA_AMP_LIGHT": 3},
     {"PYBUDA_AMP_LEVEL": 1},
@@ -32,75 +32,90 @@ OPS_PER_LAYER = 26
 MIB = 2**20
 
 
-class Worker:
-    def __init__(self, scratch):
-        self.scratch = Path(scratch)
-        command = [sys.executable, "-m", "tilescope.golden", "--serve"]
-        self.child = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
-        self.process, self.used_s, self.peak_bytes = psutil.Process(self.child.pid), 0.0, 0
-
-    def __enter__(self):
-        return self
-
-    def __exit__(self, *exception):
-        self.child.communicate()
-
-    def compile(self, model, knobs):
-        """The CPU seconds since the last compile, or since the process began."""
-        folder = Path(tempfile.mkdtemp(dir=self.scratch))
-        request = {"model": model, "knobs": dict(pybuda.GOLDEN_PRESET.changed(knobs)), "min_pcc": -1}
-        (folder / "run.json").write_text(json.dumps({"format": 1, "request": request}))
-        print(json.dumps({"compile": str(folder)}), file=self.child.stdin, flush=True)
-        for line in self.child.stdout:
-            self.peak_bytes = max(self.peak_bytes, self.process.memory_info().rss)
-            if line.startswith("\x1edone"):
-                break
-        self.summary = json.loads((folder / "files" / "golden.json").read_text())
-        assert self.summary["status"] == "passed", self.summary["error"] or self.summary["findings"]
-        before, self.used_s = self.used_s, sum(self.process.cpu_times()[:2])
-        return self.used_s - before
+def workbench(model, home):
+    bench = ts.Workbench(model, home=home, min_pcc=-1)
+    bench.run_on_change = True
+    return bench
 
 
-def toggle_to_placement(scratch):
-    with Worker(scratch) as worker:
-        cold_s = worker.compile(MINILM, {})
-        print(f"MiniLM 1x128, cold compile: {cold_s:.2f} s. To the new netlist and op_perf.csv (target 10%):")
-        for toggle in TOGGLES:
-            seconds = worker.compile(MINILM, toggle | PLACEMENT_ONLY)
-            [(name, value)] = toggle.items()
-            print(f"  {f'{name}={value}':42} {seconds:5.2f} s {seconds / cold_s:6.1%}")
+def cpu_s(bench):
+    """Of this process and the worker together."""
+    return time.process_time() + sum(psutil.Process(bench.worker.pid).cpu_times()[:2])
 
 
-def growth(scratch):
+def toggle(bench, knobs):
+    """Clock and CPU seconds from a change of knobs until the new run's grid and op-perf table are on show."""
+    before, shown, ends = bench.current, threading.Event(), []
+
+    def look(_):
+        if bench.current != before and len(bench.report.cores) and bench.ops["limiter_cycles"].notna().any():
+            ends.append((time.perf_counter(), cpu_s(bench)))
+            shown.set()
+
+    watcher = bench.param.watch(look, "report")
+    began = time.perf_counter(), cpu_s(bench)
+    bench.knobs = bench.preset.changed(knobs)
+    assert shown.wait(60), bench.error
+    bench.param.unwatch(watcher)
+    while bench.job is not None:
+        time.sleep(0.05)
+    return [end - start for end, start in zip(ends[0], began, strict=True)]
+
+
+def toggle_to_placement(home):
+    # A first compile, thrown away, leaves the model downloaded and the kernels compiled.
+    for _ in range(2):
+        bench = workbench(MINILM, home)
+        began, began_cpu_s = time.perf_counter(), time.process_time()
+        assert bench.run().status == "passed"
+        cold_s, cold_cpu_s = time.perf_counter() - began, cpu_s(bench) - began_cpu_s
+    print(f"MiniLM 1x128, cold compile: {cold_s:.2f} s, {cold_cpu_s:.2f} s of CPU.")
+    print("From a toggle to the new grid and op-perf table in the workbench (target: 10% of that):")
+    for knobs in TOGGLES:
+        [(name, value)] = knobs.items()
+        clock, cpu = toggle(bench, knobs)
+        print(f"  {f'{name}={value}':38} {clock:5.2f} s {clock / cold_s:6.1%}   CPU {cpu / cold_cpu_s:6.1%}")
+    bench.close()
+
+
+def growth(home):
     print("Whole compiles of a narrow encoder, beyond what one layer costs (target: level for each op):")
     costs = []
     for layers in (1, 200 // OPS_PER_LAYER + 1, 2000 // OPS_PER_LAYER + 1):
-        path = Path(scratch, f"layers{layers}.onnx")
+        path = Path(home, f"layers{layers}.onnx")
         onnx.save(encoder(layers, width=128, tokens=64), path)
-        with Worker(scratch) as worker:
-            worker.compile("example:mlp", {})
-            seconds = worker.compile(str(path), {})
-            costs.append((len(worker.summary["ops"]), seconds, worker.peak_bytes))
+        bench = workbench("example:mlp", home)
+        bench.run()
+        bench.target, began_s, worker = str(path), cpu_s(bench), psutil.Process(bench.worker.pid)
+        job, peak_bytes = bench.start(), 0
+        while not job.wait(0.02):
+            peak_bytes = max(peak_bytes, worker.memory_info().rss)
+        costs.append((len(job.result().ops), cpu_s(bench) - began_s, peak_bytes))
+        bench.close()
     for cost in costs[1:]:
         ops, seconds, size = (value - base for value, base in zip(cost, costs[0], strict=True))
         print(f"  {cost[0]:5,} ops {1e3 * seconds / ops:6.1f} ms an op {size / ops / 1024:6.0f} KiB an op")
 
 
-def many_toggles(scratch):
+def many_toggles(home, amount=100):
     choices = {
         "PYBUDA_AMP_LIGHT": (0, 1, 2, 3),
         "TILESCOPE_FIDELITY": ("LoFi", "HiFi2", "HiFi3", "HiFi4"),
         "PYBUDA_AMP_LEVEL": (0, 1),
         "PYBUDA_DISABLE_OP_FUSING": (None, 1),
         "PYBUDA_EXP_APPROX": (None, 1),
+        "PYBUDA_BALANCER_POLICY_TYPE": ("NLP", "Ribbon", "CNN"),
     }
-    sizes = []
-    with Worker(scratch) as worker:
-        for values in itertools.islice(itertools.product(*choices.values()), 100):
-            worker.compile("example:encoder", dict(zip(choices, values, strict=True)))
-            sizes.append(worker.process.memory_info().rss / MIB)
-    quarters = ", ".join(f"{statistics.median(sizes[start : start + 25]):.0f}" for start in range(0, 100, 25))
-    print(f"Memory over 100 different settings of example:encoder, by quarter (target: flat): {quarters} MiB")
+    bench, sizes = workbench("example:encoder", home), []
+    # Shuffled, so that every stretch asks as much of the caches as any other.
+    for values in random.Random(0).sample(list(itertools.product(*choices.values())), amount):
+        bench.run(dict(zip(choices, values, strict=True)))
+        sizes.append([psutil.Process(pid).memory_info().rss / MIB for pid in (bench.worker.pid, None)])
+    bench.close()
+    print(f"Memory over {amount} different settings of example:encoder, by tenth (target: flat), in MiB:")
+    for label, series in zip(("worker", "workbench"), zip(*sizes, strict=True), strict=True):
+        tenths = (statistics.median(series[at : at + amount // 10]) for at in range(0, amount, amount // 10))
+        print(f"  {label:10}", *(f"{size:5.0f}" for size in tenths))
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ from support.golden_runs import knob_values, opened
 
 from tilescope.chips.formats import FORMATS
 from tilescope.errors import InputError
-from tilescope.golden.formats import FormatOptions, legal_out_formats, override_warnings
+from tilescope.golden.formats import FormatOptions, legal_formats, override_warnings
 
 
 @pytest.fixture(scope="module")
@@ -126,7 +126,7 @@ def test_a_pattern_for_sub_ops_reaches_their_fused_op(encoder):
 def test_every_format_that_is_offered_is_honoured(encoder):
     graph, options = encoder(), FormatOptions.read(knob_values(), "wormhole_b0")
     for op in (made_from(graph, UP), made_from(graph, SCORES), graph.ops[-1]):
-        for choice in legal_out_formats(graph, op, options):
+        for choice in legal_formats(graph, op, options):
             changed = encoder(TILESCOPE_OP_OVERRIDES={op.name: {"out_format": choice}})
             assert changed.nodes[op.name].out_format == choice
 

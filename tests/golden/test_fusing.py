@@ -1,5 +1,7 @@
 """Matmul epilogues, fused ops, and the knobs that reshape the graph before them."""
 
+import re
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -7,9 +9,10 @@ from hypothesis import strategies as st
 from support.golden_runs import knob_values, opened, saved
 
 from tilescope.golden.evaluate import evaluate
-from tilescope.golden.examples import Sketch
+from tilescope.golden.examples import Sketch, encoder
 from tilescope.golden.fusing import FusingOptions, fuse
 from tilescope.golden.graph import Edge, Graph, Node, Output
+from tilescope.structured import load_yaml
 
 
 def compiler(model):
@@ -77,6 +80,7 @@ SIGMOID_OVERRIDE = {"TILESCOPE_OP_OVERRIDES": {"sigmoid_*": {"out_format": "Floa
             {"TILESCOPE_OP_OVERRIDES": {"sigmoid_*": {"fidelity": "LoFi"}, "gelu_*": {"fidelity": "HiFi4"}}},
             PLAIN.replace("gelu+", "gelu "),
         ),
+        ({"TILESCOPE_OP_OVERRIDES": {"_fused_op_*": {"grid": "1x1", "epoch_break": True}}}, PLAIN),
         # Counting from 0: x, weight, bias, matmul, gelu, a constant, multiply, sigmoid, and 9 of softmax.
         ({"PYBUDA_BISECT_FUSING": 1}, UNFUSED.replace("gelu multiply sigmoid", "gelu+multiply+sigmoid")),
         (
@@ -92,6 +96,29 @@ SIGMOID_OVERRIDE = {"TILESCOPE_OP_OVERRIDES": {"sigmoid_*": {"out_format": "Floa
 )
 def test_what_is_fused(block, knobs, expected):
     assert outline(block(**knobs)) == expected
+
+
+@pytest.mark.parametrize(
+    ("netlist", "knobs"),
+    [
+        ("bert_large_24enc_wh", {}),
+        ("bert_large_1enc_wh", {"PYBUDA_DISABLE_STABLE_SOFTMAX": 1, "PYBUDA_FUSE_STOP_ON_RECIPROCAL": 1}),
+    ],
+)
+def test_a_bert_layer_is_fused_as_pybuda_fused_it(corpus, tmp_path, netlist, knobs):
+    """The two differ: only the second ends its groups at a reciprocal, and has no row maximum."""
+    path = corpus / "pybuda" / "data" / "netlists" / f"{netlist}.yaml"
+    definitions = load_yaml("fused_ops:" + path.read_text().rpartition("\nfused_ops:")[2], path)["fused_ops"]
+    theirs = [[name for step in each["schedules"][0] for name in step] for each in definitions.values()]
+
+    graph = compiler(saved(encoder(1, width=64, tokens=32), tmp_path))(**knobs)
+    ours = [[part.name for part in op.parts] for op in graph.ops if op.parts]
+
+    def steps(groups):
+        return {tuple(re.findall("[a-z]+", name)[-1] for name in group) for group in groups}
+
+    # A group of one is how PyBuda gives a lone op a tile broadcast.
+    assert steps(ours) == {group for group in steps(theirs) if group[1:]}
 
 
 def test_a_bias_becomes_the_third_input_and_keeps_both_origins(block):

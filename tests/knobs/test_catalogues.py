@@ -43,7 +43,7 @@ def test_every_help_stands_alone_and_every_name_mentioned_exists(catalogue):
 
 
 def test_golden_marks_name_live_knobs():
-    for name in (name for path in DATA.glob("golden*.txt") for name in path.read_text().split()):
+    for name in (DATA / "golden.txt").read_text().split():
         knob = pybuda.catalogue()[name]
         assert (knob.golden, knob.effect) == (True, "live"), name
 

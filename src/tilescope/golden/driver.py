@@ -21,7 +21,7 @@ from tilescope.golden.frontend import Frontend, Models, Sample
 from tilescope.golden.graph import Graph
 from tilescope.golden.knob_use import idle_knobs, unmarked_knobs, unread_knobs
 from tilescope.golden.sources import safe_name
-from tilescope.golden.summary import amp_tags, host_notes, op_rows
+from tilescope.golden.summary import amp_tags, drop_choices, host_notes, op_rows
 from tilescope.knobs import KnobValues, Settings, pybuda
 from tilescope.reports import accuracy_file
 from tilescope.reports.golden_file import FILE_NAME, Summary, summary_text
@@ -196,21 +196,25 @@ class _Compile:
         self._verify_if_asked(graph)
 
         self._begin(_BALANCED)
-        placed = place(graph, target, knobs)
+        placement_knobs = KnobValues(request.knobs, pybuda.catalogue())
+        placed = place(graph, choose_target(placement_knobs), placement_knobs)
+        knobs.read |= placement_knobs.read
         self._record(placed)
         self._verify_if_asked(placed.graph)
 
         self._begin("generate_netlist")
         write_atomic(self.files / "amp_settings.json", amp_settings_text(placed.netlist, amp_tags(graph)))
-        write_placement(placed, self.files)
         self._publish()
+        write_placement(placed, self.files)
         if placed.hung:
             summary.status = "hung"
             raise _Stop
 
         self._begin(_LAST)
-        summary.idle_knobs = idle_knobs(self.frontend, request.knobs, target.arch)
         self._verify_results(placed)
+        summary.idle_knobs = idle_knobs(
+            self.frontend, request.knobs, placed, placement_knobs.read, self.device.checkpoint
+        )
 
     def _note(self, *notes: str) -> None:
         self.summary.notes += notes
@@ -228,6 +232,7 @@ class _Compile:
         summary.peak_l1_pct = 100 * fullest / placed.target.usable_l1_bytes
         for row in summary.ops:
             row.update(placed.op_facts.get(row["name"], {}))
+            drop_choices(row, placed.overflows.get(row["name"], frozenset()))
 
     def _verify_if_asked(self, graph: Graph) -> None:
         own_knob = _VERIFIED_BY.get(self.stage)
@@ -279,6 +284,11 @@ class _Compile:
         )
         worst = _stored(self.files / accuracy_file.FILE_NAME)["output"]
         summary.pcc, summary.rel_rms, summary.gain = verdict.pcc, worst.get("rel_rms"), worst.get("gain")
+        if not verdict.passed and (tensor := self.frontend.first_nan(self.sample)):
+            summary.findings.append(
+                f"The model itself makes NaN of these inputs, first in {tensor}, even in onnxruntime. "
+                "Give --inputs within the range that it expects."
+            )
         summary.findings += verdict.findings
         summary.status = (
             "passed"

@@ -90,17 +90,20 @@ def override_of(node: Node, overrides: OpOverrides) -> OpOverride:
     )
 
 
-def family_formats(data_format: str, options: FormatOptions) -> list[str]:
-    """The formats that can stand in for this one without a repair undoing the choice."""
-    family = _FAMILIES[FORMATS[data_format].family or "B"]
-    return [name for name in family if options.has_float32 or name != "Float32"]
-
-
-def legal_out_formats(graph: Graph, node: Node, options: FormatOptions) -> list[str]:
+def legal_formats(graph: Graph, node: Node, options: FormatOptions) -> list[str]:
+    """The formats that an op's output or a weight can be given without a repair undoing the choice."""
     if node.type == "nop":
         return [node.out_format]
-    choices = family_formats(node.out_format, options)
-    return [name for name in choices if not (node.name in graph.leaving and FORMATS[name].is_block_float)]
+    readers = (graph.nodes[name] for name in graph.consumers[node.name])
+    spliced_with = {edge.source for op in readers if op.type == "splice" for edge in op.inputs} - {node.name}
+    least_bits = max((FORMATS[graph.nodes[name].out_format].bits for name in spliced_with), default=0)
+    return [
+        name
+        for name in _FAMILIES[FORMATS[node.out_format].family or "B"]
+        if FORMATS[name].bits >= least_bits
+        and (options.has_float32 or name != "Float32")
+        and not (node.name in graph.leaving and FORMATS[name].is_block_float)
+    ]
 
 
 def assign_formats(graph: Graph, options: FormatOptions) -> Graph:
@@ -122,12 +125,20 @@ class _Choice:
 
     def __init__(self, graph: Graph, options: FormatOptions) -> None:
         self.graph, self.options = graph, options
-        start = self._on_chip(options.default or "Float32")
-        self.out = {name: start for name, node in graph.nodes.items() if FORMATS[node.out_format].family}
-        dest = "Float32" if options.fp32_dest or start == "Float32" else _half(start)
-        self.acc = {node.name: dest for node in graph.ops}
+        floats = (node for node in graph.nodes.values() if FORMATS[node.out_format].family)
+        self.out = {node.name: self._on_chip(self._under_default(node.out_format)) for node in floats}
+        self.acc = {node.name: self._dest_for(self.out[node.inputs[0].source]) for node in graph.ops}
         self.intermed = dict(self.acc)
         self.fidelity = dict.fromkeys(self.acc, options.fidelity)
+
+    def _under_default(self, data_format: str) -> str:
+        """A tensor narrower than the default keeps its width, and only changes family."""
+        default = FORMATS[self.options.default or data_format]
+        is_narrower = FORMATS[data_format].bits < default.bits
+        return in_family(data_format, default.family) if is_narrower else default.name
+
+    def _dest_for(self, first_operand: str) -> str:
+        return "Float32" if self.options.fp32_dest or first_operand == "Float32" else _half(first_operand)
 
     def _on_chip(self, data_format: str) -> str:
         return "Float16_b" if data_format == "Float32" and not self.options.has_float32 else data_format
@@ -244,10 +255,10 @@ def override_warnings(graph: Graph, options: FormatOptions) -> list[str]:
     for node in graph.ops:
         wanted, held = override_of(node, overrides), weights(graph, node)
         if wanted.out_format not in (None, node.out_format):
-            legal = ", ".join(legal_out_formats(graph, node, options))
+            legal = ", ".join(legal_formats(graph, node, options))
             refused[f"out_format {wanted.out_format}: the legal formats there are {legal}"].append(node.name)
         if wanted.weight_format and any(weight.out_format != wanted.weight_format for weight in held):
-            legal = ", ".join(family_formats(held[0].out_format, options))
+            legal = ", ".join(legal_formats(graph, held[0], options))
             refused[f"weight_format {wanted.weight_format}: the legal formats there are {legal}"].append(
                 node.name
             )

@@ -13,6 +13,8 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from tilescope.errors import InputError
 from tilescope.golden import sources
 from tilescope.golden.checks import Check, check_graph, onnx_reference, rounds_coarsely
@@ -95,6 +97,11 @@ class Frontend:
             if len(self._checks) > _CHECKS_KEPT:
                 del self._checks[next(iter(self._checks))]
         return self._checks[key]
+
+    def first_nan(self, sample: Sample) -> str | None:
+        """The first ONNX tensor in which onnxruntime found one, for a sample that has been checked."""
+        tensors = self._reference[sample.token].items()
+        return next((name for name, a in tensors if a.dtype.kind == "f" and np.isnan(a).any()), None)
 
 
 @dataclass

@@ -76,7 +76,7 @@ def _find_groups(graph: Graph, options: FusingOptions) -> Mapping[str, _Group]:
     A group then has one output by construction, and no path can leave it and come back.
     """
     overrides = OpOverrides.parse(options.overrides)
-    everywhere = overrides.for_op(_PREFIX)
+    fused = overrides.for_op(_PREFIX)
     first, last = options.window or (0, len(graph.nodes))
     last = (len(graph.nodes) - 1) // 2 if last is None else last
     groups: dict[str, _Group] = {}
@@ -84,9 +84,9 @@ def _find_groups(graph: Graph, options: FusingOptions) -> Mapping[str, _Group]:
         if not (first <= index <= last and _can_fuse(node, options)):
             continue
         override = overrides.for_op(node.name)
-        is_placed = (override.grid, bool(override.epoch_break)) != (
-            everywhere.grid,
-            bool(everywhere.epoch_break),
+        # A pattern that reaches the fused op too, such as `*`, is no reason to keep this op out of it.
+        is_placed = override.grid not in (None, fused.grid) or (
+            override.epoch_break and not fused.epoch_break
         )
         if is_placed or (not options.overridden and (override.out_format or override.weight_format)):
             continue
@@ -148,6 +148,7 @@ def _fused_op(name: str, members: list[Node]) -> Node:
         "fused_op",
         tuple(outer),
         parts=parts,
+        out_format=parts[-1].out_format,
         origin=tuple(dict.fromkeys(origin for part in parts for origin in part.origin)),
         stands_for=parts[-1].stands_for or parts[-1].name,
     )

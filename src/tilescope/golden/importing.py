@@ -6,7 +6,9 @@ onnxruntime folds the constants and recognises LayerNorm and Gelu, which it does
 from __future__ import annotations
 
 import contextlib
+import math
 import tempfile
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -25,6 +27,7 @@ from tilescope.golden.runtime import explained, newest_versions, open_session
 OPSET = 20
 _STANDARD = ("", "ai.onnx")
 _FOLDING_ROUNDS = 4
+_USER_DEFINED = 2
 _REASONS = {
     "control flow": "If Loop Scan",
     "its output shape depends on the data": "NonZero Unique NonMaxSuppression Compress",
@@ -57,6 +60,8 @@ class Model:
     constants: Mapping[str, Array]
     shapes: Mapping[str, Dims]
     dtypes: Mapping[str, np.dtype[Any]]
+    is_half: bool
+    """It computes in float16. Folding hides that, since onnxruntime widens such ops."""
 
 
 def fix_shapes(model: Any, shapes: Mapping[str, Dims]) -> Any:
@@ -87,7 +92,8 @@ def fix_shapes(model: Any, shapes: Mapping[str, Dims]) -> Any:
 def import_model(name: str, token: str, model: Any) -> Model:
     """`model` has been through `fix_shapes`."""
     if not all(map(_is_standard, model.graph.node)):
-        _refuse_unsupported(model.graph.node, ())
+        _refuse_unsupported(model.graph.node, (), {})
+    is_half = _is_half(model.graph)
     if _opset(model) < OPSET:
         # The converter lacks a few old ops. The model then stays at its own opset, which lowering also reads.
         with contextlib.suppress(
@@ -106,7 +112,7 @@ def import_model(name: str, token: str, model: Any) -> Model:
         if not shapeless:
             break
     causes = [node for node in shapeless if all(name in shapes for name in node.input if name)]
-    _refuse_unsupported(nodes, causes)
+    _refuse_unsupported(nodes, causes, dtypes)
     return Model(
         name=name,
         token=token,
@@ -117,7 +123,22 @@ def import_model(name: str, token: str, model: Any) -> Model:
         constants=constants,
         shapes=shapes,
         dtypes=dtypes,
+        is_half=is_half,
     )
+
+
+def _is_half(graph: Any) -> bool:
+    """By most of its weights. Those that are cast before use say nothing about the arithmetic."""
+    cast = {name for node in graph.node if node.op_type == "Cast" for name in node.input}
+    sizes: Counter[int] = Counter()
+    for tensor in graph.initializer:
+        sizes[tensor.data_type] += 0 if tensor.name in cast else math.prod(tensor.dims)
+    return sizes[onnx.TensorProto.FLOAT16] > sizes[onnx.TensorProto.FLOAT]
+
+
+def is_foreign(dtype: np.dtype[Any]) -> bool:
+    """bfloat16, the 8-bit floats and the 4-bit integers, which NumPy knows only through an extension."""
+    return dtype.isbuiltin == _USER_DEFINED
 
 
 def _opset(model: Any) -> int:
@@ -128,13 +149,17 @@ def _is_standard(node: Any) -> bool:
     return node.domain in _STANDARD and bool(onnx.defs.has(node.op_type))
 
 
-def _refuse_unsupported(nodes: Iterable[Any], shapeless: Iterable[Any]) -> None:
+def _refuse_unsupported(
+    nodes: Iterable[Any], shapeless: Iterable[Any], dtypes: Mapping[str, np.dtype[Any]]
+) -> None:
     found: dict[tuple[str, str], list[str]] = {}
     unknown_shapes = {tuple(node.output) for node in shapeless}
     for node in nodes:
         reason = _UNSUPPORTED.get(node.op_type) if _is_standard(node) else "not a standard ONNX op"
         if reason is None and tuple(node.output) in unknown_shapes:
             reason = "its output is not a tensor of known shape"
+        if foreign := [dtypes[name] for name in node.output if name in dtypes and is_foreign(dtypes[name])]:
+            reason = reason or f"its output is {foreign[0]}, which onnxruntime cannot hand over"
         if reason:
             label = f"{node.domain}.{node.op_type}" if node.domain else node.op_type
             found.setdefault((label, reason), []).append(node.name or node.output[0])

@@ -2,19 +2,32 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterable
+
+from tilescope.errors import TilescopeError
+from tilescope.golden.balancer import Placed, choose_target, place
 from tilescope.golden.epilogues import EpilogueOptions
 from tilescope.golden.formats import FormatOptions
 from tilescope.golden.frontend import Frontend
 from tilescope.golden.fusing import FusingOptions
+from tilescope.golden.graph import Graph
 from tilescope.golden.lowering import LoweringOptions
 from tilescope.knobs import KnobValues, Settings, pybuda
 from tilescope.knobs.overrides import KNOB as OVERRIDES
 
 _ALWAYS_WRITTEN = ("PYBUDA_OP_PERF", "PYBUDA_DUMP_MIXED_PRECISION")
+_ONLY_REPORT = ("PYBUDA_PERF_SIMULATOR", "PYBUDA_PERF_SIMULATOR_MICROBATCH", "PYBUDA_FORK_JOIN_DEBUG_INFO")
+_AFTER_BUFFERS = ("PYBUDA_FORK_JOIN_BUF_QUEUES", "PYBUDA_MAX_FORK_NOPS", "PYBUDA_DISABLE_FORK_JOIN_NOPS")
+_SKIP_BUFFERS = "PYBUDA_FORK_JOIN_SKIP_EXPANDING_BUFFERS"
+_NO_BUFFERING = "PYBUDA_DISABLE_FORK_JOIN_BUF"
 
 
 def _set_names(settings: Settings) -> list[str]:
     return [name for name, text in settings.items() if text is not None]
+
+
+def _values(settings: Settings) -> KnobValues:
+    return KnobValues(settings, pybuda.catalogue())
 
 
 def unmarked_knobs(settings: Settings) -> dict[str, str]:
@@ -33,8 +46,7 @@ def unread_knobs(settings: Settings, read: set[str]) -> dict[str, str]:
     """A pass consults a knob only where it can matter. The preset, not being the user's, is spared."""
     catalogue = pybuda.catalogue()
     return {
-        name: "nothing consulted it: a prerequisite is off, another knob cancels it, the chip lacks the "
-        "feature, or the run ended before its stage"
+        name: _why_unread(name, settings, read)
         for name in _set_names(settings)
         if name not in read
         and name not in pybuda.GOLDEN_PRESET
@@ -43,20 +55,62 @@ def unread_knobs(settings: Settings, read: set[str]) -> dict[str, str]:
     }
 
 
-def idle_knobs(frontend: Frontend, settings: Settings, arch: str) -> list[str]:
-    """The knobs that shape the graph, and without any one of which it comes out the same."""
-    knobs = KnobValues(settings, pybuda.catalogue())
+def _why_unread(name: str, settings: Settings, read: set[str]) -> str:
+    """The fork-join pass reads its knobs step by step, so those that it read tell how far it went."""
+    catalogue, knobs = pybuda.catalogue(), _values(settings)
+    was_placed = "PYBUDA_SCHEDULER_POLICY" in read
+    if was_placed and catalogue[name].group == catalogue[_NO_BUFFERING].group:
+        if _NO_BUFFERING not in read:
+            return "no fork-join path of this placement lacks room"
+        if knobs.flag(_NO_BUFFERING):
+            return f"{_NO_BUFFERING} skips the whole pass"
+        if name in _AFTER_BUFFERS and "PYBUDA_DISABLE_FORK_JOIN_NOPS" not in read:
+            return (
+                "larger L1 buffers come first, and they were enough. "
+                f"To get nops or queues instead, also set {_SKIP_BUFFERS}=1"
+            )
+    return (
+        "nothing consulted it: a prerequisite is off, another knob cancels it, the chip lacks the feature, "
+        "or the run ended before its stage"
+    )
+
+
+def idle_knobs(
+    frontend: Frontend,
+    settings: Settings,
+    placed: Placed,
+    placement_read: Iterable[str],
+    checkpoint: Callable[[], None],
+) -> list[str]:
+    """The knobs that shape the graph or its placement, and without any one of which it is the same."""
+    catalogue, knobs, arch = pybuda.catalogue(), _values(settings), placed.target.arch
     for options in (LoweringOptions, EpilogueOptions, FusingOptions):
         options.read(knobs)
     FormatOptions.read(knobs, arch)
     graph = frontend.formatted(knobs, arch)
 
     def is_idle(name: str) -> bool:
-        return (
-            frontend.formatted(KnobValues(settings.without(name), pybuda.catalogue()), arch).nodes
-            == graph.nodes
-        )
+        checkpoint()
+        without = settings.without(name)
+        if name in knobs.read:
+            return frontend.formatted(_values(without), arch).nodes == graph.nodes
+        return _places_alike(graph, without.changed(dict.fromkeys(_ONLY_REPORT)), placed)
 
-    # Overrides steer placement too, and have warnings of their own.
-    names = [name for name in _set_names(settings) if name in knobs.read and name != OVERRIDES]
-    return [name for name in names if settings[name] != pybuda.GOLDEN_PRESET.get(name) and is_idle(name)]
+    # Overrides have warnings of their own, and spelling out a default is no mistake.
+    consulted = (knobs.read | set(placement_read)) - {OVERRIDES, *_ONLY_REPORT}
+    return [
+        name
+        for name in _set_names(settings)
+        if name in consulted
+        and settings[name] != pybuda.GOLDEN_PRESET.get(name, catalogue[name].default)
+        and is_idle(name)
+    ]
+
+
+def _places_alike(graph: Graph, settings: Settings, placed: Placed) -> bool:
+    knobs = _values(settings)
+    try:
+        target = choose_target(knobs)
+        return target == placed.target and place(graph, target, knobs).netlist == placed.netlist
+    except TilescopeError:
+        return False

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Set
 from typing import Any
 
-from tilescope.golden.formats import FormatOptions, family_formats, legal_out_formats, weights
+from tilescope.golden.formats import FormatOptions, legal_formats, weights
 from tilescope.golden.graph import Graph, Node
 from tilescope.wording import count
 
@@ -34,10 +35,18 @@ def _row(graph: Graph, node: Node, options: FormatOptions) -> dict[str, Any]:
     return row | {
         "fused_parts": [part.name for part in node.parts],
         "weight_format": held[0].out_format if held else None,
-        "legal_formats": legal_out_formats(graph, node, options),
-        "legal_weight_formats": family_formats(held[0].out_format, options) if held else [],
+        "legal_formats": legal_formats(graph, node, options),
+        "legal_weight_formats": legal_formats(graph, held[0], options) if held else [],
         "can_fp32_dest": options.has_float32,
     }
+
+
+def drop_choices(row: dict[str, Any], choices: Set[tuple[str, object]]) -> None:
+    """Take these fields and values out of the overrides that a row offers."""
+    if choices:
+        for field, column in (("out_format", "legal_formats"), ("weight_format", "legal_weight_formats")):
+            row[column] = [name for name in row[column] if (field, name) not in choices]
+        row["can_fp32_dest"] &= ("fp32_dest", True) not in choices
 
 
 def amp_tags(graph: Graph) -> dict[str, dict[str, str]]:

@@ -74,7 +74,7 @@ _MIXED = {
 
 @functools.cache
 def catalogue() -> Catalogue:
-    marked = {name for path in DATA.glob("golden*.txt") for name in path.read_text().split()}
+    marked = set((DATA / "golden.txt").read_text().split())
     own = read_table(
         DATA / "tilescope.csv", "tilescope", {"op_overrides": Rule("op_overrides", read_entries)}
     )

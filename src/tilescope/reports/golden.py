@@ -82,7 +82,7 @@ def _knob_warnings(summary: Summary) -> list[str]:
     for name, reason in summary.ignored_because.items():
         by_reason[reason].append(name)
     if summary.idle_knobs:
-        by_reason["this model's graph comes out the same without it"] = summary.idle_knobs
+        by_reason["this model compiles to the same netlist without it"] = summary.idle_knobs
     return [f"No effect from {' or '.join(names)}: {reason}." for reason, names in by_reason.items()]
 
 

@@ -30,7 +30,7 @@ class Summary:
     """Set, but not modelled or never consulted."""
     ignored_because: dict[str, str] = field(default_factory=dict)
     idle_knobs: list[str] = field(default_factory=list)
-    """Consulted, but the graph comes out the same without them."""
+    """Consulted, but the netlist comes out the same without them."""
     findings: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)

@@ -12,6 +12,7 @@ from tilescope.golden.balancer.fork_join import ForkJoin
 from tilescope.golden.balancer.host_nops import buffer_host_inputs
 from tilescope.golden.balancer.l1_accumulate import accumulates_in_l1
 from tilescope.golden.balancer.legalize import legalize
+from tilescope.golden.balancer.overflows import overflowing
 from tilescope.golden.balancer.placed import Placed
 from tilescope.golden.balancer.placer import Placer, Seat
 from tilescope.golden.balancer.policies import POLICIES, Policy, Setting, policy_name
@@ -62,6 +63,7 @@ def place(graph: Graph, target: Target, knobs: KnobValues) -> Placed:
         netlist,
         estimate(netlist, target.device),
         {op: _facts(seat) for op, seat in builder.seats.items()},
+        {task.name: overflowing(task.legal, rules) for task in tasks},
         _simulated(netlist, target, knobs, log),
         notes,
         log,

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from tilescope.files import write_atomic
+from tilescope.golden.balancer.overflows import Choice
 from tilescope.golden.balancer.target import Target
 from tilescope.golden.graph import Graph
 from tilescope.netlist import Estimate, Netlist, Simulation, descriptor_text, epoch_cycles, netlist_text
@@ -26,6 +27,8 @@ class Placed:
     estimates: dict[str, Estimate]
     op_facts: dict[str, dict[str, Any]]
     """By op: what PyBuda's files cannot carry."""
+    overflows: dict[str, frozenset[Choice]]
+    """By op: the overrides under which it would not fit."""
     simulation: Simulation | None
     """If it was asked for, or the pipeline hangs."""
     notes: list[str]

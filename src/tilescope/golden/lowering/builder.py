@@ -56,6 +56,7 @@ class Builder:
         self._type = self._base = ""
         self._origin: tuple[str, ...] = ()
         self._count = 0
+        self._float_format = "Float16" if model.is_half else "Float32"
 
     def begin(self, node: OnnxNode, original_type: str, index: int) -> None:
         """What is emitted from here on comes from this ONNX node."""
@@ -79,11 +80,15 @@ class Builder:
         name = self._unique(name)
         if kind in ("op", "host"):
             fields |= {"original_type": self._type, "original_name": self._base, "origin": self._origin}
+        fields.setdefault("out_format", self._float_format)
         self.nodes[name] = Node(name, kind, shape, **fields)
         return Value(name, Layout(shape))
 
+    def _format(self, dtype: np.dtype[Any]) -> str:
+        return self._float_format if dtype.kind == "f" else "Int32"
+
     def input(self, name: str) -> Value:
-        shape, out_format = self.model.shapes[name], _format(self.model.dtypes[name])
+        shape, out_format = self.model.shapes[name], self._format(self.model.dtypes[name])
         return self._add(safe_name(name), "input", as_matrices(shape), out_format=out_format).reshape(shape)
 
     def op(self, op_type: str, edges: Sequence[Edge], shape: Shape, name: str = "", **attrs: Any) -> Value:
@@ -115,7 +120,7 @@ class Builder:
             "inputs": edges,
             "function": run,
             "token": token,
-            "out_format": _format(stored),
+            "out_format": self._format(stored),
         }
         return self._add(name, "host", shape, **fields)
 
@@ -219,7 +224,3 @@ class Builder:
         edges = [self.edge(rows, shape)]
         result = self.op("reduce", edges, (*shape[:2], 1), self._name("reduce_max"), dim="c", type="max")
         return result.reshape((*x.shape[:-1], 1))
-
-
-def _format(dtype: np.dtype[Any]) -> str:
-    return "Float32" if dtype.kind == "f" else "Int32"

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 import onnx
-from onnx import helper
+from onnx import helper, numpy_helper
 
 from tilescope.errors import InputError
 from tilescope.golden.graph import Array
-from tilescope.golden.importing import Model, OnnxNode
+from tilescope.golden.importing import Model, OnnxNode, is_foreign
 from tilescope.golden.inputs import spell
 from tilescope.golden.lowering.builder import Builder
 from tilescope.golden.lowering.layouts import as_matrices
@@ -68,7 +68,9 @@ def _lookup(node: OnnxNode) -> Callable[[Mapping[str, Array]], Array]:
 
 
 def _one_node(model: Model, node: OnnxNode, output: str) -> Callable[[Mapping[str, Array]], Array]:
-    dtypes = {name: model.dtypes[name] for name in node.inputs if name}
+    # onnxruntime takes 4-bit weights and the like only as part of a model.
+    built_in = {name for name in node.inputs if name in model.constants and is_foreign(model.dtypes[name])}
+    dtypes = {name: model.dtypes[name] for name in node.inputs if name and name not in built_in}
     opsets = [helper.make_opsetid("", model.opset)]
 
     @cache
@@ -78,13 +80,14 @@ def _one_node(model: Model, node: OnnxNode, output: str) -> Callable[[Mapping[st
             for name, dtype in dtypes.items()
         ]
         outputs = [helper.make_empty_tensor_value_info(output)]
-        graph = helper.make_graph([onnx.NodeProto.FromString(node.proto)], "host", inputs, outputs)
+        weights = [numpy_helper.from_array(model.constants[name], name) for name in built_in]
+        graph = helper.make_graph([onnx.NodeProto.FromString(node.proto)], "host", inputs, outputs, weights)
         version = max(4, helper.find_min_ir_version_for(opsets))
         return open_session(helper.make_model(graph, opset_imports=opsets, ir_version=version))
 
     def run(arrays: Mapping[str, Array]) -> Array:
         with explained(f"{node.type} at {node.name} failed on the host", "Check the inputs."):
-            feed = {name: np.asarray(array, dtypes[name], order="C") for name, array in arrays.items()}
+            feed = {name: np.asarray(arrays[name], dtype, order="C") for name, dtype in dtypes.items()}
             return np.asarray(session().run([output], feed)[0])
 
     return run

@@ -1,17 +1,18 @@
-"""Each knob of the back half, with what it does to an example.
-
-Epoch 0 stands for the families PYBUDA_RIBBON2_RIBBON_FOR_EPOCH<n> and
-PYBUDA_RIBBON2_TARGET_CYCLES_FOR_EPOCH<n>.
-"""
+"""Each knob that is marked as acting on the golden device, with what it does to some model."""
 
 # The tables read best with one case a line.
 # ruff: noqa: E501
 
+import re
+
 import pytest
+from support.golden_runs import Compiler, saved
 from support.placing import CHIPS, Tiles, one_dense, one_op, ops, pinned, placed
 
 from tilescope.errors import InputError
 from tilescope.golden.balancer import DoesNotFit
+from tilescope.golden.examples import Sketch
+from tilescope.knobs import pybuda
 
 POLICY = "PYBUDA_BALANCER_POLICY_TYPE"
 RIBBON = {POLICY: "Ribbon"}
@@ -86,6 +87,14 @@ def uneven_weights():
     return net
 
 
+def merged_heads():
+    """On one core, `heads` cannot hold all that `merged` stacks. The edge is cut, or ends the epoch."""
+    net = Tiles()
+    net.op("merged", "nop", (net.op("heads", "nop", net.input(32, 4, 4)), ("hstack", 32)))
+    return net
+
+
+SMALL_CHIP = "arch_name: WORMHOLE_B0\nworker_l1_size: 1499136\nfunctional_workers: [1-1, 2-1, 1-2, 2-2]\n"
 SMALL_ENDS = {"TILESCOPE_OP_OVERRIDES": {"fork": {"grid": "2x2"}, "join": {"grid": "1x1"}}}
 
 # Model, other knobs, the knob, its value, a measure, and the measure without the knob and with it.
@@ -144,6 +153,7 @@ EXACT = [
     ("fork-join", {}, "PYBUDA_MAX_FORK_JOIN_BUF", 0, lambda r: (input_buffers(r), r.hung), (128, False), (48, False)),
     ("fork-join", {}, "PYBUDA_FORK_JOIN_DEBUG_INFO", 1, lambda r: "lacks 32 tiles" in r.log[-1], False, True),
     ("fork-join", NO_GROWTH, "PYBUDA_DISABLE_FORK_JOIN_NOPS", 1, lambda r: r.hung, False, True),
+    (merged_heads(), pinned("1x1", "heads"), "PYBUDA_GRAPHSOLVER_SELF_CUT_TYPE", "None", lambda r: (r.epochs, len(queues(r, "buffering"))), (1, 1), (2, 0)),
     (big_fork(), SMALL_ENDS, "PYBUDA_FORK_JOIN_EXPAND_FORK_OUTPUT_BUF", 0, lambda r: (nops(r) > 0, r.hung), (False, False), (True, False)),
     (big_fork(48), SMALL_ENDS | NO_GROWTH, "PYBUDA_MAX_FORK_NOPS", 1, nops, 2, 1),
 ]  # fmt: skip
@@ -167,6 +177,63 @@ MOVES = [
     ("encoder", aiming_at(10_000), "PYBUDA_TEMP_BALANCER_DISABLE_TARGET_PROXIMITY", 1, grids, None),
 ]  # fmt: skip
 
+PADDING = [
+    (one_dense(1, 1, 251), {}, "PYBUDA_DISABLE_PADDING_PASS", 1),
+    (one_dense(1, 1, 251), {}, "PYBUDA_PADDING_PASS_DISABLE_BUDA_OP", 1),
+    (one_dense(1, 1, 251), {}, "PYBUDA_PADDING_PASS_MATMUL", 0),
+    (one_op("exp", 1, 1, 251), {}, "PYBUDA_PADDING_PASS_ELEMENT_WISE", 0),
+]
+
+NO_VERIFY = {"PYBUDA_VERIFY_RESULTS_OFF_BY_DEFAULT": 1}
+BISECT = NO_VERIFY | {"PYBUDA_BISECT_FUSING": 1}
+OVERFLOWS = {"PYBUDA_FORCE_VERIFY_ALL": 1, "PYBUDA_DISABLE_STABLE_SOFTMAX": 1}
+
+# Whole compiles of `block`: what must differ (the netlist, the accuracy or the log), other knobs, the knob, its value.
+WHOLE = [
+    ("netlist", NO_VERIFY, "PYBUDA_DISABLE_STABLE_SOFTMAX", 1),
+    ("netlist", NO_VERIFY, "PYBUDA_DECOMPOSE_GELU", 1),
+    ("netlist", NO_VERIFY, "PYBUDA_DECOMPOSE_SIGMOID", 1),
+    ("netlist", NO_VERIFY, "PYBUDA_CONCAT_ON_HOST", 1),
+    ("netlist", NO_VERIFY, "PYBUDA_MAX_CONCAT_INPUTS", 2),
+    ("netlist", NO_VERIFY, "PYBUDA_NO_FUSE_MATMUL_BIAS", 1),
+    ("netlist", NO_VERIFY, "PYBUDA_FUSE_MATMUL_GELU", 1),
+    ("netlist", NO_VERIFY, "PYBUDA_DISABLE_OP_FUSING", 1),
+    ("netlist", NO_VERIFY, "PYBUDA_DISABLE_FUSE_TAGS", "softmax"),
+    ("netlist", NO_VERIFY, "PYBUDA_BISECT_FUSING", 1),
+    ("netlist", BISECT, "PYBUDA_FUSE_OP_FIRST_IND", 7),
+    ("netlist", BISECT, "PYBUDA_FUSE_OP_LAST_IND", 99),
+    ("netlist", NO_VERIFY, "PYBUDA_FUSE_REDUCE", 1),
+    ("netlist", NO_VERIFY | {"PYBUDA_FUSE_REDUCE": 1}, "PYBUDA_NO_FUSE_MATMUL", 1),
+    ("netlist", NO_VERIFY, "PYBUDA_FUSE_DISABLE_BROADCAST", 1),
+    ("netlist", NO_VERIFY, "PYBUDA_FUSE_STOP_ON_RECIPROCAL", 1),
+    ("netlist", NO_VERIFY | {"TILESCOPE_OP_OVERRIDES": {"sigmoid_*": {"out_format": "Float32"}}}, "PYBUDA_FUSE_DF_OVERRIDE", 0),
+    ("netlist", NO_VERIFY, "PYBUDA_GRAPH_NAME_SUFFIX", "mine"),
+    ("netlist", NO_VERIFY, "PYBUDA_SCHEDULER_POLICY", "Topological"),
+    ("netlist", NO_VERIFY, "PYBUDA_COMPILE_DEPTH", "balancer_pass"),
+    ("netlist", NO_VERIFY | {"PYBUDA_COMPILE_DEPTH": "balancer_pass"}, "PYBUDA_FORCE_FULL_COMPILE_DEPTH", 1),
+    ("netlist", NO_VERIFY, "PYBUDA_OVERRIDE_DEVICE_YAML", "small.yaml"),
+    ("netlist", OVERFLOWS, "PYBUDA_CONTINUE_ON_MISMATCH", 1),
+    ("accuracy", {}, "PYBUDA_DEFAULT_DF", "Bfp8_b"),
+    ("accuracy", {}, "PYBUDA_AMP_LEVEL", 1),
+    ("accuracy", {}, "PYBUDA_AMP_LIGHT", 1),
+    ("accuracy", {}, "PYBUDA_EXP_APPROX", 1),
+    ("accuracy", {}, "PYBUDA_ENABLE_STOCHASTIC_ROUNDING", 1),
+    ("accuracy", {}, "PYBUDA_VERIFY_RESULTS_OFF_BY_DEFAULT", 1),
+    ("accuracy", {}, "TT_BACKEND_GOLDEN_QUANTIZE", None),
+    ("accuracy", {}, "TILESCOPE_FIDELITY", "LoFi"),
+    ("accuracy", {}, "TILESCOPE_FP32_DEST", 1),
+    ("accuracy", {}, "TILESCOPE_NUMERICS", "preview"),
+    ("accuracy", {}, "TILESCOPE_INPUT_SEED", 1),
+    ("accuracy", {}, "TILESCOPE_OP_ALONE", 0),
+    ("accuracy", {}, "TILESCOPE_OP_OVERRIDES", {"matmul_*": {"fidelity": "LoFi"}}),
+    ("log", NO_VERIFY, "PYBUDA_FORCE_VERIFY_ALL", 1),
+    ("log", NO_VERIFY, "PYBUDA_VERIFY_POST_AUTOGRAD_PASSES", 1),
+    ("log", NO_VERIFY, "PYBUDA_VERIFY_POST_PLACER", 1),
+    ("log", NO_VERIFY, "PYBUDA_SHOW_FLOPS_ESTIMATE", 1),
+    ("log", {}, "SHOW_MATCHING", 1),
+    ("log", {"PYBUDA_DISABLE_STABLE_SOFTMAX": 1}, "SHOW_ALL_FAILS", 1),
+]  # fmt: skip
+
 
 def names(cases):
     return [case[2] for case in cases]
@@ -176,6 +243,7 @@ def names(cases):
     ("model", "base", "knob", "value", "measure", "before", "after"), EXACT, ids=names(EXACT)
 )
 def test_exact_effect(model, base, knob, value, measure, before, after):
+    assert before != after
     assert (measure(placed(model, **base)), measure(placed(model, **base | {knob: value}))) == (before, after)
 
 
@@ -187,19 +255,48 @@ def test_direction_of_effect(model, base, knob, value, measure, sign):
     assert sign is None or (after - before) * sign > 0
 
 
-@pytest.mark.parametrize(
-    ("net", "knob", "value"),
-    [
-        (one_dense(1, 1, 251), "PYBUDA_DISABLE_PADDING_PASS", 1),
-        (one_dense(1, 1, 251), "PYBUDA_PADDING_PASS_DISABLE_BUDA_OP", 1),
-        (one_dense(1, 1, 251), "PYBUDA_PADDING_PASS_MATMUL", 0),
-        (one_op("exp", 1, 1, 251), "PYBUDA_PADDING_PASS_ELEMENT_WISE", 0),
-    ],
-)
-def test_without_padding_a_prime_width_fits_no_grid(net, knob, value):
-    assert placed(net).op_facts["op"]["padded_tiles"] == [1, 252]
+@pytest.mark.parametrize(("net", "base", "knob", "value"), PADDING, ids=names(PADDING))
+def test_without_padding_a_prime_width_fits_no_grid(net, base, knob, value):
+    assert placed(net, **base).op_facts["op"]["padded_tiles"] == [1, 252]
     with pytest.raises(DoesNotFit, match=f"unset {knob}"):
-        placed(net, **{knob: value})
+        placed(net, **base | {knob: value})
+
+
+@pytest.fixture(scope="module")
+def block(tmp_path_factory):
+    """Its softmax overflows unless the row maximum is taken off."""
+    folder, net = tmp_path_factory.mktemp("block"), Sketch()
+    (folder / "small.yaml").write_text(SMALL_CHIP)
+    x = net.input("x", (64, 64))
+    gate = net.op("Sigmoid", "sigmoid", net.op("Gelu", "gelu", net.dense("dense", x, 64, 64)))
+    scores = net.op("Softmax", "softmax", net.op("Mul", "scale", gate, 100.0))
+    joined = net.op("Concat", "joined", scores, net.op("Sin", "sin", x), net.op("Abs", "abs", x), axis=1)
+    return Compiler(folder), saved(net.model(joined), folder)
+
+
+@pytest.mark.parametrize(("aspect", "base", "knob", "value"), WHOLE, ids=names(WHOLE))
+def test_effect_on_a_whole_compile(block, capsys, monkeypatch, aspect, base, knob, value):
+    compile_, model = block
+    monkeypatch.chdir(compile_.root)
+
+    def outcome(knobs):
+        run, log = compile_(model, knobs), capsys.readouterr().out
+        assert run["error"] is None
+        assert knob not in run["ignored_knobs"] + run["idle_knobs"]
+        if aspect == "log":  # Progress is reported by the clock.
+            return re.sub(r"Verified .*\n", "", log)
+        return [path.read_text() for path in run["files"].glob(f"*{aspect}.*")]
+
+    assert outcome(base) == outcome(base) != outcome(base | {knob: value})
+
+
+def test_the_tables_hold_every_marked_knob_and_no_other():
+    catalogue = pybuda.catalogue()
+    marked = {name for name, knob in catalogue.items() if knob.golden}
+    tested = {re.sub("EPOCH0$", "EPOCH<n>", name) for name in names(EXACT + MOVES + PADDING + WHOLE)}
+
+    assert tested == marked
+    assert sum(catalogue[name].toolchain == "pybuda" for name in marked) >= 45
 
 
 def test_each_scheduler_gives_its_own_order():
@@ -226,17 +323,6 @@ def test_unknown_names_fall_back_as_in_pybuda_and_say_so():
     ]
 
 
-def test_an_edge_that_stacks_more_than_l1_holds_is_cut_or_ends_the_epoch():
-    net = Tiles()
-    net.op("merged", "nop", (net.op("heads", "nop", net.input(32, 4, 4)), ("hstack", 32)))
-
-    cut = placed(net, **pinned("1x1", "heads"))
-    uncut = placed(net, **pinned("1x1", "heads"), PYBUDA_GRAPHSOLVER_SELF_CUT_TYPE="None")
-
-    assert (cut.epochs, [queue.source for queue in queues(cut, "buffering")]) == (1, ["heads"])
-    assert (uncut.epochs, queues(uncut, "buffering")) == (2, [])
-
-
 def test_overrides_pin_grids_and_break_epochs():
     overrides = {"matmul_*": {"grid": "4x2"}, "gelu_*": {"epoch_break": True}}
 
@@ -251,9 +337,7 @@ def test_overrides_pin_grids_and_break_epochs():
 
 def test_a_device_yaml_sets_the_grid_and_must_match_the_chip(tmp_path):
     chip = tmp_path / "small.yaml"
-    chip.write_text(
-        "arch_name: WORMHOLE_B0\nworker_l1_size: 1499136\nfunctional_workers: [1-1, 2-1, 1-2, 2-2]\n"
-    )
+    chip.write_text(SMALL_CHIP)
 
     result = placed("mlp", PYBUDA_OVERRIDE_DEVICE_YAML=str(chip))
 

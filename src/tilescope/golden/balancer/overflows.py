@@ -1,0 +1,50 @@
+"""The per-op overrides that would leave an op with no model that fits L1, so that nobody is offered them."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+
+from tilescope.chips.formats import FORMATS
+from tilescope.golden.balancer.op_models import Legal, candidates, squeeze
+from tilescope.golden.balancer.rules import Rules
+from tilescope.golden.balancer.work import Work
+
+Choice = tuple[str, str | bool]
+"""A field of an override, and its value."""
+
+_WIDEST_FIRST = (("Float32",), ("Float16_b", "Float16"), ("Bfp8_b", "Bfp8"), ("Bfp4_b", "Bfp4"))
+
+
+@lru_cache(maxsize=256)
+def overflowing(legal: Legal, rules: Rules) -> frozenset[Choice]:
+    """Each is judged on its own, on the grids that the op may take now."""
+    work, grids = legal.work, set(legal.grids)
+
+    def fits(changed: Work) -> bool:
+        return any(
+            sum(squeeze(op, changed, rules)[1].values()) <= rules.device.usable_l1_bytes
+            for op, _ in candidates(changed, rules)
+            if op.grid in grids
+        )
+
+    found: set[Choice] = set()
+    for field, change in (("out_format", _with_output), ("weight_format", _with_weights)):
+        for names in _WIDEST_FIRST:
+            if fits(change(work, names[0])):
+                break
+            found.update((field, name) for name in names)
+    if not fits(work._replace(acc_df="Float32", intermed_df="Float32")):
+        found.add(("fp32_dest", True))
+    return frozenset(found)
+
+
+def _with_output(work: Work, data_format: str) -> Work:
+    """The op's own format stands for its width in the other family."""
+    return (
+        work if FORMATS[data_format].bits == FORMATS[work.out_df].bits else work._replace(out_df=data_format)
+    )
+
+
+def _with_weights(work: Work, data_format: str) -> Work:
+    inputs = (each._replace(df=data_format) if each.kind == "parameter" else each for each in work.inputs)
+    return work._replace(inputs=tuple(inputs))
