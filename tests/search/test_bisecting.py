@@ -120,3 +120,13 @@ def test_one_override_and_one_fused_op_on_the_golden_device():
     assert list(fused["fused_parts"].iloc[0]) == found.ops
     assert found.failing.pcc < 0.999
     bench.close()
+
+
+def test_a_programs_own_figures_can_be_bisected_and_swept():
+    request = shell(
+        """echo "tilescope figure: error = 1e-$((${K2:-0} ? 3 : 9))"
+        echo "tilescope figure: rate = $((1 + ${K2:-0} - ${K1:-0})) (higher is better)" """
+    )
+    assert ts.bisect(request, {}, FOUR, fails_if="error>1e-6").knobs == {"K2": "1"}
+    front = ts.sweep(request, {"K1": [0, 1], "K2": [0, 1]}).pareto()
+    assert [point.title for point in front] == ["K1=0 K2=0", "K1=0 K2=1"]

@@ -23,7 +23,7 @@ def test_the_knobs_file_reproduces_a_result_that_no_preset_beats(bench, tmp_path
     again = bench.run(read_knobs_file(tuned["knobs_file"]).settings)
     assert (code, again.pcc, again.inputs_per_s) == (0, tuned["pcc"], tuned["inputs_per_s"])
     assert again.pcc >= 0.9995
-    assert "TILESCOPE_NUMERICS" not in again.knobs
+    assert again.knobs["TILESCOPE_NUMERICS"] is None
     presets = [
         bench.run(),
         bench.run(PYBUDA_AMP_LEVEL=1),

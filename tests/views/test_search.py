@@ -52,7 +52,7 @@ def test_sweep_open_a_point_bisect_it_try_advice_and_tune(served):
     screen.shot("search-advice")
 
     screen.press("Tune")
-    page.get_by_label("Placements to try").fill("5")
+    page.get_by_label("Placements to try").fill("40")
     screen.press("Start tuning")
     screen.sees("no AMP", within=".tune-result")
     screen.shot("search-progress")

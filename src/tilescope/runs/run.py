@@ -73,10 +73,12 @@ class Run:
 
         toolchain = toolchains.registered().get(self.request.toolchain or "")
         preset = toolchain.preset if toolchain else Settings()
+        # The golden device inherits nothing, so there unsetting matters only against the preset.
+        absent = None if self.request.model else object()
         return " ".join(
             f"{name}={value}" if value is not None else f"-{name}"
             for name, value in self.knobs.items()
-            if name not in preset or preset[name] != value
+            if preset.get(name, absent) != value
         )
 
     @property

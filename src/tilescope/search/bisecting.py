@@ -55,6 +55,8 @@ class KnobBisection(Bisection):
             return "The two ends have not been checked."
         if self.status != "finished":
             head = f"The cause is among {len(changes)} of the {among}"
+        elif len(self.differences) == 1:
+            head = "The only difference is enough to fail"
         elif len(changes) == 1:
             head = f"Of {among}, this one is enough to fail"
         else:

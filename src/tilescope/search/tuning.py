@@ -70,7 +70,8 @@ class Tuning(Search):
         self._out = Path(out).expanduser().absolute() if out else None
         if self._out and (self._out.is_dir() or not self._out.parent.is_dir()):
             raise InputError("cannot be written. Name a file in a folder that exists.", path=self._out)
-        knobs = self.request.knobs.without(*_SHORT_CUTS).changed({"TT_BACKEND_GOLDEN_QUANTIZE": 1})
+        exact = {name: None for name in _SHORT_CUTS if name in self.request.knobs}
+        knobs = self.request.knobs.changed({**exact, "TT_BACKEND_GOLDEN_QUANTIZE": 1})
         self.request = self.request.replace(knobs=knobs, min_pcc=self.min_pcc)
         self.max_gain_error, self._samples = max_gain_error, samples
         self._unseen_inputs = unseen_inputs and str(Path(unseen_inputs).expanduser().absolute())
