@@ -14,7 +14,7 @@ from support.ttnn import real_ttnn
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
-# Its Python blocks are files of a package, which test_adding_a_toolchain installs and runs.
+# Its Python blocks are files of a package, which test_third_party.py installs and runs.
 NOT_SCRIPTS = {"adding-a-toolchain.md"}
 
 

@@ -91,6 +91,10 @@ def link():
         (lambda: {link(): "../.."}, "is a link"),
         (lambda: {"runs/0/files/zeros": bytes(archives.SMALL_BYTES + 1)}, "decompression bomb"),
         (lambda: {"bundle.json": '{"tilescope_bundle": 2}'}, "format 2, from a newer Tilescope"),
+        (
+            lambda: {"runs/0/run.json": '{"format": 1, "status": "", "request": {"model": 5}}'},
+            "model cannot be 5",
+        ),
         (lambda: {"bundle.json": "[]"}, "missing or damaged"),
         (lambda: {"runs/0/run.json": "{"}, r"runs/0/run\.json, line 1: is not a Tilescope run record"),
     ],

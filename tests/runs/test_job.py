@@ -77,6 +77,12 @@ def test_a_killed_runner_shows_as_interrupted(home):
     assert Store().get(1).status == "interrupted"
 
 
+def test_leaving_python_cancels_what_it_started():
+    script = "from tilescope.runs import *; launch(Request(command=('sleep', '60'), toolchain='plain'))"
+    subprocess.run([sys.executable, "-c", script], check=True)
+    assert Store().get(1).status == "cancelled"
+
+
 def test_runs_started_together_get_numbers_of_their_own():
     with ThreadPoolExecutor(8) as pool:
         runs = list(pool.map(lambda n: launch(python(f"print({n})")).result(), range(8)))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import codecs
 import contextlib
 import fcntl
@@ -106,6 +107,7 @@ class Job:
             self.run = store.publish(draft)
         self._adapter: Adapter = toolchain.adapter(self.run, catalogues)
         self._outcome: Outcome | None = None
+        atexit.register(self._leave)
         threading.Thread(target=self._work, name=f"run {self.run.id}", daemon=True).start()
 
     @property
@@ -136,6 +138,11 @@ class Job:
         """End the whole process tree. With `keep_worker`, a golden compile is first asked to give up."""
         self._gently = keep_worker
         self._stopped = self._stopped or "cancelled"
+
+    def _leave(self) -> None:
+        """Python is exiting, and the child, in a session of its own, would go on unwatched."""
+        self.cancel()
+        self._ended.wait()
 
     def _work(self) -> None:
         exit_code = None
@@ -221,6 +228,7 @@ class Job:
             with contextlib.suppress(OSError):
                 (self.run.folder / LOCK).unlink()
             self._ended.set()
+            atexit.unregister(self._leave)
 
 
 def _first_record(request: Request) -> dict[str, Any]:

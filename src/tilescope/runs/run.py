@@ -187,8 +187,7 @@ def read_record(path: Path) -> dict[str, Any]:
                 f"{FORMAT}). Upgrade Tilescope to open it.",
                 path=path,
             )
-        Request.from_json(record["request"])
-        record["status"] = str(record["status"])
+        _check_types(record)
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
         raise InputError(
             f"is not a Tilescope run record ({type(error).__name__}: {error}). "
@@ -197,6 +196,24 @@ def read_record(path: Path) -> dict[str, Any]:
             line=getattr(error, "lineno", None),
         ) from None
     return dict(record)
+
+
+def _check_types(record: dict[str, Any]) -> None:
+    """A record may be a stranger's, and what reads it later takes these for granted."""
+    request, text = Request.from_json(record["request"]), str | None
+    expected: dict[str, tuple[Any, Any]] = {
+        "status": (record["status"], str),
+        "min_pcc": (request.min_pcc, int | float),
+        "timeout_s": (request.timeout_s, int | float | None),
+        "ignored_knobs": (record.get("ignored_knobs", []), list),
+        "message": (record.get("message"), text),
+        **{key: (getattr(request, key), text) for key in ("model", "toolchain", "inputs", "python", "cwd")},
+        **{key: (record.get(key, {}), dict) for key in ("versions", "inherited")},
+        **{key: (value, int | float) for key, value in record.get("figures", {}).items()},
+    }
+    for key, (value, kind) in expected.items():
+        if not isinstance(value, kind):
+            raise TypeError(f"{key} cannot be {value!r:.40}")
 
 
 def _is_held(lock: Path) -> bool:

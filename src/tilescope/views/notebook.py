@@ -17,11 +17,14 @@ def show(
 ) -> pn.viewable.Viewable:
     """The whole app, bound to a workbench or opened on a run, a report or a path.
 
-    Make it the last line of a cell, or pass it to `display`.
+    With none, it compiles the bundled example. Make it the last line of a cell, or pass it to `display`.
     """
     # Inline, since by default Bokeh comes from a CDN and a machine with no internet shows a blank cell.
     pn.extension("tabulator", inline=True)
-    root = App(Workbench.showing(subject)).root
+    bench = Workbench.showing(subject)
+    root = App(bench).root
+    if subject is None:
+        bench.start()
     root.param.update(sizing_mode="stretch_width", height=height)
     root.styles = {**root.styles, "border": "1px solid var(--ts-line)", "overflow-x": "auto"}
     return root
