@@ -22,6 +22,10 @@ def replacing(path: Path) -> Iterator[Path]:
     try:
         yield draft
         draft.replace(path)
+    except OSError as error:
+        if error.filename in (draft, str(draft)):  # The user knows nothing of the draft.
+            error.filename = str(path)
+        raise
     finally:
         draft.unlink(missing_ok=True)
 

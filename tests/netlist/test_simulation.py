@@ -155,7 +155,7 @@ def test_within_15_percent_of_silicon(corpus, name, target):
 def test_the_command(tmp_path):
     path = tmp_path / "netlist.yaml"
     path.write_text(netlist_text(chain(1)))
-    status, result = tilescope_json("simulate", path, "--json")
+    status, result = tilescope_json("simulate", tmp_path, "--json")
     assert (status, result["verdict"], result["cycles_per_input"], result["blocked"]) == (
         0,
         "finished",
@@ -169,4 +169,7 @@ def test_the_command(tmp_path):
     assert "HUNG" in done.stdout and "fork → join needs room for 4 more tiles" in done.stdout
 
     done = tilescope("simulate", tmp_path / "result.json")
-    assert done.returncode == 2 and "not a netlist" in done.stderr
+    assert done.returncode == 2 and "holds no netlist" in done.stderr
+
+    done = tilescope("simulate", path, "--save", path)
+    assert done.returncode == 2 and path.read_text() == netlist_text(fork_join())

@@ -11,14 +11,19 @@ from rich.table import Table
 from rich.text import Text
 
 from tilescope.cli.common import FINDING, Json, out, print_json, status_text, warn
+from tilescope.errors import InputError
 
 if TYPE_CHECKING:
-    from tilescope.netlist import Deadlock, Simulation
+    from tilescope.chips.devices import Device
+    from tilescope.netlist import Deadlock, Netlist, Simulation
 
 
 def command(
     netlist: Annotated[
-        Path, typer.Argument(metavar="NETLIST", help="A netlist or placement.json.", show_default=False)
+        Path,
+        typer.Argument(
+            metavar="NETLIST", help="A netlist or placement.json, or a folder with one.", show_default=False
+        ),
     ],
     ops: Annotated[
         bool, typer.Option("--ops", help="List each op's busy, starved and blocked time.")
@@ -30,15 +35,17 @@ def command(
 ) -> None:
     """Simulate a netlist's pipelines: cycles per input, stalls and deadlocks."""
     from tilescope.files import write_atomic
-    from tilescope.netlist import read_netlist, simulate
+    from tilescope.netlist import simulate
     from tilescope.reports.simulation_file import simulation_text
 
-    parsed = read_netlist(netlist)
-    simulation = simulate(parsed)
+    if save and save.resolve() == netlist.resolve():
+        raise InputError("is the netlist being read. Give --save another name.", path=save)
+    parsed, device, warnings = _read(netlist)
+    simulation = simulate(parsed, device)
     if save:
         write_atomic(save, simulation_text(simulation))
     if as_json:
-        print_json(_result(simulation) | {"arch": parsed.arch, "warnings": parsed.warnings})
+        print_json(_result(simulation) | {"arch": parsed.arch, "warnings": warnings})
     else:
         if simulation.deadlock:
             _show_deadlock(simulation.deadlock)
@@ -48,9 +55,22 @@ def command(
             _show_ops(simulation)
         for note in simulation.notes:
             out.print(Text(note, style="dim"))
-        warn(parsed.warnings)
+        warn(warnings)
     if simulation.deadlock:
         raise typer.Exit(FINDING)
+
+
+def _read(path: Path) -> tuple[Netlist, Device | None, list[str]]:
+    """As the app reads it, so that both choose the same chip."""
+    from tilescope.chips.devices import Device
+    from tilescope.netlist import Netlist
+    from tilescope.runs import open_paths
+
+    report = open_paths(path)
+    if (netlist := report.part(Netlist)) is None:
+        cause = "".join(f"{warning} " for warning in report.warnings[:1])
+        raise InputError(f"holds no netlist. {cause}Give a *_netlist.yaml or a placement.json.", path=path)
+    return netlist, report.part(Device), report.warnings
 
 
 def _result(simulation: Simulation) -> dict[str, Any]:
@@ -96,10 +116,10 @@ def _table(*numbers: str, name: str) -> Table:
 
 
 def _show_epochs(simulation: Simulation, arch: str) -> None:
+    cycles, steady = simulation.cycles_per_input, simulation.steady_cycles_per_input
+    when_full = f", or {steady:,} with every pipeline full" if steady != cycles else ""
     out.print(
-        Text("FINISHED", style="bold green"),
-        f"{simulation.cycles_per_input:,} cycles per input, or {simulation.steady_cycles_per_input:,} "
-        f"with every pipeline full (simulated, {arch})\n",
+        Text("FINISHED", style="bold green"), f"{cycles:,} cycles per input{when_full} (simulated, {arch})\n"
     )
     table = _table("epoch", "inputs", "cycles per input", "when full", "busy", name="busiest op")
     for run in simulation.epochs:

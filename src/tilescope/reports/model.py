@@ -9,7 +9,7 @@ from typing import Any, Literal, TypeVar
 
 import pandas as pd
 
-Basis = Literal["measured", "bit-exact", "estimated", "simulated", "lower bound", "stated"]
+Basis = Literal["measured", "bit-exact", "estimated", "simulated", "lower bound", "upper bound", "stated"]
 T = TypeVar("T")
 
 OP_COLUMNS = {

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 import pandas as pd
 
 from tilescope.chips.devices import Device
-from tilescope.reports.model import Figure, Report
+from tilescope.reports.model import Basis, Figure, Report
 from tilescope.reports.pybuda.sheets import Row, Rows
 from tilescope.reports.pybuda.writers import SCORE_CLOCK_HZ
 
@@ -29,11 +29,12 @@ def summarise(report: Report, rows: Rows, device: Device | None, scores: Mapping
 
     if table and all("cycles per input" in line for line in table):
         rate = clock_hz / sum(line["cycles per input"] for line in table)
-        basis = report.basis.get("limiter_cycles", "estimated")
+        untimed = [name for name, row in rows.items() if "limiter_cycles" not in row]
+        basis: Basis = "upper bound" if untimed else report.basis.get("limiter_cycles", "estimated")
         report.figures["inputs_per_s"] = Figure("Throughput", rate, basis, "inputs/s", "higher")
         if device is None:
             report.notes.append("No file names the chip, so throughput is for a clock of 1 GHz.")
-        if untimed := [name for name, row in rows.items() if "limiter_cycles" not in row]:
+        if untimed:
             report.notes.append(
                 f"Cycles are unknown for {len(untimed)} of {len(rows)} ops, such as {untimed[0]}. They may "
                 "be slower than their epochs' bottlenecks, so throughput is an upper bound."
