@@ -44,6 +44,7 @@ def read(folder, content):
         "sep=;\nname;cycles;rate\nmm é;1.234.567;8,5\nadd;2.500;1.250,25\n",
         "name;cycles;rate\nmm é;1\u00a0234\u00a0567;8,5\nadd;2 500;1250,25\n",
         'name,cycles,rate\nmm é,"1,234,567",8.5\nadd,"2,500","1,250.25"\n',
+        "name,cycles,rate\nmm é,1234567.000,8.500\nadd,2500.000,1250.250\n",
         "name,cycles,rate\nmm é,1.234567E+06,8.5\nadd,2500.0,1250.25\n",
     ],
 )
@@ -69,6 +70,7 @@ def test_a_header_alone_gives_no_rows(tmp_path):
         (CLEAN.replace("2500", "soon"), 2, "line 3: cycles should be a number, not ' soon'"),
         (CLEAN.replace("1234567", "1.23E+06"), 2, "rounded cycles to scientific notation"),
         (CLEAN.replace(",x\n", "\n"), 2, "line 2: fewer cells"),
+        ("name;cycles;rate\na;16.000;8.5\n", 1, "line 2: cycles is a whole number, and 16.000 is read as 16."),
         ("name;cycles;rate\na;1;1,250\n", 1, "1,250 on line 2 could hold"),
     ],
 )

@@ -56,6 +56,12 @@ def read_numbers(
             )
         if name in wholes and _lost_digits(text):
             rounded.append(name)
+        if name in wholes and (at := _may_be_thousands(column, mark)) >= 0:
+            cell = column[at].as_py()
+            warnings.append(
+                f"{path.name}, line {lines[at]}: {name} is a whole number, and {cell} is read as "
+                f"{cell[:-4]}. If it means {cell.replace(mark, '')}, save the file without thousands separators."
+            )
     if rounded:
         warnings.append(
             f"{path.name}: a spreadsheet rounded {', '.join(rounded)} to scientific notation, and the "
@@ -66,6 +72,13 @@ def read_numbers(
 
 def _grouped(separator: str) -> str:
     return rf"^[-+]?[1-9]\d{{0,2}}(\{separator}\d{{3}})+"
+
+
+def _may_be_thousands(column: pa.ChunkedArray, mark: str) -> int:
+    """The first cell such as 16.000, or -1. A cell such as 1600.000 shows that they are only decimals."""
+    if pc.any(pc.match_substring_regex(column, rf"^[-+]?(\d{{4,}}|0)\{mark}000$")).as_py():
+        return -1
+    return int(pc.index(pc.match_substring_regex(column, _grouped(mark) + "$"), True).as_py())
 
 
 def _lost_digits(text: pa.ChunkedArray) -> bool:
