@@ -1,10 +1,14 @@
+import asyncio
 import http.client
+import re
 import socket
 from urllib.parse import urlsplit
 
 import psutil
 import pytest
 from bokeh.util.token import generate_jwt_token
+from tornado.httpclient import HTTPRequest
+from tornado.websocket import websocket_connect
 
 from support import tilescope
 from support.browser import serving
@@ -61,6 +65,26 @@ def test_the_websocket_gives_nothing_to_a_made_up_session(server):
     reply = websocket(server, f"http://{server.netloc}", generate_jwt_token("a"))
     close_frame = b"\x88"
     assert reply.status != 101 or reply.fp.read(1) in (close_frame, b"")
+
+
+def test_a_session_that_was_not_made_for_the_page_asks_nothing_of_a_cdn(server):
+    """A slow browser gets such a session, once the one made for its page has expired."""
+    reply = get(server, f"/autoload.js?bokeh-autoload-element=1&{server.query}")
+    token = re.search(r'"token":"([^"]+)"', reply.read().decode())[1]
+    headers = {"Origin": f"http://{server.netloc}", "Cookie": reply.getheader("Set-Cookie").split(";")[0]}
+
+    async def document():
+        request = HTTPRequest(f"ws://{server.netloc}/ws", headers=headers)
+        connection = await websocket_connect(request, subprotocols=["bokeh", token])
+        for part in ('{"msgid": "1", "msgtype": "PULL-DOC-REQ"}', "{}", "{}"):
+            await connection.write_message(part)
+        while '"roots"' not in (message := await connection.read_message()):
+            pass
+        connection.close()
+        return message
+
+    sheets = re.findall(r'"url":\s*"([^"]+\.css)', asyncio.run(document()))
+    assert sheets and not [url for url in sheets if "//" in url]
 
 
 def test_a_port_in_use_is_explained():

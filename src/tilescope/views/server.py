@@ -10,6 +10,7 @@ from typing import Any
 
 import panel as pn
 from bokeh.server.auth_provider import AuthProvider
+from panel.io.resources import LOCAL_DIST
 from panel.io.server import get_server
 from tornado.web import RequestHandler
 
@@ -88,6 +89,9 @@ def serve(
 
         pn.state.on_session_destroyed(leave)
         pn.state.curdoc.template = theme.asset("page.html")
+        # Panel sets this only as it sends the page. A browser that connects late, as over a slow tunnel,
+        # is given a new session, whose stylesheets would then be asked of a CDN.
+        pn.state.curdoc.template_variables["dist_url"] = LOCAL_DIST
         app = App(bench)
         if isinstance(opened, Bundle):
             bench.load_bundle(opened)()
