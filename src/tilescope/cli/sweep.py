@@ -95,8 +95,10 @@ def command(
 
 
 def _describe(sweep: Sweep) -> None:
+    from tilescope.search.axes import heading
+
     keys, front = sweep.figures[:_SHOWN_FIGURES], sweep.pareto()
-    axes = (Column(name, overflow="fold") for name in sweep.axes)
+    axes = (Column(heading(name), overflow="fold") for name in sweep.axes)
     figures = (Column(key, justify="right", no_wrap=True) for key in keys)
     table = Table("", *axes, Column("status", no_wrap=True), *figures, "run", box=box.SIMPLE_HEAD)
     for point in sweep.points:

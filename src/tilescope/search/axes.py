@@ -20,6 +20,11 @@ def filled(words: Iterable[str], values: Mapping[str, str | None]) -> tuple[str,
     return tuple(_PLACEHOLDER.sub(lambda found: values.get(found[1], found[0]) or "", word) for word in words)
 
 
+def heading(name: str) -> str:
+    """An axis's name, short enough to head a column."""
+    return name.removeprefix("PYBUDA_").removeprefix("TILESCOPE_")
+
+
 def placeholders(words: Iterable[str]) -> list[str]:
     """The names in braces. A shell's `${NAME}` is not one."""
     return list(dict.fromkeys(name for word in words for name in _PLACEHOLDER.findall(word)))

@@ -187,7 +187,7 @@ class Search:
 
     @property
     def progress(self) -> Progress:
-        left = 0 if self.status == "finished" else max(self._steps_left(), 1)
+        left = 0 if self.status == "finished" else max(self._steps_left(), 0)
         left_s = None
         if (durations_s := tuple(self._durations_s)) and not self.done:
             each_s = statistics.fmean(durations_s)

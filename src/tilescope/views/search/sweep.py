@@ -11,7 +11,7 @@ from tilescope import wording
 from tilescope.knobs import find_knob
 from tilescope.runs import Run
 from tilescope.runs.request import GOLDEN
-from tilescope.search.axes import parse_axes, placeholders
+from tilescope.search.axes import heading, parse_axes, placeholders
 from tilescope.search.sweeping import Sweep
 from tilescope.views import markup
 from tilescope.views.base import column, row
@@ -171,10 +171,7 @@ class SweepPage(Page):
 
         columns = [
             Column("point", "#", whole),
-            *(
-                Column(name, name.removeprefix("PYBUDA_").removeprefix("TILESCOPE_"), tip=name)
-                for name in sweep.axes
-            ),
+            *(Column(name, heading(name), tip=name) for name in sweep.axes),
             Column("status", "Status", tone=tone),
             *map(figure, figures[:2]),
             Column("pareto", "Front", tip="No other point is better on both of the plot's figures"),
