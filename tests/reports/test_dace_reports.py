@@ -41,7 +41,7 @@ def test_repeated_calls_give_a_median_and_a_spread():
     (call,) = ts.open(DATA / "2.0.0b2" / "report_daceprof.json").ops.itertuples()
     # Of 3724.061, 785.11, 725.267, 740.095 and 415.167 µs.
     assert (call.calls, call.duration_us) == (5, pytest.approx(740.095))
-    assert call.spread_us == pytest.approx(1375.2, abs=0.1)
+    assert call.spread_us == pytest.approx(785.11 - 725.267)
 
 
 def test_nesting_twin_labels_other_threads_and_instant_neighbours(tmp_path):

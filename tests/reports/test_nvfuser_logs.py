@@ -176,9 +176,9 @@ def test_interleaved_blocks_are_read_rightly_or_counted(order, first_replays, se
 @pytest.mark.parametrize("header", [HEADER, HEADER.replace("PkBw", "PeakBw"), ""])
 def test_profiler_rows_become_kernels(tmp_path, header):
     report = opened(tmp_path, header + ROWS + ROWS[:130])
-    assert report.ops[["type", "duration_us", "calls", "share_pct"]].values.tolist() == [
-        ["inner_persistent", 15, 2, 30],
-        ["pointwise", 35, 2, 70],
+    assert report.ops[["type", "duration_us", "spread_us", "calls", "share_pct"]].values.tolist() == [
+        ["inner_persistent", 15, 5, 2, 30],
+        ["pointwise", 35, 5, 2, 70],
     ]
     assert list(report.tables["nvFuser profile"]["Fus#"]) == [0, 0, 1, 1]
     figures = {key: figure.value for key, figure in report.figures.items()}

@@ -105,7 +105,9 @@ def _arrow(
     tail, tip = _on_border(source, bend), _on_border(target, bend)
     back = (bend - tip) / (abs(bend - tip) or 1)
     corners = (tip, tip + back * (8 + 4j), tip + back * (8 - 4j))
-    label = (tail + tip + 2 * bend) / 4 - 7j * ahead
+    # Arrows that change row cross others halfway, so their labels go nearer the tip.
+    along = 0.5 if start[1] == end[1] else 0.78
+    label = (1 - along) ** 2 * tail + 2 * along * (1 - along) * bend + along**2 * tip - 7j * ahead
     failed = any(fusion.steps[number].outcome == "no result" for number in numbers)
     state = "failed" if failed else "on" if any(number in lit for number in numbers) else ""
     idle = "" if failed or any(fusion.gifts[number] for number in numbers) else "idle"

@@ -26,7 +26,7 @@ _EVENTS = re.compile(r'"traceEvents"\s*:\s*\[')
 _NEXT = re.compile(r"[\s,]*")
 _DEPTHS = {_WHOLE: 0, "state": 1}
 _NOTE = (
-    "Time is the median of an element's calls, and spread their standard deviation. An element that holds "
+    "Time is the median of an element's calls, and spread their interquartile range. An element that holds "
     "others has no share: that goes to them and to its row for the rest, so no time counts twice."
 )
 
@@ -193,12 +193,14 @@ def _events(text: str) -> Iterator[Any]:
 def _row(
     name: str, kind: str, element: Element, times_us: Sequence[float], total_us: float
 ) -> dict[str, Any]:
+    # Quartiles, since one cold first call would swamp a standard deviation.
+    low, median, high = np.percentile(times_us, [25, 50, 75])
     return {
         "name": name,
         "type": kind,
         "program": element.program,
-        "duration_us": float(np.median(times_us)),
-        "spread_us": float(np.std(times_us, ddof=1)) if len(times_us) > 1 else math.nan,
+        "duration_us": float(median),
+        "spread_us": float(high - low) if len(times_us) > 1 else math.nan,
         "calls": len(times_us),
         "total_us": total_us,
     }

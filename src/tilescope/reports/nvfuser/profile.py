@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -31,7 +32,7 @@ _CELL = re.compile(r"\[[^\]]*\]|\S+")
 _PREFIX = re.compile(r"^\[[^\]]*\](<\w+>)?:|^\S+Z ")
 _NUMBER = re.compile(r"-?(\d+(\.\d+)?|nan|inf)")
 _KERNEL = re.compile(r"nvfuser_(?:(\w+?)_)?f\d+_c\d+_r\d+_g\d+|(?:nvfuser_|kernel)\d+")
-_NOTE = "A kernel's time is the median of its launches, and its spread their standard deviation."
+_NOTE = "A kernel's time is the median of its launches in all the logs, and spread their interquartile range."
 
 
 @dataclass
@@ -130,7 +131,7 @@ def _kernel_ops(kernels: pd.DataFrame) -> pd.DataFrame:
     ops = launches.groupby("name", sort=False, as_index=False).agg(
         type=("type", "first"),
         duration_us=("us", "median"),
-        spread_us=("us", "std"),
+        spread_us=("us", lambda us: us.quantile(0.75) - us.quantile(0.25) if len(us) > 1 else math.nan),
         calls=("us", "size"),
         total_us=("us", "sum"),
         dram_pct=("bandwidth", "median"),
