@@ -47,6 +47,7 @@ WHOLE = tagger((1, 8)).SerializeToString()
         (b"", "is empty"),
         (WHOLE[: len(WHOLE) // 2], "truncated or damaged ONNX model. Export or download it again"),
         (WHOLE[:-6], "truncated or damaged"),
+        (WHOLE.replace(b"Gather", b"Gat\xb9er"), "truncated or damaged"),
         (b"name,cycles\nmatmul,3\n", "is not an ONNX model"),
         (b"PK\x03\x04" + bytes(40), "checkpoint of weights, not an ONNX model. Export"),
         (b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
@@ -102,7 +103,7 @@ def test_a_dynamic_axis_needs_a_size_unless_its_name_gives_one(compile_, tmp_pat
     ("shapes", "message"),
     [
         ({"id": [1, 8]}, "--shape names id, which is no input of the model. It has: ids, mask."),
-        ({"ids": [8]}, "--shape gives ids as 8, but the model takes batchxtokens"),
+        ({"ids": [8]}, "--shape gives ids as 8, but the model takes batch x tokens"),
         ({"ids": [1, 8], "mask": [1, 9]}, "Check --shape"),
         ({"ids": [10**6, 10**6]}, "Give a smaller --shape"),
     ],
@@ -131,6 +132,22 @@ def test_wrong_inputs(compile_, tmp_path, arrays, message):
     np.savez(tmp_path / "in.npz", **arrays)
 
     assert message in refusal(compile_(saved(tagger((1, 8)), tmp_path), inputs=str(tmp_path / "in.npz")))
+
+
+def test_inputs_that_are_empty_or_overflow_the_models_type(compile_, tmp_path):
+    model = saved(tagger(), tmp_path)
+    np.savez(tmp_path / "big.npz", ids=np.zeros((1, 4), int), mask=np.full((1, 4), 1e300))
+
+    assert "mask holds values too large for float32" in refusal(
+        compile_(model, inputs=str(tmp_path / "big.npz"))
+    )
+    assert "Input ids is empty" in refusal(compile_(model, shapes={"ids": [0, 4]}))
+
+
+def test_an_override_in_a_format_that_the_device_lacks(tmp_path):
+    run = Compiler(tmp_path)("example:mlp", {"TILESCOPE_OP_OVERRIDES": {"*": {"out_format": "Lf8"}}})
+
+    assert 'out_format of * is "Lf8". Use Float32' in refusal(run)
 
 
 def test_inputs_set_the_shapes_and_may_be_of_any_type_that_converts(compile_, tmp_path):

@@ -66,6 +66,8 @@ class Frontend:
     def merged(self, knobs: KnobValues) -> Graph:
         graph = self.lowered(knobs).graph
         if not graph.ops:
+            if empty := [name for name in self.model.inputs if 0 in self.model.shapes[name]]:
+                raise InputError(f"Input {empty[0]} is empty, so nothing is computed. Give sizes above 0.")
             kinds = ", ".join(sorted({node.type for node in self.model.nodes})) or "none"
             raise InputError(
                 f"No op of this model has a form on the device (its ops: {kinds}), so there is nothing to "

@@ -46,7 +46,8 @@ class Declared:
 
 
 def spell(shape: Sequence[int | str]) -> str:
-    return "x".join(str(size) or "?" for size in shape) or "a scalar"
+    has_words = any(isinstance(size, str) and len(size) > 1 for size in shape)
+    return (" x " if has_words else "x").join(str(size) or "?" for size in shape) or "a scalar"
 
 
 def declared_inputs(model: Any) -> list[Declared]:
@@ -175,6 +176,10 @@ def _converted(array: Array, item: Declared, path: Path) -> Array:
         if np.isnan(result).any():
             raise InputError(
                 f"{item.name} holds NaN, so nothing could be compared. Replace those values.", path=path
+            )
+        if item.dtype.kind == "f" and (np.isinf(result) & np.isfinite(array)).any():
+            raise InputError(
+                f"{item.name} holds values too large for {item.dtype}. Scale them down.", path=path
             )
         if item.dtype.kind == "f" or np.array_equal(result, array):
             return result

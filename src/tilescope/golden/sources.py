@@ -84,9 +84,18 @@ def _parse(path: Path) -> Any:
         model.ParseFromString(data)
     except Exception:  # The class of a decoding error depends on how protobuf was built.
         model.Clear()
-    if not (model.graph.output and model.opset_import):
+    if not (model.graph.output and model.opset_import) or _has_garbled_names(model.graph):
         raise InputError(_what_it_is(data), path=path)
     return model
+
+
+def _has_garbled_names(graph: Any) -> bool:
+    """Protobuf hands over a string that is not UTF-8 as bytes, without complaint."""
+    names = [each.name for each in (*graph.input, *graph.output, *graph.initializer)]
+    for node in graph.node:
+        names += [node.name, node.op_type, node.domain, *node.input, *node.output]
+        names += [attribute.name for attribute in node.attribute]
+    return any(isinstance(name, bytes) for name in names)
 
 
 def _what_it_is(data: bytes) -> str:

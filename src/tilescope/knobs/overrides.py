@@ -15,7 +15,8 @@ from tilescope.knobs.spelling import either, nearest
 
 KNOB = "TILESCOPE_OP_OVERRIDES"
 _EXAMPLE = '{"matmul_14": {"fidelity": "HiFi4"}}'
-_FLOAT_FORMATS = [name for name, fmt in FORMATS.items() if fmt.family and fmt.code is not None]
+# The golden device has no arithmetic for Lf8.
+_FLOAT_FORMATS = [n for n, fmt in FORMATS.items() if fmt.family and fmt.code is not None and n != "Lf8"]
 _CHOICES = {"out_format": _FLOAT_FORMATS, "weight_format": _FLOAT_FORMATS, "fidelity": list(FIDELITY_PHASES)}
 
 
