@@ -8,7 +8,6 @@ import sys
 from pathlib import Path
 
 import pytest
-
 from support.ttnn import real_ttnn
 
 ROOT = Path(__file__).parents[1]

@@ -75,7 +75,7 @@ class Adapter:
         """Called once the process tree is gone, however it ended: gather files and tidy up."""
 
     def conclude(self, exit_code: int | None, stopped: str | None) -> Outcome:
-        """`stopped` is "timeout" or "cancelled" when Tilescope ended the command."""
+        """`stopped` is "timeout" if the time limit ended the command. Not called for a cancelled run."""
         report = self.run.final_report()
         figures = {name: figure.value for name, figure in report.figures.items()}
         finding = report.findings[0] if report.findings else None
@@ -90,8 +90,6 @@ class Adapter:
     def ended_from_outside(self, exit_code: int | None, stopped: str | None) -> Outcome | None:
         if stopped == "timeout":
             return Outcome(stopped, f"Stopped at the time limit of {self.request.timeout_s:g} s.")
-        if stopped:
-            return Outcome(stopped)
         if exit_code in _KILLED:
             return Outcome("interrupted", f"The process {describe_exit(exit_code)}, not by Tilescope.")
         return None

@@ -153,7 +153,8 @@ class Job:
                 exit_code = process.exit_code
             finally:
                 self._adapter.collect()
-            outcome = self._adapter.conclude(exit_code, self._stopped)
+            cancelled = self._stopped == "cancelled"
+            outcome = Outcome("cancelled") if cancelled else self._adapter.conclude(exit_code, self._stopped)
         except TilescopeError as error:
             outcome = Outcome("failed", str(error), bad_input=True)
         except OSError as error:
