@@ -58,7 +58,7 @@ def test_it_opens_on_the_tour_and_the_tile_serves_the_app(visit, tmp_path):
         tile = jupyter.page.locator(".jp-LauncherCard", has_text="Tilescope")
         expect(tile.locator("img")).to_have_js_property("naturalWidth", 64)
         jupyter.shot("launcher")
-        with jupyter.page.context.expect_page() as opened:
+        with jupyter.page.context.expect_page(timeout=TIMEOUT_MS) as opened:
             tile.click()
 
         app = Screen(opened.value)

@@ -1,11 +1,14 @@
 """Drive JupyterLab from a browser test."""
 
+import contextlib
 import os
+import socket
 import sys
+import time
 
 import nbformat
 
-from support.browser import running
+from support.browser import TIMEOUT_MS, running
 
 _RUN_ALL = """async () => {
   const panel = jupyterapp.shell.currentWidget, kernel = panel?.sessionContext?.session?.kernel;
@@ -28,6 +31,7 @@ def write_notebook(path, *cells):
     nbformat.write(notebook, path)
 
 
+@contextlib.contextmanager
 def jupyterlab(folder, *options, python=sys.executable):
     """Run `tilescope lab` in a folder with settings of its own, and yield its address."""
     private = ("JUPYTER_CONFIG_DIR", "JUPYTER_DATA_DIR", "JUPYTER_RUNTIME_DIR", "IPYTHONDIR")
@@ -38,8 +42,22 @@ def jupyterlab(folder, *options, python=sys.executable):
         "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
         "--LabApp.extension_manager=readonly",
     ]
-    command = [python, "-m", "tilescope", "lab", "--no-browser", "--", *offline, *options]
-    return running(command, folder / "lab.log", cwd=folder, env=environment)
+    # Two that start together would both choose 8888.
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    command = [python, "-m", "tilescope", "lab", f"--port={port}", "--no-browser", "--", *offline, *options]
+    with running(command, folder / "lab.log", cwd=folder, env=environment) as url:
+        _wait_for(port)
+        yield url
+
+
+def _wait_for(port):
+    """Jupyter prints its address before it listens there."""
+    for _ in range(TIMEOUT_MS // 100):
+        with contextlib.suppress(ConnectionRefusedError), socket.create_connection(("127.0.0.1", port)):
+            return
+        time.sleep(0.1)
+    raise AssertionError("JupyterLab never listened.")
 
 
 def notebook_url(url, path):

@@ -45,7 +45,7 @@ with a Tilescope of your own, use `tilescope serve {bundle}`.
 
 def notebook(bundle: Bundle) -> str:
     text = _INTRODUCTION.format(summary=_summary(bundle))
-    cells = [
+    cells: list[dict[str, object]] = [
         {"cell_type": "markdown", "id": "about", "source": text},
         {"cell_type": "code", "id": "open", "source": _OPEN, "execution_count": None, "outputs": []},
     ]
