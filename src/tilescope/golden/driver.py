@@ -168,6 +168,7 @@ class _Compile:
             request.model, request.shapes, request.inputs, knobs
         )
         summary.inputs_token = self.sample.token
+        summary.input_shapes = {name: list(array.shape) for name, array in self.sample.arrays.items()}
         self._note(*self.sample.notes)
 
         self._begin(_LOWERED)

@@ -35,6 +35,7 @@ class Summary:
     warnings: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     inputs_token: str | None = None
+    input_shapes: dict[str, list[int]] = field(default_factory=dict)
     checks: dict[str, dict[str, Any]] = field(default_factory=dict)
     """By stage: how its graph, in float32, compares with onnxruntime."""
     fusing_nodes: int | None = None
