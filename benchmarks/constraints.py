@@ -1,10 +1,15 @@
 """A warm query through Tilescope, against the same calls made directly in ttnn's own process.
 
-Target: at most 1.5x. Both sides answer the same queries in turn, with Tilescope's answer cache off, and
-each is charged its best pass in CPU time: for Tilescope, the parent's and the child's together.
+Target: at most 1.5x, in CPU time; for Tilescope, the parent's and the child's together. The sides take short
+turns, so that they share the machine's load, and each is charged its median turn.
+
+A query that is new finds its kernels built, but no answer in Tilescope's cache and no program in ttnn's.
+A repeated one finds both.
 """
 
+import itertools
 import json
+import statistics
 import subprocess
 import tempfile
 import time
@@ -14,7 +19,7 @@ import psutil
 
 from tilescope.constraints import Ttnn, mock_device
 
-PASSES, REPEATS = 7, 20
+PASSES, REPEATS = 21, 5
 CONFIG = {
     "compute_with_storage_grid_size": [8, 8],
     **{"in0_block_w": 4, "out_subblock_h": 2, "out_subblock_w": 2, "per_core_M": 4, "per_core_N": 4},
@@ -38,7 +43,9 @@ os.dup2(2, 1)
 import ttnn
 graph, device = ttnn._ttnn.graph, ttnn.open_device(device_id=0)
 
-def ask(op, count, config):
+def ask(op, count, config, is_new):
+    if is_new:
+        device.clear_program_cache()
     tensor = ttnn.Shape([1024, 1024]), ttnn.bfloat16, ttnn.TILE_LAYOUT, device, ttnn.DRAM_MEMORY_CONFIG
     inputs = [ttnn.allocate_tensor_on_device(*tensor) for _ in range(count)]
     options = {"memory_config": ttnn.L1_MEMORY_CONFIG}
@@ -49,15 +56,14 @@ def ask(op, count, config):
     getattr(ttnn, op)(*inputs, **options)
     usage = graph.extract_resource_usage_per_core(graph.end_graph_capture())
     getattr(ttnn, op)(*inputs, **options)
-    device.clear_program_cache()
     return usage.peak_cb + usage.peak_dataflow_buffer + usage.peak_scratchpad
 
 for line in sys.stdin:
-    op, count, config, repeats = json.loads(line)
+    op, count, config, is_new, repeats = json.loads(line)
     if config:
         config["compute_with_storage_grid_size"] = ttnn.CoreCoord(*config["compute_with_storage_grid_size"])
     began = time.process_time()
-    answers = [ask(op, count, config) for _ in range(repeats)]
+    answers = [ask(op, count, config, is_new) for _ in range(repeats)]
     print(json.dumps([time.process_time() - began, answers[-1]]), file=results)
 """
 
@@ -76,21 +82,20 @@ def main():
         with subprocess.Popen(
             [ttnn.installation.python, "-c", DIRECT], env=environment, cwd=folder, text=True, **pipes
         ) as direct:
-            print(f"{'op':12}{'direct ms':>10}{'Tilescope ms':>14}{'ratio':>7}{'from cache ms':>15}")
-            for op, fields in QUERIES.items():
-                query = {"op": op, "output_memory": "l1", **fields}
-                request = [op, len(fields["inputs"]), CONFIG if op == "matmul" else None, REPEATS]
+            print(f"{'op':12}{'query':10}{'direct ms':>10}{'Tilescope ms':>14}{'ratio':>7}")
+            for (op, fields), is_new in itertools.product(QUERIES.items(), (True, False)):
+                query, session = {"op": op, "output_memory": "l1", **fields}, ttnn if is_new else cached
+                request = [op, len(fields["inputs"]), CONFIG if op == "matmul" else None, is_new, REPEATS]
                 passes = []
                 for _ in range(PASSES):
                     print(json.dumps(request), file=direct.stdin, flush=True)
                     direct_s, cb_peak = json.loads(direct.stdout.readline())
-                    passes.append([direct_s])
-                    for session in (ttnn, cached):
-                        began = cpu_s(child.pid)
-                        assert all(session.ask(query).cb_peak == cb_peak for _ in range(REPEATS))
-                        passes[-1].append(cpu_s(child.pid) - began)
-                theirs, ours, kept = (1000 * min(times) / REPEATS for times in zip(*passes, strict=True))
-                print(f"{op:12}{theirs:10.2f}{ours:14.2f}{ours / theirs:7.2f}{kept:15.2f}")
+                    began = cpu_s(child.pid)
+                    assert all(session.ask(query).cb_peak == cb_peak for _ in range(REPEATS))
+                    passes.append([direct_s, cpu_s(child.pid) - began])
+                theirs, ours = (1000 * statistics.median(s) / REPEATS for s in zip(*passes, strict=True))
+                kind = "new" if is_new else "repeated"
+                print(f"{op:12}{kind:10}{theirs:10.2f}{ours:14.2f}{ours / theirs:7.2f}")
     print("Target: a ratio of at most 1.5")
 
 

@@ -2,15 +2,15 @@ import dataclasses
 import gzip
 import json
 import re
-import signal
 import threading
 from pathlib import Path
 
 import psutil
 import pytest
-from support.ttnn import real_ttnn, run_script, use_empty_cache
+from support.ttnn import real_ttnn, use_empty_cache
 
-from tilescope.constraints import Query, Ttnn, placeholder, snippet
+from tilescope.constraints import Query, Ttnn, placeholder
+from tilescope.constraints.process import Child, ChildCrashed
 
 TRUTH = json.loads(gzip.decompress((Path(__file__).with_name("data") / "l1-truth.json.gz").read_bytes()))
 RELU = {"op": "relu", "inputs": [{"shape": [32, 32], "memory": "l1"}], "output_memory": "l1"}
@@ -36,6 +36,13 @@ def test_every_recorded_row_comes_out_as_recorded(arch):
     assert len(rows) == 224
     answers = list(ttnn.ask_all(rows))
     assert [outcome(answer.to_json()) for answer in answers] == list(map(outcome, rows))
+    for answer, row in zip(answers, rows, strict=True):
+        if answer.legal:
+            assert list(answer.factories) == row["factories"]
+            drawn = [
+                holder.bytes_per_core for holder in answer.l1.counted if holder.role == "circular buffers"
+            ]
+            assert bool(drawn) == bool(row["cb_peak"]) and sum(drawn) <= row["cb_peak"]
     assert all(answer.l1_bytes <= chip.usable_l1_bytes for answer in answers if answer.legal)
 
 
@@ -58,27 +65,17 @@ def test_buffers_that_overflow_are_mapped_from_ttnns_message():
     assert buffers.bytes_per_core == 1_678_688 - TRUTH["devices"]["wormhole_b0"]["cb_base_address"]
 
 
-def test_a_snippet_runs(tmp_path):
-    row = next(
-        row for row in TRUTH["rows"] if row["output_memory"] == {"sharding": "height"} and row["legal"]
-    )
-    printed = run_script(snippet(row), tmp_path)
-    assert f"Shape({row['output']['shape']})" in printed
-    assert f"shape={row['output']['shard_shape']}" in printed
-
-
 def test_the_child_has_no_socket_and_comes_back_after_a_crash_or_a_time_out(monkeypatch):
     real_ttnn()
     monkeypatch.setenv("TT_METAL_WATCHER", "1")  # Would abort a mock device.
     with Ttnn(cache=False) as ttnn:
         assert ttnn.ask(RELU).legal
         child = child_of(ttnn)
-        assert child.net_connections("inet") == []
+        assert child.net_connections("all") == []
 
         child.suspend()
-        threading.Timer(0.3, child.send_signal, [signal.SIGKILL]).start()
-        crashed, after = ttnn.ask_all([RELU, RELU])
-        assert (crashed.legal, crashed.error_stage, after.legal) == (False, "crash", True)
+        threading.Timer(0.1, child.kill).start()
+        assert ttnn.ask(RELU).legal, "a child killed from outside says nothing about the op"
 
         child, ttnn.timeout_s = child_of(ttnn), 0.2
         child.suspend()
@@ -93,6 +90,19 @@ def test_the_child_has_no_socket_and_comes_back_after_a_crash_or_a_time_out(monk
     assert not child.is_running() and not folder.exists()
 
 
+def test_an_op_that_crashes_ttnn_twice_is_illegal_and_the_batch_goes_on(monkeypatch):
+    ask = Child.ask
+
+    def fragile(child, request, timeout_s):
+        if "gelu" in request:
+            raise ChildCrashed("ttnn crashed (Segmentation fault).")
+        return ask(child, request, timeout_s)
+
+    monkeypatch.setattr(Child, "ask", fragile)
+    crashed, after = real_ttnn().ask_all([RELU | {"op": "gelu"}, RELU])
+    assert (crashed.legal, crashed.error_stage, after.legal) == (False, "crash", True)
+
+
 def test_answers_are_kept_for_later_sessions_and_by_chip(monkeypatch, tmp_path):
     use_empty_cache(monkeypatch, tmp_path)
     with Ttnn() as first:
@@ -103,16 +113,14 @@ def test_answers_are_kept_for_later_sessions_and_by_chip(monkeypatch, tmp_path):
         assert len(second.ask(Query.parse(RELU).changed(arch="blackhole")).cores) == 130
 
 
-@pytest.mark.parametrize("works", [True, False])
-def test_an_installed_compiler_is_used_unless_it_fails(tmp_path, works):
+def test_an_installed_compiler_is_used_until_it_fails(tmp_path):
     real_ttnn()
     placeholder.write_compiler(tmp_path)
-    compiler, called = tmp_path / placeholder.COMPILER, tmp_path / "called"
-    compiler.write_text(
-        compiler.read_text().replace("\n", f"\ntouch '{called}'\n{'' if works else 'exit 1'}\n", 1)
-    )
+    compiler, broken = tmp_path / placeholder.COMPILER, tmp_path / "broken"
+    compiler.write_text(compiler.read_text().replace("\n", f"\n[ -e '{broken}' ] && exit 1\n", 1))
     with Ttnn(cache=False) as ttnn:
         ttnn.installation = dataclasses.replace(ttnn.installation, sfpi=tmp_path)
-        assert ttnn.ask(RELU).legal
-    assert called.exists()
-    assert any("unchecked" in caveat for caveat in ttnn.installation.caveats) != works
+        assert ttnn.ask(RELU).legal and "unchecked" not in str(ttnn.installation.caveats)
+        ttnn.close()
+        broken.touch()
+        assert ttnn.ask(RELU).legal and "unchecked" in str(ttnn.installation.caveats)

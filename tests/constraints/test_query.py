@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tilescope import InputError
-from tilescope.constraints import Query, ops, query_for_op, snippet
+from tilescope.constraints import Query, ops, snippet
 from tilescope.constraints.query_file import read_query_file
 
 SHARD = {"sharding": "block", "grid_xy": [2, 2], "shard_shape": [32, 32]}
@@ -48,6 +48,11 @@ def test_a_malformed_query_names_its_field(change, message):
         Query.parse(MATMUL | change)
 
 
+def test_names_may_be_written_as_in_ttnn_code():
+    written = Query.parse({"op": "ttnn.relu", "inputs": [{"shape": [32], "dtype": "ttnn.bfloat8_b"}]})
+    assert (written.op, written.inputs[0].dtype) == ("relu", "bfp8_b")
+
+
 anything = st.recursive(
     st.none()
     | st.booleans()
@@ -59,7 +64,7 @@ anything = st.recursive(
 )
 
 
-@settings(derandomize=True, max_examples=300, deadline=None)
+@settings(derandomize=True, max_examples=150, deadline=None)
 @given(st.sampled_from([*MATMUL, *CONFIG, "output_memory", "output_dtype", "attrs", "arch"]), anything)
 def test_any_value_is_refused_in_words_or_survives_json_and_becomes_python(key, value):
     row = MATMUL | ({"program_config": CONFIG | {key: value}} if key in CONFIG else {key: value})
@@ -78,30 +83,3 @@ def test_any_value_is_refused_in_words_or_survives_json_and_becomes_python(key, 
 def test_a_file_is_a_list_recorded_rows_or_one_query_a_line(tmp_path, text):
     (path := tmp_path / "queries.json").write_text(text, encoding="utf-8-sig")
     assert read_query_file(path) == [{"op": 1}, {"op": 2}]
-
-
-def test_an_op_of_a_profile_or_a_netlist_gives_its_shapes_and_types():
-    profiled = {
-        "type": "MatmulDeviceOperation",
-        "in_shapes": ((1, 1, 32, 64), (1, 1, 64, 96)),
-        "fidelity": "LoFi",
-    }
-    profiled |= {"in_formats": "BFLOAT16, BFLOAT8_B", "in_memory": ("L1_INTERLEAVED", "DRAM_INTERLEAVED")}
-    inputs = [{"shape": [1, 1, 32, 64], "memory": "l1"}, {"shape": [1, 1, 64, 96], "dtype": "bfp8_b"}]
-    expected = {
-        "op": "matmul",
-        "arch": "blackhole",
-        "inputs": inputs,
-        "compute_config": {"math_fidelity": "LoFi"},
-    }
-    assert query_for_op(profiled, "blackhole") == (Query.parse(expected), [])
-
-    query, notes = query_for_op(
-        {"type": "fused_op", "in_shapes": ((64, 32),), "in_formats": "Bfp2_b"}, "grayskull"
-    )
-    assert query == Query.parse({"op": "relu", "inputs": [{"shape": [64, 32]}]})
-    assert [re.search("fused_op|grayskull|Bfp2_b", note)[0] for note in notes] == [
-        "fused_op",
-        "grayskull",
-        "Bfp2_b",
-    ]

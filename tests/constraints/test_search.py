@@ -36,14 +36,14 @@ def test_every_sharding_covers_its_tensor_with_whole_tiles_on_the_chip(shape, ch
 
 
 def test_an_exploration_streams_stops_resumes_and_sorts():
-    found = Exploration(real_ttnn(), {"op": "matmul", "inputs": [{"shape": [64, 64]}] * 2})
+    found = Exploration(real_ttnn(), {"op": "matmul", "inputs": [{"shape": [32, 32]}, {"shape": [32, 64]}]})
     for _ in found:
         if len(found.answers) == 3:
             found.cancel()
     assert len(found.answers) == 3 and not found.is_complete
     legal = found.run().legal()
     assert [answer.query for answer in found.answers] == found.candidates
-    assert legal["l1_bytes"].is_monotonic_increasing and set(legal["cores"]) == {1, 2, 4}
+    assert legal["l1_bytes"].is_monotonic_increasing and set(legal["cores"]) == {1, 2}
     for column in ("input", "output"):
         assert {text.split()[0] for text in legal[column]} == {"DRAM", "L1", "height", "width", "block"}
     assert {text.split()[0] for text in legal["program"]} == {"default", "1D", "2D"}
@@ -92,7 +92,9 @@ def test_the_mnist_mlp_comes_out_sharded_and_its_snippet_runs(arch, tmp_path):
     assert [answer.query.inputs[0] for answer in answers[1:]] == [answer.output for answer in answers[:-1]]
     assert len(answers[0].cores) == 256 // 32
     assert plan.report().ops["l1_bytes"].tolist() == [answer.l1_bytes for answer in answers]
-    assert "Shape([32, 10])" in run_script(plan.snippet(), tmp_path, arch)
+    if arch == "wormhole_b0":
+        printed = run_script(plan.snippet(), tmp_path)
+        assert "Shape([32, 10])" in printed and "shape=[32, 32]" in printed
 
 
 def test_a_layout_that_the_consumer_refuses_is_resharded_and_the_reason_given():

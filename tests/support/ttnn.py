@@ -22,10 +22,10 @@ def use_empty_cache(monkeypatch, folder):
     monkeypatch.setenv("XDG_CACHE_HOME", os.fspath(folder))
 
 
-def run_script(source, folder, arch="wormhole_b0"):
+def run_script(source, folder):
     """What a ttnn script prints on a mock device."""
     installation = real_ttnn().installation
-    environment = mock_device.prepare(installation, arch, folder)
+    environment = mock_device.prepare(installation, "wormhole_b0", folder)
     done = subprocess.run(
         [installation.python, "-c", source], env=environment, cwd=folder, capture_output=True, text=True
     )

@@ -21,12 +21,18 @@ def candidates(query: Query, chip: Chip, *, every_grid: bool = False) -> list[Qu
 
     Grids are those that divide the tensor evenly, and the largest; `every_grid` adds the uneven ones.
     """
-    first = query.inputs[0]
-    # Left to its defaults, the query is one of the variants below.
-    found = [query] if query.output_memory or query.program_config else []
-    for memory in (*INTERLEAVED, *shards(first, chip, every_grid=every_grid)):
-        found += variants_reading(query, memory, chip, every_grid=every_grid)
-    return list({repr(variant): variant for variant in found}.values())
+    memories = (*INTERLEAVED, *shards(query.inputs[0], chip, every_grid=every_grid))
+    found = [each for m in memories for each in variants_reading(query, m, chip, every_grid=every_grid)]
+    found.sort(key=lambda variant: -_grid_cores(variant, chip))
+    # Left to its defaults, the query is one of its own variants.
+    own = [query] if query.output_memory or query.program_config else []
+    return list({repr(variant): variant for variant in (*own, *found)}.values())
+
+
+def _grid_cores(query: Query, chip: Chip) -> int:
+    shard = query.inputs[0].memory
+    grid = shard.grid_xy if isinstance(shard, Shard) else (query.program_config or {}).get(ops.GRID)
+    return math.prod(grid or (chip.cols, chip.rows))
 
 
 def variants_reading(query: Query, memory: Memory, chip: Chip, *, every_grid: bool = False) -> list[Query]:

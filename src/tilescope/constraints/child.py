@@ -41,8 +41,6 @@ class Device:
         # The public `ttnn.graph` wrappers import torch.
         self.graph = ttnn._ttnn.graph
         self.device = ttnn.open_device(device_id=0)
-        # A cached program skips most of its op's checks, which would make answers depend on their order.
-        self.device.disable_and_clear_program_cache()
 
     def facts(self) -> Json:
         grid = self.device.compute_with_storage_grid_size()
@@ -64,12 +62,12 @@ class Device:
         answers = []
         variables = {"ttnn": self.ttnn, "device": self.device}
         for step in steps:
-            answers.append(self.ask(step, variables))
+            answers.append(self.ask(step, variables, keep_output=step is not steps[-1]))
             if not answers[-1]["legal"]:
                 break
         return answers
 
-    def ask(self, step: Json, variables: Json) -> Json:
+    def ask(self, step: Json, variables: Json, *, keep_output: bool) -> Json:
         answer: Json = {"legal": False, "error_stage": "input_allocation"}
         try:
             for name, allocation in step["inputs"].items():
@@ -77,16 +75,30 @@ class Device:
             answer["inputs"] = [self.describe(variables[name]) for name in step["operands"]]
             answer["error_stage"] = "no_dispatch"
             call = self.bind(step["call"], variables)
-            answer.update(self.capture(call))
-            # A capture never asks the allocator, so only an ordinary call shows whether the output fits.
-            answer["error_stage"] = "dispatch"
-            output = call()
+            self.measure(call, answer)
+            output = call() if keep_output else None
         except Exception as error:
             return {**answer, "error": error_text(error)}
         for name in step["operands"]:
             del variables[name]
         variables[step["operands"][0]] = output
         return {**answer, "legal": True, "error_stage": None}
+
+    def measure(self, call: Callable[[], Any], answer: Json) -> None:
+        """A capture gives the figures but never asks the allocator, so an ordinary call is needed too.
+
+        That call comes first: the capture then reuses its program, whose making is most of the cost.
+        Its output is dropped at once, since ttnn chooses default configs by the L1 that is free.
+        """
+        # Another query's program would skip this op's checks, and make answers depend on their order.
+        self.device.clear_program_cache()
+        try:
+            call()
+        except Exception:
+            self.device.clear_program_cache()
+            answer.update(self.capture(call), error_stage="dispatch")
+            raise
+        answer.update(self.capture(call), error_stage="dispatch")
 
     def capture(self, call: Callable[[], Any]) -> Json:
         self.graph.begin_graph_capture(self.graph.RunMode.NO_DISPATCH)

@@ -32,7 +32,7 @@ class Ttnn:
         self.timeout_s = timeout_s
         self._children: dict[str, Child] = {}
         self._chips: dict[str, Chip] = {}
-        self._asked: set[str | None] = set()
+        self._asked: set[str] = set()
         self._lock = threading.RLock()
         self._cache = _Cache() if cache else None
 
@@ -83,12 +83,18 @@ class Ttnn:
         with self._lock:
             if self._cache and (reply := self._cache.get(self.installation, arch, request)) is not None:
                 return reply
-            child = self._child(arch)
-            self._asked.add(request)
-            reply = child.facts if request is None else child.ask(request, self.timeout_s)
+            reply = self._child(arch).facts if request is None else self._ask_child(arch, request)
             if self._cache:
                 self._cache.put(self.installation, arch, request, reply)
             return reply
+
+    def _ask_child(self, arch: str, request: str) -> Any:
+        self._asked.add(request)
+        try:
+            return self._child(arch).ask(request, self.timeout_s)
+        except ChildCrashed:
+            # A child may be killed from outside, so the op is blamed only if it ends a fresh one too.
+            return self._child(arch).ask(request, self.timeout_s)
 
     def _child(self, arch: str) -> Child:
         if len(self._asked) > MAX_DISTINCT:

@@ -112,3 +112,19 @@ def test_the_old_and_new_syntax_of_real_mnist_peak_at_the_sharded_relu(corpus, y
     assert report.cores[report.cores["op"] == "relu_4"][["x", "y"]].values.tolist() == [
         [x, 0] for x in range(8)
     ]
+
+
+def test_a_destination_and_the_result_written_into_it_are_one_tensor(tmp_path):
+    layout = "<(d0, d1) -> (d0, d1), <1x1>, memref<1x1x!tt.tile<32x32, bf16>, #l1>, <interleaved>>"
+    lines = ["func.func @f(%0: T) -> T {"]
+    for n in (1, 2, 3):
+        lines += [
+            f'%e{n} = "ttnn.empty"(%device) : (!tt.device<#device>) -> T',
+            f'%{n} = "ttnn.relu"(%{n - 1}, %e{n}) : (T, T) -> T',
+            f'"ttnn.deallocate"({f"%e{n - 1}" if n > 1 else "%0"}) : (T) -> ()',
+        ]
+    body = "\n".join([*lines, "return %3 : T", "}"]).replace("T", "tensor<32x32xbf16, #layout>")
+    (path := tmp_path / "old.mlir").write_text(
+        f"#l1 = #ttnn.buffer_type<l1>\n#layout = #ttnn.ttnn_layout{layout}\n{body}"
+    )
+    assert tilescope.open(path).ops["l1_bytes"].tolist() == [2 * 2048] * 3

@@ -207,7 +207,22 @@ def _runs(op: _Op) -> bool:
     return bool(op.operands or op.results) and not op.kind.endswith((*_NOT_OPS, "deallocate"))
 
 
+def _merge_destinations(function: _Function) -> None:
+    """Until early 2025 an op wrote into a `ttnn.empty` passed last, which is what was then deallocated."""
+    empties: set[str] = set()
+    filled: dict[str, str] = {}
+    for op in function.ops:
+        if op.kind == "ttnn.empty":
+            empties.update(op.results)
+        last = op.operands[-1] if len(op.operands) > 1 else ""
+        if last in empties and [function.types[last]] == [function.types[value] for value in op.results]:
+            filled[op.operands.pop()] = op.results[0]
+        op.operands = [filled.get(value, value) for value in op.operands]
+    function.ops = [op for op in function.ops if not filled.keys() & op.results]
+
+
 def _trace(function: _Function, prefix: str, module: _Module, sequence: OpSequence) -> None:
+    _merge_destinations(function)
     deallocates = any(op.kind == "ttnn.deallocate" for op in function.ops)
     last_use = {value: op for op in function.ops for value in (*op.results, *op.operands)}
     producers: dict[str, str] = {}

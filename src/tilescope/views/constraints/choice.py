@@ -32,7 +32,7 @@ class Choice:
         self.header, self.footer = Html(bench, handlers, css_classes=["verdict"]), Html(bench)
         self.grid = CoreGrid(self._pick_core, name="choice", min_height=120)
         self.root = column(
-            self.header, self.grid.root, self.footer, fill=True, gap=4, flex="0 0 38%", min_width="0"
+            self.header, self.grid.root, self.footer, fill=True, gap=4, flex="0 0 33%", min_width="0"
         )
         self.root.visible = False
 
@@ -78,7 +78,7 @@ class Choice:
                 "div.row",
                 h(f"span.badge.{tone}", word, role="status"),
                 h("span.grow"),
-                markup.button("Edit", "load", title="Put this query in the form"),
+                markup.button("Edit", "load", kind="link", title="Put this query in the form"),
                 markup.copy_button("Copy JSON", json.dumps(answer.query.to_json())),
                 markup.copy_button("Copy snippet", snippet(answer.query)),
                 style="gap: 5px",

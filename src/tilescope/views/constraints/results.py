@@ -27,7 +27,12 @@ _COLUMNS = (
     Column("cores", "Cores"),
     Column("input", "Input", tip="Sharding, shard height × width, and the grid of cores"),
     Column("output", "Output"),
-    Column("program", "Program config", tip="MKN: per_core_M × in0_block_w × per_core_N, in tiles"),
+    Column(
+        "program",
+        "Program config",
+        lambda text: text.replace("MKN ", ""),
+        tip="For a matmul: its style, its grid, and per_core_M × in0_block_w × per_core_N in tiles",
+    ),
 )
 _MAX_LISTED = 60
 _CSS = "details.card { padding: 6px 10px; } details.card > div { padding: 4px 0 0 14px; }"
@@ -42,7 +47,7 @@ class Results:
             bench, "candidates", key="position", on_pick=lambda row: self.pick(row["position"])
         )
         # Columns would otherwise keep the widths of the first rows to arrive.
-        self.table.grid.widths = {"input": 174, "output": 174}
+        self.table.grid.widths = {"input": 188, "output": 188}
         self.header = Html(bench, {"side": self._set_side})
         handlers = {"pick": lambda position: self.pick(int(position))}
         self.text = Html(bench, handlers, css=_CSS, sizing_mode="stretch_both", css_classes=["reasons"])
