@@ -13,11 +13,12 @@ import json
 import random
 import re
 import resource
+import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import psutil
@@ -42,6 +43,8 @@ def bodies(kind: str, hung: str) -> Iterator[str]:
             yield hung
         elif kind == "one long op":
             yield re.sub(" NSW|CRBW", lambda _: chance.choice(WAITS), hung)
+        elif kind == "CI prefix":
+            yield re.sub(r"(?m)^(?=.)", lambda _: f"2026-01-01T10:00:00.{chance.randrange(10**7):07}Z ", hung)
         else:
             busy = hung.replace("H0D|bnt h_id:  0 smsg", "D0D|BNT h_id:  1 smsg").replace(
                 "h_id:  1", f"h_id:{op:3}"
@@ -79,6 +82,17 @@ def measured(what: str, path: Path) -> list[float]:
     return json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
 
 
+def around(slow: Callable[[], list[float]], path: Path, repeats: int) -> tuple[list[float], list[float]]:
+    """Our mean figures on `path` just before and after a slow measurement, and that measurement's.
+
+    The best of a few short runs would catch a quiet moment of the machine, which a long run cannot.
+    """
+    before = [measured("ours", path) for _ in range(repeats)]
+    other = slow()
+    after = [measured("ours", path) for _ in range(repeats)]
+    return [statistics.fmean(column) for column in zip(*before, *after, strict=True)], other
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--gigabyte", action="store_true", help="also read 1 GB, which needs that much disk")
@@ -91,23 +105,20 @@ def main() -> None:
         "5x, under 100)"
     )
     with tempfile.TemporaryDirectory() as folder:
-        path, times = Path(folder, "watcher.log"), {}
-        for kind in ("hung", "one long op", "new op every dump"):
+        path = Path(folder, "watcher.log")
+        for kind in ("hung", "one long op", "new op every dump", "CI prefix"):
             write_log(path, kind, 1e8)
-            peer_s, _, expected = measured("regex", path)
-            times[kind], extra_mb, records = min(measured("ours", path) for _ in range(2))
+            ours, (peer_s, _, expected) = around(lambda: measured("regex", path), path, repeats=2)
+            seconds, extra_mb, records = ours
             assert records == expected, (records, expected)
-            print(
-                f"{kind:<20}{peer_s:>9.2f}{times[kind]:>9.2f}{peer_s / times[kind]:>8.1f}x{extra_mb:>10.0f}"
-            )
+            print(f"{kind:<20}{peer_s:>9.2f}{seconds:>9.2f}{peer_s / seconds:>8.1f}x{extra_mb:>10.0f}")
         if options.gigabyte:
-            write_log(path, "one long op", 1e9)
-            seconds, extra_mb, _ = min(measured("ours", path) for _ in range(2))
-            growth = seconds / times["one long op"]
-            print(
-                f"1 GB, one long op: {seconds:.1f} s, {growth:.1f}x the time for 10x the size, "
-                f"{extra_mb:.0f} MB"
-            )
+            large = path.with_name("large.log")
+            write_log(path, "one long op", 1e8)
+            write_log(large, "one long op", 1e9)
+            (small_s, *_), (seconds, extra_mb, _) = around(lambda: measured("ours", large), path, repeats=5)
+            growth = f"{seconds / small_s:.1f}x the time for 10x the size"
+            print(f"1 GB, one long op: {seconds:.1f} s, {growth}, {extra_mb:.0f} MB")
 
 
 if __name__ == "__main__":

@@ -357,3 +357,30 @@ def test_warnings_and_time_outs_leave_the_verdict_to_the_dumps():
 
     assert judge(log(chip()) + near).verdict == "idle"
     assert judge(dump(1, chip({(0, 0): STALLED})) + "TIMEOUT: device timeout\n").verdict == "probably-hung"
+
+
+def test_closing_the_device_after_a_time_out_does_not_clear_the_suspect():
+    finding = judge(log(chip({(3, 0): STALLED})) + "At 9s detach device 0\nTIMEOUT: device timeout\n")
+
+    assert (finding.verdict, finding.suspects[0].core.logical) == ("probably-hung", (3, 0))
+
+
+@pytest.mark.parametrize("state", ["rmb:R", "rmsg:DU(7)|BNT smsg:DDDD"])
+def test_the_waypoint_decides_where_the_state_letter_is_not_known(state):
+    assert judge(f"Core (x=1,y=1): CWFW,W,W,W,W {state}\n").verdict == "waiting"
+
+
+def test_op_ids_under_the_profiler_hold_the_chip_as_well():
+    body = chip({(0, 0): "NSMW,W,W,W,W"}, op=7 * 1024) + chip({(2, 0): STALLED}, device=1, op=7 * 1024 + 1)
+
+    finding = watcher.diagnose(watcher.parse(log(body, body)), op_names={7: "Matmul_7"})
+
+    assert [(s.core.device, s.core.logical) for s in finding.suspects] == [(1, (2, 0))]
+    assert "Matmul_7" in finding.headline
+
+
+def test_a_reset_is_advised_only_after_what_needs_the_hung_chip():
+    *_, triage, reset = judge(chip({(0, 0): "NAWW,W,W,W,W"})).next_steps
+
+    assert "tt-triage" in triage
+    assert reset.startswith("Reset the board")

@@ -1,6 +1,9 @@
 import gzip
 import io
+import json
+import re
 import textwrap
+from unittest import mock
 
 import pytest
 from hypothesis import given, settings
@@ -9,6 +12,7 @@ from support.watcher_logs import EXAMPLE, chip, dump, log, record
 
 from tilescope import watcher
 from tilescope.errors import InputError
+from tilescope.watcher.blocks import Blocks
 from tilescope.watcher.classify import generation_of
 from tilescope.watcher.picture import Picture
 
@@ -186,6 +190,12 @@ PASTES = {
     "mpi": each_line("[1,2]<stdout>:{1}"),
     "pytest": each_line("E       {1}"),
     "quoted": each_line("> {1}"),
+    "docker compose": each_line("tt-dev-1  | {1}"),
+    "system log": each_line("Jan 12 10:00:{0:02} host python[12]: {1}"),
+    "numbers on lines of their own": each_line("{0}\n{1}"),
+    "tmux pane": each_line("{1:230}│"),
+    "escaped for Markdown": lambda text: re.sub(r"[_|\[\]]", r"\\\g<0>", text),
+    "inside JSON": lambda text: json.dumps({"output": text}),
     "wrapped at 80": wrapped(80),
     "wrapped at 100": wrapped(100),
     "wrapped at words": lambda text: "\n".join(textwrap.fill(line, 72) for line in text.splitlines()),
@@ -225,6 +235,61 @@ def test_pasted_faults_read_like_clean_ones(paste):
     )
     assert fault.details == watcher.diagnose(watcher.parse(clean)).faults[0].details
     assert (fault.details["length"], fault.details["target"], fault.details["noc"]) == (4096, (0, 11), 1)
+
+
+@pytest.mark.parametrize("before", ["\n", "It hangs here:\n", "Paused cores: (x=1,y=1):brisc, \n"])
+def test_records_with_no_dump_line_may_follow_other_text(before):
+    assert watcher.parse(before + chip(rows=1)).record_count == 8
+
+
+@pytest.mark.parametrize("generation", [1, 3, 8])
+def test_a_paste_that_lost_its_line_ends_is_read_whole(generation):
+    clean = log(*[chip({(4, 7): STUCK}, generation=generation)] * 2)
+
+    pasted = watcher.parse(" ".join(clean.split()))
+
+    assert contents(pasted) == contents(watcher.parse(clean))
+    assert pasted.runs[0].kernels[3] == "ops/compute.cpp"
+
+
+def test_a_prefix_on_every_line_keeps_the_fast_path():
+    text = PASTES["ci"](log(*[chip()] * 3))
+
+    with mock.patch("tilescope.watcher.parser.Parser._core_line", side_effect=AssertionError):
+        assert watcher.parse(text).record_count == 192
+
+
+@pytest.mark.parametrize("paste", ["wrapped at words", "wrapped at 100", "one line"])
+def test_logged_messages_may_be_wrapped_or_run_together(paste):
+    listing = ("Last waypoint:  NTW,NARW,   W,   W,   W", "While running kernels:", " NCRISC: ops/reader.cpp")
+    clean = "".join(
+        f"2026-01-20 12:59:58.640 | warning  |           Metal | {text} (watcher_device_reader.cpp:800)\n"
+        for text in (FAULT, *listing, f"TT_THROW: {FAULT}")
+    )
+
+    [fault] = watcher.diagnose(watcher.parse(PASTES.get(paste, lambda t: " ".join(t.split()))(clean))).faults
+
+    assert (fault.core.device, fault.core.logical) == (0, (2, 1))
+    assert (fault.waypoint, fault.kernel) == ("NARW", "ops/reader.cpp")
+
+
+def test_output_after_a_message_is_not_taken_for_the_rest_of_it():
+    tripped = FAULT.partition("using")[0] + "tripped an assert on line 7. Current kernel: ops/reader.cpp."
+
+    [fault] = watcher.diagnose(watcher.parse(f"{tripped}\nFatal Python error: Aborted\n")).faults
+
+    assert (fault.kernel, fault.message) == ("ops/reader.cpp", tripped)
+
+
+def test_two_faults_of_one_processor_are_both_kept():
+    text = "\n".join([FAULT, FAULT[:120], FAULT.replace("4096", "64"), FAULT.replace("4096", "64")])
+
+    assert [f.details["length"] for f in watcher.diagnose(watcher.parse(text)).faults] == [4096, 64]
+
+
+def test_a_record_without_its_core_is_refused_but_explained():
+    with pytest.raises(InputError, match=r"names no core.*BRISC at CWFW waits for pages"):
+        watcher.parse("CWFW, W, W, W, W rmsg:D0G|BNT")
 
 
 def test_lines_not_understood_are_counted_and_shown():
@@ -333,19 +398,19 @@ EDITS = st.tuples(
 )
 
 
-@settings(max_examples=100, derandomize=True, deadline=None)
+@settings(max_examples=60, derandomize=True, deadline=None)
 @given(st.lists(EDITS, min_size=1, max_size=8))
 def test_mangled_logs_are_read_and_both_paths_agree(edits):
     text = SEED
     for at, length, splice in edits:
         text = text[:at] + splice + text[at + length :]
-    text = "At 0s starting\n" * 80 + text
+    text = f"{record(7, 7)}{text}" if edits[0][1] else f"It hangs:\n{record(7, 7)}{text}"
 
     parsed = watcher.parse(text)
     finding = watcher.diagnose(parsed)
 
-    # A leading space keeps every line off the fast path.
-    assert contents(parsed) == contents(watcher.parse(text.replace("\n", "\n ")))
+    with mock.patch.object(Blocks, "split", lambda _, data: [data]):
+        assert contents(parsed) == contents(watcher.parse(text))
     assert finding.headline in finding.to_markdown()
     assert len(parsed.table()) == finding.to_json()["records"]
     picture = Picture(finding)

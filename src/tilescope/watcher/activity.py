@@ -35,12 +35,13 @@ class Activity:
         self._chips = len({reading.core.device for reading in self.readings}) > 1
         self._excerpt = len(self.readings) < _WHOLE_CHIP
 
+    def finished(self) -> Finding:
+        certain = "Certain: the log ends in a detach."
+        found = self._new("finished", "The run closed its device normally.", certain)
+        found.notes.append(f"Every wait in its {count(len(self._run.dumps), 'dump')} came to an end.")
+        return found
+
     def finding(self) -> Finding:
-        if self._run.detached:
-            certain = "Certain: the log ends in a detach."
-            found = self._new("finished", "The run closed its device normally.", certain)
-            found.notes.append(f"Every wait in its {count(len(self._run.dumps), 'dump')} came to an end.")
-            return found
         if paused := self._with("paused"):
             headline = (
                 f"{_cores(paused).capitalize()} stopped at a `PAUSE()`. Press Enter in the program's console."
@@ -74,10 +75,8 @@ class Activity:
         return [reading for reading in self.readings if reading.status == status]
 
     def _stretch(self, op: Sequence[Reading]) -> Stretch:
-        op_id = op[0].state.op_id
-
         def belongs(core: int, state: int) -> bool:
-            same_op = self._log.states[state].op_id == op_id
+            same_op = self._classifier.op(state) == op[0].op
             return same_op and self._classifier.judge(self._log.cores[core], state)[1] == "active"
 
         return progress.stretch(self._log, self._run, self._at, [reading.number for reading in op], belongs)
@@ -94,9 +93,8 @@ class Activity:
         return False
 
     def _op(self, op: Sequence[Reading]) -> str:
-        op_id = op[0].state.op_id
-        name = self._op_names.get(op_id or 0)
-        return "" if not op_id else f"op {op_id}" + (f" ({code(name)})" if name else "")
+        name = self._op_names.get(op[0].op)
+        return "" if not op[0].op else f"op {op[0].state.op_id}" + (f" ({code(name)})" if name else "")
 
     def _stuck(
         self, op: Sequence[Reading], still: Stretch, verdict: str, among: Sequence[Reading] | None = None
@@ -136,7 +134,8 @@ class Activity:
         found.notes += self._the_rest()
         if verdict == "waiting":
             found.next_steps.insert(0, "Compare with a dump 10 s or more later: the whole log will do.")
-        found.next_steps = [*found.next_steps[:4], _TRIAGE, *([_NARROW] if len(found.next_steps) < 3 else [])]
+        steps = [*found.next_steps[:4], _TRIAGE, *([_NARROW] if len(found.next_steps) < 3 else [])]
+        found.next_steps = sorted(steps, key=patterns.RESET.__eq__)  # A reset destroys the evidence.
         return found
 
     def _date(self, found: Finding, still: Stretch) -> None:
@@ -173,11 +172,7 @@ class Activity:
         equal = count(still.dumps, "equal dump") + (
             f" over {duration(still.seconds)}" if still.seconds else ""
         )
-        doubt = (
-            "one very long kernel"
-            if op[0].state.op_id
-            else "one very long kernel, or the same program in a loop,"
-        )
+        doubt = "one very long kernel" if op[0].op else "one very long kernel, or the same program in a loop,"
         limits = self._thresholds
         if verdict == "hung":
             return f"High: {equal}. Only {doubt} would look the same."
@@ -231,11 +226,9 @@ class Activity:
             ]
             if long:
                 found.notes.append(
-                    f"{_cores(long).capitalize()} stayed the same for "
-                    f"{self._thresholds.hung_seconds:g} s or more: "
-                    f"{places([r.core for r in long], with_chip=self._chips)}. That happens in "
-                    "healthy ops too; if "
-                    "the op never ends, start there."
+                    f"{_cores(long).capitalize()} stayed the same for {self._thresholds.hung_seconds:g} s "
+                    f"or more: {places([r.core for r in long], with_chip=self._chips)}. That happens in "
+                    "healthy ops too; if the op never ends, start there."
                 )
         return found
 
@@ -254,10 +247,7 @@ class Activity:
         if busy and (still.dumps > 1 or not self._excerpt):
             return self._dispatch_stuck(busy, still)
         if self._excerpt:
-            headline = (
-                f"None of the {count(len(self.readings), 'core')} in this excerpt is stuck or "
-                "running a kernel."
-            )
+            headline = f"No core in this excerpt of {len(self.readings)} is stuck or running a kernel."
             found = self._new("idle", headline, "Low: the excerpt leaves out most of the chip.")
             found.next_steps.append("Open the whole dump, with every chip and its dispatch cores.")
         else:
@@ -268,9 +258,8 @@ class Activity:
         if preloaded:
             op = self._op(preloaded) or "the next op"
             found.notes.append(
-                f"{_cores(preloaded).capitalize()} loaded {op} and wait for its go signal. If that "
-                "lasts, the op "
-                "before it is stuck on a core that is not shown, or the signal was lost."
+                f"{_cores(preloaded).capitalize()} loaded {op} and wait for its go signal. If that lasts, "
+                "the op before it is stuck on a core that is not shown, or the signal was lost."
             )
         if any(p.kind == "dispatch_host" for r in dispatch for p in r.processors):
             found.notes.append(

@@ -38,12 +38,16 @@ class Block(NamedTuple):
 class _Texts(dict[bytes, int]):
     """State numbers by record text. KeyError if the text is anything but well-formed fields."""
 
+    __slots__ = ("_add", "_shapes")
+
     def __init__(self, log: WatcherLog) -> None:
-        self._states = log.states
+        self._add = log.states.add
         self._shapes: set[bytes] = set()
 
     def __missing__(self, raw: bytes) -> int:
-        squeezed = raw.translate(None, b" \t\n").decode(errors="replace")
+        if not raw.isascii():
+            raise KeyError(raw)
+        squeezed = raw.translate(None, b" \t\n").decode()
         # Texts that differ only in their digits are well-formed together.
         if (shape := raw.translate(_DIGITS_ALIKE)) not in self._shapes:
             if squeezed.count("k_id") != 1 or status.unread(squeezed) or "=bad" in squeezed:
@@ -52,7 +56,7 @@ class _Texts(dict[bytes, int]):
         if len(self) > _MOST_REMEMBERED:
             self.clear()
             self._shapes.clear()
-        number = self[raw] = self._states.add(raw.decode(errors="replace"), squeezed)
+        number = self[raw] = self._add(raw.decode(), squeezed)
         return number
 
 

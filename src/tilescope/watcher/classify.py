@@ -14,6 +14,7 @@ from tilescope.watcher.status import QUASAR, TENSIX, Core, State
 _INFRASTRUCTURE = re.compile(
     r"impl/dispatch/kernels/|fabric/impl/kernels/|fabric_erisc_(?:router|datamover)|fabric_(?:router|mux)"
 )
+_IDS_PER_OP = 1024
 _NOT_RUNNING = ("idle", "returned")
 
 
@@ -50,6 +51,8 @@ class Reading:
     processors: tuple[Processor, ...]
     status: str
     """faulted, paused, infrastructure, preloaded, active, finished, unused or unknown."""
+    op: int
+    """The op's number, the same on every chip. 0 where the log gives none."""
 
     @cached_property
     def kernels(self) -> tuple[str, ...]:
@@ -72,6 +75,16 @@ def generation_of(log: WatcherLog, run: Run) -> int | None:
     )
 
 
+def _ids_name_chips(log: WatcherLog, run: Run) -> bool:
+    """Under the device profiler `h_id` is its GLOBAL CALL COUNT: 1024 x the op's number + the chip."""
+    ids = {
+        (log.states[state].op_id, log.cores[core].device)
+        for dump in (*run.dumps[:1], *run.dumps[-2:])
+        for core, state in zip(dump.cores, dump.states, strict=False)
+    }
+    return all(op_id >= _IDS_PER_OP and op_id % _IDS_PER_OP == chip for op_id, chip in ids if op_id)
+
+
 class Classifier:
     """Reads the dumps of one run, remembering the states it has met."""
 
@@ -80,7 +93,11 @@ class Classifier:
         self.generation = generation_of(log, run)
         recent = {state for dump in run.dumps[-2:] for state in dump.states}
         self._fast_dispatch = any(log.states[state].mode == "D" for state in recent)
+        self._ids_name_chips = _ids_name_chips(log, run)
         self._known: dict[tuple[str, bool, int], tuple[tuple[Processor, ...], str]] = {}
+
+    def op(self, state: int) -> int:
+        return (self.log.states[state].op_id or 0) // (_IDS_PER_OP if self._ids_name_chips else 1)
 
     def judge(self, core: Core, state: int) -> tuple[tuple[Processor, ...], str]:
         key = core.kind, "idle" in core.prefix, state
@@ -101,7 +118,8 @@ class Classifier:
             if {(core.device, core.virtual), (core.device, core.physical)} & paused:
                 verdict = "paused"
             text = self.log.states.texts[state]
-            readings.append(Reading(number, core, self.log.states[state], text, processors, verdict))
+            fields = self.log.states[state]
+            readings.append(Reading(number, core, fields, text, processors, verdict, self.op(state)))
         return readings
 
     def _names(self, core: Core, state: State) -> Sequence[str]:
@@ -145,7 +163,9 @@ class Classifier:
         if any(_INFRASTRUCTURE.search(name) for name in names):
             return "infrastructure"
         # The state letter decides. Old Ethernet lines and cut lines have none, so there the waypoint must.
-        busy = state.run == "G" if state.run else bool(state.waypoints) and processors[0].live
+        # So too where the letter is an unknown value, or one of the first format's, which has no smsg.
+        trusted = state.run in ("G", "D") or (state.run and len(state.run) == 1 and state.others)
+        busy = state.run == "G" if trusted else bool(state.waypoints) and processors[0].live
         if busy and core.kind == "ethernet" and state.kernel_ids and not any(state.kernel_ids):
             busy = False
         if busy and not names:

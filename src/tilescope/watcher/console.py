@@ -79,26 +79,31 @@ _DETAILS = [
         r"at PC (?P<pc>0x[0-9a-fA-F]+)",
         r"[Cc]ause: (?P<reason>[^.]{1,200})",
         r"uses (?P<used>\d{1,9})/(?P<size>\d{1,9})",
+        r"leaves (?P<free>\d{1,9}) bytes",
         r"detected (?P<events>\d{1,9}) link",
     )
 ]
-_WHO = _pattern(rf"(?:[:)]|riscv|^) (?P<name>{_PROCESSOR})(?![\d_])")
+_WHO = _pattern(rf"(?:[:)]|riscv|unexpected|^) (?P<name>{_PROCESSOR})(?![\d_])")
 _NAMED_CORE = re.compile(PREFIX.pattern.removesuffix(":"))
 _BARE_CORE = _pattern(rf"[Cc]ore:? (?P<at>{_XY})")
-_NOC0_CORE = _pattern(rf"noc0 core: (?P<at>{_XY})")
+_NOC0_CORE = _pattern(rf"noc0 core: (?:CoreCoord:)? (?P<at>{_XY})")
 _DEVICE = _pattern(r"[Dd]evice (\d{1,4})")
-_KERNEL = _pattern(r"Current kernel: (.{1,999}?)(?:\.(?=\s|Note|\(|$)|$)|! Kernel (.{1,999}?) uses")
+_KERNEL = _pattern(
+    r"Current kernel: (.{1,999}?)(?:\.(?=\s|Note|\(|$)|$)|! Kernel (.{1,999}?) (?:uses \d|uses \(|leaves \d)"
+)
 _HEADLINE = re.compile(r"Watcher (?:stopped the device|detected (?:NOC error|tripped assert))")
 _OPENS = re.compile(
     r"Watcher (?:detected|found|data|unexpected|read invalid|stopped the)|Host watcher|TIMEOUT: device"
 )
 _FOLLOWS = re.compile(
-    rf"Last waypoint:|Last ring buffer|While running kernels|(?P<label>{_PROCESSOR}) ?: *(?P<path>.*)"
+    rf"Last waypoint:|Last ring buffer|While running|(?P<label>{_PROCESSOR}) ?: *(?P<path>[^(]*)"
 )
 _CHECKING = re.compile(r"Watcher checking device (\d{1,4})")
 _ROUTINE = re.compile(r"Watcher (?:log file|attached|detached|server|thread|features|is |kernel|disabl)")
 _NOT_A_WRAP = re.compile(r"terminate called|info:|backtrace|Aborted|Traceback|TT_THROW @|-{3}|={3}|\.\.\.")
 _WHOLE_PATH = re.compile(r"(?:\.(?:cpp|hpp|cc)|blank|Source_Code)$")
+_ENDED = re.compile(r"(?:\)|\.[ch]pp|Source_Code|stack|unused|different ?file)\.$")
+_TELLING = ("line", "length", "target")
 _MOST_MESSAGES = 5000
 
 
@@ -167,10 +172,16 @@ class Console:
         label = _FOLLOWS.match(last.text)
         if last.text.startswith("Last ring"):
             fits = len(last.parts) < 40 and re.match(r"debug_ring|\[|0x", text) is not None
+        elif last.text.startswith("Last waypoint:"):
+            fits = (
+                len(last.parts) < 3
+                and re.fullmatch(r"[A-Z\d!]{0,4}(?: *, *[A-Z\d!]{0,4})*", text) is not None
+            )
         elif label:
             fits = bool(label["label"]) and not is_whole_path(last.text) and " " not in text
         else:
-            fits = len(last.parts) < 10 and len(last.parts[-1]) >= 15
+            ended = _ENDED.search(last.text) and not text.startswith(("Note", "Current"))
+            fits = len(last.parts) < 10 and len(last.parts[-1] + text.partition(" ")[0]) >= 15 and not ended
         if fits:
             last.parts.append(text)
         return fits
@@ -207,8 +218,13 @@ def distinct(faults: list[Fault]) -> list[Fault]:
     """The thrown text repeats the logged one. The first of each is kept, as it has the kernel list."""
     first: dict[object, Fault] = {}
     for fault in faults:
-        where = (fault.core.device, fault.core.noc or fault.core.logical)
-        first.setdefault((fault.kind, where, fault.processor, fault.details.get("line")), fault)
+        who = fault.kind, fault.core.device, fault.core.noc or fault.core.logical, fault.processor
+        key: object = who
+        earlier = first.get(who, fault).details
+        # A repeat may be cut short, so only a detail that both have can tell two faults apart.
+        if any(fault.details.get(n, earlier[n]) != earlier[n] for n in _TELLING if n in earlier):
+            key = who, *map(fault.details.get, _TELLING)
+        first.setdefault(key, fault)
     return list(first.values())
 
 
@@ -224,7 +240,8 @@ def _is_listing(message: Message) -> bool:
 
 def _fault(message: Message, kind: str) -> Fault:
     text = message.text
-    prefix = _NAMED_CORE.search(text)
+    prefix, who, kernel = _NAMED_CORE.search(text), _WHO.search(text), _KERNEL.search(text)
+    processor = who["name"].lower() if who else None
     device = int(named[1]) if (named := _DEVICE.search(text)) else message.device
     if prefix and prefix[2]:
         core = core_from(prefix)
@@ -233,9 +250,10 @@ def _fault(message: Message, kind: str) -> Fault:
         bare, noc0 = _BARE_CORE.search(text), _NOC0_CORE.search(text)
         at = pair(bare["at"]) if bare and kind != "host_address" else None
         virtual = at is not None and (at[0] >= 18 or "virtual" in text[: bare.end() if bare else 0])
+        on_link = kind in ("link_down", "retraining") or "erisc" in (processor or "")
         core = Core(
             device,
-            "ethernet" if kind in ("link_down", "retraining") else "worker",
+            "ethernet" if on_link else "dram" if processor == "drisc" else "worker",
             None,
             virtual=at if virtual else None,
             physical=pair(noc0["at"]) if noc0 else None if virtual else at,
@@ -253,9 +271,8 @@ def _fault(message: Message, kind: str) -> Fault:
         if name in details:
             spaced = re.search(r"\s*".join(map(re.escape, str(details[name]).replace(" ", ""))), shown)
             details[name] = spaced.group() if spaced else details[name]
-    who, kernel = _WHO.search(text), _KERNEL.search(text)
     path = (kernel[1] or kernel[2]) if kernel else None
-    return Fault(kind, core, who["name"].lower() if who else None, None, path, shown, details)
+    return Fault(kind, core, processor, None, path, shown, details)
 
 
 def _with_listing(fault: Fault, episode: list[Message]) -> Fault:
@@ -266,12 +283,12 @@ def _with_listing(fault: Fault, episode: list[Message]) -> Fault:
     for message in episode:
         label = _FOLLOWS.match(message.text)
         if message.text.startswith("Last waypoint:"):
-            waypoints = tuple(code.strip() for code in message.text.partition(":")[2].split(","))
+            waypoints = tuple(code.strip() for code in re.split("[:(]", message.text)[1].split(","))
         elif message.text.startswith("Last ring"):
             ring = tuple(re.findall(r"(?:\[\w+\])?0x[0-9a-fA-F]{1,8}", message.text))
-        elif label and label["label"] and label["path"] != "blank":
+        elif label and label["label"] and (path := label["path"].strip()) not in ("", "blank"):
             name = label["label"].lower()
-            kernels |= dict.fromkeys(TENSIX[2:] if name == "triscs" else [name], label["path"])
+            kernels |= dict.fromkeys(TENSIX[2:] if name == "triscs" else [name], path)
     processor = fault.processor or ""
     slot = _slot(processor)
     return replace(

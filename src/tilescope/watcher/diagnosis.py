@@ -16,6 +16,8 @@ from tilescope.watcher.progress import Thresholds
 from tilescope.watcher.words import code, count, place, places
 
 _WORST_FIRST = ("fault", "hung", "probably-hung", "waiting", "unknown", "running", "idle", "finished")
+_NEEDS_COMMA = ("assert", "runtime_args", "command_buffer", "corruption")
+"""Faults whose last words would otherwise run on into "in KERNEL"."""
 
 
 def diagnose(
@@ -44,7 +46,8 @@ def diagnose(
         findings.append(_judge(log, each, printed, thresholds or Thresholds(), live, op_names or {}))
     found = min(reversed(findings), key=lambda finding: _WORST_FIRST.index(finding.verdict))
     if len(runs) > 1 and found.run:
-        found.notes.append(f"This is run {runs.index(found.run) + 1} of the {len(runs)} that were read.")
+        source = f", from {code(file_name(found.run.source))}" if len(latest) > 1 else ""
+        found.notes.append(f"This is run {runs.index(found.run) + 1} of the {len(runs)} read{source}.")
     if found.run and found.run is runs[-1] and log.runs[-1].attached and not log.runs[-1].dumps:
         found.warnings.append("A later run has started and has no dump yet.")
     found.warnings += [*log.warnings, *_unread_warnings(log)]
@@ -82,7 +85,9 @@ def _judge(
     readings: list[Reading] = []
     if run and at is not None:
         activity = Activity(log, run, at, thresholds, op_names)
-        found, readings = activity.finding(), activity.readings
+        # A time-out is an exception, after which the program may well close its device.
+        closed = run.detached and not any(fault.kind == "timeout" for fault in printed)
+        found, readings = activity.finished() if closed else activity.finding(), activity.readings
     else:
         found = _without_dumps(log, run)
     found.faults = fault_words.gather(log, run, printed, readings)
@@ -125,7 +130,8 @@ def _told(fault: Fault) -> tuple[str, Paragraph, list[str]]:
     else:
         who = f"{fault.processor.upper()} on {where}" if fault.processor else where[0].upper() + where[1:]
     kernel = f" in {code(file_name(fault.kernel))}" if fault.kernel else ""
-    headline = f"{who} {did}{',' if kernel and 'line' in did else ''}{kernel}."
+    kernel = f",{kernel}" if kernel and fault.kind in _NEEDS_COMMA else kernel
+    headline = f"{who} {did}{kernel}."
     if fault.waypoint and fault.waypoint not in more:
         more += f" Its last waypoint was {code(fault.waypoint)}."
     if fault.ring:

@@ -49,6 +49,7 @@ _NOC_REASONS = {
 _STRAY = (
     "Look for an uninitialised or zero address in the kernels that write to this core; it may be a victim."
 )
+_TRACE_REPLAY = "If a trace was being replayed, update tt-metal: until June 2026 that raised a false alarm."
 _PLAIN = {
     "l1_overflow": ("reached past the end of L1", _ADDRESS),
     "transaction_id": (
@@ -101,6 +102,7 @@ def gather(
             sizes: Details = (
                 {"used": use.size_bytes - use.free_bytes, "size": use.size_bytes} if use.size_bytes else {}
             )
+            sizes = sizes or ({"free": use.free_bytes} if use.free_bytes else {})
             kind = "stack_overflow" if use.remark == "overflow" else "stack_near"
             faults.append(Fault(kind, core, use.processor, None, use.kernel, details=sizes))
     for (chip, at), events in run.retrainings.items() if run else ():
@@ -180,6 +182,7 @@ def describe(fault: Fault) -> tuple[str, str, list[str]]:
         return "left NoC traffic unfinished", more, [f"Call {call} at the end of {kernel}."]
     if fault.kind.startswith("stack"):
         use = f"It used {details['used']} of {details['size']} bytes. " if "size" in details else ""
+        use = f"It left {details['free']} bytes free. " if "free" in details else use
         check = [f"Shrink the locals and call depth of {kernel}."]
         if fault.kind == "stack_near":
             return "came close to overflowing its stack", f"{use}That is a warning, not a fault.", check
@@ -196,7 +199,8 @@ def describe(fault: Fault) -> tuple[str, str, list[str]]:
             ["Check the cable of the link that retrained."],
         )
     did, advice = _PLAIN[fault.kind]
-    return did, f"The message: {code(fault.message[:300])}" if fault.message else "", [advice]
+    false_alarm = [_TRACE_REPLAY] if "unexpected run state" in fault.message else []
+    return did, f"The message: {code(fault.message[:300])}" if fault.message else "", [*false_alarm, advice]
 
 
 def _bad_transfer(fault: Fault) -> tuple[str, str, list[str]]:

@@ -9,7 +9,8 @@ from tilescope.watcher.log import StackUse
 
 # Any line of watcher output has one of these, or follows soon after a line that has.
 MARKS = re.compile(
-    rb"atcher|\(x=|k_id|ump.{1,2}#|stack.{1,2}usage|msg:|h_id|debug_ring|At.{1,2}\d|aypoint|TIMEOUT|tripped|noc\d"
+    rb"atcher|Device \d+,? [wWaiE]|\(x=|k_id|ump.{1,2}#|stack.{1,2}usage"
+    rb"|msg:|h_id|debug_ring|At.{1,2}\d|aypoint|TIMEOUT|tripped|noc\d"
 )
 _TIME = r"(\d{1,12}(?:\.\d{1,9})?)s"
 _XY = r"\(x= *\d{1,4},y= *\d{1,4}\)|\d{1,4}-\d{1,4}"
@@ -28,9 +29,12 @@ SILENT = re.compile(
     r"-{3,}$|Stack usage summary|No active devices|Legend:|rmsg ?\(|smsg ?\(|k_ids: ?(?:<|kernel)|noc<"
     r"|(?:[rs]msg|rmb):<|Press ENTER|[A-Z]=\w|Comma separated"
 )
+# The rest of a wrapped message, if one is open; otherwise a message of its own.
+NAMES_CORE_LATE = re.compile(r"(?!Device|Core|On core|Watcher|.*(?:msg:|k_id|stack usage:)).*ore ?\(x=")
 LOOKS_LIKE = re.compile(
-    r"[rs]msg:|k_ids?[:\[]|h_id:|[Cc]ore ?\(x=|Dump #|debug_ring|stack usage|^Device \d+,? (?i:worker|eth)"
-    r"|^At \d+[\d.]*s |^\[?0x[0-9a-f]{8},|tripped an assert|using noc\d|^(?:[ \w]{1,4},){4}[ \w]{1,4}$"
+    r"[rs]msg:|k_ids?[:\[]|h_id:|[Cc]ore ?\(x=|Dump #|debug_ring|stack usage"
+    r"|^Device(?:$| \d+,?(?:$| (?i:wo|eth|act|idl)))|^At \d+[\d.]*s "
+    r"|^\[?0x[0-9a-f]{8},|tripped an assert|using noc\d|^(?:[ \w]{1,4},){4}[ \w]{1,4}$"
 )
 
 

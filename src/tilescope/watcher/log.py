@@ -41,7 +41,7 @@ class States:
         return self._decoded[number]
 
 
-@dataclass
+@dataclass(slots=True)
 class Dump:
     number: int | None
     """None for records with no dump line around them."""

@@ -14,7 +14,7 @@ from tilescope.watcher import frame, status
 from tilescope.watcher.blocks import Blocks
 from tilescope.watcher.console import describes_fault, is_whole_path, pair
 from tilescope.watcher.log import Dump, Run, StackUse, Unread, WatcherLog
-from tilescope.watcher.paste import clean
+from tilescope.watcher.paste import LineNumbers, Margin, clean, unglued, unwrapped
 
 LONGEST_LINE = 4096
 _MOST_UNREAD = 1000
@@ -32,21 +32,22 @@ class Parser:
 
     def open(self, source: str) -> None:
         """Start on another file."""
-        self._source = source
+        self._source, self._margin = source, Margin()
         self._line = self._marked_line = 0
+        self._tables: dict[tuple[Run | None, int | None], bytes] = {}
         self._run: Run | None = None
         self._dump: Dump | None = None
         self._in_dump = 0  # A bit for each core that the current dump has.
         self._device: int | None = None
         self._unnamed_chip = 0
-        self._numbering: int | None = None  # What an editor's line numbers are ahead of ours by.
+        self._numbers = LineNumbers()
         self._record_open = False
         self._wrap: Callable[[str], bool] | None = None
 
     def feed(self, data: bytes) -> None:
-        for block in self._blocks.split(data):
+        for block in self._blocks.split(self._margin.strip(data)):
             if isinstance(block, bytes):
-                self._lines(block)
+                self._between_blocks(block)
                 continue
             if self._in_dump & block.cores.mask or (
                 block.cores.device is None and len(self.run.attached) > 1
@@ -71,12 +72,26 @@ class Parser:
         return self._run
 
     def _new_dump(self, number: int | None, time_s: float | None) -> Dump:
+        run = self.run  # Starting a run forgets the current dump, so it comes first.
         self._dump, self._in_dump, self._unnamed_chip = Dump(number, time_s), 0, 0
-        self.run.dumps.append(self._dump)
+        run.dumps.append(self._dump)
         return self._dump
 
     def _current_dump(self) -> Dump:
         return self._dump or self._new_dump(None, None)
+
+    def _between_blocks(self, data: bytes) -> None:
+        """A chip's kernel table and stack summary are mostly those of the dump before, and add nothing."""
+        end = data.find(b"Dump #")
+        table, key = data if end < 0 else data[:end], (self._run, self._device)
+        if self._tables.get(key) == table:
+            self._line += table.count(b"\n")
+            self._record_open, self._wrap = False, None
+            self._lines(data[len(table) :])
+            return
+        self._lines(data)
+        if table.endswith(b"\n") and all(map(self._facts.get, table.splitlines())):
+            self._tables[key] = table
 
     def _lines(self, data: bytes) -> None:
         for raw in data.splitlines():
@@ -87,7 +102,8 @@ class Parser:
                 self._record_open, self._wrap = False, None
                 self._dump_line(match)
             elif raw != b"-----" and self._is_near_watcher_text(raw):
-                self._any_line(raw)
+                for line in unglued(raw):
+                    self._any_line(line)
 
     def _is_near_watcher_text(self, raw: bytes) -> bool:
         """Most of a console log is other output, which is not worth cleaning."""
@@ -98,33 +114,33 @@ class Parser:
     def _any_line(self, raw: bytes) -> None:
         line = raw[:LONGEST_LINE].decode(errors="replace")
         text, logged = clean(line)
-        wrap = self._wrap
+        numbered = self._numbers.starts_with_one(line, self._line)
         # The end of a wrapped line can be a bare number, which cleaning takes for a line number.
-        rest = text or (line.strip() if line.strip().isdigit() and not self._numbered(line) else "")
+        rest = text or (line.strip() if line.strip().isdigit() and not numbered else "")
         if not rest:
             return
-        self._wrap = None
+        wrap, self._wrap = None if logged else self._wrap, None
+        ending = rest if numbered else unwrapped(line, rest)
+        # Where a message is wrapped before the name of its core, the rest looks like a message itself.
+        if frame.NAMES_CORE_LATE.match(text) and self._continue(wrap, ending):
+            return
         if text and self._understand(text, raw):
             return
         if self._record_open and (
             self._extend(rest) or (rest != line.strip() and self._extend(line.strip()))
         ):
             return
-        if wrap and not logged and (wrap(rest) if self._numbered(line) else wrap(_unwrapped(line, rest))):
-            self._wrap = self._wrap or (wrap if wrap == self.run.console.wrap else None)
-        elif frame.LOOKS_LIKE.search(text):
+        if not self._continue(wrap, ending) and frame.LOOKS_LIKE.search(text):
             self._record_open = False
             self._not_understood(text)
 
-    def _numbered(self, line: str) -> bool:
-        """Whether the paste has editor line numbers, judged by this line's following on from the last."""
-        head = re.match(r"\s*(\d{1,9})", line)
-        number = int(head[1]) if head else None
-        return number is not None and number - self._line == self._numbering
+    def _continue(self, wrap: Callable[[str], bool] | None, text: str) -> bool:
+        if wrap is None or not wrap(text):
+            return False
+        self._wrap = self._wrap or (wrap if wrap == self.run.console.wrap else None)
+        return True
 
     def _understand(self, text: str, raw: bytes = b"") -> bool:
-        if head := re.match(rb"\s*(\d{1,9})[\s:|]+(?:Device|Core|Dump|k_id)", raw):
-            self._numbering = int(head[1]) - self._line
         if (
             "ore" in text
             and (prefix := status.PREFIX.search(text))
@@ -296,8 +312,3 @@ class Parser:
         if self.log.unread_count:
             self.log.unread_count -= 1
             del self.log.unread[self.log.unread_count :]
-
-
-def _unwrapped(line: str, cleaned: str) -> str:
-    """A wrapped message may go on with a number, which is then no line number."""
-    return line.strip() if line.strip()[:1].isdigit() and not re.match(r"\s*\d{4}-\d\d-", line) else cleaned

@@ -13,6 +13,7 @@ _VICTIM = {
     "crowd": "This many cores at a semaphore are waiting for the one that differs to join the handshake.",
     "downstream": "That is a wait for somebody else, and should end when the suspect moves.",
 }
+RESET = "Reset the board before the next run, since a jammed NoC stays jammed."
 _THROTTLE = (
     "If the stuck core changes from run to run, suspect the chip and not the kernel: try "
     "`TT_MM_THROTTLE_PERF=5`, 1×1 sub-blocks or fewer cores, which ease a supply droop."
@@ -58,9 +59,8 @@ def _reason(reading: Reading, lead: Processor, generation: int | None) -> tuple[
             "innocent: an earlier op may have jammed the NoC, typically with a bad multicast.",
             [
                 "Look at the ops that ran before this one, above all for a multicast with no "
-                "destinations or a "
-                "wrong `num_dests`.",
-                "Reset the board before the next run, since a jammed NoC stays jammed.",
+                "destinations or a wrong `num_dests`.",
+                RESET,
             ],
         )
     if lead.kind == "buffer":
@@ -99,17 +99,16 @@ def _reason(reading: Reading, lead: Processor, generation: int | None) -> tuple[
 def _checks(lead: Processor, kernel: str) -> list[str]:
     if lead.waypoint == "NSW":
         return [
-            f"Find who should signal the semaphore in {kernel}, and with what value. The wait "
-            "needs that exact "
-            "value, so one increment too many hangs as well, as does clearing a multicast's source too soon."
+            f"Find who should signal the semaphore in {kernel}, and with what value. The wait needs that "
+            "exact value, so one increment too many hangs as well, as does clearing a multicast's source "
+            "too soon."
         ]
     if lead.kind == "fabric" or lead.waypoint == "NSMW":
         return ["Look at the other chips, and search the console for links that went down or retrained."]
     return {
         "barrier": [
-            f"In {kernel}, check each transfer's target and each multicast's `num_dests`: it "
-            "leaves the sender "
-            "out except in loopback calls, and is never zero."
+            f"In {kernel}, check each transfer's target and each multicast's `num_dests`: it leaves the "
+            "sender out except in loopback calls, and is never zero."
         ],
         "math": [f"In {kernel}, check that the output buffer is drained and the registers are released."],
         "semaphore": [f"Find who should signal the semaphore in {kernel}, and how often."],

@@ -14,8 +14,9 @@ from typing import IO
 
 from tilescope.errors import InputError
 from tilescope.files import decode_text
+from tilescope.watcher import status, waypoints
 from tilescope.watcher.log import WatcherLog, stamp
-from tilescope.watcher.parser import LONGEST_LINE, Parser
+from tilescope.watcher.parser import Parser
 
 Progress = Callable[[float], None]
 Stream = tuple[str, IO[bytes]]
@@ -77,10 +78,10 @@ class Lines:
             held = b"\r" if data.endswith(b"\r") else b""  # Its LF may be in the next piece.
             data = data[: len(data) - len(held)].replace(b"\r\n", b"\n").replace(b"\r", b"\n") + held
         # Cutting between dumps keeps every run of records whole for the fast path.
-        cut = data.rfind(b"\nDump #", len(data) // 2) if more_ready else -1
-        cut = (cut if cut >= 0 else data.rfind(b"\n")) + 1
+        dump = data.rfind(b"Dump #", len(data) // 2) if more_ready else -1
+        cut = data.rfind(b"\n", 0, dump if dump >= 0 else len(data)) + 1 or data.rfind(b"\n") + 1
         self._parser.feed(data[:cut])
-        self._rest = data[cut:] if cut else data[:LONGEST_LINE]
+        self._rest = data[cut:] if cut else data[:CHUNK_BYTES]
 
     def close(self) -> None:
         self._parser.feed(self._rest.replace(b"\r", b""))
@@ -192,13 +193,28 @@ def _read_stream(parser: Parser, stream: IO[bytes], name: str, advance: Callable
         log.warnings.append(f"{name} {problem}")
 
 
+def _headless(line: str) -> str | None:
+    """What can be said of a record that has lost the name of its core."""
+    codes = status.decode(status.squeeze(line.rpartition("): ")[2])).waypoints
+    if len(codes) != len(status.TENSIX):
+        return None
+    told = "; ".join(
+        f"{name.upper()} at {code} {waypoints.explain(code)}".replace("`", "")
+        for name, code in zip(status.TENSIX, codes, strict=True)
+        if waypoints.meanings(code)[0].kind != "idle"
+    )
+    return f"names no core. Paste whole lines, from `Device` on. As it stands: {told or 'the core is idle'}."
+
+
 def _checked(log: WatcherLog, names: list[str]) -> WatcherLog:
     if log.runs:
         return log
     if log.unread:
         first = log.unread[0]
         problem = f"looks like watcher output, but none of it was understood: {first.text[:120]!r}."
-        raise InputError(f"{problem} {_EXPECTED}", path=first.source, line=first.line)
+        raise InputError(
+            _headless(first.text) or f"{problem} {_EXPECTED}", path=first.source, line=first.line
+        )
     if log.kernel_names or log.kernel_binaries:
         raise InputError("only lists kernels. Give the watcher.log beside it as well.", path=names[0])
     raise InputError(f"{' '.join(log.warnings) or 'Nothing was given to read.'} {_EXPECTED}")

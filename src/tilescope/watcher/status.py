@@ -9,8 +9,8 @@ from tilescope.chips.floorplans import XY
 
 _PAIR = r"\(x= *(\d{1,4}), ?y= *(\d{1,4})\)"
 PREFIX = re.compile(
-    r"(?:D?evice (\d{1,4}),? +)?"
-    r"(?:(worker|(?:active |idle )?ethnet|acteth|idleth|dram|dispatch|Worker|Ethnet) +)?"
+    r"(?:D?evice ?(\d{1,4}),? *)?"
+    r"(?:(worker|(?:active |idle )?ethnet|acteth|idleth|dram|dispatch|Worker|Ethnet) *)?"
     rf"[Cc]ore ?{_PAIR}(?: *virtual{_PAIR})?(?: *(?:phys|\[physical ){_PAIR}\]?)?:"
 )
 

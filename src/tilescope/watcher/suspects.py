@@ -70,15 +70,15 @@ def lead_of(reading: Reading) -> tuple[Processor | None, int]:
 
 def oldest_op(active: Sequence[Reading]) -> list[Reading]:
     """The cores of the op with the lowest id. With no ids, all of them."""
-    oldest = min((r.state.op_id for r in active if r.state.op_id), default=None)
-    return [r for r in active if oldest is None or r.state.op_id == oldest]
+    oldest = min((r.op for r in active if r.op), default=0)
+    return [r for r in active if r.op == oldest]
 
 
 def grouped(readings: Sequence[Reading]) -> list[Group]:
     """Likeliest first."""
     alike: dict[object, list[Reading]] = {}
     for reading in readings:
-        key = reading.core.kind, reading.state.op_id, reading.kernels, reading.state.waypoints
+        key = reading.core.kind, reading.op, reading.kernels, reading.state.waypoints
         alike.setdefault(key, []).append(reading)
     # Multicast senders run other kernels and always differ, so a core is only compared with its like.
     peers = Counter(reading.kernels for reading in readings)

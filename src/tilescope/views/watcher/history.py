@@ -70,7 +70,8 @@ class History:
                 texts.append(states[-1])
                 continue
             processors, status = picture.classifier.judge(core, state)
-            reading = Reading(number, core, log.states[state], "", processors, status)
+            op_number = picture.classifier.op(state)
+            reading = Reading(number, core, log.states[state], "", processors, status, op_number)
             states.append(picture.state(core, status, at))
             op = f", op {reading.state.op_id}" if reading.state.op_id else ""
             brief = lead_code(reading) if status in ("active", "infrastructure") else ""

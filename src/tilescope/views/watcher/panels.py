@@ -89,7 +89,7 @@ def core_panel(
             _table(
                 _processor(p, reading.state, slot, generation) for slot, p in enumerate(reading.processors)
             ),
-            markup.facts(_fields(reading.state, op_names)),
+            markup.facts(_fields(reading.state, op_names.get(reading.op))),
             section(
                 "Ring buffer, newest first", reading.state.ring and h("pre", " ".join(reading.state.ring))
             ),
@@ -133,8 +133,7 @@ def _processor(processor: Processor, state: State, slot: int, generation: int | 
     )
 
 
-def _fields(state: State, op_names: Mapping[int, str]) -> list[tuple[str, Any]]:
-    name = op_names.get(state.op_id or 0)
+def _fields(state: State, name: str | None) -> list[tuple[str, Any]]:
     launch = [
         {"D": "by the dispatcher", "H": "by the host"}.get(state.mode or ""),
         None if state.noc is None else f"first processor on NoC {state.noc}",

@@ -33,9 +33,8 @@ def invitation() -> Markup:
     example = markup.button("Open an example hang", "example")
     return markup.empty(
         "Find the core that holds everything up",
-        "Run with `TT_METAL_WATCHER=10`, then open `generated/watcher/watcher.log` at the top "
-        "right. Or paste "
-        "any part of a log, or console output with a fault. Colour codes, line numbers and "
+        "Run with `TT_METAL_WATCHER=10`, then open `generated/watcher/watcher.log` at the top right. "
+        "Or paste any part of a log, or console output with a fault. Colour codes, line numbers and "
         "wrapping do no harm.",
         h("div", box(example), style="width: min(760px, 100%)"),
     )

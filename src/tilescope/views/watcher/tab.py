@@ -172,7 +172,7 @@ class Watcher(View):
         place = self.chips.layout(core.device).logical(core) if core.kind == "worker" else None
         self._selection = core.device, place
         reading = self.scene.picture.readings(self.chips.at).get(core)
-        name = self.scene.op_names.get(reading.state.op_id or 0) if reading else None
+        name = self.scene.op_names.get(reading.op) if reading else None
         with param.parameterized.batch_call_watchers(self.bench):
             self.bench.param.update(device=core.device, core=place, **({"op": name} if name else {}))
         self.refresh()
