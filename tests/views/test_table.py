@@ -21,6 +21,11 @@ def test_the_browser_gets_one_page_and_no_empty_column(table):
     assert table.grid.value.shape == (PAGE_ROWS, 2)
 
 
+def test_columns_are_wide_enough_for_later_pages(table):
+    widths = {each["field"]: each["minWidth"] for each in table._options}
+    assert widths["name"] > 7 * len("op_99999")
+
+
 def test_sorting_is_by_value_over_all_pages(table):
     table.grid.sorters = [{"field": "cycles", "dir": "desc"}]
     assert list(table.page["cycles"][:2]) == [99_999, 99_998]

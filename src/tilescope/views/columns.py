@@ -14,6 +14,8 @@ from tilescope import wording
 
 _COMPARISON = re.compile(r"(\w+)(<=|>=|<|>|=)(-?[\d.]+(?:e-?\d+)?)")
 _OPERATORS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge, "=": operator.eq}
+_SAMPLED_CELLS = 300
+_NARROW_PX, _WIDE_PX, _PADDING_PX = 6.2, 8.1, 18
 
 
 def known(value: object) -> bool:
@@ -85,6 +87,17 @@ def matching(frame: pd.DataFrame, query: str, columns: Sequence[Column]) -> pd.D
                 hits |= texts.str.contains(word, regex=False, na=False)
         frame = frame[hits]
     return frame
+
+
+def needed_width(column: Column, values: pd.Series) -> int:
+    """About how many pixels the widest cell takes. The browser measures only the rows that it first draws."""
+    values = values.dropna()
+    sample = values.iloc[:: len(values) // _SAMPLED_CELLS + 1]
+    widths = (
+        sum(_NARROW_PX if char.islower() or not char.isalnum() else _WIDE_PX for char in column.write(value))
+        for value in sample
+    )
+    return min(round(max(widths, default=0)) + _PADDING_PX, column.max_width)
 
 
 def filled(frame: pd.DataFrame, columns: Sequence[Column]) -> list[Column]:

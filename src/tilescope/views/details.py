@@ -44,6 +44,14 @@ _EXTREMES: tuple[tuple[str, str, Callable[[float], str]], ...] = (
     ("Fullest L1", "l1_bytes", wording.size),
 )
 
+# A profile's bounds keep tt-perf-report's names in the table.
+_BOUNDS = {
+    "SLOW": "near neither the math nor the DRAM peak",
+    "FLOP": "bound by math",
+    "BOTH": "bound by math and DRAM",
+    "HOST": "bound by the host",
+}
+
 _ACCURACY: dict[str, tuple[str, Callable[[float], str]]] = {
     "PCC": ("pcc", wording.pcc),
     "Error": ("rel_rms", wording.percent),
@@ -113,13 +121,21 @@ class Details(View):
             return text and [text, basis and h("span.muted.small", f" ({basis})")]
 
         producers, consumers = neighbours(self.bench.ops, op["name"])
-        speed = line(
-            "cycles" if "cycles" in op else "duration_us",
+        timed = "cycles" if "cycles" in op else "duration_us"
+        times = (
             written("limiter_cycles", form="{} cycles") or written("cycles", form="{} cycles"),
             written("duration_us", form="{} µs"),
-            written("bound", form="bound by {}"),
+        )
+        causes = (
+            _BOUNDS.get(op.get("bound", "")) or written("bound", form="bound by {}"),
             written("flops_pct", pct, "math {}"),
         )
+        # A profile's times are measured, and what is worked out from them is not.
+        bases = self.bench.report.basis
+        if bases.get("bound", bases.get(timed)) == bases.get(timed):
+            speed = line(timed, *times, *causes)
+        else:
+            speed = [h("div", part) for part in (line(timed, *times), line("bound", *causes)) if part]
         summary = (
             written("type"),
             "runs on the host" if op.get("host") else written("grid", form="{} cores"),

@@ -15,7 +15,7 @@ from panel.io import JSCode
 from tilescope.reports.spreadsheet import to_csv
 from tilescope.views import markup, theme
 from tilescope.views.base import column
-from tilescope.views.columns import Column, every_column, filled, known, matching
+from tilescope.views.columns import Column, every_column, filled, known, matching, needed_width
 from tilescope.views.html import Html
 from tilescope.views.markup import h
 from tilescope.workbench import Workbench
@@ -156,6 +156,7 @@ class Table:
         if renewed:
             self._options[:] = [
                 {"field": each.name, "sorter": _KEEP_ORDER, "maxInitialWidth": each.max_width}
+                | {"minWidth": needed_width(each, self.frame[each.name])}
                 for each in self._columns
             ]
             self.grid.param.update(value=value, **self._layout())
