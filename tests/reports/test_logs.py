@@ -60,6 +60,29 @@ def test_lines_get_a_level_and_a_source(tmp_path, save):
     assert "\x1b" not in "".join(page.lines.text)
 
 
+@pytest.mark.parametrize(
+    ("stage", "ending", "verdict", "told"),
+    [
+        (
+            "balancer_pass",
+            "RuntimeError: TT_ASSERT @ a.cpp:1\n",
+            "failed",
+            "TT_ASSERT @ a.cpp:1 (log line 2)",
+        ),
+        ("balancer_pass", record("Too big", "FATAL", "Balancer"), "failed", "Too big (log line 2)"),
+        ("balancer_pass", "", None, "only as far as stage balancer_pass"),
+        ("autograd", "KeyError: 1\n" + record("Running compile stage balancer_pass"), None, "only as far"),
+    ],
+)
+def test_a_compile_that_breaks_off_says_why(tmp_path, stage, ending, verdict, told):
+    text = "2024-07-01T10:00:01.1234567Z " + record(f"Running compile stage {stage}") + ending
+    (tmp_path / "a.log").write_text(text)
+    report = READER.read([tmp_path / "a.log"], ReadOptions())
+    assert report.verdict == verdict and told in " ".join(report.findings + report.notes)
+    assert READER.recognises(text.splitlines()[0], tmp_path / "a.log")
+    assert Pager(tmp_path / "a.log").page(Query(source="pybuda.compile")).lines.line[0] == 1
+
+
 def test_filters_and_jumps(tmp_path):
     (tmp_path / "a.log").write_text(MIXED)
     pager = Pager(tmp_path / "a.log")
@@ -102,7 +125,7 @@ def test_a_retry_forgives_an_error_and_goes_back(tmp_path):
     )
     assert (report.verdict, report.part(CompileLog).fraction) == (None, 9 / 14)
     assert "PYBUDA_FORK_JOIN_EXPAND=1" in report.warnings[0]
-    assert report.notes == ["From the log: balancer policy: NLP."]
+    assert report.notes[0] == "From the log: balancer policy: NLP."
     assert report.figures["balancer_score"].value == 1500
 
 

@@ -23,7 +23,8 @@ __all__ = ["LEVELS", "RECORD", "LogFile", "LogIndex", "LogTail"]
 LEVELS = ("debug", "info", "warning", "error")
 MAX_BYTES = 2**30
 MAX_LINES = 10_000_000
-RECORD = r"\d{4}-\d\d-\d\d[ T][\d:.,]+ \| (?P<level>[A-Za-z]+) *\| +(?P<source>[^\s:]+)"
+_CI_TIME = r"(?:\[?[\d-]+T[\d:.]+Z\]? )?"
+RECORD = _CI_TIME + r"\d{4}-\d\d-\d\d[ T][\d:.,]+ \| (?P<level>[A-Za-z]+) *\| +(?P<source>[^\s:]+)"
 """How a line of PyBuda's two loggers starts, and of tt-metal's since 2025."""
 
 _OLD_METAL_RECORD = r" *(?P<source>\w+) \| (?P<level>[A-Z]+) *\|"
@@ -54,11 +55,17 @@ class LogTail:
         """Whether reading stopped at a size limit, or at the broken end of an archive."""
         self._offset = self._count = 0
         self._rest = ""
+        self._ends_lines_with_cr: bool | None = None
         self._decoder: codecs.IncrementalDecoder | None = None
 
     def read(self, *, final: bool = True) -> Iterator[pa.Array]:
         """Blocks of new lines. Unless `final`, an unfinished last line waits for its end."""
         for text in self._texts():
+            if self._ends_lines_with_cr is None:
+                # While a program runs, this is how a progress bar looks before the first newline.
+                self._ends_lines_with_cr = final and "\r" in text and "\n" not in text.rstrip()
+            if self._ends_lines_with_cr:
+                text = text.replace("\r\n", "\n").replace("\r", "\n")
             whole, newline, self._rest = (self._rest + text).rpartition("\n")
             if newline:
                 yield self._lines(whole)

@@ -56,6 +56,7 @@ _MESSAGES = {
     "mismatch": r"Tensor (shape )?mismatch on (.+)",
     "pcc": rf"PCC (\(correct\) )?got ?= ?({_NUMBER}), required ?= ?({_NUMBER})",
     "verdict": r"((?:Stage \w+|Verify Golden): Data mismatch detected)",
+    "crash": r"^(?:E +)?([\w.]+(?:Error|Exception): .*)|\| FATAL +\|[^-]*- (.*)",
 }
 _ANY_MESSAGE = "|".join(_MESSAGES.values())
 _PATTERNS = {kind: re.compile(pattern, re.ASCII) for kind, pattern in _MESSAGES.items()}
@@ -98,6 +99,8 @@ class CompileLog:
     errors: list[str] = field(default_factory=list)
     mismatches: list[str] = field(default_factory=list)
     checks: list[Check] = field(default_factory=list)
+    _crash: str | None = None
+    """The last exception or fatal message since the stage began."""
     _attempt_errors: int = 0
     _verifying: str | None = None
     _unclaimed_pcc: tuple[float, float] | None = None
@@ -108,11 +111,20 @@ class CompileLog:
         return STAGES.index(self.stage) / (len(STAGES) - 1) if self.stage in STAGES else None
 
     @property
+    def unfinished(self) -> bool:
+        return self.stage in STAGES[:-2] and not self.stopped_early
+
+    @property
+    def failures(self) -> list[str]:
+        """An exception may have been caught, so it counts only if the compile got no further."""
+        return self.errors or ([self._crash] if self._crash and self.unfinished else [])
+
+    @property
     def verdict(self) -> str | None:
         """None if the log does not say; a passing compile prints no last word."""
         if self.mismatches or not all(check.passed for check in self.checks):
             return "mismatch"
-        if self.errors:
+        if self.failures:
             return "failed"
         return "passed" if self.checks and self.stage in (None, *STAGES[-2:]) else None
 
@@ -125,7 +137,7 @@ class CompileLog:
 
     def _note(self, kind: str, found: re.Match[str], number: int) -> None:
         if kind == "stage":
-            self.stage = found[1].lower()
+            self.stage, self._crash = found[1].lower(), None
             if self.stage == STAGES[0]:
                 self._attempt_errors, self._verifying = len(self.errors), None
         elif kind == "stopped":
@@ -142,6 +154,8 @@ class CompileLog:
             self.retry_settings[found[1]] = found[2]
         elif kind == "error":
             self.errors.append(f"{found[1].strip().rstrip(':')[:500]} (log line {number})")
+        elif kind == "crash" and self.stage:
+            self._crash = f"{(found[1] or found[2]).strip()[:500]} (log line {number})"
         elif kind == "verifying":
             self._verifying = found[1].removeprefix("Verifying stage ").removeprefix("Running ")
         elif kind == "verdict":
@@ -175,7 +189,8 @@ def _recognises(head: str, path: Path) -> bool:
     if is_run_output(path):
         return True
     plain = re.sub(r"\x1b\[[0-9;]*m", "", head)
-    shapes = rf"^(?:{RECORD}|Running compile stage \w+$|=+ test session starts =+$)"
+    # CI services and test runners put a time or a name before each line.
+    shapes = rf"^.{{0,80}}?{RECORD}|^(?:Running compile stage \w+|=+ test session starts =+)$"
     return "\0" not in head and re.search(shapes, plain, re.MULTILINE) is not None
 
 
@@ -216,7 +231,9 @@ def _describe(log: CompileLog, report: Report) -> None:
         for check in log.checks
         if not check.passed
     ]
-    report.findings = [*failed[:_MAX_FINDINGS], *log.mismatches[:_MAX_FINDINGS], *log.errors[:_MAX_FINDINGS]]
+    report.findings = [
+        text for each in (failed, log.mismatches, log.failures) for text in each[:_MAX_FINDINGS]
+    ]
     if log.facts:
         report.notes.append(f"From the log: {', '.join(log.facts.values())}.")
     if log.retries:
@@ -225,8 +242,10 @@ def _describe(log: CompileLog, report: Report) -> None:
             f"The compile failed and was retried (retries: {log.retries})"
             + (f", with knobs that PyBuda set itself: {settings}." if settings else ".")
         )
-    if log.stopped_early or (log.errors and log.stage):
+    if log.stopped_early or (log.failures and log.stage):
         report.notes.append(f"The compile stopped at stage {log.stage}.")
+    elif log.unfinished:
+        report.notes.append(f"The log goes only as far as stage {log.stage}.")
     for kind, speed in log.speeds.items():
         key = "balancer_score" if kind == "score" else "expected_inputs_per_s"
         report.figures[key] = Figure(_SPEEDS[kind], speed, "estimated", "inputs/s", "higher")
