@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import codecs
 import contextlib
+import gzip
 import hashlib
 import json
 import os
 import uuid
+import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -66,10 +68,13 @@ def decode_text(data: bytes) -> str:
 
 
 def read_text(path: Path, *, max_bytes: int) -> str:
-    """Read a user's text file, refusing one larger than `max_bytes`."""
+    """Read a user's text file, gzipped or not, refusing one larger than `max_bytes`."""
     try:
         with path.open("rb") as stream:
-            data = stream.read(max_bytes + 1)
+            zipped = stream.peek(2).startswith(b"\x1f\x8b")
+            data = (gzip.GzipFile(fileobj=stream) if zipped else stream).read(max_bytes + 1)
+    except (EOFError, zlib.error, gzip.BadGzipFile):
+        raise InputError("is a damaged or half-written gzip file. Copy it again.", path=path) from None
     except OSError as error:
         raise InputError(f"cannot be read ({error.strerror}). Check the path.", path=path) from None
     if len(data) > max_bytes:

@@ -52,7 +52,13 @@ def test_a_broken_file_in_a_folder_is_a_warning_but_named_outright_an_error(tmp_
 
 @pytest.mark.parametrize(
     ("content", "message"),
-    [(b"", "is empty"), (b"\x7fELF\0\0", "is a binary file"), (b"hello", "opens: accuracy files; speed")],
+    [
+        (b"", "is empty"),
+        (b"\x7fELF\0\0", "is a binary file"),
+        (b"hello", "opens: accuracy files; speed"),
+        (b"PK\x03\x04\0\0xl/workbook.xml", "Save it as CSV"),
+        (b"ARCH: wormhole_b0, CHIP_FREQ[MHz]: 1000\n", "per-core log"),
+    ],
 )
 def test_an_unknown_file_is_told_apart(tmp_path, content, message):
     with pytest.raises(InputError, match=message):

@@ -53,6 +53,11 @@ def test_saved_forms_read_like_the_clean_file(tmp_path, content):
     assert (sheet.frame.to_numpy().tolist(), sheet.warnings) == (ROWS, [])
 
 
+def test_between_semicolons_a_round_count_has_thousands(tmp_path):
+    sheet = read(tmp_path, "name;cycles\na;88.000\n")
+    assert (sheet.frame.cycles.item(), len(sheet.warnings)) == (88000, 1)
+
+
 def test_rows_are_indexed_by_their_line(tmp_path):
     assert list(read(tmp_path, "Title\n" + CLEAN.replace("x\n", "x\n\n")).frame.index) == [3, 5]
 
@@ -70,7 +75,11 @@ def test_a_header_alone_gives_no_rows(tmp_path):
         (CLEAN.replace("2500", "soon"), 2, "line 3: cycles should be a number, not ' soon'"),
         (CLEAN.replace("1234567", "1.23E+06"), 2, "rounded cycles to scientific notation"),
         (CLEAN.replace(",x\n", "\n"), 2, "line 2: fewer cells"),
-        ("name;cycles;rate\na;16.000;8.5\n", 1, "line 2: cycles is a whole number, and 16.000 is read as 16."),
+        (
+            "name;cycles;rate\na;16.000;8.5\n",
+            1,
+            "line 2: cycles is a whole number, and 16.000 is read as 16.",
+        ),
         ("name;cycles;rate\na;1;1,250\n", 1, "1,250 on line 2 could hold"),
     ],
 )

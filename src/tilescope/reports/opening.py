@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gzip
 import os
+import re
 import zlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -16,6 +17,11 @@ from tilescope.reports.model import Reader, ReadOptions, Report
 HEAD_BYTES = 64 * 1024
 MAX_FILES = 20_000
 _EXAMPLES = Path(__file__).parents[1] / "examples"
+_NEAR_MISSES = {
+    r"PK\x03\x04.*(xl/|opendocument\.spreadsheet)": "is a spreadsheet's own format. Save it as CSV.",
+    r"ARCH: \w+, CHIP_FREQ": "is the profiler's per-core log. Open the ops_perf_results CSV beside it.",
+    r"ID,Total %,": "is tt-perf-report's output. Open the ops_perf_results CSV that it was made from.",
+}
 
 
 def resolve(path: str | os.PathLike[str]) -> Path:
@@ -138,6 +144,9 @@ def _walk(folder: Path) -> list[Path]:
 def _unrecognised(path: Path, head: str, readers: Sequence[Reader]) -> InputError:
     if not head.strip():
         return InputError("is empty. Check that the program which writes it has finished.", path=path)
+    for pattern, advice in _NEAR_MISSES.items():
+        if re.match(pattern, head, re.DOTALL):
+            return InputError(advice, path=path)
     kind = "a binary file" if "\0" in head else "not a file that Tilescope recognises"
     return InputError(f"is {kind}. {_known(readers)}", path=path)
 

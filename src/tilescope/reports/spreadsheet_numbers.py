@@ -60,7 +60,7 @@ def read_numbers(
             cell = column[at].as_py()
             warnings.append(
                 f"{path.name}, line {lines[at]}: {name} is a whole number, and {cell} is read as "
-                f"{cell[:-4]}. If it means {cell.replace(mark, '')}, save the file without thousands separators."
+                f"{cell[:-4]}. If it means {cell.replace(mark, '')}, save it without thousands separators."
             )
     if rounded:
         warnings.append(
@@ -97,6 +97,7 @@ def _decimal_mark(
     """Cells such as 8,5 or 1.234.567 settle the mark for the whole file; 1,234 alone does not."""
     proof: dict[str, str] = {}
     doubt: dict[str, str] = {}
+    doubted_fractions: dict[str, str] = {}
 
     def note(found: dict[str, str], mark: str, column: pa.ChunkedArray, mask: pa.ChunkedArray) -> None:
         if mark not in found and (at := pc.index(mask, True).as_py()) >= 0:
@@ -111,6 +112,8 @@ def _decimal_mark(
             either = pc.and_(fraction, grouped)
             if name in wholes:
                 note(proof, other, column, pc.and_not(either, pc.ends_with(column, "000")))
+            else:
+                note(doubted_fractions, mark, column, either)
             note(doubt, mark, column, either)
 
     if len(proof) == 2:
@@ -123,7 +126,8 @@ def _decimal_mark(
         return next(iter(proof)), []
     if not doubt or (delimiter == "," and "," not in doubt):
         return ".", []
-    mark = "," if delimiter == ";" and "," in doubt else "."
+    # Semicolons go with decimal commas, unless a column of fractions seems to have points.
+    mark = "," if delimiter == ";" and ("," in doubt or "." not in doubted_fractions) else "."
     word = "comma" if mark == "," else "point"
     return mark, [
         f"{path.name}: {next(iter(doubt.values()))} could hold a decimal mark or a thousands separator. "

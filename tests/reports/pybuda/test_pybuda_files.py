@@ -1,5 +1,6 @@
 """The CSV and JSON samples here are made up: they follow PyBuda's writers, with invented numbers."""
 
+import gzip
 import json
 from dataclasses import replace
 
@@ -44,6 +45,15 @@ def opened(tmp_path):
         return read_paths([folder], [READER])
 
     return open_
+
+
+def test_a_gzipped_netlist_opens_unless_it_is_cut(tmp_path):
+    path, zipped = tmp_path / "netlist.yaml.gz", gzip.compress(TWO_EPOCHS.encode())
+    path.write_bytes(zipped)
+    assert read_paths([path], [READER]).ops["name"].tolist() == ["dense", "act", "tail"]
+    path.write_bytes(zipped[:-20])
+    with pytest.raises(InputError, match="half-written gzip"):
+        read_paths([path], [READER])
 
 
 def test_all_real_netlists_open_with_the_expected_facts(corpus):
