@@ -7,11 +7,10 @@ from urllib.parse import urlsplit
 import psutil
 import pytest
 from bokeh.util.token import generate_jwt_token
-from tornado.httpclient import HTTPRequest
-from tornado.websocket import websocket_connect
-
 from support import tilescope
 from support.browser import serving
+from tornado.httpclient import HTTPRequest
+from tornado.websocket import websocket_connect
 
 
 @pytest.fixture(scope="module")
@@ -76,6 +75,7 @@ def test_a_session_that_was_not_made_for_the_page_asks_nothing_of_a_cdn(server):
     async def document():
         request = HTTPRequest(f"ws://{server.netloc}/ws", headers=headers)
         connection = await websocket_connect(request, subprotocols=["bokeh", token])
+        await connection.read_message()  # The server is deaf until it has greeted.
         for part in ('{"msgid": "1", "msgtype": "PULL-DOC-REQ"}', "{}", "{}"):
             await connection.write_message(part)
         while '"roots"' not in (message := await connection.read_message()):

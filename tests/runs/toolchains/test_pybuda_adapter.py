@@ -73,7 +73,8 @@ def test_renamed_replaced_and_removed_entries_lose_nothing(project):
         (project / name).write_text("old")
     (project / "latest").symlink_to("results")
     steps = (
-        "mv log log.1; echo -n new > log; mkdir kept; mv results kept; mkdir results; echo -n new > results/a",
+        "mv log log.1; echo -n new > log; mkdir kept; mv results kept",
+        "mkdir results; echo -n new > results/a",
         'sed -i s/old/new/ settings; rm scratch; ln -sfn kept latest; ln -s "$PWD/log" absolute',
     )
     run = start(project, f"assert os.system({'; '.join(steps)!r}) == 0").result()
