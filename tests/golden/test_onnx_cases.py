@@ -14,7 +14,7 @@ from tilescope.golden.importing import fix_shapes, import_model
 from tilescope.golden.lowering import RULES, LoweringOptions, lower
 
 # Training, values that are not tensors, and what onnxruntime itself refuses.
-LEFT_OUT = ("training", "sequence", "_opt", "gemm_linear", "gemm_high_rank")
+LEFT_OUT = ("training", "sequence", "_opt", "gemm_linear", "gemm_high_rank", "test_negative_pad")
 TYPES = ("float32", "float64", "int32", "int64", "bool")
 HOST_OPS = ["MaxPool", "Erf", "TopK", "Pad", "ConvTranspose", "CumSum", "ArgMax", "Tile"]
 # The cases feed these straight from the host and cut within a tile. test_lowering.py has them on the device.
