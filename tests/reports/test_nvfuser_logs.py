@@ -200,3 +200,23 @@ def test_the_verbose_layout_has_a_device_name_with_spaces_and_blank_cells(tmp_pa
 def test_the_five_column_layout(tmp_path):
     report = opened(tmp_path, f"{HEADER[:43]}\n    0     1      64.000    63.000    62.000\n")
     assert report.ops[["type", "duration_us"]].values.tolist() == [["whole fusion", 64000]]
+
+
+@pytest.mark.parametrize("ending", ["\r", "\r\n"])
+def test_other_line_endings_read_alike(tmp_path, ending):
+    text = SHARDINGS.read_text() + HEADER + ROWS
+    clean = opened(tmp_path, text)
+    saved = opened(tmp_path, text.replace("\n", ending))
+    assert len(steps_of(saved)) == 7 and steps_of(saved) == steps_of(clean)
+    assert saved.ops["calls"].tolist() == [2, 2] and not saved.warnings
+
+
+def test_a_device_type_that_lands_on_a_reduction_axis_is_traced(tmp_path):
+    weight = "T0_g_float[ideviceIdx.x5{2}, iS6{4}] (DeviceMesh{0 1})"
+    summed = "T1_l_float[rdeviceIdx.x7{2}, rS8{4}] (DeviceMesh{0 1})"
+    steps = [(weight, "T1_l_float[rS1{8}]"), (summed, "T2_g_float[]"), (weight, summed), (summed, weight)]
+    text = "".join(f"Propagating shardings from {a} to {b} in Forward for deviceIdx.x\n" for a, b in steps)
+    found = opened(tmp_path, text).part(Propagation)
+    assert list(map(str, found.explain("T1"))) == ["T1 got its deviceIdx.x from T0."]
+    effects = ["gave deviceIdx.x", "may give device mesh", "no change", "no change"]
+    assert found.table()["effect"].tolist() == effects

@@ -102,7 +102,7 @@ class PropagationView(View):
             for each in fusions
         }
         names = {"": "Choose a tensor"} | {n: n for n in sorted(fusion.tensors, key=lambda n: (len(n), n))}
-        key = "Arrows carry step numbers. Dashed: changed nothing."
+        key = "Numbers are steps. Dashed: changed nothing. rDIDx: reduced over DIDx."
         if len(drawn) < len(fusion.steps):
             key = f"Only {len(drawn)} steps are drawn. Choose a tensor to see its own."
         inferred = "nvFuser does not mark where a fusion ends. It is inferred from names being used afresh."
@@ -121,6 +121,11 @@ class PropagationView(View):
         if name is None:
             return [markup.empty("How did a tensor get its sharding?", "Click a tensor or a step.")]
         told: list[Any] = [h("h2", f"How {name} got its sharding")]
+        tensor = fusion.tensors[name]
+        if tensor.reduced:
+            told.append(h("p", f"It is reduced over {', '.join(tensor.reduced)}."))
+        elif trails and not tensor.sharding and all(trail.confirmed for trail in trails):
+            told.append(h("p", f"{name} is not sharded."))
         for trail in trails:
             told.append(h("p", str(trail)))
             told.append(h("div.stack.tight", (_link(fusion, n) for n in trail.steps[-_TOLD_STEPS:])))
@@ -130,7 +135,7 @@ class PropagationView(View):
             told.append(h("p", f"{name} is not sharded, and no step in this log changed it."))
         if self.step in fusion.steps:
             return [*told, _details(self.step, fusion.steps[self.step])]
-        return [*told, _printed("Last printed as", fusion.tensors[name].text)]
+        return [*told, _printed("Last printed as", tensor.text)]
 
 
 def _link(fusion: Fusion, number: int) -> Markup:

@@ -13,7 +13,7 @@ from tilescope.views.markup import h
 
 CSS = """
 svg { display: block; margin: auto; flex: none; font: 12px var(--ts-font); }
-.tensor { cursor: pointer; }
+.tensor { cursor: pointer; scroll-margin: 140px; }
 .tensor rect { fill: var(--ts-bg); stroke: var(--ts-muted); }
 .tensor:hover rect { fill: var(--ts-hover); }
 .tensor.on rect { stroke: var(--ts-accent); stroke-width: 2; }
@@ -25,15 +25,17 @@ svg text.sub { fill: var(--ts-muted); font-size: 10.5px; }
 .arrow.failed { color: var(--ts-bad); }
 .arrow path { fill: none; stroke: currentColor; stroke-width: 1.3; }
 .arrow.on path { stroke-width: 2.4; }
+.arrow.idle:not(.on) { opacity: .55; }
 .arrow.idle path { stroke-dasharray: 4 3; }
 .arrow polygon { fill: currentColor; }
 .arrow text { fill: currentColor; font-size: 11px;
   paint-order: stroke; stroke: var(--ts-panel); stroke-width: 4; }
 """
-_WIDTH, _HEIGHT, _ACROSS, _DOWN, _MARGIN = 84, 38, 136, 62, 24
+_WIDTH, _HEIGHT, _ACROSS, _DOWN, _MARGIN = 80, 38, 128, 60, 24
 _LISTED_STEPS = 2
 
 _Point = tuple[float, float]
+_Pair = tuple[str, str]
 
 
 def graph(fusion: Fusion, steps: Mapping[int, Step], chosen: str | None, lit: Collection[int]) -> Markup:
@@ -43,9 +45,7 @@ def graph(fusion: Fusion, steps: Mapping[int, Step], chosen: str | None, lit: Co
         name: (_MARGIN / 2 + _WIDTH / 2 + column * _ACROSS, _MARGIN + _HEIGHT / 2 + row * _DOWN)
         for name, (column, row) in places.items()
     }
-    pairs: dict[tuple[str, str], list[int]] = {}
-    for number, step in steps.items():
-        pairs.setdefault((step.source.name, step.target.name), []).append(number)
+    pairs = _drawn_pairs(fusion, steps, lit)
     on = {name for pair, numbers in pairs.items() if any(n in lit for n in numbers) for name in pair}
     arrows = (
         _arrow(fusion, numbers, centres[source], centres[target], (target, source) in pairs, lit)
@@ -82,7 +82,8 @@ def layout(steps: Mapping[int, Step]) -> dict[str, tuple[int, int]]:
 
 def _box(fusion: Fusion, name: str, centre: _Point, chosen: bool, on: bool) -> Markup:
     tensor, (x, y) = fusion.tensors[name], centre
-    spread = " ".join(each.replace("deviceIdx.", "DID").removesuffix("Idx") for each in tensor.sharding)
+    types = (*tensor.sharding, *(f"r{each}" for each in tensor.reduced))
+    spread = " ".join(each.replace("deviceIdx.", "DID").removesuffix("Idx") for each in types)
     return h(
         f"g.tensor.{'chosen' * chosen}.{'on' * (on or chosen)}",
         h("title", tensor.text),
@@ -91,40 +92,59 @@ def _box(fusion: Fusion, name: str, centre: _Point, chosen: bool, on: bool) -> M
         h("text.sub", spread or "not sharded", x=x, y=y + 12),
         data_action="tensor",
         data_value=name,
+        data_reveal=name if chosen else None,
     )
+
+
+def _drawn_pairs(fusion: Fusion, steps: Mapping[int, Step], lit: Collection[int]) -> dict[_Pair, list[int]]:
+    """nvFuser sweeps forward and then back, so most pairs have an idle twin. Its steps join the other's."""
+    pairs: dict[_Pair, list[int]] = {}
+    for number in sorted(steps, key=lambda number: _is_idle(fusion, number, lit)):
+        pair = steps[number].source.name, steps[number].target.name
+        if _is_idle(fusion, number, lit) and pair not in pairs and pair[::-1] in pairs:
+            pair = pair[1], pair[0]
+        pairs.setdefault(pair, []).append(number)
+    # Later ones are drawn on top.
+    return dict(sorted(reversed(pairs.items()), key=lambda item: any(number in lit for number in item[1])))
+
+
+def _is_idle(fusion: Fusion, number: int, lit: Collection[int]) -> bool:
+    return not (fusion.gifts[number] or number in lit or fusion.steps[number].outcome == "no result")
 
 
 def _arrow(
     fusion: Fusion, numbers: list[int], start: _Point, end: _Point, two_way: bool, lit: Collection[int]
 ) -> Markup:
-    # Points are complex numbers here, so that turning a direction is a multiplication.
-    source, target = complex(*start), complex(*end)
-    ahead = (target - source) / abs(target - source) if target != source else 1
-    passes_others = abs(end[0] - start[0]) > _ACROSS or end[0] == start[0]
-    bend = (source + target) / 2 - 1j * ahead * (70 if passes_others else 22 if two_way else 0)
-    tail, tip = _on_border(source, bend), _on_border(target, bend)
-    back = (bend - tip) / (abs(bend - tip) or 1)
-    corners = (tip, tip + back * (8 + 4j), tip + back * (8 - 4j))
-    # Arrows that change row cross others halfway, so their labels go nearer the tip.
-    along = 0.5 if start[1] == end[1] else 0.78
-    label = (1 - along) ** 2 * tail + 2 * along * (1 - along) * bend + along**2 * tip - 7j * ahead
+    # It leaves and arrives by the sides of the boxes, and keeps to the gaps between them.
+    leaves = 1 if end[0] >= start[0] else -1
+    arrives = 1 if end[0] > start[0] else -1
+    shift = (-7 if start < end else 7) * two_way
+    tail = start[0] + leaves * _WIDTH / 2, start[1] + shift
+    x, y = end[0] - arrives * _WIDTH / 2, end[1] + shift
+    gap = _ACROSS - _WIDTH
+    if end[0] == start[0]:
+        path = f"C{x + gap / 2},{tail[1]} {x + gap / 2},{y} {x + 6},{y}"
+    elif abs(end[0] - start[0]) > _ACROSS:
+        lane = y + (_DOWN / 2 - 3) * (1 if start[1] > end[1] else -1) - shift / 2
+        enters, quits = (tail[0] + leaves * gap, lane), (x - arrives * gap, lane)
+        path = f"{_curve(tail, enters)} H{quits[0]} {_curve(quits, (x - arrives * 6, y))}"
+    else:
+        path = _curve(tail, (x - arrives * 6, y))
+    active = [number for number in numbers if not _is_idle(fusion, number, lit)]
     failed = any(fusion.steps[number].outcome == "no result" for number in numbers)
     state = "failed" if failed else "on" if any(number in lit for number in numbers) else ""
     idle = "" if failed or any(fusion.gifts[number] for number in numbers) else "idle"
-    listed = ",".join(map(str, numbers[:_LISTED_STEPS])) + "…" * (len(numbers) > _LISTED_STEPS)
+    listed = ",".join(map(str, active[:_LISTED_STEPS])) + "…" * (len(active) > _LISTED_STEPS)
+    told = (f"Step {n}, {fusion.steps[n].direction}: {fusion.effect(n)}" for n in sorted(numbers))
     return h(
         f"g.arrow.{state}.{idle}",
-        h("title", "\n".join(f"Step {n}, {fusion.steps[n].direction}: {fusion.effect(n)}" for n in numbers)),
-        h("path", d=f"M{_xy(tail)} Q{_xy(bend)} {_xy(tip + 6 * back)}"),
-        h("polygon", points=" ".join(map(_xy, corners))),
-        h("text", "✕ " * failed + listed, x=f"{label.real:.1f}", y=f"{label.imag + 4:.1f}"),
+        h("title", "\n".join(told)),
+        h("path", d=f"M{tail[0]},{tail[1]} {path}"),
+        h("polygon", points=f"{x},{y} {x - arrives * 8},{y - 4} {x - arrives * 8},{y + 4}"),
+        h("text", "✕ " * failed + listed, x=x - arrives * 20, y=y + (15 if shift > 0 else -6)),
     )
 
 
-def _on_border(centre: complex, towards: complex) -> complex:
-    way = towards - centre
-    return centre + way / max(abs(way.real) / (_WIDTH / 2 + 1), abs(way.imag) / (_HEIGHT / 2 + 1), 1e-9)
-
-
-def _xy(point: complex) -> str:
-    return f"{point.real:.1f},{point.imag:.1f}"
+def _curve(start: _Point, end: _Point) -> str:
+    middle = (start[0] + end[0]) / 2
+    return f"C{middle},{start[1]} {middle},{end[1]} {end[0]},{end[1]}"

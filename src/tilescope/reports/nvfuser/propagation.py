@@ -54,16 +54,16 @@ class Fusion:
         self._givers.setdefault(step.target.name, []).append(number)
         self.gifts[number] = dict.fromkeys(_candidates(step), False)
         if step.result is not None:
-            self.gifts[number] = {TRANSFORMS: True}
-            self.gifts[number] |= {t: True for t in step.result.sharding if t not in step.target.sharding}
+            self.gifts[number] = dict.fromkeys([TRANSFORMS, *_gained(step.target, step.result)], True)
             self.tensors[step.result.name] = step.result
 
     def _see(self, tensor: Tensor) -> None:
         """A sharding line comes before its work, so the outcome shows when the target is next printed."""
         self.tensors[tensor.name] = tensor
         for number in self._givers.get(tensor.name, [])[-1:]:
+            gained = _gained(self.steps[number].target, tensor)
             self.gifts[number] = {
-                aspect: True for aspect, sure in self.gifts[number].items() if sure or aspect in _has(tensor)
+                aspect: True for aspect, sure in self.gifts[number].items() if sure or aspect in gained
             }
 
     def is_contradicted_by(self, tensor: Tensor) -> bool:
@@ -80,7 +80,8 @@ class Fusion:
         if name not in self.tensors:
             raise InputError(f"Fusion {self.number} has no tensor {name!r}. Its names look like T0.")
         given = [self.gifts[number] for number in self._givers.get(name, [])]
-        aspects = {*_has(self.tensors[name]), *(a for gifts in given[-1:] for a in gifts)}
+        tensor = self.tensors[name]
+        aspects = {*_has(tensor), *tensor.reduced, *(aspect for gifts in given[-1:] for aspect in gifts)}
         aspects |= {TRANSFORMS for gifts in given if TRANSFORMS in gifts}
         if aspects - {MESH, TRANSFORMS}:
             aspects.discard(MESH)
@@ -152,6 +153,11 @@ def _candidates(step: Step) -> list[str]:
         return []
     offered = (each for each in _has(step.source) if each == MESH or each in step.permitted)
     return [each for each in offered if each not in _has(step.target)]
+
+
+def _gained(before: Tensor, after: Tensor) -> list[str]:
+    reduced = (each for each in after.reduced if each not in before.reduced)
+    return [*(each for each in _has(after) if each not in _has(before)), *reduced]
 
 
 def _has(tensor: Tensor) -> tuple[str, ...]:

@@ -36,8 +36,16 @@ class Tensor:
     @property
     def sharding(self) -> tuple[str, ...]:
         """The device and stream types that it is spread over. A reduced axis is not spread."""
-        spread = (axis.parallel for axis in self.axes if axis.kind != "r")
-        return tuple(sorted({parallel for parallel in spread if parallel.startswith(_SHARDING)}))
+        return self._types(reduced=False)
+
+    @property
+    def reduced(self) -> tuple[str, ...]:
+        """Those on a reduction axis, as in the result of a row-parallel matmul."""
+        return self._types(reduced=True)
+
+    def _types(self, *, reduced: bool) -> tuple[str, ...]:
+        types = (axis.parallel for axis in self.axes if (axis.kind == "r") == reduced)
+        return tuple(sorted({parallel for parallel in types if parallel.startswith(_SHARDING)}))
 
 
 @functools.lru_cache(maxsize=4096)

@@ -102,7 +102,13 @@ export function render({model}) {
     Object.assign(document.createElement("a"), {href, download: message.download}).click();
     setTimeout(() => URL.revokeObjectURL(href), 60000);
   });
-  model.on("html", draw);
+  let revealed;
+  model.on("html", () => {
+    draw();
+    const wanted = root.querySelector("[data-reveal]");  // Scrolled to once, when its value changes.
+    if (wanted?.dataset.reveal !== revealed) wanted?.scrollIntoView({block: "nearest", inline: "nearest"});
+    revealed = wanted?.dataset.reveal;
+  });
   draw();
   return root;
 }
