@@ -65,7 +65,8 @@ class Workbench(Controls):
         bench = subject if isinstance(subject, Workbench) else cls()
         if isinstance(subject, Run):
             bench.show_run(subject)
-            bench.adopt(subject)
+            if subject.request.toolchain in toolchains.registered():
+                bench.adopt(subject)
         elif isinstance(subject, Report):
             bench.show_report(subject)
         elif isinstance(subject, str | os.PathLike):
