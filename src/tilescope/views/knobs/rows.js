@@ -59,7 +59,7 @@ function control(view, knob, value, common, set, toggle) {
       `${count} of ${Object.keys(knob.options ?? {}).length} ticked`)
   }
   if (knob.choices) return menu(common, knob.choices, value, knob.default ?? "unset", put)
-  return h("input", {...common, class: `field ${value?.length > MOST_INLINE_CHARACTERS ? "wide" : ""}`,
+  return h("input", {...common, class: `field ${(value ?? knob.default)?.length > MOST_INLINE_CHARACTERS ? "wide" : ""}`,
                      value: value ?? "", spellcheck: "false", autocomplete: "off", title: value,
                      placeholder: value === "" ? "empty" : knob.default ?? "unset",
                      onchange: ({target}) => put(target.value.trim() || null)})

@@ -1,6 +1,7 @@
 // Which rows are on show: search results, or the set knobs and then the groups. Closed groups build no rows.
 
 const MOST_RESULTS = 60
+const MOST_OPEN = 16
 
 function sections(view, query) {
   if (isAssignment(query)) return [h("p", {class: "hint"}, "Press Enter to apply this.")]
@@ -44,8 +45,11 @@ function setKnobs(view) {
 
 const inScope = (view, knob) => view.scope === "all" || !view.hasMain || knob[view.scope]
 
-// The first group starts open.
-const isOpen = (view, group) => view.flipped.has(`group/${group}`) !== (group === view.knobs[0].group)
+// The first group starts open, and so do the others where there are few knobs in all.
+function isOpen(view, group) {
+  const few = view.knobs.filter((knob) => inScope(view, knob)).length <= MOST_OPEN
+  return view.flipped.has(`group/${group}`) !== (few || group === view.knobs[0].group)
+}
 
 function groups(view) {
   const members = new Map()
