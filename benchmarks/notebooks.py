@@ -33,7 +33,7 @@ def children_bytes():
 
 def measure(path, folder):
     # A store of its own, so that no search finds its trials already done.
-    os.environ["TILESCOPE_HOME"] = str(folder / path.stem)
+    os.environ["TILESCOPE_HOME"] = str(folder / "stores" / path.stem)
     peak_bytes, began = 0, time.monotonic()
     with ThreadPoolExecutor() as pool:
         work = pool.submit(run_notebook, path, folder)
