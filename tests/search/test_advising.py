@@ -7,15 +7,8 @@ import tilescope as ts
 from tilescope.runs import Request, Store, launch
 
 
-@pytest.fixture(scope="module")
-def bench(tmp_path_factory):
-    bench = ts.Workbench(min_pcc=0.999, home=tmp_path_factory.mktemp("store"))
-    yield bench
-    bench.close()
-
-
 def advice_on(bench, model, **knobs):
-    bench.target = str(model)
+    bench.target, bench.min_pcc = str(model), 0.999
     bench.run(**knobs)
     return ts.advise(bench)
 

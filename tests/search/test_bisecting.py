@@ -1,7 +1,11 @@
+import subprocess
+
+import onnx
 import pytest
 from support import tilescope_json
 
 import tilescope as ts
+from tilescope.golden import examples
 from tilescope.knobs import Settings, pybuda
 from tilescope.runs import Request
 from tilescope.search.changes import Differences
@@ -19,7 +23,9 @@ def test_the_command_line_finds_one_culprit_among_32(tmp_path):
     (tmp_path / "bad.env").write_text("".join(f"export K{number}=1\n" for number in range(32)))
     script = 'echo >> count; [ "$K21" = 0 ]'
     ends = "--good", "good.env", "--bad", "bad.env"
-    code, result = tilescope_json("bisect", *ends, "--json", "--", "sh", "-c", script, cwd=tmp_path)
+    code, result = tilescope_json(
+        "bisect", *ends, "--json", "--", "sh", "-c", script, cwd=tmp_path, stdin=subprocess.DEVNULL
+    )
 
     assert (code, result["knobs"], result["differences"]) == (1, {"K21": "1"}, 32)
     assert result["runs"] == len((tmp_path / "count").read_text()) <= 12
@@ -74,6 +80,12 @@ def test_a_question_with_no_answer_is_refused(script, bad, options, message):
         ts.bisect(shell(script), {}, bad, **options)
 
 
+def test_a_bad_knob_that_the_shell_exports_is_pointed_out(monkeypatch):
+    monkeypatch.setenv("K1", "1")
+    with pytest.raises(ts.InputError, match="do not mention K1, so that end inherits"):
+        ts.bisect(shell("true"), {}, {"K1": 1})
+
+
 def test_a_figure_that_is_not_a_number_breaks_any_bound():
     bound = Bound.parse("max error >= 1e-6")
     assert bound.figure == "max error"
@@ -102,8 +114,9 @@ def test_the_fusing_window_of_a_command():
     assert ts.bisect(shell(script), fusing=True, nodes=20).window == (11, 12)
 
 
-def test_one_override_and_one_fused_op_on_the_golden_device():
-    bench = ts.Workbench("example:encoder")
+def test_one_override_and_one_fused_op_on_the_golden_device(bench, tmp_path):
+    onnx.save(examples.encoder(layers=1, width=64, tokens=32), tmp_path / "encoder.onnx")
+    bench.target = str(tmp_path / "encoder.onnx")
     ops = bench.run().ops
     first, second = ops.loc[ops["name"].str.startswith("matmul"), "name"][:2]
     overrides = {first: {"fidelity": "HiFi4"}, second: {"fidelity": "HiFi2", "out_format": "Bfp2_b"}}
@@ -119,7 +132,6 @@ def test_one_override_and_one_fused_op_on_the_golden_device():
     assert list(fused["name"]) == [found.op]
     assert list(fused["fused_parts"].iloc[0]) == found.ops
     assert found.failing.pcc < 0.999
-    bench.close()
 
 
 def test_a_programs_own_figures_can_be_bisected_and_swept():

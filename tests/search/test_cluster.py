@@ -58,7 +58,7 @@ def cluster(tmp_path):
         yield address, workers
 
 
-def test_sweeps_on_a_cluster_that_loses_a_worker(cluster, tmp_path):
+def test_sweeps_on_a_cluster_that_loses_a_worker(cluster, bench, tmp_path):
     address, workers = cluster
 
     # Cancelling ends the command on the worker.
@@ -91,11 +91,10 @@ def test_sweeps_on_a_cluster_that_loses_a_worker(cluster, tmp_path):
     [given] = model.graph.input
     shape = [dimension.dim_value or 1 for dimension in given.type.tensor_type.shape.dim]
     np.savez(mine / "in.npz", **{given.name: np.random.default_rng(5).normal(size=shape).astype("f4")})
-    bench = ts.Workbench(mine / "m.onnx", inputs=mine / "in.npz")
+    bench.target, bench.inputs = str(mine / "m.onnx"), str(mine / "in.npz")
     sweep = ts.sweep(bench, {"PYBUDA_AMP_LIGHT": [None, 1]}, scheduler=address)
     remote = sweep.points[1].run
     local = bench.run(PYBUDA_AMP_LIGHT=1)
-    bench.close()
     assert (remote.figures, remote.request) == (local.figures, local.request)
     assert remote.ops["pcc"].equals(local.ops["pcc"])
     assert all(

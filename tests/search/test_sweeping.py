@@ -23,10 +23,10 @@ def wait_for(condition):
         time.sleep(0.05)
 
 
-def test_a_golden_sweep_has_a_front_and_stays_out_of_the_run_list():
-    bench = ts.Workbench("example:mlp", min_pcc=0.999)
+def test_a_golden_sweep_has_a_front_and_stays_out_of_the_run_list(bench):
+    bench.min_pcc = 0.999
     vary = {"PYBUDA_AMP_LIGHT": [None, 1, 2], "PYBUDA_DEFAULT_DF": ["Float16_b", "Nonsense"]}
-    sweep = ts.sweep(bench, vary)
+    sweep = ts.sweep(bench, vary, jobs=1)
 
     table = sweep.table
     assert list(table["status"]) == ["passed", "failed", "passed", "failed", "mismatch", "failed"]
@@ -38,7 +38,6 @@ def test_a_golden_sweep_has_a_front_and_stays_out_of_the_run_list():
     assert bench.runs == [kept] == [sweep.keep(sweep.points[2].run)]
     assert bench.store.made(kept)
     assert kept.figures == bench.run(PYBUDA_AMP_LIGHT=1).figures
-    bench.close()
 
 
 def test_placeholders_failures_and_hangs_grouped_by_finding(tmp_path):
@@ -64,16 +63,7 @@ def test_placeholders_failures_and_hangs_grouped_by_finding(tmp_path):
 def test_commands_run_one_at_a_time_with_the_reset_between(tmp_path):
     request = shell("echo in{n} >> seen; sleep 0.1; echo out{n} >> seen", tmp_path)
     ts.sweep(request, {"n": [1, 2, 3]}, between="sh -c 'echo reset >> seen'")
-    assert (tmp_path / "seen").read_text().split() == [
-        "in1",
-        "out1",
-        "reset",
-        "in2",
-        "out2",
-        "reset",
-        "in3",
-        "out3",
-    ]
+    assert (tmp_path / "seen").read_text() == "in1\nout1\nreset\nin2\nout2\nreset\nin3\nout3\n"
 
 
 def test_a_reset_that_fails_stops_the_sweep_which_then_resumes(tmp_path):
@@ -103,24 +93,36 @@ def test_a_killed_sweep_resumes_without_repeating_finished_points(tmp_path):
     script = "echo {n} >> seen; while [ {n} = 3 ] && [ ! -e go ]; do sleep 0.1; done"
     arguments = ["sweep", "--vary", "n=1..4", "--json", "--csv", "all.csv", "--", "sh", "-c", script]
     seen = tmp_path / "seen"
-    first = subprocess.Popen([sys.executable, "-m", "tilescope", *arguments], cwd=tmp_path)
+    # The first attempt is killed and the second cancelled, both in the middle of point 3.
     try:
-        wait_for(lambda: seen.exists() and "3" in seen.read_text())
+        for attempts, (stop, code) in enumerate([(signal.SIGKILL, -9), (signal.SIGTERM, 130)], 1):
+            child = subprocess.Popen([sys.executable, "-m", "tilescope", *arguments], cwd=tmp_path)
+            try:
+                wait_for(lambda n=attempts: seen.exists() and seen.read_text().count("3") == n)
+            finally:
+                child.send_signal(stop)
+            assert child.wait() == code
     finally:
-        first.send_signal(signal.SIGKILL)
-        first.wait()
         (tmp_path / "go").touch()
 
     code, result = tilescope_json(*arguments, cwd=tmp_path)
     assert (code, result["reused"], result["counts"]["passed"]) == (0, 2, 4)
-    assert seen.read_text().split() == ["1", "2", "3", "3", "4"]
+    assert seen.read_text().split() == ["1", "2", "3", "3", "3", "4"]
     assert len((tmp_path / "all.csv").read_text().splitlines()) == 5
 
 
-def test_a_missing_model_is_bad_input_and_not_a_table_of_failures():
-    done = tilescope("sweep", "absent.onnx", "--vary", "PYBUDA_AMP_LIGHT=1,2")
-    assert (done.returncode, done.stdout) == (2, "")
-    assert "absent.onnx: does not exist" in done.stderr
+def test_a_missing_model_is_bad_input_and_not_a_table_of_failures(bench):
+    bench.target = "absent.onnx"
+    with pytest.raises(ts.InputError, match=r"absent\.onnx: does not exist"):
+        ts.sweep(bench, {"PYBUDA_AMP_LIGHT": [1, 2]})
+
+
+def test_a_table_that_could_not_be_saved_is_refused_before_any_work(tmp_path):
+    done = tilescope(
+        "sweep", "--vary", "n=1,2", "--csv", "absent/all.csv", "--", "touch", "{n}", cwd=tmp_path
+    )
+    assert (done.returncode, done.stdout, (tmp_path / "1").exists()) == (2, "", False)
+    assert "folder that exists" in done.stderr
 
 
 def test_values_are_read_as_people_write_them():

@@ -1,19 +1,16 @@
 import re
+import shlex
 import sys
 from unittest.mock import MagicMock
 
+import numpy as np
+import onnx
 import pytest
 from support import tilescope_json
 
 import tilescope as ts
+from tilescope.golden.examples import Sketch
 from tilescope.knobs import read_knobs_file
-
-
-@pytest.fixture
-def bench():
-    bench = ts.Workbench("example:mlp")
-    yield bench
-    bench.close()
 
 
 def test_the_knobs_file_reproduces_a_result_that_no_preset_beats(bench, tmp_path, monkeypatch):
@@ -63,6 +60,28 @@ def test_the_gain_bound_and_the_users_own_overrides_hold(bench):
     assert abs(tuning.run.figures["gain"] - 1) <= 0.003
     assert tuning.run.ops.set_index("name").at["matmul_0", "fidelity"] == "HiFi4"
     assert bench.runs == [tuning.run]
+
+
+def test_the_users_own_inputs_and_unseen_ones(bench, tmp_path):
+    # One unnamed array, in a size that the model leaves open.
+    net = Sketch()
+    onnx.save(net.model(net.dense("only", net.input("x", ("rows", 256)), 256, 64)), tmp_path / "m.onnx")
+    np.save(tmp_path / "x.npy", np.random.default_rng(3).normal(size=(64, 256)))
+    bench.target, bench.inputs = str(tmp_path / "m.onnx"), str(tmp_path / "x.npy")
+    tuning = ts.tune(bench, 0.9, samples=0)
+    assert tuning.pcc == bench.run(tuning.knobs).pcc
+    assert shlex.split(tuning.command)[-4:] == ["--inputs", bench.inputs, "--min-pcc", "0.9"]
+    assert [(run.request.inputs, run.request.shapes) for run in tuning.unseen] == [
+        (None, {"x": (64, 256)})
+    ] * 3
+    assert "seeded" in tuning.warnings[0]
+
+    np.savez(tmp_path / "other.npz", x=np.random.default_rng(4).normal(size=(32, 256)))
+    tuning = ts.tune(bench, 0.9, samples=0, unseen_inputs=tmp_path / "other.npz")
+    with pytest.raises(ts.InputError, match="not unseen"):
+        ts.tune(bench, unseen_inputs=bench.inputs)
+    bench.inputs = str(tmp_path / "other.npz")
+    assert tuning.unseen_pcc == bench.run(tuning.knobs).pcc != tuning.pcc
 
 
 def test_bad_requests_are_refused_before_any_work(bench, tmp_path):

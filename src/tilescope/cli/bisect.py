@@ -90,4 +90,4 @@ def command(
         common.out.print(search.summary)
         if search.failing:
             common.out.print(f"See it fail: tilescope serve {common.shown_path(search.failing.folder)}")
-    raise typer.Exit(common.FINDING)
+    raise searching.exit_status(search, found=True)

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from tilescope.runs import Request
     from tilescope.search.base import Search
 
+_CANCELLED = 130
 _TRIALS = "Running the trials"
 Subject = Annotated[
     list[str],
@@ -70,6 +71,11 @@ def follow(search: Search) -> None:
     common.warn(search.warnings[len(said) :])
     if search.status == "cancelled":
         common.err.print("Cancelled. The same command goes on from here.")
+
+
+def exit_status(search: Search, *, found: bool) -> typer.Exit:
+    """A search that was cut short has neither found something nor shown that there is nothing."""
+    return typer.Exit(_CANCELLED if search.status == "cancelled" else common.FINDING if found else 0)
 
 
 def outcome(search: Search) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from rich.table import Column, Table
 
 from tilescope import wording
 from tilescope.cli import common, searching
+from tilescope.errors import InputError
 
 if TYPE_CHECKING:
     from tilescope.search.sweeping import Sweep
@@ -53,6 +54,8 @@ def command(
     from tilescope.search.axes import parse_axes
     from tilescope.search.sweeping import Sweep
 
+    if csv and (csv.is_dir() or not csv.parent.is_dir()):
+        raise InputError("cannot be written. Name a file in a folder that exists.", path=csv)
     request = searching.request_for(
         words,
         shape,
@@ -91,7 +94,7 @@ def command(
 
         text = to_csv(sweep.table)
         csv.write_bytes(text.encode() if isinstance(text, str) else text)
-    raise typer.Exit(0 if sweep.counts["passed"] == sweep.total else common.FINDING)
+    raise searching.exit_status(sweep, found=sweep.counts["passed"] < sweep.total)
 
 
 def _describe(sweep: Sweep) -> None:

@@ -69,6 +69,7 @@ def command(
                 "unseen_pcc": tuning.unseen_pcc,
                 "knobs_file": run and tuning.knobs_file,
                 "snippet_file": run and tuning.snippet_file,
+                "command": run and tuning.command,
                 "run_folder": run and run.folder,
                 "best_preset": tuning.best_preset,
                 "speedup": tuning.speedup,
@@ -81,5 +82,6 @@ def command(
         if run:
             common.out.print(f"Knobs file: {common.shown_path(tuning.knobs_file)}")
             common.out.print(f"For PyBuda: {common.shown_path(tuning.snippet_file)}")
+            common.out.print(f"Repeat it: {tuning.command}")
             common.out.print(f"See it: tilescope serve {common.shown_path(run.folder)}")
-    raise typer.Exit(0 if tuning.reached and tuning.status == "finished" else common.FINDING)
+    raise searching.exit_status(tuning, found=not tuning.reached)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import shlex
 import statistics
 import threading
@@ -9,18 +10,18 @@ import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 from typing import Any, ClassVar, Protocol, Self, TypedDict, Unpack
 
 from tilescope import wording
 from tilescope.errors import InputError
-from tilescope.knobs import Settings, combine
+from tilescope.knobs import Settings, combine, inherited
 from tilescope.runs import Request, Run, Store, Worker, toolchains
 from tilescope.runs.job import complete
-from tilescope.search.executors import POLL_S, Cancelled, Executor, LocalExecutor, default_jobs
+from tilescope.search.executors import Cancelled, Executor, LocalExecutor, default_jobs
 from tilescope.search.journal import Journal, Trial, keep
+from tilescope.search.progress import Progress, show_until
 
 _RECENT_TRIALS = 16
 
@@ -46,32 +47,6 @@ class Options(TypedDict, total=False):
     fresh: bool
     """Start again, although the same search was left unfinished."""
     home: str | PathLike[str] | None
-
-
-@dataclass(frozen=True)
-class Progress:
-    stage: str
-    done: int
-    expected: int
-    left_s: float | None
-
-    @property
-    def fraction(self) -> float:
-        return self.done / max(self.expected, 1)
-
-    @property
-    def time_left(self) -> str:
-        if self.left_s is None:
-            return ""
-        amount, unit = next(
-            (self.left_s / size, unit)
-            for size, unit, until in ((1, "s", 90), (60, "min", 5400), (3600, "h", float("inf")))
-            if self.left_s < until
-        )
-        return f"about {max(amount, 1):.0f} {unit} left"
-
-    def __str__(self) -> str:
-        return " · ".join(filter(None, [f"{self.done} of {self.expected} runs", self.time_left, self.stage]))
 
 
 class Search:
@@ -144,7 +119,8 @@ class Search:
             self._has_run = True
         if trial is None:
             trial = self._executor.run(request, self._journal.store, before, self._stop.is_set)
-            self._journal.note(trial)
+            with self._counting:
+                self._journal.note(trial)
             self._last_end = time.monotonic()
             # The first golden compile is cold, and says little of the others.
             if self.runs > self.reused or request.command:
@@ -198,7 +174,13 @@ class Search:
     def start(self) -> Self:
         """Begin, and return at once."""
         fresh = self._options.get("fresh", False)
-        self._journal = Journal(self.home, self.kind, self.request, self._question(), fresh=fresh)
+        shell = dict(inherited(os.environ, self.catalogues)) if self.request.command else {}
+        self._journal = Journal(self.home, self.kind, self.request, [self._question(), shell], fresh=fresh)
+        if self._journal.outdated_by:
+            self.warnings.append(
+                f"The same search was left unfinished, but {self._journal.outdated_by} has changed since. "
+                "So it starts again."
+            )
         self._has_run = bool(self._journal.store.ids())
         if self._has_run:
             self.events.append(f"Resuming {self.folder.name}: the runs that it finished are not repeated.")
@@ -221,26 +203,8 @@ class Search:
 
     def result(self, *, tell: bool = False) -> Self:
         """Wait for the end under a progress bar. With `tell`, `events` are printed above it."""
-        from rich import progress
-        from rich.console import Console
-
-        console, told = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True), 0
-        words = progress.TextColumn("{task.description}", markup=False)
-        columns = progress.SpinnerColumn(), progress.BarColumn(24), words
-        hidden = not (console.is_terminal or console.is_jupyter)
         try:
-            with progress.Progress(*columns, console=console, transient=True, disable=hidden) as bar:
-                task, ended = bar.add_task("starting", total=1), False
-                while not ended:
-                    ended, now = self._ended.wait(2 * POLL_S), self.progress
-                    bar.update(task, description=str(now), completed=now.fraction)
-                    while tell and told < len(self.events):
-                        # A log file has no bar, so there each line says how far the search is.
-                        count = (
-                            f"[{now.done}/{now.expected}, {now.time_left or now.stage}] " if hidden else ""
-                        )
-                        console.print(count + self.events[told])
-                        told += 1
+            show_until(self._ended.wait, lambda: self.progress, self.events if tell else ())
         except BaseException:
             self._abandon()
             raise

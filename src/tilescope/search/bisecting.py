@@ -35,8 +35,14 @@ class KnobBisection(Bisection):
         shell = {**os.environ, **inherited(os.environ, self.catalogues)} if self.request.command else {}
         self._differences = Differences(self._good, self._bad, self.catalogues, shell)
         self.differences = self._differences.changes
+        if exported := [name for name in self._bad if name not in self._good and name in shell]:
+            self.warnings.append(
+                f"The good knobs do not mention {', '.join(exported)}, so that end inherits your shell's "
+                "value. If it should not, unset it there."
+            )
         if not self.differences:
-            raise InputError("The good and the bad knobs are the same, so there is nothing to bisect.")
+            same = "The good and the bad knobs are the same, so there is nothing to bisect."
+            raise InputError(" ".join([same, *self.warnings]))
         self._strategy = FewestChanges(len(self.differences), self._fails_with)
 
     @property

@@ -18,6 +18,7 @@ from typing import Any
 from tilescope import __version__
 from tilescope.errors import InputError, SetupError, TilescopeError
 from tilescope.files import write_json
+from tilescope.onnx_files import with_external_data
 from tilescope.runs import Request, Store
 from tilescope.runs.run import FILES, LOG, RECORD
 from tilescope.search.executors import POLL_S, Cancelled, LocalExecutor
@@ -123,27 +124,13 @@ def _contents(paths: Sequence[str]) -> dict[str, bytes]:
     contents = {}
     for number, path in enumerate(map(Path, paths)):
         try:
-            data = contents[f"{number}/{path.name}"] = path.read_bytes()
-            for name in _external_data(data):
-                contents[f"{number}/{name}"] = (path.parent / name).read_bytes()
+            for file in with_external_data(path):
+                contents[f"{number}/{file.relative_to(path.parent)}"] = file.read_bytes()
         except OSError as error:
             raise InputError(
                 f"cannot be sent to the workers ({error.strerror}).", path=error.filename
             ) from None
     return contents
-
-
-def _external_data(data: bytes) -> set[str]:
-    """Nothing for a file that is not a model. The golden device reports a damaged one."""
-    import onnx
-
-    try:
-        graph = onnx.load_model_from_string(data).graph
-    except Exception:
-        return set()
-    tensors = [*graph.initializer, *(attribute.t for node in graph.node for attribute in node.attribute)]
-    names = {entry.value for tensor in tensors for entry in tensor.external_data if entry.key == "location"}
-    return set(filter(_stays_inside, names))
 
 
 def _stays_inside(name: str) -> bool:

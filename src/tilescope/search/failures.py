@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from tilescope import wording
 from tilescope.errors import InputError
 from tilescope.runs import Run
+from tilescope.runs.adapter import describe_exit
 
 _BOUND = re.compile(r"\s*([^<>=\s][^<>=]*?)\s*(<=|>=|<|>)\s*(\S+)\s*")
 _BEYOND: dict[str, Callable[[float, float], bool]] = {
@@ -74,6 +75,8 @@ class Failure:
     def sign_in(self, run: Run) -> str | None:
         """In words, how the run fails; None if it does not."""
         if not self.is_specific:
+            if run.status == "failed" and run.request.command and run.exit_code:
+                return describe_exit(run.exit_code)
             return None if run.status == "passed" else run.status
         if self.hang and run.status in ("hung", "timeout"):
             return run.status

@@ -21,9 +21,11 @@ from tilescope import __version__
 from tilescope.errors import InputError, TilescopeError
 from tilescope.files import write_json
 from tilescope.runs import Request, Run, Store
+from tilescope.search import sources
 
-FORMAT = 1
+FORMAT = 2
 _RECORD, _LOCK, _REFUSED, _KEPT = "search.json", ".running", ".refused", ".kept"
+_SOURCES = "sources.json"
 _UNFINISHED = ("running", "cancelled", "interrupted")
 
 
@@ -47,25 +49,32 @@ class _TrialStore(Store):
 
 
 class Journal:
-    """Takes up the same search if it was left unfinished, unless `fresh`. Hold it open while searching."""
+    """Takes up the same search if it was left unfinished, unless `fresh` or its files have changed.
+
+    Hold it open while searching.
+    """
 
     def __init__(self, home: Store, kind: str, request: Request, question: Any, *, fresh: bool) -> None:
-        files = [_stamp(name) for name in (request.model, request.inputs) if name]
-        key = _digest([__version__, request.to_json(), files, question])
+        self.outdated_by: str | None = None
+        """The changed file that kept an unfinished search from being taken up."""
+        key = _digest([__version__, request.to_json(), question])
         self._record = {"format": FORMAT, "kind": kind, "title": request.title, "key": key, "finished": False}
         root = home.root / "searches"
         try:
             root.mkdir(parents=True, exist_ok=True)
             (home.root / "runs").mkdir(exist_ok=True)
-            earlier = [] if fresh else sorted(root.glob(f"{kind}-*"), key=lambda path: (len(path.name), path))
-            if not any(self._is_unfinished(folder) and self._claim(folder) for folder in reversed(earlier)):
+            earlier = sorted(root.glob(f"{kind}-*"), key=lambda path: (len(path.name), path), reverse=True)
+            if not any(self._take_up(folder, fresh=fresh) for folder in earlier):
+                self._stamps = sources.stamps_of(request, question)
                 self._claim(_new_folder(root, kind))
+                write_json(self.folder / _SOURCES, self._stamps)
                 write_json(self.folder / _RECORD, self._record)
         except OSError as error:
             raise TilescopeError(
                 f"Cannot keep a search under {root}: {error.strerror}. Free some space, or point "
                 "TILESCOPE_HOME at a folder that you can write."
             ) from None
+        self._outputs = sources.maybe_outputs(self._stamps) if request.command else []
         self.store = _TrialStore(self.folder, home)
         self._finished: dict[str, list[Run]] = defaultdict(list)
         for run in self.store.runs():
@@ -73,11 +82,22 @@ class Journal:
                 if run.status not in _UNFINISHED and not (run.folder / _REFUSED).exists():
                     self._finished[_digest(run.request.to_json())].append(run)
 
-    def _is_unfinished(self, folder: Path) -> bool:
+    def _take_up(self, folder: Path, *, fresh: bool) -> bool:
+        """One that is passed over is closed, or the search after this one would take it up."""
         try:
-            return bool(json.loads((folder / _RECORD).read_bytes()) == self._record)
-        except (OSError, ValueError):
+            if json.loads((folder / _RECORD).read_bytes()) != self._record:
+                return False
+            self._stamps = dict(json.loads((folder / _SOURCES).read_bytes()))
+        except (OSError, ValueError, TypeError):
             return False
+        if not self._claim(folder):
+            return False
+        if not fresh:
+            self.outdated_by = next(iter(sources.changed(self._stamps)), None)
+            if self.outdated_by is None:
+                return True
+        self.close(finished=True)
+        return False
 
     def _claim(self, folder: Path) -> bool:
         self.folder, self._lock = folder, (folder / _LOCK).open("wb")
@@ -96,6 +116,11 @@ class Journal:
     def note(self, trial: Trial) -> None:
         if trial.refused:  # The user may have mended the cause by the next attempt.
             (trial.run.folder / _REFUSED).touch()
+        # A file that is not code, and changed while a trial ran, is taken for the command's own output.
+        if written := sources.changed({path: self._stamps[path] for path in self._outputs}):
+            self._outputs = [path for path in self._outputs if path not in written]
+            self._stamps = {path: stamp for path, stamp in self._stamps.items() if path not in written}
+            write_json(self.folder / _SOURCES, self._stamps)
 
     def close(self, *, finished: bool) -> None:
         with self._lock, contextlib.suppress(OSError):
@@ -139,14 +164,6 @@ def _new_folder(root: Path, kind: str) -> Path:
         with contextlib.suppress(FileExistsError):
             (folder := root / f"{kind}-{next(numbers)}").mkdir()
             return folder
-
-
-def _stamp(name: str) -> tuple[int, int] | None:
-    try:
-        status = Path(name).stat()
-    except OSError:
-        return None
-    return status.st_size, status.st_mtime_ns
 
 
 def _digest(value: Any) -> str:

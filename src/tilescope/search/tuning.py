@@ -9,29 +9,23 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Unpack
 
-from tilescope import wording
 from tilescope.errors import InputError
 from tilescope.files import write_atomic
-from tilescope.knobs import KnobValues, OpOverrides, Settings, pybuda, write_knobs_file
+from tilescope.knobs import KnobValues, OpOverrides, pybuda, write_knobs_file
 from tilescope.knobs.overrides import KNOB
+from tilescope.reports.golden_file import Summary
 from tilescope.runs import Request, Run
-from tilescope.search.base import Bench, Options, Search, figures_text
+from tilescope.search.base import Bench, Options, figures_text
 from tilescope.search.dials import find_dials, overrides_for, placed_ops
-from tilescope.search.snippet import pybuda_snippet
 from tilescope.search.strategies.climbing import Climb, Reading, Setting
+from tilescope.search.tuned import NO_AMP, PRESETS, QUICK, Tuned
 
 DEFAULT_MAX_GAIN_ERROR = 0.05
 DEFAULT_SAMPLES = 80
 _SEED = "TILESCOPE_INPUT_SEED"
 _UNSEEN_SEEDS = 3
-_NO_AMP = dict.fromkeys(("PYBUDA_AMP_LEVEL", "PYBUDA_AMP_LIGHT"))
-PRESETS: dict[str, Mapping[str, Any]] = {
-    "no AMP": _NO_AMP,
-    **{f"PYBUDA_AMP_LIGHT={level}": {**_NO_AMP, "PYBUDA_AMP_LIGHT": level} for level in (1, 2, 3)},
-    **{f"PYBUDA_AMP_LEVEL={level}": {**_NO_AMP, "PYBUDA_AMP_LEVEL": level} for level in (1, 2)},
-}
 # Where to start if the knobs without AMP miss the floor, the cheapest first.
-_WIDE_DEST = {**_NO_AMP, "TILESCOPE_FP32_DEST": 1}
+_WIDE_DEST = {**NO_AMP, "TILESCOPE_FP32_DEST": 1}
 _CAREFUL: dict[str, Mapping[str, Any]] = {
     "a 32-bit dest": _WIDE_DEST,
     "a 32-bit dest at HiFi4": {**_WIDE_DEST, "TILESCOPE_FIDELITY": "HiFi4"},
@@ -39,13 +33,10 @@ _CAREFUL: dict[str, Mapping[str, Any]] = {
 }
 # Each of these would have accuracy go unchecked, or checked by something other than the exact arithmetic.
 _SHORT_CUTS = ("PYBUDA_COMPILE_DEPTH", "PYBUDA_VERIFY_RESULTS_OFF_BY_DEFAULT", "TILESCOPE_NUMERICS")
-_QUICK = {"TILESCOPE_OP_ALONE": 0}
 _PLACE_ONLY = {"PYBUDA_COMPILE_DEPTH": "generate_netlist", "PYBUDA_FORCE_FULL_COMPILE_DEPTH": None}
 
 
-class Tuning(Search):
-    kind = "tune"
-
+class Tuning(Tuned):
     def __init__(
         self,
         subject: Bench | Request,
@@ -67,6 +58,9 @@ class Tuning(Search):
             raise InputError("The bound on gain error and the number of samples cannot be below zero.")
         if unseen_inputs and not Path(unseen_inputs).expanduser().is_file():
             raise InputError("does not exist. Give a .npz file of inputs.", path=unseen_inputs)
+        given = self.request.inputs
+        if unseen_inputs and given and Path(given).resolve() == Path(unseen_inputs).expanduser().resolve():
+            raise InputError("is what the search runs on, so it is not unseen. Give others.", path=given)
         self._out = Path(out).expanduser().absolute() if out else None
         if self._out and (self._out.is_dir() or not self._out.parent.is_dir()):
             raise InputError("cannot be written. Name a file in a folder that exists.", path=self._out)
@@ -74,100 +68,11 @@ class Tuning(Search):
         knobs = self.request.knobs.changed({**exact, "TT_BACKEND_GOLDEN_QUANTIZE": 1})
         self.request = self.request.replace(knobs=knobs, min_pcc=self.min_pcc)
         self.max_gain_error, self._samples = max_gain_error, samples
-        self._unseen_inputs = unseen_inputs and str(Path(unseen_inputs).expanduser().absolute())
+        self._unseen_inputs = str(Path(unseen_inputs).expanduser().absolute()) if unseen_inputs else None
         self._pinned = OpOverrides.parse(knobs.get(KNOB))
 
-        self.presets: dict[str, Run] = {}
-        self.measured: list[Run] = []
-        """Every trial that went through the exact arithmetic on the search's inputs."""
-        self.run: Run | None = None
-        """The fastest that holds the bounds, or else the closest. In the end it is in the user's run list."""
-        self.unseen: list[Run] = []
-        """The result's knobs on inputs that the search did not see."""
         self._climb: Climb | None = None
         self._closing_steps = 1 + (1 if unseen_inputs else _UNSEEN_SEEDS)
-
-    # The result
-
-    def holds(self, run: Run) -> bool:
-        gain = run.figures.get("gain", 1.0)
-        return run.status == "passed" and run.pcc is not None and abs(gain - 1) <= self.max_gain_error
-
-    @property
-    def reached(self) -> bool:
-        return self.run is not None and self.holds(self.run)
-
-    @property
-    def pcc(self) -> float | None:
-        return self.run.pcc if self.run else None
-
-    @property
-    def inputs_per_s(self) -> float | None:
-        return self.run.inputs_per_s if self.run else None
-
-    @property
-    def unseen_pcc(self) -> float | None:
-        """The lowest on inputs that the search did not see."""
-        return min((run.pcc for run in self.unseen if run.pcc is not None), default=None)
-
-    @property
-    def best_preset(self) -> str | None:
-        """The fastest of `presets` that holds the bounds."""
-        holding = [name for name, run in self.presets.copy().items() if self.holds(run)]
-        return max(holding, key=lambda name: self.presets[name].inputs_per_s or 0, default=None)
-
-    @property
-    def speedup(self) -> float | None:
-        """Over `best_preset`."""
-        theirs = self.presets[name].inputs_per_s if (name := self.best_preset) else None
-        return self.inputs_per_s / theirs if theirs and self.inputs_per_s else None
-
-    @property
-    def knobs(self) -> Settings:
-        """All the knobs of `run`, with the search's own short cut taken out again."""
-        own = {name: self.request.knobs[name] for name in _QUICK if name in self.request.knobs}
-        return self.run.knobs.without(*_QUICK).changed(own) if self.run else Settings()
-
-    @property
-    def knobs_file(self) -> Path:
-        return self._out or self.folder / "tuned.env"
-
-    @property
-    def snippet_file(self) -> Path:
-        return self.knobs_file.with_name(f"{self.knobs_file.stem}_pybuda.py")
-
-    @property
-    def snippet(self) -> str:
-        return pybuda_snippet(self.run) if self.run else ""
-
-    @property
-    def summary(self) -> str:
-        if self.run is None or self.pcc is None:
-            return "Nothing has been measured."
-        bounds = f"a PCC of {self.min_pcc:g} with the gain within {wording.percent(self.max_gain_error)}"
-        found = (
-            f"{wording.number(self.inputs_per_s or 0)} inputs/s (estimated) at PCC {wording.pcc(self.pcc)} "
-            f"and gain {self.run.figures.get('gain', 1):.3f} (simulated with exact arithmetic)"
-        )
-        if not self.reached:
-            so_far = "" if self.status == "finished" else " so far"
-            return f"No setting{so_far} reaches {bounds}.\nThe closest gives {found}."
-        lines = [f"{found}{'' if self.status == 'finished' else ', so far'}."]
-        if speedup := self.speedup:
-            lines.append(
-                f"That is {speedup:.2f}x the best AMP preset that holds the floor ({self.best_preset})."
-            )
-        elif len(self.presets) == len(PRESETS):
-            lines.append(f"No AMP preset reaches {bounds}.")
-        if (unseen := self.unseen_pcc) is not None:
-            which = "" if self._unseen_inputs else f", the lowest of {len(self.unseen)} seeds"
-            lines.append(f"On inputs that the search did not see, the PCC is {wording.pcc(unseen)}{which}.")
-        return "\n".join(lines)
-
-    def __repr__(self) -> str:
-        return self.summary
-
-    # The search
 
     @property
     def stage(self) -> str:
@@ -196,7 +101,7 @@ class Tuning(Search):
         """Returns the run to climb down from, if any holds the bounds."""
         for name, changes in PRESETS.items():
             self.presets[name] = self._measure(changes, name, must_run=not self.presets)
-        if any(self.request.knobs.get(name) for name in _NO_AMP):
+        if any(self.request.knobs.get(name) for name in NO_AMP):
             self._measure({}, "your knobs")
         if self.holds(self.presets["no AMP"]):
             return self.presets["no AMP"]
@@ -235,7 +140,7 @@ class Tuning(Search):
         self._climb.run()
 
     def _measure(self, changes: Mapping[str, Any], title: str = "", *, must_run: bool = False) -> Run:
-        trial = self._try(self._with({**changes, **_QUICK}))
+        trial = self._try(self._with({**changes, **QUICK}))
         run = trial.run
         if trial.refused and must_run:
             raise InputError(run.message or "The model could not be compiled.")
@@ -260,11 +165,10 @@ class Tuning(Search):
     def _conclude(self) -> None:
         """Run the result just as its knobs file has it, and then on other inputs."""
         self._stage = "confirming"
-        knobs = self.knobs
-        confirmed = self._try(self.request.replace(knobs=knobs)).run
+        confirmed = self._try(self.request.replace(knobs=self.knobs)).run
         self._closing_steps -= 1
         self._stage = "checking on unseen inputs"
-        for request in self._unseen_requests(knobs.changed(_QUICK)) if self.holds(confirmed) else ():
+        for request in self._unseen_requests(confirmed) if self.holds(confirmed) else ():
             self.unseen.append(run := self._try(request).run)
             self._closing_steps -= 1
             if run.pcc is None:
@@ -280,15 +184,14 @@ class Tuning(Search):
         for run in set(self._journal.store.runs()) - wanted:
             shutil.rmtree(run.folder, ignore_errors=True)
 
-    def _unseen_requests(self, knobs: Settings) -> list[Request]:
+    def _unseen_requests(self, confirmed: Run) -> list[Request]:
+        knobs = confirmed.knobs.changed(QUICK)
         request = self.request.replace(knobs=knobs)
         if self._unseen_inputs:
             return [request.replace(inputs=self._unseen_inputs)]
         if request.inputs:
-            import numpy as np
-
-            with np.load(request.inputs) as arrays:
-                shapes = {name: arrays[name].shape for name in arrays.files if arrays[name].ndim}
+            summary = confirmed.report.part(Summary) or Summary()
+            shapes = {name: tuple(shape) for name, shape in summary.input_shapes.items()}
             request = request.replace(inputs=None, shapes=shapes)
             self.warnings.append(
                 "The unseen inputs are seeded, and may be unlike yours. Give real ones with --unseen-inputs."

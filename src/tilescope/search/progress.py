@@ -1,0 +1,58 @@
+"""How far a search is, and a bar that shows it in a terminal or a notebook."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+_REDRAW_S = 0.2
+
+
+@dataclass(frozen=True)
+class Progress:
+    stage: str
+    done: int
+    expected: int
+    left_s: float | None
+
+    @property
+    def fraction(self) -> float:
+        return self.done / max(self.expected, 1)
+
+    @property
+    def time_left(self) -> str:
+        if self.left_s is None:
+            return ""
+        amount, unit = next(
+            (self.left_s / size, unit)
+            for size, unit, until in ((1, "s", 90), (60, "min", 5400), (3600, "h", math.inf))
+            if self.left_s < until
+        )
+        return f"about {max(amount, 1):.0f} {unit} left"
+
+    def __str__(self) -> str:
+        return " · ".join(filter(None, [f"{self.done} of {self.expected} runs", self.time_left, self.stage]))
+
+
+def show_until(
+    has_ended: Callable[[float], bool], read: Callable[[], Progress], events: Sequence[str]
+) -> None:
+    """`has_ended` waits for up to so many seconds. `events` are printed above the bar as they are added."""
+    from rich import progress
+    from rich.console import Console
+
+    console, told = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True), 0
+    words = progress.TextColumn("{task.description}", markup=False)
+    columns = progress.SpinnerColumn(), progress.BarColumn(24), words
+    hidden = not (console.is_terminal or console.is_jupyter)
+    with progress.Progress(*columns, console=console, transient=True, disable=hidden) as bar:
+        task, ended = bar.add_task("starting", total=1), False
+        while not ended:
+            ended, now = has_ended(_REDRAW_S), read()
+            bar.update(task, description=str(now), completed=now.fraction)
+            # A log file has no bar, so there each line says how far the search is.
+            count = f"[{now.done}/{now.expected}, {now.time_left or now.stage}] " if hidden else ""
+            for event in events[told:]:
+                console.print(count + event)
+                told += 1

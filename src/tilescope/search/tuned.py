@@ -1,0 +1,129 @@
+"""What a tune has found, and how it compares with the AMP presets. It can be read while the tune runs."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Unpack
+
+from tilescope import wording
+from tilescope.knobs import Settings
+from tilescope.runs import Request, Run
+from tilescope.search.base import Bench, Options, Search
+from tilescope.search.snippet import pybuda_snippet
+
+NO_AMP = dict.fromkeys(("PYBUDA_AMP_LEVEL", "PYBUDA_AMP_LIGHT"))
+PRESETS: dict[str, Mapping[str, Any]] = {
+    "no AMP": NO_AMP,
+    **{f"PYBUDA_AMP_LIGHT={level}": {**NO_AMP, "PYBUDA_AMP_LIGHT": level} for level in (1, 2, 3)},
+    **{f"PYBUDA_AMP_LEVEL={level}": {**NO_AMP, "PYBUDA_AMP_LEVEL": level} for level in (1, 2)},
+}
+QUICK = {"TILESCOPE_OP_ALONE": 0}
+"""Leaves out each op's own error, which the search has no use for. No other figure changes."""
+
+
+class Tuned(Search):
+    kind = "tune"
+    min_pcc: float
+    max_gain_error: float
+    _out: Path | None
+    _unseen_inputs: str | None
+
+    def __init__(self, subject: Bench | Request, **options: Unpack[Options]) -> None:
+        super().__init__(subject, **options)
+        self.presets: dict[str, Run] = {}
+        self.measured: list[Run] = []
+        """Every trial that went through the exact arithmetic on the search's inputs."""
+        self.run: Run | None = None
+        """The fastest that holds the bounds, or else the closest. In the end it is in the user's run list."""
+        self.unseen: list[Run] = []
+        """The result's knobs on inputs that the search did not see."""
+
+    def holds(self, run: Run) -> bool:
+        gain = run.figures.get("gain", 1.0)
+        return run.status == "passed" and run.pcc is not None and abs(gain - 1) <= self.max_gain_error
+
+    @property
+    def reached(self) -> bool:
+        return self.run is not None and self.holds(self.run)
+
+    @property
+    def pcc(self) -> float | None:
+        return self.run.pcc if self.run else None
+
+    @property
+    def inputs_per_s(self) -> float | None:
+        return self.run.inputs_per_s if self.run else None
+
+    @property
+    def unseen_pcc(self) -> float | None:
+        """The lowest on inputs that the search did not see."""
+        return min((run.pcc for run in self.unseen if run.pcc is not None), default=None)
+
+    @property
+    def best_preset(self) -> str | None:
+        """The fastest of `presets` that holds the bounds."""
+        holding = [name for name, run in self.presets.copy().items() if self.holds(run)]
+        return max(holding, key=lambda name: self.presets[name].inputs_per_s or 0, default=None)
+
+    @property
+    def speedup(self) -> float | None:
+        """Over `best_preset`."""
+        theirs = self.presets[name].inputs_per_s if (name := self.best_preset) else None
+        return self.inputs_per_s / theirs if theirs and self.inputs_per_s else None
+
+    @property
+    def knobs(self) -> Settings:
+        """All the knobs of `run`, with the search's own short cut taken out again."""
+        own = {name: self.request.knobs[name] for name in QUICK if name in self.request.knobs}
+        return self.run.knobs.without(*QUICK).changed(own) if self.run else Settings()
+
+    @property
+    def knobs_file(self) -> Path:
+        return self._out or self.folder / "tuned.env"
+
+    @property
+    def snippet_file(self) -> Path:
+        return self.knobs_file.with_name(f"{self.knobs_file.stem}_pybuda.py")
+
+    @property
+    def snippet(self) -> str:
+        return pybuda_snippet(self.run) if self.run else ""
+
+    @property
+    def command(self) -> str:
+        """What gives the same figures again. The knobs file holds neither shapes nor inputs."""
+        request = self.request
+        words = ["tilescope", "compile", request.title, "--knobs", str(self.knobs_file)]
+        for name, shape in request.shapes.items():
+            words += ["--shape", f"{name}={'x'.join(map(str, shape))}"]
+        words += ["--inputs", request.inputs] if request.inputs else []
+        return shlex.join([*words, "--min-pcc", str(self.min_pcc)])
+
+    @property
+    def summary(self) -> str:
+        if self.run is None or self.pcc is None:
+            return "Nothing has been measured."
+        bounds = f"a PCC of {self.min_pcc:g} with the gain within {wording.percent(self.max_gain_error)}"
+        found = (
+            f"{wording.number(self.inputs_per_s or 0)} inputs/s (estimated) at PCC {wording.pcc(self.pcc)} "
+            f"and gain {self.run.figures.get('gain', 1):.3f} (simulated with exact arithmetic)"
+        )
+        if not self.reached:
+            so_far = "" if self.status == "finished" else " so far"
+            return f"No setting{so_far} reaches {bounds}.\nThe closest gives {found}."
+        lines = [f"{found}{'' if self.status == 'finished' else ', so far'}."]
+        if speedup := self.speedup:
+            lines.append(
+                f"That is {speedup:.2f}x the best AMP preset that holds the floor ({self.best_preset})."
+            )
+        elif len(self.presets) == len(PRESETS):
+            lines.append(f"No AMP preset reaches {bounds}.")
+        if (unseen := self.unseen_pcc) is not None:
+            which = "" if self._unseen_inputs else f", the lowest of {len(self.unseen)} seeds"
+            lines.append(f"On inputs that the search did not see, the PCC is {wording.pcc(unseen)}{which}.")
+        return "\n".join(lines)
+
+    def __repr__(self) -> str:
+        return self.summary
