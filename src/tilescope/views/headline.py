@@ -105,8 +105,13 @@ class Headline(View):
 
     def _differs(self) -> bool:
         bench, run = self.bench, self.bench.current
-        is_older = run is not None and bench.job is None and [run.id] != bench.store.ids()[-1:]
-        return is_older and (run.knobs != bench.knobs or run.request.title != bench.target)
+        if run is None or bench.job is not None:
+            return False
+        # The newest run is usually the sidebar's own, unless it was made on the command line.
+        is_older, name = [run.id] != bench.store.ids()[-1:], Path(run.request.model or "").name
+        if not is_older:
+            return run.request.toolchain != bench.toolchain or name not in bench.target
+        return run.knobs != bench.knobs or run.request.title != bench.target
 
     def _label(self, name: str) -> str:
         if name not in self._labels:
