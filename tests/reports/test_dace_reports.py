@@ -1,7 +1,9 @@
 import json
+import re
 from pathlib import Path
 
 import pytest
+from support import tilescope
 
 import tilescope as ts
 from tilescope.reports.dace.failures import last_failure
@@ -62,6 +64,12 @@ def test_nesting_twin_labels_other_threads_and_instant_neighbours(tmp_path):
         "p: m #2, the rest": 20,
         "p: inner": 30,
     }
+
+
+def test_the_shares_by_type_count_every_call_once(tmp_path):
+    opened(tmp_path, *(event("Map m", 20 * n, 20, 0, 0, 1) for n in range(3)), event("SDFG p", 0, 100, 0))
+    shares = tilescope("ops", tmp_path).stdout.partition("by op type")[2]
+    assert re.findall(r"(\w+) +([\d.]+)%", shares) == [("map", "60.0"), ("part", "40.0")]
 
 
 def test_counters_have_a_table(tmp_path):

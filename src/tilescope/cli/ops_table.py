@@ -56,6 +56,8 @@ _COLUMNS = (
     _Column("cycles", "Cycles", 1),
     _Column("limiter_cycles", "Limiter", 4),
     _Column("duration_us", "Time µs", 1, "{:,.1f}".format),
+    _Column("spread_us", "Spread µs", 4, "{:,.1f}".format),
+    _Column("calls", "Calls", 5),
     _Column("share_pct", "Share %", 2, "{:.1f}".format),
     _Column("gap_us", "Gap µs", 4, "{:,.1f}".format),
     _Column("imbalance_pct", "Uneven %", 3),
@@ -188,7 +190,9 @@ def _pad(text: str, width: int, column: _Column) -> str:
 
 
 def _print_shares(ops: pd.DataFrame, time: str) -> None:
-    totals = ops[time].astype(float).groupby(ops["type"]).agg(["sum", "size"])
+    # Where a row is the median of many calls, or holds other rows, its time cannot be added up.
+    amounts = ops["total_us" if time == "duration_us" and "total_us" in ops else time]
+    totals = amounts.astype(float).groupby(ops["type"]).agg(["sum", "size"])
     if not (total := totals["sum"].sum()):
         return
     totals = totals[totals["sum"] > 0].nlargest(8, "sum")
