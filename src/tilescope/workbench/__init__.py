@@ -46,13 +46,14 @@ class Workbench(Controls):
             model, inputs = torch_export.export_module(model, inputs, store.new_folder("models"))
         elif isinstance(inputs, Mapping):
             inputs = store.keep_arrays(inputs)
+        params.update({name: os.fspath(params[name]) for name in ("python", "cwd") if params.get(name)})
         if command is not None:
             params["target"] = command if isinstance(command, str) else shlex.join(map(str, command))
-            asked = Request(command=split_command(params["target"]), knobs=Settings(knobs or {}))
-            params["toolchain"] = toolchains.choose(asked.replace(toolchain=params.get("toolchain"))).name
+            given: dict[str, Any] = {name: params.get(name) for name in ("toolchain", "python", "cwd")}
+            asked = Request(command=split_command(params["target"]), knobs=Settings(knobs or {}), **given)
+            params["toolchain"] = toolchains.choose(asked).name
         elif model is not None:
             params["target"] = os.fspath(model)
-        params.update({name: os.fspath(params[name]) for name in ("python", "cwd") if params.get(name)})
         super().__init__(store, inputs=inputs and os.fspath(inputs), **params)
         self.knobs = combine(self.preset, knobs or {}, self.catalogues)
 
@@ -64,14 +65,18 @@ class Workbench(Controls):
         """The workbench itself, or a new one with this run, report or path on show."""
         bench = subject if isinstance(subject, Workbench) else cls()
         if isinstance(subject, Run):
-            bench.show_run(subject)
-            if subject.request.toolchain in toolchains.registered():
-                bench.adopt(subject)
+            bench._take_up(subject)
         elif isinstance(subject, Report):
             bench.show_report(subject)
         elif isinstance(subject, str | os.PathLike):
             bench.open(subject)
         return bench
+
+    def _take_up(self, run: Run) -> None:
+        """Show a run and adopt its knobs, unless it is of a plug-in that is not installed."""
+        self.show_run(run)
+        if run.request.toolchain in toolchains.registered():
+            self.adopt(run)
 
     def open(self, *paths: str | os.PathLike[str], **choices: Any) -> Report:
         """Put files, folders, a run's folder or a bundle on show. Nothing is run."""
@@ -94,10 +99,7 @@ class Workbench(Controls):
             if bundle.paths:
                 self.show_report(report, bundle.paths, bundle.choices)
             else:
-                self.show_run(runs[-1])
-                if runs[-1].request.toolchain in toolchains.registered():
-                    self.adopt(runs[-1])
-                runs.pop()
+                self._take_up(runs.pop())
             self.baseline = runs[-1] if runs else None
             self.param.update({name: v for name, v in vars(bundle.selection).items() if v is not None})
 
