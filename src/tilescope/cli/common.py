@@ -18,7 +18,7 @@ from rich.text import Text
 from tilescope.errors import InputError
 
 if TYPE_CHECKING:
-    from tilescope.knobs import Settings
+    from tilescope.knobs import Parsed, Settings
     from tilescope.runs import Job, Request, Run
     from tilescope.workbench import Workbench
 
@@ -88,11 +88,11 @@ def gather_knobs(
     file: Path | None, assignments: Sequence[str] | None, unset: Sequence[str] | None, *, ask: bool = False
 ) -> Settings:
     """`--knobs`, then `--set`, then `--unset`: later ones win. Pass `ask` if a command is to be run."""
-    from tilescope.knobs import Settings, read_knobs_file
+    from tilescope.knobs import Settings
 
     changes: dict[str, str | None] = {}
     if file is not None:
-        parsed = read_knobs_file(file)
+        parsed = read_knobs(file)
         warn(parsed.warnings)
         if ask:
             _vet(file, parsed.settings)
@@ -107,6 +107,27 @@ def gather_knobs(
         changes[name.strip()] = value
     changes.update(dict.fromkeys(unset or ()))
     return Settings(changes)
+
+
+def read_knobs(file: Path) -> Parsed:
+    """A knobs file, or else a toolchain's own config file, such as `.dace.conf`."""
+    from tilescope.files import read_text
+    from tilescope.knobs import Parsed, read_knobs_file
+    from tilescope.knobs.shell import MAX_BYTES
+
+    try:
+        return read_knobs_file(file)
+    except InputError:
+        from tilescope.runs import toolchains
+
+        kinds = (kind for catalogue in toolchains.catalogues() for kind in catalogue.config_files)
+        if (own := next((kind for kind in kinds if file.name.endswith(kind.suffixes)), None)) is None:
+            raise
+    text = read_text(file, max_bytes=MAX_BYTES)
+    try:
+        return Parsed(own.read(text), [])
+    except InputError as error:
+        raise InputError(f"{file}, {error}") from None
 
 
 def _vet(file: Path, settings: Settings) -> None:

@@ -114,11 +114,11 @@ def check_knobs(
 
 def _read(path: Path) -> Parsed:
     from tilescope.files import decode_text
-    from tilescope.knobs.shell import MAX_BYTES, parse_knobs_file, read_knobs_file
+    from tilescope.knobs.shell import MAX_BYTES, parse_knobs_file
 
     if str(path) == "-":
         return parse_knobs_file(decode_text(sys.stdin.buffer.read(4 * MAX_BYTES + 4)), "standard input")
-    return read_knobs_file(path)
+    return common.read_knobs(path)
 
 
 def _strays(catalogues: list[Catalogue]) -> dict[str, str]:

@@ -37,6 +37,17 @@ for _ in range(5):
 print("tilescope figure: error =", abs(float(out[0]) / x.sum(dtype=np.float64) - 1))
 """
 
+# This generates code and builds nothing.
+PRODUCT = """
+import dace
+
+@dace.program
+def product(a: dace.float64[8, 8]):
+    return a @ a
+
+product.to_sdfg().generate_code()
+"""
+
 
 @pytest.fixture(scope="module", autouse=True)
 def _installed():
@@ -88,6 +99,12 @@ def test_fast_math_breaks_the_sum_and_optimising_changes_the_code(bench, plain):
     assert (fast.ops["type"] == "map").sum() < 3
 
 
+def test_the_map_within_a_matmul_gets_a_timer(tmp_path):
+    (tmp_path / "product.py").write_text(PRODUCT)
+    run = ts.Workbench(command=[sys.executable, "product.py"], cwd=tmp_path).run()
+    assert '"Map gemm_map"' in (run.folder / "files" / "code" / "product.cpp").read_text()
+
+
 def test_a_cached_library_is_found_out(bench, plain):
     folder = str(plain.folder / ".dacecache")
     cached = bench.run(
@@ -130,3 +147,9 @@ def test_the_catalogue_has_every_key_that_dace_lists(corpus):
     assert {row["env"]: row["type"] for row in listed} == {
         name: knob.type.replace("enum", "str") for name, knob in knobs.items() if "Its key is" in knob.help
     }
+
+
+def test_a_config_file_serves_as_a_knobs_file(tmp_path):
+    (tmp_path / ".dace.conf").write_text("compiler:\n  cpu:\n    args: -O3 -march=native\nprofiling: true\n")
+    done = tilescope("knobs", "check", "--toolchain", "dace", "--knobs", tmp_path / ".dace.conf", "--json")
+    assert [problem["knob"] for problem in json.loads(done.stdout)["problems"]] == ["DACE_profiling"]

@@ -6,6 +6,7 @@ It has to work with any Python that DaCe does, and with nothing installed but Da
 from __future__ import annotations
 
 import atexit
+import contextlib
 import gc
 import json
 import os
@@ -17,7 +18,7 @@ from dace import dtypes
 from dace.codegen import codegen
 from dace.codegen.compiled_sdfg import CompiledSDFG
 from dace.config import Config, set_temporary
-from dace.sdfg import nodes
+from dace.sdfg import SDFG, nodes
 
 _HERE = Path(__file__).parent
 _generate_code = codegen.generate_code
@@ -32,18 +33,42 @@ def _generate(sdfg: Any, *args: Any, **kwargs: Any) -> Any:
     _record(sdfg)
     timers = os.environ.get("TILESCOPE_DACE_TIMERS", "maps")
     each_call = Config.get("instrumentation", "report_each_invocation")
-    if timers != "off" and not _is_instrumented(sdfg):
+    is_ours = timers != "off" and not _is_instrumented(sdfg)
+    if is_ours:
         sdfg.instrument = dtypes.InstrumentationType.Timer
-        for entry in _outermost_maps(sdfg) if timers == "maps" else ():
-            entry.instrument = dtypes.InstrumentationType.Timer
         # Reports are named by the millisecond, so those of quick calls would overwrite each other.
         each_call = each_call and "DACE_instrumentation_report_each_invocation" in os.environ
-    with set_temporary("instrumentation", "report_each_invocation", value=each_call):
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(set_temporary("instrumentation", "report_each_invocation", value=each_call))
+        if is_ours and timers == "maps":
+            stack.enter_context(_maps_timed(sdfg))
         objects = _generate_code(sdfg, *args, **kwargs)
     for code in objects:
         if code.linkable:
             (_HERE / "code" / f"{code.name}.{code.language}").write_text(code.clean_code, encoding="utf-8")
     return objects
+
+
+@contextlib.contextmanager
+def _maps_timed(sdfg: Any) -> Iterator[None]:
+    """The maps of a matmul or a reduction exist only once code generation has expanded its library node."""
+    expand = SDFG.expand_library_nodes
+
+    def time_maps() -> None:
+        for entry in _outermost_maps(sdfg):
+            entry.instrument = dtypes.InstrumentationType.Timer
+
+    def expand_and_time(graph: Any, *args: Any, **kwargs: Any) -> None:
+        expand(graph, *args, **kwargs)
+        if graph is sdfg:
+            time_maps()
+
+    time_maps()
+    SDFG.expand_library_nodes = expand_and_time
+    try:
+        yield
+    finally:
+        SDFG.expand_library_nodes = expand
 
 
 def _is_instrumented(sdfg: Any) -> bool:
