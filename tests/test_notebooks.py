@@ -51,6 +51,11 @@ CLAIMS = {
         "legal['cores'].iloc[0] == 64 and legal['l1_pct'].iloc[0] < 20",
         "leanest.program_config['in0_block_w'] < 16",
     ],
+    "dace": [
+        "list(found.knobs) == ['DACE_compiler_cpu_args']",
+        "mended.figures['error'] < 1e-6 < 1e-5 < found.failing.figures['error']",
+        "good.figures['error'] < 1e-6 and not difference.texts",
+    ],
 }
 BY_NAME = {path.stem: path for path in NOTEBOOKS}
 

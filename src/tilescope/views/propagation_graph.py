@@ -104,8 +104,11 @@ def _drawn_pairs(fusion: Fusion, steps: Mapping[int, Step], lit: Collection[int]
         if _is_idle(fusion, number, lit) and pair not in pairs and pair[::-1] in pairs:
             pair = pair[1], pair[0]
         pairs.setdefault(pair, []).append(number)
-    # Later ones are drawn on top.
-    return dict(sorted(reversed(pairs.items()), key=lambda item: any(number in lit for number in item[1])))
+
+    def height(pair: _Pair) -> int:
+        return max((number in lit) + (not _is_idle(fusion, number, lit)) for number in pairs[pair])
+
+    return {pair: pairs[pair] for pair in sorted(pairs, key=height)}  # Later ones are drawn on top.
 
 
 def _is_idle(fusion: Fusion, number: int, lit: Collection[int]) -> bool:
