@@ -103,7 +103,8 @@ class _Chip:
 
     def _states(self, texts: Sequence[bytes]) -> array[int] | None:
         try:
-            return array("i", list(map(self._texts.__getitem__, texts)))
+            # Packing first is faster than letting the array convert each number.
+            return array("i", struct.pack(f"{len(texts)}i", *map(self._texts.__getitem__, texts)))
         except KeyError:
             return None
 

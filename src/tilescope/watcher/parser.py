@@ -90,6 +90,8 @@ class Parser:
             self._lines(data[len(table) :])
             return
         self._lines(data)
+        if table:
+            self._tables.pop(key, None)
         if table.endswith(b"\n") and all(map(self._facts.get, table.splitlines())):
             self._tables[key] = table
 
