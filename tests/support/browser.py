@@ -38,7 +38,7 @@ class Screen:
         self.problems = []
         """Console errors, and requests that left this machine."""
         page.set_default_timeout(TIMEOUT_MS)
-        page.on("pageerror", lambda error: self.problems.append(str(error)))
+        page.on("pageerror", lambda error: self.problems.append(error.stack or str(error)))
         page.on("console", lambda line: line.type == "error" and self.problems.append(line.text))
         page.route(lambda url: urlsplit(url).hostname not in _LOCAL, self._block)
 
@@ -131,7 +131,8 @@ def visit(chromium):
 
         yield open_page
         browser.close()
-    assert [problem for screen in screens for problem in screen.problems] == []
+    problems = [problem for screen in screens for problem in screen.problems]
+    assert not problems, "\n".join(problems)
 
 
 @pytest.fixture

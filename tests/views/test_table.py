@@ -22,7 +22,7 @@ def test_the_browser_gets_one_page_and_no_empty_column(table):
 
 
 def test_columns_are_wide_enough_for_later_pages(table):
-    widths = {each["field"]: each["minWidth"] for each in table._options}
+    widths = {each["field"]: each["minWidth"] for each in table.grid._configuration["columns"]}
     assert widths["name"] > 7 * len("op_99999")
 
 

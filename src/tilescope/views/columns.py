@@ -15,7 +15,7 @@ from tilescope import wording
 _COMPARISON = re.compile(r"(\w+)(<=|>=|<|>|=)(-?[\d.]+(?:e-?\d+)?)")
 _OPERATORS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge, "=": operator.eq}
 _SAMPLED_CELLS = 300
-_NARROW_PX, _WIDE_PX, _PADDING_PX = 6.2, 8.1, 18
+_NARROW_PX, _WIDE_PX, _PADDING_PX = 6.7, 8.1, 20
 
 
 def known(value: object) -> bool:
@@ -63,6 +63,8 @@ class Column:
     choices: Callable[[pd.Series], Sequence[str]] | None = None
     """Given the row: what the cell may be changed to. The table's `on_edit` is told the choice."""
     max_width: int = 300
+    min_width: int = 0
+    """For rows that stream in, since a column keeps the width of the first to arrive."""
 
 
 def every_column(frame: pd.DataFrame) -> list[Column]:
@@ -97,7 +99,7 @@ def needed_width(column: Column, values: pd.Series) -> int:
         sum(_NARROW_PX if char.islower() or not char.isalnum() else _WIDE_PX for char in column.write(value))
         for value in sample
     )
-    return min(round(max(widths, default=0)) + _PADDING_PX, column.max_width)
+    return min(max(round(max(widths, default=0)) + _PADDING_PX, column.min_width), column.max_width)
 
 
 def filled(frame: pd.DataFrame, columns: Sequence[Column]) -> list[Column]:

@@ -26,7 +26,7 @@ PAGE_ROWS = 200
 _KEEP_ORDER = JSCode("function() { return 0; }")
 _CHOICES = "JSON.parse(cell.getRow().getData()['choices of ' + cell.getField()])"
 
-# Panel drops rows that arrive while Tabulator is still laying out new columns, so they are given again.
+# Panel drops rows that arrive while a Tabulator is still being drawn, so they are given again.
 _CATCH_UP = """
 const settle = () => {
   const view = Bokeh.index.find_one(table);
@@ -62,29 +62,8 @@ class Table:
         self._selected: object = None
         actions = {"filter": self.filter, "page": self._turn, "export": self._export, **(handlers or {})}
         self.toolbar = Html(bench, actions)
-        # Panel reads this list again whenever the columns change.
-        self._options: list[dict[str, Any]] = []
-        self.grid = pn.widgets.Tabulator(
-            pd.DataFrame(),
-            show_index=False,
-            layout="fit_data_fill",
-            selectable=1,
-            margin=0,
-            css_classes=[name],
-            stylesheets=[theme.asset("table.css")],
-            configuration={"placeholder": "No rows", "columns": self._options},
-            **(
-                {"height": height, "sizing_mode": "stretch_width"}
-                if height
-                else {"sizing_mode": "stretch_both"}
-            ),
-        )
-        self.grid.param.watch(lambda event: self._arrange(), "sorters")
-        self.grid.jscallback(args={"table": self.grid}, **{"source.data": _CATCH_UP})
-        if on_pick:
-            self.grid.on_click(lambda event: on_pick(self.page.iloc[event.row]))
-        if on_edit:
-            self.grid.on_edit(lambda event: on_edit(self.page.iloc[event.row], event.column, event.value))
+        self._on_pick, self._on_edit, self._height = on_pick, on_edit, height
+        self.grid = self._new_grid(pd.DataFrame(), sorters=[])
         self.root = column(self.toolbar, self.grid, fill=not height, gap=6, min_height="200px")
 
     def show(
@@ -138,7 +117,7 @@ class Table:
     def _arrange(self, *, renewed: bool = False, start: int = 0) -> None:
         rows = matching(self.frame, self._query, self._columns)
         for sorter in reversed(self.grid.sorters):
-            if sorter["field"] in rows:
+            if any(sorter["field"] == each.name for each in self._columns):
                 order = {"ascending": sorter["dir"] == "asc", "kind": "stable", "key": _comparable}
                 rows = rows.sort_values(sorter["field"], **order)
         self.rows = rows
@@ -154,12 +133,9 @@ class Table:
                 cells[f"choices of {each.name}"] = [json.dumps(list(each.choices(row))) for row in rows]
         value = pd.DataFrame(cells, dtype=object)
         if renewed:
-            self._options[:] = [
-                {"field": each.name, "sorter": _KEEP_ORDER, "maxInitialWidth": each.max_width}
-                | {"minWidth": needed_width(each, self.frame[each.name])}
-                for each in self._columns
-            ]
-            self.grid.param.update(value=value, **self._layout())
+            # Changing the columns of a Tabulator that is still being drawn throws in the browser.
+            sorters = [sorter for sorter in self.grid.sorters if sorter["field"] in value]
+            self.root[1] = self.grid = self._new_grid(value, sorters)
         elif not value.equals(self.grid.value):
             self.grid.value = value
         self._mark()
@@ -182,6 +158,34 @@ class Table:
             return str(h(tag, text, style=bar, title=text if len(text) > 24 else None))
 
         return [cell(row) for row in rows]
+
+    def _new_grid(self, value: pd.DataFrame, sorters: list[dict[str, str]]) -> pn.widgets.Tabulator:
+        options = [
+            {"field": each.name, "sorter": _KEEP_ORDER, "maxInitialWidth": each.max_width}
+            | {"minWidth": needed_width(each, self.frame[each.name])}
+            for each in self._columns
+        ]
+        grid = pn.widgets.Tabulator(
+            value,
+            sorters=sorters,
+            show_index=False,
+            layout="fit_data_fill",
+            selectable=1,
+            margin=0,
+            height=self._height,
+            sizing_mode="stretch_width" if self._height else "stretch_both",
+            css_classes=[self._name],
+            stylesheets=[theme.asset("table.css")],
+            configuration={"placeholder": "No rows", "columns": options},
+            **self._layout(),
+        )
+        grid.param.watch(lambda event: self._arrange(), "sorters")
+        grid.jscallback(args={"table": grid}, **{"source.data": _CATCH_UP})
+        if pick := self._on_pick:
+            grid.on_click(lambda event: pick(self.page.iloc[event.row]))
+        if edit := self._on_edit:
+            grid.on_edit(lambda event: edit(self.page.iloc[event.row], event.column, event.value))
+        return grid
 
     def _layout(self) -> dict[str, Any]:
         columns = self._columns

@@ -25,8 +25,8 @@ _COLUMNS = (
     Column("action", "Plan", tone=lambda row: _ACTION_TONES.get(row["action"], "warn")),
     Column("l1_bytes", "L1", wording.size, tip="Inputs, circular buffers and output on one core", bar=True),
     Column("cores", "Cores"),
-    Column("input", "Input", tip="Sharding, shard height × width, and the grid of cores"),
-    Column("output", "Output"),
+    Column("input", "Input", tip="Sharding, shard height × width, and the grid of cores", min_width=188),
+    Column("output", "Output", min_width=188),
     Column(
         "program",
         "Program config",
@@ -46,8 +46,6 @@ class Results:
         self.table = Table(
             bench, "candidates", key="position", on_pick=lambda row: self.pick(row["position"])
         )
-        # Columns would otherwise keep the widths of the first rows to arrive.
-        self.table.grid.widths = {"input": 188, "output": 188}
         self.header = Html(bench, {"side": self._set_side})
         handlers = {"pick": lambda position: self.pick(int(position))}
         self.text = Html(bench, handlers, css=_CSS, sizing_mode="stretch_both", css_classes=["reasons"])
