@@ -11,6 +11,7 @@ from markupsafe import Markup
 
 from tilescope import wording
 from tilescope.reports.model import Report
+from tilescope.reports.profiler import Profile
 from tilescope.views import markup, theme
 from tilescope.views.columns import known, pct
 from tilescope.views.markup import h
@@ -64,6 +65,9 @@ class Colouring:
         spare = [colour for colour in theme.CATEGORIES[::-1] if colour not in present.values()]
         placed = set(self.ops["type"].reindex(self._placed_ops).dropna().unique())
         self.type_colours = {**present, **dict(zip(filter(placed.__contains__, types), spare, strict=False))}
+        if report.part(Profile):  # As in the chart of device time below the grid.
+            slowest_first = self.ops.groupby("type")["duration_us"].sum().sort_values(ascending=False)
+            self.type_colours = dict(zip(slowest_first.index, theme.CATEGORIES, strict=False))
         self._limits = {mode: self._find_limits(mode) for mode in self.values}
 
     @property

@@ -28,7 +28,7 @@ _CSS = """
 .bars > span { font-size: 11px; line-height: 1; }
 .bars > span:not(:empty) { padding-right: 8px; }
 .bars .meter > i { box-shadow: inset -1px 0 var(--ts-bg); }
-select { max-width: 150px; }
+select { max-width: 175px; }
 """
 
 

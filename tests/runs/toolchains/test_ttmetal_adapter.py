@@ -30,7 +30,7 @@ def watcher_log(op_ids):
 
 
 def run(folder, *arguments, timeout_s=None, **knobs):
-    command = (sys.executable, "-c", *map(str, arguments))
+    command = (sys.executable, "-S", "-c", *map(str, arguments))
     request = Request(command=command, cwd=str(folder), timeout_s=timeout_s, knobs=Settings(knobs))
     return launch(request.replace(toolchain="tt-metal")).result()
 
