@@ -2,7 +2,6 @@ import os
 from pathlib import Path
 
 import pytest
-
 from support import lacking
 
 pytest_plugins = ["support.browser"]

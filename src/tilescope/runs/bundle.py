@@ -55,7 +55,8 @@ class Bundle:
 
 def export_bundle(bundle: Bundle, path: str | os.PathLike[str], *, with_model: bool = False) -> list[str]:
     """Write the file whole or not at all. Returns warnings."""
-    target, warnings = Path(path), []
+    target = Path(path)
+    warnings: list[str] = []
     entries: dict[str, Path] = {}
     texts: dict[str, Any] = {}
     for index, run in enumerate(bundle.runs):

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from bokeh.events import Tap
 from bokeh.models import ColumnDataSource, CustomJSTickFormatter, HoverTool, LinearColorMapper, Range1d, Span
+from bokeh.plotting import figure
 
 from tilescope import wording
 from tilescope.reports.accuracy import TileErrors
@@ -35,7 +36,7 @@ class ErrorPlots:
         along = column(along_title, figure_pane(self._along()), fill=True, gap=0, flex="3 1 0")
         self.root = column(along, self._by_tile, fill=True, gap=2, flex="0 0 clamp(300px, 33%, 480px)")
 
-    def _along(self) -> object:
+    def _along(self) -> figure:
         plot = theme.plot(name="error along the model", y_axis_type="log")
         plot.yaxis.formatter = CustomJSTickFormatter(code="return +(100 * tick).toPrecision(2) + '%'")
         plot.xgrid.visible = False
@@ -47,7 +48,7 @@ class ErrorPlots:
         plot.on_event(Tap, self._pick)
         return plot
 
-    def _tile_map(self) -> object:
+    def _tile_map(self) -> figure:
         plot = theme.plot(name="error by tile", x_range=Range1d(0, 1), y_range=Range1d(1, 0))
         plot.grid.visible = plot.axis.visible = False
         plot.image("image", x=0, y=0, dw="width", dh="height", source=self.tiles, color_mapper=self._shades)

@@ -111,7 +111,7 @@ class Headline(View):
         is_older, name = [run.id] != bench.store.ids()[-1:], Path(run.request.model or "").name
         if not is_older:
             return run.request.toolchain != bench.toolchain or name not in bench.target
-        return run.knobs != bench.knobs or run.request.title != bench.target
+        return bool(run.knobs != bench.knobs or run.request.title != bench.target)
 
     def _label(self, name: str) -> str:
         if name not in self._labels:

@@ -25,7 +25,10 @@ class Opener(View):
     def build(self) -> Viewable:
         self._reading = False
         self._fraction: float | None = None
-        handlers = {"open": lambda text: self.open(_paths(text)), "upload": self.open}
+        handlers: dict[str, Callable[[Any], object]] = {
+            "open": lambda text: self.open(_paths(text)),
+            "upload": self.open,
+        }
         self.pane = Html(
             self.bench, handlers, css=_CSS, sizing_mode="fixed", width=240, height=36, css_classes=["opener"]
         )

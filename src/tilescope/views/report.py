@@ -45,7 +45,7 @@ def report_html(bench: Workbench) -> bytes:
     status = run.status_word if run else report.verdict
     before = bench.baseline.figures if bench.has_baseline else {}
     finding = report.part(Finding)
-    tables = {"Op perf": op_perf.COLUMNS}
+    tables: dict[str, Sequence[Column]] = {"Op perf": op_perf.COLUMNS}
     if report.ops[["out_format", "pcc"]].notna().any(axis=None):
         tables["Precision"] = precision.columns("", run.request.min_pcc if run else DEFAULT_MIN_PCC)
 

@@ -60,7 +60,7 @@ def watcher_boards(finding: Finding) -> tuple[list[Board], dict[str, str], str |
         palette = {**colours.palette, **FIXTURES}
         cells = []
         for tile, cell in zip(tiles, floor.cells(tiles, states, readings, colours), strict=True):
-            key = tile.core and repr(tile.core)
+            key = repr(tile.core) if tile.core else None
             if tile.core and key:
                 told = panels.core_panel(
                     picture, tile.core, at, states[tile.core], readings.get(tile.core), {}

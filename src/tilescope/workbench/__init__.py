@@ -81,7 +81,8 @@ class Workbench(Controls):
     def open(self, *paths: str | os.PathLike[str], **choices: Any) -> Report:
         """Put files, folders, a run's folder or a bundle on show. Nothing is run."""
         self.load(*paths, **choices)()
-        return self.report
+        report: Report = self.report
+        return report
 
     def load(self, *paths: str | os.PathLike[str], **choices: Any) -> Callable[[], None]:
         """The slow half of `open`, which may be done on any thread. Returns the quick half."""

@@ -132,5 +132,5 @@ def _first_place(report: Report) -> dict[str, Any]:
 
 
 def _place(cores: pd.DataFrame) -> dict[str, Any]:
-    first = {name: next(iter(cores[name]), None) for name in ("epoch", "device")}
+    first: dict[str, Any] = {name: next(iter(cores[name]), None) for name in ("epoch", "device")}
     return {name: None if pd.isna(value) else int(value) for name, value in first.items()}
