@@ -4,12 +4,13 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from support import tilescope, tilescope_json
 
 import tilescope as ts
-from support import tilescope, tilescope_json
 from tilescope.reports.aligning import op_changes
 from tilescope.reports.joining import join
 from tilescope.reports.model import Report
+from tilescope.runs import Request, launch
 
 
 def ops(**columns):
@@ -59,6 +60,16 @@ def test_a_real_profile_aligns_with_itself_less_three_ops(corpus, tmp_path):
     removed = found[found["state"] == "removed"]
     assert (len(removed), (found["state"] == "added").sum()) == (3, 0)
     assert (found["duration_us_change"].fillna(0) != 0).sum() == 0
+
+
+def test_runs_of_different_commands_say_so():
+    before, after = (launch(Request(command=("test", rows, "=", "32"))).result() for rows in ("32", "64"))
+    assert ts.compare(before, after).summary() == [
+        "run 2 against run 1",
+        "  Command: test 32 = 32 → test 64 = 32",
+        "  Status: passed → failed",
+        "  Ops: none",
+    ]
 
 
 def test_two_golden_runs_from_python_and_the_command_line():

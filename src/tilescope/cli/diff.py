@@ -34,6 +34,7 @@ def command(
             {
                 "before": {"title": found.before.title, "status": found.before.status},
                 "after": {"title": found.after.title, "status": found.after.status},
+                "setup": [dict(zip(("what", "before", "after"), row, strict=True)) for row in found.setup],
                 **{
                     key: t.astype(object).where(t.notna(), None).to_dict("records")
                     for key, t in tables.items()

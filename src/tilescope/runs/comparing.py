@@ -49,6 +49,17 @@ class Side:
             return self.report.part(Settings)
         return Settings({**self.run.record.get("inherited", {}), **self.run.knobs})
 
+    @property
+    def setup(self) -> dict[str, str]:
+        """What was run, apart from the knobs. Only a run records it."""
+        if self.run is None:
+            return {}
+        request = self.run.request
+        if request.command:
+            return {"Command": request.title}
+        shapes = " ".join(f"{name}={'x'.join(map(str, shape))}" for name, shape in request.shapes.items())
+        return {"Model": request.title, "Shapes": shapes or "default", "Inputs": request.inputs or "seeded"}
+
 
 @dataclass(frozen=True, repr=False)
 class Comparison:
@@ -73,13 +84,23 @@ class Comparison:
         states = (state for state in ("changed", "added", "removed", "same") if state in counts)
         return ", ".join(f"{counts[state]:,} {state}" for state in states) or "none"
 
+    @property
+    def setup(self) -> list[tuple[str, str, str]]:
+        """Whichever of the model, command, shapes and inputs differ: its label, before and after."""
+        before, after = self.before.setup, self.after.setup
+        return [(key, before[key], now) for key, now in after.items() if before.get(key, now) != now]
+
     def summary(self) -> list[str]:
-        lines = [f"{self.after.title} against {self.before.title}"]
+        changes = [*self.setup, *self.knobs.fillna("unset").itertuples(index=False)]
+        lines = [*(f"{name}: {was} → {now}" for name, was, now in changes), *self.outcomes()]
+        head = f"{self.after.title} against {self.before.title}"
+        return [head, *(f"  {line}" for line in lines), f"  Ops: {self.tally()}"]
+
+    def outcomes(self) -> list[str]:
+        """A line for each headline number, and for the status if it differs."""
+        lines = []
         if self.before.status != self.after.status:
-            lines.append(f"  Status: {self.before.status or 'none'} → {self.after.status or 'none'}")
-        for row in self.knobs.itertuples():
-            was, now = ("unset" if pd.isna(value) else value for value in (row.before, row.after))
-            lines.append(f"  {row.knob}: {was} → {now}")
+            lines.append(f"Status: {self.before.status or 'none'} → {self.after.status or 'none'}")
         for row in self.figures.itertuples():
             was, now = (
                 "none" if pd.isna(v) else wording.figure(row.figure, v, row.unit)
@@ -87,8 +108,8 @@ class Comparison:
             )
             moved = pd.notna(row.change) and wording.change(row.figure, row.before, row.after, row.unit)
             shown = now if was == now else f"{was} → {now}"
-            lines.append(f"  {row.label}: {shown} ({f'{moved}, ' if moved else ''}{row.basis})")
-        return [*lines, f"  Ops: {self.tally()}"]
+            lines.append(f"{row.label}: {shown} ({f'{moved}, ' if moved else ''}{row.basis})")
+        return lines
 
     def __repr__(self) -> str:
         return "\n".join([*self.summary(), *self.warnings])
@@ -153,15 +174,9 @@ def _figure_changes(old: Side, new: Side) -> pd.DataFrame:
 
 def _diffs(old: Side, new: Side) -> dict[str, str]:
     before, after = old.report.texts, new.report.texts
-    return {
-        title: "\n".join(
-            difflib.unified_diff(
-                *(side.get(title, "").splitlines() for side in (before, after)),
-                old.title,
-                new.title,
-                lineterm="",
-            )
-        )
-        for title in {**before, **after}
-        if before.get(title) != after.get(title)
-    }
+
+    def diff(title: str) -> str:
+        was, now = (side.get(title, "").splitlines() for side in (before, after))
+        return "\n".join(difflib.unified_diff(was, now, old.title, new.title, lineterm=""))
+
+    return {title: diff(title) for title in {**before, **after} if before.get(title) != after.get(title)}

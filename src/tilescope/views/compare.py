@@ -175,7 +175,7 @@ class Compare(View):
             h(
                 "div.stack.tight",
                 h("div.row.wrap", _knob_chips(found), style="max-height: 64px; overflow: auto; gap: 3px 8px"),
-                self.other and [h("div.small", line) for line in found.summary()[1 + len(found.knobs) : -1]],
+                self.other and [h("div.small", line) for line in found.outcomes()],
                 [markup.banner("warn", warning) for warning in found.warnings],
                 h(
                     "div.row",
@@ -216,7 +216,7 @@ def _knob_chips(found: Comparison) -> list[Markup]:
 
     chips = [
         h("span", h("code", knob), f" {written(before)} → ", h("b", written(after)))
-        for knob, before, after in found.knobs.itertuples(index=False)
+        for knob, before, after in [*found.setup, *found.knobs.itertuples(index=False)]
     ]
     recorded = found.before.knobs is not None and found.after.knobs is not None
     return chips or [h("span.muted", "The knobs are the same." if recorded else "")]

@@ -48,7 +48,9 @@ class TradeOffPlot:
         self._floor = Span(dimension="width", line_color=theme.INK, line_dash="dashed", visible=False)
         plot = self._plot = theme.plot(name=name, x_range=Range1d(), y_range=Range1d(), min_border_right=18)
         self._even, self._uneven = BasicTicker(), FixedTicker(ticks=[])
-        plot.xaxis.formatter.use_scientific = False
+        for axis in (*plot.xaxis, *plot.yaxis):
+            axis.formatter.update(power_limit_low=-4, power_limit_high=8)
+        plot.xaxis[0].ticker.desired_num_ticks = 4
         plot.line("x", "y", source=self.front, color=theme.BLUE, line_width=1.5)
         marks = plot.scatter(
             "x", "y", source=self.source, color="colour", marker="marker", size="size", alpha=0.85

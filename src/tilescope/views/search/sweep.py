@@ -160,6 +160,7 @@ class SweepPage(Page):
 
     def _draw_table(self, sweep: Sweep, keys: tuple[str, str] | None) -> None:
         table = sweep.table_over(*keys or ()).fillna(dict.fromkeys(sweep.axes, "unset"))
+        table = table if keys else table.assign(pareto=None)
         figures = [key for key in sweep.figures if key not in sweep.axes]
 
         def figure(key: str) -> Column:
@@ -178,7 +179,7 @@ class SweepPage(Page):
             *map(figure, figures[2:]),
             Column("finding", "Finding", max_width=520),
         ]
-        self.table.show(table, columns, caption="Click a row or a mark to open its run.")
+        self.table.show(table, columns, caption=f"Click a row{' or a mark' if keys else ''} to open its run.")
         self.table.select(self._chosen and str(self._chosen.folder))
 
     def _draw_plot(self, sweep: Sweep, keys: tuple[str, str]) -> None:
