@@ -68,3 +68,31 @@ def test_sweep_open_a_point_bisect_it_try_advice_and_tune(served):
     screen.finished(6)
     assert read_knobs_file(download.value.path()).settings == bench.runs[5].knobs
     expect(page.locator(".headline .banner.bad")).to_have_count(0)
+
+
+def test_bisect_and_sweep_a_command(served, tmp_path):
+    (tmp_path / "t.sh").write_text('echo "tilescope figure: rows = $1"; [ -z "$K2" ] && [ $1 != 64 ]')
+    bench = ts.Workbench(command="sh t.sh 1", cwd=str(tmp_path))
+    screen = served(bench.run(K1=1, K2=1).folder)
+    page = screen.page
+    screen.finished(1, "FAILED")
+    screen.press("Use its knobs")
+    screen.tab("Search")
+
+    screen.press("Bisect")
+    page.get_by_label("Between trials").fill("touch reset")
+    screen.press("Start bisection")
+    screen.sees("It took", within=".bisect-result")
+    screen.sees("K2: unset → 1", within=".bisect-result .card")
+    assert (tmp_path / "reset").exists()
+
+    page.get_by_label("Command", exact=True).fill("env -u K2 sh t.sh {n}")
+    screen.press("Sweep")
+    page.get_by_label("Knob 1", exact=True).fill("n")
+    page.get_by_label("Values 1", exact=True).fill("32..96:32")
+    screen.press("Start sweep")
+    screen.sees("3 points: 2 passed, 1 failed, 0 hung.")
+    # With no plot the table is wide, and the middle of a row lies past its last column.
+    page.locator(".sweep .tabulator-row").nth(1).click()
+    screen.finished(2, "FAILED")
+    assert bench.runs[1].request.command[-1] == "64"
