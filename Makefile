@@ -14,6 +14,7 @@ lab: $(VENV)/.product  ## Open the notebooks in JupyterLab
 dev: $(VENV)/.dev  ## Install what the tests and checks need
 
 test: dev
+	@$(BIN)/python -m compileall -q src  # Hundreds of child processes import it.
 	$(BIN)/python -m pytest --numprocesses=2 --dist=loadfile $(ARGS)
 
 test-big: dev  ## Export ResNet, DistilGPT-2 and ViT through torch, and compile them

@@ -23,7 +23,8 @@ def selected_row(screen, table):
 
 
 def set_amp_light(screen):
-    screen.page.get_by_label("PYBUDA_AMP_LIGHT", exact=True).select_option("3")
+    group = screen.page.get_by_role("group", name="Precision", exact=True)
+    group.get_by_label("PYBUDA_AMP_LIGHT", exact=True).select_option("3")
     screen.sees("Changed")
 
 
