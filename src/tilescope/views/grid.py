@@ -85,7 +85,7 @@ class CoreGrid:
             **sides,
             source=self.outlines,
             fill_color="ground",
-            fill_alpha=0.6,
+            fill_alpha=0.75,
             line_color=None,
             border_radius=3,
         )
