@@ -31,9 +31,7 @@ def export_module(module: Any, inputs: Any, folder: Path) -> tuple[Path, Path]:
     The module is exported for inference and left in the mode that it was in.
     """
     if not all(importlib.util.find_spec(name) for name in ("torch", "onnxscript")):
-        raise SetupError(
-            "Compiling a torch module needs torch and onnxscript: pip install 'tilescope[torch]'"
-        )
+        raise SetupError("Compiling a torch module needs torch and onnxscript: pip install torch onnxscript")
     import numpy as np
     import torch
 

@@ -34,7 +34,7 @@ def wait_for(condition):
 def cluster(tmp_path):
     """The scheduler's address, and each worker's process by its name."""
     if find_spec("distributed") is None:
-        lacking("Dask is not installed. Install it: pip install 'tilescope[dask]'")
+        lacking("Dask is not installed. Install it: pip install 'dask[distributed]'")
     from distributed import Client
 
     scheduler = [*_DASK, "scheduler", "--port", "0", *_QUIET]

@@ -43,7 +43,7 @@ class ClusterExecutor:
         try:
             import distributed
         except ImportError:
-            raise SetupError("A scheduler needs Dask. Install it: pip install 'tilescope[dask]'") from None
+            raise SetupError("A scheduler needs Dask. Install it: pip install 'dask[distributed]'") from None
         try:
             self._client = distributed.Client(address, timeout=_CONNECT_S, set_as_default=False)
         except (OSError, ValueError) as error:
