@@ -62,7 +62,7 @@ class OpTable(Table):
             if basis and column.name in report.ops and report.ops[column.name].notna().any():
                 titles.setdefault(basis, []).append(column.title)
         text = ". ".join(f"{basis.capitalize()}: {', '.join(names)}" for basis, names in titles.items())
-        return h("span.clip", text, title=text)
+        return h("span.clip", text, title=text, style="width: 0; flex: 1")
 
     def _pick(self, row: pd.Series) -> None:
         self._selected = row["name"]

@@ -231,13 +231,13 @@ class Table:
             data_live=True,
             placeholder="Filter rows",
             title="Words to find, or comparisons such as pcc<0.99 and epoch=2",
-            style="width: 150px; flex: none",
+            style="width: 90px; flex: 1 1 90px; max-width: 150px",
         )
         self.toolbar.set(
             h(
-                "div.row",
+                "div.row.wrap",
                 search,
-                h("div.grow.row.small.muted", self._caption),
+                h("div.grow.row.small.muted", self._caption, style="min-width: min-content"),
                 h("span.small.muted.nowrap", count),
                 pager,
                 markup.button("Export CSV", "export"),
