@@ -1,3 +1,4 @@
+import signal
 import sys
 import time
 
@@ -42,6 +43,22 @@ def test_ending_a_child_ends_its_whole_tree_and_nothing_else():
     assert [alive(pid) for pid in pids] == [False] * 4
     assert bystander.exit_code is None
     bystander.end()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Only Linux shows such a process as a zombie.")
+def test_a_child_that_outlives_its_first_thread_is_ended():
+    script = (
+        "import ctypes, threading, time; threading.Thread(target=time.sleep, args=[60]).start(); "
+        "ctypes.CDLL(None).pthread_exit(None)"
+    )
+    child = Child(Command([sys.executable, "-c", script]))
+    while alive(child.pid):
+        child.read(0.02)
+    assert child.exit_code is None
+
+    child.end()
+
+    assert child.exit_code == -signal.SIGTERM
 
 
 def test_variables_are_set_and_removed(monkeypatch):

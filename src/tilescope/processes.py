@@ -129,7 +129,10 @@ class Child:
 
 
 def _is_alive(process: psutil.Process) -> bool:
+    """A process shows as a zombie once its first thread has ended, though others may still run."""
     try:
-        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+        return process.is_running() and (
+            process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1
+        )
     except psutil.Error:
         return False

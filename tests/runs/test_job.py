@@ -113,12 +113,18 @@ def test_a_faulty_request_leaves_no_run(request_, message):
     assert Store().runs() == []
 
 
-def test_a_killed_worker_is_replaced():
+def test_a_worker_is_kept_while_it_lives_and_replaced_when_killed():
+    request = Request(model="example:mlp")
     with Worker() as worker:
-        first = launch(Request(model="example:mlp"), worker=worker).result()
-        pid = worker.pid
-        os.kill(pid, signal.SIGKILL)
-        until(lambda: psutil.Process(pid).status() == psutil.STATUS_ZOMBIE)
-        second = launch(Request(model="example:mlp"), worker=worker).result()
-        assert worker.pid != pid
-    assert (second.status, second.figures) == ("passed", first.figures)
+        first = launch(request, worker=worker)
+        figures = first.result().figures
+        warm = launch(request, worker=worker)
+        assert (warm.result().figures, warm.pid) == (figures, first.pid)
+
+        # Frozen, it looks alive when the next run comes, as a killed one does while its threads end.
+        os.kill(first.pid, signal.SIGSTOP)
+        last = launch(request, worker=worker)
+        until(worker.turn.locked)
+        os.kill(first.pid, signal.SIGKILL)
+        assert (last.result().status, last.run.figures) == ("passed", figures)
+        assert last.pid == worker.pid != first.pid

@@ -42,8 +42,10 @@ def _serve() -> int:
             job = json.loads(line)
             if "compile" in job:
                 code = device.compile(Path(job["compile"]))
-            else:
+            elif "tensors" in job:
                 code = device.save_tensors(Path(job["tensors"]), job["op"], Path(job["out"]))
+            else:
+                code = 0  # Only asked whether this process still lives.
         except _Abandoned:
             code = _ABANDONED
         except TilescopeError as error:

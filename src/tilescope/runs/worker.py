@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 _DONE = re.compile(rb"\x1edone (-?\d+)\n")
 _ABANDON_GRACE_S = 3.0
+_ANSWER_S = 20.0
 
 
 class Tensors(NamedTuple):
@@ -55,7 +56,7 @@ class Worker:
         _end_all(self._children)
 
     def begin(self, message: dict[str, str]) -> Task:
-        if self._children and self._children[0].exit_code is not None:
+        if self._children and not _answers(self._children[0]):
             self.close()
         if not self._children:
             # -P: a stray numpy.py in the user's folder must not be imported.
@@ -118,6 +119,15 @@ class Task:
 
     def end(self) -> bytes:
         return b"" if self._done is not None else self._pending + self._child.end()
+
+
+def _answers(idle: Child) -> bool:
+    """Give it an empty task. Its exit code would not do: a killed process has none until its threads end."""
+    idle.send_line("{}")
+    task, deadline = Task(idle), time.monotonic() + _ANSWER_S
+    while task.exit_code is None and time.monotonic() < deadline:
+        task.read(0.05)
+    return task.exit_code == 0 and idle.exit_code is None
 
 
 def _end_all(children: list[Child]) -> None:
