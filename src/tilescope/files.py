@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import codecs
 import contextlib
+import errno
 import gzip
 import hashlib
 import json
@@ -20,12 +21,16 @@ from tilescope.errors import InputError
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a hidden sibling to write; it takes the place of `path` only if the block succeeds."""
+    # Renaming would put a file in the place of a pipe or a device, or of a link such as /dev/stdout.
+    if (path.exists() and not path.is_file()) or path.parent == Path("/dev"):
+        raise OSError(errno.EINVAL, "Not a plain file, so it cannot be replaced", str(path))
     draft = path.with_name(f".{uuid.uuid4().hex[:8]}.{path.name}")
     try:
         yield draft
         draft.replace(path)
     except OSError as error:
-        if error.filename in (draft, str(draft)):  # The user knows nothing of the draft.
+        # The user knows nothing of the draft, and a full disk names no file at all.
+        if error.errno and error.filename in (draft, str(draft), None):
             error.filename = str(path)
         raise
     finally:

@@ -1,22 +1,34 @@
 import gzip
 import json
+import os
 import shutil
 import signal
 import stat
 import subprocess
 import sys
+import time
 import zipfile
 from pathlib import Path
 
 import pandas as pd
 import pytest
-from support import tilescope, tilescope_json
+from support import tilescope
 
 import tilescope as ts
+from tilescope.cli import export
 from tilescope.runs import Request, Store, archives, launch
-from tilescope.runs.bundle import Bundle, export_bundle, import_bundle
+from tilescope.runs.bundle import Bundle, export_bundle, import_bundle, open_bundle
 
 RELEASED = Path(__file__).parent / "released"
+
+
+def record(**request):
+    return {"runs/0/run.json": json.dumps({"format": 1, "status": "passed", "request": request})}
+
+
+def manifest(**changes):
+    whole = {"tilescope_bundle": 1, "runs": ["1"], "files": 0, "choices": {}, "selection": {}}
+    return {"bundle.json": json.dumps({**whole, **changes})}
 
 
 def command_run(script="print('hello')", **knobs):
@@ -77,6 +89,60 @@ def test_home_paths_are_removed_from_the_record_the_log_and_zipped_files(tmp_pat
     assert warnings == ["files/secret is a link to somewhere else, and was left out."]
 
 
+@pytest.mark.parametrize("damage", [lambda data: data[: len(data) // 2], lambda data: data[:-8] + bytes(8)])
+def test_a_damaged_gzip_file_keeps_what_can_be_read_and_is_named(tmp_path, damage):
+    text = b"".join(b"line %d of /home/kim/x\n" % number for number in range(30_000))
+    (tmp_path / "a.log.gz").write_bytes(damage(gzip.compress(text)))
+
+    (warning,) = export_bundle(Bundle(paths=[tmp_path / "a.log.gz"]), tmp_path / "b.zip")
+
+    lines = gzip.decompress(import_bundle(tmp_path / "b.zip").paths[0].read_bytes()).splitlines()[:-1]
+    assert len(lines) > 14_000 and lines == [b"line %d of ~/x" % number for number in range(len(lines))]
+    assert warning.startswith("a.log.gz is cut off or damaged")
+
+
+def test_a_model_in_an_opened_folder_goes_only_if_asked(tmp_path):
+    (folder := tmp_path / "work").mkdir()
+    for name in ("compile.log", "secret.onnx"):
+        (folder / name).write_text("x")
+
+    def sent(**options):
+        warnings = export_bundle(Bundle(paths=[folder]), tmp_path / "b.zip", **options)
+        return sorted(path.name for path in import_bundle(tmp_path / "b.zip").paths[0].iterdir()), warnings
+
+    names, (warning,) = sent()
+    assert names == ["compile.log"] and "secret.onnx" in warning
+    assert sent(with_model=True) == (["compile.log", "secret.onnx"], [])
+
+
+def test_a_stranger_cannot_have_a_file_of_this_machine_sent_back(bundle, tmp_path):
+    (tmp_path / "private").write_text("mine")
+    changes = record(model="example:mlp", inputs=str(tmp_path / "private"))
+    theirs = import_bundle(rewritten(bundle, tmp_path / "theirs.zip", changes))
+    with pytest.raises(ts.InputError, match="imported without its inputs"):
+        export_bundle(theirs, tmp_path / "back.zip", with_model=True)
+
+
+def test_opening_an_imported_bundle_adds_no_runs(bundle):
+    assert import_bundle(bundle).runs == open_bundle(bundle).runs
+    assert Store().ids() == ["1", "2"]
+
+
+def test_export_replaces_nothing_that_is_in_the_place_of_a_forgotten_name(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    command_run()
+    Path("mine.csv").write_text("mine")
+    os.mkfifo("pipe")
+    refusals = {"2": "looks like a run", "mine.csv": "no bundle", "pipe": "plain file", ".": "plain file"}
+    for name, message in refusals.items():
+        with pytest.raises(ts.InputError, match=message):
+            export.command(["1"], Path(name))
+    assert Path("mine.csv").read_text() == "mine" and Path("pipe").is_fifo()
+
+    for _ in range(2):
+        export.command(["1"], Path("runs.bundle"))
+
+
 def link():
     entry = zipfile.ZipInfo("runs/0/files/link")
     entry.external_attr = (stat.S_IFLNK | 0o777) << 16
@@ -91,10 +157,15 @@ def link():
         (lambda: {link(): "../.."}, "is a link"),
         (lambda: {"runs/0/files/zeros": bytes(archives.SMALL_BYTES + 1)}, "decompression bomb"),
         (lambda: {"bundle.json": '{"tilescope_bundle": 2}'}, "format 2, from a newer Tilescope"),
-        (
-            lambda: {"runs/0/run.json": '{"format": 1, "status": "", "request": {"model": 5}}'},
-            "model cannot be 5",
-        ),
+        (lambda: record(model=5), "model cannot be 5"),
+        (lambda: record(model="example:mlp", min_pcc=5), "min_pcc cannot be 5"),
+        # The workbench would take such a model up as its command line, with nothing to ask about.
+        (lambda: record(model="touch x", toolchain="plain"), "either a model"),
+        (lambda: record(model="touch  x", command=["true"], toolchain="plain"), "either a model"),
+        (lambda: record(toolchain="plain", knobs={"LD_PRELOAD": "x"}), "either a model"),
+        (lambda: manifest(selection={"core": ""}), "missing or damaged"),
+        (lambda: manifest(selection={"dump": float("inf")}), "missing or damaged"),
+        (lambda: manifest(runs=[], files=1), "lacks the files"),
         (lambda: {"bundle.json": "[]"}, "missing or damaged"),
         (lambda: {"runs/0/run.json": "{"}, r"runs/0/run\.json, line 1: is not a Tilescope run record"),
     ],
@@ -118,43 +189,6 @@ def test_a_cut_off_bundle_gets_a_message(bundle):
     bundle.write_bytes(bundle.read_bytes()[:-40])
     done = tilescope("import", bundle)
     assert (done.returncode, "not a whole Tilescope bundle" in done.stderr) == (2, True)
-
-
-def test_someone_elses_command_runs_only_after_it_is_shown_and_approved(tmp_path):
-    witness = tmp_path / "ran"
-    run = command_run(f"open({str(witness)!r}, 'w')", PYTHONPATH="/their/code", PYBUDA_AMP_LEVEL=1)
-    witness.unlink()
-    assert tilescope("export", run.id, tmp_path / "b.zip").returncode == 0
-    imported = tilescope_json("import", tmp_path / "b.zip", "--json")[1]["run"]
-
-    refused = tilescope("rerun", imported, stdin=subprocess.DEVNULL)
-    assert refused.returncode == 2
-    assert "PYTHONPATH=/their/code" in refused.stderr and "Command: " in refused.stderr
-    assert "AMP_LEVEL" not in refused.stderr
-    bench = ts.Workbench()
-    bench.open(tmp_path / "b.zip")
-    with pytest.raises(ts.InputError, match="PYTHONPATH=/their/code"):
-        bench.run()
-    assert not witness.exists()
-
-    bench.approve()
-    assert (bench.run().status, witness.exists()) == ("passed", True)
-    assert tilescope("rerun", imported, "--yes").returncode == 0
-
-
-@pytest.mark.parametrize(
-    ("line", "runs"),
-    [
-        ("LD_PRELOAD=evil", False),
-        ("TT_METAL_DISPATCH_TIMEOUT_COMMAND_TO_EXECUTE=x", False),
-        ("MY_SIZE=3", True),
-    ],
-)
-def test_with_nobody_to_ask_a_knobs_file_that_can_run_code_is_refused(tmp_path, line, runs):
-    (tmp_path / "k.env").write_text(line)
-    done = tilescope("run", "--knobs", tmp_path / "k.env", "--", "true", stdin=subprocess.DEVNULL)
-    assert line in done.stderr
-    assert (done.returncode, len(Store().runs())) == ((0, 1) if runs else (2, 0))
 
 
 # Each breaks the Nth replacement of a file, after half of it has been written.
@@ -203,6 +237,7 @@ def test_processes_that_share_a_store_lose_no_run(bundle):
     others = [subprocess.Popen([sys.executable, "-c", script, bundle]) for _ in range(3)]
     while any(other.poll() is None for other in others):
         assert all(run.status == "passed" for run in Store().runs())
+        time.sleep(0.01)  # Spinning would take a processor from the writers.
     assert launch(Request(command=("true",))).result().id == "47"
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import difflib
 import json
 import math
 import os
@@ -134,7 +135,7 @@ def _vet(file: Path, settings: Settings) -> None:
     from tilescope.runs import trust
 
     lines, alarming = trust.knob_concerns(settings)
-    if alarming or sys.stdin.isatty():
+    if alarming or _has_terminal():
         ask(f"{file} sets variables that you should see first.", lines)
     else:
         warn(lines)
@@ -147,8 +148,18 @@ def ask(reason: str, concerns: Sequence[str]) -> None:
     err.print(reason, style="bold")
     for line in concerns:
         err.print(f"  {line}")
-    if not (sys.stdin.isatty() and typer.confirm("Run with these?", err=True)):
+    if not (_has_terminal() and typer.confirm("Run with these?", err=True)):
         raise InputError("Nothing was run. If you trust all of the above, add --yes.")
+
+
+def _has_terminal() -> bool:
+    return sys.stdin is not None and sys.stdin.isatty()
+
+
+def check_target(target: Path) -> None:
+    """When the name to write is forgotten, the last run lands in its place."""
+    if str(target).isdecimal() or str(target) == "last":
+        raise InputError(f"The last argument is what to write, but {target} looks like a run. Add a name.")
 
 
 def runs_named(subjects: Sequence[str]) -> list[Run]:
@@ -158,7 +169,7 @@ def runs_named(subjects: Sequence[str]) -> list[Run]:
 
     runs = [find_run(subject, Store()) for subject in subjects]
     if any(runs) and not all(runs):
-        raise InputError("Name either runs or files, not both.")
+        raise InputError(f"Name either runs or files, not both: {subjects[runs.index(None)]} is no run.")
     return [run for run in runs if run]
 
 
@@ -173,6 +184,11 @@ def bench_on(subjects: Sequence[str], op: str | None) -> Workbench:
     if not runs:
         bench.open(*subjects)
     if op:
+        names = list(bench.ops["name"])
+        if op not in names:
+            near = ", ".join(difflib.get_close_matches(op, names))
+            advice = f"Did you mean {near}?" if near else "`tilescope ops` lists them."
+            raise InputError(f"There is no op called {op!r}. {advice}")
         bench.select(op)
     return bench
 

@@ -9,6 +9,7 @@ import typer
 
 from tilescope import wording
 from tilescope.cli import common
+from tilescope.errors import InputError
 
 _REPORT_SUFFIXES = (".html", ".htm")
 
@@ -21,6 +22,12 @@ def command(
     json: common.Json = False,
 ) -> None:
     """Write runs as one bundle, or as a self-contained HTML report. Home paths are removed."""
+    from tilescope.runs.bundle import is_bundle
+
+    common.check_target(file)
+    is_taken = file.is_file() and file.stat().st_size and not is_bundle(file)
+    if is_taken and file.suffix.lower() not in (".zip", *_REPORT_SUFFIXES):
+        raise InputError("exists and is no bundle. End with the name to write, such as runs.zip.", path=file)
     bench = common.bench_on(subjects, op)
     if file.suffix.lower() in _REPORT_SUFFIXES:
         from tilescope.views.report import save_report

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
@@ -27,10 +28,12 @@ def command(
                 "folder": last.folder if last else bundle.paths[0],
                 "runs": [run.id for run in bundle.runs],
                 "paths": bundle.paths,
+                "selection": asdict(bundle.selection),
             }
         )
         return
     for run in bundle.runs:
         common.out.print(visible(f"Run {run.id}: {run.request.title}, {run.status}"))
-    shown = bundle.paths or [run.folder for run in bundle.runs[-1:]]
-    common.out.print(visible(f"See it: tilescope serve {' '.join(map(common.shown_path, shown))}"))
+    for path in bundle.paths:
+        common.out.print(visible(f"Unpacked {common.shown_path(path)}"))
+    common.out.print(f"See it as the sender did: tilescope serve {common.shown_path(file)}")

@@ -23,6 +23,7 @@ def command(
     json: common.Json = False,
 ) -> None:
     """Write a folder to push, with a notebook that reopens this view, and print its Binder link."""
+    common.check_target(folder)
     bench = common.bench_on(subjects, op)
     shared = bench.share(folder, with_model=with_model, force=force, runs=common.runs_named(subjects))
     if json:

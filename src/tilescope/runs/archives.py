@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import gzip
+import io
 import re
 import shutil
 import stat
@@ -23,6 +24,7 @@ MAX_RATIO = 250
 """Allowed once more than SMALL_BYTES would be unpacked. Deflate's fastest level cannot reach it."""
 
 _CHUNK_BYTES = 1 << 20
+_DAMAGED_GZIP = (EOFError, zlib.error, gzip.BadGzipFile)
 
 
 def without_homes(data: bytes) -> bytes:
@@ -37,26 +39,45 @@ def without_homes(data: bytes) -> bytes:
     return re.sub(start + rb"(?:" + homes + rb")(?![\w@-]|\.\w)", b"~", data)
 
 
-def add_file(archive: zipfile.ZipFile, path: Path, name: str) -> bool:
-    """Add a file, with home paths removed if it is text. False if it is not, and some remain in it."""
-    with path.open("rb") as source:
-        head = source.read(8192)
-    zipped = head.startswith(b"\x1f\x8b")
+def add_file(archive: zipfile.ZipFile, path: Path, name: str) -> list[str]:
+    """Add a file, with home paths removed if it is text. Returns warnings."""
+    warnings: list[str] = []
     with contextlib.ExitStack() as stack:
-        reader: IO[bytes] | gzip.GzipFile = stack.enter_context(path.open("rb"))
+        source = stack.enter_context(path.open("rb"))
+        reader: io.BufferedIOBase = source
         writer: IO[bytes] | gzip.GzipFile = stack.enter_context(archive.open(name, "w", force_zip64=True))
-        if zipped:
-            reader = stack.enter_context(gzip.GzipFile(fileobj=reader))
+        if source.peek(2).startswith(b"\x1f\x8b"):
+            reader = stack.enter_context(gzip.GzipFile(fileobj=source))
             writer = stack.enter_context(gzip.GzipFile("", "wb", 6, writer, mtime=0))
-            head = reader.peek(8192)
-        is_text, clean = b"\0" not in head and path.suffix != ".onnx", True
-        with contextlib.suppress(EOFError):  # A cut-off .gz keeps what it has.
-            while chunk := reader.read(_CHUNK_BYTES):
-                chunk += reader.readline(_CHUNK_BYTES)
+        is_text, has_homes = None, False
+        try:
+            for chunk in _chunks(reader):
+                if is_text is None:
+                    is_text = b"\0" not in chunk[:8192] and path.suffix != ".onnx"
                 scrubbed = without_homes(chunk)
-                clean = clean and (is_text or scrubbed == chunk)
+                has_homes = has_homes or scrubbed != chunk
                 writer.write(scrubbed if is_text else chunk)
-    return clean
+        except _DAMAGED_GZIP:
+            warnings.append(f"{path.name} is cut off or damaged. The part that can be read was included.")
+    if has_homes and not is_text:
+        warnings.append(f"{path.name} is not text, so the home paths in it were left as they are.")
+    return warnings
+
+
+def _chunks(reader: io.BufferedIOBase) -> Iterator[bytes]:
+    """Whole lines, so that no path is split. What precedes any damage comes before its error."""
+    held = bytearray()
+    try:
+        while piece := reader.read1(_CHUNK_BYTES):
+            held += piece
+            if len(held) >= _CHUNK_BYTES:
+                end = held.rfind(b"\n") + 1 or len(held)
+                yield bytes(held[:end])
+                del held[:end]
+    except _DAMAGED_GZIP:
+        yield bytes(held)
+        raise
+    yield bytes(held)
 
 
 @contextlib.contextmanager
@@ -71,7 +92,7 @@ def open_checked(path: Path) -> Iterator[zipfile.ZipFile]:
             f"is not a whole Tilescope bundle ({error}). Copy it again, or make one with `tilescope export`.",
             path=path,
         ) from None
-    except (FileNotFoundError, IsADirectoryError) as error:
+    except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
         raise InputError(f"cannot be read ({error.strerror}). Check the path.", path=path) from None
 
 

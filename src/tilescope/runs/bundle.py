@@ -21,13 +21,14 @@ from tilescope.errors import InputError
 from tilescope.files import file_digest, replacing, write_json
 from tilescope.onnx_files import with_external_data
 from tilescope.runs import archives
-from tilescope.runs.run import FILES, LOG, RECORD, Run, read_record
+from tilescope.runs.run import DAMAGED, FILES, LOG, RECORD, Run, read_record
 from tilescope.runs.store import Store
 
 FORMAT = 1
 MANIFEST = "bundle.json"
 _MARK = "tilescope_bundle"
 _MAX_MANIFEST_BYTES = 2**20
+_MODEL_SUFFIXES = (".onnx", ".onnx_data", ".data", ".pt", ".pth", ".ckpt", ".safetensors", ".npy", ".npz")
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,7 @@ class Bundle:
 
 def export_bundle(bundle: Bundle, path: str | os.PathLike[str], *, with_model: bool = False) -> list[str]:
     """Write the file whole or not at all. Returns warnings."""
-    target = Path(path)
+    target = Path(path).expanduser()
     warnings: list[str] = []
     entries: dict[str, Path] = {}
     texts: dict[str, Any] = {}
@@ -69,15 +70,14 @@ def export_bundle(bundle: Bundle, path: str | os.PathLike[str], *, with_model: b
             record["bundled"] = _add_model(run, index, entries)
         texts[f"runs/{index}/{RECORD}"] = record
     for index, source in enumerate(bundle.paths):
-        entries.update(_contents(source.resolve(), f"files/{index}", warnings))
+        found = _contents(source.resolve(), f"files/{index}", warnings)
+        entries.update(found if with_model or source.is_file() else _without_models(found, warnings))
     texts[MANIFEST] = {
         _MARK: FORMAT,
         "tilescope": __version__,
         "runs": [run.id for run in bundle.runs],
         "files": len(bundle.paths),
-        "choices": {
-            key: value for key, value in bundle.choices.items() if isinstance(value, str | int | float)
-        },
+        "choices": _plain_choices(bundle.choices),
         "selection": asdict(bundle.selection),
     }
     total = sum(source.stat().st_size for source in entries.values())
@@ -92,10 +92,7 @@ def export_bundle(bundle: Bundle, path: str | os.PathLike[str], *, with_model: b
             for name, value in texts.items():
                 archive.writestr(name, archives.without_homes(json.dumps(value, indent=1).encode()))
             for name, source in entries.items():
-                if not archives.add_file(archive, source, name):
-                    warnings.append(
-                        f"{source.name} is not text, so the home paths in it were left as they are."
-                    )
+                warnings += archives.add_file(archive, source, name)
     except OSError as error:
         raise InputError(f"could not be written ({error.strerror or error}).", path=target) from None
     return warnings
@@ -106,6 +103,7 @@ def import_bundle(path: str | os.PathLike[str], store: Store | None = None) -> B
     source, store = Path(path).expanduser(), store or Store()
     with archives.open_checked(source) as archive, contextlib.ExitStack() as stack:
         manifest = _manifest(archive, source)
+        stack.enter_context(store.writing())
         extras = stack.enter_context(_kept_on_success(store))
         drafts = [stack.enter_context(store.draft()) for _ in manifest["runs"]]
         for prefix in ("models", "files"):
@@ -121,25 +119,31 @@ def import_bundle(path: str | os.PathLike[str], store: Store | None = None) -> B
                 draft / RECORD, _as_imported(record, {"bundle": source.name, "run": str(name)}, extras)
             )
         paths = [file for index in range(manifest["files"]) for file in (extras / "files").glob(f"{index}/*")]
-        return Bundle([*map(store.publish, drafts)], paths, manifest["choices"], manifest["selection"])
+        if not (paths or drafts):
+            raise InputError("lacks the files that it lists. Export it again.", path=source)
+        runs = [*map(store.publish, drafts)]
+    with contextlib.suppress(OSError):  # Without a receipt, opening it imports it again.
+        write_json(_receipt_path(source, store), _receipt(runs, paths, store))
+    return Bundle(runs, paths, manifest["choices"], manifest["selection"])
 
 
 def open_bundle(path: str | os.PathLike[str], store: Store | None = None) -> Bundle:
-    """Import a bundle, unless an earlier opening of the same bytes left its runs and files in the store."""
+    """Import a bundle, unless an earlier import of the same bytes left its runs and files in the store."""
     source, store = Path(path).expanduser(), store or Store()
     with archives.open_checked(source) as archive:
         manifest = _manifest(archive, source)
-    receipt = store.root / "imports" / f"{file_digest(source)}.json"
-    with contextlib.suppress(OSError, ValueError, KeyError, TypeError, InputError):
-        kept = json.loads(receipt.read_bytes())
+    with contextlib.suppress(OSError, InputError, *DAMAGED):
+        kept = json.loads(_receipt_path(source, store).read_bytes())
         runs = [store.get(number) for number in kept["runs"]]
         paths = [store.root / name for name in kept["paths"]]
         # The number of a deleted run may have gone to another.
         if kept == _receipt(runs, paths, store) and all(path.exists() for path in paths):
             return Bundle(runs, paths, manifest["choices"], manifest["selection"])
-    bundle = import_bundle(source, store)
-    write_json(receipt, _receipt(bundle.runs, bundle.paths, store))
-    return bundle
+    return import_bundle(source, store)
+
+
+def _receipt_path(source: Path, store: Store) -> Path:
+    return store.root / "imports" / f"{file_digest(source)}.json"
 
 
 def _receipt(runs: Sequence[Run], paths: Sequence[Path], store: Store) -> dict[str, Any]:
@@ -172,6 +176,15 @@ def _contents(source: Path, prefix: str, warnings: list[str]) -> dict[str, Path]
     return found
 
 
+def _without_models(found: dict[str, Path], warnings: list[str]) -> dict[str, Path]:
+    """A folder that a compile left may also hold the model that was compiled."""
+    kept = {name: file for name, file in found.items() if file.suffix.lower() not in _MODEL_SUFFIXES}
+    if left := [file.name for name, file in found.items() if name not in kept]:
+        listed = ", ".join(left[:5]) + ", ..." * (len(left) > 5)
+        warnings.append(f"Left out as a model or its inputs: {listed}. Use --with-model to include them.")
+    return kept
+
+
 def _add_model(run: Run, index: int, entries: dict[str, Path]) -> dict[str, str]:
     """The names in the bundle of the run's own model and inputs. Bundled and Hub models need no copy."""
     names = {}
@@ -179,6 +192,9 @@ def _add_model(run: Run, index: int, entries: dict[str, Path]) -> dict[str, str]
         if text is None or text.startswith(("hf:", "example:")):
             continue
         file = Path(text)
+        # A stranger's record may name any file of this machine, to have it sent back.
+        if "imported" in run.record and not file.resolve().is_relative_to(run.folder.parents[1].resolve()):
+            raise InputError(f"Run {run.id} was imported without its {key}. Export it without the model.")
         if not file.is_file():
             raise InputError(f"is gone, so run {run.id} cannot be exported with its {key}.", path=file)
         names[key] = next(
@@ -212,14 +228,19 @@ def _manifest(archive: zipfile.ZipFile, path: Path) -> dict[str, Any]:
         runs, files = list(manifest["runs"]), int(manifest["files"])
         if not 0 < len(runs) + files <= len(archive.infolist()):
             raise ValueError("it lists no runs, or more than it holds")
-        selection = _selection(manifest["selection"])
-        return {"runs": runs, "files": files, "choices": dict(manifest["choices"]), "selection": selection}
-    except (KeyError, ValueError, TypeError, AttributeError, RecursionError) as error:
+        choices, selection = _plain_choices(manifest["choices"]), _selection(manifest["selection"])
+        return {"runs": runs, "files": files, "choices": choices, "selection": selection}
+    except DAMAGED as error:
         raise InputError(
             f"is not a Tilescope bundle: its {MANIFEST} is missing or damaged ({error}). "
             "Make one with `tilescope export`.",
             path=path,
         ) from None
+
+
+def _plain_choices(choices: dict[str, Any]) -> dict[str, Any]:
+    """They become keywords of `open_paths`, whose own `progress` is a function."""
+    return {key: v for key, v in choices.items() if isinstance(v, str | int | float) and key != "progress"}
 
 
 def _selection(stored: dict[str, Any]) -> Selection:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from tilescope.errors import InputError
 from tilescope.files import read_text
 from tilescope.knobs import Settings
-from tilescope.runs.request import Request
+from tilescope.runs.request import GOLDEN, Request
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 
 FORMAT = 1
 RECORD, LOG, FILES, LOCK = "run.json", "output.log", "files", ".running"
+DAMAGED = (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError)
+"""What making sense of a stranger's JSON can raise."""
 
 
 class Run:
@@ -54,7 +56,7 @@ class Run:
             held = _is_held(self.folder / LOCK)
             self._record = read_record(self.folder / RECORD)
             if self._record["status"] == "running" and not held:
-                message = "The process that was running this was killed, or the machine went down."
+                message = "Its end was never recorded: Tilescope was killed, or the disk was full."
                 return {**self._record, "status": "interrupted", "message": message}
         return self._record
 
@@ -188,7 +190,7 @@ def read_record(path: Path) -> dict[str, Any]:
                 path=path,
             )
         _check_types(record)
-    except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
+    except DAMAGED as error:
         raise InputError(
             f"is not a Tilescope run record ({type(error).__name__}: {error}). "
             f"The compiler's own files can still be opened from {FILES}/ beside it.",
@@ -214,6 +216,12 @@ def _check_types(record: dict[str, Any]) -> None:
     for key, (value, kind) in expected.items():
         if not isinstance(value, kind):
             raise TypeError(f"{key} cannot be {value!r:.40}")
+    # Else a "model" could be taken up as a command line, without being shown as one.
+    is_golden = request.toolchain == GOLDEN if request.toolchain else bool(request.model)
+    if (bool(request.model), bool(request.command)) != (is_golden, not is_golden):
+        raise ValueError("it must have either a model for the golden device, or a command")
+    if not -1 <= request.min_pcc <= 1:
+        raise ValueError(f"min_pcc cannot be {request.min_pcc!r:.40}")
 
 
 def _is_held(lock: Path) -> bool:

@@ -64,20 +64,25 @@ class Store:
     @contextlib.contextmanager
     def draft(self) -> Iterator[Path]:
         """A hidden folder in which to put a new run together. It is removed unless it is published."""
-        folder = None
-        try:
+        with self.writing():
             self._runs.mkdir(parents=True, exist_ok=True)
             folder = Path(tempfile.mkdtemp(prefix=".draft-", dir=self._runs))
-            folder.chmod(self._runs.stat().st_mode & 0o777)
-            yield folder
+            try:
+                folder.chmod(self._runs.stat().st_mode & 0o777)
+                yield folder
+            finally:
+                shutil.rmtree(folder, ignore_errors=True)
+
+    @contextlib.contextmanager
+    def writing(self) -> Iterator[None]:
+        """Say what to do if the block meets a full disk or a folder that cannot be written."""
+        try:
+            yield
         except OSError as error:
             raise TilescopeError(
                 f"Cannot write a run under {self.root}: {error.strerror or error}. Earlier runs are "
                 "untouched. Free some space, or point TILESCOPE_HOME at a folder that you can write."
             ) from None
-        finally:
-            if folder is not None:
-                shutil.rmtree(folder, ignore_errors=True)
 
     def publish(self, draft: Path) -> Run:
         """Give a draft the next number. Renaming is atomic, and fails if another process got there first."""
