@@ -31,7 +31,8 @@ def command(
         cwd=cwd or request.cwd,
     )
     if not store.made(earlier) and not yes:
-        common.ask(f"Run {earlier.id} was made elsewhere.", trust.concerns(request))
+        model = [trust.visible(f"Model: {request.model}")]
+        common.ask(f"Run {earlier.id} was made elsewhere.", trust.concerns(request) or model)
     again = common.follow(launch(request, store))
     if json:
         outcome = {
@@ -43,7 +44,7 @@ def command(
         common.print_json({**again.figures, **outcome, "message": again.message})
     else:
         common.out.print(
-            Text.assemble(common.status_text(again.status), f"  run {again.id}. {again.message or ''}")
+            Text.assemble(common.status_text(again.status_word), f"  run {again.id}. {again.message or ''}")
         )
         common.out.print(f"See what changed: tilescope diff {earlier.id} {again.id}")
     raise typer.Exit(0 if again.status == "passed" else common.FINDING)
