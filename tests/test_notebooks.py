@@ -1,5 +1,7 @@
 """Every notebook runs, and what its prose says of the results is so."""
 
+import errno
+import os
 import re
 
 import nbformat
@@ -95,3 +97,13 @@ def test_copying_out_keeps_an_edited_notebook_and_restores_a_deleted_one(tmp_pat
     assert (tmp_path / "tour.ipynb").read_text() == "my edits"
     assert (tmp_path / "hang.ipynb").read_bytes() == BY_NAME["hang"].read_bytes()
     assert re.findall(r"Keeping your .*/(\w+)\.ipynb", capsys.readouterr().err) == ["tour"]
+
+
+def test_a_full_disk_leaves_no_half_notebook_to_be_taken_for_the_users(tmp_path, monkeypatch):
+    def refuse(descriptor):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    monkeypatch.setattr(os, "fsync", refuse)
+    with pytest.raises(OSError, match=rf"No space.*{NOTEBOOKS[0].name}"):
+        copy_notebooks(tmp_path)
+    assert list(tmp_path.iterdir()) == []

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import os
-import shutil
 import sys
 from pathlib import Path
 from typing import Annotated
+from urllib.parse import quote
 
 import typer
 
 from tilescope.cli import common
-from tilescope.files import shipped
+from tilescope.files import shipped, write_atomic
 
 _OPEN_FIRST = "tour.ipynb"
 
@@ -28,11 +28,11 @@ def command(
 ) -> None:
     """Copy out the notebooks, keeping any that are already there, and start JupyterLab on loopback."""
     copy_notebooks(folder)
-    first = folder.absolute() / _OPEN_FIRST
+    first = folder.resolve() / _OPEN_FIRST
     root = Path.cwd() if first.is_relative_to(Path.cwd()) else first.parent
     argv = [sys.executable, "-m", "jupyterlab", "--ip=127.0.0.1", f"--ServerApp.root_dir={root}"]
     if first.exists():
-        argv.append(f"--LabApp.default_url=/lab/tree/{first.relative_to(root)}")
+        argv.append(f"--LabApp.default_url=/lab/tree/{quote(str(first.relative_to(root)))}")
     if port is not None:
         argv.append(f"--port={port}")
     if not (browser and common.has_display()):
@@ -50,6 +50,6 @@ def copy_notebooks(folder: Path) -> None:
     for notebook in sorted(shipped("notebooks").glob("*.ipynb")):
         copy = folder / notebook.name
         if not copy.exists():
-            shutil.copyfile(notebook, copy)
+            write_atomic(copy, notebook.read_bytes())
         elif copy.read_bytes() != notebook.read_bytes():
             common.err.print(f"Keeping your {copy}. Delete it to get the bundled one again.")

@@ -9,12 +9,16 @@ import socket
 import webbrowser
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from tilescope.cli import common
 from tilescope.errors import InputError
+
+if TYPE_CHECKING:
+    from tilescope.reports.model import Report
+    from tilescope.runs.bundle import Bundle
 
 _FIRST_PORT = 5006
 
@@ -35,11 +39,7 @@ def command(
     browser: Annotated[bool, typer.Option(help="Open the app in a web browser.")] = True,
 ) -> None:
     """Serve the workbench in a web browser."""
-    from tilescope.runs import open_paths
-    from tilescope.runs.bundle import is_bundle, open_bundle
-
-    bundle = open_bundle(paths[0]) if paths and len(paths) == 1 and is_bundle(Path(paths[0])) else None
-    opened = bundle or ((open_paths(*paths), paths) if paths else None)
+    opened = _open(paths) if paths else None
     secret = token or secrets.token_urlsafe(24)
     os.environ.pop("TILESCOPE_TOKEN", None)  # Users' commands have no business with it.
 
@@ -54,6 +54,18 @@ def command(
     from tilescope.views.server import serve
 
     serve(opened, address=address, port=port, token=secret, origins=allow_origin or (), on_ready=announce)
+
+
+def _open(paths: Sequence[str]) -> Bundle | tuple[Report, Sequence[str]]:
+    from tilescope.runs import Store, open_paths
+    from tilescope.runs.bundle import is_bundle, open_bundle
+    from tilescope.runs.opening import find_run
+
+    if len(paths) == 1 and is_bundle(Path(paths[0])):
+        return open_bundle(paths[0])
+    if len(paths) == 1 and (run := find_run(paths[0], Store())):
+        paths = [str(run.folder)]
+    return open_paths(*paths), paths
 
 
 def _free_port(address: str, candidates: Sequence[int]) -> int:
