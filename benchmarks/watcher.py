@@ -8,7 +8,9 @@ Each figure is taken in a fresh process: CPU time, and the growth of the peak re
 from __future__ import annotations
 
 import argparse
+import functools
 import gzip
+import itertools
 import json
 import random
 import re
@@ -33,12 +35,28 @@ PREFIX = re.compile(
     r"(?:(?: phys|\[physical )\(x= *(?P<px>\d+),y= *(?P<py>\d+)\)\]?)?:(?P<rest>.*)"
 )
 WAITS = ("CWFW", "CRBW", " NSW", "NARW", "NWBW")
+LOGS = (
+    ("hung", 8),
+    ("one long op", 8),
+    ("new op every dump", 8),
+    ("CI prefix", 8),
+    ("hung", 1),
+    ("one long op", 1),
+    ("one long op", 4),
+    ("new op every dump", 5),
+    ("whole model", 4),
+    ("whole model", 5),
+    ("whole model", 8),
+)
+"""What the chip does, and the generation of the log's format."""
 
 
 def bodies(kind: str, hung: str) -> Iterator[str]:
     """The text of each dump. `hung` is the last dump of the bundled example."""
     chance = random.Random(0)
-    for op in range(1, 10**9):
+    if kind == "whole model":
+        yield from model_bodies(chance)
+    for op in itertools.count(1):
         if kind == "hung":
             yield hung
         elif kind == "one long op":
@@ -52,13 +70,53 @@ def bodies(kind: str, hung: str) -> Iterator[str]:
             yield re.sub(" NSW|CRBW", lambda _: chance.choice(WAITS), busy)
 
 
-def write_log(path: Path, kind: str, size_bytes: float) -> None:
+def model_bodies(chance: random.Random) -> Iterator[str]:
+    """The hardest case, in which few lines repeat: each dump meets another of 200 programs at work."""
+    ran = {(x, y): (0, (0, 0, 0)) for y in range(8) for x in range(8)}
+    for op in itertools.count(1):
+        first = 1 + 3 * chance.randrange(200)
+        columns, rows = chance.choice([(8, 8), (8, 8), (8, 7), (8, 4), (4, 4), (1, 1)])
+        lines = []
+        for x, y in ran:
+            codes, letter = "  GW,   W,   W,   W,   W", "D"
+            if x < columns and y < rows:
+                ran[x, y] = op, (first, first + 1, first + 2)
+                codes, letter = f"{chance.choice(WAITS)},{chance.choice(WAITS)},UPMD,MWDD,   K", "G"
+            op_id, ids = ran[x, y]
+            lines.append(
+                f"Device 0 worker core(x={x:2},y={y:2}) virtual(x={18 + x},y={18 + y}): {codes}  "
+                f"rmsg:D0{letter}|BNT h_id:{op_id:3} smsg:{letter * 4} \n"
+                f"k_ids:{'|'.join(f'{n:3}' for n in (*ids, ids[2], ids[2]))}\n"
+            )
+        seen = sorted({n for _, ids in ran.values() for n in ids})
+        lines += [f"k_id[{n:3}]: ttnn/cpp/ttnn/operations/device/kernels/kernel_{n}.cpp\n" for n in seen]
+        yield "".join(lines)
+
+
+def in_format(body: str, generation: int) -> str:
+    """A dump in today's format as generation 5 (unpadded ids), 4 (no op id) or 1 (no padding) prints it."""
+    if generation == 8:
+        return body
+    body = re.sub(r"\nk_ids: *(\d+)\| *(\d+)\| *(\d+).*", r"k_ids:\1|\2|\3", body)
+    body = re.sub(r"k_id\[ +", "k_id[", body.replace("idleth", "ethnet").replace("\nk_ids:  ", "k_id:"))
+    body = re.sub(r"h_id: *(\d+) ", r"h_id:\1 " if generation == 5 else "", body)
+    if generation == 1:
+        body = re.sub(r"(?m)^(?:Device 0 ethnet|Stack usage|\t).*\n", "", body)
+        return re.sub(
+            r"Device.*virtual(\S+) (.*) rmsg", lambda m: f"Core {m[1]}  {m[2].replace(' ', '')} rmsg", body
+        )
+    return body if generation == 5 else body.replace("virtual", "phys")
+
+
+def write_log(path: Path, kind: str, size_bytes: float, generation: int = 8) -> None:
     text = gzip.decompress(EXAMPLE.read_bytes()).decode()
     hung = text.rpartition("-----\n")[2].split("\n", 1)[1].rpartition("Dump #")[0]
+    converted = functools.lru_cache(maxsize=1)(in_format)
     with path.open("w") as stream:
         written = stream.write(text.partition("-----\n")[0])
         for n, body in enumerate(bodies(kind, hung), start=1):
-            written += stream.write(f"-----\nDump #{n} at {n}.000s\n{body}Dump #{n} completed at {n}.004s\n")
+            end = f"Dump #{n} completed at {n}.004s\n" if generation > 1 else ""
+            written += stream.write(f"-----\nDump #{n} at {n}.000s\n{converted(body, generation)}{end}")
             if written >= size_bytes:
                 return
 
@@ -100,18 +158,17 @@ def main() -> None:
     options = parser.parse_args()
     if options.measure:
         return measure(options.measure[0], Path(options.measure[1]))
-    print(
-        f"{'100 MB log':<20}{'regex s':>9}{'ours s':>9}{'faster':>9}{'extra MB':>10}   (targets: "
-        "5x, under 100)"
-    )
+    print("Logs of 100 MB. The targets: 5x where most lines repeat, in under 100 MB.")
+    print(f"{'':<20}{'format':>7}{'regex s':>9}{'ours s':>9}{'faster':>9}{'extra MB':>10}")
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "watcher.log")
-        for kind in ("hung", "one long op", "new op every dump", "CI prefix"):
-            write_log(path, kind, 1e8)
+        for kind, generation in LOGS:
+            write_log(path, kind, 1e8, generation)
             ours, (peer_s, _, expected) = around(lambda: measured("regex", path), path, repeats=2)
             seconds, extra_mb, records = ours
             assert records == expected, (records, expected)
-            print(f"{kind:<20}{peer_s:>9.2f}{seconds:>9.2f}{peer_s / seconds:>8.1f}x{extra_mb:>10.0f}")
+            times = f"{peer_s:>9.2f}{seconds:>9.2f}{peer_s / seconds:>8.1f}x"
+            print(f"{kind:<20}{generation:>7}{times}{extra_mb:>10.0f}")
         if options.gigabyte:
             large = path.with_name("large.log")
             write_log(path, "one long op", 1e8)

@@ -1,3 +1,4 @@
+import dataclasses
 import gzip
 import io
 import json
@@ -252,6 +253,26 @@ def test_a_paste_that_lost_its_line_ends_is_read_whole(generation):
     assert pasted.runs[0].kernels[3] == "ops/compute.cpp"
 
 
+@pytest.mark.parametrize("generation", range(9))
+def test_fields_that_change_their_width_keep_the_fast_path(generation):
+    busy = [({(n, 0): STUCK, (7, 1): "NSW,W,W,W,W"}, 9 * 10**n) for n in range(5)]
+    text = log(*(chip(cores, rows=2, op=n, ids=(n, 2, 3), generation=generation) for cores, n in busy))
+    with mock.patch.object(Blocks, "split", lambda _, data: [data]):
+        line_by_line = watcher.parse(text)
+
+    with mock.patch("tilescope.watcher.parser.Parser._core_line", side_effect=AssertionError):
+        assert contents(watcher.parse(text)) == contents(line_by_line)
+
+
+def test_a_line_that_lost_its_core_is_not_given_the_one_that_stood_there():
+    body = chip(rows=1, generation=5)
+    headless = body.replace("Device 0 worker core(x= 3,y= 0) virtual(x=21,y=18):", "")
+
+    parsed = watcher.parse(log(body, headless))
+
+    assert (parsed.record_count, parsed.unread_count) == (15, 1)
+
+
 def test_a_prefix_on_every_line_keeps_the_fast_path():
     text = PASTES["ci"](log(*[chip()] * 3))
 
@@ -271,6 +292,44 @@ def test_logged_messages_may_be_wrapped_or_run_together(paste):
 
     assert (fault.core.device, fault.core.logical) == (0, (2, 1))
     assert (fault.waypoint, fault.kernel) == ("NARW", "ops/reader.cpp")
+
+
+LONG_PATH = "ttnn/cpp/ttnn/operations/matmul/device/kernels/dataflow/reader_bmm_tile_layout_in0_sender.cpp"
+LISTING = ("Last waypoint:  NTW,NARW,   W,   W,   W", "While running kernels:", f" NCRISC: {LONG_PATH}")
+CONSOLES = {
+    "thrown again": "".join(
+        f"2026-01-20 12:59:58.640 | warning  |           Metal | {text} (watcher_device_reader.cpp:800)\n"
+        for text in ("Watcher detected NOC error and stopped device:", FAULT, *LISTING, f"TT_THROW: {FAULT}")
+    )
+    + f"terminate called after throwing an instance of 'std::runtime_error'\ninfo:\n{FAULT}\n",
+    "older logger": "".join(
+        f"                 Always | WARNING  | Watcher detected stack {what} on Device 0 Core (x=2,y=3): "
+        f"{who}! Kernel {LONG_PATH} uses {used}/256 of the stack.\n"
+        for what, who, used in (("usage within 10% of max", "trisc0", 240), ("overflow", "ncrisc", 256))
+    ),
+}
+
+
+@pytest.mark.parametrize("console", CONSOLES)
+@pytest.mark.parametrize("at_words", [False, True])
+def test_console_text_wrapped_at_any_width_gives_the_same_faults(console, at_words):
+    def read(text):
+        finding = watcher.diagnose(watcher.parse(text))
+        assert finding.warnings == []
+        return [dataclasses.replace(fault, message="") for fault in finding.faults]
+
+    lines, clean = CONSOLES[console].splitlines(), read(CONSOLES[console])
+
+    assert {fault.kernel for fault in clean} == {LONG_PATH}
+    for width in range(64, 121):
+        by_editor = "\n".join(textwrap.fill(line, width) for line in lines)
+        assert read(by_editor if at_words else wrapped(width)(CONSOLES[console])) == clean, width
+
+
+def test_a_record_wrapped_inside_a_number_keeps_its_digits():
+    line = record(0, 0, STUCK, op=718, generation=5)
+
+    assert watcher.parse(line.replace("h_id:71", "h_id:71\n")).table()["op_id"].tolist() == [718]
 
 
 def test_output_after_a_message_is_not_taken_for_the_rest_of_it():
@@ -373,7 +432,8 @@ def test_other_files_are_refused_by_name(tmp_path, content, message):
 
 
 SEED = (
-    log(chip({(0, 0): STUCK}, rows=1), *[chip({(1, 0): "NSW,W,W,W,W"}, rows=1)] * 2)
+    log(*(chip({(x, 0): STUCK}, rows=1, device=1, op=10**x, generation=5) for x in range(3)))
+    + log(chip({(0, 0): STUCK}, rows=1), *[chip({(1, 0): "NSW,W,W,W,W"}, rows=1)] * 2)
     + dump(4, EXAMPLE[-1900:])
     + FAULT
 )

@@ -1,22 +1,25 @@
 """The fast path: runs of records exactly as tt-metal wrote them.
 
-Fields are padded, so a chip's records nearly always lie where they lay in the dump before, and one
-`struct` call cuts them into prefixes and texts. Most texts have been met, so almost no Python runs per
-record. A new op id changes every line but only a handful of texts, which is why the halves are kept apart.
+A chip prints the same cores in every dump, so its records are cut into prefixes and texts by the pattern of
+the dump before. Most texts have been met, so almost no Python runs per record. A new op id changes every
+line but only a handful of texts, which is why the halves are kept apart.
 """
 
 from __future__ import annotations
 
+import io
 import re
 import struct
 from array import array
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 from tilescope.watcher import status
 from tilescope.watcher.log import WatcherLog
 
-_FIRST = re.compile(rb"\n(Device |Core )[^\n:]{9,90}([)\]]:)")
+_FIRST = re.compile(rb"\n(Device |Core )[^\n:]{8,90}([)\]]:)(?=[^\n:]{0,200}(?:rmsg|rmb|k_ids?):)")
+"""The prefix of a record, and not of a fault's message."""
 _MOST_REMEMBERED = 20_000
 _DIGITS_ALIKE = bytes.maketrans(b"23456789", b"11111111")
 
@@ -45,19 +48,27 @@ class _Texts(dict[bytes, int]):
         self._shapes: set[bytes] = set()
 
     def __missing__(self, raw: bytes) -> int:
-        if not raw.isascii():
-            raise KeyError(raw)
-        squeezed = raw.translate(None, b" \t\n").decode()
+        text = raw.decode("latin-1").removesuffix("\n")
+        squeezed = raw.translate(None, b" \t\n").decode("latin-1")
         # Texts that differ only in their digits are well-formed together.
         if (shape := raw.translate(_DIGITS_ALIKE)) not in self._shapes:
-            if squeezed.count("k_id") != 1 or status.unread(squeezed) or "=bad" in squeezed:
+            if not _is_one_record(text, squeezed):
                 raise KeyError(raw)
             self._shapes.add(shape)
         if len(self) > _MOST_REMEMBERED:
             self.clear()
             self._shapes.clear()
-        number = self[raw] = self._add(raw.decode(), squeezed)
+        number = self[raw] = self._add(text, squeezed)
         return number
+
+
+def _is_one_record(text: str, squeezed: str) -> bool:
+    if not text.isascii() or status.unread(squeezed) or "=bad" in squeezed:
+        return False
+    if "k_id" in squeezed:
+        return squeezed.count("k_id") == 1
+    # The first format has no kernel ids.
+    return "\n" not in text and ("rmsg:" in squeezed or "rmb:" in squeezed)
 
 
 class _Chip:
@@ -67,26 +78,49 @@ class _Chip:
         self._log, self._texts, self._opening, self._closing = log, texts, opening, closing
         self._last: Block | None = None
         self._pieces: list[bytes] = []
+        self._prefixes: tuple[bytes, ...] = ()
+        self._prefix_bytes = 0
         self._stencil: tuple[struct.Struct, tuple[bytes, ...]] | None = None
         self._misses = 0
 
     def like_the_last(self, data: bytes, start: int) -> Block | None:
-        last = self._last
-        end = start + len(last.text) if last else 0
-        if last is None or end > len(data) or data[end : end + 1] not in b"\n":
+        if (last := self._last) is None:
             return None
-        if data.startswith(last.text, start):
+        end = start + len(last.text)
+        if data.startswith(last.text, start) and data[end : end + 1] in b"\n":
             return last
-        # Where widths change at every dump, as before fields were padded, a stencil is seldom worth cutting.
-        if self._stencil is None and self._misses > 2 and self._misses % 16:
-            return None
-        cutter, prefixes = self._stencil = self._stencil or self._cut_stencil()
-        pieces = cutter.unpack_from(data, start)
-        states = self._states(pieces[1::2]) if pieces[::2] == prefixes else None
-        if states is None:
+        if last.line_count == len(self._prefixes):
+            texts, end = self._by_lines(data, start)
+        else:
+            texts = self._by_stencil(data, start, end)
+        if not texts or (states := self._states(texts)) is None:
             return None
         self._last, self._misses = Block(data[start:end], last.line_count, last.cores, states), 0
         return self._last
+
+    def _by_lines(self, data: bytes, start: int) -> tuple[Sequence[bytes], int]:
+        """The texts of records of one line each, and where they end. Their widths may change."""
+        stream = io.BytesIO(data)  # This shares the bytes, and finds line ends faster than `split`.
+        stream.seek(start)
+        texts = list(map(bytes.removeprefix, islice(stream, len(self._prefixes)), self._prefixes))
+        end = stream.tell()
+        had_prefixes = end - start - len(b"".join(texts)) == self._prefix_bytes
+        return texts if had_prefixes else (), end - texts[-1].endswith(b"\n")
+
+    def _by_stencil(self, data: bytes, start: int, end: int) -> Sequence[bytes]:
+        """The texts of records of several lines. Fields are padded, so they mostly lie where they lay."""
+        if end > len(data) or data[end : end + 1] not in b"\n":
+            return ()
+        if self._stencil is None:
+            # Where widths change at every dump, a stencil is seldom worth cutting.
+            if self._misses > 2 and self._misses % 16:
+                return ()
+            prefixes = self._prefixes[0], *(b"\n" + prefix for prefix in self._prefixes[1:])
+            widths = (f"{len(a)}s{len(b)}s" for a, b in zip(prefixes, self._pieces[1::2], strict=True))
+            self._stencil = struct.Struct("".join(widths)), prefixes
+        cutter, prefixes = self._stencil
+        pieces = cutter.unpack_from(data, start)
+        return pieces[1::2] if pieces[::2] == prefixes else ()
 
     def afresh(self, text: bytes) -> Block | None:
         pieces = text.replace(b"\n" + self._opening, self._closing).split(self._closing)
@@ -94,7 +128,7 @@ class _Chip:
         if states is None:
             return None
         same = self._last is not None and pieces[::2] == self._pieces[::2]
-        cores = self._last.cores if self._last and same else self._cores(pieces, states)
+        cores = self._last.cores if self._last and same else self._learn_cores(pieces, states)
         if cores is None:
             return None
         self._last, self._pieces = Block(text, text.count(b"\n") + 1, cores, states), pieces
@@ -108,23 +142,16 @@ class _Chip:
         except KeyError:
             return None
 
-    def _prefixes(self, pieces: Sequence[bytes]) -> tuple[bytes, ...]:
-        later = (b"\n" + self._opening + piece + self._closing for piece in pieces[2::2])
-        return pieces[0] + self._closing, *later
-
-    def _cut_stencil(self) -> tuple[struct.Struct, tuple[bytes, ...]]:
-        prefixes = self._prefixes(self._pieces)
-        widths = (f"{len(a)}s{len(b)}s" for a, b in zip(prefixes, self._pieces[1::2], strict=True))
-        return struct.Struct("".join(widths)), prefixes
-
-    def _cores(self, pieces: Sequence[bytes], states: Sequence[int]) -> Cores | None:
+    def _learn_cores(self, pieces: Sequence[bytes], states: Sequence[int]) -> Cores | None:
+        prefixes = pieces[0] + self._closing, *(self._opening + p + self._closing for p in pieces[2::2])
         cores = []
-        for prefix, state in zip(self._prefixes(pieces), states, strict=True):
-            if (match := status.PREFIX.fullmatch(prefix.decode(errors="replace").lstrip())) is None:
+        for prefix, state in zip(prefixes, states, strict=True):
+            if (match := status.PREFIX.fullmatch(prefix.decode(errors="replace"))) is None:
                 return None
             cores.append(status.core_from(match, self._log.states.texts[state]))
         if len(set(cores)) < len(cores):
             return None
+        self._prefixes, self._prefix_bytes = prefixes, sum(map(len, prefixes))
         numbers = array("i", map(self._log.number, cores))
         return Cores(numbers, sum(1 << number for number in numbers), cores[-1].device)
 

@@ -91,8 +91,8 @@ _DEVICE = _pattern(r"[Dd]evice (\d{1,4})")
 _KERNEL = _pattern(
     r"Current kernel: (.{1,999}?)(?:\.(?=\s|Note|\(|$)|$)|! Kernel (.{1,999}?) (?:uses \d|uses \(|leaves \d)"
 )
-_HEADLINE = re.compile(r"Watcher (?:stopped the device|detected (?:NOC error|tripped assert))")
-_OPENS = re.compile(
+_HEADLINE = _pattern(r"Watcher (?:stopped the device|detected (?:NOC error|tripped assert))")
+_OPENS = _pattern(
     r"Watcher (?:detected|found|data|unexpected|read invalid|stopped the)|Host watcher|TIMEOUT: device"
 )
 _FOLLOWS = re.compile(
@@ -103,6 +103,7 @@ _ROUTINE = re.compile(r"Watcher (?:log file|attached|detached|server|thread|feat
 _NOT_A_WRAP = re.compile(r"terminate called|info:|backtrace|Aborted|Traceback|TT_THROW @|-{3}|={3}|\.\.\.")
 _WHOLE_PATH = re.compile(r"(?:\.(?:cpp|hpp|cc)|blank|Source_Code)$")
 _ENDED = re.compile(r"(?:\)|\.[ch]pp|Source_Code|stack|unused|different ?file)\.$")
+_MID_MESSAGE = re.compile(r"cast (?:read|write) \d|\[addr=0x|Current kernel:")
 _TELLING = ("line", "length", "target")
 _MOST_MESSAGES = 5000
 
@@ -181,7 +182,8 @@ class Console:
             fits = bool(label["label"]) and not is_whole_path(last.text) and " " not in text
         else:
             ended = _ENDED.search(last.text) and not text.startswith(("Note", "Current"))
-            fits = len(last.parts) < 10 and len(last.parts[-1] + text.partition(" ")[0]) >= 15 and not ended
+            full = len(last.parts[-1] + text.partition(" ")[0]) >= 15 or _MID_MESSAGE.search(text) is not None
+            fits = len(last.parts) < 10 and full and not ended
         if fits:
             last.parts.append(text)
         return fits
@@ -271,6 +273,8 @@ def _fault(message: Message, kind: str) -> Fault:
         if name in details:
             spaced = re.search(r"\s*".join(map(re.escape, str(details[name]).replace(" ", ""))), shown)
             details[name] = spaced.group() if spaced else details[name]
+    if "transfer" in details:
+        details["transfer"] = re.sub(r"cast\s*", "cast ", str(details["transfer"]))
     path = (kernel[1] or kernel[2]) if kernel else None
     return Fault(kind, core, processor, None, path, shown, details)
 

@@ -15,6 +15,10 @@ MARKS = re.compile(
 _TIME = r"(\d{1,12}(?:\.\d{1,9})?)s"
 _XY = r"\(x= *\d{1,4},y= *\d{1,4}\)|\d{1,4}-\d{1,4}"
 DUMP = re.compile(rf"D?ump #(\d{{1,12}}) (completed )?at {_TIME}")
+# All that tt-metal writes between the end of one dump's text and the start of the next's.
+NEXT_DUMP = re.compile(
+    rf"(?:Dump #(\d{{1,12}}) completed at {_TIME}\n)?-----\nDump #(\d{{1,12}}) at {_TIME}\n".encode()
+)
 EVENT = re.compile(rf"At {_TIME} (starting|attach|detach)(?: device (\d{{1,4}}))?")
 KERNEL = re.compile(r"k_id\[ *(\d{1,9})\]: *(.*)")
 STACK = re.compile(

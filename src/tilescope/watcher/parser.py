@@ -7,7 +7,7 @@ any paste, is cleaned and read on its own. Both paths give the same result.
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from tilescope.watcher import frame, status
@@ -15,10 +15,13 @@ from tilescope.watcher.blocks import Blocks
 from tilescope.watcher.console import describes_fault, is_whole_path, pair
 from tilescope.watcher.log import Dump, Run, StackUse, Unread, WatcherLog
 from tilescope.watcher.paste import LineNumbers, Margin, clean, unglued, unwrapped
+from tilescope.watcher.wrapping import rejoined
 
 LONGEST_LINE = 4096
 _MOST_UNREAD = 1000
 _NEAR_LINES = 100
+_Fact = tuple[int, str] | StackUse | None
+"""A line of a chip's table: a kernel's id and path, a stack's use, or a heading."""
 
 
 class Parser:
@@ -27,14 +30,14 @@ class Parser:
     def __init__(self, log: WatcherLog | None = None) -> None:
         self.log = log or WatcherLog()
         self._blocks = Blocks(self.log)
-        self._facts: dict[bytes, tuple[tuple[tuple[int, str], ...], tuple[StackUse, ...]]] = {}
+        self._facts: dict[bytes, _Fact] = {}
         self.open("text")
 
     def open(self, source: str) -> None:
         """Start on another file."""
         self._source, self._margin = source, Margin()
         self._line = self._marked_line = 0
-        self._tables: dict[tuple[Run | None, int | None], bytes] = {}
+        self._tables: dict[tuple[Run | None, int | None], tuple[bytes, int]] = {}
         self._run: Run | None = None
         self._dump: Dump | None = None
         self._in_dump = 0  # A bit for each core that the current dump has.
@@ -81,27 +84,44 @@ class Parser:
         return self._dump or self._new_dump(None, None)
 
     def _between_blocks(self, data: bytes) -> None:
-        """A chip's kernel table and stack summary are mostly those of the dump before, and add nothing."""
+        """As tt-metal writes it, that is a chip's kernel table, and perhaps the start of the next dump."""
         end = data.find(b"Dump #")
-        table, key = data if end < 0 else data[:end], (self._run, self._device)
-        if self._tables.get(key) == table:
-            self._line += table.count(b"\n")
-            self._record_open, self._wrap = False, None
+        table = data if end < 0 else data[:end].removesuffix(b"-----\n")
+        if not self._known_table(table):
+            self._lines(data)
+        elif turn := frame.NEXT_DUMP.fullmatch(data, len(table)):
+            self._line += 3 if turn[1] else 2
+            if turn[1]:
+                self._end_dump(int(turn[1]), float(turn[2]))
+            self._start_dump(int(turn[3]), float(turn[4]))
+        elif end >= 0:
             self._lines(data[len(table) :])
-            return
-        self._lines(data)
-        if table:
-            self._tables.pop(key, None)
-        if table.endswith(b"\n") and all(map(self._facts.get, table.splitlines())):
-            self._tables[key] = table
+
+    def _known_table(self, table: bytes) -> bool:
+        """Take a kernel table and stack summary if all their lines have been met, as they mostly have."""
+        if not table.endswith(b"\n"):
+            return not table
+        key = self._run, self._device
+        last, line_count = self._tables.get(key, (b"", 0))
+        if table != last:
+            try:
+                facts = list(map(self._facts.__getitem__, table.splitlines()))
+            except KeyError:
+                self._tables.pop(key, None)
+                return False
+            self._note(facts)
+            line_count = len(facts)
+            self._tables[key] = table, line_count
+        self._line += line_count
+        self._record_open, self._wrap = False, None
+        return True
 
     def _lines(self, data: bytes) -> None:
-        for raw in data.splitlines():
+        for raw in rejoined(data.splitlines()):
             self._line += 1
-            if known := self._facts.get(raw):
-                self._note(*known)
+            if raw in self._facts:
+                self._note([self._facts[raw]])
             elif raw.startswith(b"Dump #") and (match := frame.DUMP.fullmatch(raw.decode(errors="replace"))):
-                self._record_open, self._wrap = False, None
                 self._dump_line(match)
             elif raw != b"-----" and self._is_near_watcher_text(raw):
                 for line in unglued(raw):
@@ -128,9 +148,7 @@ class Parser:
             return
         if text and self._understand(text, raw):
             return
-        if self._record_open and (
-            self._extend(rest) or (rest != line.strip() and self._extend(line.strip()))
-        ):
+        if self._record_open and any(map(self._extend, dict.fromkeys((ending, rest, line.strip())))):
             return
         if not self._continue(wrap, ending) and frame.LOOKS_LIKE.search(text):
             self._record_open = False
@@ -150,9 +168,9 @@ class Parser:
         ):
             return self._core_line(prefix, text)
         if match := frame.KERNEL.search(text):
-            self._fact(raw, ((int(match[1]), match[2]),), (), match[2], text)
+            self._fact(raw, (int(match[1]), match[2]), match[2], text)
         elif match := frame.STACK.search(text):
-            self._fact(raw, (), (frame.stack_use(match),), match[5] + (".cpp" if match[6] else ""), text)
+            self._fact(raw, frame.stack_use(match), match[5] + (".cpp" if match[6] else ""), text)
         elif match := frame.DUMP.search(text):
             self._dump_line(match)
         elif match := frame.EVENT.search(text):
@@ -166,7 +184,7 @@ class Parser:
             self.run.processors = tuple(status.squeeze(text.partition("waypoint for")[2]).lower().split(","))
         elif frame.SILENT.match(text):
             if raw == b"Stack usage summary:":
-                self._facts[raw] = ((), ())
+                self._facts[raw] = None
         elif text.startswith(("...", "…", "[...]")):
             pass
         else:
@@ -185,43 +203,42 @@ class Parser:
             self._wrap, self._record_open = run.console.wrap, False
         return True
 
-    def _fact(
-        self,
-        raw: bytes,
-        kernels: tuple[tuple[int, str], ...],
-        stacks: tuple[StackUse, ...],
-        path: str,
-        text: str,
-    ) -> None:
+    def _fact(self, raw: bytes, fact: _Fact, path: str, text: str) -> None:
         """Take a line of the kernel table or stack summary. They recur in every dump, so are remembered."""
-        self._note(kernels, stacks)
+        self._note([fact])
         if not is_whole_path(path):
             self._wrap = lambda rest: " " not in rest.partition(" (")[0] and self._understand(text + rest)
         elif raw:
             if len(self._facts) > 50_000:
                 self._facts.clear()
-            self._facts[raw] = kernels, stacks
+            self._facts[raw] = fact
 
-    def _note(self, kernels: tuple[tuple[int, str], ...], stacks: tuple[StackUse, ...]) -> None:
+    def _note(self, facts: Iterable[_Fact]) -> None:
         run = self.run
         self._record_open, self._wrap = False, None
-        run.kernels.update(kernels)
-        for use in stacks:
-            run.stacks[self._device, use.processor] = use
+        for fact in facts:
+            if isinstance(fact, tuple):
+                run.kernels[fact[0]] = fact[1]
+            elif fact:
+                run.stacks[self._device, fact.processor] = fact
 
     def _dump_line(self, match: re.Match[str]) -> None:
-        number, time_s = int(match[1]), float(match[3])
-        if match[2]:
-            if self._dump and self._dump.number in (None, number):
-                if self._dump.number is None:
-                    self._dump.number, self._dump.time_s = number, time_s
-                self._dump.completed = True
-            self._dump, self._in_dump = None, 0
-            return
-        last = self.run.dumps[-1].number if self.run.dumps else None
-        if last is not None and number <= last:
+        (self._end_dump if match[2] else self._start_dump)(int(match[1]), float(match[3]))
+
+    def _start_dump(self, number: int, time_s: float) -> None:
+        dumps = self.run.dumps
+        if dumps and (last := dumps[-1].number) is not None and number <= last:
             self._new_run()
         self._new_dump(number, time_s)
+        self._record_open, self._wrap = False, None
+
+    def _end_dump(self, number: int, time_s: float) -> None:
+        if self._dump and self._dump.number in (None, number):
+            if self._dump.number is None:
+                self._dump.number, self._dump.time_s = number, time_s
+            self._dump.completed = True
+        self._dump, self._in_dump = None, 0
+        self._record_open, self._wrap = False, None
 
     def _event(self, match: re.Match[str]) -> None:
         if match[2] == "starting":

@@ -62,6 +62,8 @@ def _margin_of(data: bytes) -> re.Pattern[bytes] | None:
     # A logger's prefix shows where a message starts, and a line number is told from a wrapped number later.
     if "Watcher " in margin or _LOGGER.search(margin) or re.fullmatch(r" *\d+[ :|-]*", margin):
         return None
+    if margin == " ":
+        return None  # The space at which a message was wrapped.
     pieces = re.split(rb"( +(?=\d))?\d+", found[1])
     pattern = re.escape(pieces[0]) + b"".join(
         (rb" *[0-9]+" if padding else rb"[0-9]+") + re.escape(text)

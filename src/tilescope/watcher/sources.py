@@ -20,7 +20,8 @@ from tilescope.watcher.parser import Parser
 
 Progress = Callable[[float], None]
 Stream = tuple[str, IO[bytes]]
-CHUNK_BYTES = 2**20
+CHUNK_BYTES = 2**18
+"""Small enough for its copies to stay in the processor's cache."""
 _HEAD_BYTES = 2**16
 _SIGNS = re.compile(
     r"ore ?\(x= *\d+,y= *\d+\)\]?(?:.{0,400}?(?:rmsg:|rmb:|k_id|using noc|tripped|,[ \w]{1,4},|noc\d:))"
@@ -77,15 +78,20 @@ class Lines:
         if b"\r" in data:
             held = b"\r" if data.endswith(b"\r") else b""  # Its LF may be in the next piece.
             data = data[: len(data) - len(held)].replace(b"\r\n", b"\n").replace(b"\r", b"\n") + held
-        # Cutting between dumps keeps every run of records whole for the fast path.
-        dump = data.rfind(b"Dump #", len(data) // 2) if more_ready else -1
-        cut = data.rfind(b"\n", 0, dump if dump >= 0 else len(data)) + 1 or data.rfind(b"\n") + 1
+        # Cutting between dumps or chips keeps every run of records whole for the fast path.
+        gap = _last_gap(data) if more_ready else len(data)
+        cut = data.rfind(b"\n", 0, gap) + 1 or data.rfind(b"\n") + 1
         self._parser.feed(data[:cut])
         self._rest = data[cut:] if cut else data[:CHUNK_BYTES]
 
     def close(self) -> None:
         self._parser.feed(self._rest.replace(b"\r", b""))
         self._rest = b""
+
+
+def _last_gap(data: bytes) -> int:
+    places = (data.rfind(mark, len(data) // 2) for mark in (b"Dump #", b"k_id["))
+    return next((place for place in places if place >= 0), len(data))
 
 
 def read(*sources: str | PathLike[str] | Stream, progress: Progress | None = None) -> WatcherLog:

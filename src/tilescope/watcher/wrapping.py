@@ -1,0 +1,61 @@
+"""Put console messages together again where a terminal or an editor wrapped them at one width.
+
+Wrapping can cut a message anywhere, even inside the words by which it is known, so this comes before any
+reading. Lines broken by hand show no width, and are left to the parser.
+"""
+
+from __future__ import annotations
+
+import re
+
+_LEVEL = r"\| *(?i:trace|debug|info|warning|error|critical|fatal) *\|"
+_CORE = r"Device \d+,? (?:\w+ ){1,2}[Cc]ore ?\(x="
+_MESSAGE = re.compile(
+    rf"(?: *\w{{1,24}} *|\d{{4}}-[-\d :.]{{17,24}}){_LEVEL}"
+    rf"|(?:TT_THROW: )?{_CORE}[^:]{{9,80}}: +[A-Za-z_\d]{{3,24}} [a-z]|On core \(x=".encode()
+)
+_OWN_LINE = re.compile(
+    rf".{{0,60}}{_LEVEL}|{_CORE}|.*rmsg:|Dump #|At \d|k_id|Last waypoint|While running|Watcher [dfsu]"
+    r"|terminate called|info:|backtrace|Aborted|Traceback|Fatal Python|-----|=====|\.\.\.|```|\s*$".encode()
+)
+_ENDED = re.compile(rb"(?:\.[ch]pp:\d+\)|\.[ch]pp|blank|stack\.|device\.|file\.|\)\.) *$")
+_GOES_ON = re.compile(rb" ?(?:Note|Current|uses|\.|\(\w+\.?\w*:?\d*\)?$)")
+_WIDEST = 200
+
+
+def rejoined(lines: list[bytes]) -> list[bytes]:
+    """The same number of lines: the rest of a message moves up, and leaves empty ones."""
+    starts = [at for at, line in enumerate(lines) if _MESSAGE.match(line)]
+    least = max((len(lines[at]) for at in starts), default=0)
+    breaks = [at for start in starts for at in _breaks(lines, start, least)] if least <= _WIDEST else []
+    # The longest line of any text looks full, so one break shows nothing.
+    if len(breaks) < 2:
+        return lines
+    width = max(len(lines[at]) for at in breaks if b" " in lines[at])
+    # A terminal fills each line, but for a last space that the copy may lose. An editor leaves them ragged.
+    at_words = 3 * sum(len(lines[at]) < width - 1 for at in breaks) >= len(breaks)
+    joined = list(lines)
+    for at in reversed(breaks):
+        line, rest = lines[at], joined[at + 1]
+        word = line.rpartition(b" ")[2] + _first_word(lines[at + 1])
+        inside_word = len(line) == width and (not at_words or (len(word) > width and b"/" in word))
+        gap = b"" if inside_word or line.endswith((b" ", b"-")) else b" "
+        joined[at], joined[at + 1] = line + gap + rest, b""
+    return joined
+
+
+def _breaks(lines: list[bytes], start: int, width: int) -> range:
+    """The lines of a message after which the next word would not have fitted."""
+    at = start
+    while at + 1 < len(lines) and at - start < 20:
+        line, rest = lines[at], lines[at + 1]
+        if len(line) + 1 + len(_first_word(rest)) <= width or _OWN_LINE.match(rest) or _MESSAGE.match(rest):
+            break
+        if _ENDED.search(b"".join(lines[start : at + 1])[-20:]) and not _GOES_ON.match(rest):
+            break
+        at += 1
+    return range(start, at)
+
+
+def _first_word(line: bytes) -> bytes:
+    return line.lstrip().partition(b" ")[0]
