@@ -1,6 +1,4 @@
-import os
-
-from support import tilescope, tilescope_json
+from support.in_process import tilescope, tilescope_json
 
 
 def test_list_gives_every_knob_with_its_toolchain_and_mark():
@@ -34,9 +32,10 @@ def test_a_note_is_no_finding_but_the_golden_preset_makes_it_one():
     assert (done.returncode, "acts as level 1 here" in done.stdout) == (1, True)
 
 
-def test_given_nothing_it_checks_the_shell_and_shows_no_other_value():
-    environment = {**os.environ, "PYBUDA_DISABLE_OP_FUSING": "0", "PYBUDA_AMP_LEVL": "secret"}
-    status, result = tilescope_json("knobs", "check", "--json", env=environment)
+def test_given_nothing_it_checks_the_shell_and_shows_no_other_value(monkeypatch):
+    monkeypatch.setenv("PYBUDA_DISABLE_OP_FUSING", "0")
+    monkeypatch.setenv("PYBUDA_AMP_LEVL", "secret")
+    status, result = tilescope_json("knobs", "check", "--json")
     assert (status, {row["knob"] for row in result["problems"]}) == (
         1,
         {"PYBUDA_DISABLE_OP_FUSING", "PYBUDA_AMP_LEVL"},

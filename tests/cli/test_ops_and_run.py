@@ -1,11 +1,12 @@
 import csv
-import os
 import sys
 
 import pytest
-from support import tilescope, tilescope_json
+import support
+from support.in_process import tilescope, tilescope_json
 from support.profiles import matmul, op, signpost, write_capture
 
+from tilescope.cli import common
 from tilescope.reports.model import OP_COLUMNS
 
 
@@ -35,8 +36,9 @@ def test_ops_takes_the_peers_options(capture):
 
 
 @pytest.mark.parametrize("width", [80, 160])
-def test_the_table_fits_the_terminal(capture, width):
-    text = tilescope("ops", capture, env={**os.environ, "COLUMNS": str(width)}).stdout
+def test_the_table_fits_the_terminal(capture, width, monkeypatch):
+    monkeypatch.setattr(common.out, "width", width)
+    text = tilescope("ops", capture).stdout
     assert max(map(len, text.splitlines())) <= width
     assert "The 40 slowest of 52 ops" in text
     assert text.index("Matmul_1") < text.index("=cmd()_1")
@@ -47,15 +49,16 @@ def test_the_table_fits_the_terminal(capture, width):
     ("arguments", "message"),
     [(["--sort", "pcc"], "cannot be sorted by 'pcc'"), (["--csv", "capture.csv"], "being read")],
 )
-def test_ops_refuses_bad_usage(capture, arguments, message):
-    done = tilescope("ops", capture, *arguments, cwd=capture.parent)
+def test_ops_refuses_bad_usage(capture, arguments, message, monkeypatch):
+    monkeypatch.chdir(capture.parent)
+    done = tilescope("ops", capture, *arguments)
     assert (done.returncode, done.stdout) == (2, "")
     assert message in done.stderr
 
 
 def test_a_plain_command_runs_in_place_with_its_output_on_stderr(tmp_path):
     script = 'echo "$GREETING from $(pwd -P)"; exit 3'
-    done = tilescope("run", "--set", "GREETING=hello", "--cwd", tmp_path, "--", "sh", "-c", script)
+    done = support.tilescope("run", "--set", "GREETING=hello", "--cwd", tmp_path, "--", "sh", "-c", script)
     assert f"hello from {tmp_path.resolve()}" in done.stderr
     assert (done.returncode, done.stdout.split()[0]) == (1, "FAILED")
     assert "exited with status 3" in done.stdout
@@ -72,3 +75,24 @@ def test_a_missing_program_is_bad_input():
     done = tilescope("run", "--", "no-such-program")
     assert done.returncode == 2
     assert "Cannot start 'no-such-program'" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("words", "remedy"),
+    [
+        (["PYBUDA_AMP_LEVEL=1", "pytest"], "--set PYBUDA_AMP_LEVEL=VALUE"),
+        (["python demo.py"], "words one by one"),
+        (["cd", "tests", "&&", "pytest"], "--cwd"),
+    ],
+)
+def test_a_pasted_shell_line_is_told_what_to_change(words, remedy):
+    done = tilescope("run", "--toolchain", "plain", "--", *words)
+    assert (done.returncode, remedy in done.stderr) == (2, True)
+
+
+def test_a_failure_names_its_exception_and_ops_takes_the_runs_number():
+    script = "print('tilescope figure: error = 7'); raise OSError('no card')"
+    result = tilescope_json("run", "--json", "--", sys.executable, "-S", "-c", script)[1]
+    assert result["message"] == "The command exited with status 1. Its last exception: OSError: no card"
+    assert tilescope_json("ops", "1", "--json")[1]["figures"]["error"]["value"] == 7
+    assert "no op to list" in tilescope("ops", "last").stdout

@@ -72,6 +72,12 @@ def test_lines_get_a_level_and_a_source(tmp_path, save):
         ("balancer_pass", record("Too big", "FATAL", "Balancer"), "failed", "Too big (log line 2)"),
         ("balancer_pass", "", None, "only as far as stage balancer_pass"),
         ("autograd", "KeyError: 1\n" + record("Running compile stage balancer_pass"), None, "only as far"),
+        (
+            "full",
+            "Traceback (most recent call last):\nOSError: timed out\n",
+            None,
+            "a.log: OSError: timed out",
+        ),
     ],
 )
 def test_a_compile_that_breaks_off_says_why(tmp_path, stage, ending, verdict, told):

@@ -23,7 +23,9 @@ def _for_profiles(name: str, description: str, metavar: str | None = None) -> An
 def command(
     paths: Annotated[
         list[str],
-        typer.Argument(metavar="PATH...", help="Netlists, reports, profiles, logs, or their folders."),
+        typer.Argument(
+            metavar="PATH...", help="Netlists, reports, profiles, logs, their folders, or a run's number."
+        ),
     ],
     top: Annotated[int, typer.Option(min=0, metavar="N", help="Show the N slowest ops; 0 shows all.")] = 40,
     sort: Annotated[
@@ -54,13 +56,15 @@ def command(
     from tilescope.files import write_atomic
     from tilescope.reports.export import to_csv
     from tilescope.reports.profiler import Profile, ProfileOptions
-    from tilescope.runs import open_paths
+    from tilescope.runs import Store, open_paths
+    from tilescope.runs.opening import find_run
 
     options = ProfileOptions(
         arch, ignore_signposts, start_signpost, end_signpost, not no_merge_devices, like_tt_perf_report
     )
     choices = {} if options == ProfileOptions() else dataclasses.asdict(options)
-    report = open_paths(*paths, **choices)
+    run = find_run(paths[0], Store()) if len(paths) == 1 else None
+    report = open_paths(*([run.folder] if run else paths), **choices)
     warnings = list(report.warnings)
     if choices and report.part(Profile) is None:
         warnings.append(

@@ -105,6 +105,8 @@ def print_report(report: Report, *, top: int, sort: str | None) -> None:
         _say(
             " ".join(f"{basis.capitalize()}: {', '.join(titles)}." for basis, titles in bases.items()), "dim"
         )
+    else:
+        _say("There is no op to list. `tilescope serve` shows whatever else the files hold.", "dim")
     if time and ops["type"].nunique() > 1:
         _print_shares(ops, time)
     if "advice" in ops and time and ops.advice.notna().any():
@@ -198,7 +200,7 @@ def _print_shares(ops: pd.DataFrame, time: str) -> None:
     totals = totals[totals["sum"] > 0].nlargest(8, "sum")
     names = [_short(name)[:32] for name in totals.index]
     width = max(map(len, names))
-    out.print(f"\n{'Device time' if time == 'duration_us' else 'Cycles'} by op type", style="bold")
+    out.print(f"\n{'Time' if time == 'duration_us' else 'Cycles'} by op type", style="bold")
     for name, (amount, calls) in zip(names, totals.to_numpy(), strict=True):
         label = f"  {name:{width}}  {amount / total:6.1%}  {wording.count(int(calls), 'op'):>11}  "
         bar = "█" * round(min(out.width - len(label), 40) * amount / totals["sum"].max())

@@ -18,7 +18,7 @@ from tilescope.knobs.rules import RULES, Rule
 from tilescope.knobs.settings import Settings, as_text
 from tilescope.structured import load_yaml
 
-__all__ = ["catalogue", "config_values"]
+__all__ = ["catalogue", "config_values", "schemaless_catalogue"]
 
 BUILD_FOLDER, USE_CACHE = "DACE_default_build_folder", "DACE_compiler_use_cache"
 CONFIG, PROFILING, TIMERS = "DACE_CONFIG", "DACE_profiling", "TILESCOPE_DACE_TIMERS"
@@ -109,10 +109,17 @@ def _catalogue(schema: Path, stamp: int, version: str, system: str) -> Catalogue
             Preset("Debug build", "Builds the generated code for a debugger.", debug),
         ),
         checks=(functools.partial(_traps, knobs, version),),
-        config_files=(
-            ConfigFile(CONFIG_NAME, (".conf",), config_values, functools.partial(_config_text, knobs, keys)),
-        ),
+        config_files=(_config_file(knobs, keys),),
     )
+
+
+def schemaless_catalogue() -> Catalogue:
+    """It has no knobs, but reads a config file, which may be meant for another interpreter's DaCe."""
+    return Catalogue("dace", [], config_files=(_config_file({}, {}),))
+
+
+def _config_file(knobs: Mapping[str, Knob], keys: Mapping[str, _Key]) -> ConfigFile:
+    return ConfigFile(CONFIG_NAME, (".conf",), config_values, functools.partial(_config_text, knobs, keys))
 
 
 def _leaves(group: Mapping[str, Any], key: _Key, titles: _Key, system: str) -> Iterator[tuple[_Key, Knob]]:

@@ -9,11 +9,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import pandas as pd
-import pyarrow.compute as pc
 
-from tilescope.reports.log import RECORD, LogFile, LogTail
-from tilescope.reports.log_search import is_run_output
+from tilescope.reports.log import RECORD, LogFile
+from tilescope.reports.log_search import is_run_output, matching_lines
 from tilescope.reports.model import Basis, Figure, Reader, ReadOptions, Report
+from tilescope.reports.tracebacks import last_raised
 
 __all__ = ["READER", "STAGES", "CompileLog"]
 
@@ -198,16 +198,9 @@ def _read(paths: Sequence[Path], options: ReadOptions) -> Report:
     report = Report(parts=[LogFile(path) for path in paths])
     logs = {}
     for path in paths:
-        log, tail, before = CompileLog(), LogTail(path), 0
-        for lines in tail.read():
-            telling = pc.indices_nonzero(pc.match_substring_regex(lines, _ANY_MESSAGE))
-            for at, line in zip(telling.to_pylist(), lines.take(telling).to_pylist(), strict=True):
-                log.take(line, before + at + 1)
-            before += len(lines)
-        if tail.cut_short:
-            report.warnings.append(
-                f"{path.name} is damaged or too long: only its first {before:,} lines are read."
-            )
+        log = CompileLog()
+        for number, line in matching_lines(path, _ANY_MESSAGE, report.warnings):
+            log.take(line, number)
         if log != CompileLog():
             logs[path] = log
     if logs:
@@ -218,6 +211,10 @@ def _read(paths: Sequence[Path], options: ReadOptions) -> Report:
         if len(logs) > 1:
             report.warnings.append(f"{len(logs)} logs tell of a compile. The figures are those of {path}.")
         _describe(logs[path], report)
+    # A run has an exit status to go by. A saved log cannot say whether its exception was caught.
+    if not report.findings:
+        raised = ((path, last_raised(path)) for path in paths if not is_run_output(path))
+        report.notes += [f"The last exception in {path.name}: {found}" for path, found in raised if found]
     return report
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import shutil
 import signal
 from collections.abc import Callable, Sequence
@@ -54,6 +55,7 @@ class Adapter:
         knobs = combine(inherited(os.environ, self.catalogues), self.request.knobs, self.catalogues)
         environment = to_environment(knobs, self.catalogues)
         argv = list(self.request.command)
+        _refuse_shell_syntax(argv[0])
         if self.request.python:
             python = find_python(self.request.python)
             path = environment.get("PATH") or os.environ.get("PATH", "")
@@ -84,8 +86,16 @@ class Adapter:
         if report.verdict in ("mismatch", "hung"):
             return Outcome(report.verdict, finding, figures)
         if exit_code or report.verdict in ("failed", "fault"):
-            return Outcome("failed", finding or f"The command {describe_exit(exit_code)}.", figures)
+            return Outcome("failed", finding or self._failure(exit_code), figures)
         return Outcome("passed", None, figures)
+
+    def _failure(self, exit_code: int | None) -> str:
+        from tilescope.reports.tracebacks import last_raised
+
+        raised = last_raised(self.run.log_path)
+        return f"The command {describe_exit(exit_code)}." + (
+            f" Its last exception: {raised}" if raised else ""
+        )
 
     def ended_from_outside(self, exit_code: int | None, stopped: str | None) -> Outcome | None:
         if stopped == "timeout":
@@ -107,6 +117,23 @@ class Toolchain:
     """The knobs that its runs start from."""
     claims: Callable[[Request], bool] = lambda request: False
     """Whether a command is evidently meant for it, when the user names no toolchain."""
+    without_install: Callable[[], Sequence[Catalogue]] = tuple
+    """What is known of its catalogues where it is not installed, such as how to read its config file."""
+
+
+def _refuse_shell_syntax(program: str) -> None:
+    """People paste whole shell lines, and "no such file" would not tell them what is wrong."""
+    if re.match(r"[A-Za-z_]\w*=", program):
+        name = program.partition("=")[0]
+        raise InputError(
+            f"The command starts by setting {name}, as only a shell can. Make that a knob, with "
+            f"`--set {name}=VALUE` or Paste in the knob editor, and leave it out of the command."
+        )
+    if program in ("cd", "source", ".", "export") or re.match(r"(python[\d.]*|pytest|cd|sh|bash) ", program):
+        raise InputError(
+            f"{program!r} is not a program, and no shell reads the command. Give its words one by one, or "
+            "write sh -c 'THE WHOLE LINE'. --cwd chooses a folder, and --python an environment."
+        )
 
 
 def find_python(name: str) -> Path:

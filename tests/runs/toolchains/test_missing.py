@@ -4,6 +4,7 @@ import dataclasses
 import sys
 
 import pytest
+from support.in_process import tilescope_json
 
 import tilescope as ts
 from tilescope.errors import SetupError
@@ -37,3 +38,11 @@ def test_without_the_plug_in_it_is_still_shown(run):
     assert (bench.toolchain, bench.report.figures["error"].value) == ("golden", 2)
     with pytest.raises(ts.InputError, match="no toolchain 'guest'"):
         bench.adopt(run)
+
+
+def test_a_config_file_is_read_for_another_interpreters_dace(tmp_path, monkeypatch):
+    known = toolchains.registered()
+    monkeypatch.setitem(known, "dace", dataclasses.replace(known["dace"], catalogues=not_installed))
+    (tmp_path / ".dace.conf").write_text("treps: 5\n")
+    _, result = tilescope_json("knobs", "check", "--json", tmp_path / ".dace.conf")
+    assert result["settings"] == {"DACE_treps": "5"}

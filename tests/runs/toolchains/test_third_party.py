@@ -1,17 +1,26 @@
 """The example in the docs, found as an installed package is: through its metadata."""
 
-import os
 import re
 import sys
 import tomllib
 from pathlib import Path
 
-from support import tilescope, tilescope_json
+import pytest
+from support.in_process import tilescope, tilescope_json
+
+from tilescope.runs import toolchains
 
 PAGE = Path(__file__).parents[3] / "docs" / "adding-a-toolchain.md"
 
 
-def test_the_documented_toolchain_works(tmp_path):
+@pytest.fixture(autouse=True)
+def _registry_found_afresh():
+    toolchains.registered.cache_clear()
+    yield
+    toolchains.registered.cache_clear()
+
+
+def test_the_documented_toolchain_works(tmp_path, monkeypatch):
     page = PAGE.read_text()
     toolchain, compiler = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
     groups = tomllib.loads(re.search(r"```toml\n(.*?)```", page, re.DOTALL)[1])["project"]["entry-points"]
@@ -25,13 +34,14 @@ def test_the_documented_toolchain_works(tmp_path):
             f"[{group}]\n{name} = {to}\n" for group, named in groups.items() for name, to in named.items()
         )
     )
-    there = {"cwd": tmp_path, "env": {**os.environ, "PYTHONPATH": str(tmp_path)}}
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.chdir(tmp_path)
 
     command = ("--json", "--", sys.executable, "passes.py")
-    _, before = tilescope_json("run", *command, **there)
-    _, after = tilescope_json("run", "--set", "PASSES_LEVEL=1", *command, **there)
+    _, before = tilescope_json("run", *command)
+    _, after = tilescope_json("run", "--set", "PASSES_LEVEL=1", *command)
     assert (after["toolchain"], after["status"]) == ("passes", "passed")
     assert after["code_bytes"] < before["code_bytes"]
-    _, table = tilescope_json("ops", after["folder"], "--json", **there)
+    _, table = tilescope_json("ops", after["folder"], "--json")
     assert {op["name"] for op in table["ops"] if op["duration_us"] > 0} == {"parse", "compile"}
-    assert re.search(r"^-.*RAISE_VARARGS", tilescope("diff", 1, 2, **there).stdout, re.MULTILINE)
+    assert re.search(r"^-.*RAISE_VARARGS", tilescope("diff", 1, 2).stdout, re.MULTILINE)

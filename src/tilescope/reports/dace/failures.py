@@ -6,16 +6,12 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from tilescope.files import decode_text
+from tilescope.reports.tracebacks import MAX_MESSAGE, last_raised
 
 INSTALL_COMPILER = (
     "DaCe needs a C++ compiler: `apt-get install g++`, `dnf install gcc-c++` or `xcode-select --install`. "
     "To name one, set DACE_compiler_cpu_executable."
 )
-_TAIL_BYTES = 4 * 2**20
-_MAX_MESSAGE = 600
-_TRACEBACK = "Traceback (most recent call last):"
-_PYTEST_ERROR = re.compile(r"E +([\w.]+(?:Error|Exception)\b.*)")
 _BUILD_ERROR = re.compile(r"\berror:|undefined reference to|\bld: cannot find|: (?:command )?not found$")
 _LINKER_SUMMARY = re.compile(r"ld returned \d+ exit status|linker command failed")
 _REMEDIES = (
@@ -29,19 +25,11 @@ _REMEDIES = (
 
 def last_failure(path: Path) -> str | None:
     """The last exception in a saved output, if there is one."""
-    with path.open("rb") as stream:
-        stream.seek(max(path.stat().st_size - _TAIL_BYTES, 0))
-        text = decode_text(stream.read())
-    if _TRACEBACK not in text and "\nE  " not in text and "\x1b[31mE  " not in text:
+    if (raised := last_raised(path)) is None:
         return None
-    lines = [line.rstrip() for line in re.sub(r"\x1b\[[0-9;]*[mK]", "", text).split("\n")]
-    at = _last_exception(lines)
-    if at is None:
-        return None
-    lines = [re.sub(r"^E {3}", "", line) for line in lines]
-    exception = lines[at].strip()
+    exception, before, after = raised
     # With debugprint the build's log was printed as it came. Without, it is the exception's message.
-    log = [*lines[at + 1 :], "--", *lines[:at]]
+    log = [*after, "--", *before]
     if "CompilationError" in exception:
         message = f"The generated code did not compile. {_compiler_error(log) or 'The log says why.'}"
     elif "CompilerConfigurationError" in exception:
@@ -51,20 +39,11 @@ def last_failure(path: Path) -> str | None:
             reason = _compiler_error(log) or reason
         message = f"The build could not be configured. {reason or 'The log says why.'}"
     else:
-        place = [line.strip() for line in lines[at + 1 : at + 4] if "encountered in File" in line]
+        place = [line.strip() for line in after[:3] if "encountered in File" in line]
         message = ", ".join([re.sub(r"^dace\.[\w.]*\.", "", exception), *place[:1]])
-    message = message.strip()[:_MAX_MESSAGE]
+    message = message.strip()[:MAX_MESSAGE]
     remedy = next((advice for pattern, advice in _REMEDIES if re.search(pattern, message)), None)
     return f"{message.rstrip('.')}. {remedy}" if remedy else message
-
-
-def _last_exception(lines: Sequence[str]) -> int | None:
-    for start in reversed(range(len(lines))):
-        if lines[start].endswith(_TRACEBACK):
-            return next((at for at in range(start + 1, len(lines)) if lines[at][:1].strip()), None)
-        if _PYTEST_ERROR.fullmatch(lines[start]):
-            return start
-    return None
 
 
 def _compiler_error(log: Sequence[str]) -> str | None:

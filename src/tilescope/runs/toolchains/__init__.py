@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import warnings
 from importlib import import_module
@@ -68,9 +67,12 @@ def readers() -> list[Reader]:
 
 
 def catalogues(python: str | None = None) -> list[Catalogue]:
-    """Every toolchain's catalogues, leaving out those that need something which is not installed."""
+    """Every toolchain's catalogues, as far as they are known where it is not installed."""
     found = {}
     for toolchain in registered().values():
-        with contextlib.suppress(SetupError):
-            found.update({catalogue.name: catalogue for catalogue in toolchain.catalogues(python)})
+        try:
+            known = toolchain.catalogues(python)
+        except SetupError:
+            known = toolchain.without_install()
+        found.update({catalogue.name: catalogue for catalogue in known})
     return list(found.values())

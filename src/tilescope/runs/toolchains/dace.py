@@ -181,6 +181,12 @@ def _catalogues(python: str | None) -> Sequence[Catalogue]:
     return [catalogue(install.schema, install.version)]
 
 
+def _without_install() -> Sequence[Catalogue]:
+    from tilescope.knobs.dace import schemaless_catalogue
+
+    return [schemaless_catalogue()]
+
+
 def _readers() -> Sequence[Reader]:
     from tilescope.reports.dace import READER
 
@@ -191,6 +197,7 @@ TOOLCHAIN = Toolchain(
     name="dace",
     title="DaCe",
     catalogues=_catalogues,
+    without_install=_without_install,
     readers=_readers,
     adapter=DaceAdapter,
     # Without this a build is silent until it fails.
