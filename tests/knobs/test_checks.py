@@ -48,6 +48,8 @@ TRAPS = [
     ("PYBUDA_NLP_MANUAL_TARGET=1e5", "warning", "read as 1:", "Write 100000"),
     ("PYBUDA_EXTRA_L1_MARGIN=65,536", "warning", "read as 65:", "Write 65536"),
     ("PYBUDA_DISABLE_FUSE_TAGS='add, exp'", "warning", "Write add,exp"),
+    ("PYBUDA_DISABLE_FUSE_TAGS=add\u2060", "warning", "zero-width", "Write PYBUDA_DISABLE_FUSE_TAGS=add."),
+    ("PYBUDA_DEFAULT_DF='Float16\u200b'", "error", "zero-width", "Write PYBUDA_DEFAULT_DF=Float16."),
     ("PYBUDA_PAD_MM=13:16", "error", "Python dict"),
     ("PYBUDA_BISECT_FUSING=1 PYBUDA_FUSE_OP_FIRST_IND=9 PYBUDA_FUSE_OP_LAST_IND=2", "warning", "Swap"),
     ("""TILESCOPE_OP_OVERRIDES='{"a": {"fidelty": "LoFi"}}'""", "error", "mean fidelity?"),

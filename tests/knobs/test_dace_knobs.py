@@ -63,6 +63,7 @@ def test_a_bad_config_file_is_refused(text):
         ("2.0", "DACE_profiling", "yes", "repeats each call"),
         ("2.0", "DACE_profiling", "2", "means off"),
         ("2.0", "DACE_CONFIG", "my.conf", "in place of DACE_CONFIG"),
+        ("2.0", "DACE_compiler_cpu_args", "-O3\u00a0-g", "Write DACE_compiler_cpu_args='-O3 -g'"),
         ("2.0", "DACE_TREPS", "5", "Did you mean DACE_treps?"),
         ("2.0", "DACE_treps", "abc", "whole number"),
         ("2.0", "DACE_debugprint", "verbose", "as plain on"),

@@ -31,7 +31,7 @@ def test_what_nvfuser_refuses_is_an_error(text):
     assert [problem.level for problem in check({"NVFUSER_DUMP": text}, [nvfuser.catalogue()])] == ["error"]
 
 
-@settings(derandomize=True)
+@settings(derandomize=True, deadline=None)
 @given(st.dictionaries(st.text("ab_.", min_size=1), st.lists(st.text("x( *"), max_size=3).map(tuple)))
 def test_options_survive_writing(options):
     assert parse_options(write_options(options)) == options

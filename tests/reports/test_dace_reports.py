@@ -3,7 +3,7 @@ import re
 from pathlib import Path
 
 import pytest
-from support import tilescope
+from support.in_process import tilescope
 
 import tilescope as ts
 from tilescope.reports.dace.failures import last_failure
@@ -91,6 +91,11 @@ def test_a_profiled_output_gives_its_time_and_a_warning(version, median_us):
     report = ts.open(DATA / version / "profiling.stdout")
     assert list(report.ops["duration_us"]) == [pytest.approx(median_us)]
     assert "repeats each call" in report.warnings[0]
+
+
+def test_spaces_that_a_terminal_left_at_line_ends_change_nothing(tmp_path):
+    (tmp_path / "log").write_text("start  \nProfiling...  \naccum 0.25 ms  \n")
+    assert list(ts.open(tmp_path / "log").ops["duration_us"]) == [250]
 
 
 @pytest.mark.parametrize("version", VERSIONS)

@@ -40,6 +40,7 @@ def read(folder, content):
         CLEAN.replace("x\n", '"two\nlines"\n'),
         CLEAN.replace("\nadd", "\nname, cycles, rate,note\nadd"),
         "Cycles by name\n\n" + CLEAN,
+        f"```csv\n{CLEAN}```\n",
         gzip.compress(CLEAN.encode()),
         "sep=;\nname;cycles;rate\nmm é;1.234.567;8,5\nadd;2.500;1.250,25\n",
         "name;cycles;rate\nmm é;1\u00a0234\u00a0567;8,5\nadd;2 500;1250,25\n",
@@ -108,9 +109,7 @@ def test_what_cannot_be_read_is_refused(tmp_path, content, message):
 
 @settings(derandomize=True, max_examples=40, deadline=None, suppress_health_check=list(HealthCheck))
 @given(
-    rows=st.lists(
-        st.tuples(st.from_regex(r'[a-c][a-c ;,"\n]{0,6}z', fullmatch=True), st.integers(0, 10**15))
-    ),
+    rows=st.lists(st.tuples(st.text('abc ;,"\n', max_size=6).map("a{}z".format), st.integers(0, 10**15))),
     delimiter=st.sampled_from(",;\t"),
     block_bytes=st.integers(48, 200),
 )

@@ -16,6 +16,7 @@ _IDLE = {
     "redundant": "changes nothing by itself.",
     "debug_build_only": "acts only in a debug build of the compiler.",
 }
+_UNSEEN = str.maketrans(dict.fromkeys("\u00a0\u2007\u202f", " ") | dict.fromkeys("\u200b\u2060\ufeff"))
 _LEVELS: list[Level] = ["error", "warning", "info"]
 
 
@@ -74,12 +75,22 @@ def _of_knob(knob: Knob, text: str, golden: bool) -> Iterator[Problem]:
         fix: dict[str, str | None] = {} if knob.effect == "debug_build_only" else {name: None}
         yield Problem(name, "warning", f"{name} {_IDLE[knob.effect]} {knob.help}", fix)
         return
-    if problem := refusal(knob, text) or _misreading(knob, text):
+    if problem := _pasted_from_a_page(knob, text) or refusal(knob, text) or _misreading(knob, text):
         yield problem
     if golden and not knob.golden:
         yield Problem(
             name, "warning", f"{name} does nothing on the golden device. It acts only in a real run."
         )
+
+
+def _pasted_from_a_page(knob: Knob, text: str) -> Problem | None:
+    if (plain := text.translate(_UNSEEN)) == text:
+        return None
+    message = (
+        f"{knob.name} holds a no-break or zero-width space, as text copied from a page may. The compiler "
+        f"does not take that for a space. Write {spelt(knob.name, plain)}."
+    )
+    return Problem(knob.name, "error" if refusal(knob, text) else "warning", message, {knob.name: plain})
 
 
 def _misreading(knob: Knob, text: str) -> Problem | None:

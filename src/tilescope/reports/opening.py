@@ -20,7 +20,9 @@ _EXAMPLES = Path(__file__).parents[1] / "examples"
 _NEAR_MISSES = {
     r"PK\x03\x04.*(xl/|opendocument\.spreadsheet)": "is a spreadsheet's own format. Save it as CSV.",
     r"ARCH: \w+, CHIP_FREQ": "is the profiler's per-core log. Open the ops_perf_results CSV beside it.",
-    r"ID,Total %,": "is tt-perf-report's output. Open the ops_perf_results CSV that it was made from.",
+    r"```": "starts with the ``` of a chat or a bug report. Remove that line, and the one that ends it.",
+    r"\s*(//|/\*)[^\n]*\n\s*[\[{]": "has a comment before its JSON, which allows none. Remove that line.",
+    r"ID,Total %,|Total % \[%\],": "is tt-perf-report's output. Open the ops_perf_results CSV behind it.",
 }
 
 

@@ -61,8 +61,6 @@ class Sheet:
     warnings: list[str]
     rounded: frozenset[str]
     """Whole-number columns that lost digits to scientific notation."""
-    ends_with_newline: bool
-    """If not, and the writer ends every row with one, the last cell may be cut."""
 
 
 def find_header(head: str, required: Collection[str]) -> Header | None:
@@ -108,7 +106,7 @@ def read_sheet(
     found = read_numbers(cells, wholes, lines, delimiter=header.delimiter, path=path)
     frame = pd.DataFrame(columns | found.columns, copy=False)
     frame.index = pd.Index(lines.to_numpy(), name="line")
-    return Sheet(frame, parser.warnings + found.warnings, found.rounded, parser.ends_with_newline)
+    return Sheet(frame, parser.warnings + found.warnings, found.rounded)
 
 
 def _blocks(
@@ -207,6 +205,8 @@ class _Parser:
         try:
             for row in csv.reader(io.StringIO(text), delimiter=self.header.delimiter):
                 line += 1
+                if row == ["```"]:  # The end of a table that was copied from a chat or a bug report.
+                    row.clear()
                 if any(cell.strip() for cell in row[width:]):
                     raise InputError(
                         f"has {len(row)} cells where the header has {width}. "

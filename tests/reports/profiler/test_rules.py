@@ -151,6 +151,15 @@ def test_several_files_are_hosts_only_if_they_ran_the_same_ops(read):
     assert "do not belong together" in strangers.warnings[0]
 
 
+def test_two_runs_of_one_model_in_the_profilers_folder_are_not_hosts(tmp_path):
+    paths = [
+        write_capture(tmp_path / "reports" / f"2025_01_01_10_0{minute}_00" / "ops.csv", [op(ns=ns)])
+        for minute, ns in enumerate((3000, 1000))
+    ]
+    report = READER.read(paths, ReadOptions())
+    assert (times(report), "a dated folder for each run" in report.warnings[0]) == ([1], True)
+
+
 def test_a_replayed_trace_keeps_the_files_order(read):
     rows = [op(ns=1000, HOST_START_TS=9), op(ns=2000, HOST_START_TS=5)]
     assert times(read(rows)) == [2, 1]

@@ -20,10 +20,10 @@ from tilescope.structured import load_json
 _FORMAT_KEY, _FORMAT = "tilescope_dace", 1
 _MAX_BYTES = 32 * 2**20
 _OUTPUT_MARKS = (
-    *("\nProfiling...\n", "Profiling:   0%|", "dace.codegen.exceptions.", "DaceSyntaxError: "),
+    *("\nProfiling...", "Profiling:   0%|", "dace.codegen.exceptions.", "DaceSyntaxError: "),
     *('/dace/frontend/python/parser.py", line', '/dace/__init__.py", line'),
 )
-_PROFILED = r"^(\w+) (\d+\.\d+(?:e-\d+)?) ms$"
+_PROFILED = r"^(\w+) (\d+\.\d+(?:e-\d+)?) ms *$"
 # These differ from run to run, since they name its build folder, and they hide the code that matters.
 _TIMER_LINE = re.compile(
     r"^[ \t]*(?:auto __dace_t(?:begin|end)_|unsigned long int __dace_ts_|__state->report\.|"
@@ -78,7 +78,7 @@ def _read(paths: Sequence[Path], options: ReadOptions) -> Report:
 
 def _profiled_calls(path: Path, warnings: list[str]) -> list[tuple[str, float]]:
     calls, announced = [], False
-    for _, line in matching_lines(path, rf"^Profiling(\.\.\.$|: +\d+%)|{_PROFILED}", warnings):
+    for _, line in matching_lines(path, rf"^Profiling(\.\.\. *$|: +\d+%)|{_PROFILED}", warnings):
         if (found := re.match(_PROFILED, line)) and announced:
             calls.append((found[1], 1000 * float(found[2])))
         announced = not found

@@ -108,14 +108,14 @@ def read_capture(path: Path, progress: Callable[[float], None] | None = None) ->
 
 
 def join_hosts(captures: Sequence[Capture], *, strict: bool) -> Capture:
-    """One capture from a file for each host. If `strict`, files of other work are set aside."""
+    """One capture from a file for each host. If `strict`, files of other runs are set aside."""
     if len(captures) == 1:
         return captures[0]
     names = ", ".join(str(capture.paths[0]) for capture in captures)
-    if strict and len({(c.chips, frozenset(c.rows.code[~c.rows.signpost])) for c in captures}) > 1:
-        newest = max(captures, key=lambda capture: capture.paths[0].stat().st_mtime)
+    if strict and (reason := _why_apart(captures)):
+        newest = max(captures, key=lambda capture: (capture.paths[0].stat().st_mtime, capture.paths[0]))
         warning = (
-            f"These captures do not belong together, since their ops or chips differ: {names}. "
+            f"These captures do not belong together, since {reason}: {names}. "
             f"Only the newest, {newest.paths[0]}, is shown. Open the others one at a time."
         )
         return Capture(newest.rows, newest.programs, newest.paths, [warning, *newest.warnings])
@@ -138,6 +138,16 @@ def join_hosts(captures: Sequence[Capture], *, strict: bool) -> Capture:
     )
     warnings = [warning, *(text for capture in captures for text in capture.warnings)]
     return Capture(rows, programs, [capture.paths[0] for capture in captures], warnings)
+
+
+def _why_apart(captures: Sequence[Capture]) -> str | None:
+    if len({(c.chips, frozenset(c.rows.code[~c.rows.signpost])) for c in captures}) > 1:
+        return "their ops or chips differ"
+    folders = {capture.paths[0].absolute().parent for capture in captures}
+    are_dated = all(re.fullmatch(r"\d{4}(_\d\d){5}", folder.name) for folder in folders)
+    if are_dated and len(folders) > len({folder.parent for folder in folders}):
+        return "the profiler makes a dated folder for each run"
+    return None
 
 
 def _tensor_columns(header: Header) -> dict[str, list[str]]:

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
 from tilescope.chips.devices import DEVICES, Device
 from tilescope.chips.floorplans import FLOOR_PLANS
+from tilescope.knobs.rules import atoi
 from tilescope.netlist import Descriptor, Netlist
 from tilescope.netlist.fields import arch_named
 
@@ -49,9 +49,6 @@ def choose_target(
 
 
 def with_margins(device: Device, variables: Mapping[str, str]) -> Device:
-    def amount(name: str) -> int:
-        digits = re.match(r"\s*[-+]?\d{1,10}", variables.get(name, ""))  # As C's atoi reads it.
-        return int(digits[0]) if digits else 0
-
-    extra = amount("TT_BACKEND_OVERLAY_MAX_EXTRA_BLOB_SIZE") - amount("PYBUDA_EXTRA_L1_MARGIN")
+    overlay = atoi(variables.get("TT_BACKEND_OVERLAY_MAX_EXTRA_BLOB_SIZE", ""))
+    extra = overlay - atoi(variables.get("PYBUDA_EXTRA_L1_MARGIN", ""))
     return replace(device, l1_reserved_bytes=min(device.l1_reserved_bytes + extra, device.l1_bytes - 1))

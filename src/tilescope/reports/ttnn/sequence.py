@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import gzip
-import zlib
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,7 +11,7 @@ import pandas as pd
 
 from tilescope.chips.floorplans import FLOOR_PLANS
 from tilescope.errors import InputError
-from tilescope.files import decode_text
+from tilescope.files import read_text
 from tilescope.reports.l1 import METAL_CHIPS, Cores, SequencedOp, sequence_report
 from tilescope.reports.model import Basis, Chip, ReadOptions, Report
 from tilescope.reports.op_calls import Call, OpCalls
@@ -54,7 +52,7 @@ def read_sequences(parse: Callable[[str, Path], OpSequence], paths: Sequence[Pat
     errors: list[InputError] = []
     for path in paths:
         try:
-            found[path] = parse(_read_text(path), path)
+            found[path] = parse(read_text(path, max_bytes=MAX_BYTES), path)
         except InputError as error:
             errors.append(error)
     if not found:
@@ -86,14 +84,3 @@ def read_sequences(parse: Callable[[str, Path], OpSequence], paths: Sequence[Pat
 def _within(label: str, op: SequencedOp) -> SequencedOp:
     inputs = tuple(f"{label}: {name}" for name in op.columns["inputs"])
     return dataclasses.replace(op, name=f"{label}: {op.name}", columns={**op.columns, "inputs": inputs})
-
-
-def _read_text(path: Path) -> str:
-    try:
-        with path.open("rb") as raw:
-            data = (gzip.GzipFile(fileobj=raw) if raw.peek(2)[:2] == b"\x1f\x8b" else raw).read(MAX_BYTES + 1)
-    except (OSError, EOFError, zlib.error) as error:
-        raise InputError(f"cannot be read ({error}). Copy it again.", path=path) from None
-    if len(data) > MAX_BYTES:
-        raise InputError("holds more than 1 GiB. Capture fewer ops, or elide the constants.", path=path)
-    return decode_text(data)
