@@ -1,17 +1,25 @@
-"""DaCe itself, with g++. A build takes many seconds, so three serve all the tests."""
+"""DaCe itself, with g++. A build takes many seconds, so two serve all the tests.
 
-import importlib.util
+TILESCOPE_DACE_PYTHON names another interpreter whose DaCe is to be tested.
+"""
+
 import json
+import os
 import shutil
 import subprocess
 import sys
 import venv
 
 import pytest
-from support import lacking, tilescope
+from support import lacking
+from support.in_process import tilescope
 
 import tilescope as ts
+from tilescope.errors import SetupError
 from tilescope.runs import toolchains
+from tilescope.runs.toolchains.dace_install import find_install
+
+PYTHON = os.environ.get("TILESCOPE_DACE_PYTHON", sys.executable)
 
 PROGRAM = """
 import dace, numpy as np
@@ -37,7 +45,6 @@ for _ in range(5):
 print("tilescope figure: error =", abs(float(out[0]) / x.sum(dtype=np.float64) - 1))
 """
 
-# This generates code and builds nothing.
 PRODUCT = """
 import dace
 
@@ -45,14 +52,18 @@ import dace
 def product(a: dace.float64[8, 8]):
     return a @ a
 
-product.to_sdfg().generate_code()
+product.compile()
 """
 
 
 @pytest.fixture(scope="module", autouse=True)
-def _installed():
-    if not (importlib.util.find_spec("dace") and shutil.which("g++")):
-        lacking("DaCe or g++ is missing. Install the `dace` extra and a C++ compiler.")
+def install():
+    if not shutil.which("g++"):
+        lacking("g++ is missing. Install a C++ compiler.")
+    try:
+        return find_install(PYTHON)
+    except SetupError as error:
+        lacking(str(error))
 
 
 @pytest.fixture(scope="module")
@@ -60,13 +71,26 @@ def bench(tmp_path_factory):
     folder = tmp_path_factory.mktemp("dace")
     (folder / "kahan.py").write_text(PROGRAM)
     (folder / ".dace.conf").write_text("compiler:\n  indentation_spaces: 2\n")
-    knobs = {"OMP_NUM_THREADS": 1, "DACE_compiler_precompiled_header": False, "DACE_BUILD_CACHE_DIR": folder}
-    return ts.Workbench(command=[sys.executable, "kahan.py"], cwd=folder, home=folder / "store", knobs=knobs)
+    knobs = {"OMP_NUM_THREADS": 1, "DACE_BUILD_CACHE_DIR": folder}
+    if "DACE_compiler_precompiled_header" in toolchains.get("dace").catalogues(PYTHON)[0]:
+        knobs["DACE_compiler_precompiled_header"] = False
+    return ts.Workbench(
+        command="python kahan.py", python=PYTHON, cwd=folder, home=folder / "store", knobs=knobs
+    )
 
 
 @pytest.fixture(scope="module")
 def plain(bench):
-    return bench.run(DACE_treps=9, DACE_CONFIG="other.conf")
+    return bench.run(DACE_treps=9, DACE_CONFIG="other.conf", DACE_compiler_cpu_args="-fPIC -O2")
+
+
+@pytest.fixture(scope="module")
+def refused(tmp_path_factory):
+    """Its code is generated, and the build stops at once."""
+    folder = tmp_path_factory.mktemp("refused")
+    (folder / "product.py").write_text(PRODUCT)
+    other = ts.Workbench(command=[PYTHON, "product.py"], cwd=folder, home=folder / "store")
+    return other.run(DACE_compiler_cpu_args="-fno-such-flag", DACE_BUILD_CACHE_DIR=folder)
 
 
 def test_an_unchanged_program_is_timed_and_its_code_kept(bench, plain):
@@ -84,25 +108,24 @@ def test_an_unchanged_program_is_timed_and_its_code_kept(bench, plain):
     assert not (plain.folder.parents[2] / ".dacecache").exists()
 
 
-def test_what_wins_over_the_knobs_is_told(plain):
-    assert plain.ignored_knobs == ["DACE_treps"]
+def test_what_wins_over_the_knobs_is_told(plain, install):
+    # In DaCe 1 the environment beats Config.set.
+    assert plain.ignored_knobs == ([] if install.version.startswith("1.") else ["DACE_treps"])
     beaten, hidden = plain.report.warnings
     assert ".dace.conf wins over DACE_CONFIG=other.conf" in beaten
     assert "DACE_compiler_indentation_spaces=2" in hidden
 
 
 def test_fast_math_breaks_the_sum_and_optimising_changes_the_code(bench, plain):
-    fast = bench.run(DACE_compiler_cpu_args="-ffast-math", DACE_optimizer_autooptimize=True)
+    fast = bench.run(DACE_compiler_cpu_args="-fPIC -O2 -ffast-math", DACE_optimizer_autooptimize=True)
     assert plain.figures["error"] < 1e-6 < 1e-4 < fast.figures["error"]
     diff = ts.compare(plain, fast).texts["kahan.cpp"].splitlines()
     assert any(line.startswith("-") and "#pragma omp parallel for" in line for line in diff)
     assert (fast.ops["type"] == "map").sum() < 3
 
 
-def test_the_map_within_a_matmul_gets_a_timer(tmp_path):
-    (tmp_path / "product.py").write_text(PRODUCT)
-    run = ts.Workbench(command=[sys.executable, "product.py"], cwd=tmp_path).run()
-    assert '"Map gemm_map"' in (run.folder / "files" / "code" / "product.cpp").read_text()
+def test_the_map_within_a_matmul_gets_a_timer(refused):
+    assert '"Map gemm_map"' in (refused.folder / "files" / "code" / "product.cpp").read_text()
 
 
 def test_a_cached_library_is_found_out(bench, plain):
@@ -115,15 +138,17 @@ def test_a_cached_library_is_found_out(bench, plain):
     assert any("built nothing" in warning for warning in cached.report.warnings)
 
 
-def test_the_compilers_own_error_is_the_message(bench):
-    run = bench.run(DACE_compiler_cpu_args="-fno-such-flag")
-    assert run.status == "failed"
-    assert "error: unrecognized command-line option" in run.message and "-fno-such-flag" in run.message
+def test_the_compilers_own_error_is_the_message(refused):
+    assert refused.status == "failed"
+    assert "error: unrecognized command-line option" in refused.message
+    assert "-fno-such-flag" in refused.message
 
 
-def test_a_missing_compiler_says_what_to_install(bench, tmp_path):
+def test_a_missing_compiler_says_what_to_install(tmp_path):
+    program = "import dace; empty = dace.SDFG('empty'); empty.add_state(); empty.compile()"
+    bench = ts.Workbench(command=[PYTHON, "-c", program], cwd=tmp_path)
     with pytest.raises(ts.InputError, match="apt-get install g"):
-        bench.run(PATH=tmp_path, CXX=None)
+        bench.run(PATH=tmp_path, CXX=None, DACE_BUILD_CACHE_DIR=tmp_path)
 
 
 def test_a_missing_dace_says_what_to_install(tmp_path):
@@ -135,15 +160,16 @@ def test_a_missing_dace_says_what_to_install(tmp_path):
 
 def test_listing_knobs_never_imports_dace():
     code = (
-        "import sys; from tilescope.runs import toolchains as t; print(t.catalogues(), 'dace' in sys.modules)"
+        "import sys; from tilescope.runs import toolchains as t; t.catalogues(); "
+        "print(t.get('dace').catalogues(sys.argv[1]), 'dace' in sys.modules)"
     )
-    said = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
+    said = subprocess.check_output([sys.executable, "-c", code, PYTHON], text=True)
     assert "Catalogue dace" in said and said.endswith(" False\n")
 
 
-def test_the_catalogue_has_every_key_that_dace_lists(corpus):
-    listed = json.loads((corpus / "other-compilers/data/dace/2.0.0b2/knobs.json").read_text())
-    (knobs,) = toolchains.get("dace").catalogues(sys.executable)
+def test_the_catalogue_has_every_key_that_dace_lists(corpus, install):
+    listed = json.loads((corpus / f"other-compilers/data/dace/{install.version}/knobs.json").read_text())
+    (knobs,) = toolchains.get("dace").catalogues(PYTHON)
     assert {row["env"]: row["type"] for row in listed} == {
         name: knob.type.replace("enum", "str") for name, knob in knobs.items() if "Its key is" in knob.help
     }
@@ -151,5 +177,15 @@ def test_the_catalogue_has_every_key_that_dace_lists(corpus):
 
 def test_a_config_file_serves_as_a_knobs_file(tmp_path):
     (tmp_path / ".dace.conf").write_text("compiler:\n  cpu:\n    args: -O3 -march=native\nprofiling: true\n")
-    done = tilescope("knobs", "check", "--toolchain", "dace", "--knobs", tmp_path / ".dace.conf", "--json")
+    done = tilescope(
+        "knobs",
+        "check",
+        "--toolchain",
+        "dace",
+        "--python",
+        PYTHON,
+        "--knobs",
+        tmp_path / ".dace.conf",
+        "--json",
+    )
     assert [problem["knob"] for problem in json.loads(done.stdout)["problems"]] == ["DACE_profiling"]

@@ -1,22 +1,24 @@
+import dataclasses
 import os
+import subprocess
 import sys
 
 import pytest
 from support.profiles import op, write_capture
 
 from tilescope.knobs import Settings
-from tilescope.runs import Request, launch
+from tilescope.runs import Request, launch, toolchains
 from tilescope.runs.toolchains.gathering import Gatherer, Place
+from tilescope.runs.toolchains.stacks import StackAdapter, effective
 
 CORE = "Device 0 worker core(x= 1,y= 2) virtual(x=19,y=20): CWFW,   W,   W,   W,   W  "
 CORE += "rmsg:D0G|BNT h_id:{} smsg:DDDD k_ids:8|0|0"
 WRITE = """
-import os, pathlib, sys, time
+import os, pathlib, sys
 log = pathlib.Path(os.environ[sys.argv[1]], "generated/watcher/watcher.log")
 log.parent.mkdir(parents=True, exist_ok=True)
 with log.open("a" if "TT_METAL_WATCHER_APPEND" in os.environ else "w") as stream:
     stream.write(sys.argv[2])
-time.sleep(float(sys.argv[3]))
 """
 
 
@@ -35,6 +37,25 @@ def run(folder, *arguments, timeout_s=None, **knobs):
     return launch(request.replace(toolchain="tt-metal")).result()
 
 
+class HangsAfterwards(StackAdapter):
+    """Lets the script do all its work before the clock starts, so that no machine is too slow for it."""
+
+    def command(self):
+        command = super().command()
+        printed = subprocess.check_output(command.argv, env=effective(command), cwd=command.cwd, text=True)
+        for line in printed.splitlines():
+            self.progress(line)
+        return dataclasses.replace(command, argv=["sleep", "600"])
+
+
+@pytest.fixture
+def timed_out(tmp_path, monkeypatch):
+    known = toolchains.registered()
+    assert known["tt-metal"].adapter is StackAdapter
+    monkeypatch.setitem(known, "tt-metal", dataclasses.replace(known["tt-metal"], adapter=HangsAfterwards))
+    return lambda *arguments: run(tmp_path, *arguments, timeout_s=0.01)
+
+
 @pytest.fixture
 def old_log(tmp_path):
     path = tmp_path / "generated/watcher/watcher.log"
@@ -44,24 +65,24 @@ def old_log(tmp_path):
 
 
 @pytest.mark.parametrize(("op_ids", "status"), [([6] * 5, "hung"), ([6, 7, 8, 9, 10], "timeout")])
-def test_the_watcher_judges_a_time_out(tmp_path, old_log, op_ids, status):
-    done = run(tmp_path, WRITE, "TT_METAL_LOGS_PATH", watcher_log(op_ids), 60, timeout_s=2)
+def test_the_watcher_judges_a_time_out(timed_out, old_log, op_ids, status):
+    done = timed_out(WRITE, "TT_METAL_LOGS_PATH", watcher_log(op_ids))
     assert done.status == status
     assert "verdict" in done.message
     assert old_log.read_text() == watcher_log([99] * 4)
 
 
-def test_older_files_are_left_out(tmp_path, old_log):
+def test_older_files_are_left_out(tmp_path, timed_out, old_log):
     write_capture(tmp_path / "generated/profiler/reports/1/ops_perf_results_1.csv", [op()])
     os.utime(old_log, (1, 1))
-    done = run(tmp_path, f"import time; print('Watcher log file: {old_log}'); time.sleep(60)", timeout_s=1)
+    done = timed_out(f"print('Watcher log file: {old_log}')")
     assert (done.status, list((done.folder / "files").iterdir())) == ("timeout", [])
     assert "TT_METAL_WATCHER=1" in done.message
 
 
 def test_an_appended_log_is_copied_from_where_this_run_began(tmp_path, old_log):
     knobs = {"TT_METAL_HOME": str(tmp_path), "TT_METAL_WATCHER_APPEND": 1}
-    done = run(tmp_path, WRITE, "TT_METAL_HOME", watcher_log([1]), 0, **knobs)
+    done = run(tmp_path, WRITE, "TT_METAL_HOME", watcher_log([1]), **knobs)
     assert (done.folder / "files/watcher/watcher.log").read_text() == watcher_log([1])
 
 
