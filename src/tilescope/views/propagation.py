@@ -34,7 +34,12 @@ COLUMNS = (
     Column("source", "Source"),
     Column("target", "Target"),
     Column("direction", "Direction", tip="Forward and P2C go from producer to consumer"),
-    Column("permitted", "Permitted types", tip="What may be carried over, which need not be what was"),
+    Column(
+        "permitted",
+        "Permitted types",
+        propagation_graph.short_types,
+        tip="What may be carried over, which need not be what was",
+    ),
     Column(
         "effect",
         "Effect",
@@ -102,7 +107,7 @@ class PropagationView(View):
             for each in fusions
         }
         names = {"": "Choose a tensor"} | {n: n for n in sorted(fusion.tensors, key=lambda n: (len(n), n))}
-        key = "Numbers are steps. Dashed: changed nothing. rDIDx: reduced over DIDx."
+        key = "Numbers are steps. Dashed: changed nothing. DIDx: deviceIdx.x. r: reduced. ?: outcome not in the log."
         if len(drawn) < len(fusion.steps):
             key = f"Only {len(drawn)} steps are drawn. Choose a tensor to see its own."
         inferred = "nvFuser does not mark where a fusion ends. It is inferred from names being used afresh."
@@ -112,9 +117,9 @@ class PropagationView(View):
                 "div.row",
                 len(fusions) > 1 and markup.select("Fusion", titles, fusion.number, "fusion", title=inferred),
                 markup.select("Tensor", names, name or "", "tensor"),
-                h("span.muted.small.clip", key, title=key),
             ),
             h("div.card.canvas", propagation_graph.graph(fusion, drawn, name, lit)),
+            h("p.muted.small", key),
         )
 
     def _answer(self, fusion: Fusion, name: str | None, trails: Sequence[Trail]) -> list[Any]:

@@ -80,10 +80,15 @@ def layout(steps: Mapping[int, Step]) -> dict[str, tuple[int, int]]:
     return places
 
 
+def short_types(text: str) -> str:
+    """Parallel types as nvFuser's own source calls them: DIDx for deviceIdx.x."""
+    return text.replace("deviceIdx.", "DID").replace("streamIdx", "Stream")
+
+
 def _box(fusion: Fusion, name: str, centre: _Point, chosen: bool, on: bool) -> Markup:
     tensor, (x, y) = fusion.tensors[name], centre
     types = (*tensor.sharding, *(f"r{each}" for each in tensor.reduced))
-    spread = " ".join(each.replace("deviceIdx.", "DID").removesuffix("Idx") for each in types)
+    spread = short_types(" ".join([*types, *(f"{each}?" for each in fusion.unconfirmed(name))]))
     return h(
         f"g.tensor.{'chosen' * chosen}.{'on' * (on or chosen)}",
         h("title", tensor.text),
@@ -144,7 +149,7 @@ def _arrow(
         h("title", "\n".join(told)),
         h("path", d=f"M{tail[0]},{tail[1]} {path}"),
         h("polygon", points=f"{x},{y} {x - arrives * 8},{y - 4} {x - arrives * 8},{y + 4}"),
-        h("text", "✕ " * failed + listed, x=x - arrives * 20, y=y + (15 if shift > 0 else -6)),
+        h("text", "⚠ " * failed + listed, x=x - arrives * 20, y=y + (15 if shift > 0 else -6)),
     )
 
 

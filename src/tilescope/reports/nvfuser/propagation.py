@@ -87,6 +87,11 @@ class Fusion:
             aspects.discard(MESH)
         return [self._trail(name, aspect) for aspect in sorted(aspects, key=lambda a: (a == TRANSFORMS, a))]
 
+    def unconfirmed(self, name: str) -> list[str]:
+        """The parallel types that its last step may have given it, with no later line to tell."""
+        given = (self.gifts[number] for number in self._givers.get(name, [])[-1:])
+        return [aspect for gifts in given for aspect, sure in gifts.items() if aspect != MESH and not sure]
+
     def _trail(self, name: str, aspect: str) -> Trail:
         names, numbers = [name], list[int]()
         while givers := [
