@@ -3,7 +3,7 @@ import copy
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import tilescope, tilescope_json
+from support.in_process import tilescope, tilescope_json
 from support.netlists import DF, fork_join, one_epoch, op
 
 from tilescope.netlist import (
@@ -15,7 +15,9 @@ from tilescope.netlist import (
     shortfalls,
     simulate,
     simulation,
+    wiring,
 )
+from tilescope.netlist.flow import Flow, flow
 
 # For one tile on Wormhole.
 EXP, NOP = 9 + 1771, 305 + 56
@@ -93,12 +95,54 @@ def test_stacking_across_the_order_of_reading_needs_the_whole_stack(order, model
     assert [edge[:2] for edge in result.unbounded] == ([] if modelled else [("a", "b")])
 
 
-def test_an_edge_that_cannot_be_modelled_is_unbounded_and_said_so():
+@pytest.mark.parametrize(("kind", "reason"), [("topk", "is not modelled"), ("splice", "do not add up")])
+def test_an_edge_that_cannot_be_modelled_is_unbounded_and_said_so(kind, reason):
     netlist = fork_join(8)
-    netlist.graphs[0].ops[2].type = "splice"
+    netlist.graphs[0].ops[2].type = kind
     result = simulate(netlist)
     assert result.verdict == "finished"
-    assert "unbounded" in result.notes[0] and "fork → join" in result.notes[0]
+    assert "unbounded" in result.notes[0] and "fork → join" in result.notes[0] and reason in result.notes[0]
+
+
+def joined(blocks, inputs=1):
+    """`both` takes all of the fork's one-tile blocks from its first input, and then from its second."""
+    spans = {"granularity": "t", "input0": [0, blocks, blocks], "input1": [0, blocks, blocks]}
+    both = op("both", "splice", "fork", "fork", t=2 * blocks, attributes=spans)
+    return one_epoch(op("fork", "exp", "x", t=blocks), both, inputs=inputs)
+
+
+def test_the_input_that_a_splice_takes_later_must_be_held():
+    # Two blocks wait in the fork and two in the splice's input buffer, however long it is until their turn.
+    assert simulate(joined(4, inputs=3)).verdict == "finished"
+    assert [wait.op for wait in find_deadlock(joined(5)).cycle] == ["fork", "both"]
+    (short,) = shortfalls(joined(9))
+    assert (short.operand, short.blocks, short.buffer_tiles) == (1, 5, 7)
+
+
+def test_a_splice_waits_for_a_queue_only_when_its_turn_comes():
+    netlist = joined(9, inputs=3)
+    fork, both = netlist.graphs[0].ops
+    netlist.queues["held"] = Queue("held", "fork", (1, 1), fork.block, DF)
+    both.inputs[1].source = "held"
+    assert simulate(netlist).verdict == "finished"
+
+
+def test_a_splice_waits_for_what_it_skips_and_holds_none_of_it():
+    picked = op("pick", "splice", "a", attributes={"granularity": "t", "input0": [6, 1, 14]})
+    result = simulate(one_epoch(op("a", "exp", "x", t=20), picked, op("b", "nop", "pick"), inputs=2))
+    assert (result.epochs[0].cycles, result.unbounded) == (40 * EXP, ())
+    # It waits for the seventh block of the second input, and is then done before `a` is.
+    assert result.epochs[0].ops["pick"].states.index("D") == pytest.approx(47 * 27 / 40, abs=2)
+
+
+def test_the_attributes_of_every_real_splice_add_up(corpus):
+    flows = []
+    for name in ("gpt3_4chip_wh", "fork_join_hang"):
+        netlist = read_netlist(corpus / f"pybuda/data/netlists/{name}.yaml")
+        wires = wiring(netlist)
+        for splice in (each for each in netlist.ops() if each.type == "splice"):
+            flows += [flow(feed.stored, splice, at) for at, feed in enumerate(wires[splice.name].feeds)]
+    assert [type(each) for each in flows] == [Flow] * 30
 
 
 def test_a_loop_of_ops_is_a_deadlock_too():

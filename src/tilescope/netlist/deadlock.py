@@ -81,7 +81,7 @@ def _grow_until_finished(pipeline: Pipeline) -> list[Shortfall]:
             break
         blocks, lookahead = grown.get(edge, (0, 0))
         oldest = len(edge.producer.block_ends) - edge.producer.op.buf_size_mb
-        unread = edge.flow.done_after[oldest] - edge.consumer.marks[-1]
+        unread = edge.flow.done_after[oldest] - edge.flow.reads_in(edge.consumer.marks[-1])
         grown[edge] = blocks + 1, max(lookahead, unread)
         edge.capacity += 1
     return [
@@ -92,7 +92,7 @@ def _grow_until_finished(pipeline: Pipeline) -> list[Shortfall]:
             edge.operand,
             blocks,
             blocks * edge.producer.op.shape.tiles // edge.producer.op.block.t,
-            lookahead * edge.flow.step_tiles,
+            lookahead * edge.flow.read_tiles,
         )
         for edge, (blocks, lookahead) in grown.items()
     ]

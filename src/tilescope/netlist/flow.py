@@ -7,6 +7,7 @@ and the labels are put through the edge's tensor manipulations to see which step
 
 from __future__ import annotations
 
+from bisect import bisect_right
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -23,9 +24,22 @@ class Flow(NamedTuple):
     needed_at: tuple[int, ...]
     """For each macro block, the first step that cannot start without it."""
     done_after: tuple[int, ...]
-    """For each macro block, the steps after which neither it nor an earlier one is read."""
-    step_tiles: int
-    """What one core reads in a step."""
+    """For each macro block, the reads after which neither it nor an earlier one is read again."""
+    read_tiles: int
+    """What one core takes in a read."""
+    pace: tuple[int, ...] = ()
+    """The steps after which each read is over. Empty for an operand that is read once in every step."""
+
+    def steps_for(self, reads: int, steps_per_input: int) -> int:
+        """The steps that it takes to get through this many reads, over however many inputs."""
+        if not self.pace or reads <= 0:
+            return reads
+        inputs, last = divmod(reads - 1, len(self.pace))
+        return inputs * steps_per_input + self.pace[last]
+
+    def reads_in(self, steps: int) -> int:
+        """The reads that are over after this many steps of one input."""
+        return bisect_right(self.pace, steps) if self.pace else steps
 
 
 def steps_per_block(op: Op) -> int:
@@ -37,7 +51,9 @@ def flow(producer: Shape, op: Op, index: int) -> Flow | str:
     """The flow into one operand, or in words why it cannot be modelled."""
     if op.is_sparse:
         return "the netlist does not say which strips a sparse matmul reads"
-    if op.type in ("splice", "embedding", "topk", "depthwise"):
+    if op.type == "splice":
+        return _splice_flow(producer, op, index)
+    if op.type in ("embedding", "topk", "depthwise"):
         return f"the order in which {op.type} ops read is not modelled"
     if op.type == "matmul":
         order = ("rows", "columns", "bias")[min(index, 2)]
@@ -71,13 +87,50 @@ def _flow(
         labels = np.broadcast_to(np.arange(producer.z, dtype=np.int32)[:, None, None], producer)
         for tm in tms:
             labels = _moved(labels, tm)
-        newest, oldest, step_tiles = _by_step(labels, order, grid, block, per_block, m_k, loose)
+        newest, oldest, read_tiles = _by_step(labels, order, grid, block, per_block, m_k, loose)
     except ValueError:
         return f"a tensor of {'×'.join(map(str, shapes[-1]))} tiles does not match the consumer's blocks"
     blocks = np.arange(producer.z)
     needed_at = np.searchsorted(np.maximum.accumulate(newest), blocks, "left")
     done_after = np.searchsorted(np.minimum.accumulate(oldest[::-1])[::-1], blocks, "right")
-    return Flow(tuple(needed_at.tolist()), tuple(done_after.tolist()), step_tiles)
+    return Flow(tuple(needed_at.tolist()), tuple(done_after.tolist()), read_tiles)
+
+
+def _splice_flow(producer: Shape, op: Op, index: int) -> Flow | str:
+    """A splice visits its inputs in turn, and each micro block that it takes is a step.
+
+    Those that it skips are reads too, since they must arrive in order, but they take no step.
+    """
+    misfit = "the splice's attributes do not add up to its shapes"
+    spans = [op.attributes.get(f"input{each}") for each in range(len(op.inputs))]
+    if not all(map(_is_span, spans)):
+        return misfit
+    tms, block, steps = op.inputs[index].tms, op.block, op.block.t * steps_per_block(op)
+    unit = block.ublocks if op.attributes.get("granularity") == "t" else 1
+    lengths = [span[1] * unit for span in spans if span]
+    skip, length, stride = (count * unit for count in spans[index] or ())
+    z, rows, cols = transformed(producer, tms)
+    height, width = op.grid[0] * block.ublock_rt, op.grid[1] * block.ublock_ct
+    own = block._replace(t=z, mblock_m=rows // height, mblock_n=cols // width)
+    reads = own.t * own.ublocks
+    if min(own) < 1 or steps % sum(lengths) or reads != steps // sum(lengths) * (skip + stride):
+        return misfit
+    plain = _flow(producer, tms, op.ublock_order, op.grid, own, own.ublocks, 0, False)
+    if isinstance(plain, str):
+        return plain
+    visit, place = np.divmod(np.arange(reads), skip + stride)
+    start = visit * sum(lengths) + sum(lengths[:index])
+    pace = start + np.clip(place - skip + 1, 0, length)
+    # What follows the part that is taken holds up nothing before the next visit.
+    due = np.where(place < skip + length, start + np.maximum(place - skip, 0), start + sum(lengths))
+    needed_at = np.append(np.minimum(due, steps), steps)[list(plain.needed_at)]
+    return plain._replace(needed_at=tuple(needed_at.tolist()), pace=tuple(pace.tolist()))
+
+
+def _is_span(value: Any) -> bool:
+    """How much to skip, how much to take, and how far it is from there to the end of the visit."""
+    is_triple = isinstance(value, list) and [type(count) for count in value] == [int] * 3
+    return is_triple and value[0] >= 0 and 0 < value[1] <= value[2]
 
 
 def _moved(labels: Labels, tm: Tm) -> Labels:

@@ -30,13 +30,15 @@ class Edge:
     capacity: int | None
     """The producer's macro blocks that fit before the consumer's input buffer. None is unbounded."""
     lookahead: int = 0
-    """The steps' worth that the consumer's input buffer holds."""
+    """The reads' worth that the consumer's input buffer holds."""
     queue: Queue | None = None
 
     def steps_to_free(self, block: int) -> int:
         """How many steps the consumer must have taken for a block, counted over all inputs, to leave."""
         inputs, within = divmod(block, self.producer.op.block.t)
-        return inputs * self.consumer.steps + self.flow.done_after[within] - self.lookahead
+        flow, steps = self.flow, self.consumer.steps
+        reads = inputs * (len(flow.pace) or steps) + flow.done_after[within] - self.lookahead
+        return flow.steps_for(reads, steps)
 
 
 @dataclass(slots=True, eq=False)
@@ -133,11 +135,11 @@ class Pipeline:
     def _connect(self, producer: Stage, consumer: Stage, index: int) -> None:
         found = flow(producer.op.shape, consumer.op, index)
         if not isinstance(found, str):
-            lookahead = input_buffer_tiles(consumer.op, index) // found.step_tiles
-            capacity = producer.op.buf_size_mb
-            pairs = zip(found.done_after, found.needed_at[capacity:], strict=False)
-            if all(done - lookahead <= needed for done, needed in pairs):
-                _attach(Edge(producer, consumer, index, found, capacity, lookahead))
+            lookahead = input_buffer_tiles(consumer.op, index) // found.read_tiles
+            edge = Edge(producer, consumer, index, found, producer.op.buf_size_mb, lookahead)
+            later = enumerate(found.needed_at[edge.capacity :])
+            if all(edge.steps_to_free(block) <= needed for block, needed in later):
+                _attach(edge)
                 return
             # The cores of a real op need not keep step, and the backend rejects a pipe that cannot work.
             found = "the consumer's cores read more macro blocks at once than the producer holds"
@@ -150,8 +152,10 @@ class Pipeline:
         if _reaches(consumer, producer):
             self.unbounded.append((queue.name, consumer.op.name, "it loops back to an earlier op"))
             return
-        t = producer.op.block.t
-        whole = Flow((0,) * t, (consumer.steps,) * t, 1)
+        t, found = producer.op.block.t, flow(queue.shape, consumer.op, index)
+        # A splice may be far into its work before it turns to this operand.
+        first = found.needed_at[0] if isinstance(found, Flow) and found.pace else 0
+        whole = Flow((first,) * t, (consumer.steps,) * t, 1)
         _attach(Edge(producer, consumer, index, whole, queue.entries * t, queue=queue))
 
     def run(self, inputs: int) -> list[Stage]:

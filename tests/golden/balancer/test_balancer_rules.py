@@ -198,7 +198,7 @@ def test_a_margin_larger_than_the_backends_share_is_not_offered():
     assert "MARGIN" not in str(caught.value)
 
 
-def test_a_splice_takes_its_span_and_is_named_as_unchecked():
+def test_a_splice_takes_its_span():
     net = Tiles()
     source = net.op("qkv", "nop", net.input(1, 4, 6))
     net.node("key", "op", (1, 4, 2), "splice", (source,), dim="c", spans=((64, 128),))
@@ -207,7 +207,23 @@ def test_a_splice_takes_its_span_and_is_named_as_unchecked():
 
     assert result.op_facts["key"]["legal_grids"] == ["1x1", "2x1", "4x1"]
     assert ops(result)["key"].attributes == {"granularity": "ublock", "input0": [2, 2, 4]}
-    assert "unlimited room to 1 of the edges" in result.notes[0]
+    assert result.notes == []
+
+
+def test_an_edge_that_the_deadlock_check_cannot_follow_is_named():
+    net = Tiles()
+    net.op("best", "topk", net.op("scores", "exp", net.input(1, 1, 1)))
+
+    assert "unlimited room to 1 of the edges" in placed(net).notes[0]
+
+
+def test_matrices_that_a_splice_takes_later_need_buffering():
+    net = Tiles()
+    fork = net.op("fork", "nop", net.input(16, 1, 1))
+    net.node("both", "op", (32, 1, 1), "splice", (fork, fork), dim="z", spans=((0, 16), (0, 16)))
+
+    assert placed(net, PYBUDA_DISABLE_FORK_JOIN_BUF=1).hung
+    assert not placed(net).hung
 
 
 def test_queues_that_overflow_dram_name_the_microbatch():
