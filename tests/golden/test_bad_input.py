@@ -180,6 +180,13 @@ def test_unsupported_ops_are_all_named_at_once(compile_, tmp_path):
     )
 
 
+def test_onnxruntimes_own_ops_point_to_the_model_from_before(compile_, tmp_path):
+    net = Sketch()
+    model = net.model(net.op("FastGelu", "y", net.input("x", (4, 4)), domain="com.microsoft"))
+
+    assert "give the model from before" in refusal(compile_(saved(model, tmp_path)))
+
+
 def test_a_shape_that_follows_from_the_data_is_unsupported(compile_, tmp_path):
     net = Sketch()
     x = net.op("Reshape", "any", net.input("x", (4, 4)), net.input("sizes", (2,), TensorProto.INT64))

@@ -27,6 +27,12 @@ MODELS = {
             v = ReduceMean<axes = [-1]>(p)  s = Sqrt(v)  n = Div(d, s)  y = Softmax<axis = 1>(n) }""",
         w=(50, 70),
     ),
+    "an opset that onnxruntime no longer runs": model(
+        6, "(float[2, 8] x) => (float[] y) { y = Gemm<broadcast = 1>(x, w, b) }", w=(8, 10), b=(10,)
+    ),
+    "a detector's head, joined along more than a core holds": model(
+        17, "(float[1, 4, 4224] x) => (float[] y) { a = Tanh(x)  b = Abs(x)  y = Concat<axis = 2>(a, b) }"
+    ),
     "channels last, depthwise": model(
         13,
         """(float[3, 15, 15, 3] x) => (float[] y) {

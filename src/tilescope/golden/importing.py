@@ -26,6 +26,8 @@ from tilescope.golden.runtime import explained, newest_versions, open_session
 
 OPSET = 20
 _STANDARD = ("", "ai.onnx")
+_OLDEST_OPSET = 7
+"""That onnxruntime runs."""
 _FOLDING_ROUNDS = 4
 _USER_DEFINED = 2
 _REASONS = {
@@ -86,6 +88,16 @@ def fix_shapes(model: Any, shapes: Mapping[str, Dims]) -> Any:
     for entry in model.opset_import:
         if entry.domain in _STANDARD:
             entry.version = min(entry.version, opset)
+    return _upgraded(model, _OLDEST_OPSET)
+
+
+def _upgraded(model: Any, opset: int) -> Any:
+    """The converter lacks a few old ops. The model then stays at its own opset, which lowering also reads."""
+    if _opset(model) < opset:
+        with contextlib.suppress(
+            RuntimeError, onnx.version_converter.ConvertError, onnx.shape_inference.InferenceError
+        ):
+            return onnx.version_converter.convert_version(model, opset)
     return model
 
 
@@ -94,12 +106,7 @@ def import_model(name: str, token: str, model: Any) -> Model:
     if not all(map(_is_standard, model.graph.node)):
         _refuse_unsupported(model.graph.node, (), {})
     is_half = _is_half(model.graph)
-    if _opset(model) < OPSET:
-        # The converter lacks a few old ops. The model then stays at its own opset, which lowering also reads.
-        with contextlib.suppress(
-            RuntimeError, onnx.version_converter.ConvertError, onnx.shape_inference.InferenceError
-        ):
-            model = onnx.version_converter.convert_version(model, OPSET)
+    model = _upgraded(model, OPSET)
     for _ in range(_FOLDING_ROUNDS):
         model = _fold(model)
         constants = {tensor.name: numpy_helper.to_array(tensor) for tensor in model.graph.initializer}
@@ -168,10 +175,12 @@ def _refuse_unsupported(
             f"{label} at {names[0]}{f' and {len(names) - 1} more' if names[1:] else ''} ({reason})"
             for (label, reason), names in found.items()
         )
-        raise InputError(
-            f"Unsupported ops: {listed}. Export the model without them, or cut it before them with "
-            "onnx.utils.extract_model."
-        )
+        remedy = "Export the model without them, or cut it before them with onnx.utils.extract_model."
+        if any(label.startswith("com.microsoft.") for label, _ in found):
+            remedy += (
+                " onnxruntime's optimiser and quantiser add com.microsoft ops: give the model from before."
+            )
+        raise InputError(f"Unsupported ops: {listed}. {remedy}")
 
 
 def _fold(model: Any) -> Any:

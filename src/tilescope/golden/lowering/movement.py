@@ -14,6 +14,9 @@ from tilescope.golden.lowering.values import Value
 Piece = tuple[Value, int, int]
 """A value, with where to start and stop along an axis."""
 
+_LONGEST_SPLICE = 130 * TILE
+"""Cores cannot share the joined axis. Two lines of this many 16-bit tiles fill the smallest chip's L1."""
+
 
 @lowers(
     moves_only=True,
@@ -53,9 +56,11 @@ def _splice(b: Builder, pieces: Sequence[Piece], axis: int) -> Value:
     is_aligned = math.prod(first.shape[:axis]) == 1 if dim == 0 else not any(cut % TILE for cut in cuts)
     sources = [value.reshape(as_matrices(value.shape)) for value, _, _ in pieces]
     is_reachable = all(value.is_constant or find_tms(value.layout) is not None for value in sources)
-    if not (is_aligned and is_reachable and any(map(b.on_device, sources))):
+    length = sum(stop - start for _, start, stop in pieces)
+    fits = dim == 0 or length <= _LONGEST_SPLICE
+    if not (is_aligned and is_reachable and fits and any(map(b.on_device, sources))):
         raise NoDeviceForm
-    shape = (*first.shape[:axis], sum(stop - start for _, start, stop in pieces), *first.shape[axis + 1 :])
+    shape = (*first.shape[:axis], length, *first.shape[axis + 1 :])
     edges = [b.edge(value, as_matrices(value.shape)) for value in sources]
     spans = tuple((start * run, stop * run) for _, start, stop in pieces)
     return b.op("splice", edges, as_matrices(shape), dim="zrc"[dim], spans=spans).reshape(shape)
