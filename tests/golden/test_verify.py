@@ -2,18 +2,20 @@
 
 import json
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from support.golden_runs import Compiler, knob_values, saved
+from onnx import TensorProto
+from support.golden_runs import Compiler, knob_values, opened, saved
 from support.truth import assert_same_bits, truth
 
 from tilescope import numerics
 from tilescope.errors import InputError
 from tilescope.golden import examples, findings
 from tilescope.golden.execute import Executor
-from tilescope.golden.frontend import lower_model
 from tilescope.golden.graph import TM, Edge, Graph, Node, Output
+from tilescope.golden.labels import measure_labels
 from tilescope.golden.memo import ENTRY_BYTES, Memo
 from tilescope.golden.verify import Verifier
 
@@ -23,6 +25,11 @@ BF16 = dict.fromkeys(("out_format", "intermed_format", "acc_format"), "Float16_b
 @pytest.fixture(scope="module")
 def compile_model(tmp_path_factory):
     return Compiler(tmp_path_factory.mktemp("runs"))
+
+
+@pytest.fixture(scope="module")
+def one_layer(tmp_path_factory):
+    return saved(examples.encoder(layers=1), tmp_path_factory.mktemp("one_layer"))
 
 
 def accuracy(run):
@@ -139,18 +146,18 @@ def test_show_all_fails_and_show_matching(compile_model, capsys):
     assert log(0.9, SHOW_MATCHING=1) == (0, ops, 0)
 
 
-def test_approximate_exp_costs_accuracy_in_softmax(compile_model):
+def test_approximate_exp_costs_accuracy_in_softmax(compile_model, one_layer):
     def worst_alone(**knobs):
-        run = compile_model("example:encoder", {"PYBUDA_DISABLE_OP_FUSING": 1, **knobs})
+        run = compile_model(one_layer, {"PYBUDA_DISABLE_OP_FUSING": 1, **knobs})
         return max(row["rel_rms_alone"] for row in accuracy(run)["ops"] if ".exp" in row["name"])
 
     assert worst_alone() < 0.01
     assert worst_alone(PYBUDA_EXP_APPROX=1) == pytest.approx(0.018, abs=0.006)
 
 
-def test_l1_accumulation_and_stochastic_rounding_each_curb_the_growth_of_a_long_sum(compile_model):
+def test_l1_accumulation_and_stochastic_rounding_each_curb_the_growth_of_a_long_sum(compile_model, one_layer):
     def growth(**knobs):
-        run = compile_model("example:encoder", {"PYBUDA_DISABLE_OP_FUSING": 1, **knobs})
+        run = compile_model(one_layer, {"PYBUDA_DISABLE_OP_FUSING": 1, **knobs})
         rows = [row for row in accuracy(run)["ops"] if row["name"].startswith("matmul")]
         return np.mean([row["gain_alone"] - 1 for row in rows]), accuracy(run)["notes"]
 
@@ -189,12 +196,60 @@ def test_a_nearly_constant_row_statistic_diverges_only_as_an_output(tmp_path):
         assert accuracy({"files": tmp_path})["progress"]["first_divergence"] == first
 
 
+def test_labels_are_measured_as_one_hot_vectors():
+    random = np.random.default_rng(0)
+    reference = random.integers(5, size=(1, 40, 3))
+    device = np.where(random.random(reference.shape) < 0.2, 0, reference)
+    ours, theirs = (np.eye(5)[labels.ravel()] for labels in (device, reference))
+    a, b = ours - ours.mean(0), theirs - theirs.mean(0)
+
+    errors = measure_labels(device, reference)
+
+    assert errors.pcc == pytest.approx((a * b).sum() / np.linalg.norm(a) / np.linalg.norm(b))
+    assert errors.rel_rms == pytest.approx(np.linalg.norm(ours - theirs) / np.linalg.norm(theirs))
+    assert measure_labels(2**40 - device, 2**40 - reference) == errors
+    assert measure_labels(0 * device, reference).pcc == 0
+
+
+@pytest.mark.parametrize(
+    ("rows", "ties", "status", "words"),
+    [
+        (100, 0, "passed", "Output y passes with 0 of 100 labels wrong, PCC 1.000000 as one-hot vectors."),
+        (100, 50, "mismatch", "Output y does not match float32: 50 of 100 labels wrong, PCC 0.4"),
+        (1, 1, "mismatch", "1 of 1 label wrong. It needs at most 1% of them wrong."),
+    ],
+)
+def test_an_argmax_that_is_out_by_one_is_wrong(compile_model, tmp_path, rows, ties, status, words):
+    """Each row's winner is at 101 or later. In a tie, the place before it is as large once rounded."""
+    net, scores = examples.Sketch(), np.eye(rows, 256, 101, np.float32)
+    scores += 0.9999 * np.eye(rows, 256, 100) * (np.arange(rows) < ties)[:, None]
+    np.savez(tmp_path / "in.npz", x=scores)
+    best = net.op("ArgMax", "best", net.op("Abs", "abs", net.input("x", scores.shape)), axis=1)
+    model = net.model(net.op("Cast", "y", best, to=TensorProto.INT32))
+    model.graph.output[0].type.tensor_type.elem_type = TensorProto.INT32
+
+    run = compile_model(saved(model, tmp_path), inputs=str(tmp_path / "in.npz"))
+
+    assert run["status"] == status
+    assert words in " ".join(run["findings"] + accuracy(run)["notes"])
+
+
+def test_a_single_value_that_fails_is_told_the_bound_that_it_missed(tmp_path):
+    graph = one_op("nop", (1, 1, 1), np.full((1, 1), 1.9, np.float32), out_format="Bfp2_b")
+
+    verdict = Verifier().verify(graph, {}, "", "blackhole", knob_values(), tmp_path, min_pcc=0.99)
+
+    assert verdict.findings[0].endswith("It needs a relative RMS error of at most 14.1% and finite values.")
+
+
 class Session:
     """One verifier, and the ops that each of its runs executes."""
 
     def __init__(self, folder, monkeypatch, **options):
         self.verifier, self.folder, self.executed = Verifier(**options), folder, []
-        self.graph, self.inputs = lower_model("example:mlp", {"PYBUDA_DISABLE_OP_FUSING": 1})
+        (frontend, sample), knobs = opened("example:mlp"), knob_values(PYBUDA_DISABLE_OP_FUSING=1)
+        self.graph = frontend.formatted(knobs, "wormhole_b0")
+        self.inputs = frontend.lowered(knobs).feed(sample.arrays)
         run = Executor.run
 
         def recorded(executor, node, values, *, alone=False):
@@ -294,6 +349,21 @@ def test_scores_are_saved_as_they_arrive(session, monkeypatch):
     session.verify(session.graph, checkpoint=look)
     total = len(session.graph.ops)
     assert seen == {count: (False, count == total) for count in range(1, total + 1)}
+
+
+def test_a_large_graph_is_saved_less_often(tmp_path, monkeypatch, capsys):
+    graph, clock = one_op("nop", (1, 1, 1), np.ones((1, 1), np.float32)), SimpleNamespace(now=0)
+    monkeypatch.setattr(findings, "time", SimpleNamespace(monotonic=lambda: clock.now))
+    score = findings.Score.of(numerics.compare(np.ones(1), np.ones(1)))
+
+    def saves(total):
+        tally = findings.Tally(graph, tmp_path, total, "exact", 0.99, [], {}, False, False, _saved_at=0)
+        for index in range(1, total):
+            clock.now = index / 64
+            tally.add(f"op{index}", score)
+        return capsys.readouterr().out.count("Verified")
+
+    assert saves(200) == saves(800) == 6
 
 
 def test_tensors_on_demand_are_those_that_were_scored(session):

@@ -81,13 +81,22 @@ def check_graph(
     for node, array in evaluate(graph, lowered.feed(arrays), onnxruntimes):
         checkpoint()
         for name in held.get(node.stands_for or node.name, ()):
-            errors.append(difference(lowered.tensors[name].layout.apply(array), reference[name]))
+            compare = _share_unequal if node.holds_labels else difference
+            errors.append(compare(lowered.tensors[name].layout.apply(array), reference[name]))
             if errors[-1] > tolerance and not mismatch:
-                extent = (
-                    f"by {errors[-1]:.2%} RMS" if np.isfinite(errors[-1]) else "by values that are not finite"
-                )
+                extent = _extent(errors[-1], node)
                 mismatch = f"Even in float32, {node.name} differs from onnxruntime's {name} {extent}."
     return Check(len(errors), max(errors, default=0.0), mismatch)
+
+
+def _extent(error: float, node: Node) -> str:
+    if node.holds_labels:
+        return f"in {error:.2%} of its labels"
+    return f"by {error:.2%} RMS" if np.isfinite(error) else "by values that are not finite"
+
+
+def _share_unequal(actual: Array, expected: Array) -> float:
+    return float(np.mean(actual != expected)) if actual.shape == expected.shape else 1.0
 
 
 def difference(actual: Array, expected: Array) -> float:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -47,6 +48,17 @@ def _stored(path: Path) -> Any:
     return load_json(read_text(path, max_bytes=2**28), path)
 
 
+@contextlib.contextmanager
+def _collecting_seldom() -> Iterator[None]:
+    """A compile keeps most of what it builds. At the usual pace, a large graph is searched over and over."""
+    usual = gc.get_threshold()
+    gc.set_threshold(20_000)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
+
+
 @dataclass(frozen=True)
 class Request:
     model: str
@@ -82,7 +94,8 @@ class GoldenDevice:
 
     def compile(self, folder: Path) -> int:
         """The exit status: 0 for a pass, 1 for a finding, 2 for bad input."""
-        summary = _Compile(self, Request.read(folder), folder / "files").run()
+        with _collecting_seldom():
+            summary = _Compile(self, Request.read(folder), folder / "files").run()
         return 2 if summary.bad_input else int(summary.status != "passed")
 
     def save_tensors(self, folder: Path, op: str, out: Path) -> int:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -15,6 +16,8 @@ from tilescope.numerics import Errors
 from tilescope.reports.accuracy_file import FILE_NAME, MARK, METRICS, VERSION, Footprint, encode_tiles, plain
 
 SAVE_INTERVAL_S = 0.5
+_OPS_PER_INTERVAL = 200
+"""Each save writes every op so far. A larger graph saves less often, or the cost would be quadratic."""
 GAIN_TOLERANCE = 0.05
 
 
@@ -31,15 +34,20 @@ class Score(NamedTuple):
     errors: Errors
     row: dict[str, Any]
     """The same, as the file holds it."""
+    labels: str
+    """For indices and booleans, how many are wrong, in words."""
 
     @classmethod
-    def of(cls, errors: Errors) -> Score:
+    def of(cls, errors: Errors, labels: str = "") -> Score:
         row = {metric: plain(getattr(errors, metric)) for metric in (*METRICS, "masked")}
-        return cls(errors, row | encode_tiles(errors.tile_energy))
+        return cls(errors, row | encode_tiles(errors.tile_energy), labels)
 
 
-def describe(errors: Errors) -> str:
-    words = ["no PCC (the reference is constant)" if errors.pcc is None else f"PCC {errors.pcc:.6f}"]
+def describe(score: Score) -> str:
+    errors = score.errors
+    if score.labels:
+        return score.labels + ("" if errors.pcc is None else f", PCC {errors.pcc:.6f} as one-hot vectors")
+    words = ["no PCC (the reference does not vary)" if errors.pcc is None else f"PCC {errors.pcc:.6f}"]
     if plain(errors.rel_rms) is not None:
         words.append(f"relative RMS error {100 * errors.rel_rms:.3g}%")
     if errors.gain is not None:
@@ -72,9 +80,9 @@ class Tally:
         if self._diverges(name, score.errors):
             self.failing.append(name)
             if self.show_all_fails or len(self.failing) == 1:
-                print(f"Mismatch at {name}: {describe(score.errors)}")
+                print(f"Mismatch at {name}: {describe(score)}")
         elif self.show_matching:
-            print(f"Match at {name}: {describe(score.errors)}")
+            print(f"Match at {name}: {describe(score)}")
         if len(self.scores) < self.total:
             self._save_if_due()
 
@@ -91,45 +99,52 @@ class Tally:
         self._save_if_due()
 
     def _save_if_due(self) -> None:
-        if time.monotonic() - self._saved_at >= SAVE_INTERVAL_S:
+        if time.monotonic() - self._saved_at >= SAVE_INTERVAL_S * max(1, self.total / _OPS_PER_INTERVAL):
             self.save(complete=False)
 
-    def _outputs(self) -> dict[str, Errors]:
+    def _outputs(self) -> dict[str, Score]:
         """Empty until all are known, since the worst of some would mislead."""
         if any(output.source not in self.scores for output in self.graph.outputs):
             return {}
-        return {output.name: self.scores[output.source].errors for output in self.graph.outputs}
+        return {output.name: self.scores[output.source] for output in self.graph.outputs}
 
     def _worst_output(self) -> Errors | None:
-        outputs = self._outputs().values()
+        outputs = (score.errors for score in self._outputs().values())
         return min(outputs, key=lambda each: (each.pcc is None, each.pcc, -each.rel_rms), default=None)
+
+    def _requirement(self, score: Score) -> str:
+        if score.errors.pcc is not None:
+            return f"a PCC of {self.min_pcc:g}" + ("" if score.labels else " and finite values")
+        squared = max(0.0, 1 - max(self.min_pcc, 0.0) ** 2)
+        if score.labels:
+            return f"at most {50 * squared:.2g}% of them wrong"
+        return f"a relative RMS error of at most {100 * math.sqrt(squared):.3g}% and finite values"
 
     def verdict(self) -> Verdict:
         outputs, notes = self._outputs(), list(self.notes)
         findings = [
-            f"Output {name} does not match float32: {describe(errors)}. It needs a PCC of {self.min_pcc:g} "
-            "and finite values."
-            for name, errors in outputs.items()
-            if not errors.meets(self.min_pcc)
+            f"Output {name} does not match float32: {describe(score)}. It needs {self._requirement(score)}."
+            for name, score in outputs.items()
+            if not score.errors.meets(self.min_pcc)
         ]
         passed = not findings
         divergence = findings if findings else notes
         if self.failing:
             first, *later = self.failing
-            divergence.append(f"The first op to diverge is {first}: {describe(self.scores[first].errors)}.")
+            divergence.append(f"The first op to diverge is {first}: {describe(self.scores[first])}.")
             if self.show_all_fails:
-                divergence += [
-                    f"{name} diverges too: {describe(self.scores[name].errors)}." for name in later
-                ]
+                divergence += [f"{name} diverges too: {describe(self.scores[name])}." for name in later]
             elif later:
                 divergence[-1] += f" {len(later):,} more after it; SHOW_ALL_FAILS=1 lists them."
-        notes += [
-            f"Output {name} passes on PCC, but its gain is {errors.gain:.3f}. PCC cannot see a wrong scale."
-            for name, errors in outputs.items()
-            if errors.meets(self.min_pcc)
-            and errors.gain is not None
-            and abs(errors.gain - 1) > GAIN_TOLERANCE
-        ]
+        for name, score in outputs.items():
+            if not score.errors.meets(self.min_pcc):
+                continue
+            if score.labels:
+                notes.append(f"Output {name} passes with {describe(score)}.")
+            elif (gain := score.errors.gain) is not None and abs(gain - 1) > GAIN_TOLERANCE:
+                notes.append(
+                    f"Output {name} passes on PCC, but its gain is {gain:.3f}. PCC cannot see a wrong scale."
+                )
         if any(score.errors.masked for score in self.scores.values()):
             notes.append(
                 "Attention-mask values are left out of the figures; `masked` counts them for each op."

@@ -33,7 +33,7 @@ from tilescope.golden.inputs import (
     seeded_inputs,
 )
 from tilescope.golden.lowering import Lowered, LoweringOptions, lower
-from tilescope.knobs import KnobValues, pybuda
+from tilescope.knobs import KnobValues
 
 _CHECKS_KEPT = 32
 
@@ -71,7 +71,7 @@ class Frontend:
             kinds = ", ".join(sorted({node.type for node in self.model.nodes})) or "none"
             raise InputError(
                 f"No op of this model has a form on the device (its ops: {kinds}), so there is nothing to "
-                "compile. Give a model that does arithmetic in floating point."
+                "compile. Give a model with a floating-point MatMul, Conv, activation or the like."
             )
         return self._merge(graph, EpilogueOptions.read(knobs))
 
@@ -157,12 +157,3 @@ class Models:
 def _stamp(files: Sequence[Path]) -> str:
     stats = [file.stat() for file in files if file.exists()]
     return digest([(stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for stat in stats])
-
-
-def lower_model(
-    model: str, changes: Mapping[str, object] | None = None, arch: str = "wormhole_b0"
-) -> tuple[Graph, dict[str, Array]]:
-    """The graph that the balancer would be given, and its seeded inputs, under the preset with `changes`."""
-    knobs = KnobValues(pybuda.GOLDEN_PRESET.changed(changes or {}), pybuda.catalogue())
-    frontend, sample = Models().open(model, {}, None, knobs)
-    return frontend.formatted(knobs, arch), frontend.lowered(knobs).feed(sample.arrays)

@@ -108,6 +108,8 @@ class Node:
     acc_format: str = "Float32"
     """Float32 means a 32-bit dest."""
     fidelity: str = "HiFi3"
+    holds_labels: bool = False
+    """A host op that gives indices or booleans, which are either right or wrong."""
     token: str = ""
     """Equal tokens mean equal `data` or `function`, in any graph, so a cache may key on it."""
     data: Array | None = field(default=None, compare=False, repr=False)

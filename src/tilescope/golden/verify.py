@@ -15,10 +15,12 @@ from tilescope.golden.execute import Arithmetic, Executor
 from tilescope.golden.findings import Score, Tally, Verdict
 from tilescope.golden.fingerprints import fingerprint
 from tilescope.golden.graph import Array, Graph, Node
+from tilescope.golden.labels import measure_labels
 from tilescope.golden.memo import Evaluation, Memo
 from tilescope.knobs import KnobValues
 from tilescope.numerics.metrics import measure
 from tilescope.reports.accuracy_file import Footprint
+from tilescope.wording import count
 
 __all__ = ["Verdict", "Verifier"]
 
@@ -157,8 +159,12 @@ class _Run:
         evaluation = Evaluation(self.graph, self.inputs, keys, memo, self.executor.run, wanted)
         return functools.partial(evaluation.take, checkpoint=self.checkpoint)
 
-    def _score(self, key: bytes, device: Array, reference: Array) -> Score:
-        score = Score.of(measure(np.asarray(device, np.float32), np.asarray(reference, np.float32)))
+    def _score(self, name: str, key: bytes, device: Array, reference: Array) -> Score:
+        if self.graph.nodes[name].holds_labels:
+            tally = f"{np.count_nonzero(device != reference):,} of {count(reference.size, 'label')} wrong"
+            score = Score.of(measure_labels(device, reference), tally)
+        else:
+            score = Score.of(measure(np.asarray(device, np.float32), np.asarray(reference, np.float32)))
         self.caches.scores.put(key, score, 3 * score.errors.tile_energy.nbytes + 1024)
         return score
 
@@ -170,7 +176,7 @@ class _Run:
         for name, score in known.items():
             if score is None:
                 wanted = reference(name)
-                score = self._score(self.keys.device[name], device(name) if device else wanted, wanted)
+                score = self._score(name, self.keys.device[name], device(name) if device else wanted, wanted)
             report(name, score)
 
     def score_alone(self, report: Callable[[str, Score], None]) -> None:
@@ -190,6 +196,6 @@ class _Run:
                     {edge.source: reference(edge.source) for edge in op.inputs},
                 )
                 score = self._score(
-                    self.keys.alone[op.name], self.executor.run(op, values, alone=True), wanted
+                    op.name, self.keys.alone[op.name], self.executor.run(op, values, alone=True), wanted
                 )
             report(op.name, score)

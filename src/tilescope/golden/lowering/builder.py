@@ -115,8 +115,11 @@ class Builder:
 
         edges = tuple(Edge(source.name, self.nodes[source.name].shape) for source in sources)
         token = digest(self.model.token, name, layouts, shape)
+        # ONNX makes every index int64. A narrower integer is a quantised amount, unless made from labels.
+        from_labels = any(self.nodes[source.name].holds_labels for source in sources)
         fields = {
             "type": op_type,
+            "holds_labels": stored in (np.bool_, np.int64) or (stored.kind != "f" and from_labels),
             "inputs": edges,
             "function": run,
             "token": token,
