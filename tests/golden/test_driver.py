@@ -8,12 +8,12 @@ import sys
 
 import numpy as np
 import pytest
-from support import tilescope
 from support.golden_runs import Compiler, saved, summary_of, write_request
+from support.in_process import tilescope
 
 from tilescope.errors import InputError
 from tilescope.example_models import EXAMPLES
-from tilescope.golden.examples import BUILDERS, Sketch
+from tilescope.golden.examples import BUILDERS, Sketch, encoder
 from tilescope.reports.golden import READER
 from tilescope.reports.model import ReadOptions
 from tilescope.runs.opening import open_paths
@@ -187,8 +187,8 @@ def test_verification_can_be_turned_off(compile_):
     assert compile_(MLP, off | {"PYBUDA_FORCE_VERIFY_ALL": 1})["pcc"] > 0.99
 
 
-def test_a_pass_without_verification_is_shown_as_unverified(tmp_path):
-    done = tilescope("compile", MLP, "--set", "PYBUDA_VERIFY_RESULTS_OFF_BY_DEFAULT=1", cwd=tmp_path)
+def test_a_pass_without_verification_is_shown_as_unverified():
+    done = tilescope("compile", MLP, "--set", "PYBUDA_VERIFY_RESULTS_OFF_BY_DEFAULT=1")
 
     assert (done.returncode, done.stdout.split()[0]) == (0, "UNVERIFIED")
 
@@ -224,18 +224,19 @@ def test_a_damaged_summary_is_refused_by_name(tmp_path, text):
 
 def test_the_warm_worker_survives_an_abandoned_job_and_equals_a_cold_compile(tmp_path):
     knobs = {"PYBUDA_AMP_LIGHT": 2, "PYBUDA_ENABLE_STOCHASTIC_ROUNDING": 1, "PYBUDA_DISABLE_OP_FUSING": 1}
+    model = saved(encoder(layers=3, width=128, tokens=32), tmp_path)
     first, warm, cold = (
-        write_request(tmp_path / name, "example:encoder", changes, min_pcc=0.5)
-        for name, changes in (("first", {}), ("warm", knobs), ("cold", knobs))
+        write_request(tmp_path / name, model, changes, min_pcc=0.5)
+        for name, changes in (("first", {"SHOW_MATCHING": 1}), ("warm", knobs), ("cold", knobs))
     )
     command = [sys.executable, "-m", "tilescope.golden"]
-    with subprocess.Popen(
-        [*command, "--serve"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
-    ) as worker:
+    # A line for each op overfills this pipe, so the worker cannot finish before it is interrupted.
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0, "pipesize": 4096}
+    with subprocess.Popen([*command, "--serve"], **pipes) as worker:
 
         def job(interrupt_at=None, **message):
-            print(json.dumps(message, default=str), file=worker.stdin, flush=True)
-            for line in worker.stdout:
+            worker.stdin.write(f"{json.dumps(message, default=str)}\n".encode())
+            for line in map(bytes.decode, worker.stdout):
                 if interrupt_at and interrupt_at in line:
                     worker.send_signal(signal.SIGUSR1)
                 if line.startswith("\x1edone"):
