@@ -1,18 +1,7 @@
 import pytest
-
-import tilescope as ts
-from tilescope.runs import Worker
-
-
-@pytest.fixture(scope="session")
-def warm():
-    with Worker() as worker:
-        yield worker
+from support.searching import warm_bench
 
 
 @pytest.fixture
-def bench(warm):
-    """On example:mlp. The tests share one golden device, since starting it costs more than a search."""
-    bench = ts.Workbench("example:mlp")
-    bench.worker = warm
-    return bench
+def bench():
+    return warm_bench("example:mlp")

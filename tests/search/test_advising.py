@@ -1,10 +1,11 @@
 import onnx
 import pytest
 from onnx import TensorProto, helper
-from support import tilescope_json, watcher_logs
+from support import watcher_logs
+from support.searching import command_line_json, shell
 
 import tilescope as ts
-from tilescope.runs import Request, Store, launch
+from tilescope.runs import Store, launch
 
 
 def advice_on(bench, model, **knobs):
@@ -58,12 +59,17 @@ def test_a_commands_hang_and_a_strangers_run_from_the_command_line(tmp_path):
     (tmp_path / "hang").write_text(watcher_logs.log(*[watcher_logs.chip({(1, 0): "NSW,W,W,W,W"})] * 20))
     script = """[ -n "$TT_METAL_CLEAR_L1" ] && exit; cd "$TT_METAL_LOGS_PATH"; mkdir -p generated/watcher
         cp "$OLDPWD/hang" generated/watcher/watcher.log; exit 1"""
-    request = Request(command=("sh", "-c", script), cwd=str(tmp_path))
+    request = shell(script, tmp_path)
     launch(request).result()
-    code, advice = tilescope_json("advise", "--try-all", "--json")
+    code, advice = command_line_json("advise", "--try-all", "--json")
     assert (code, advice["kind"]) == (1, "hang")
     assert [each["helped"] for each in advice["suggestions"]] == [False, True]
 
     theirs = launch(request, Store(tmp_path / "elsewhere")).result()
     with pytest.raises(ts.InputError, match=r"(?s)made elsewhere.*Command: sh"):
         ts.advise(theirs).try_it()
+
+
+def test_a_time_out_with_no_watcher_log_says_how_to_get_one():
+    run = launch(shell("exec sleep 600", timeout_s=0.01)).result()
+    assert "TT_METAL_WATCHER=1" in ts.advise(run).problem

@@ -1,21 +1,14 @@
-import subprocess
-
 import onnx
 import pytest
-from support import tilescope_json
+from support.searching import TIME_LIMIT_S, command_line_json, hanging, shell
 
 import tilescope as ts
 from tilescope.golden import examples
 from tilescope.knobs import Settings, pybuda
-from tilescope.runs import Request
 from tilescope.search.changes import Differences
 from tilescope.search.failures import Bound
 
 FOUR = {f"K{number}": 1 for number in range(4)}
-
-
-def shell(script, **fields):
-    return Request(command=("sh", "-c", script), **fields)
 
 
 def test_the_command_line_finds_one_culprit_among_32(tmp_path):
@@ -23,9 +16,7 @@ def test_the_command_line_finds_one_culprit_among_32(tmp_path):
     (tmp_path / "bad.env").write_text("".join(f"export K{number}=1\n" for number in range(32)))
     script = 'echo >> count; [ "$K21" = 0 ]'
     ends = "--good", "good.env", "--bad", "bad.env"
-    code, result = tilescope_json(
-        "bisect", *ends, "--json", "--", "sh", "-c", script, cwd=tmp_path, stdin=subprocess.DEVNULL
-    )
+    code, result = command_line_json("bisect", *ends, "--json", "--", "sh", "-c", script, cwd=tmp_path)
 
     assert (code, result["knobs"], result["differences"]) == (1, {"K21": "1"}, 32)
     assert result["runs"] == len((tmp_path / "count").read_text()) <= 12
@@ -52,13 +43,13 @@ def test_only_the_failure_that_was_named_counts(script, sign):
     assert "went wrong in another way" in found.warnings[0]
 
 
-def test_a_hang():
-    request = shell('[ -z "$K1" ] || exec sleep 60', timeout_s=1.5)
+def test_a_hang(monkeypatch, tmp_path):
+    request = shell(f'[ -z "$K1" ] || {hanging(monkeypatch, tmp_path)}', timeout_s=TIME_LIMIT_S)
     assert ts.bisect(request, {}, {"K0": 1, "K1": 1}, hang=True).knobs == {"K1": "1"}
 
 
 def test_repeats_catch_a_failure_that_comes_every_third_time(tmp_path):
-    request = shell('[ -z "$K1" ] || { echo >> n; [ $(($(wc -l < n) % 3)) != 0 ]; }', cwd=str(tmp_path))
+    request = shell('[ -z "$K1" ] || { echo >> n; [ $(($(wc -l < n) % 3)) != 0 ]; }', tmp_path)
     with pytest.raises(ts.InputError, match=r"bad end .* passes.*repeats"):
         ts.bisect(request, {}, FOUR)
     assert ts.bisect(request, {}, FOUR, repeats=3).knobs == {"K1": "1"}

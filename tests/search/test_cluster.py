@@ -4,7 +4,6 @@ import contextlib
 import os
 import subprocess
 import sys
-import time
 from importlib.util import find_spec
 
 import numpy as np
@@ -13,30 +12,24 @@ import psutil
 import pytest
 from support import lacking
 from support.browser import running
+from support.searching import shell, wait_for
 
 import tilescope as ts
 from tilescope.golden import examples
-from tilescope.runs import Request
+from tilescope.search.cluster import ClusterExecutor
 
 _DASK = [sys.executable, "-m", "dask"]
 _QUIET = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
 
 
-def wait_for(condition):
-    deadline = time.monotonic() + 120
-    while not (found := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
-    return found
-
-
 @pytest.fixture
-def cluster(tmp_path):
+def cluster(monkeypatch, tmp_path):
     """The scheduler's address, and each worker's process by its name."""
     if find_spec("distributed") is None:
         lacking("Dask is not installed. Install it: pip install 'dask[distributed]'")
     from distributed import Client
 
+    monkeypatch.setenv("DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED", "False")  # It wakes every 10 ms.
     scheduler = [*_DASK, "scheduler", "--port", "0", *_QUIET]
     with contextlib.ExitStack() as stack:
         address = stack.enter_context(
@@ -62,7 +55,7 @@ def test_sweeps_on_a_cluster_that_loses_a_worker(cluster, bench, tmp_path):
     address, workers = cluster
 
     # Cancelling ends the command on the worker.
-    hanging = Request(command=("sh", "-c", "echo $$ > p; mv p pid; exec sleep {n}"), cwd=str(tmp_path))
+    hanging = shell("echo $$ > p; mv p pid; exec sleep {n}", tmp_path)
     sweep = ts.sweep(hanging, {"n": [300]}, scheduler=address, wait=False)
     wait_for((tmp_path / "pid").exists)
     sweep.cancel()
@@ -72,12 +65,12 @@ def test_sweeps_on_a_cluster_that_loses_a_worker(cluster, bench, tmp_path):
     # The worker that has point 3 is killed in the middle of it.
     script = """echo {n} $WORKER; [ {n} = 3 ] || exit 0; [ -e go ] && exit
         echo $WORKER > v; mv v victim; while [ ! -e go ]; do sleep 0.1; done"""
-    request = Request(command=("sh", "-c", script), cwd=str(tmp_path))
-    sweep = ts.sweep(request, {"n": range(1, 7)}, scheduler=address, jobs=2, wait=False)
+    sweep = ts.sweep(shell(script, tmp_path), {"n": range(1, 7)}, scheduler=address, jobs=2, wait=False)
     try:
         wait_for((tmp_path / "victim").exists)
         victim = (tmp_path / "victim").read_text().strip()
-        workers.pop(victim).kill()
+        workers[victim].kill()
+        workers.pop(victim).wait()
     finally:
         (tmp_path / "go").touch()
     [survivor] = workers
@@ -101,3 +94,11 @@ def test_sweeps_on_a_cluster_that_loses_a_worker(cluster, bench, tmp_path):
         remote.record["ran_on"][name].startswith(f"{tmp_path / survivor}/") for name in ("model", "inputs")
     )
     assert bench.store.made(remote)
+
+    # A client closes itself some time after it has lost its scheduler.
+    executor = ClusterExecutor(address, 1)
+    executor.close()
+    with pytest.raises(ts.TilescopeError, match="scheduler is gone"):
+        executor.run(hanging, bench.store, (), lambda: False)
+    with pytest.raises(ts.InputError, match="tcp://HOST:8786"):
+        ClusterExecutor("127.0.0.1:port", 1)

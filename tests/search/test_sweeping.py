@@ -1,26 +1,16 @@
 import signal
 import subprocess
 import sys
-import time
 
+import psutil
 import pytest
-from support import tilescope, tilescope_json, watcher_logs
+from support import watcher_logs
+from support.searching import TIME_LIMIT_S, command_line, command_line_json, hanging, shell, wait_for
 
 import tilescope as ts
 from tilescope.runs import Request
 from tilescope.search.axes import parse_axes
 from tilescope.search.sweeping import Sweep
-
-
-def shell(script, folder, **fields):
-    return Request(command=("sh", "-c", script), cwd=str(folder), **fields)
-
-
-def wait_for(condition):
-    deadline = time.monotonic() + 120
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
 
 
 def test_a_golden_sweep_has_a_front_and_stays_out_of_the_run_list(bench):
@@ -40,18 +30,18 @@ def test_a_golden_sweep_has_a_front_and_stays_out_of_the_run_list(bench):
     assert kept.figures == bench.run(PYBUDA_AMP_LIGHT=1).figures
 
 
-def test_placeholders_failures_and_hangs_grouped_by_finding(tmp_path):
+def test_placeholders_failures_and_hangs_grouped_by_finding(monkeypatch, tmp_path):
     for name, waypoints in {"a": "CWFW,CRBW,W,W,W", "b": "NSW,W,W,W,W"}.items():
         for x in (1, 2):
             dump = watcher_logs.chip({(x, 0): waypoints})
             (tmp_path / f"{name}{x}").write_text(watcher_logs.log(*[dump] * 20))
     script = """
-        case {case} in ok) exit 0;; bad) exit 3;; silent) exec sleep 60;; esac
+        case {case} in ok) exit 0;; bad) exit 3;; esac
         mkdir -p "${TT_METAL_LOGS_PATH}/generated/watcher"
-        cp {case} "${TT_METAL_LOGS_PATH}/generated/watcher/watcher.log"; exec sleep 60
-    """
+        [ {case} = silent ] || cp {case} "${TT_METAL_LOGS_PATH}/generated/watcher/watcher.log"
+    """ + hanging(monkeypatch, tmp_path)
     cases = ["ok", "bad", "a1", "b1", "a2", "silent"]
-    sweep = ts.sweep(shell(script, tmp_path, timeout_s=3), {"case": cases}, jobs=6)
+    sweep = ts.sweep(shell(script, tmp_path, timeout_s=TIME_LIMIT_S), {"case": cases})
 
     assert sweep.counts == {"passed": 1, "failed": 1, "hung": 4}
     groups = {finding: [point.values["case"] for point in group] for finding, group in sweep.hangs.items()}
@@ -64,6 +54,22 @@ def test_commands_run_one_at_a_time_with_the_reset_between(tmp_path):
     request = shell("echo in{n} >> seen; sleep 0.1; echo out{n} >> seen", tmp_path)
     ts.sweep(request, {"n": [1, 2, 3]}, between="sh -c 'echo reset >> seen'")
     assert (tmp_path / "seen").read_text() == "in1\nout1\nreset\nin2\nout2\nreset\nin3\nout3\n"
+
+
+def test_commands_run_side_by_side_when_asked_to(tmp_path):
+    script = "touch {n}; until [ -e 1 ] && [ -e 2 ] && [ -e 3 ]; do sleep 0.02; done; exit $(({n} == 2))"
+    sweep = ts.sweep(shell(script, tmp_path, timeout_s=120), {"n": [1, 2, 3]}, jobs=3)
+    assert list(sweep.table["status"]) == ["passed", "failed", "passed"]
+
+
+def test_a_reset_that_is_not_there_is_refused_before_any_work(tmp_path):
+    for missing in ("tt-smy -r 0", "./reset"):
+        with pytest.raises(ts.InputError, match="between trials, was not found"):
+            ts.sweep(shell("touch {n}", tmp_path), {"n": [1, 2]}, between=missing)
+    assert not (tmp_path / "1").exists()
+    (tmp_path / "reset").write_text("#!/bin/sh\n")
+    (tmp_path / "reset").chmod(0o755)
+    assert ts.sweep(shell("touch {n}", tmp_path), {"n": [1, 2]}, between="./reset").counts["passed"] == 2
 
 
 def test_a_reset_that_fails_stops_the_sweep_which_then_resumes(tmp_path):
@@ -105,10 +111,24 @@ def test_a_killed_sweep_resumes_without_repeating_finished_points(tmp_path):
     finally:
         (tmp_path / "go").touch()
 
-    code, result = tilescope_json(*arguments, cwd=tmp_path)
+    code, result = command_line_json(*arguments, cwd=tmp_path)
     assert (code, result["reused"], result["counts"]["passed"]) == (0, 2, 4)
     assert seen.read_text().split() == ["1", "2", "3", "3", "3", "4"]
     assert len((tmp_path / "all.csv").read_text().splitlines()) == 5
+
+
+def test_a_script_that_ends_does_not_wait_for_its_sweep_or_leave_it_running(tmp_path):
+    script = """if True:
+        import os, time, tilescope as ts
+        from tilescope.runs import Request
+        command = "sh", "-c", "echo $$ > p; mv p pid{n}; exec sleep 120"
+        ts.sweep(Request(command=command), {"n": [1, 2]}, wait=False)
+        while not os.path.exists("pid1"):
+            time.sleep(0.02)
+    """
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
+    assert not psutil.pid_exists(int((tmp_path / "pid1").read_text()))
+    assert not (tmp_path / "pid2").exists()
 
 
 def test_a_missing_model_is_bad_input_and_not_a_table_of_failures(bench):
@@ -118,7 +138,7 @@ def test_a_missing_model_is_bad_input_and_not_a_table_of_failures(bench):
 
 
 def test_a_table_that_could_not_be_saved_is_refused_before_any_work(tmp_path):
-    done = tilescope(
+    done = command_line(
         "sweep", "--vary", "n=1,2", "--csv", "absent/all.csv", "--", "touch", "{n}", cwd=tmp_path
     )
     assert (done.returncode, done.stdout, (tmp_path / "1").exists()) == (2, "", False)
@@ -133,11 +153,11 @@ def test_values_are_read_as_people_write_them():
 
 
 @pytest.mark.parametrize(
-    "texts", [["A"], ["A="], ["A=1,,2"], ["A=5..1"], ["A=[1"], ["A=1", "A=2"], ["A=0..9999999"]]
+    "texts", ["A", "A=", "A=1,,2", "A=5..1", "A=[1", "A=1 A=2", "A=0..9999999", "A=0.1..0.5", "A=1..8:0"]
 )
 def test_values_that_cannot_be_meant_are_refused(texts):
     with pytest.raises(ts.InputError, match="A"):
-        parse_axes(texts)
+        parse_axes(texts.split())
 
 
 def test_off_unsets_a_switch_that_zero_would_turn_on():

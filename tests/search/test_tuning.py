@@ -6,16 +6,17 @@ from unittest.mock import MagicMock
 import numpy as np
 import onnx
 import pytest
-from support import tilescope_json
+from support.searching import command_line_json
 
 import tilescope as ts
 from tilescope.golden.examples import Sketch
 from tilescope.knobs import read_knobs_file
+from tilescope.search.tuning import Tuning
 
 
 def test_the_knobs_file_reproduces_a_result_that_no_preset_beats(bench, tmp_path, monkeypatch):
     arguments = "tune", "example:mlp", "--min-pcc", 0.9995, "--samples", 4, "--out", tmp_path / "best.env"
-    code, tuned = tilescope_json(*arguments, "--set", "TILESCOPE_NUMERICS=preview", "--json")
+    code, tuned = command_line_json(*arguments, "--set", "TILESCOPE_NUMERICS=preview", "--json")
 
     again = bench.run(read_knobs_file(tuned["knobs_file"]).settings)
     assert (code, again.pcc, again.inputs_per_s) == (0, tuned["pcc"], tuned["inputs_per_s"])
@@ -45,8 +46,14 @@ def test_the_knobs_file_reproduces_a_result_that_no_preset_beats(bench, tmp_path
     assert told == {name: getattr(pybuda.MathFidelity, level) for name, level in lowered.items()} != {}
 
 
-def test_a_floor_out_of_reach_gives_the_closest(bench):
+def test_a_floor_out_of_reach_gives_the_closest_also_after_a_cancel(bench):
+    first = Tuning(bench, 1.0)
+    first.events = MagicMock(append=lambda _: first.cancel())
+    assert (first.start().result().status, list(first.presets)) == ("cancelled", ["no AMP"])
+    assert first.summary.startswith("No setting so far") and first.knobs_file.exists()
+
     tuning = ts.tune(bench, 1.0)
+    assert tuning.reused == 1
     assert not tuning.reached
     assert tuning.summary.startswith("No setting reaches a PCC of 1 ")
     assert tuning.pcc > max(run.pcc for run in tuning.presets.values())

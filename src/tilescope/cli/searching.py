@@ -63,8 +63,9 @@ def follow(search: Search) -> None:
     """Tell each step on stderr until the end. After Ctrl-C, what was finished is still there to print."""
     common.warn(said := list(search.warnings))
     try:
+        search.start()
         with contextlib.suppress(KeyboardInterrupt):
-            search.start().result(tell=True)
+            search.result(tell=True)
     except TilescopeError:
         common.warn(search.warnings[len(said) :])
         raise

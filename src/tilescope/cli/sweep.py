@@ -103,7 +103,8 @@ def _describe(sweep: Sweep) -> None:
     keys, front = sweep.figures[:_SHOWN_FIGURES], sweep.pareto()
     axes = (Column(heading(name), overflow="fold") for name in sweep.axes)
     figures = (Column(key, justify="right", no_wrap=True) for key in keys)
-    table = Table("", *axes, Column("status", no_wrap=True), *figures, "run", box=box.SIMPLE_HEAD)
+    columns = "", *axes, Column("status", no_wrap=True), *figures, "run"
+    table = Table(*columns, box=box.SIMPLE_HEAD, collapse_padding=True, pad_edge=False)
     for point in sweep.points:
         found = point.run.figures
         table.add_row(

@@ -13,6 +13,7 @@ MAX_POINTS = 20_000
 UNSET = "unset"
 _PLACEHOLDER = re.compile(r"(?<!\$)\{(\w+)\}")
 _RANGE = re.compile(r"(-?[0-9]{1,12})\.\.(-?[0-9]{1,12})(?::([1-9][0-9]{0,11}))?")
+_MEANT_AS_RANGE = re.compile(r"-?[0-9][0-9.]* *\.\. *-?[0-9][0-9.]*( *: *-?[0-9.]+)?")
 
 
 def filled(words: Iterable[str], values: Mapping[str, str | None]) -> tuple[str, ...]:
@@ -60,6 +61,10 @@ def _values(name: str, listed: str) -> list[Any]:
             if not 0 < len(span) <= MAX_POINTS:
                 raise InputError(f"The range {item} of {name} must hold from 1 to {MAX_POINTS:,} values.")
             values += map(str, span)
+        elif _MEANT_AS_RANGE.fullmatch(item):
+            raise InputError(
+                f"{item} is no range for {name}. Write whole numbers, such as 32..128:32, or list the values."
+            )
         elif not item:
             raise InputError(f'{name} has an empty value. Write {UNSET}, or a JSON list such as ["", "a"].')
         else:

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import atexit
 import os
 import shlex
+import shutil
 import statistics
 import threading
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from os import PathLike
 from pathlib import Path
 from typing import Any, ClassVar, Protocol, Self, TypedDict, Unpack
@@ -78,6 +79,8 @@ class Search:
             raise InputError(f"At least one trial has to run at a time, so jobs cannot be {jobs}.")
         if self._between and (jobs or 1) > 1 and not options.get("scheduler"):
             raise InputError("A command between trials would disturb those still running. Use one job.")
+        if self._between and not options.get("scheduler"):
+            _check_program(self._between[0], self.request.cwd)
         self._stop, self._ended, self._counting = threading.Event(), threading.Event(), threading.Lock()
         self._durations_s: deque[float] = deque(maxlen=_RECENT_TRIALS)
         self._has_run = False
@@ -131,20 +134,26 @@ class Search:
 
     def _try_all(self, requests: Sequence[Request], told: Callable[[int, Trial], None]) -> None:
         """`told` hears of each as it ends, from any thread."""
+        waiting, ended = iter(range(len(requests))), []
 
-        def attempt(index: int) -> None:
+        def take_turns() -> None:
             try:
-                told(index, self._try(requests[index]))
-            except Cancelled:
-                raise
+                for index in waiting:
+                    told(index, self._try(requests[index]))
+                    ended.append(index)
             except Exception as error:
-                self.error = self.error or error
+                if not isinstance(error, Cancelled):
+                    self.error = self.error or error
                 self._stop.set()
 
-        with ThreadPoolExecutor(self._jobs) as pool:
-            list(pool.map(attempt, range(len(requests))))
-        if self.error:
-            raise self.error
+        # Python would not exit until a ThreadPoolExecutor had run every trial in its queue.
+        threads = [threading.Thread(target=take_turns, daemon=True) for _ in requests[: self._jobs]]
+        for thread in threads:
+            thread.start()
+        for thread in threads:
+            thread.join()
+        if len(ended) < len(requests):
+            raise self.error or Cancelled
 
     # For users
 
@@ -221,6 +230,7 @@ class Search:
         self._ended.wait()
 
     def _work(self) -> None:
+        atexit.register(self._abandon)
         try:
             self._executor = self._connect()
             self._jobs = self._executor.jobs
@@ -239,6 +249,7 @@ class Search:
             self._journal.close(finished=self.status == "finished" or at_fault)
             self._stage = self.status
             self._ended.set()
+            atexit.unregister(self._abandon)
 
     def _connect(self) -> Executor:
         jobs = self._options.get("jobs")
@@ -258,6 +269,12 @@ def figures_text(run: Run, most: int = 2) -> str:
     labels = {"pcc": "PCC", "inputs_per_s": "inputs/s"}
     shown = list(run.figures.items())[:most]
     return ", ".join(f"{labels.get(key, key)} {wording.figure(key, value)}" for key, value in shown)
+
+
+def _check_program(name: str, cwd: str | None) -> None:
+    """It is first run after a trial, which may take an hour."""
+    if not shutil.which(Path(cwd or ".", name).absolute() if os.sep in name else name):
+        raise InputError(f"{name!r}, the command between trials, was not found or is not executable.")
 
 
 def _words(command: str | Sequence[str] | None) -> tuple[str, ...]:

@@ -26,6 +26,7 @@ from tilescope.search.journal import Trial
 
 _CONNECT_S = 15
 _ATTEMPTS = 4
+_GONE = ("closing", "closed")
 _DEVICE_FILE = "PYBUDA_OVERRIDE_DEVICE_YAML"
 
 
@@ -45,6 +46,8 @@ class ClusterExecutor:
         except ImportError:
             raise SetupError("A scheduler needs Dask. Install it: pip install 'dask[distributed]'") from None
         try:
+            # A client that fails on a malformed address takes half a minute to close.
+            distributed.comm.get_address_host_port(address)
             self._client = distributed.Client(address, timeout=_CONNECT_S, set_as_default=False)
         except (OSError, ValueError) as error:
             raise InputError(
@@ -85,7 +88,13 @@ class ClusterExecutor:
                 answer = self._wait(
                     self._client.submit(_trial, self._search, order, files, pure=False), stopped
                 )
-            except (KilledWorker, concurrent.futures.CancelledError, OSError) as error:
+            except Exception as error:
+                if self._client.status in _GONE and not isinstance(error, Cancelled):
+                    raise TilescopeError(
+                        "The Dask scheduler is gone. Finished trials are kept: start the same search again."
+                    ) from None
+                if not isinstance(error, KilledWorker | concurrent.futures.CancelledError | OSError):
+                    raise
                 problem = str(error)
                 continue
             if answer is not None:
@@ -103,7 +112,7 @@ class ClusterExecutor:
             if stopped():
                 future.cancel()
                 raise Cancelled
-            if self._client.status == "closed":
+            if self._client.status in _GONE:
                 raise OSError("the scheduler is gone")
         answer: _Answer | None = future.result()
         return answer

@@ -83,6 +83,9 @@ def main_problem(run: Run) -> Problem:
         cycles = wording.number(op["limiter_cycles"])
         text = f"The slowest op is {op['name']}: {cycles} cycles (estimated){bound}."
         return Problem("bottleneck", text, op["name"], list(_for_speed(run, ops, op)))
+    if run.status == "timeout" and run.request.command and not finding:
+        hint = "If a card hangs, run again with TT_METAL_WATCHER=1 to see where."
+        return Problem("none", f"{run.message} {hint}")
     return Problem("none", run.message or "This run shows no problem that a knob is known to mend.")
 
 

@@ -8,6 +8,7 @@ from typing import Any
 from panel.viewable import Viewable
 
 from tilescope import wording
+from tilescope.runs.request import GOLDEN
 from tilescope.search.base import Options
 from tilescope.views import markup
 from tilescope.views.base import View, column
@@ -103,7 +104,7 @@ class SearchTab(View):
         def option(label: str, width_px: int, placeholder: str, tip: str) -> Any:
             return box(label, typed.get(label), width_px, "typed", placeholder=placeholder, title=tip)
 
-        is_command = bench.toolchain != "golden"
+        is_command = bench.toolchain != GOLDEN
         return [
             h("span.grow.clip.muted", note),
             bench.search_page == "Sweep"
