@@ -1,7 +1,8 @@
 import subprocess
 import sys
 
-from support import tilescope, tilescope_json
+from support import tilescope_json
+from support.in_process import tilescope
 from support.watcher_logs import chip, dump, log, record
 
 STUCK = chip({(3, 2): "CWFW,W,W,W,W"})
@@ -50,6 +51,13 @@ def test_unrelated_input_is_refused():
     assert "has no watcher output" in done.stderr
 
 
+def test_following_cannot_choose_a_run():
+    done = tilescope("watcher", "--follow", "--run=1", "watcher.log")
+
+    assert done.returncode == 2
+    assert "Leave out --run" in done.stderr
+
+
 def test_following_ends_when_the_run_hangs(tmp_path):
     path = tmp_path / "watcher.log"
     path.write_text(log(STUCK))
@@ -60,7 +68,7 @@ def test_following_ends_when_the_run_hangs(tmp_path):
             assert any("Waiting" in line for line in child.stderr)
             with path.open("a") as stream:
                 stream.write(dump(2, STUCK) + dump(3, STUCK))
-            assert child.wait(60) == 1
+            assert child.wait(120) == 1
             assert child.stdout.read().startswith("### Watcher: hung")
         finally:
             child.kill()

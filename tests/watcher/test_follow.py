@@ -1,3 +1,5 @@
+import math
+
 import pytest
 from support.watcher_logs import EXAMPLE, chip, dump, log
 
@@ -24,6 +26,17 @@ def test_a_log_written_in_pieces_reads_as_it_does_whole(tmp_path, piece):
     assert not follower.poll()
     assert follower.log.table().equals(watcher.parse(EXAMPLE).table())
     assert (follower.log.unread, follower.restarts) == ([], 0)
+
+
+def test_the_folder_may_be_named_before_the_run_makes_it(tmp_path):
+    folder = tmp_path / "generated/watcher"
+    follower = watcher.Follower(folder)
+    assert not follower.poll()
+
+    folder.mkdir(parents=True)
+    (folder / "watcher.log").write_text(log(chip()))
+
+    assert follower.poll() and follower.log.record_count == 64
 
 
 def test_what_was_read_is_not_read_again(tmp_path):
@@ -55,7 +68,8 @@ def test_a_new_run_starts_the_log_again(tmp_path, dumps, renamed):
     assert (follower.restarts, follower.log.dump_count, set(follower.log.table()["op_id"])) == (1, dumps, {2})
 
 
-def test_the_reader_carries_on_with_a_large_growing_log(tmp_path):
+def test_the_reader_carries_on_with_a_large_growing_log(tmp_path, monkeypatch):
+    monkeypatch.setattr("tilescope.reports.watcher._QUIET_S", math.inf)
     path = tmp_path / "watcher.log"
     path.write_text(log(*[chip()] * 600))
     first = READER.read([path], ReadOptions()).part(watcher.WatcherLog)
@@ -68,6 +82,7 @@ def test_the_reader_carries_on_with_a_large_growing_log(tmp_path):
 
 
 def test_a_dump_that_is_never_finished_stops_counting_as_live(tmp_path, monkeypatch):
+    monkeypatch.setattr("tilescope.watcher.follow._LONGEST_DUMP_S", math.inf)
     path = tmp_path / "watcher.log"
     path.write_text(log(chip()) + "Dump #2 at 10.000s\n")
     follower = watcher.Follower(path)

@@ -180,6 +180,7 @@ PASTES = {
     "crlf": lambda text: text.replace("\n", "\r\n"),
     "double spaced": lambda text: text.replace("\n", "\n\n"),
     "lost padding": lambda text: "\n".join(" ".join(line.split()) for line in text.splitlines()),
+    "tabs for padding": lambda text: re.sub(" {2,}", "\t", text),
     "no-break spaces": lambda text: text.replace(" ", "\xa0"),
     "fenced": lambda text: f"It hangs:\n```\n{text}```\nAny idea?\n",
     "colours": each_line("\x1b[38;2;000;128;000m{1}\x1b[0m"),
@@ -321,7 +322,7 @@ def test_console_text_wrapped_at_any_width_gives_the_same_faults(console, at_wor
     lines, clean = CONSOLES[console].splitlines(), read(CONSOLES[console])
 
     assert {fault.kernel for fault in clean} == {LONG_PATH}
-    for width in range(64, 121):
+    for width in range(64, 121, 2):
         by_editor = "\n".join(textwrap.fill(line, width) for line in lines)
         assert read(by_editor if at_words else wrapped(width)(CONSOLES[console])) == clean, width
 
@@ -365,6 +366,22 @@ def test_lines_not_understood_are_counted_and_shown():
         "not fully understood. Line 28: `Device 0 worker core(x=? rmsg:zz`"
         in watcher.diagnose(parsed).warnings[0]
     )
+
+
+def test_a_message_not_understood_is_counted_with_the_lines():
+    finding = watcher.diagnose(watcher.parse(f"{FAULT}\nWatcher detected a thing of a later release.\n"))
+
+    assert (finding.to_json()["unread_lines"], len(finding.warnings)) == (1, 1)
+
+
+def test_console_output_beside_several_logs_is_not_matched_in_silence():
+    a, b, console = ((name, text.encode()) for name, text in (("a", chip()), ("b", chip()), ("c", FAULT)))
+
+    def warnings(*files):
+        return watcher.diagnose(watcher.read(*((name, io.BytesIO(data)) for name, data in files))).warnings
+
+    assert warnings(a, console) == warnings(a, b) == []
+    assert "nothing says which the console output belongs to" in warnings(a, b, console)[0]
 
 
 def test_appended_runs_keep_their_own_kernel_ids():

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 XY = tuple[int, int]
 WORMHOLE_VIRTUAL_ORIGIN = 18
 """Wormhole's logical worker (x, y) has the virtual address (18 + x, 18 + y), whatever is harvested."""
+FEWEST_WORKERS = 56
+"""No board reports fewer, so a watcher dump with fewer is an excerpt."""
 
 
 @dataclass(frozen=True)

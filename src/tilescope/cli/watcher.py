@@ -56,6 +56,8 @@ def command(
 
     if as_json and markdown:
         raise InputError("Choose one of --json and --markdown.")
+    if follow and run is not None:
+        raise InputError("--follow judges the run in progress. Leave out --run, or --follow.")
     thresholds = Thresholds(probable_dumps, hung_dumps, hung_seconds)
     if follow:
         finding = _follow(files or [], thresholds)

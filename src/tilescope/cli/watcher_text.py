@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from rich.console import Console
 from rich.padding import Padding
 from rich.table import Table
@@ -10,7 +12,7 @@ from rich.text import Text
 from tilescope.cli.common import out, warn
 from tilescope.watcher import Finding
 from tilescope.watcher.picture import GLYPHS, Picture
-from tilescope.watcher.words import count
+from tilescope.wording import count
 
 _STYLES = {
     "fault": "bold magenta",
@@ -46,15 +48,23 @@ def print_finding(finding: Finding) -> None:
         body.add_row(Text("Evidence", "dim"), _text(" ".join(finding.notes)))
     if finding.confidence:
         body.add_row(Text("How sure", "dim"), _text(finding.confidence))
-    for number, step in enumerate(finding.next_steps, 1):
-        body.add_row(
-            Text("\nNext" if number == 1 else "", "dim"), _text("\n" * (number == 1) + f"{number}. {step}")
-        )
+    if finding.next_steps:
+        body.add_row()
+        body.add_row(Text("Next", "dim"), _numbered(finding.next_steps))
     console.print(Padding(body, (1, 0), expand=False))
     picture = Picture(finding)
     if picture.chips:
         console.print(_grid(picture))
     warn(warning.replace("`", "") for warning in finding.warnings)
+
+
+def _numbered(steps: Sequence[str]) -> Table:
+    table = Table.grid(padding=(0, 1))
+    table.add_column(no_wrap=True)
+    table.add_column(overflow="fold")
+    for number, step in enumerate(steps, 1):
+        table.add_row(f"{number}.", _text(step))
+    return table
 
 
 def _text(sentence: str, style: str = "") -> Text:

@@ -5,21 +5,21 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
+from tilescope.chips.floorplans import FEWEST_WORKERS
 from tilescope.watcher import patterns, progress, suspects
 from tilescope.watcher.classify import Classifier, Reading
 from tilescope.watcher.finding import Finding, Paragraph
 from tilescope.watcher.log import ABSENT, Run, WatcherLog
 from tilescope.watcher.progress import Stretch, Thresholds
 from tilescope.watcher.suspects import Group
-from tilescope.watcher.words import code, count, duration, listing, place, places
+from tilescope.watcher.words import code, duration, listing, place, places
+from tilescope.wording import count
 
 _TRIAGE = (
     "If the chip is still hung, run tt-metal's `tools/tt-triage.py` before a reset: it shows call stacks, "
     "buffer fill and semaphore values, which the log cannot."
 )
 _NARROW = "Cut the test down to this op, on fewer cores and one chip, with the program cache off."
-_WHOLE_CHIP = 56
-"""No board reports fewer workers than this, so a dump with fewer is an excerpt."""
 
 
 class Activity:
@@ -33,7 +33,7 @@ class Activity:
         self._classifier = Classifier(log, run)
         self.readings = self._classifier.read(run.dumps[at])
         self._chips = len({reading.core.device for reading in self.readings}) > 1
-        self._excerpt = len(self.readings) < _WHOLE_CHIP
+        self._excerpt = len(self.readings) < FEWEST_WORKERS
 
     def finished(self) -> Finding:
         certain = "Certain: the log ends in a detach."

@@ -13,7 +13,8 @@ from tilescope.watcher.console import ADVISORY, Fault
 from tilescope.watcher.finding import Finding, Paragraph
 from tilescope.watcher.log import Run, Unread, WatcherLog
 from tilescope.watcher.progress import Thresholds
-from tilescope.watcher.words import code, count, place, places
+from tilescope.watcher.words import code, place, places
+from tilescope.wording import count
 
 _WORST_FIRST = ("fault", "hung", "probably-hung", "waiting", "unknown", "running", "idle", "finished")
 _NEEDS_COMMA = ("assert", "runtime_args", "command_buffer", "corruption")
@@ -50,7 +51,14 @@ def diagnose(
         found.notes.append(f"This is run {runs.index(found.run) + 1} of the {len(runs)} read{source}.")
     if found.run and found.run is runs[-1] and log.runs[-1].attached and not log.runs[-1].dumps:
         found.warnings.append("A later run has started and has no dump yet.")
-    found.warnings += [*log.warnings, *_unread_warnings(log)]
+    consoles = {each.source for each in log.runs if not each.dumps and each.console.messages}
+    if len(latest) > 1 and consoles and found.faults:
+        found.warnings.append(
+            f"There are {len(latest)} logs, and nothing says which the console output belongs to. "
+            "Give one log with its own console output."
+        )
+    found.warnings += log.warnings
+    _mention_unread(found)
     return found
 
 
@@ -63,14 +71,16 @@ def unread_lines(log: WatcherLog) -> list[Unread]:
     ]
 
 
-def _unread_warnings(log: WatcherLog) -> list[str]:
-    lines = unread_lines(log)
-    total = log.unread_count + len(lines) - len(log.unread)
+def _mention_unread(found: Finding) -> None:
+    log, lines = found.log, unread_lines(found.log)
+    total = found.unread_count = log.unread_count + len(lines) - len(log.unread)
     if not total:
-        return []
+        return
     shown = "; ".join(f"line {line.line}: {code(line.text[:140])}" for line in lines[:3])
     verb = "looks like watcher output but was" if total == 1 else "look like watcher output but were"
-    return [f"{count(total, 'line')} {verb} not fully understood. {shown[0].upper()}{shown[1:]}"]
+    found.warnings.append(
+        f"{count(total, 'line')} {verb} not fully understood. {shown[0].upper()}{shown[1:]}"
+    )
 
 
 def _judge(

@@ -10,7 +10,8 @@ from tilescope.watcher.classify import Reading, file_name
 from tilescope.watcher.console import Details, Fault, distinct
 from tilescope.watcher.log import Run, WatcherLog
 from tilescope.watcher.status import Core, squeeze
-from tilescope.watcher.words import code, count
+from tilescope.watcher.words import code
+from tilescope.wording import count
 
 _BARRIERS = {
     "reads flushed": "noc_async_read_barrier",

@@ -65,6 +65,8 @@ class Finding:
     """The place in `run.dumps` of the dump that was judged."""
     since_s: float | None = None
     unchanged_s: float | None = None
+    unread_count: int = 0
+    """Lines of the log and messages of the console that were not understood."""
 
     @property
     def failed(self) -> bool:
@@ -147,7 +149,7 @@ class Finding:
             "faults": [fault_row(fault) for fault in self.faults],
             "explanation": [f"{p.where}: {p.text}" for p in self.paragraphs] + self.notes,
             "next_steps": self.next_steps,
-            "unread_lines": self.log.unread_count,
+            "unread_lines": self.unread_count,
             "warnings": self.warnings,
         }
 

@@ -110,7 +110,8 @@ class Follower:
 
 
 def _files(path: Path) -> list[Path]:
-    if not path.is_dir():
+    # tt-metal's own folder may be named before the run has made it.
+    if not path.is_dir() and (path.exists() or path.name != "watcher"):
         return [path]
     folder = path if path.name == "watcher" or (path / "watcher.log").exists() else path / "generated/watcher"
     return [folder / "watcher.log", folder / "kernel_names.txt"]

@@ -6,11 +6,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from tilescope.chips.floorplans import FLOOR_PLANS, WORMHOLE_VIRTUAL_ORIGIN, XY, FloorPlan
+from tilescope.chips.floorplans import FEWEST_WORKERS, FLOOR_PLANS, WORMHOLE_VIRTUAL_ORIGIN, XY, FloorPlan
 from tilescope.watcher.status import Core
 
 _BLACKHOLE_VIRTUAL_ETHERNET_Y = 25
-_WHOLE_CHIP = 56
 _LARGEST_GRID = 40
 """Coordinates beyond this come from a damaged line, and would stretch the picture out of all use."""
 
@@ -175,7 +174,7 @@ def infer_layout(cores: Sequence[Core], arch: str | None, harvested: Sequence[in
     lines = plan.worker_xs if plan.harvests_columns else plan.worker_ys
     workers = [core for core in cores if core.kind == "worker"]
     seen = {core.physical[axis] for core in workers if core.physical}
-    whole = len(workers) >= _WHOLE_CHIP and _is_rectangle(workers, plan)
+    whole = len(workers) >= FEWEST_WORKERS and _is_rectangle(workers, plan)
     if whole and seen:
         return Layout(tuple(cores), plan, tuple(line for line in lines if line not in seen))
     if whole:

@@ -123,5 +123,5 @@ def clean(line: str) -> tuple[str, bool]:
     if logger:
         line = line[logger.end() :]
     wrappers = _WRAPPERS.match(line)
-    text = line[wrappers.end() if wrappers else 0 :].rstrip(" \t`│┃")
+    text = line[wrappers.end() if wrappers else 0 :].replace("\t", " ").rstrip(" `│┃")
     return (_LOCATION.sub("", text) if "pp:" in text else text), logger is not None

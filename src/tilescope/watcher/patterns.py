@@ -5,7 +5,8 @@ from __future__ import annotations
 from tilescope.watcher import waypoints
 from tilescope.watcher.classify import Processor, Reading
 from tilescope.watcher.suspects import PEER, Group, rank_of
-from tilescope.watcher.words import code, count, listing
+from tilescope.watcher.words import code, listing
+from tilescope.wording import count
 
 _VICTIM = {
     "later_op": "This is a later op, which cannot finish before the earlier one does.",

@@ -14,10 +14,6 @@ def code(text: object) -> str:
     return "`" + str(text).replace("`", "'") + "`"
 
 
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 def listing(items: Iterable[str]) -> str:
     *most, last = list(items) or [""]
     return f"{', '.join(most)} and {last}" if most else last

@@ -10,13 +10,15 @@ import re
 
 _LEVEL = r"\| *(?i:trace|debug|info|warning|error|critical|fatal) *\|"
 _CORE = r"Device \d+,? (?:\w+ ){1,2}[Cc]ore ?\(x="
+_CI_STAMP = r"\d{4}-\d\d-\d\dT[\d:.]{8,20}Z"
 _MESSAGE = re.compile(
-    rf"(?: *\w{{1,24}} *|\d{{4}}-[-\d :.]{{17,24}}){_LEVEL}"
+    rf"(?:{_CI_STAMP} )?(?: *\w{{1,24}} *|\d{{4}}-[-\d :.]{{17,24}}){_LEVEL}"
     rf"|(?:TT_THROW: )?{_CORE}[^:]{{9,80}}: +[A-Za-z_\d]{{3,24}} [a-z]|On core \(x=".encode()
 )
 _OWN_LINE = re.compile(
-    rf".{{0,60}}{_LEVEL}|{_CORE}|.*rmsg:|Dump #|At \d|k_id|Last waypoint|While running|Watcher [dfsu]"
-    r"|terminate called|info:|backtrace|Aborted|Traceback|Fatal Python|-----|=====|\.\.\.|```|\s*$".encode()
+    rf".{{0,60}}{_LEVEL}|{_CI_STAMP}|{_CORE}|.*rmsg:|Dump #|At \d|k_id|Last waypoint|While running"
+    r"|Watcher [dfsu]|terminate called|info:|backtrace|Aborted|Traceback|Fatal Python"
+    r"|-----|=====|\.\.\.|```|\s*$".encode()
 )
 _ENDED = re.compile(rb"(?:\.[ch]pp:\d+\)|\.[ch]pp|blank|stack\.|device\.|file\.|\)\.) *$")
 _GOES_ON = re.compile(rb" ?(?:Note|Current|uses|\.|\(\w+\.?\w*:?\d*\)?$)")

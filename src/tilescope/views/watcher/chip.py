@@ -22,7 +22,11 @@ from tilescope.watcher.status import Core
 
 _FRAME_S = 0.45
 _MOST_FRAMES = 80
-_SMALL_CHIP_PX = {1: 64, 2: 104, 4: 164}
+_OVERVIEW_WIDTHS = {
+    1: "clamp(64px, 10%, 110px)",
+    2: "clamp(104px, 17%, 190px)",
+    4: "clamp(164px, 26%, 280px)",
+}
 
 
 class ChipView(View):
@@ -87,7 +91,8 @@ class ChipView(View):
         states = picture.states(at)
         self._tiles = layout.tiles(self.coordinates)
         here = {core: states[core] for core in layout.cores}
-        colours = colour_by(self.mode, here, readings, self._unchanged(scene, at))
+        unseen = sum(tile.kind == "worker" and tile.core is None for tile in self._tiles)
+        colours = colour_by(self.mode, here, readings, self._unchanged(scene, at), unseen)
         self.heatmap.draw(
             *floor.axes(self._tiles, logical=self.coordinates == "logical"),
             floor.cells(self._tiles, states, readings, colours),
@@ -106,8 +111,8 @@ class ChipView(View):
         )
         self._margin.visible = len(picture.chips) > 1
         if self._margin.visible:
-            width_px = _SMALL_CHIP_PX[floor.overview_columns(len(picture.chips))]
-            self._margin.styles = {"flex": f"0 0 {width_px}px", "min-height": "0"}
+            width = _OVERVIEW_WIDTHS[floor.overview_columns(len(picture.chips))]
+            self._margin.styles = {"flex": f"0 0 {width}", "min-height": "0"}
             chips = {chip: self.layout(chip).tiles() for chip in picture.chips}
             self.overview.set(floor.overview(chips, states, self.chip))
         self._draw_timeline(scene, at)

@@ -63,16 +63,20 @@ def lead_code(reading: Reading) -> str:
 
 
 def colour_by(
-    mode: str, states: Mapping[Core, str], readings: Mapping[Core, Reading], seconds: Mapping[Core, float]
+    mode: str,
+    states: Mapping[Core, str],
+    readings: Mapping[Core, Reading],
+    seconds: Mapping[Core, float],
+    unseen: int,
 ) -> Colours:
-    """`seconds` is how long each core has been unchanged."""
+    """`seconds` is how long each core has been unchanged. `unseen` counts the workers that no dump has."""
     at_work = {
         core: readings[core] for core, state in states.items() if state in _AT_WORK and core in readings
     }
     labels = {core: "" if state == "never used" else GLYPHS[state] for core, state in states.items()}
     labels |= {core: f"{labels[core]} {lead_code(reading)}".strip() for core, reading in at_work.items()}
     if mode == "state":
-        tally = Counter(states.values())
+        tally = Counter(states.values()) + Counter({"not in log": unseen})
         shown = {
             f"{GLYPHS[s]} {s} {tally[s]}".lstrip("· "): colour for s, colour in STATES.items() if tally[s]
         }

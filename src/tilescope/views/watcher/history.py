@@ -14,7 +14,8 @@ from tilescope.watcher.classify import Reading
 from tilescope.watcher.log import ABSENT, Dump
 from tilescope.watcher.picture import Picture
 from tilescope.watcher.status import Core
-from tilescope.watcher.words import count, duration
+from tilescope.watcher.words import duration
+from tilescope.wording import count
 
 _MOST_MOMENTS = 160
 _MOST_GROUPS = 3

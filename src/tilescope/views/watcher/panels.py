@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -18,7 +19,8 @@ from tilescope.watcher.diagnosis import unread_lines
 from tilescope.watcher.picture import GLYPHS, Picture
 from tilescope.watcher.progress import changes
 from tilescope.watcher.status import TENSIX, Core, State
-from tilescope.watcher.words import count, duration
+from tilescope.watcher.words import duration
+from tilescope.wording import count
 
 _MOST_ROWS = 200
 _RUN_STATES = {
@@ -115,7 +117,8 @@ def _fault(fault: Fault, picture: Picture) -> list[Any]:
 
 def _kernel(path: str | None, kernel_id: int = 0) -> Markup | None:
     text = " · ".join(filter(None, [path and file_name(path), f"kernel {kernel_id}" if kernel_id else None]))
-    return h("div.muted.small", text, title=path) if text else None
+    words = ([word, h("wbr")] for word in re.split("(?<=_)", text))  # A long name breaks between its words.
+    return h("div.muted.small", words, title=path) if text else None
 
 
 def _processor(processor: Processor, state: State, slot: int, generation: int | None) -> tuple[Any, ...]:
