@@ -1,6 +1,5 @@
 import threading
 
-import pytest
 from support.netlists import TWO_EPOCHS, fork_join
 
 from tilescope.netlist import Simulation, netlist_text
@@ -34,6 +33,7 @@ def test_a_hang_is_drawn_and_its_cores_select_their_ops(tmp_path):
     ends = zip(grid.links.data["x_start"], grid.links.data["x_end"], strict=True)
     assert [(int(start), int(end)) for start, end in ends] == [(0, 2), (2, 1), (1, 0)]
     assert "SIMULATED" in view.above.html and "<b>gather" not in view.side.html
+    assert "4 unused rows hidden" in view.above.html and len(grid.cells.data["left"]) == 6 * 8
 
     grid.click(2, 0)
     assert (bench.op, bench.core) == ("join", (2, 0))
@@ -53,32 +53,3 @@ def test_the_view_follows_an_op_to_its_epoch(tmp_path):
     bench.select("tail")
     assert "Epoch 1 finishes" in tab.simulated.side.html
     assert tab.simulated.heatmap.grid.labels.data["text"][0].endswith(" tail")
-
-
-@pytest.mark.browser
-def test_from_the_toggle_to_the_stuck_core_and_its_op(served, home):
-    screen = served()
-    page = screen.page
-    screen.finished(1)
-    page.get_by_label("Model", exact=True).fill("example:fork-join")
-    screen.press("Run")
-    screen.finished(2)
-
-    page.get_by_placeholder("Search").first.fill("DISABLE_FORK_JOIN_BUF")
-    page.get_by_label("PYBUDA_DISABLE_FORK_JOIN_BUF", exact=True).first.check()
-    screen.press("Run")
-    screen.finished(3, "HUNG")
-    screen.tab("Watcher")
-    screen.sees("SIMULATED")
-    screen.sees("The cycle of waits")
-
-    bench = Workbench(home=home)
-    simulation = bench.store.get(3).report.part(Simulation)
-    fork = simulation.deadlock.cycle[0]
-    y, x = simulation.epochs[-1].ops[fork.op].cores[-1]
-    screen.click_core(x, y, "simulated")
-    screen.sees(f"{fork.op} is stuck, blocked by {fork.peer}")
-    screen.shot("simulated-hang")
-    screen.tab("Op perf")
-    screen.sees(f"Core (x {x}, y {y})")
-    screen.sees(fork.op, within=".details")

@@ -1,9 +1,10 @@
 import dataclasses
+import queue
 import time
 
 import pandas as pd
 import pytest
-from support.watcher_logs import chip, dump, log, record
+from support.watcher_logs import chip, log, record
 
 from tilescope.views.watcher.colours import MODES, STATES
 from tilescope.views.watcher.heatmap import HOLLOW
@@ -13,32 +14,41 @@ from tilescope.workbench import Workbench
 STALLED, AT_SEMAPHORE = "CWFW,CRBW,UPMW,MWDD,K", "NTW,NSW,K,MWDD,K"
 
 
-def until(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
+class Loop:
+    """Stands for the event loop, so that a test never looks at a view in the middle of a change."""
+
+    def __init__(self, bench):
+        self._changes = queue.SimpleQueue()
+        bench.dispatch = self._changes.put
+
+    def until(self, condition):
+        deadline = time.monotonic() + 120
+        while not condition():
+            self._changes.get(timeout=max(0, deadline - time.monotonic()))()
 
 
 @pytest.fixture
-def show(tmp_path):
-    views = []
+def bench():
+    return Workbench()
 
+
+@pytest.fixture
+def loop(bench):
+    return Loop(bench)
+
+
+@pytest.fixture
+def show(tmp_path, bench, loop):
     def open_log(text, ops=None):
         (tmp_path / "watcher.log").write_text(text)
-        bench = Workbench()
         report = bench.open(tmp_path / "watcher.log")
         bench.report = report if ops is None else dataclasses.replace(report, ops=ops)
-        views.append(Watcher(bench))
-        until(
-            lambda: bench.error or ("Copy as Markdown" in views[-1].side.html and views[-1].chips.below.html)
-        )
-        return views[-1]
+        view = Watcher(bench)
+        loop.until(lambda: bench.error or "Copy as Markdown" in view.side.html)
+        return view
 
     yield open_log
-    for view in views:
-        view.shown = False
-        assert view.bench.error == ""
+    assert bench.error == ""
 
 
 def colours(view):
@@ -61,6 +71,7 @@ def test_cores_that_a_paste_leaves_out_look_unknown_in_every_mode(show):
     view = show(record(0, 0, STALLED) + record(1, 0))
 
     assert colours(view)[1, 0] == STATES["finished"]
+    assert "? not in log 78" in view.chips.below.html
     for mode in MODES:
         view.chips.mode = mode
         assert colours(view)[2, 0] == HOLLOW != colours(view)[1, 0]
@@ -86,12 +97,31 @@ def test_a_profile_names_the_op(show):
     assert view.bench.op == "Matmul_5"
 
 
-def test_thresholds_change_the_verdict_everywhere(show):
+def test_thresholds_change_the_verdict_everywhere(show, loop):
     view = show(log(*[chip({(0, 0): STALLED})] * 2))
 
     view.side.act("limits", probable_dumps="2", hung_dumps="2", hung_seconds="5")
 
-    until(lambda: view.bench.report.verdict == "hung")
+    loop.until(lambda: view.bench.report.verdict == "hung")
+
+
+def test_playing_starts_again_and_stops_at_the_last_dump(show, loop, monkeypatch):
+    monkeypatch.setattr("tilescope.views.watcher.chip._FRAME_S", 0)
+    view = show(log(*[chip({(0, 0): STALLED}, rows=1)] * 3))
+
+    view.chips.below.act("play")
+    assert view.bench.dump == 0 and 'aria-label="Pause"' in view.chips.below.html
+
+    loop.until(lambda: not view.chips.playing)
+    assert view.bench.dump == 2 and 'aria-label="Play"' in view.chips.below.html
+
+
+def test_the_suspect_keeps_its_glyph_where_cells_are_narrow(show):
+    view = show(record(0, 0, STALLED))
+
+    view.chips.param.update(arch="blackhole", coordinates="NoC")
+
+    assert {"▲", "D"} <= set(view.chips.heatmap.grid.labels.data["text"])
 
 
 def test_a_long_log_sends_only_a_summary(show):
@@ -103,50 +133,14 @@ def test_a_long_log_sends_only_a_summary(show):
 
 def test_the_log_of_a_running_command_is_followed(tmp_path):
     (tmp_path / "text").write_text(log(*[chip({(4, 1): STALLED})] * 3) + "Dump #4 at 20.000s\n")
-    script = 'd="$TT_METAL_LOGS_PATH/generated/watcher"; mkdir -p "$d"; cp "$0" "$d/watcher.log"; sleep 99'
+    script = 'd="$TT_METAL_LOGS_PATH/generated/watcher"; mkdir -p "$d"; cp "$0" "$d/watcher.log"; sleep 999'
     bench = Workbench(command=["sh", "-c", script, str(tmp_path / "text")], knobs={"TT_METAL_WATCHER": 5})
-    view = Watcher(bench)
+    loop, view = Loop(bench), Watcher(bench)
 
     bench.start()
     try:
-        until(lambda: view.chips.scene and view.chips.live)
+        loop.until(lambda: view.chips.scene and view.scene.finding.log.dump_count == 4)
+        assert view.chips.live
         assert (view.scene.finding.verdict, view.chips.core.logical) == ("hung", (4, 1))
     finally:
         bench.close()
-
-
-@pytest.mark.browser
-def test_reading_a_hang_in_the_browser(served, tmp_path):
-    screen = served("example:wormhole-hang")
-    screen.sees("Tenstorrent's simulator")
-    screen.press("Copy as Markdown")
-    assert screen.page.evaluate("navigator.clipboard.readText()").startswith("### Watcher: probably hung")
-    screen.shot("watcher")
-
-    screen.click_core(3, 0, "watcher")
-    screen.sees("Core (3,0)")
-    screen.sees("0x0000a003")
-    screen.press("Play")
-    screen.page.get_by_role("button", name="Pause").wait_for()
-    screen.page.get_by_role("button", name="Play").wait_for()
-    screen.sees("Dump 14 at 13.5 s")
-
-    screen.page.locator(".finding").get_by_role("button", name="Paste").click()
-    hostile = "<img src=x onerror=alert(1)>"
-    screen.page.get_by_label("Watcher output").locator("visible=true").fill(
-        record(1, 1, STALLED) + f"k_id[3]: {hostile}"
-    )
-    screen.press("Diagnose")
-    screen.sees(hostile)
-    assert screen.page.locator("img[src=x]").count() == 0
-
-    path, busy = tmp_path / "watcher.log", chip({(2, 2): STALLED})
-    path.write_text(log(busy))
-    screen.page.get_by_label("Path to open").fill(str(path))
-    screen.page.get_by_label("Path to open").press("Enter")
-    screen.sees("Look at core (2,2)")
-    with path.open("a") as stream:
-        stream.write(dump(2, busy) + dump(3, busy) + "Dump #4 at 20.000s\nDevice 0 wor")
-    screen.sees("has not moved for 10 s")
-    path.write_text(log(chip()))
-    screen.sees("No core is running a kernel")

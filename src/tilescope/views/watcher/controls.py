@@ -10,7 +10,7 @@ from markupsafe import Markup
 from tilescope.chips.floorplans import FLOOR_PLANS
 from tilescope.views import markup
 from tilescope.views.markup import h
-from tilescope.views.watcher.colours import MODES, PIPS
+from tilescope.views.watcher.colours import MODES, PIPS, STATES
 from tilescope.watcher import Thresholds
 from tilescope.watcher.layout import Layout
 from tilescope.watcher.log import Dump
@@ -23,6 +23,7 @@ details > .card { position: absolute; right: 0; top: 24px; z-index: 5; width: 33
   box-shadow: 0 4px 16px #0003; }
 .lines button { padding: 0; width: 25px; }
 .lines button[aria-pressed=true] { background: var(--ts-selected); color: var(--ts-accent); }
+.legend .pip { height: 6px; margin: 0 7px 1px 3px; box-shadow: 0 0 0 3px var(--ground); }
 .swatch { box-shadow: inset 0 0 0 1px rgba(128, 138, 152, .5); }
 """
 
@@ -30,7 +31,7 @@ details > .card { position: absolute; right: 0; top: 24px; z-index: 5; width: 33
 def above(mode: str, coordinates: str, layout: Layout, arch: str) -> Markup:
     return h(
         "div.row",
-        h("span.muted.clip", "Colour by"),
+        h("span.muted.clip", "Colour"),
         markup.segments(MODES, mode, "mode"),
         h("div.grow"),
         h("span", markup.segments(("logical", "NoC"), coordinates, "coordinates"), title="Coordinates"),
@@ -65,11 +66,21 @@ def _plan(layout: Layout, arch: str) -> Markup:
 
 
 def pip_legend() -> Markup:
+    """The bars are shown on a core's colour, since a page is itself nearly black or white."""
     keys = (
-        h("span", h("i.swatch", style=f"background: {colour}; height: 6px"), word)
+        h(
+            "span",
+            h("i.swatch.pip", style=f"background: linear-gradient({colour}, {colour}), var(--ground)"),
+            word,
+        )
         for word, colour in PIPS.items()
     )
-    return h("div.legend", h("span", "Bars are BRISC, NCRISC, unpack, math, pack:"), keys)
+    return h(
+        "div.legend",
+        h("span", "Bars are BRISC, NCRISC, unpack, math, pack:"),
+        keys,
+        style=f"--ground: {STATES['victim']}",
+    )
 
 
 def player(

@@ -24,11 +24,15 @@ _FIXTURES = {
 }
 _NARROW_FROM = 12
 """With this many columns a cell has room for a waypoint or a glyph, not both."""
+_TIGHT_FROM = 14
+"""With this many, a small window may leave no room for four letters. A glyph always fits."""
 OVERVIEW_CSS = """
 .chips { display: grid; gap: 3px; align-content: start; height: 100%; overflow: auto; padding: 2px; }
 .chips button { height: auto; padding: 2px; border-radius: 4px; font-size: 10.5px; line-height: 12px; }
 .chips button[aria-pressed=true] { outline: 2px solid var(--ts-accent); outline-offset: -1px; }
-.chips svg { display: block; width: 100%; margin-top: 1px; }
+.chips button.alarm { border-color: var(--tone);
+  background: color-mix(in srgb, var(--tone) 22%, transparent); }
+.chips svg { display: block; width: 100%; margin-top: 1px; shape-rendering: crispEdges; }
 """
 
 
@@ -58,7 +62,7 @@ def axes(tiles: Sequence[Tile], *, logical: bool) -> tuple[list[object], list[ob
 def cells(
     tiles: Sequence[Tile], states: Mapping[Core, str], readings: Mapping[Core, Reading], colours: Colours
 ) -> list[Cell]:
-    narrow = max((tile.x for tile in tiles), default=0) + 1 >= _NARROW_FROM
+    columns = max((tile.x for tile in tiles), default=0) + 1
     drawn = []
     for tile in tiles:
         core = tile.core
@@ -66,6 +70,7 @@ def cells(
             label, tip = _FIXTURES.get(
                 tile.kind, ("eth" if tile.kind == "ethernet" else "?", "Not in the log")
             )
+            label = "D" if tile.kind == "dram" and columns >= _TIGHT_FROM else label
             drawn.append(
                 Cell(tile.x, tile.y, tile.kind if tile.kind in _FIXTURES else "not in log", label, tip)
             )
@@ -77,7 +82,10 @@ def cells(
             f"{p.name.upper()}  {p.waypoint or ''}  {p.kernel_label or ''}" for p in processors if p.enabled
         ]
         pips = tuple(map(pip, processors)) if core.kind == "worker" or states[core] != "never used" else ()
-        label = label.lstrip("".join(GLYPHS.values())).strip() or label if narrow else label
+        if columns >= _TIGHT_FROM and states[core] in ("fault", "suspect"):
+            label = GLYPHS[states[core]]
+        elif columns >= _NARROW_FROM:
+            label = label.lstrip("".join(GLYPHS.values())).strip() or label
         drawn.append(Cell(tile.x, tile.y, colours.keys[core], label, "\n".join(lines), pips))
     return drawn
 
@@ -101,14 +109,19 @@ def overview(
             if tile.core and STATES[states[tile.core]] != HOLLOW:
                 squares.setdefault(states[tile.core], []).append(f"M{tile.x} {tile.y}h1v1h-1z")
         worst = next((state for state in GLYPHS if state in squares and state != "dispatch"), "not in log")
-        paths = (h("path", d="".join(squares[state]), fill=STATES[state]) for state in squares)
+        paths = (
+            h("path", d="".join(squares[state]), fill=STATES[state], opacity=state == "finished" and 0.35)
+            for state in squares
+        )
         width, height = map(len, axes(tiles, logical=False))
         small = h(
             "svg", paths, viewBox=f"0 0 {width} {height}", preserveAspectRatio="none", style="aspect-ratio: 1"
         )
         name = "?" if chip is None else chip
-        label = h("b.bad" if worst in ("fault", "suspect") else "span", f"{name} {GLYPHS[worst]}")
+        alarm = worst in ("fault", "suspect")
+        label = h("b.bad" if alarm else "span", f"{name} {GLYPHS[worst]}")
         about = {"title": f"Chip {name}: {worst}", "aria_label": f"Chip {name}"}
+        about |= {"kind": "alarm", "style": f"--tone: {STATES['suspect']}"} if alarm else {}
         buttons.append(
             markup.button([label, small], "chip", name, aria_pressed=str(chip == shown).lower(), **about)
         )

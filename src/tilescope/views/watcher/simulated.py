@@ -25,6 +25,7 @@ from tilescope.views.watcher.timeline import Lane, Timeline
 
 _MAX_LANES = 6
 _LANE_CHARACTERS = 20
+_FEWEST_ROWS = 6
 _ARROW = "#7b3ff2"
 """It stands out from every state, and from the page in light and dark."""
 _UNUSED = "not used"
@@ -93,18 +94,21 @@ class Simulated(View):
         cycle = [wait.op for wait in deadlock.cycle if wait.op in run.ops] if deadlock else []
         here = {name: op for name, op in run.ops.items() if chip in op.devices and op.cores}
 
-        self._draw_cores(here, moment, cycle)
+        hidden_rows = self._draw_cores(here, moment, cycle)
         self._mark_cores(here, cycle if run.snapshot_cycles[moment] >= run.cycles else [])
         self._draw_lanes(run, moment, cycle)
-        self.above.set(panels.above([each.epoch for each in simulation.epochs], run.epoch, chips, chip))
+        epochs = [each.epoch for each in simulation.epochs]
+        self.above.set(panels.above(epochs, run.epoch, chips, chip, hidden_rows))
         self.below.set(panels.below(run, moment, len(self._lanes)))
         self.side.set(panels.side(simulation, run, deadlock, bench.op))
 
-    def _draw_cores(self, ops: dict[str, OpTime], moment: int, cycle: list[str]) -> None:
+    def _draw_cores(self, ops: dict[str, OpTime], moment: int, cycle: list[str]) -> int:
+        """Gives the number of empty rows that are left out, to make room for the arrows beside the names."""
         chip = self.bench.report.chip
         self._op_at = {(x, y): name for name, op in ops.items() for y, x in op.cores}
         cols = max([chip.cols if chip else 1, *(x + 1 for x, _ in self._op_at)])
-        rows = max([chip.rows if chip else 1, *(y + 1 for _, y in self._op_at)])
+        used = max((y + 1 for _, y in self._op_at), default=1)
+        rows = max(used, min(chip.rows if chip else 1, max(_FEWEST_ROWS, used + 1)))
         cells = []
         for x, y in ((x, y) for y in range(rows) for x in range(cols)):
             title = core_title(chip, x, y)
@@ -119,6 +123,7 @@ class Simulated(View):
                 Cell(x, y, state, label, f"{title}\n{name}: {state} (simulated)\n{panels.shares(op)}")
             )
         self.heatmap.draw(range(cols), range(rows), cells, PALETTE | {_UNUSED: theme.VACANT})
+        return max(0, chip.rows - rows) if chip else 0
 
     def _mark_cores(self, ops: dict[str, OpTime], cycle: list[str]) -> None:
         marks = [_span(op, theme.INK) for name, op in ops.items() if len(op.cores) > 1]

@@ -42,7 +42,7 @@ def offer(*, working: bool) -> Markup:
     )
 
 
-def above(epochs: Sequence[int], epoch: int, chips: Sequence[int], chip: int) -> Markup:
+def above(epochs: Sequence[int], epoch: int, chips: Sequence[int], chip: int, hidden_rows: int) -> Markup:
     return h(
         "div.row",
         h(
@@ -52,7 +52,10 @@ def above(epochs: Sequence[int], epoch: int, chips: Sequence[int], chip: int) ->
         ),
         len(epochs) > 1 and markup.field("Epoch", markup.select("Simulated epoch", epochs, epoch, "epoch")),
         len(chips) > 1 and markup.field("Chip", markup.select("Simulated chip", chips, chip, "chip")),
-        h("div.grow"),
+        h(
+            "span.muted.small.clip.grow",
+            hidden_rows > 0 and f"{wording.count(hidden_rows, 'unused row')} hidden",
+        ),
         markup.legend({f"{GLYPHS[state]} {state}": colour for state, colour in PALETTE.items()}),
         style="height: 27px",
     )
