@@ -26,7 +26,7 @@ class Html(JSComponent):
 
     html = param.String()
 
-    _esm = asset("html.js")
+    _esm = asset("transfer.js") + asset("html.js")
     _stylesheets: ClassVar[list[str]] = [asset("html.css")]
 
     def __init__(
@@ -68,6 +68,7 @@ class Html(JSComponent):
             self._receive(message)
         except (OSError, InputError) as error:
             self._bench.error = f"{message['name']} could not be uploaded: {error}"
+            self._send_msg({"received": False})
             return
         self._send_msg({"received": True})
         if message["last"]:

@@ -29,25 +29,6 @@ function morphElement(old, fresh) {
 
 const valueOf = (control) => control.type === "checkbox" ? (control.checked ? "1" : "") : control.value;
 
-async function copy(text, root) {
-  try {
-    await navigator.clipboard.writeText(text);
-  } catch {  // A page that is neither https nor local has no clipboard object.
-    const area = root.appendChild(Object.assign(document.createElement("textarea"), {value: text}));
-    area.select();
-    document.execCommand("copy");
-    area.remove();
-  }
-}
-
-function base64(blob) {
-  return new Promise((resolve, reject) => {
-    const reader = Object.assign(new FileReader(), {onerror: reject});
-    reader.onload = () => resolve(reader.result.slice(reader.result.indexOf(",") + 1));
-    reader.readAsDataURL(blob);
-  });
-}
-
 export function render({model}) {
   const root = Object.assign(document.createElement("div"), {className: "root"});
   const draw = () => morph(root, Object.assign(document.createElement("template"), {innerHTML: model.html}).content);
@@ -59,25 +40,27 @@ export function render({model}) {
 
   async function upload(input) {
     const files = [...input.files];
+    input.value = "";  // So that the same file can be chosen again.
     for (const [index, file] of files.entries()) {
       for (let offset = 0; offset === 0 || offset < file.size; offset += CHUNK_BYTES) {
-        const data = await base64(file.slice(offset, offset + CHUNK_BYTES));
+        const data = await base64Of(file.slice(offset, offset + CHUNK_BYTES));
         const last = index === files.length - 1 && offset + CHUNK_BYTES >= file.size;
-        await new Promise((resolve) => {
+        const kept = await new Promise((resolve) => {
           received = resolve;
           model.send_msg({upload: input.dataset.upload, name: file.name, index, offset, data, last});
         });
+        if (!kept) return;
       }
     }
-    input.value = "";
   }
 
   root.addEventListener("click", ({target}) => {
     const copier = target.closest("[data-copy]"), actor = target.closest("[data-action]");
     if (copier) {
-      copy(copier.dataset.copy, root);
-      copier.textContent = "✓ Copied";
-      setTimeout(draw, 1200);
+      copyText(copier.dataset.copy, root).then((copied) => {
+        copier.textContent = copied ? "✓ Copied" : "The browser refused";
+        setTimeout(draw, 1200);
+      });
     } else if (actor && !actor.matches("input, select, textarea")) {
       send(actor.dataset.action, actor.dataset.value ?? "");
     }
@@ -96,11 +79,8 @@ export function render({model}) {
     if (event.target.matches("input, select, textarea")) event.stopPropagation();
   });
   model.on("msg:custom", (message) => {
-    if (message.received) return received?.();
-    const bytes = Uint8Array.from(atob(message.data), (letter) => letter.charCodeAt(0));
-    const href = URL.createObjectURL(new Blob([bytes]));
-    Object.assign(document.createElement("a"), {href, download: message.download}).click();
-    setTimeout(() => URL.revokeObjectURL(href), 60000);
+    if ("received" in message) received?.(message.received);
+    else download(message.download, Uint8Array.from(atob(message.data), (letter) => letter.charCodeAt(0)));
   });
   let revealed;
   model.on("html", () => {

@@ -17,32 +17,3 @@ const breakable = (text) => text.split(/(?<=[_.])/).map((part) => [part, h("wbr"
 
 const GLYPHS = {error: "✕", warning: "!", info: "i"}
 const glyph = (level) => h("span", {class: `glyph ${level}`, role: "img", "aria-label": level}, GLYPHS[level])
-
-async function copyText(text, holder) {
-  try {
-    await navigator.clipboard.writeText(text)
-    return true
-  } catch {
-    // The clipboard API is withheld from pages served over plain HTTP.
-    const box = holder.appendChild(h("textarea", {value: text}))
-    box.select()
-    const copied = document.execCommand("copy")
-    box.remove()
-    return copied
-  }
-}
-
-function download(name, text) {
-  const href = URL.createObjectURL(new Blob([text], {type: "application/octet-stream"}))
-  h("a", {href, download: name}).click()
-  setTimeout(() => URL.revokeObjectURL(href), 10_000)
-}
-
-function base64Of(blob) {
-  return new Promise((resolve, reject) => {
-    const reader = new FileReader()
-    reader.onload = () => resolve(reader.result.split(",")[1] ?? "")
-    reader.onerror = reject
-    reader.readAsDataURL(blob)
-  })
-}

@@ -84,7 +84,7 @@ export function render({model, el}) {
   }
 
   function tell({text, level = "info", details = [], answers = {}}) {
-    const buttons = [...answers instanceof Map ? answers : Object.entries(answers)].map(([risky, label]) =>
+    const buttons = Object.entries(answers).map(([risky, label]) =>
       h("button", {class: "link", onclick: () => view.send({...view.loading, risky})}, label))
     // A question shows every line, since the answer rests on them.
     const more = buttons.length ? 0 : details.length - MOST_DETAILS

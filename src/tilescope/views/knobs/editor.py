@@ -33,7 +33,7 @@ class KnobList(JSComponent):
     max_bytes = param.Integer(MAX_BYTES)
 
     # Joined rather than imported, since a notebook has no address to import them from.
-    _esm = _source("dom.js", "rows.js", "sections.js", "editor.js")
+    _esm = asset("transfer.js") + _source("dom.js", "rows.js", "sections.js", "editor.js")
     _stylesheets: ClassVar[list[str]] = [asset("html.css"), _source("editor.css")]
 
     def __init__(self, act: Callable[[dict[str, Any]], Notice | None], **params: Any) -> None:
