@@ -58,6 +58,9 @@ def test_from_the_example_to_the_worst_core_of_a_real_model(served):
     expect(selected_row(screen, "precision")).to_be_in_viewport()
     screen.sees("By tile")
     screen.shot("workbench")
+    page.locator(".precision .tabulator-col[tabulator-field=pcc]").click()
+    lowest = ts.Store().get(3).ops.nsmallest(1, "pcc")["name"].iloc[0]
+    expect(page.locator(".precision").get_by_text(lowest, exact=True)).to_be_in_viewport()
 
     screen.tab("Compare")
     screen.sees("Before: run 2")
@@ -145,4 +148,10 @@ def test_the_same_loop_in_jupyterlab_with_a_linked_ipywidget(visit, tmp_path):
         expect(page.locator(".details h2")).to_have_text(core["op"])
         assert lab.in_kernel(screen, "bench.op") == repr(core["op"])
         screen.shot("jupyterlab")
+
+        screen.tab("Precision")
+        page.evaluate("jupyterapp.commands.execute('apputils:change-theme', {theme: 'JupyterLab Dark'})")
+        expect(selected_row(screen, "precision")).to_be_in_viewport()
+        screen.tab("Op perf")
+        expect(selected_row(screen, "op-perf")).to_be_in_viewport()
         page.close()

@@ -1,7 +1,9 @@
 import pandas as pd
 import pytest
 
+from tilescope.views import op_perf
 from tilescope.views.columns import Column
+from tilescope.views.filtering import matching
 from tilescope.views.markup import h, prose
 from tilescope.views.table import PAGE_ROWS, Table
 from tilescope.workbench import Workbench
@@ -9,10 +11,14 @@ from tilescope.workbench import Workbench
 COLUMNS = [Column("name", "Op"), Column("cycles", "Cycles"), Column("pcc", "PCC")]
 
 
+@pytest.fixture(scope="module")
+def frame():
+    return pd.DataFrame({"name": [f"op_{n}" for n in range(100_000)], "cycles": range(100_000), "pcc": None})
+
+
 @pytest.fixture
-def table():
+def table(frame):
     made = Table(Workbench(), "ops")
-    frame = pd.DataFrame({"name": [f"op_{n}" for n in range(100_000)], "cycles": range(100_000), "pcc": None})
     made.show(frame, COLUMNS)
     return made
 
@@ -34,6 +40,43 @@ def test_sorting_is_by_value_over_all_pages(table):
 def test_a_filter_takes_words_and_comparisons(table):
     table.filter("OP_77 cycles < 772")
     assert list(table.rows["cycles"]) == [77, 770, 771]
+
+
+@pytest.mark.parametrize(
+    ("query", "names"),
+    [
+        ("pcc<0.99 epoch=2", "b"),
+        ("error > 5%", "b"),
+        ("math>=50%", "a"),
+        ("time>1,000", "b"),
+        ("l1>900KiB", "a"),
+        ("type=MATMUL", "a"),
+        ("type!=matmul", "bc"),
+        ("epoch!=2", "a"),
+        ("grid=1x2", "b"),
+        ("slowest", "b"),
+        ("epoch=", "abc"),
+    ],
+)
+def test_a_comparison_takes_units_titles_and_columns_that_are_not_on_show(query, names):
+    ops = pd.DataFrame(
+        [
+            ("a", "matmul", 0, "1x1", 0.999, 0.01, 80, 900, 950 * 1024, False),
+            ("b", "matmul_bw", 2, "1x2", 0.98, 0.2, 20, 1500, 900 * 1024, True),
+            ("c", "cast", *[None] * 8),
+        ],
+        columns="name type epoch grid pcc rel_rms flops_pct duration_us l1_bytes bottleneck".split(),  # noqa: SIM905
+    )
+    shown = [each for each in (*op_perf.COLUMNS, Column("rel_rms", "Error")) if each.name in ops]
+    assert "".join(matching(ops, query, shown)["name"]) == names
+
+
+@pytest.mark.parametrize(
+    ("query", "complaint"), [("cylces>5", "No column is called cylces"), ("cycles>many", "compares numbers")]
+)
+def test_a_comparison_that_cannot_be_made_says_why(table, query, complaint):
+    table.filter(query)
+    assert table.rows.empty and complaint in table.toolbar.html
 
 
 def test_selecting_a_row_turns_to_its_page_and_drops_a_filter_that_hides_it(table):

@@ -1,9 +1,7 @@
-"""How a table's columns are titled and written, and how its rows are filtered."""
+"""How a table's columns are titled, written and sized."""
 
 from __future__ import annotations
 
-import operator
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -12,8 +10,6 @@ import pandas as pd
 
 from tilescope import wording
 
-_COMPARISON = re.compile(r"(\w+)(<=|>=|<|>|=)(-?[\d.]+(?:e-?\d+)?)")
-_OPERATORS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge, "=": operator.eq}
 _SAMPLED_CELLS = 300
 _NARROW_PX, _WIDE_PX, _PADDING_PX = 6.7, 8.1, 20
 
@@ -41,6 +37,16 @@ def pct(value: float) -> str:
     return wording.percent(value / 100)
 
 
+def duration(value_us: float) -> str:
+    scale, unit = (1e6, "s") if value_us >= 1e6 else (1e3, "ms") if value_us >= 1e5 else (1, "µs")
+    return f"{wording.number(value_us / scale)} {unit}"
+
+
+def op_type(name: str) -> str:
+    """Without the ending that nearly all of TT-NN's have."""
+    return name.replace("DeviceOperation", "")
+
+
 def shape(value: Any) -> str:
     """One shape, or several."""
     if isinstance(value, str):
@@ -62,6 +68,8 @@ class Column:
     """Given the row: "good", "warn", "bad", "muted" or nothing."""
     choices: Callable[[pd.Series], Sequence[str]] | None = None
     """Given the row: what the cell may be changed to. The table's `on_edit` is told the choice."""
+    keep_end: bool = False
+    """Cut a long text in its middle, since it differs from its neighbours at the end."""
     max_width: int = 300
     min_width: int = 0
     """For rows that stream in, since a column keeps the width of the first to arrive."""
@@ -69,26 +77,7 @@ class Column:
 
 def every_column(frame: pd.DataFrame) -> list[Column]:
     """Columns for a table that nobody has described."""
-    return [Column(str(name), str(name).replace("_", " ").capitalize(), max_width=520) for name in frame]
-
-
-def matching(frame: pd.DataFrame, query: str, columns: Sequence[Column]) -> pd.DataFrame:
-    """Rows that meet every word: text found in some column, or a comparison such as `pcc<0.99`."""
-    names = {key.lower(): column.name for column in columns for key in (column.title, column.name)}
-    for word in re.sub(r"\s*(<=|>=|<|>|=)\s*", r"\1", query.lower()).split():
-        if (found := _COMPARISON.fullmatch(word)) and found[1] in names:
-            values = pd.to_numeric(frame[names[found[1]]], errors="coerce")
-            frame = frame[
-                _OPERATORS[found[2]](values, pd.to_numeric(found[3], errors="coerce")).fillna(False)
-            ]
-            continue
-        hits = pd.Series(False, index=frame.index)
-        for column in columns:
-            if not pd.api.types.is_numeric_dtype(frame[column.name]):
-                texts = frame[column.name].astype("string").str.lower()
-                hits |= texts.str.contains(word, regex=False, na=False)
-        frame = frame[hits]
-    return frame
+    return [Column(str(name), str(name).replace("_", " ").capitalize(), max_width=400) for name in frame]
 
 
 def needed_width(column: Column, values: pd.Series) -> int:

@@ -60,7 +60,7 @@ class OpTable(Table):
         for column in columns:
             basis = report.basis.get(column.name)
             if basis and column.name in report.ops and report.ops[column.name].notna().any():
-                titles.setdefault(basis, []).append(column.title)
+                titles.setdefault(basis, []).append(column.title.removesuffix(", µs"))
         text = ". ".join(f"{basis.capitalize()}: {', '.join(names)}" for basis, names in titles.items())
         return h("span.clip", text, title=text, style="width: 0; flex: 1")
 

@@ -12,15 +12,19 @@ import panel as pn
 from markupsafe import Markup
 from panel.io import JSCode
 
+from tilescope import wording
+from tilescope.errors import InputError
 from tilescope.reports.spreadsheet import to_csv
 from tilescope.views import markup, theme
 from tilescope.views.base import column
-from tilescope.views.columns import Column, every_column, filled, known, matching, needed_width
+from tilescope.views.columns import Column, every_column, filled, known, needed_width
+from tilescope.views.filtering import matching
 from tilescope.views.html import Html
 from tilescope.views.markup import h
 from tilescope.workbench import Workbench
 
 PAGE_ROWS = 200
+_KEPT_END = 12
 
 # Rows arrive sorted. Tabulator is only asked to say which header was clicked.
 _KEEP_ORDER = JSCode("function() { return 0; }")
@@ -58,7 +62,7 @@ class Table:
         self._name, self._key = name, key
         self._columns: Sequence[Column] = ()
         self._caption: Any = None
-        self._query, self._start = "", 0
+        self._query, self._complaint, self._start = "", "", 0
         self._selected: object = None
         actions = {"filter": self.filter, "page": self._turn, "export": self._export, **(handlers or {})}
         self.toolbar = Html(bench, actions)
@@ -115,7 +119,10 @@ class Table:
         return int(found[0]) if len(found) else None
 
     def _arrange(self, *, renewed: bool = False, start: int = 0) -> None:
-        rows = matching(self.frame, self._query, self._columns)
+        try:
+            rows, self._complaint = matching(self.frame, self._query, self._columns), ""
+        except InputError as error:
+            rows, self._complaint = self.frame.iloc[:0], str(error)
         for sorter in reversed(self.grid.sorters):
             if any(sorter["field"] == each.name for each in self._columns):
                 order = {"ascending": sorter["dir"] == "asc", "kind": "stable", "key": _comparable}
@@ -154,6 +161,8 @@ class Table:
             if each.choices or not text:
                 return text
             bar = f"--part: {100 * value / largest:.0f}%" if each.bar and largest > 0 else None
+            if each.keep_end and len(text) > 2 * _KEPT_END:
+                return str(h("span.ends", h("span", text[:-_KEPT_END]), text[-_KEPT_END:], title=text))
             tag = f"span.{each.tone(row) if each.tone else ''}.{'bar' if bar else ''}"
             return str(h(tag, text, style=bar, title=text if len(text) > 24 else None))
 
@@ -176,7 +185,7 @@ class Table:
             sizing_mode="stretch_width" if self._height else "stretch_both",
             css_classes=[self._name],
             stylesheets=[theme.asset("table.css")],
-            configuration={"placeholder": "No rows", "columns": options},
+            configuration={"placeholder": JSCode(theme.asset("follow_row.js")), "columns": options},
             **self._layout(),
         )
         grid.param.watch(lambda event: self._arrange(), "sorters")
@@ -215,7 +224,7 @@ class Table:
 
     def _draw_toolbar(self) -> None:
         total, start = len(self.rows), self._start
-        count = f"{total:,} of {len(self.frame):,} rows" if self._query else f"{total:,} rows"
+        count = f"{total:,} of {len(self.frame):,} rows" if self._query else wording.count(total, "row")
         pager = total > PAGE_ROWS and [
             markup.button("‹", "page", start - PAGE_ROWS, disabled=start == 0, aria_label="Previous page"),
             markup.button(
@@ -230,15 +239,16 @@ class Table:
             "filter",
             data_live=True,
             placeholder="Filter rows",
-            title="Words to find, or comparisons such as pcc<0.99 and epoch=2",
-            style="width: 90px; flex: 1 1 90px; max-width: 150px",
+            title="Words to find, or comparisons such as pcc<0.99, error>5% and type=matmul",
+            style="width: clamp(90px, 16%, 200px)",
         )
+        caption = h("span.bad", self._complaint) if self._complaint else self._caption
         self.toolbar.set(
             h(
                 "div.row.wrap",
                 search,
-                h("div.grow.row.small.muted", self._caption, style="min-width: min-content"),
-                h("span.small.muted.nowrap", count),
+                h("div.grow.row.small.muted", caption, style="min-width: min-content"),
+                h("span.small.muted.clip", count, style="flex: 99 1 0; max-width: max-content"),
                 pager,
                 markup.button("Export CSV", "export"),
             )
