@@ -73,9 +73,10 @@ def test_the_tensors_of_an_op_give_the_pcc_in_its_row(bench):
 def test_a_newer_change_supersedes_a_running_compile(bench):
     bench.run()
     bench.run_on_change = True
-    bench.set(PYBUDA_AMP_LIGHT=1)
-    superseded = bench.job
-    bench.set(PYBUDA_AMP_LIGHT=2)
+    with bench.worker.turn:  # So that the first compile cannot end before the second change.
+        bench.set(PYBUDA_AMP_LIGHT=1)
+        superseded = bench.job
+        bench.set(PYBUDA_AMP_LIGHT=2)
     settle(bench)
     superseded.wait()
     assert superseded.run.status == "cancelled"
@@ -90,7 +91,7 @@ def test_a_bad_model_is_an_error_that_leaves_the_last_result_on_show(bench, tmp_
         bench.run()
     bench.start()
     settle(bench)
-    assert "missing.onnx" in bench.error
+    assert bench.error.startswith(f"Run {bench.runs[-1].id} failed: ") and "missing.onnx" in bench.error
     assert (bench.current, good.status) == (good, "passed")
 
 

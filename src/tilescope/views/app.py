@@ -41,6 +41,9 @@ def _has(*parts: str) -> Callable[[Report], bool]:
 
 
 _LOG = "Log"
+# The map's share of the page. Where ops take turns on the chip it shows only one, and the table matters more.
+_WHOLE_EPOCH = {"flex": "11 1 0", "min-height": "290px"}
+_ONE_OP = {"flex": "4 1 0", "min-height": "225px"}
 
 TABS = (
     Tab(
@@ -75,7 +78,7 @@ class App(View):
         self.knobs = KnobEditor(bench)
         self.placement, self.details = Placement(bench), Details(bench)
         self.strip = Html(bench, {"tab": lambda title: bench.param.update(tab=title)})
-        self._map = row(self.placement.root, self.details.root, fill=True, flex="11 1 0", min_height="290px")
+        self._map = row(self.placement.root, self.details.root, fill=True)
         self._pages = column(fill=True, flex="9 1 0", min_height="210px")
         sidebar = column(
             self.launcher.root,
@@ -120,6 +123,7 @@ class App(View):
             for title, view in self.views.items():
                 view.shown = view.root.visible = title == tab.title
             with_map = tab.with_grid and not report.cores.empty
+            self._map.styles = {**self._map.styles, **(_ONE_OP if bench.epoch is None else _WHOLE_EPOCH)}
             self._map.visible = self.placement.shown = self.details.shown = with_map
 
     def _opened(self) -> object:

@@ -13,7 +13,7 @@ from tilescope import wording
 from tilescope.reports.model import Report
 from tilescope.reports.profiler import Profile
 from tilescope.views import markup, theme
-from tilescope.views.columns import known, pct
+from tilescope.views.columns import duration, known, op_type, pct
 from tilescope.views.markup import h
 
 BY_OP = "op"
@@ -34,7 +34,7 @@ class Measure:
 
 MEASURES = {
     "cycles": Measure("Limiter cycles", ("limiter_cycles", "cycles"), wording.number),
-    "time": Measure("Time", ("duration_us",), lambda value: f"{wording.number(value)} µs"),
+    "time": Measure("Time", ("duration_us",), duration),
     "L1": Measure("L1 use", ("l1_bytes",), wording.size),
     "error": Measure("Relative RMS error", ("rel_rms",), wording.percent, theme.ERROR_RAMP, True),
     "own error": Measure(
@@ -102,7 +102,9 @@ class Colouring:
     def legend(self, mode: str, cores: pd.DataFrame) -> Markup:
         if mode == BY_OP:
             types = self.ops["type"].reindex(cores["op"].unique()).dropna().unique()
-            return markup.legend({name: self.type_colours.get(name, theme.UNKNOWN) for name in types})
+            return markup.legend(
+                {op_type(name): self.type_colours.get(name, theme.UNKNOWN) for name in types}
+            )
         measure = MEASURES[mode]
         low, high = map(measure.write, self._limits[mode])
         basis = self.report.basis.get(self.columns[mode])
@@ -129,9 +131,9 @@ class Colouring:
         chip, high = self.report.chip, float(values.max())
         if mode == "L1" and chip and chip.usable_l1_bytes:
             high = max(high, chip.usable_l1_bytes)
-        return (
-            max(min(float(values.quantile(0.1)), high / 2), high / 100) if MEASURES[mode].logarithmic else 0.0
-        ), high
+        if not MEASURES[mode].logarithmic:
+            return 0.0, high
+        return max(min(float(values.quantile(0.1)), high / 2), high / 100), high
 
 
 def _numbers(cells: pd.Series) -> pd.Series:

@@ -15,7 +15,7 @@ from tilescope import wording
 from tilescope.reports.l1 import holdings
 from tilescope.views import markup, overrides
 from tilescope.views.base import View
-from tilescope.views.columns import known, pct, plain, shape
+from tilescope.views.columns import duration, known, op_type, pct, plain, shape
 from tilescope.views.epoch_map import core_title
 from tilescope.views.html import Html
 from tilescope.views.markup import h
@@ -24,7 +24,9 @@ from tilescope.views.placement import neighbours
 
 _CSS = """
 :host { flex: 0 0 clamp(300px, 33%, 480px) !important; min-height: 0; }
-.card { font-size: 12px; line-height: 1.35; padding-top: 7px; }
+.card { font-size: 12px; line-height: 1.35; padding-top: 7px; overflow-wrap: anywhere; }
+.card > h3:not(:first-child) { margin-top: 6px; }
+.title { align-items: baseline; gap: 0 10px; justify-content: space-between; }
 h2 { font-size: 14px; }
 .extreme { justify-content: space-between; }
 .extreme button.link { overflow: hidden; text-overflow: ellipsis; white-space: nowrap !important; }
@@ -39,8 +41,8 @@ _EXTREMES: tuple[tuple[str, str, Callable[[float], str]], ...] = (
     ("Largest error", "rel_rms", wording.percent),
     ("Largest own error", "rel_rms_alone", wording.percent),
     ("Slowest", "limiter_cycles", lambda value: f"{wording.number(value)} cycles"),
-    ("Longest", "duration_us", lambda value: f"{wording.number(value)} µs"),
-    ("Longest gap before", "gap_us", lambda value: f"{wording.number(value)} µs"),
+    ("Longest", "duration_us", duration),
+    ("Longest gap", "gap_us", duration),
     ("Fullest L1", "l1_bytes", wording.size),
 )
 
@@ -80,16 +82,20 @@ class Details(View):
         place = bench.core and core_title(bench.report.chip, *bench.core)
         if len(rows):
             op = {name: value for name, value in rows.astype(object).iloc[0].items() if known(value)}
-            body = [self._heading(place or "Op"), self._describe(op)]
+            body = [self._heading(op["name"], place), self._describe(op)]
         elif place:
             body = [self._heading(place), h("p.muted", "No op runs on this core in this epoch.")]
         else:
             body = self._overview()
         self.pane.set(h("div.card.scroll.stack", body, style="gap: 5px"))
 
-    def _heading(self, text: str) -> Markup:
+    def _heading(self, title: str, place: str | None = None) -> Markup:
         close = markup.button("✕", "select", "", kind="link", aria_label="Clear the selection")
-        return h("div.row", h("span.grow.muted", text), close)
+        return h(
+            "div.row.title",
+            h("div.row.wrap.grow.title", h("h2", title), place and h("span.muted.small", place)),
+            close,
+        )
 
     def _overview(self) -> list[Any]:
         report = self.bench.report
@@ -124,11 +130,14 @@ class Details(View):
         timed = "cycles" if "cycles" in op else "duration_us"
         times = (
             written("limiter_cycles", form="{} cycles") or written("cycles", form="{} cycles"),
-            written("duration_us", form="{} µs"),
+            written("duration_us", duration),
+            written("share_pct", pct, "{} of the total"),
+            written("gap_us", duration, "after a gap of {}"),
         )
         causes = (
             _BOUNDS.get(op.get("bound", "")) or written("bound", form="bound by {}"),
             written("flops_pct", pct, "math {}"),
+            written("dram_pct", pct, "DRAM {}"),
         )
         # A profile's times are measured, and what is worked out from them is not.
         bases = self.bench.report.basis
@@ -137,25 +146,26 @@ class Details(View):
         else:
             speed = [h("div", part) for part in (line(timed, *times), line("bound", *causes)) if part]
         summary = (
-            written("type"),
-            "runs on the host" if op.get("host") else written("grid", form="{} cores"),
+            written("type", op_type),
+            _extent(op),
             "transposed" if op.get("transposed") else None,
             written("out_shape", shape),
             written("out_format"),
+            written("out_memory"),
             written("fidelity"),
         )
         return [
-            h("div", h("h2.break", op["name"]), h("div.muted", markup.join(summary, " · "))),
+            h("div.muted", markup.join(summary, " · "), style="margin-top: -4px"),
             self._accuracy(op),
             markup.facts([("Speed", speed), ("L1", self._memory(op))]),
             self._overrides(op),
             markup.facts(
                 [
                     ("Advice", written("advice")),
-                    ("Reads", markup.join(map(self._link, producers), ", ")),
-                    ("Feeds", markup.join(map(self._link, consumers), ", ")),
+                    ("Reads", self._links(producers)),
+                    ("Feeds", self._links(consumers)),
                     ("Fused", written("fused_parts")),
-                    ("Inputs", markup.join([written("in_shapes", shape), written("in_formats")], " · ")),
+                    ("Inputs", _inputs(op)),
                     ("ONNX", written("origin")),
                 ]
             ),
@@ -185,7 +195,18 @@ class Details(View):
             h("th.small", f"({self.bench.report.basis.get('pcc', 'as logged')})"),
             (h("th", title) for title in metrics),
         )
-        return h("table", heading, rows)
+        own = self._error_of_core(op)
+        here = (
+            h("td", wording.percent(own) if own is not None and title == "Error" else "") for title in metrics
+        )
+        return h("table", heading, rows, own is not None and h("tr", h("th", "This core"), here))
+
+    def _error_of_core(self, op: Mapping[str, Any]) -> float | None:
+        """The grid is coloured by it, and where an op has several cores it is not the op's."""
+        if not self.bench.core or op.get("cores", 1) < 2 or "rel_rms" not in self.bench.report.cores:
+            return None
+        (x, y), cores = self.bench.core, self.bench.cores_on_show()
+        return next(iter(cores.loc[(cores["x"] == x) & (cores["y"] == y), "rel_rms"].dropna()), None)
 
     def _memory(self, op: Mapping[str, Any]) -> Markup | None:
         if "l1_bytes" not in op:
@@ -225,6 +246,30 @@ class Details(View):
     def _override(self, field: str, choice: str) -> None:
         overrides.choose(self.bench, self.bench.op, field, choice)
 
+    def _links(self, names: list[str]) -> Markup | None:
+        return h("div.row.wrap", map(self._link, names), style="gap: 1px 12px") if names else None
+
     def _link(self, name: str) -> Markup:
         is_op = (self.bench.ops["name"] == name).any()
         return markup.button(name, "select", name, kind="link") if is_op else h("span.muted", name)
+
+
+def _extent(op: Mapping[str, Any]) -> str | None:
+    if op.get("host"):
+        return "runs on the host"
+    if op.get("grid", "1x1") != "1x1":
+        return f"{op['grid']} cores"
+    return wording.count(int(op["cores"]), "core") if op.get("cores") else None
+
+
+def _inputs(op: Mapping[str, Any]) -> list[Markup]:
+    """A line for each input, or for each kind of fact where they are not known of every input."""
+    shapes, formats = op.get("in_shapes", ()), op.get("in_formats", "")
+    facts = [
+        [shapes] if isinstance(shapes, str) else [shape(each) for each in shapes],
+        formats.split(", ") if formats else [],
+        op.get("in_memory", ()),
+    ]
+    facts = [each for each in facts if len(each)]
+    lines = zip(*facts, strict=True) if len(set(map(len, facts))) == 1 else facts
+    return [h("div", markup.join(line, " · ")) for line in lines]

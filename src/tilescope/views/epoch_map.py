@@ -15,8 +15,9 @@ from tilescope.views.grid import Box, CoreGrid
 def draw_epoch(grid: CoreGrid, colouring: Colouring, cores: pd.DataFrame, mode: str) -> dict[str, Box]:
     """Returns the outline of each op. The core with the largest value is marked."""
     chip = chip_of(colouring.report)
+    vacant = "\nNot used" if len(cores) else ""
     cells = {
-        (x, y): Box(x, y, tip=f"{core_title(chip, x, y)}\nNot used")
+        (x, y): Box(x, y, tip=core_title(chip, x, y) + vacant)
         for y in range(chip.rows)
         for x in range(chip.cols)
     }
@@ -26,16 +27,25 @@ def draw_epoch(grid: CoreGrid, colouring: Colouring, cores: pd.DataFrame, mode: 
         tip = "\n".join([core_title(chip, x, y), op, *lines])
         cells[x, y] = Box(x, y, colour=colouring.colour(mode, index), tip=tip)
     spans = _spans(cores)
-    labels = []
+    labels = {}
     for op, span in spans.items():
-        middle = cells.get((int(span.centre[0]), int(span.centre[1])), span)
-        labels.append(Box(span.x, span.y, span.width, span.height, middle.colour, op))
-        spans[op] = replace(span, ground=middle.colour)
+        middle = cells.get((int(span.centre[0]), int(span.centre[1])), span).colour
+        spans[op] = replace(span, ground=middle)
+        # The cores of one op may differ in colour, so its name brings a ground of its own.
+        labels[op] = replace(span, colour=middle, label=op, ground=middle if span.is_several else None)
+    marks = []
     if mode != BY_OP and (measured := colouring.values[mode][cores.index]).notna().any():
-        x, y = cores.loc[measured.idxmax(), ["x", "y"]]
-        labels.append(Box(x, y, 0.2, 1, cells[x, y].colour, "▲"))
+        x, y, op = cores.loc[measured.idxmax(), ["x", "y", "op"]]
+        if spans[op].centre[0] == x + 0.5 and abs(spans[op].centre[1] - y - 0.5) < 1:
+            labels[op] = replace(labels[op], label=f"▲ {op}")
+        else:
+            marks.append(Box(x + 0.05, y, 0.2, 1, cells[x, y].colour, "▲"))
     grid.draw(
-        range(chip.cols), range(chip.rows), [*cells.values()], outlines=[*spans.values()], labels=labels
+        range(chip.cols),
+        range(chip.rows),
+        [*cells.values()],
+        outlines=[*spans.values()],
+        labels=[*labels.values(), *marks],
     )
     return spans
 

@@ -30,7 +30,7 @@ class ErrorPlots:
         self._shades = LinearColorMapper(palette=theme.ERROR_RAMP, low=0, nan_color=theme.VACANT)
         along_title, self._tile_title = Html(bench), Html(bench)
         key = markup.legend({"accumulated": theme.VERMILION, "op alone": theme.SKY})
-        along_title.set(h("div.row", h("h3.grow.clip", "Error along the model"), key))
+        along_title.set(h("div.row", h("h3.grow.clip", "Along the model"), key))
         self._map = self._tile_map()
         self._by_tile = column(self._tile_title, figure_pane(self._map), fill=True, gap=0, flex="2 1 0")
         along = column(along_title, figure_pane(self._along()), fill=True, gap=0, flex="3 1 0")

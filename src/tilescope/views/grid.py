@@ -23,21 +23,9 @@ from tilescope.views import theme
 from tilescope.views.base import figure_pane
 
 _GAP = 0.035
-
-# Labels are cut in the browser, which alone knows how wide a cell is. The end of an op's name says the most.
-_FIT_LABELS = """
-if (plot.properties.inner_width.is_unset || plot.properties.inner_height.is_unset) return xs;
-const across = plot.inner_width / Math.abs(plot.x_range.end - plot.x_range.start);
-const down = plot.inner_height / Math.abs(plot.y_range.end - plot.y_range.start);
-return Array.from(xs, (text, i) => {
-  const room = Math.floor((source.data.width[i] * across - 3) / 6.1);
-  if (source.data.height[i] * down < 9) return "";
-  if (text.length === 1) return text;
-  if (text.length <= room || !isFinite(room)) return text;
-  const head = Math.floor((room - 1) * 0.6);
-  return room < 5 ? "" : text.slice(0, head) + "…" + text.slice(text.length - (room - 1 - head));
-});
-"""
+_LABEL_SIZE = "10.5px"
+# Drawn under marks and arrows, so that they show on any fill and on a dark page.
+_CASING = "rgba(255, 255, 255, 0.9)"
 
 
 @dataclass(frozen=True)
@@ -53,7 +41,11 @@ class Box:
     tip: str = ""
     """Plain text, which may have several lines."""
     ground: str | None = None
-    """For an outline, the colour between its cells."""
+    """For an outline, the colour between its cells; for a label, the colour behind it."""
+
+    @property
+    def is_several(self) -> bool:
+        return self.width * self.height > 1
 
     @property
     def centre(self) -> tuple[float, float]:
@@ -91,18 +83,21 @@ class CoreGrid:
         )
         cells = plot.quad(**sides, source=self.cells, fill_color="colour", line_color=None, border_radius=3)
         plot.quad(**sides, source=self.details, fill_color="colour", line_color=None, border_radius=1)
-        for source, width in ((self.outlines, 1), (self.marks, 3)):
+        for source, colour, width in (
+            (self.outlines, "colour", 1),
+            (self.marks, _CASING, 5),
+            (self.marks, "colour", 3),
+        ):
             plot.quad(
-                **sides,
-                source=source,
-                fill_color=None,
-                line_color="colour",
-                line_width=width,
-                border_radius=3,
+                **sides, source=source, fill_color=None, line_color=colour, line_width=width, border_radius=3
             )
-        head = NormalHead(size=7, fill_color="colour", line_color="colour")
-        plot.add_layout(Arrow(source=self.links, end=head, line_color="colour", line_width=2))
-        fitted = CustomJSTransform(args={"plot": plot, "source": self.labels}, v_func=_FIT_LABELS)
+        for colour, width in ((_CASING, 3.5), ("colour", 2)):
+            head = NormalHead(size=7, fill_color=colour, line_color=colour, line_width=2 * width - 3)
+            plot.add_layout(Arrow(source=self.links, end=head, line_color=colour, line_width=width))
+        fitted = CustomJSTransform(
+            args={"plot": plot, "source": self.labels, "font": f"{_LABEL_SIZE} {theme.FONT}"},
+            v_func=theme.asset("fit_labels.js"),
+        )
         plot.text(
             text={"field": "text", "transform": fitted},
             x="x",
@@ -112,7 +107,11 @@ class CoreGrid:
             text_align="center",
             text_baseline="middle",
             text_font={"value": theme.FONT},
-            text_font_size="10.5px",
+            text_font_size=_LABEL_SIZE,
+            background_fill_color="ground",
+            padding=(0, 2),
+            border_radius=3,
+            level="annotation",
         )
         refit = CustomJS(args={"source": self.labels}, code="source.change.emit()")
         for size in ("inner_width", "inner_height"):
@@ -149,9 +148,8 @@ class CoreGrid:
         fill(self.links, _link_columns(links))
 
     def click(self, x: int, y: int) -> None:
-        if 0 <= x < len(self.figure.xaxis[0].ticker.ticks) and 0 <= y < len(
-            self.figure.yaxis[0].ticker.ticks
-        ):
+        cols, rows = (len(axis[0].ticker.ticks) for axis in (self.figure.xaxis, self.figure.yaxis))
+        if 0 <= x < cols and 0 <= y < rows:
             self._on_click(x, y)
 
 
@@ -182,6 +180,7 @@ def _label_columns(boxes: Sequence[Box]) -> dict[str, list[Any]]:
         "height": [box.height for box in boxes],
         "text": [box.label for box in boxes],
         "colour": [theme.ink_on(box.colour) for box in boxes],
+        "ground": [box.ground for box in boxes],
     }
 
 

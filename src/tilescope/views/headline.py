@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -22,12 +23,15 @@ _RANKS = {
     **{"microbatch": 1, "balancer_score": 2},
 }
 _PREVIOUS = "previous"
+_PREFIX = re.compile(r"(?<![^ -])(PYBUDA|TILESCOPE|TT_METAL)_")
 _CSS = """
-.figures { display: flex; gap: 4px 26px; flex-wrap: wrap; max-height: 43px; overflow: hidden; }
+.figures { display: flex; gap: 4px 26px; flex-wrap: wrap; max-height: 43px; overflow: hidden auto; }
 .figure { white-space: nowrap; }
 .figure b { font-size: 18px; font-weight: 600; font-variant-numeric: tabular-nums; margin-right: 6px; }
 .basis { font-size: 10.5px; opacity: .85; }
-.banner > div { max-height: 76px; overflow: auto; }
+.banner > div { font-size: 12.5px; max-height: 76px; overflow: auto; }
+.banner > div:has(details[open]) { max-height: 30vh; }
+.banner button.link { float: right; margin-left: 14px; font-weight: 600; }
 """
 
 
@@ -82,7 +86,7 @@ class Headline(View):
         }
         opened = ", ".join(Path(path).name for path in bench.paths) or "Nothing on show"
         shown = {**({} if bench.current else {"": opened}), **runs}
-        following = f"run {bench.baseline.id} (previous)" if self.bench.has_baseline else "the previous run"
+        following = f"run {bench.baseline.id} (previous)" if bench.has_baseline else "nothing"
         against = {_PREVIOUS: "the previous run" if bench.pinned else following, **runs}
         pinned = bench.baseline.id if bench.pinned and bench.baseline else _PREVIOUS
         return [
@@ -91,11 +95,13 @@ class Headline(View):
                 shown,
                 (bench.current and bench.current.id) or "",
                 "run",
-                style="flex: 0 1 330px; font-weight: 600",
+                style="flex: 0 1 clamp(330px, 28vw, 560px); font-weight: 600",
             ),
             len(runs) > 1
             and markup.field(
-                "against", markup.select("Baseline", against, pinned, "baseline", style="width: 150px")
+                "against",
+                markup.select("Baseline", against, pinned, "baseline", style="width: 140px"),
+                style="flex: none",
             ),
             self._differs()
             and markup.button(
@@ -120,7 +126,8 @@ class Headline(View):
             try:
                 first, *rest = run.request.command or [run.request.model or ""]
                 title = " ".join([Path(first).name, *rest])
-                self._labels[name] = " · ".join(filter(None, [f"Run {name}", title[:50], run.changes[:80]]))
+                changes = _PREFIX.sub("", run.changes)
+                self._labels[name] = " · ".join(filter(None, [f"Run {name}", title[:50], changes[:80]]))
             except InputError:
                 self._labels[name] = f"Run {name} · unreadable"
         return self._labels[name]
@@ -129,11 +136,11 @@ class Headline(View):
         bench, run = self.bench, self.bench.current
         findings = list(dict.fromkeys(filter(None, [run and run.message, *bench.report.findings])))
         warnings = bench.report.warnings
-        dismiss = markup.button("✕", "dismiss", kind="link", aria_label="Dismiss", style="float: right")
+        dismiss = markup.button("✕", "dismiss", kind="link", aria_label="Dismiss")
         status = run.status if run else bench.report.verdict
         tone = "bad" if markup.status_tone(status or "unknown") == "bad" else "muted"
         stuck = bench.report.verdict in ("hung", "probably-hung", "fault") and bench.tab != "Watcher"
-        to_watcher = markup.button("See it on the chip", "watcher", kind="link", style="float: right")
+        to_watcher = markup.button("See it on the chip", "watcher", kind="link")
         return [
             bench.error and markup.banner("bad", dismiss, markup.prose(bench.error)),
             findings and markup.banner(tone, stuck and to_watcher, _folded(findings)),
@@ -163,7 +170,7 @@ def _folded(messages: list[str]) -> Markup:
         return first
     return h(
         "details",
-        h("summary", first, h("span.muted", f" (and {len(rest)} more)")),
+        h("summary", first, " ", h("span.muted.nowrap", f"({len(rest)} more)")),
         h("ul", (h("li", r) for r in rest)),
     )
 

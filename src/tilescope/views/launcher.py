@@ -28,6 +28,8 @@ _CSS = """
 .logo i { height: 5px; border-radius: 1px; background: var(--ts-accent); }
 .logo i:nth-child(6) { background: #e69f00; }
 .options { display: grid; grid-template-columns: 1fr 1fr; gap: 4px 8px; margin-top: 4px; }
+/* In the gap below, so that no knob moves from under the pointer when a run starts. */
+.meter { height: 4px; margin: -5px 0 -6px; }
 """
 
 
@@ -116,7 +118,7 @@ class Launcher(View):
                 ),
                 self._asking and self._question(),
                 self._options(golden),
-                job is not None and h("div.stack.tight", markup.meter(job.progress.fraction)),
+                job is not None and markup.meter(job.progress.fraction),
                 style="gap: 7px",
             )
         )

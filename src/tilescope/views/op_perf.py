@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import pandas as pd
+from markupsafe import Markup
 from panel.viewable import Viewable
 
 from tilescope import wording
 from tilescope.views import markup
 from tilescope.views.base import View, column
-from tilescope.views.columns import Column, known, pct, whole
+from tilescope.views.columns import Column, known, op_type, pct, whole
 from tilescope.views.html import Html
 from tilescope.views.op_table import OpTable
 from tilescope.views.profile import ProfileStrip
@@ -19,8 +20,8 @@ def _slowest(row: pd.Series) -> str:
 
 
 COLUMNS = (
-    Column("name", "Op"),
-    Column("type", "Type", max_width=190),
+    Column("name", "Op", keep_end=True, max_width=235),
+    Column("type", "Type", op_type, max_width=150),
     Column("device", "Chip", whole),
     Column("epoch", "Epoch", whole),
     Column("grid", "Grid", tip="Rows × columns of cores"),
@@ -33,35 +34,40 @@ COLUMNS = (
     Column("share_pct", "Share", pct),
     Column("gap_us", "Gap, µs", tip="Idle time on the device before this op"),
     Column("bound", "Bound by", tip="What limits the op", max_width=170),
+    Column(
+        "bottleneck", "Bottleneck", lambda is_it: "▲ slowest" if is_it else "", "Of its epoch", tone=_slowest
+    ),
     Column("flops_pct", "Math use", pct, tip="Share of the peak FLOP rate of the op's cores"),
     Column("dram_pct", "DRAM use", pct, tip="Share of the peak DRAM bandwidth"),
     Column("imbalance_pct", "Imbalance", pct, tip="How far the slowest chip lags"),
     Column("l1_bytes", "L1", wording.size, tip="L1 use of each core"),
-    Column(
-        "bottleneck", "Bottleneck", lambda is_it: "▲ slowest" if is_it else "", "Of its epoch", tone=_slowest
-    ),
     Column("advice", "Advice", max_width=640),
 )
 
 
 class OpPerf(View):
-    watches = ("report", "op", "knobs")
+    watches = ("report", "op", "knobs", "job")
 
     def build(self) -> Viewable:
         self.table = OpTable(self.bench, "op-perf")
-        self._empty = Html(self.bench, sizing_mode="stretch_both")
-        self._empty.set(
-            markup.empty(
-                "No ops to list",
-                "Press Run to compile a model on the golden device, or open a netlist, an `op_perf.csv` "
-                "or a TT-NN profiler CSV.",
-            )
-        )
+        self.empty = Html(self.bench, sizing_mode="stretch_both")
         self.profile = ProfileStrip(self.bench)
-        return column(self.profile.root, self._empty, self.table.root, fill=True)
+        return column(self.profile.root, self.empty, self.table.root, fill=True)
 
     def update(self) -> None:
         ops = self.bench.ops
-        self._empty.visible, self.table.root.visible = ops.empty, not ops.empty
+        self.empty.set(self._why_empty())
+        self.empty.visible, self.table.root.visible = ops.empty, not ops.empty
         one_chip = ops["device"].nunique() <= 1
         self.table.update([each for each in COLUMNS if not (each.name == "device" and one_chip)])
+
+    def _why_empty(self) -> Markup:
+        if (job := self.bench.job) is not None:
+            return markup.empty(
+                f"Running {job.run.request.title}", "Its ops appear here as soon as they are known."
+            )
+        return markup.empty(
+            "No ops to list",
+            "Press Run to compile a model on the golden device, or open a netlist, an `op_perf.csv` "
+            "or a TT-NN profiler CSV.",
+        )

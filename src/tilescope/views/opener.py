@@ -1,4 +1,4 @@
-"""Open files by path or by upload, without holding up the page."""
+"""Open files by path or by upload, without holding up the page. A model is compiled."""
 
 from __future__ import annotations
 
@@ -10,7 +10,9 @@ from typing import Any
 
 from panel.viewable import Viewable
 
+from tilescope.example_models import EXAMPLES
 from tilescope.reports.opening import recorded_examples
+from tilescope.runs.request import GOLDEN
 from tilescope.views import markup
 from tilescope.views.base import View
 from tilescope.views.html import Html
@@ -35,6 +37,12 @@ class Opener(View):
         return self.pane
 
     def open(self, paths: Sequence[str | Path], **choices: Any) -> None:
+        if len(paths) == 1 and _is_model(str(paths[0])):
+            self.bench.use(GOLDEN)
+            self.bench.target = str(paths[0])
+            self.bench.start()
+            return
+
         def note(fraction: float) -> None:
             self._fraction = fraction
 
@@ -68,6 +76,11 @@ class Opener(View):
         )
         if self._reading:
             self.later(0.25, self.update)
+
+
+def _is_model(name: str) -> bool:
+    kind, _, rest = name.partition(":")
+    return name.lower().endswith(".onnx") or kind == "hf" or (kind == "example" and rest in EXAMPLES)
 
 
 def _paths(text: str) -> list[str]:

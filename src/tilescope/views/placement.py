@@ -18,7 +18,7 @@ from tilescope.views.markup import h
 _MAX_EPOCH_BARS = 100
 _ARROW = "#39414d"
 _CSS = """
-.epochs { display: flex; flex: 0 1 auto; gap: 1px; height: 27px; max-width: 32%; }
+.epochs { display: flex; flex: 0 1 auto; gap: 1px; height: 27px; max-width: 40%; }
 .legend { max-height: 33px; overflow: hidden; justify-content: end; }
 .epochs button { flex: 0 1 auto; width: 20px; height: 100%; padding: 0; border: 0; border-radius: 2px;
   background: linear-gradient(0deg, var(--fill) var(--part), var(--ts-panel) 0) !important; }
@@ -33,7 +33,9 @@ class Placement(View):
         self.colouring = Colouring(self.bench.report)
         self.controls = Html(self.bench, {"mode": self._set_mode, "worst": self._go_to_worst})
         self.footer = Html(self.bench, {"epoch": self._set_epoch, "chip": self._set_chip}, css=_CSS)
-        self.grid = CoreGrid(lambda x, y: self.bench.select(core=(x, y)), name="placement")
+        self.grid = CoreGrid(
+            lambda x, y: self.bench.select(self._standing_in(), core=(x, y)), name="placement"
+        )
         return column(self.controls, self.grid.root, self.footer, fill=True, gap=2)
 
     def update(self) -> None:
@@ -42,7 +44,8 @@ class Placement(View):
             self.colouring = Colouring(report)
         # The choice is kept while a new run's accuracy is still on its way.
         mode = self.bench.colour_by if self.bench.colour_by in self.colouring.modes else BY_OP
-        cores = self.bench.cores_on_show()
+        stand_in = self._standing_in()
+        cores = report.cores[report.cores["op"] == stand_in] if stand_in else self.bench.cores_on_show()
         self._highlight(draw_epoch(self.grid, self.colouring, cores, mode))
         legend = h(
             "div.grow", self.colouring.legend(mode, cores), style="display: flex; justify-content: end"
@@ -52,12 +55,18 @@ class Placement(View):
         self.controls.set(h("div.row", h("span.muted.nowrap", "Colour by"), modes, mode != BY_OP and worst))
         self.footer.set(h("div.row", self._epochs(mode), self._chips(), legend, style="height: 33px"))
 
+    def _standing_in(self) -> str | None:
+        """Where ops take turns on the chip and none is selected, the longest that states its cores."""
+        if self.bench.epoch is not None or self.bench.op is not None or "time" not in self.colouring.values:
+            return None
+        return str(self.colouring.worst("time")["op"])
+
     def _highlight(self, spans: dict[str, Box]) -> None:
         op, core = self.bench.op, self.bench.core
         marks = [Box(core[0] + 0.05, core[1] + 0.1, 0.9, 0.8, theme.HIGHLIGHT)] if core else []
         links: list[Link] = []
         if span := spans.get(op):
-            if not core or span.width * span.height > 1:
+            if not core or span.is_several:
                 marks.append(Box(span.x, span.y, span.width, span.height, theme.HIGHLIGHT))
             producers, consumers = neighbours(self.bench.ops, op)
             links += [_link(spans[name], span, _ARROW) for name in producers if name in spans]
@@ -67,10 +76,10 @@ class Placement(View):
     def _epochs(self, mode: str) -> list[Markup]:
         cores, now = self.bench.report.cores, self.bench.epoch
         if now is None:
-            what = f"The cores of {self.bench.op}" if self.bench.op else "Select an op to see its cores"
-            missing = self.bench.op and self.bench.cores_on_show().empty
-            return [h("span.muted.clip", f"{what}{' are not stated in the file' if missing else ''}.")]
+            return [h("span.muted.clip", self._whose_cores())]
         epochs = sorted(map(int, cores["epoch"].dropna().unique()))
+        if len(epochs) == 1:
+            return [h("span.nowrap", "Epoch ", h("b", now), h("span.muted", ", the only one"))]
         at = epochs.index(now) if now in epochs else 0
         if len(epochs) > _MAX_EPOCH_BARS:
             picker = markup.slider("epoch", now, epochs[0], epochs[-1], "epoch")
@@ -88,6 +97,14 @@ class Placement(View):
             ),
             picker,
         ]
+
+    def _whose_cores(self) -> str:
+        if op := self.bench.op:
+            missing = self.bench.cores_on_show().empty
+            return f"The cores of {op}{' are not stated in the file' if missing else ''}."
+        if op := self._standing_in():
+            return f"The cores of {op}, the longest op that states them."
+        return "Select an op to see its cores."
 
     def _epoch_bars(self, mode: str) -> list[Markup]:
         """Each epoch's largest value, or how many cores it uses."""

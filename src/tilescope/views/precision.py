@@ -14,7 +14,7 @@ from tilescope.reports.accuracy import Accuracy
 from tilescope.runs.request import DEFAULT_MIN_PCC
 from tilescope.views import markup, overrides
 from tilescope.views.base import View, column, row
-from tilescope.views.columns import Column, shape
+from tilescope.views.columns import Column, op_type, shape
 from tilescope.views.error_plots import ErrorPlots
 from tilescope.views.html import Html
 from tilescope.views.markup import h
@@ -28,30 +28,34 @@ _SCOPE_TIPS = {
 
 
 @functools.cache
-def columns(suffix: str, floor: float) -> tuple[Column, ...]:
+def columns(suffix: str, floor: float, overflowed: bool) -> tuple[Column, ...]:
+    """A count of non-finite values that is zero throughout goes after the formats, to leave them in sight."""
+
     def below_floor(row: pd.Series) -> str:
         return "bad" if row[f"pcc{suffix}"] < floor else ""
 
     scope = _SCOPE_TIPS[suffix]
+    non_finite = Column(
+        f"non_finite{suffix}",
+        "Inf, NaN",
+        tip="Values that are not finite where the reference's are",
+        tone=lambda row: "bad" if row[f"non_finite{suffix}"] else "muted",
+    )
     return (
-        Column("name", "Op", max_width=210),
+        Column("name", "Op", keep_end=True, max_width=200),
         Column(f"pcc{suffix}", "PCC", wording.pcc, f"PCC against float32, {scope}", tone=below_floor),
         Column(f"rel_rms{suffix}", "Error", wording.percent, f"Relative RMS error, {scope}", bar=True),
         Column(f"gain{suffix}", "Gain", "{:.3f}".format, "Slope against the reference. PCC cannot see it"),
-        Column(
-            f"non_finite{suffix}",
-            "Inf, NaN",
-            tip="Values that are not finite where the reference's are",
-            tone=lambda row: "bad" if row[f"non_finite{suffix}"] else "muted",
-        ),
+        *([non_finite] if overflowed else []),
         Column("out_format", "Output"),
         Column("weight_format", "Weights"),
         Column("fidelity", "Fidelity"),
         Column("fp32_dest", "Dest", functools.partial(overrides.write, "fp32_dest"), "Accumulator width"),
+        *([] if overflowed else [non_finite]),
         Column("in_formats", "Inputs"),
         Column("intermed_format", "Intermediate"),
         Column("acc_format", "Accumulator"),
-        Column("type", "Type"),
+        Column("type", "Type", op_type),
         Column("in_shapes", "Input shapes", shape),
         Column("out_shape", "Output shape", shape),
     )
@@ -85,7 +89,8 @@ class Precision(View):
         floor = run.request.min_pcc if run else DEFAULT_MIN_PCC
         both = "pcc_alone" in ops and ops["pcc_alone"].notna().any()
         caption = [both and markup.segments(_SCOPES, self.scope, "scope"), self._first_to_diverge(floor)]
-        self.table.update(columns(_SCOPES[self.scope] if both else "", floor), caption=caption)
+        overflowed = bool((ops.filter(like="non_finite").astype(float) > 0).any(axis=None))
+        self.table.update(columns(_SCOPES[self.scope] if both else "", floor, overflowed), caption=caption)
         self.plots.update()
 
     def _first_to_diverge(self, floor: float) -> Markup | None:

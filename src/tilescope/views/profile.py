@@ -15,6 +15,7 @@ from tilescope.reports.profiler import GROUPINGS, PEAKS, Profile, ProfileOptions
 from tilescope.runs import open_paths
 from tilescope.views import markup, theme
 from tilescope.views.base import View
+from tilescope.views.columns import op_type
 from tilescope.views.html import Html
 from tilescope.views.markup import h
 
@@ -143,14 +144,10 @@ def _chart(stacked: pd.DataFrame) -> Markup:
         rows += [h("span.muted", "" if chip is None else f"Chip {chip}"), markup.stacked_bar(parts)]
 
     shares = totals / totals.sum()
-    keys = {f"{_short(group)} {wording.percent(shares[group])}": colour for group, colour in colours.items()}
+    keys = {f"{op_type(group)} {wording.percent(shares[group])}": colour for group, colour in colours.items()}
     if len(totals) > len(colours):
         keys[f"{_REST} {wording.percent(shares.iloc[len(colours) :].sum())}"] = theme.UNKNOWN
     return markup.join([h("div.bars.thin" if len(bars) > 1 else "div.bars", rows), markup.legend(keys)])
-
-
-def _short(group: str) -> str:
-    return group.replace("DeviceOperation", "")
 
 
 def _tip(group: str, row: pd.Series) -> str:

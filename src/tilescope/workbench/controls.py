@@ -183,7 +183,7 @@ class Controls(Display):
             if job.result().status != "cancelled" or shown is not None:
                 show(job.run.report)
         except TilescopeError as error:
-            message = str(error)
+            message = f"Run {job.run.id} failed: {error}"
             tell(lambda: self.param.update(error=message))
         finally:
             tell(lambda: self.param.update(job=None))

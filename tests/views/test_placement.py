@@ -1,0 +1,80 @@
+"""The grid, the details and the opener, through their data and with no browser."""
+
+import re
+
+import pandas as pd
+import pytest
+
+from tilescope.reports.model import OP_COLUMNS, Chip, Report
+from tilescope.views.details import Details
+from tilescope.views.op_perf import OpPerf
+from tilescope.views.opener import Opener
+from tilescope.views.placement import Placement
+from tilescope.workbench import Workbench
+
+
+def showing(ops, cores):
+    ops = pd.DataFrame(ops)
+    ops = ops.reindex(columns=[*dict.fromkeys([*OP_COLUMNS, *ops])])
+    return Workbench.showing(Report(ops, pd.DataFrame(cores), Chip("toy", 2, 4)))
+
+
+def text(view):
+    return " ".join(re.sub("<[^>]*>", " ", view.html).split())
+
+
+@pytest.fixture
+def placed():
+    ops = {"name": ["wide", "small"], "type": "add", "cores": [2, 1], "rel_rms": [0.2, 0.1], "cycles": [5, 9]}
+    cores = {"device": 0, "epoch": 0, "x": [0, 1, 2], "y": 0, "op": ["wide", "wide", "small"]}
+    return showing(ops, {**cores, "rel_rms": [0.05, 0.35, 0.1]})
+
+
+def test_the_worst_core_is_marked_beside_a_name_and_never_over_it(placed):
+    labels = Placement(placed).grid.labels
+    placed.colour_by = "error"
+    assert (labels.data["text"], int(labels.data["x"][-1])) == (["wide", "small", "▲"], 1)
+    placed.colour_by = "cycles"
+    assert labels.data["text"] == ["wide", "▲ small"]
+
+
+def test_the_details_give_the_error_that_coloured_the_core(placed):
+    details = Details(placed)
+    placed.select(core=(1, 0))
+    assert "Accumulated 20% This core 35%" in text(details.pane)
+    placed.select(core=(2, 0))
+    assert "1 core" in text(details.pane) and "This core" not in text(details.pane)
+
+
+def test_a_profile_opens_on_the_longest_op_that_states_its_cores():
+    ops = {"name": ["quick", "long", "unstated"], "type": "Exp", "duration_us": [1.0, 5.0, 9.0]}
+    inputs = {"in_shapes": [((32, 64), (64, 96))] * 3, "in_formats": "BF16, BF8", "gap_us": 2.5e6}
+    cores = {"device": 0, "epoch": None, "x": [0, 1], "y": 0, "op": ["quick", "long"]}
+    bench = showing({**ops, **inputs}, cores)
+    view, details = Placement(bench), Details(bench)
+    assert (view.grid.labels.data["text"], bench.op) == (["long"], None)
+    view.grid.click(1, 0)
+    assert (bench.op, bench.core) == ("long", (1, 0))
+    assert "5 µs · after a gap of 2.5 s Inputs 32×64 · BF16 64×96 · BF8" in text(details.pane)
+    bench.select("unstated")
+    assert "not stated" in view.footer.html and "Not used" not in "".join(view.grid.cells.data["tip"])
+
+
+@pytest.mark.parametrize("model", ["my net.ONNX", "hf:owner/repo", "example:mlp"])
+def test_a_model_given_to_the_opener_is_compiled(model, monkeypatch):
+    bench, asked = Workbench(command="true"), []
+    monkeypatch.setattr(Workbench, "start", lambda self: asked.append(self.request().model))
+    Opener(bench).open([model])
+    assert asked == [model]
+
+
+def test_an_empty_table_does_not_ask_for_a_run_that_is_in_progress():
+    bench = Workbench(command="sleep 600")
+    view = OpPerf(bench)
+    assert "Press Run" in text(view.empty)
+    bench.dispatch = lambda change: None
+    bench.start()
+    try:
+        assert "Running sleep 600" in text(view.empty)
+    finally:
+        bench.close()
