@@ -23,6 +23,9 @@ _QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", 
 _LOCATE = """([name, x, y]) => {
   for (const view of Bokeh.index.all_views()) {
     if (view.model.name !== name || !view.frame || !view.el.checkVisibility()) continue;
+    // Until Bokeh has followed a change of size, its scales are those of the old one.
+    const {width, height} = view.layout.bbox;
+    if (Math.abs(width - view.el.clientWidth) > 2 || Math.abs(height - view.el.clientHeight) > 2) return;
     view.el.scrollIntoView({block: "nearest"});
     const box = view.canvas_view.el.getBoundingClientRect();
     return [box.left + view.frame.x_scale.compute(x), box.top + view.frame.y_scale.compute(y)];

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect
-from support.browser import running
+from support.browser import TIMEOUT_MS, running
 
 pytestmark = pytest.mark.browser
 
@@ -36,7 +36,7 @@ def knob(within, name):
 def copied(screen, kind="shell"):
     screen.page.evaluate("navigator.clipboard.writeText('')")
     screen.press(f"Copy as {kind}")
-    for _ in range(100):
+    for _ in range(TIMEOUT_MS // 100):
         if text := screen.page.evaluate("navigator.clipboard.readText()"):
             break
         screen.page.wait_for_timeout(100)
