@@ -1,15 +1,17 @@
 import dataclasses
 import gzip
 import json
+import os
 import re
 import threading
 from pathlib import Path
 
 import psutil
 import pytest
+from support.searching import wait_for
 from support.ttnn import real_ttnn, use_empty_cache
 
-from tilescope.constraints import Query, Ttnn, placeholder
+from tilescope.constraints import Query, Ttnn, placeholder, process
 from tilescope.constraints.process import Child, ChildCrashed
 
 TRUTH = json.loads(gzip.decompress((Path(__file__).with_name("data") / "l1-truth.json.gz").read_bytes()))
@@ -18,6 +20,12 @@ RELU = {"op": "relu", "inputs": [{"shape": [32, 32], "memory": "l1"}], "output_m
 
 def child_of(ttnn):
     return psutil.Process(ttnn._children["wormhole_b0"].pid)
+
+
+def stopped_child_of(ttnn):
+    (child := child_of(ttnn)).suspend()
+    wait_for(lambda: child.status() == psutil.STATUS_STOPPED)
+    return child
 
 
 def outcome(row):
@@ -73,12 +81,17 @@ def test_the_child_has_no_socket_and_comes_back_after_a_crash_or_a_time_out(monk
         child = child_of(ttnn)
         assert child.net_connections("all") == []
 
-        child.suspend()
+        # Killed between queries, it looks alive to its owner until its last thread has ended.
+        with monkeypatch.context() as patch:
+            patch.setattr(Child, "is_alive", property(lambda its: its.close.alive))
+            child.kill()
+            assert ttnn.ask(RELU).legal and not child.is_running()
+
+        child = stopped_child_of(ttnn)
         threading.Timer(0.1, child.kill).start()
         assert ttnn.ask(RELU).legal, "a child killed from outside says nothing about the op"
 
-        child, ttnn.timeout_s = child_of(ttnn), 0.2
-        child.suspend()
+        child, ttnn.timeout_s = stopped_child_of(ttnn), 0.2
         late = ttnn.ask(RELU)
         assert (late.legal, late.error) == (None, "ttnn gave no answer within 0.2 s.")
         assert not child.is_running()
@@ -124,3 +137,26 @@ def test_an_installed_compiler_is_used_until_it_fails(tmp_path):
         ttnn.close()
         broken.touch()
         assert ttnn.ask(RELU).legal and "unchecked" in str(ttnn.installation.caveats)
+
+
+def test_scratch_left_by_a_killed_session_is_removed_and_that_of_a_live_one_is_not(tmp_path):
+    ttnn = real_ttnn()
+    ttnn.ask(RELU)
+    live = Path(child_of(ttnn).cwd())
+    left, new = (tmp_path / f"{live.name}-{name}" for name in ("left", "new"))
+    held = tmp_path / live.name
+    for folder in (left, new, held):
+        folder.mkdir()
+    (held / "log").symlink_to(live / "log")
+    for folder in (left, new):
+        (folder / "log").touch()
+    for folder in (left, held):
+        os.utime(folder / "log", (0, 0), follow_symlinks=False)
+    process._remove_abandoned(tmp_path)
+    assert [folder.exists() for folder in (left, new, held)] == [False, True, True]
+
+
+def test_scratch_goes_to_the_cache_where_there_is_no_room_in_memory(monkeypatch, tmp_path):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    monkeypatch.setattr(process, "MEMORY_FOLDER", tmp_path / "absent")
+    assert process._scratch_folder() == tmp_path / "tilescope"

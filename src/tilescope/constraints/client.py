@@ -20,7 +20,7 @@ from tilescope.reports.model import Chip
 
 QueryLike = Query | Mapping[str, Any]
 MAX_DISTINCT = 500
-"""Children are replaced after this many different requests: each leaves some 200 KB of kernels on disk."""
+"""Children are replaced after this many different requests: each leaves some 200 KB of kernels behind."""
 
 
 class Ttnn:

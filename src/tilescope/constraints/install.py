@@ -110,7 +110,8 @@ def setup(progress: Callable[[str], None], *, python: str | None = None, force: 
 
 def _environment(managed: bool) -> dict[str, str]:
     """The user's own ttnn may need their PYTHONPATH; in Tilescope's it could only bring in a wrong NumPy."""
-    dropped = ("PYTHONPATH", "PYTHONHOME") if managed else ()
+    # It is installed without bytecode, and would be slow to start for as long as it could write none.
+    dropped = ("PYTHONPATH", "PYTHONHOME", "PYTHONDONTWRITEBYTECODE") if managed else ()
     return {name: value for name, value in os.environ.items() if name not in dropped}
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import fcntl
 import json
 import os
 import select
@@ -20,6 +21,9 @@ from tilescope.constraints.install import Installation, cache_folder
 
 SCRIPT = Path(__file__).with_name("child.py")
 START_TIMEOUT_S = 180.0
+MEMORY_FOLDER = Path("/dev/shm")
+_MEMORY_ROOM_BYTES = 2**30
+_LOG = "log"
 
 
 class ChildCrashed(Exception):
@@ -28,11 +32,13 @@ class ChildCrashed(Exception):
 
 class Child:
     def __init__(self, installation: Installation, arch: str):
-        # Not in /tmp, which is often mounted so that the placeholder compiler could not be executed.
-        cache_folder().mkdir(parents=True, exist_ok=True)
-        folder = Path(tempfile.mkdtemp(prefix="mock-", dir=cache_folder()))
-        self._log = folder / "log"
+        scratch = _scratch_folder()
+        _remove_abandoned(scratch)
+        folder = Path(tempfile.mkdtemp(prefix=_prefix(), dir=scratch))
+        self._log = folder / _LOG
         with self._log.open("wb") as log:
+            with contextlib.suppress(OSError):
+                fcntl.flock(log, fcntl.LOCK_EX)  # The child holds it from here on.
             self._process = subprocess.Popen(
                 [installation.python, SCRIPT, folder],
                 stdin=subprocess.PIPE,
@@ -84,6 +90,34 @@ class Child:
             return f"ttnn crashed ({signal.strsignal(-code)})."
         lines = self._log.read_bytes()[-2000:].decode(errors="replace").strip().splitlines()
         return f"ttnn {'aborted' if code < 0 else f'exited with status {code}'}. " + "\n".join(lines[-4:])
+
+
+def _scratch_folder() -> Path:
+    """Each new query leaves some fifty small files, which a disk or a network home is slow to delete."""
+    with contextlib.suppress(OSError):
+        mount = os.statvfs(MEMORY_FOLDER)
+        # The placeholder compiler has to be executed there.
+        allowed = os.access(MEMORY_FOLDER, os.W_OK) and not mount.f_flag & os.ST_NOEXEC
+        if allowed and mount.f_bavail * mount.f_frsize >= _MEMORY_ROOM_BYTES:
+            return MEMORY_FOLDER
+    cache_folder().mkdir(parents=True, exist_ok=True)
+    return cache_folder()
+
+
+def _prefix() -> str:
+    return f"tilescope-mock-{os.getuid()}-"
+
+
+def _remove_abandoned(scratch: Path) -> None:
+    """A child that is killed together with its parent leaves its folder behind."""
+    for log in scratch.glob(f"{_prefix()}*/{_LOG}"):
+        with contextlib.suppress(OSError):
+            status = log.lstat()
+            # A new one may not be locked yet.
+            if status.st_uid == os.getuid() and time.time() - status.st_mtime > START_TIMEOUT_S:
+                with log.open("ab") as held:
+                    fcntl.flock(held, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    shutil.rmtree(log.parent)
 
 
 def _end(process: subprocess.Popen[bytes], folder: Path, owner: int) -> None:
