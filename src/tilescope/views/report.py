@@ -34,7 +34,7 @@ _POLICY = "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inl
 
 def save_report(subject: Workbench | Run | Report, path: str | os.PathLike[str]) -> None:
     """Write findings, a grid that can be clicked, and the tables as one HTML file."""
-    write_atomic(Path(path), report_html(Workbench.showing(subject)))
+    write_atomic(Path(path).expanduser(), report_html(Workbench.showing(subject)))
 
 
 def report_html(bench: Workbench) -> bytes:
@@ -47,7 +47,7 @@ def report_html(bench: Workbench) -> bytes:
     finding = report.part(Finding)
     tables: dict[str, Sequence[Column]] = {"Op perf": op_perf.COLUMNS}
     if report.ops[["out_format", "pcc"]].notna().any(axis=None):
-        tables["Precision"] = precision.columns("", run.request.min_pcc if run else DEFAULT_MIN_PCC)
+        tables["Precision"] = precision.columns("", run.request.min_pcc if run else DEFAULT_MIN_PCC, True)
 
     boards, details, start = watcher_boards(finding) if finding else ([], {}, None)
     boards += placement_boards(report)
@@ -57,21 +57,22 @@ def report_html(bench: Workbench) -> bytes:
         rows = ((c.title, c.write(op[c.name])) for c in described.values() if known(op[c.name]))
         details[op["name"]] = str(markup.facts(rows))
 
+    frames = {"Cores to look at": finding.table()} if finding and finding.suspects else {}
+    frames.update(report.tables)
     messages = dict.fromkeys(filter(None, [run and run.message, *report.findings]))
     body = h(
         "div.stack",
         h("div.row", h("h1", title), status and markup.status_badge(status)),
         h("div.figures", (figure_tile(key, each, before.get(key)) for key, each in report.figures.items())),
-        before
-        and h("p.muted.small", f"Changes are against run {bench.baseline.id} {bench.baseline.changes}"),
+        run and h("p.muted", f"Run {_named(run)}", before and f", against run {_named(bench.baseline)}"),
         [markup.banner(markup.status_tone(status or "unknown"), markup.prose(text)) for text in messages],
         [markup.banner("warn", markup.prose(text)) for text in report.warnings],
         boards and _map(boards, bench.colour_by),
         finding and h("div.stack", panels.finding_panel(finding, [], with_headline=not messages)),
         [_table(name, report.ops, columns, report) for name, columns in tables.items() if len(report.ops)],
-        [_table(name, frame, every_column(frame), report) for name, frame in report.tables.items()],
+        [_table(name, frame, every_column(frame), report) for name, frame in frames.items()],
         run and _run_facts(run),
-        h("h3", "About these numbers"),
+        report.notes and h("h3", "About these numbers"),
         [h("p.muted", markup.prose(note)) for note in report.notes],
         h("p.muted", f"Written by Tilescope {__version__}. Home folders are shown as ~."),
         style="gap: 12px",
@@ -95,6 +96,10 @@ def report_html(bench: Workbench) -> bytes:
     )
     page = h("html", h("head", head), h("body.root", body, scripts), lang="en")
     return without_homes(f"<!doctype html>\n{page}".encode(errors="replace"))
+
+
+def _named(run: Run) -> str:
+    return f"{run.id} ({run.changes or 'default knobs'})"
 
 
 def _map(boards: list[dict[str, Any]], colour_by: str) -> list[Any]:
@@ -130,6 +135,7 @@ def _table(title: str, frame: pd.DataFrame, columns: Sequence[Column], report: R
             column.title,
             basis and h("div.small", basis, style="pointer-events: none"),
             title=column.tip,
+            style="text-align: right" if pd.api.types.is_numeric_dtype(frame[column.name]) else None,
         )
 
     rows = (
