@@ -9,6 +9,7 @@ import pytest
 from support.notebooks import NOTEBOOKS, run_notebook
 from support.ttnn import real_ttnn
 
+import tilescope as ts
 from tilescope.cli.lab import copy_notebooks
 
 # Each is evaluated in the notebook's kernel after its last cell.
@@ -57,6 +58,7 @@ CLAIMS = {
         "list(found.knobs) == ['DACE_compiler_cpu_args']",
         "mended.figures['error'] < 1e-6 < 1e-5 < found.failing.figures['error']",
         "good.figures['error'] < 1e-6 and not difference.texts",
+        "bench.knobs == mended.knobs",
     ],
 }
 BY_NAME = {path.stem: path for path in NOTEBOOKS}
@@ -71,10 +73,11 @@ def test_a_notebook_runs_and_its_prose_is_true(name, tmp_path):
     assert [claim for claim, holds in zip(claims, held, strict=True) if not holds] == []
 
 
-def test_the_bottleneck_notebook_takes_a_real_profile(corpus, tmp_path):
-    capture = corpus / "ttnn-perf/data/bh_p100_dlv3.csv.gz"
-    own = ("PROFILE = None", f"PROFILE = {str(capture)!r}")
-    [shares] = run_notebook(BY_NAME["bottleneck"], tmp_path, "longest['share_pct'].tolist()", replace=own)
+def test_the_bottleneck_notebook_takes_a_real_profile(corpus):
+    capture, names = corpus / "ttnn-perf/data/bh_p100_dlv3.csv.gz", {"ts": ts}
+    cell = nbformat.read(BY_NAME["bottleneck"], as_version=4).cells[-1].source
+    exec(cell.replace("PROFILE = None", f"PROFILE = {str(capture)!r}"), names)
+    shares = names["longest"]["share_pct"].tolist()
     assert shares == sorted(shares, reverse=True) and 0 < sum(shares) <= 100.001
 
 
