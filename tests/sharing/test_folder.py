@@ -9,6 +9,7 @@ from support.git import repository
 from support.notebooks import run_notebook
 
 import tilescope as ts
+from tilescope.cli import share
 from tilescope.sharing import wheel
 
 LOG = "example:wormhole-hang"
@@ -94,12 +95,12 @@ def test_the_command_prints_the_link_and_no_secret(tmp_path):
     assert (folder / "binder" / option.removeprefix("-c ")).is_file() and (folder / local).is_file()
 
 
-def test_with_no_remote_no_address_is_invented(tmp_path):
-    done = tilescope("share", LOG, tmp_path / "view", "--json")
+def test_with_no_remote_no_address_is_invented(tmp_path, capsys):
+    share.command([LOG], tmp_path / "view", json=True)
 
-    assert (done.returncode, json.loads(done.stdout)["link"]) == (0, None)
-    assert "git remote add" in done.stderr
-    assert "mybinder" not in done.stdout + done.stderr + (tmp_path / "view/README.md").read_text()
+    out, err = capsys.readouterr()
+    assert json.loads(out)["link"] is None and "git remote add" in err
+    assert "mybinder" not in out + err + (tmp_path / "view/README.md").read_text()
 
 
 def test_only_files_of_an_earlier_share_are_replaced(bench, tmp_path):

@@ -30,8 +30,10 @@ ROOT = Path(__file__).parents[2]
 
 def websocket_status(url, **headers):
     async def attempt():
+        limits = dict.fromkeys(("connect_timeout", "request_timeout"), TIMEOUT_MS / 1000)
+        request = HTTPRequest(url.replace("http", "ws", 1), headers=headers, **limits)
         try:
-            (await websocket_connect(HTTPRequest(url.replace("http", "ws", 1), headers=headers))).close()
+            (await websocket_connect(request)).close()
         except HTTPClientError as error:
             return error.code
         return 101

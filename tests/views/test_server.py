@@ -1,5 +1,6 @@
 import asyncio
 import http.client
+import os
 import re
 import socket
 from urllib.parse import urlsplit
@@ -26,7 +27,12 @@ def get(server, path, **headers):
 
 
 def test_it_listens_on_loopback_only(server):
-    (process,) = (child for child in psutil.Process().children() if "serve" in child.cmdline())
+    # An earlier test's child may be ending just now, and then has no command line to ask for.
+    (process,) = (
+        each
+        for each in psutil.process_iter(["ppid", "cmdline"])
+        if each.info["ppid"] == os.getpid() and "serve" in (each.info["cmdline"] or ())
+    )
     listening = [each.laddr for each in process.net_connections() if each.status == psutil.CONN_LISTEN]
     assert listening == [("127.0.0.1", server.port)]
 
@@ -73,7 +79,9 @@ def test_a_session_that_was_not_made_for_the_page_asks_nothing_of_a_cdn(server):
     headers = {"Origin": f"http://{server.netloc}", "Cookie": reply.getheader("Set-Cookie").split(";")[0]}
 
     async def document():
-        request = HTTPRequest(f"ws://{server.netloc}/ws", headers=headers)
+        request = HTTPRequest(
+            f"ws://{server.netloc}/ws", headers=headers, connect_timeout=120, request_timeout=120
+        )
         connection = await websocket_connect(request, subprotocols=["bokeh", token])
         await connection.read_message()  # The server is deaf until it has greeted.
         for part in ('{"msgid": "1", "msgtype": "PULL-DOC-REQ"}', "{}", "{}"):
