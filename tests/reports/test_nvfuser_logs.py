@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 import tilescope as ts
 from tilescope.reports.nvfuser import Propagation
+from tilescope.reports.nvfuser.propagation import Trail
 from tilescope.reports.nvfuser.steps import StepReader
 from tilescope.reports.nvfuser.tensors import parse_tensor
 
@@ -220,3 +221,8 @@ def test_a_device_type_that_lands_on_a_reduction_axis_is_traced(tmp_path):
     assert list(map(str, found.explain("T1"))) == ["T1 got its deviceIdx.x from T0."]
     effects = ["gave deviceIdx.x", "may give device mesh", "no change", "no change"]
     assert found.table()["effect"].tolist() == effects
+
+
+def test_a_long_trail_names_only_its_last_tensors():
+    trail = Trail("mesh", tuple(f"T{n}" for n in range(101)), tuple(range(1, 101)), confirmed=True)
+    assert str(trail) == "T100 got its mesh from T0, through 94 others, T95, T96, T97, T98, T99."

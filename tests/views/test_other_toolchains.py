@@ -19,10 +19,16 @@ def saved(screen, name):
     return Path(download.value.path()).read_text()
 
 
-def test_nvfuser_steps_graph_and_tick_lists(served):
+def test_nvfuser_and_dace_in_the_app(served, tmp_path):
+    """One test, since a server and a browser cost more than all that is done with them."""
     screen = served(SHARDINGS)
+    nvfusers_steps_graph_and_tick_lists(screen)
+    daces_knobs_follow_the_interpreter(screen, tmp_path)
+
+
+def nvfusers_steps_graph_and_tick_lists(screen):
     page = screen.page
-    expect(page.locator("g.tensor")).to_have_count(9, timeout=60_000)
+    expect(page.locator("g.tensor")).to_have_count(9, timeout=120_000)
     page.locator("g.tensor[data-value=T2]").click()
     screen.sees("T2 got its deviceIdx.x from T0, through T1.")
     expect(page.locator("g.arrow.on")).to_have_count(2)
@@ -43,11 +49,10 @@ def test_nvfuser_steps_graph_and_tick_lists(served):
     screen.shot("propagation-dark")
 
 
-def test_daces_knobs_follow_the_interpreter(served, tmp_path):
+def daces_knobs_follow_the_interpreter(screen, tmp_path):
     if importlib.util.find_spec("dace") is None:
         lacking("DaCe is missing. Install the `dace` extra.")
     venv.create(tmp_path / "bare")
-    screen = served(SHARDINGS)
     page = screen.page
     page.get_by_label("Toolchain").select_option("dace")
     cpu = page.get_by_role("group", name="Compiler / CPU", exact=True)

@@ -107,7 +107,7 @@ class PropagationView(View):
             for each in fusions
         }
         names = {"": "Choose a tensor"} | {n: n for n in sorted(fusion.tensors, key=lambda n: (len(n), n))}
-        key = "Numbers are steps. Dashed: changed nothing. DIDx: deviceIdx.x. r: reduced. ?: outcome not in the log."
+        key = "Numbers are steps. Dashed: changed nothing. DIDx: deviceIdx.x. r: reduced. ?: unconfirmed."
         if len(drawn) < len(fusion.steps):
             key = f"Only {len(drawn)} steps are drawn. Choose a tensor to see its own."
         inferred = "nvFuser does not mark where a fusion ends. It is inferred from names being used afresh."

@@ -12,6 +12,7 @@ from tilescope.reports.nvfuser.steps import SHARDING, Step
 from tilescope.reports.nvfuser.tensors import Tensor
 
 MESH, TRANSFORMS = "device mesh", "loop transforms"
+_NAMED_TENSORS = 6
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,10 @@ class Trail:
         if not before:
             return f"{name} has its {self.aspect} from no step in this log: it was set directly, or earlier."
         verb = "got" if self.confirmed else "may have got"
-        through = f", through {', '.join(before[1:])}" if before[1:] else ""
+        between = before[1:]
+        if len(between) > _NAMED_TENSORS:
+            between = [f"{len(between) - _NAMED_TENSORS + 1:,} others", *between[1 - _NAMED_TENSORS :]]
+        through = f", through {', '.join(between)}" if between else ""
         return f"{name} {verb} its {self.aspect} from {before[0]}{through}."
 
 
