@@ -3,11 +3,12 @@ import json
 from pathlib import Path
 
 import pytest
+from support.searching import wait_for
 from support.ttnn import use_empty_cache
 
-from tilescope import InputError
+from tilescope import InputError, Workbench
 from tilescope.constraints import Query, install
-from tilescope.views.constraints import form
+from tilescope.views.constraints import Constraints, form
 
 TESTS = Path(__file__).parents[1]
 
@@ -34,6 +35,8 @@ def test_from_a_selected_op_to_a_snippet(served, monkeypatch, tmp_path):
     use_empty_cache(monkeypatch, tmp_path)
     screen = served(TESTS / "reports/ttnn/data/attention.mlir", dark=True)
     page, field = screen.page, lambda name: screen.page.get_by_label(name, exact=True)
+    screen.sees("Who holds L1 at the peak")
+    screen.shot("memory")
     page.locator(".details").get_by_role("button", name="matmul_2").click()
     screen.sees("The cores of matmul_2")
     screen.tab("Constraints")
@@ -69,13 +72,16 @@ def test_from_a_selected_op_to_a_snippet(served, monkeypatch, tmp_path):
     screen.press("Copy chain snippet")
     assert "ttnn.softmax(" in page.evaluate("navigator.clipboard.readText()")
 
+    screen.tab("Memory")
+    screen.sees("Who holds L1")
+    page.mouse.click(*screen.point("memory", 3.5, 1000))
+    screen.sees("%3#1 from split_3", ".holders")
+    screen.sees("The cores of relu_4")
 
-@pytest.mark.browser
-def test_without_ttnn_the_tab_says_how_to_get_it(served, monkeypatch, tmp_path):
+
+def test_without_ttnn_the_tab_says_how_to_get_it(monkeypatch, tmp_path):
     monkeypatch.delenv(install.SETTING, raising=False)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    screen = served(TESTS / "reports/ttnn/data/attention.mlir")
-    screen.tab("Constraints")
-    screen.sees("ttnn is not set up")
-    screen.sees("tilescope setup ttnn")
-    screen.shot("constraints-absent")
+    view = Constraints(Workbench())
+    wait_for(lambda: view.absent.visible and not view._page.visible)
+    assert "ttnn is not set up" in view.absent.html and "tilescope setup ttnn" in view.absent.html

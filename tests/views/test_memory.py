@@ -1,7 +1,6 @@
 from pathlib import Path
 
 import pandas as pd
-import pytest
 
 from tilescope import Report, Workbench
 from tilescope.reports.model import Chip
@@ -41,13 +40,18 @@ def test_placed_ops_are_stacked_in_epoch_order_against_the_chips_l1():
     assert bench.error == ""
 
 
-@pytest.mark.browser
-def test_mlir_opens_at_its_peak_and_a_click_selects_everywhere(served):
-    screen = served(DATA / "attention.mlir")
-    screen.sees("Who holds L1 at the peak")
-    screen.sees("input %2 from matmul_2", ".holders")
-    screen.sees("lower bound")
-    screen.shot("memory")
-    screen.page.mouse.click(*screen.point("memory", 3.5, 1000))
-    screen.sees("%3#1 from split_3", ".holders")
-    screen.sees("The cores of relu_4")
+def test_mlir_opens_at_its_peak_and_a_click_selects_an_op():
+    bench = Workbench()
+    bench.open(DATA / "attention.mlir")
+    view = Memory(bench)
+    assert "Who holds L1 at the peak" in view.holders.html and "input %2 from matmul_2" in view.holders.html
+    assert "lower bound" in view.header.html
+    view.click(3.5)
+    assert bench.op == "relu_4" and "%3#1 from split_3" in view.holders.html
+
+
+def test_a_long_name_on_the_axis_keeps_its_type_and_its_number():
+    bench = Workbench()
+    ops = pd.DataFrame({"name": [f"to_memory_config_{n}" for n in range(10, 18)], "l1_bytes": 1})
+    bench.show_report(Report(ops=ops.assign(epoch=None)))
+    assert Memory(bench).figure.xaxis[0].major_label_overrides[0.5] == "to_memor…_10"

@@ -3,6 +3,7 @@ import os
 
 import pytest
 from playwright.sync_api import expect
+from support.searching import wait_for, warm_bench
 
 import tilescope as ts
 from tilescope.knobs import read_knobs_file
@@ -11,10 +12,9 @@ pytestmark = pytest.mark.browser
 
 
 def test_sweep_open_a_point_bisect_it_try_advice_and_tune(served):
-    bench = ts.Workbench("example:mlp", min_pcc=0.999)
+    bench = warm_bench("example:mlp", min_pcc=0.999)
     first = bench.run()
     bench.run(TILESCOPE_MICROBATCH=8)
-    bench.close()
     screen = served(first.folder, dark=bool(os.environ.get("TILESCOPE_DARK")))
     page = screen.page
     screen.finished(1)
@@ -52,15 +52,11 @@ def test_sweep_open_a_point_bisect_it_try_advice_and_tune(served):
     screen.shot("search-advice")
 
     screen.press("Tune")
-    page.get_by_label("Placements to try").fill("40")
+    page.get_by_label("Placements to try").fill("1")
     screen.press("Start tuning")
     screen.sees("no AMP", within=".tune-result")
-    screen.shot("search-progress")
-    screen.press("Cancel search")
-    screen.sees("Start it again to go on")
-    screen.press("Start tuning")
-    screen.sees("taken over")
     screen.sees("did not see", within=".tune-result")
+    page.locator("button:enabled", has_text="Start tuning").wait_for()
     screen.shot("search-tune")
     with page.expect_download() as download:
         screen.press("Save knobs file")
@@ -71,7 +67,10 @@ def test_sweep_open_a_point_bisect_it_try_advice_and_tune(served):
 
 
 def test_bisect_and_sweep_a_command(served, tmp_path):
-    (tmp_path / "t.sh").write_text('echo "tilescope figure: rows = $1"; [ -z "$K2" ] && [ $1 != 64 ]')
+    (tmp_path / "t.sh").write_text(
+        """[ $1 = 96 ] && [ ! -e began ] && touch began && exec sleep 600
+        echo "tilescope figure: rows = $1"; [ -z "$K2" ] && [ $1 != 64 ]"""
+    )
     bench = ts.Workbench(command="sh t.sh 1", cwd=str(tmp_path))
     screen = served(bench.run(K1=1, K2=1).folder)
     page = screen.page
@@ -91,6 +90,13 @@ def test_bisect_and_sweep_a_command(served, tmp_path):
     page.get_by_label("Knob 1", exact=True).fill("n")
     page.get_by_label("Values 1", exact=True).fill("32..96:32")
     screen.press("Start sweep")
+    screen.sees("2 of 3 points: 1 passed, 1 failed, 0 hung.")
+    wait_for((tmp_path / "began").exists)
+    screen.shot("search-progress")
+    screen.press("Cancel search")
+    screen.sees("Start it again to go on")
+    screen.press("Start sweep")
+    screen.sees("2 runs taken over")
     screen.sees("3 points: 2 passed, 1 failed, 0 hung.")
     # With no plot the table is wide, and the middle of a row lies past its last column.
     page.locator(".sweep .tabulator-row").nth(1).click()

@@ -25,7 +25,9 @@ from tilescope.views.table import Table
 from tilescope.workbench import Workbench
 
 _OPS = "Ops"
-_STATE_TONES = {"added": "good", "removed": "bad", "same": "muted"}
+_ERROR = "rel_rms"
+_LONGEST_VALUE = 80
+_STATE_TONES = {"added": "warn", "removed": "warn", "same": "muted"}
 _DIFF_TONES = {"+": "good", "-": "bad", "@": "muted"}
 
 
@@ -35,6 +37,8 @@ class _Half:
     def __init__(self, bench: Workbench, name: str, view: Compare) -> None:
         self.colouring: Colouring | None = None
         self.place: tuple[Any, Any] | None = None
+        self.row_names: dict[str, str] = {}
+        """What the table calls this side's ops, where that differs."""
         self._view = view
         self._cores = pd.DataFrame()
         self.title = Html(bench, {"place": self._go})
@@ -52,7 +56,9 @@ class _Half:
             self.place = int(of_op["epoch"].iloc[0]), int(of_op["device"].iloc[0])
         elif self.place not in places:
             self.place = next(iter(places), None)
-        if self.place is not None:
+        if self.place is None:  # Ops take turns on the chip, so only one is drawn.
+            title += f" · {op}{'' if len(of_op) else ', cores not stated'}" if op else " · no op to draw"
+        else:
             of_op = cores[(cores["epoch"] == self.place[0]) & (cores["device"] == self.place[1])]
         self._cores = of_op
         spans = draw_epoch(self.grid, self.colouring, of_op, mode if mode in self.colouring.modes else BY_OP)
@@ -70,7 +76,7 @@ class _Half:
 
     def _click(self, x: int, y: int) -> None:
         for op in self._cores.loc[(self._cores["x"] == x) & (self._cores["y"] == y), "op"][:1]:
-            self._view.pick(op)
+            self._view.pick(self.row_names.get(op, op))
 
 
 class Compare(View):
@@ -117,8 +123,9 @@ class Compare(View):
 
     def pick(self, op: str) -> None:
         """An op that only the earlier side has is selected here alone."""
-        self._picked = op
-        self.bench.select(op if (self.bench.ops["name"] == op).any() else None)
+        is_on_show = (self.bench.ops["name"] == op).any()
+        self._picked = None if is_on_show else op
+        self.bench.select(op if is_on_show else None)
         self.refresh()
 
     def _set(self, name: str, value: str) -> None:
@@ -131,8 +138,8 @@ class Compare(View):
             key="open",
         )
 
-    def _show(self, prepared: tuple[Comparison, list[Colouring]] | None) -> None:
-        self.comparison = prepared[0] if prepared else None
+    def _show(self, prepared: tuple[Comparison, pd.DataFrame, list[Colouring]] | None) -> None:
+        self.comparison, self._picked = prepared[0] if prepared else None, None
         if prepared is None:
             self._grids.visible = self.table.root.visible = self.diff.visible = False
             advice = (
@@ -142,17 +149,19 @@ class Compare(View):
                 markup.empty("Nothing to compare with yet", advice, h("div.row", self._opener()))
             )
             return
-        found, colourings = prepared
+        found, rows, colourings = prepared
         for half, colouring in zip(self.halves, colourings, strict=True):
             half.colouring = colouring
-        self.table.show(found.ops, _columns(found.ops), caption=found.tally())
+        self.halves[0].row_names = dict(rows[["name_before", "name"]].dropna().to_numpy())
+        self.table.show(rows, _columns(rows), caption=found.tally())
         self._followed = None
         self._draw(found)
 
     def _draw(self, found: Comparison) -> None:
-        op = self.bench.op or self._picked
+        op, rows = self.bench.op or self._picked or _opening_op(found), self.table.frame
         follow, self._followed = op != self._followed, op
-        earlier = next(iter(found.ops.loc[found.ops["name"] == op, "name_before"].dropna()), None)
+        earlier = next(iter(rows.loc[rows["name"] == op, "name_before"].dropna()), None)
+        later = None if self._picked and not self.bench.op else op
         parts = [_OPS, *found.texts]
         part = self.part if self.part in parts else _OPS
         with_grids = part == _OPS and not (found.before.report.cores.empty or found.after.report.cores.empty)
@@ -163,19 +172,22 @@ class Compare(View):
         )
         if with_grids:
             self.halves[0].draw(f"Before: {found.before.title}", self.mode, earlier, follow=follow)
-            self.halves[1].draw(f"After: {found.after.title}", self.mode, op, follow=follow)
+            self.halves[1].draw(f"After: {found.after.title}", self.mode, later, follow=follow)
         if part != _OPS:
             lines = found.texts[part].splitlines()
             self.diff.set(
                 h("pre.scroll", (h(f"div.{_DIFF_TONES.get(line[:1], '')}", line) for line in lines))
             )
         elif follow:
-            self.table.select(op)
+            self.table.select(self.bench.op or self._picked)
         self.summary.set(
             h(
                 "div.stack.tight",
                 h("div.row.wrap", _knob_chips(found), style="max-height: 64px; overflow: auto; gap: 3px 8px"),
-                self.other and [h("div.small", line) for line in found.outcomes()],
+                self.other
+                and h(
+                    "div.row.wrap.small", (h("span", line) for line in found.outcomes()), style="gap: 0 16px"
+                ),
                 [markup.banner("warn", warning) for warning in found.warnings],
                 h(
                     "div.row",
@@ -197,25 +209,51 @@ class Compare(View):
         return [*controls, after.legend(self.mode, after.report.cores)]
 
     def _opener(self) -> list[Markup]:
-        box = markup.text_input(
-            "Compare against", data_enter="open", placeholder="Against a run number or path…"
-        )
+        box = markup.text_input("Compare against", data_enter="open", placeholder="Against a run or path…")
         return [h("span", box, style="display: grid; width: 210px"), markup.upload_button("Upload", "upload")]
 
 
-def _prepare(before: Any, after: Any) -> tuple[Comparison, list[Colouring]]:
+def _prepare(before: Any, after: Any) -> tuple[Comparison, pd.DataFrame, list[Colouring]]:
     found = compare(before, after)
-    colourings = [Colouring(side.report) for side in (found.before, found.after)]
-    colourings[1].share_scales(colourings[0])
-    return found, colourings
+    old, new = (Colouring(side.report) for side in (found.before, found.after))
+    taken = set(old.type_colours.values())
+    spare = {kind: colour for kind, colour in new.type_colours.items() if colour not in taken}
+    old.type_colours = new.type_colours = spare | old.type_colours
+    new.share_scales(old)
+    return found, _rows(found.ops), [old, new]
+
+
+def _opening_op(found: Comparison) -> str | None:
+    """With no epochs a grid draws one op, so start at the largest change that both can draw."""
+    before, after, ops = found.before.report.cores, found.after.report.cores, found.ops
+    if after["epoch"].notna().any():
+        return None
+    drawn = ops["name_before"].isin(before["op"].unique()) & ops["name"].isin(after["op"].unique())
+    return next(iter(ops.loc[drawn & (ops["state"] != "removed"), "name"]), None)
+
+
+def _rows(ops: pd.DataFrame) -> pd.DataFrame:
+    """For the table: a name for each row that no other has, and what an added or removed op costs."""
+    added, removed = ops["state"] == "added", ops["state"] == "removed"
+    # A trace numbers its ops by position, so the name of one that is gone may now be another's.
+    reused = removed & ops["name"].isin(ops.loc[~removed, "name"])
+    rows = ops.assign(
+        name=ops["name"].mask(reused, ops["name"] + " (before)"),
+        what_else=ops["note"].fillna(ops["settings"]),
+    )
+    for key in (key for key, *_ in wording.COMPARED if key != _ERROR and f"{key}_after" in ops):
+        change = ops[f"{key}_change"].mask(added, ops[f"{key}_after"])
+        rows[f"{key}_change"] = change.mask(removed, -ops[f"{key}_before"])
+    return rows
 
 
 def _knob_chips(found: Comparison) -> list[Markup]:
-    def written(value: object) -> str:
-        return str(value)[:80] if known(value) else "unset"
+    def written(tag: str, value: object) -> Markup:
+        text = str(value) if known(value) else "unset"
+        return h(tag, text[:_LONGEST_VALUE], "…", title=text) if text[_LONGEST_VALUE:] else h(tag, text)
 
     chips = [
-        h("span", h("code", knob), f" {written(before)} → ", h("b", written(after)))
+        h("span", h("code", knob), " ", written("span", before), " → ", written("b", after))
         for knob, before, after in [*found.setup, *found.knobs.itertuples(index=False)]
     ]
     recorded = found.before.knobs is not None and found.after.knobs is not None
@@ -229,7 +267,8 @@ def _columns(ops: pd.DataFrame) -> list[Column]:
             return "muted" if change == 0 or math.isnan(change) else "good" if change < 0 else "bad"
 
         def signed(change: float) -> str:
-            return f"{'+' if change > 0 else '−'}{write(abs(change))}" if change else ""
+            size = write(abs(change)).replace("%", " points")
+            return f"{'+' if change > 0 else '−'}{size}" if change else ""
 
         return [
             Column(f"{key}_after", title, write),
@@ -238,9 +277,8 @@ def _columns(ops: pd.DataFrame) -> list[Column]:
 
     numbers = [each for each in wording.COMPARED if each[0] != "cycles" or "limiter_cycles_after" not in ops]
     return [
-        Column("name", "Op", max_width=230),
+        Column("name", "Op", max_width=200, keep_end=True),
         Column("state", "State", tone=lambda op: _STATE_TONES.get(op["state"], "")),
         *(each for number in numbers for each in moved(*number)),
-        Column("settings", "Formats and grid", max_width=520),
-        Column("note", "Fusing"),
+        Column("what_else", "Formats, grid and fusing", max_width=520),
     ]

@@ -50,6 +50,12 @@ def role_colours(roles: Iterable[str]) -> dict[str, str]:
     return fixed | {role: next(spare, theme.UNKNOWN) for role in present if role not in fixed}
 
 
+def _tick_label(op: str, most: int) -> str:
+    """An op's name starts with its type and ends with its number, so the middle is what goes."""
+    name = op.rpartition("/")[2]
+    return name if len(name) <= most else f"{name[: most - 4]}…{name[-3:]}"
+
+
 class Memory(View):
     watches = ("report", "op")
 
@@ -154,7 +160,7 @@ class Memory(View):
         if len(epochs) > 1:
             labels = {int(position): f"epoch {epoch:.0f}" for position, epoch in epochs.items()}
         elif len(ops) <= _MAX_NAMED_OPS:
-            labels = {at: name.rpartition("/")[2][-90 // len(ops) :] for at, name in enumerate(ops["name"])}
+            labels = {at: _tick_label(name, 96 // len(ops)) for at, name in enumerate(ops["name"])}
         else:
             labels = {position: str(position + 1) for position in range(len(ops))}
         kept: dict[float, str] = {}

@@ -117,7 +117,8 @@ def config_controls(texts: Texts) -> Markup | None:
             words = ("True", "False") if kind == "flag" else kind if isinstance(kind, tuple) else ()
             control = _input(texts, name, "8x8" if kind == "grid" else "")
             if words:
-                control = _select(texts, name, _DEFAULT | {word: word for word in words})
+                blank = {"": "choose"} if key in fields.required else _DEFAULT
+                control = _select(texts, name, blank | {word: word for word in words})
             controls[group].append(
                 markup.field("grid, x × y" if kind == "grid" else key, control, above=True)
             )

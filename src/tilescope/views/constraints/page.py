@@ -101,7 +101,7 @@ class Constraints(View):
 
     def ask(self) -> None:
         def show(answer: Answer) -> None:
-            self.results.show_text(h("pre.scroll", snippet(query)))
+            self.results.show_text(h("pre.scroll", snippet(query), style="font-size: 11px"))
             self._choose(answer)
 
         try:

@@ -10,6 +10,7 @@ from panel.viewable import Viewable
 from tilescope.errors import InputError
 from tilescope.knobs import Settings
 from tilescope.runs.request import GOLDEN
+from tilescope.search.base import figures_text
 from tilescope.search.bisecting import bisection
 from tilescope.search.bisection import Bisection, End
 from tilescope.search.failures import Failure
@@ -19,7 +20,7 @@ from tilescope.views.html import Html
 from tilescope.views.markup import h
 from tilescope.views.search.page import Page, box, number
 
-_LISTED_RUNS = 40
+_LISTED_RUNS, _LISTED_CHANGES = 40, 12
 _PRESET, _SIDEBAR, _FUSING = "preset", "sidebar", "fusing"
 # What may count as failing: its label, and an example of the value that it needs.
 _SIGNS = {
@@ -51,9 +52,9 @@ class BisectPage(Page):
         return column(self.form, self.result, fill=True)
 
     def _runs(self) -> dict[str, str]:
-        """The user's own runs of the model or command in the sidebar. A stranger's knobs could run code."""
+        """The user's own runs on the sidebar's toolchain. A stranger's knobs could run code."""
         store = self.bench.store
-        if (key := (self.bench.target, store.ids()[-1:])) != self._listed[0]:
+        if (key := (self.bench.toolchain, store.ids()[-1:])) != self._listed[0]:
             labels = {}
             for run in store.runs()[: -_LISTED_RUNS - 1 : -1]:
                 with contextlib.suppress(InputError):
@@ -106,7 +107,8 @@ class BisectPage(Page):
         found = search.failing and h(
             "div.card.stack.tight",
             h("h2", head),
-            (h("div.mono.break", line.strip()) for line in changes[:-1][:12]),
+            (h("div.mono.break", line.strip()) for line in changes[:-1][:_LISTED_CHANGES]),
+            (more := len(changes) - 1 - _LISTED_CHANGES) > 0 and h("div.muted", f"and {more} more"),
             h(
                 "div.row",
                 h("span.grow.muted", changes[-1:]),
@@ -124,6 +126,7 @@ class BisectPage(Page):
                 h("td.nowrap", h("b.bad", "✕ fails") if step.sign else h("span.good", "✓ ok")),
                 h("td", markup.button(step.title, "open", index, kind="link")),
                 h("td.muted.break", step.sign),
+                h("td.muted.nowrap", figures_text(step.run)),
             )
             for index, step in enumerate(search.steps)
         )

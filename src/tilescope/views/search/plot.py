@@ -15,7 +15,7 @@ from tilescope.views.base import figure_pane
 from tilescope.views.grid import fill
 from tilescope.views.markup import h
 
-LABELS = {"inputs_per_s": "Inputs/s", "pcc": "PCC"}
+_LABELS = {"inputs_per_s": "Inputs/s", "pcc": "PCC", "rel_rms": "Error", "peak_l1_pct": "Peak L1, %"}
 _BASES = {"inputs_per_s": " (estimated)", "pcc": " (simulated)"}
 _PCC_TICKS = [
     -1.0,
@@ -32,6 +32,11 @@ class Mark:
     run: Run
     title: str
     good: bool
+
+
+def label(key: str) -> str:
+    """Of a figure, by its key."""
+    return _LABELS.get(key) or key[:1].upper() + key[1:].replace("_", " ")
 
 
 def _nines(pcc: float) -> float:
@@ -90,7 +95,7 @@ class TradeOffPlot:
             return {axis: [at[run][index] for run in runs if run in at] for index, axis in enumerate("xy")}
 
         def tip(mark: Mark) -> str:
-            lines = (f"{LABELS.get(key, key)} {wording.figure(key, mark.run.figures[key])}" for key in keys)
+            lines = (f"{label(key)} {wording.figure(key, mark.run.figures[key])}" for key in keys)
             return "\n".join([mark.title, *lines])
 
         spots = places([mark.run for mark in self._marks])
@@ -106,7 +111,7 @@ class TradeOffPlot:
         self._floor.update(visible=bool(floor), location=next(iter(floor), 0))
         self._frame(spots["x"], spots["y"] + floor, by_nines=up == "pcc")
         for axis, key in zip((self._plot.xaxis, self._plot.yaxis), keys, strict=True):
-            axis.axis_label = LABELS.get(key, key) + (_BASES.get(key, "") if min_pcc is not None else "")
+            axis.axis_label = label(key) + (_BASES.get(key, "") if min_pcc is not None else "")
 
     def _frame(self, xs: Sequence[float], ys: Sequence[float], *, by_nines: bool) -> None:
         for span, values, least in ((self._plot.x_range, xs, 0.0), (self._plot.y_range, ys, 0.3 * by_nines)):
@@ -123,8 +128,8 @@ class TradeOffPlot:
 def key(good: str, bad: str, *, floor: bool) -> object:
     """The plot's legend."""
     marks = [
-        h("span", h("span", glyph, style=f"color: {colour}"), f" {label}")
-        for glyph, colour, label in (
+        h("span", h("span", glyph, style=f"color: {colour}"), f" {text}")
+        for glyph, colour, text in (
             ("●", theme.BLUE, good),
             ("▼", theme.VERMILION, bad),
             ("━", theme.BLUE, "Pareto front"),

@@ -164,8 +164,7 @@ class SweepPage(Page):
         figures = [key for key in sweep.figures if key not in sweep.axes]
 
         def figure(key: str) -> Column:
-            title = plot.LABELS.get(key) or key.replace("_", " ").capitalize()
-            return Column(key, title, functools.partial(wording.figure, key))
+            return Column(key, plot.label(key), functools.partial(wording.figure, key))
 
         def tone(point: Any) -> str:
             return markup.status_tone(point["status"])
@@ -187,7 +186,7 @@ class SweepPage(Page):
         min_pcc = sweep.request.min_pcc if sweep.request.model else None
         front = [point.run for point in sweep.pareto(*keys)]
         self.plot.show(marks, keys, front, chosen=self._chosen, min_pcc=min_pcc)
-        labels = {key: plot.LABELS.get(key, key) for key in sweep.figures}
+        labels = {key: plot.label(key) for key in sweep.figures}
         pickers = (
             markup.select("Up", labels, keys[1], "y"),
             "against",

@@ -1,0 +1,53 @@
+import re
+
+import pytest
+from support.profiles import op, tensor, write_capture
+
+import tilescope as ts
+from tilescope.runs.comparing import Side
+from tilescope.views.compare import Compare
+
+
+def on_a_row(code, cores, **fields):
+    grid = f"{{'grid': '{{[(x=0;y=0) - (x={cores - 1};y=0)]}}'}}"
+    return op(code, cores=cores, attributes=grid, **fields)
+
+
+@pytest.fixture
+def view(monkeypatch, tmp_path):
+    """Two profiles. The second lacks the first op, so its Relu has the name that the removed one had."""
+    monkeypatch.setattr(Compare, "background", lambda _, work, done: done(work()))
+    later = [on_a_row("Relu", 6), op("Softmax")]
+    earlier = write_capture(tmp_path / "a.csv", [on_a_row("Relu", 2, tensors=[tensor(64, 64)] * 3), *later])
+    bench = ts.Workbench()
+    bench.open(write_capture(tmp_path / "b.csv", later))
+    view = Compare(bench)
+    view.other = Side.of(earlier)
+    assert bench.error == ""
+    return view
+
+
+def titles(view):
+    return [re.search(r">(\w+: [^<]*)", half.title.html)[1] for half in view.halves]
+
+
+def test_profiles_open_on_an_op_that_both_have(view):
+    assert titles(view) == ["Before: a.csv · Relu_2", "After: b.csv · Relu_1"]
+    assert view.bench.op is None
+
+
+def test_a_removed_op_is_not_taken_for_the_one_that_now_has_its_name(view):
+    removed = view.table.frame.iloc[0]
+    assert (removed["name"], removed["duration_us_change"]) == (
+        "Relu_1 (before)",
+        -removed["duration_us_before"],
+    )
+    view.pick(removed["name"])
+    assert (view.bench.op, titles(view)) == (None, ["Before: a.csv · Relu_1", "After: b.csv · no op to draw"])
+    view.halves[0]._click(0, 0)
+    assert view.bench.op is None
+
+
+def test_a_click_on_the_earlier_grid_selects_the_op_by_its_later_name(view):
+    view.halves[0]._click(0, 0)
+    assert view.bench.op == "Relu_1"
