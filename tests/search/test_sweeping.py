@@ -1,6 +1,7 @@
 import signal
 import subprocess
 import sys
+import time
 
 import psutil
 import pytest
@@ -86,12 +87,16 @@ def test_cancelling_keeps_what_is_finished_and_progress_tells_the_time_left(tmp_
     request = shell("touch began{n}; exec sleep {n}", tmp_path)
     sweep = ts.sweep(request, {"n": [0, 300, 301, 302]}, wait=False)
     wait_for((tmp_path / "began300").exists)
+    sweep._last_end = time.monotonic()
     progress = sweep.progress
+    sweep._last_end -= 600
+    overdue = sweep.progress
     sweep.cancel()
 
     assert sweep.result().status == "cancelled"
     assert (progress.done, progress.expected) == (1, 4)
     assert progress.left_s > 0 and "left" in str(progress)
+    assert str(overdue) == "1 of 4 runs · none has ended for 10 min · sweeping"
     assert sweep.summary == "1 of 4 points: 1 passed, 0 failed, 0 hung."
 
 

@@ -25,6 +25,7 @@ from tilescope.search.journal import Journal, Trial, keep
 from tilescope.search.progress import Progress, show_until
 
 _RECENT_TRIALS = 16
+_PATIENCE_S = 20
 
 
 class Bench(Protocol):
@@ -173,12 +174,12 @@ class Search:
     @property
     def progress(self) -> Progress:
         left = 0 if self.status == "finished" else max(self._steps_left(), 0)
-        left_s = None
+        left_s = overdue_s = None
         if (durations_s := tuple(self._durations_s)) and not self.done:
-            each_s = statistics.fmean(durations_s)
-            under_way_s = min(time.monotonic() - self._last_end, each_s)
-            left_s = each_s * max(left / self._jobs, 1) - under_way_s
-        return Progress(self.stage, self.runs, self.runs + left, left_s)
+            each_s, under_way_s = statistics.fmean(durations_s), time.monotonic() - self._last_end
+            left_s = each_s * max(left / self._jobs, 1) - min(under_way_s, each_s)
+            overdue_s = under_way_s if under_way_s > 2 * max(durations_s) + _PATIENCE_S else None
+        return Progress(self.stage, self.runs, self.runs + left, left_s, overdue_s)
 
     def start(self) -> Self:
         """Begin, and return at once."""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -15,6 +14,8 @@ class Progress:
     done: int
     expected: int
     left_s: float | None
+    overdue_s: float | None = None
+    """How long no run has ended, once that is too long for `left_s` to be believed."""
 
     @property
     def fraction(self) -> float:
@@ -22,17 +23,17 @@ class Progress:
 
     @property
     def time_left(self) -> str:
-        if self.left_s is None:
-            return ""
-        amount, unit = next(
-            (self.left_s / size, unit)
-            for size, unit, until in ((1, "s", 90), (60, "min", 5400), (3600, "h", math.inf))
-            if self.left_s < until
-        )
-        return f"about {max(amount, 1):.0f} {unit} left"
+        if self.overdue_s is not None:
+            return f"none has ended for {_rounded(self.overdue_s)}"
+        return "" if self.left_s is None else f"about {_rounded(self.left_s)} left"
 
     def __str__(self) -> str:
         return " · ".join(filter(None, [f"{self.done} of {self.expected} runs", self.time_left, self.stage]))
+
+
+def _rounded(seconds: float) -> str:
+    size, unit = (1, "s") if seconds < 90 else (60, "min") if seconds < 5400 else (3600, "h")
+    return f"{max(seconds / size, 1):.0f} {unit}"
 
 
 def show_until(
