@@ -103,7 +103,7 @@ def _describe(sweep: Sweep) -> None:
     keys, front = sweep.figures[:_SHOWN_FIGURES], sweep.pareto()
     axes = (Column(heading(name), overflow="fold") for name in sweep.axes)
     figures = (Column(key, justify="right", no_wrap=True) for key in keys)
-    columns = "", *axes, Column("status", no_wrap=True), *figures, "run"
+    columns = Column(""), *axes, Column("status", no_wrap=True), *figures, Column("run")
     table = Table(*columns, box=box.SIMPLE_HEAD, collapse_padding=True, pad_edge=False)
     for point in sweep.points:
         found = point.run.figures
