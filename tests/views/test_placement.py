@@ -1,12 +1,13 @@
-"""The grid, the details and the opener, through their data and with no browser."""
+"""The grid, the details, the headline and the opener, through their data and with no browser."""
 
 import re
 
 import pandas as pd
 import pytest
 
-from tilescope.reports.model import OP_COLUMNS, Chip, Report
+from tilescope.reports.model import OP_COLUMNS, Chip, Figure, Report
 from tilescope.views.details import Details
+from tilescope.views.headline import Headline
 from tilescope.views.op_perf import OpPerf
 from tilescope.views.opener import Opener
 from tilescope.views.placement import Placement
@@ -58,6 +59,12 @@ def test_a_profile_opens_on_the_longest_op_that_states_its_cores():
     assert "5 µs · after a gap of 2.5 s Inputs 32×64 · BF16 64×96 · BF8" in text(details.pane)
     bench.select("unstated")
     assert "not stated" in view.footer.html and "Not used" not in "".join(view.grid.cells.data["tip"])
+
+
+def test_a_hung_compile_claims_no_throughput():
+    figures = {"inputs_per_s": Figure("Throughput", 500, "estimated", "inputs/s")}
+    headline = Headline(Workbench.showing(Report(figures=figures, verdict="hung")))
+    assert "Throughput without the hang (estimated) 500 inputs/s" in text(headline.pane)
 
 
 @pytest.mark.parametrize("model", ["my net.ONNX", "hf:owner/repo", "example:mlp"])

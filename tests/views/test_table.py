@@ -32,6 +32,17 @@ def test_columns_are_wide_enough_for_later_pages(table):
     assert widths["name"] > 7 * len("op_99999")
 
 
+def test_a_column_widens_for_an_override_in_any_row():
+    table = Table(Workbench(), "ops")
+    columns = [Column("fidelity", "Fidelity", choices=lambda row: ["LoFi"])]
+    table.show(pd.DataFrame({"fidelity": ["HiFi3"] * 1000}), columns)
+    drawn = table.grid
+    table.show(pd.DataFrame({"fidelity": ["LoFi"] * 1000}), columns)
+    assert table.grid is drawn
+    table.show(pd.DataFrame({"fidelity": ["HiFi3"] * 999 + ["HiFi3 → LoFi"]}), columns)
+    assert table.grid._configuration["columns"][0]["minWidth"] > 7 * len("HiFi3 → LoFi")
+
+
 def test_sorting_is_by_value_over_all_pages(table):
     table.grid.sorters = [{"field": "cycles", "dir": "desc"}]
     assert list(table.page["cycles"][:2]) == [99_999, 99_998]

@@ -82,7 +82,7 @@ def every_column(frame: pd.DataFrame) -> list[Column]:
 
 def needed_width(column: Column, values: pd.Series) -> int:
     """About how many pixels the widest cell takes. The browser measures only the rows that it first draws."""
-    values = values.dropna()
+    values = values.dropna().drop_duplicates() if column.choices else values.dropna()
     sample = values.iloc[:: len(values) // _SAMPLED_CELLS + 1]
     widths = (
         sum(_NARROW_PX if char.islower() or not char.isalnum() else _WIDE_PX for char in column.write(value))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +26,7 @@ _RANKS = {
 _PREVIOUS = "previous"
 _PREFIX = re.compile(r"(?<![^ -])(PYBUDA|TILESCOPE|TT_METAL)_")
 _CSS = """
-.figures { display: flex; gap: 4px 26px; flex-wrap: wrap; max-height: 43px; overflow: hidden auto; }
+.figures { display: flex; gap: 4px 18px; flex-wrap: wrap; max-height: 43px; overflow: hidden auto; }
 .figure { white-space: nowrap; }
 .figure b { font-size: 18px; font-weight: 600; font-variant-numeric: tabular-nums; margin-right: 6px; }
 .basis { font-size: 10.5px; opacity: .85; }
@@ -59,7 +60,10 @@ class Headline(View):
         report, run = self.bench.report, self.bench.current
         status = run.status_word if run else report.verdict
         before = self.bench.baseline.figures if self.bench.has_baseline else {}
-        figures = [figure_tile(key, figure, before.get(key)) for key, figure in _in_order(report.figures)]
+        shown = dict(report.figures)
+        if status == "hung" and (rate := shown.get("inputs_per_s")) and rate.basis != "measured":
+            shown["inputs_per_s"] = replace(rate, label=f"{rate.label} without the hang")
+        figures = [figure_tile(key, figure, before.get(key)) for key, figure in _in_order(shown)]
         self.pane.set(
             h(
                 "div.stack",

@@ -25,6 +25,7 @@ from tilescope.workbench import Workbench
 
 PAGE_ROWS = 200
 _KEPT_END = 12
+_SLACK_PX = 4
 
 # Rows arrive sorted. Tabulator is only asked to say which header was clicked.
 _KEEP_ORDER = JSCode("function() { return 0; }")
@@ -90,6 +91,12 @@ class Table:
         renewed = [(c.name, c.title, bool(c.choices)) for c in kept] != [
             (c.name, c.title, bool(c.choices)) for c in self._columns
         ]
+        # A drawn column keeps its width, which would hide an override's new value or a longer model's names.
+        renewed = renewed or any(
+            needed_width(each, self.frame[each.name]) > self._widths[each.name] + _SLACK_PX
+            for each in kept
+            if each.choices or each.keep_end
+        )
         self._columns = kept
         self._arrange(renewed=renewed, start=self._start)
 
@@ -169,9 +176,10 @@ class Table:
         return [cell(row) for row in rows]
 
     def _new_grid(self, value: pd.DataFrame, sorters: list[dict[str, str]]) -> pn.widgets.Tabulator:
+        self._widths = {each.name: needed_width(each, self.frame[each.name]) for each in self._columns}
         options = [
             {"field": each.name, "sorter": _KEEP_ORDER, "maxInitialWidth": each.max_width}
-            | {"minWidth": needed_width(each, self.frame[each.name])}
+            | {"minWidth": self._widths[each.name]}
             for each in self._columns
         ]
         grid = pn.widgets.Tabulator(
