@@ -91,9 +91,9 @@ class CoreGrid:
             plot.quad(
                 **sides, source=source, fill_color=None, line_color=colour, line_width=width, border_radius=3
             )
-        for colour, width in ((_CASING, 3.5), ("colour", 2)):
-            head = NormalHead(size=7, fill_color=colour, line_color=colour, line_width=2 * width - 3)
-            plot.add_layout(Arrow(source=self.links, end=head, line_color=colour, line_width=width))
+        for colour, stroke in ((_CASING, 3.5), ("colour", 2)):
+            head = NormalHead(size=7, fill_color=colour, line_color=colour, line_width=2 * stroke - 3)
+            plot.add_layout(Arrow(source=self.links, end=head, line_color=colour, line_width=stroke))
         fitted = CustomJSTransform(
             args={"plot": plot, "source": self.labels, "font": f"{_LABEL_SIZE} {theme.FONT}"},
             v_func=theme.asset("fit_labels.js"),
