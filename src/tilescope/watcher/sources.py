@@ -20,8 +20,8 @@ from tilescope.watcher.parser import Parser
 
 Progress = Callable[[float], None]
 Stream = tuple[str, IO[bytes]]
-CHUNK_BYTES = 2**18
-"""Small enough for its copies to stay in the processor's cache."""
+CHUNK_BYTES = 2**17
+"""With larger pieces, a third of the time goes to page faults: the allocator gives their copies back."""
 _HEAD_BYTES = 2**16
 _SIGNS = re.compile(
     r"ore ?\(x= *\d+,y= *\d+\)\]?(?:.{0,400}?(?:rmsg:|rmb:|k_id|using noc|tripped|,[ \w]{1,4},|noc\d:))"
@@ -90,7 +90,7 @@ class Lines:
 
 
 def _last_gap(data: bytes) -> int:
-    places = (data.rfind(mark, len(data) // 2) for mark in (b"Dump #", b"k_id["))
+    places = (data.rfind(mark, len(data) // 4) for mark in (b"Dump #", b"k_id["))
     return next((place for place in places if place >= 0), len(data))
 
 
