@@ -4,6 +4,9 @@ from pathlib import Path
 import pytest
 from support import lacking
 
+# As in the golden device's own process: BLAS's idle threads spin, and would slow the other test worker.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
 pytest_plugins = ["support.browser"]
 
 

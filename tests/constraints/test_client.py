@@ -8,7 +8,7 @@ from pathlib import Path
 
 import psutil
 import pytest
-from support.searching import wait_for
+from support import wait_for
 from support.ttnn import real_ttnn, use_empty_cache
 
 from tilescope.constraints import Query, Ttnn, placeholder, process

@@ -4,7 +4,8 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support.searching import command_line, command_line_json, warm_bench
+from support import in_process
+from support.searching import warm_bench
 
 import tilescope as ts
 from tilescope.reports.aligning import op_changes
@@ -82,11 +83,11 @@ def test_two_golden_runs_from_python_and_the_command_line():
     matmuls = found.ops[found.ops["type"] == "matmul"]
     assert matmuls["settings"].str.contains("fidelity HiFi3 → LoFi").all()
 
-    status, printed = command_line_json("diff", 1, 2, "--json")
+    status, printed = in_process.tilescope_json("diff", 1, 2, "--json")
     assert (status, printed["knobs"]) == (0, [{"knob": "PYBUDA_AMP_LIGHT", "before": None, "after": "3"}])
-    assert "PYBUDA_AMP_LIGHT: unset → 3" in command_line("diff", 1).stdout
-    assert [row["changes"] for row in command_line_json("runs", "--json")[1]["runs"]] == [
+    assert "PYBUDA_AMP_LIGHT: unset → 3" in in_process.tilescope("diff", 1).stdout
+    assert [row["changes"] for row in in_process.tilescope_json("runs", "--json")[1]["runs"]] == [
         "",
         "PYBUDA_AMP_LIGHT=3",
     ]
-    assert "There is no run 9" in command_line("diff", 9).stderr
+    assert "There is no run 9" in in_process.tilescope("diff", 9).stderr

@@ -3,11 +3,11 @@ import os
 import signal
 import subprocess
 import sys
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 import pytest
+from support import wait_for
 
 from tilescope.errors import InputError
 from tilescope.knobs import Settings
@@ -18,16 +18,9 @@ def python(script, **options):
     return Request(command=(sys.executable, "-c", script), toolchain="plain", **options)
 
 
-def until(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
-
-
 def sleeping(**options):
     job = launch(python("import time; print('up'); time.sleep(60)", **options))
-    until(lambda: job.done or job.run.log_path.read_text() == "up\n")
+    wait_for(lambda: job.done or job.run.log_path.read_text() == "up\n")
     return job
 
 
@@ -70,7 +63,7 @@ def test_a_killed_runner_shows_as_interrupted(home):
     argv = [sys.executable, "-m", "tilescope", "run", "--toolchain=plain", "--", sys.executable, "-c", script]
     log = home / "runs" / "1" / "output.log"
     with subprocess.Popen(argv, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as runner:
-        until(lambda: log.exists() and log.read_text().endswith("\n"))
+        wait_for(lambda: log.exists() and log.read_text().endswith("\n"))
         assert Store().get(1).status == "running"
         runner.kill()
     os.kill(int(log.read_text()), signal.SIGKILL)
@@ -124,7 +117,7 @@ def test_a_worker_is_kept_while_it_lives_and_replaced_when_killed():
         # Frozen, it looks alive when the next run comes, as a killed one does while its threads end.
         os.kill(first.pid, signal.SIGSTOP)
         last = launch(request, worker=worker)
-        until(worker.turn.locked)
+        wait_for(worker.turn.locked)
         os.kill(first.pid, signal.SIGKILL)
         assert (last.result().status, last.run.figures) == ("passed", figures)
         assert last.pid == worker.pid != first.pid

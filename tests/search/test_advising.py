@@ -1,8 +1,8 @@
 import onnx
 import pytest
 from onnx import TensorProto, helper
-from support import watcher_logs
-from support.searching import command_line_json, shell
+from support import in_process, watcher_logs
+from support.searching import shell
 
 import tilescope as ts
 from tilescope.runs import Store, launch
@@ -61,7 +61,7 @@ def test_a_commands_hang_and_a_strangers_run_from_the_command_line(tmp_path):
         cp "$OLDPWD/hang" generated/watcher/watcher.log; exit 1"""
     request = shell(script, tmp_path)
     launch(request).result()
-    code, advice = command_line_json("advise", "--try-all", "--json")
+    code, advice = in_process.tilescope_json("advise", "--try-all", "--json")
     assert (code, advice["kind"]) == (1, "hang")
     assert [each["helped"] for each in advice["suggestions"]] == [False, True]
 

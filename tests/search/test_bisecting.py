@@ -1,6 +1,7 @@
 import onnx
 import pytest
-from support.searching import TIME_LIMIT_S, command_line_json, hanging, shell
+from support import in_process
+from support.searching import TIME_LIMIT_S, hanging, shell
 
 import tilescope as ts
 from tilescope.golden import examples
@@ -16,7 +17,9 @@ def test_the_command_line_finds_one_culprit_among_32(tmp_path):
     (tmp_path / "bad.env").write_text("".join(f"export K{number}=1\n" for number in range(32)))
     script = 'echo >> count; [ "$K21" = 0 ]'
     ends = "--good", "good.env", "--bad", "bad.env"
-    code, result = command_line_json("bisect", *ends, "--json", "--", "sh", "-c", script, cwd=tmp_path)
+    code, result = in_process.tilescope_json(
+        "bisect", *ends, "--json", "--", "sh", "-c", script, cwd=tmp_path
+    )
 
     assert (code, result["knobs"], result["differences"]) == (1, {"K21": "1"}, 32)
     assert result["runs"] == len((tmp_path / "count").read_text()) <= 12

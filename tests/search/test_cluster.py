@@ -10,9 +10,9 @@ import numpy as np
 import onnx
 import psutil
 import pytest
-from support import lacking
+from support import lacking, wait_for
 from support.browser import running
-from support.searching import shell, wait_for
+from support.searching import shell
 
 import tilescope as ts
 from tilescope.golden import examples

@@ -5,8 +5,8 @@ import time
 
 import psutil
 import pytest
-from support import watcher_logs
-from support.searching import TIME_LIMIT_S, command_line, command_line_json, hanging, shell, wait_for
+from support import in_process, wait_for, watcher_logs
+from support.searching import TIME_LIMIT_S, hanging, shell
 
 import tilescope as ts
 from tilescope.runs import Request
@@ -116,7 +116,7 @@ def test_a_killed_sweep_resumes_without_repeating_finished_points(tmp_path):
     finally:
         (tmp_path / "go").touch()
 
-    code, result = command_line_json(*arguments, cwd=tmp_path)
+    code, result = in_process.tilescope_json(*arguments, cwd=tmp_path)
     assert (code, result["reused"], result["counts"]["passed"]) == (0, 2, 4)
     assert seen.read_text().split() == ["1", "2", "3", "3", "3", "4"]
     assert len((tmp_path / "all.csv").read_text().splitlines()) == 5
@@ -143,7 +143,7 @@ def test_a_missing_model_is_bad_input_and_not_a_table_of_failures(bench):
 
 
 def test_a_table_that_could_not_be_saved_is_refused_before_any_work(tmp_path):
-    done = command_line(
+    done = in_process.tilescope(
         "sweep", "--vary", "n=1,2", "--csv", "absent/all.csv", "--", "touch", "{n}", cwd=tmp_path
     )
     assert (done.returncode, done.stdout, (tmp_path / "1").exists()) == (2, "", False)

@@ -6,7 +6,7 @@ from unittest.mock import MagicMock
 import numpy as np
 import onnx
 import pytest
-from support.searching import command_line_json
+from support import in_process
 
 import tilescope as ts
 from tilescope.golden.examples import Sketch
@@ -16,7 +16,7 @@ from tilescope.search.tuning import Tuning
 
 def test_the_knobs_file_reproduces_a_result_that_no_preset_beats(bench, tmp_path, monkeypatch):
     arguments = "tune", "example:mlp", "--min-pcc", 0.9995, "--samples", 4, "--out", tmp_path / "best.env"
-    code, tuned = command_line_json(*arguments, "--set", "TILESCOPE_NUMERICS=preview", "--json")
+    code, tuned = in_process.tilescope_json(*arguments, "--set", "TILESCOPE_NUMERICS=preview", "--json")
 
     again = bench.run(read_knobs_file(tuned["knobs_file"]).settings)
     assert (code, again.pcc, again.inputs_per_s) == (0, tuned["pcc"], tuned["inputs_per_s"])

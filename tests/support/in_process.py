@@ -10,13 +10,14 @@ from unittest import mock
 from tilescope import cli
 
 
-def tilescope(*arguments, input=""):
+def tilescope(*arguments, input="", cwd="."):
     words = ["tilescope", *map(str, arguments)]
     out, err, status = io.StringIO(), io.StringIO(), 0
     with (
         mock.patch.object(sys, "argv", words),
         mock.patch.object(sys, "stdin", io.TextIOWrapper(io.BytesIO(input.encode()))),
         mock.patch("signal.signal"),
+        contextlib.chdir(cwd),
         contextlib.redirect_stdout(out),
         contextlib.redirect_stderr(err),
     ):
@@ -27,8 +28,8 @@ def tilescope(*arguments, input=""):
     return CompletedProcess(words, status, out.getvalue(), err.getvalue())
 
 
-def tilescope_json(*arguments):
+def tilescope_json(*arguments, **options):
     """The exit status and the parsed result of a command given `--json`."""
-    done = tilescope(*arguments)
+    done = tilescope(*arguments, **options)
     assert done.stdout, done.stderr
     return done.returncode, json.loads(done.stdout)

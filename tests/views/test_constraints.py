@@ -3,7 +3,7 @@ import json
 from pathlib import Path
 
 import pytest
-from support.searching import wait_for
+from support import wait_for
 from support.ttnn import use_empty_cache
 
 from tilescope import InputError, Workbench

@@ -3,7 +3,8 @@ import os
 
 import pytest
 from playwright.sync_api import expect
-from support.searching import wait_for, warm_bench
+from support import wait_for
+from support.searching import warm_bench
 
 import tilescope as ts
 from tilescope.knobs import read_knobs_file
