@@ -2,10 +2,12 @@
 
 import asyncio
 import os
+import random
 import re
 import shutil
 import subprocess
 import sys
+import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -82,6 +84,13 @@ def test_it_opens_on_the_tour_and_the_tile_serves_the_app(visit, tmp_path):
         app.shot("share-folder")
         reopened = ts.Workbench.showing(tmp_path / "views/view.zip")
         assert (reopened.op, reopened.tab) == (core["op"], "Op perf")
+
+        noise = random.Random(0).randbytes(12 << 20)  # More than the proxy takes in one message.
+        (ts.Store().get(2).folder / "files/dump.bin").write_bytes(noise)
+        with page.expect_download() as download:
+            app.press("Save bundle")
+        with zipfile.ZipFile(download.value.path()) as bundle:
+            assert bundle.read("runs/1/files/dump.bin") == noise
         assert page.url.startswith(f"{public}/tilescope/") and app.problems == []
 
         own, token = re.search(

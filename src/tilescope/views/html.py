@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import base64
+import itertools
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, ClassVar
@@ -16,6 +17,8 @@ from tilescope.views.theme import asset
 from tilescope.workbench import Workbench
 
 MAX_UPLOAD_BYTES = 2**31
+_PIECE_BYTES = 2 << 20
+"""Of a download. Jupyter's proxy drops the connection at a message of 10 MiB."""
 
 
 class Html(JSComponent):
@@ -41,6 +44,8 @@ class Html(JSComponent):
         self._bench = bench
         self._handlers = handlers or {}
         self._uploads: list[Path] = []
+        self._downloads: dict[int, tuple[str, bytes]] = {}
+        self._tickets = itertools.count()
         self.fields: dict[str, str] = {}
         """What the named controls held when the last action was sent."""
 
@@ -48,8 +53,20 @@ class Html(JSComponent):
         self.html = str(markup.join(children))
 
     def download(self, name: str, content: str | bytes) -> None:
-        data = content.encode() if isinstance(content, str) else content
-        self._send_msg({"download": name, "data": base64.b64encode(data).decode()})
+        ticket = next(self._tickets)
+        self._downloads[ticket] = name, content.encode() if isinstance(content, str) else content
+        self._send_piece(ticket, 0)
+
+    def _send_piece(self, ticket: int, index: int) -> None:
+        """The browser asks for each piece after the first."""
+        if ticket not in self._downloads:  # A pane that is shown twice is asked twice.
+            return
+        name, content = self._downloads[ticket]
+        start, end = index * _PIECE_BYTES, (index + 1) * _PIECE_BYTES
+        if last := end >= len(content):
+            del self._downloads[ticket]
+        data = base64.b64encode(content[start:end]).decode()
+        self._send_msg({"ticket": ticket, "name": name, "index": index, "data": data, "last": last})
 
     def act(self, action: str, value: Any = "", **fields: str) -> None:
         """Do what a control does."""
@@ -60,10 +77,15 @@ class Html(JSComponent):
             self._bench.error = str(error)
 
     def _handle_msg(self, message: dict[str, Any]) -> None:
-        if "upload" not in message:
+        if "upload" in message:
+            self._take_chunk(message)
+        elif "ticket" in message:
+            self._send_piece(message["ticket"], message["index"])
+        else:
             self.fields.update(message["fields"])
             self.act(message["action"], message["value"])
-            return
+
+    def _take_chunk(self, message: dict[str, Any]) -> None:
         try:
             self._receive(message)
         except (OSError, InputError) as error:

@@ -54,6 +54,20 @@ export function render({model}) {
     }
   }
 
+  const downloads = new Map();
+  function takePiece({ticket, name, index, data, last}) {
+    const pieces = downloads.get(ticket) ?? [];
+    if (index !== pieces.length) return;
+    pieces.push(Uint8Array.from(atob(data), (letter) => letter.charCodeAt(0)));
+    if (last) {
+      downloads.delete(ticket);
+      download(name, new Blob(pieces));
+    } else {
+      downloads.set(ticket, pieces);
+      model.send_msg({ticket, index: index + 1});
+    }
+  }
+
   root.addEventListener("click", ({target}) => {
     const copier = target.closest("[data-copy]"), actor = target.closest("[data-action]");
     if (copier) {
@@ -80,7 +94,7 @@ export function render({model}) {
   });
   model.on("msg:custom", (message) => {
     if ("received" in message) received?.(message.received);
-    else download(message.download, Uint8Array.from(atob(message.data), (letter) => letter.charCodeAt(0)));
+    else takePiece(message);
   });
   let revealed;
   model.on("html", () => {
