@@ -56,6 +56,9 @@ def test_deep_nesting_is_refused(load, depth):
         ("a: 1\na: 2", "'a' twice"),
         ("{[1]: 2}", "where a key should be"),
         ("a: \0", "characters"),
+        ("```yaml\na: 1\n```\n", "line 1.*Remove the ``` lines"),
+        ("a:\n\tb: 1\nc: 2\n", "line 2.*indented with tabs"),
+        ("a:\n  b: 1\n\xa0\xa0c:\xa02\nd: 3\n", "no-break spaces"),
     ],
 )
 def test_bad_yaml_is_explained(text, message):

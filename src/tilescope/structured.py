@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import gc
 import json
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -44,12 +45,24 @@ def load_yaml(text: str, path: Path | None = None, warnings: list[str] | None = 
         if "nesting depth" in str(error.problem):  # Newer libyaml has a limit of its own.
             raise _too_deep(path, None) from None
         line = error.problem_mark.line + 1 if error.problem_mark else None
-        remedy = _CUT if line and line >= text.count("\n") else "Check its brackets and indentation."
+        remedy = _remedy(text, line)
         raise InputError(f"is not valid YAML ({error.problem}). {remedy}", path=path, line=line) from None
     except yaml.YAMLError:
         raise InputError(f"holds characters that YAML does not allow. {_CUT}", path=path) from None
     finally:
         loader.dispose()
+
+
+def _remedy(text: str, line: int | None) -> str:
+    """Text that went through a chat or a web page breaks in ways that an editor does not show."""
+    nearby = "\n".join(text.split("\n")[max(line - 2, 0) : line]) if line else ""
+    if "```" in nearby:
+        return "Remove the ``` lines around it."
+    if "\xa0" in nearby:
+        return "It holds no-break spaces. Replace them with plain ones."
+    if re.search(r"^ *\t", nearby, re.MULTILINE):
+        return "It is indented with tabs. Replace them with spaces."
+    return _CUT if line and line >= text.count("\n") else "Check its brackets and indentation."
 
 
 def load_json(text: str, path: Path | None = None) -> Any:
