@@ -67,6 +67,20 @@ def test_from_the_example_to_the_worst_core_of_a_real_model(served):
     screen.sees("PYBUDA_AMP_LIGHT", ".comparison")
     screen.shot("compare")
 
+    page.reload()
+    screen.finished(3, "MISMATCH")
+    expect(figure(screen, "pcc")).to_contain_text("▼")
+
+
+def test_serving_a_run_takes_up_its_model_and_knobs(served):
+    bench = ts.Workbench("example:mlp", knobs={"PYBUDA_AMP_LIGHT": 1})
+    bench.run()
+    bench.close()
+    screen = served("1")
+    screen.finished(1)
+    expect(screen.page.get_by_label("Model", exact=True)).to_have_value("example:mlp")
+    expect(screen.page.get_by_label("PYBUDA_AMP_LIGHT", exact=True).first).to_have_value("1")
+
 
 def test_sorting_exporting_and_overriding_in_the_tables(served):
     screen = served(size=(1920, 1080), dark=True)
@@ -147,6 +161,7 @@ def test_the_same_loop_in_jupyterlab_with_a_linked_ipywidget(visit, tmp_path):
         screen.click_core(int(core["x"]), int(core["y"]))
         expect(page.locator(".details h2")).to_have_text(core["op"])
         assert lab.in_kernel(screen, "bench.op") == repr(core["op"])
+        expect(page.locator("[data-mime-type='application/vnd.jupyter.stderr']")).to_have_count(0)
         screen.shot("jupyterlab")
 
         screen.tab("Precision")

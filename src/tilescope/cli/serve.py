@@ -18,6 +18,7 @@ from tilescope.errors import InputError
 
 if TYPE_CHECKING:
     from tilescope.reports.model import Report
+    from tilescope.runs import Run
     from tilescope.runs.bundle import Bundle
 
 _FIRST_PORT = 5006
@@ -56,7 +57,7 @@ def command(
     serve(opened, address=address, port=port, token=secret, origins=allow_origin or (), on_ready=announce)
 
 
-def _open(paths: Sequence[str]) -> Bundle | tuple[Report, Sequence[str]]:
+def _open(paths: Sequence[str]) -> Bundle | Run | tuple[Report, Sequence[str]]:
     from tilescope.runs import Store, open_paths
     from tilescope.runs.bundle import is_bundle, open_bundle
     from tilescope.runs.opening import find_run
@@ -64,7 +65,8 @@ def _open(paths: Sequence[str]) -> Bundle | tuple[Report, Sequence[str]]:
     if len(paths) == 1 and is_bundle(Path(paths[0])):
         return open_bundle(paths[0])
     if len(paths) == 1 and (run := find_run(paths[0], Store())):
-        paths = [str(run.folder)]
+        open_paths(run.folder)  # So that damage is told here, and not in the browser.
+        return run
     return open_paths(*paths), paths
 
 

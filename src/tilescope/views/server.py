@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import hmac
+import itertools
 import secrets
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import panel as pn
@@ -16,7 +18,7 @@ from tornado.web import RequestHandler
 
 from tilescope.errors import InputError
 from tilescope.reports.model import Report
-from tilescope.runs import Store, toolchains
+from tilescope.runs import Run, Store, toolchains
 from tilescope.runs.bundle import Bundle
 from tilescope.views import theme
 from tilescope.views.app import App
@@ -68,7 +70,7 @@ class _Refusal(RequestHandler):
 
 
 def serve(
-    opened: tuple[Report, Sequence[str]] | Bundle | None,
+    opened: tuple[Report, Sequence[str]] | Bundle | Run | None,
     *,
     address: str,
     port: int,
@@ -80,7 +82,7 @@ def serve(
     benches: set[Workbench] = set()
 
     def session() -> pn.viewable.Viewable:
-        bench = Workbench()
+        bench = Workbench.showing(opened if isinstance(opened, Run) else None)
         benches.add(bench)
 
         def leave(context: object) -> None:
@@ -95,9 +97,9 @@ def serve(
         app = App(bench)
         if isinstance(opened, Bundle):
             bench.load_bundle(opened)()
-        elif opened:
+        elif isinstance(opened, tuple):
             bench.show_report(*opened)
-        else:
+        elif opened is None:
             pn.state.onload(lambda: _welcome(app))
         return app.root
 
@@ -135,26 +137,26 @@ def _welcome(app: App) -> None:
     """Go on from the last run, or compile the bundled example, so that the first screen shows a result."""
     bench = app.bench
 
-    def last_run() -> Any:
-        for run in reversed(Store().runs()[-5:]):
-            try:
-                known = run.request.toolchain in toolchains.registered()
-                if known and run.status != "running" and not run.report.ops.empty:
-                    return run
-            except InputError:
-                continue
-        return None
-
-    def resume(run: Any) -> None:
+    def resume(runs: list[Run]) -> None:
         if bench.job is not None or bench.current is not None or bench.paths:
             return
-        if run is None:
+        if not runs:
             bench.start()
-        else:
-            bench.adopt(run)
-            bench.show_run(run)
+            return
+        bench.adopt(runs[0])
+        bench.show_run(runs[0])
+        bench.baseline = next(iter(runs[1:]), None)
 
-    app.background(last_run, resume)
+    app.background(lambda: list(itertools.islice(_recent_results(bench.store), 2)), resume)
+
+
+def _recent_results(store: Store) -> Iterator[Run]:
+    """Newest first."""
+    for run in reversed(store.runs()[-5:]):
+        with contextlib.suppress(InputError):
+            known = run.request.toolchain in toolchains.registered()
+            if known and run.status != "running" and not run.report.ops.empty:
+                yield run
 
 
 def _release(bench: Workbench) -> None:
