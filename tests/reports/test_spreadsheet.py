@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 from tilescope.errors import InputError
 from tilescope.reports import spreadsheet
-from tilescope.reports.export import json_rows
-from tilescope.reports.spreadsheet import find_header, read_sheet, to_csv
+from tilescope.reports.export import json_rows, to_csv
+from tilescope.reports.spreadsheet import find_header, read_sheet
 
 CLEAN = "name, cycles, rate,note\nmm é, 1234567, 8.5,x\nadd, 2500, 1250.25,\n"
 ROWS = [["mm é", 1234567, 8.5], ["add", 2500, 1250.25]]

@@ -20,10 +20,9 @@ import pyarrow.csv as arrow_csv
 
 from tilescope.errors import InputError
 from tilescope.files import decode_text
-from tilescope.reports.export import to_csv
 from tilescope.reports.spreadsheet_numbers import read_numbers
 
-__all__ = ["Header", "Sheet", "find_header", "read_header", "read_sheet", "to_csv"]
+__all__ = ["Header", "Sheet", "find_header", "read_header", "read_sheet"]
 
 MAX_BYTES = 4 * 2**30
 MAX_ROWS = 2_000_000

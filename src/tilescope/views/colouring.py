@@ -87,9 +87,9 @@ class Colouring:
         for mode in self._limits.keys() & other._limits.keys():
             lows, highs = zip(self._limits[mode], other._limits[mode], strict=True)
             self._limits[mode] = other._limits[mode] = min(filter(None, lows), default=0), max(highs)
-        other.type_colours = {
-            name: self.type_colours.get(name, colour) for name, colour in other.type_colours.items()
-        }
+        taken = set(other.type_colours.values())
+        spare = {kind: colour for kind, colour in self.type_colours.items() if colour not in taken}
+        self.type_colours = other.type_colours = spare | other.type_colours
 
     def colour(self, mode: str, core: int) -> str:
         """`core` is a label of the core table's index."""

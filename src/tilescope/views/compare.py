@@ -216,9 +216,6 @@ class Compare(View):
 def _prepare(before: Any, after: Any) -> tuple[Comparison, pd.DataFrame, list[Colouring]]:
     found = compare(before, after)
     old, new = (Colouring(side.report) for side in (found.before, found.after))
-    taken = set(old.type_colours.values())
-    spare = {kind: colour for kind, colour in new.type_colours.items() if colour not in taken}
-    old.type_colours = new.type_colours = spare | old.type_colours
     new.share_scales(old)
     return found, _rows(found.ops), [old, new]
 

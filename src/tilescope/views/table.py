@@ -14,7 +14,7 @@ from panel.io import JSCode
 
 from tilescope import wording
 from tilescope.errors import InputError
-from tilescope.reports.spreadsheet import to_csv
+from tilescope.reports.export import to_csv
 from tilescope.views import markup, theme
 from tilescope.views.base import column
 from tilescope.views.columns import Column, every_column, filled, known, needed_width
