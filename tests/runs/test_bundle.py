@@ -10,6 +10,7 @@ import time
 import zipfile
 from pathlib import Path
 
+import onnx.parser
 import pandas as pd
 import pytest
 from support import tilescope
@@ -220,14 +221,28 @@ def test_a_kill_or_a_full_disk_in_the_middle_of_a_write_damages_nothing(how, wri
     assert [run.status for run in Store().runs()] == ["passed", *after, "passed"]
 
 
-def test_output_that_the_disk_refuses_ends_the_run_with_a_message():
+@pytest.mark.parametrize(
+    ("command", "said"),
+    [
+        ("run -q --toolchain=plain -- yes", "could not be written"),
+        ("compile example:mlp", "point TMPDIR elsewhere"),
+        ("compile chain.onnx", "point TILESCOPE_HOME at another disk"),
+    ],
+)
+def test_output_that_the_disk_refuses_ends_the_run_with_a_message(command, said, tmp_path):
+    steps = "\n".join(f"x{n + 1} = Exp(x{n})" for n in range(40))  # A small model with a long netlist.
+    text = (
+        f'<ir_version: 8, opset_import: ["": 17]> chain (float[32,32] x0) => (float[32,32] x40) {{{steps}}}'
+    )
+    onnx.save(onnx.parser.parse_model(text), tmp_path / "chain.onnx")
     script = (
         "import resource, sys; from tilescope.cli import main; resource.setrlimit(1, (9999, 9999)); main()"
     )
-    argv = [sys.executable, "-c", script, "run", "-q", "--toolchain=plain", "--", "yes"]
-    done = subprocess.run(argv, capture_output=True, text=True, timeout=120)
-    assert (done.returncode, "could not be written" in done.stderr) == (2, True)
-    assert Store().get(1).status == "failed"
+    argv = [sys.executable, "-c", script, *command.split()]
+    done = subprocess.run(argv, capture_output=True, text=True, timeout=120, cwd=tmp_path)
+    assert (done.returncode, said in done.stderr) == (2, True)
+    run = Store().get(1)
+    assert run.status == "failed" and "Traceback" not in (run.folder / "output.log").read_text()
 
 
 def test_processes_that_share_a_store_lose_no_run(bundle):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import gc
 import math
 from collections.abc import Callable, Iterator
@@ -94,8 +95,16 @@ class GoldenDevice:
 
     def compile(self, folder: Path) -> int:
         """The exit status: 0 for a pass, 1 for a finding, 2 for bad input."""
-        with _collecting_seldom():
-            summary = _Compile(self, Request.read(folder), folder / "files").run()
+        try:
+            with _collecting_seldom():
+                summary = _Compile(self, Request.read(folder), folder / "files").run()
+        except OSError as error:
+            if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+                raise
+            remedy = "Free some space, or point TILESCOPE_HOME at another disk."
+            raise InputError(
+                f"could not be written ({error.strerror}). {remedy}", path=error.filename
+            ) from None
         return 2 if summary.bad_input else int(summary.status != "passed")
 
     def save_tensors(self, folder: Path, op: str, out: Path) -> int:

@@ -186,8 +186,16 @@ def _refuse_unsupported(
 def _fold(model: Any) -> Any:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "folded.onnx")
-        with explained("onnxruntime rejects the model", "Check --shape, or export the model again."):
-            open_session(model, optimised_path=path)
+        try:
+            with explained("onnxruntime rejects the model", "Check --shape, or export the model again."):
+                open_session(model, optimised_path=path)
+        except InputError:
+            if not path.exists():  # It writes only once it has accepted the model.
+                raise
+            raise InputError(
+                "a copy of the model could not be written here. Free some space, or point TMPDIR elsewhere.",
+                path=path.parents[1],
+            ) from None
         return onnx.load(path)
 
 

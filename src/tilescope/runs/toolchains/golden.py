@@ -25,13 +25,18 @@ _STAGES = {
     "generate_netlist": 0.45,
     "backend_golden_verify": 0.5,
 }
+_BAD_INPUT = 2
 _FIGURES = ("pcc", "inputs_per_s", "epochs", "gain", "rel_rms", "peak_l1_pct", "microbatch")
 
 
 class GoldenAdapter(Adapter):
     _fraction = 0.0
+    _error: str | None = None
+    """As logged. On a full disk it cannot reach golden.json."""
 
     def progress(self, line: str) -> Progress | None:
+        if line.startswith("Error: "):
+            self._error = line.removeprefix("Error: ")
         if stage := re.match(r"Running compile stage (\w+)", line):
             self._fraction = _STAGES.get(stage[1], self._fraction)
             return Progress(stage[1], self._fraction)
@@ -46,6 +51,8 @@ class GoldenAdapter(Adapter):
         path = self.files / "golden.json"
         summary = json.loads(path.read_text()) if path.exists() else {}
         if summary.get("status", "running") == "running":
+            if exit_code == _BAD_INPUT and self._error:
+                return Outcome("failed", self._error, bad_input=True)
             return Outcome("failed", f"The golden device {describe_exit(exit_code)}. Its log says more.")
         return Outcome(
             status=summary["status"],
