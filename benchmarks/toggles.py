@@ -78,23 +78,37 @@ def toggle_to_placement(home):
     bench.close()
 
 
+def compile_cost(path, home):
+    """Ops, peak bytes, and CPU seconds: the worker's in user code and in the kernel, and the workbench's."""
+    bench = workbench("example:mlp", home)
+    bench.run()  # Loads the worker's code.
+    bench.target, worker = str(path), psutil.Process(bench.worker.pid)
+    began = *worker.cpu_times()[:2], time.process_time()
+    job, peak_bytes = bench.start(), 0
+    while bench.job is not None:
+        peak_bytes = max(peak_bytes, worker.memory_info().rss)
+        time.sleep(0.02)
+    ended = *worker.cpu_times()[:2], time.process_time()
+    bench.close()
+    return len(job.result().ops), peak_bytes, *(end - start for end, start in zip(ended, began, strict=True))
+
+
 def growth(home):
-    print("Whole compiles of a narrow encoder, beyond what one layer costs (target: level for each op):")
+    print("Whole compiles of a narrow encoder, for each op beyond one layer's (target: level). Median of 5:")
+    print("    ops   KiB  compiler ms  kernel ms  workbench ms  total ms")
     costs = []
-    for layers in (1, 200 // OPS_PER_LAYER + 1, 2000 // OPS_PER_LAYER + 1):
+    for layers in (1, *(ops // OPS_PER_LAYER + 1 for ops in (200, 1000, 2000))):
         path = Path(home, f"layers{layers}.onnx")
         onnx.save(encoder(layers, width=128, tokens=64), path)
-        bench = workbench("example:mlp", home)
-        bench.run()
-        bench.target, began_s, worker = str(path), cpu_s(bench), psutil.Process(bench.worker.pid)
-        job, peak_bytes = bench.start(), 0
-        while not job.wait(0.02):
-            peak_bytes = max(peak_bytes, worker.memory_info().rss)
-        costs.append((len(job.result().ops), cpu_s(bench) - began_s, peak_bytes))
-        bench.close()
+        tries = [compile_cost(path, home) for _ in range(5)]
+        costs.append([statistics.median(each) for each in zip(*tries, strict=True)])
     for cost in costs[1:]:
-        ops, seconds, size = (value - base for value, base in zip(cost, costs[0], strict=True))
-        print(f"  {cost[0]:5,} ops {1e3 * seconds / ops:6.1f} ms an op {size / ops / 1024:6.0f} KiB an op")
+        ops, size, *seconds = (value - base for value, base in zip(cost, costs[0], strict=True))
+        own, kernel, shown = (1e3 * each / ops for each in seconds)
+        print(
+            f"  {cost[0]:5,}{size / ops / 1024:6.0f}{own:13.2f}{kernel:11.2f}{shown:14.2f}"
+            f"{own + kernel + shown:10.2f}"
+        )
 
 
 def many_toggles(home, amount=100):
