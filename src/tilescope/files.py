@@ -37,9 +37,10 @@ def replacing(path: Path) -> Iterator[Path]:
         draft.unlink(missing_ok=True)
 
 
-def write_atomic(path: Path, content: str | bytes) -> None:
+def write_atomic(path: Path, content: str | bytes | Iterator[bytes]) -> None:
+    data = content.encode(errors="replace") if isinstance(content, str) else content
     with replacing(path) as draft, draft.open("wb") as stream:
-        stream.write(content.encode(errors="replace") if isinstance(content, str) else content)
+        stream.writelines(data if isinstance(data, Iterator) else [data])
         stream.flush()
         os.fsync(stream.fileno())
 

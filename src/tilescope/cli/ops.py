@@ -54,7 +54,7 @@ def command(
     """List the ops of a compile or a profile: time, cores, memory, formats and accuracy."""
     from tilescope.cli.ops_table import print_report, worst_first
     from tilescope.files import write_atomic
-    from tilescope.reports.export import to_csv
+    from tilescope.reports.export import csv_pieces
     from tilescope.reports.profiler import Profile, ProfileOptions
     from tilescope.runs import Store, open_paths
     from tilescope.runs.opening import find_run
@@ -77,7 +77,7 @@ def command(
             raise InputError("is one of the files being read. Give --csv another name.", path=csv)
         if csv.is_dir() or not csv.absolute().parent.is_dir():
             raise InputError("cannot be written. Give --csv a file name in a folder that exists.", path=csv)
-        write_atomic(csv, to_csv(report.ops))
+        write_atomic(csv, csv_pieces(report.ops))
     if json:
         _print_json(report, warnings)
     else:

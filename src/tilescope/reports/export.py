@@ -22,11 +22,19 @@ _FORMULA_START = re.compile(r"(^|[;\t\r\n])(?=[ \"]*[=+\-@])")
 
 def to_csv(frame: pd.DataFrame) -> str:
     """The table as CSV in which no cell is a spreadsheet formula. Numbers stay numbers."""
-    lines = [",".join(map(_csv_cell, frame.columns))]
+    return b"".join(csv_pieces(frame)).decode()
+
+
+def csv_pieces(frame: pd.DataFrame) -> Iterator[bytes]:
+    """The same in UTF-8, some thousands of rows at a time."""
+    yield ",".join(map(_csv_cell, frame.columns)).encode(errors="replace") + b"\n"
     for part in _parts(frame):
         columns = (_encoded(column, _csv_cell, "") for _, column in part.items())
-        lines += pc.binary_join_element_wise(*columns, ",").to_pylist()
-    return "\n".join([*lines, ""])
+        lines = pc.binary_join_element_wise(*columns, ",")
+        yield (
+            pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), "\n")[0].as_buffer().to_pybytes()
+        )
+        yield b"\n"
 
 
 def json_rows(frame: pd.DataFrame) -> Iterator[str]:
