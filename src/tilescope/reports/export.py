@@ -31,9 +31,8 @@ def csv_pieces(frame: pd.DataFrame) -> Iterator[bytes]:
     for part in _parts(frame):
         columns = (_encoded(column, _csv_cell, "") for _, column in part.items())
         lines = pc.binary_join_element_wise(*columns, ",")
-        yield (
-            pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), "\n")[0].as_buffer().to_pybytes()
-        )
+        text = pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), "\n")[0]
+        yield text.as_buffer().to_pybytes()
         yield b"\n"
 
 
