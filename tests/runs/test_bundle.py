@@ -192,6 +192,13 @@ def test_a_cut_off_bundle_gets_a_message(bundle):
     assert (done.returncode, "not a whole Tilescope bundle" in done.stderr) == (2, True)
 
 
+@pytest.mark.parametrize("damage", [lambda data: data[:200], lambda data: data[:200] + data[210:]])
+def test_opening_a_bundle_with_a_part_missing_says_so(bundle, damage):
+    bundle.write_bytes(damage(bundle.read_bytes()))
+    with pytest.raises(ts.InputError, match="not a whole Tilescope bundle"):
+        ts.Workbench().open(bundle)
+
+
 # Each breaks the Nth replacement of a file, after half of it has been written.
 BROKEN_WRITE = """
 import errno, os, signal, sys

@@ -115,6 +115,9 @@ def _check(entries: list[zipfile.ZipInfo], path: Path) -> None:
     files: set[str] = set()
     for entry in entries:
         name = entry.filename
+        # Else reading it raises an OSError, which would be taken for the disk's fault.
+        if entry.header_offset < 0:
+            raise zipfile.BadZipFile("a part of it is missing")
         if "\\" in name or {"", ".", ".."} & set(name.removesuffix("/").split("/")):
             raise refuse(f"the path {name!r} leads outside it")
         if stat.S_IFMT(entry.external_attr >> 16) not in (0, stat.S_IFREG, stat.S_IFDIR):

@@ -9,6 +9,7 @@ from __future__ import annotations
 import contextlib
 import json
 import os
+import re
 import shutil
 import zipfile
 from collections.abc import Iterator, Sequence
@@ -28,6 +29,7 @@ FORMAT = 1
 MANIFEST = "bundle.json"
 _MARK = "tilescope_bundle"
 _MAX_MANIFEST_BYTES = 2**20
+_FIRST_ENTRY = re.compile(rf"PK\x03\x04.{{26}}({MANIFEST}|runs/0/{RECORD})".encode(), re.DOTALL)
 _MODEL_SUFFIXES = (".onnx", ".onnx_data", ".data", ".pt", ".pth", ".ckpt", ".safetensors", ".npy", ".npz")
 
 
@@ -155,11 +157,15 @@ def _receipt(runs: Sequence[Run], paths: Sequence[Path], store: Store) -> dict[s
 
 
 def is_bundle(path: Path) -> bool:
-    try:
-        with zipfile.ZipFile(path) as archive:
-            return MANIFEST in archive.namelist()
-    except (OSError, zipfile.BadZipFile, NotImplementedError, UnicodeDecodeError):
-        return False
+    """Also one that was cut short, which has lost its list of entries, so that it is refused as a bundle."""
+    with contextlib.suppress(OSError):
+        try:
+            with zipfile.ZipFile(path) as archive:
+                return MANIFEST in archive.namelist()
+        except (zipfile.BadZipFile, NotImplementedError, UnicodeDecodeError):
+            with path.open("rb") as stream:
+                return bool(_FIRST_ENTRY.match(stream.read(64)))
+    return False
 
 
 def _contents(source: Path, prefix: str, warnings: list[str]) -> dict[str, Path]:
