@@ -58,6 +58,14 @@ def test_rerun_asks_even_about_a_golden_compile_made_elsewhere():
     assert Store().ids() == []
 
 
+def test_rerun_names_an_inherited_knob_that_this_shell_lacks(monkeypatch):
+    monkeypatch.setenv("PYBUDA_AMP_LEVEL", "2")
+    ts.Workbench(command=["true"], toolchain="pybuda").run()
+    assert "inherited" not in invoke("rerun", 1).stderr
+    monkeypatch.delenv("PYBUDA_AMP_LEVEL")
+    assert "Run 1 inherited PYBUDA_AMP_LEVEL=2" in invoke("rerun", 1).stderr
+
+
 def test_the_senders_home_folder_becomes_the_receivers(tmp_path, monkeypatch):
     knobs = {"PYTHONPATH": "/home/kim/a:/home/kim/b", "MY_NOTE": "about ~/c"}
     run = ts.Workbench(command=["echo", "/home/kim/x", "--to=/home/kim/y"], knobs=knobs).run()

@@ -9,7 +9,7 @@ from support.git import repository
 from support.notebooks import run_notebook
 
 import tilescope as ts
-from tilescope.cli import share
+from tilescope.cli import import_, share
 from tilescope.sharing import wheel
 
 LOG = "example:wormhole-hang"
@@ -139,6 +139,19 @@ def test_a_file_in_place_of_the_folder_is_refused(bench, tmp_path):
     (tmp_path / "taken").write_text("mine")
     with pytest.raises(ts.InputError, match="could not be written"):
         bench.share(tmp_path / "taken")
+
+
+def test_the_summary_tells_two_runs_of_one_model_apart_and_calls_no_unchecked_run_passed(tmp_path, capsys):
+    bench = ts.Workbench.showing(Path(__file__).parents[1] / "runs/released/bundle-format-1.zip")
+    record = bench.current.folder / "run.json"
+    record.write_text(json.dumps({**bench.current.record, "figures": {}}))
+
+    share.command(["1", "2"], tmp_path / "view")
+    import_.command(tmp_path / "view/view.zip")
+
+    readme = (tmp_path / "view/README.md").read_text()
+    assert "with PYBUDA_AMP_LIGHT=1 (unverified)" in readme and "with default knobs (passed)" in readme
+    assert ", unverified" in capsys.readouterr().out
 
 
 def test_a_name_stays_text_in_the_notebook(tmp_path):

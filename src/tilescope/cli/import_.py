@@ -33,7 +33,7 @@ def command(
         )
         return
     for run in bundle.runs:
-        common.out.print(visible(f"Run {run.id}: {run.request.title}, {run.status}"))
+        common.out.print(visible(f"Run {run.id}: {run.request.title}, {run.status_word}"))
     for path in bundle.paths:
         common.out.print(visible(f"Unpacked {common.shown_path(path)}"))
     common.out.print(f"See it as the sender did: tilescope serve {common.shown_path(file)}")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from typing import Annotated
 
 import typer
@@ -20,7 +21,8 @@ def command(
     json: common.Json = False,
 ) -> None:
     """Run a stored run again. Someone else's command is shown first, and runs only if you agree."""
-    from tilescope.runs import Store, launch, trust
+    from tilescope.knobs import inherited
+    from tilescope.runs import Store, launch, toolchains, trust
 
     store = Store()
     earlier = store.get(run)
@@ -30,6 +32,13 @@ def command(
         python=python or request.python,
         cwd=cwd or request.cwd,
     )
+    if theirs := earlier.record.get("inherited"):
+        shell = {**os.environ, **inherited(os.environ, toolchains.catalogues())}
+        common.warn(
+            trust.visible(f"Run {earlier.id} inherited {name}={text} from its shell. Repeat that with --set.")
+            for name, text in theirs.items()
+            if name not in request.knobs and shell.get(name) != text
+        )
     if not store.made(earlier) and not yes:
         model = [trust.visible(f"Model: {request.model}")]
         common.ask(f"Run {earlier.id} was made elsewhere.", trust.concerns(request) or model)

@@ -82,7 +82,7 @@ def _summary(bundle: Bundle) -> str:
     """An indented code block, in which Markdown leaves the user's text alone."""
     lines = [f"Opened:   {path.name}" for path in bundle.paths]
     for label, run in zip(("Run:     ", "Against: "), reversed(bundle.runs), strict=False):
-        lines.append(f"{label} {run.request.title} ({run.status})")
+        lines.append(f"{label} {run.request.title} with {run.changes or 'default knobs'} ({run.status_word})")
     if bundle.selection.op:
         lines.append(f"Selected: {bundle.selection.op}")
     return without_homes("\n".join(f"    {visible(line)}" for line in lines).encode()).decode()

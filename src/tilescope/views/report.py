@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -44,10 +45,13 @@ def report_html(bench: Workbench) -> bytes:
     title = run.request.title if run else ", ".join(path.name for path in report.sources[:4])
     status = run.status_word if run else report.verdict
     before = bench.baseline.figures if bench.has_baseline else {}
+    figures = dict(report.figures)
+    if status == "hung" and (rate := figures.get("inputs_per_s")) and rate.basis != "measured":
+        figures["inputs_per_s"] = replace(rate, label=f"{rate.label} without the hang")
     finding = report.part(Finding)
     tables: dict[str, Sequence[Column]] = {"Op perf": op_perf.COLUMNS}
     if report.ops[["out_format", "pcc"]].notna().any(axis=None):
-        tables["Precision"] = precision.columns("", run.request.min_pcc if run else DEFAULT_MIN_PCC, True)
+        tables["Precision"] = _precision_columns(run.request.min_pcc if run else DEFAULT_MIN_PCC)
 
     boards, details, start = watcher_boards(finding) if finding else ([], {}, None)
     boards += placement_boards(report)
@@ -63,7 +67,7 @@ def report_html(bench: Workbench) -> bytes:
     body = h(
         "div.stack",
         h("div.row", h("h1", title), status and markup.status_badge(status)),
-        h("div.figures", (figure_tile(key, each, before.get(key)) for key, each in report.figures.items())),
+        h("div.figures", (figure_tile(key, each, before.get(key)) for key, each in figures.items())),
         run and h("p.muted", f"Run {_named(run)}", before and f", against run {_named(bench.baseline)}"),
         [markup.banner(markup.status_tone(status or "unknown"), markup.prose(text)) for text in messages],
         [markup.banner("warn", markup.prose(text)) for text in report.warnings],
@@ -96,6 +100,13 @@ def report_html(bench: Workbench) -> bytes:
     )
     page = h("html", h("head", head), h("body.root", body, scripts), lang="en")
     return without_homes(f"<!doctype html>\n{page}".encode(errors="replace"))
+
+
+def _precision_columns(floor: float) -> list[Column]:
+    """The app has a switch for the error that an op makes alone. Here it is one more column."""
+    name, pcc, error, *rest = precision.columns("", floor, True)
+    _, _, alone, *_ = precision.columns("_alone", floor, True)
+    return [name, pcc, error, replace(alone, title="Error alone"), *rest]
 
 
 def _named(run: Run) -> str:
@@ -161,9 +172,11 @@ def _run_facts(run: Run) -> list[Any]:
             stream.seek(max(run.log_path.stat().st_size - _LOG_BYTES, 0))
             log = stream.read()
     versions = ", ".join(f"{name} {number}" for name, number in run.record.get("versions", {}).items())
+    inherited = " ".join(f"{name}={text}" for name, text in run.record.get("inherited", {}).items())
     return [
         h("h2", "Knobs"),
         h("pre", run.knobs.to_shell() or "None."),
+        inherited and h("p", "Inherited from the shell: ", h("code", inherited)),
         h("p.muted", f"{run.request.toolchain}; {versions}; started {run.record.get('started')}"),
         (log and h("details", h("summary", "The end of the log"), h("pre", log.decode(errors="replace"))))
         or None,
