@@ -72,7 +72,7 @@ def test_from_the_example_to_the_worst_core_of_a_real_model(served):
     expect(figure(screen, "pcc")).to_contain_text("▼")
 
 
-def test_serving_a_run_takes_up_its_model_and_knobs(served):
+def test_a_served_run_brings_its_knobs_and_every_tab_opens(served):
     bench = ts.Workbench("example:mlp", knobs={"PYBUDA_AMP_LIGHT": 1})
     bench.run()
     bench.close()
@@ -80,6 +80,12 @@ def test_serving_a_run_takes_up_its_model_and_knobs(served):
     screen.finished(1)
     expect(screen.page.get_by_label("Model", exact=True)).to_have_value("example:mlp")
     expect(screen.page.get_by_label("PYBUDA_AMP_LIGHT", exact=True).first).to_have_value("1")
+
+    # Faster than they are built. An update that arrives before its figure is an error in the console.
+    for title in ("Precision", "Memory", "Watcher", "Compare", "Search", "Constraints", "Log", "Share"):
+        screen.tab(title)
+        screen.page.wait_for_timeout(300)
+    screen.sees("Save bundle")
 
 
 def test_sorting_exporting_and_overriding_in_the_tables(served):

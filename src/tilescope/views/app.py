@@ -6,7 +6,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from importlib import import_module
 
-import panel as pn
 from panel.viewable import Viewable
 
 from tilescope.reports.model import Report
@@ -115,16 +114,15 @@ class App(View):
             for title in tabs
         )
         self.strip.set(h("nav", buttons, role="tablist"))
-        with pn.io.hold():
-            if tab.title not in self.views:
-                module, _, name = tab.view.partition(":")
-                self.views[tab.title] = getattr(import_module(f"{__package__}.{module}"), name)(bench)
-                self._pages.append(self.views[tab.title].root)
-            for title, view in self.views.items():
-                view.shown = view.root.visible = title == tab.title
-            with_map = tab.with_grid and not report.cores.empty
-            self._map.styles = {**self._map.styles, **(_ONE_OP if bench.epoch is None else _WHOLE_EPOCH)}
-            self._map.visible = self.placement.shown = self.details.shown = with_map
+        if tab.title not in self.views:
+            module, _, name = tab.view.partition(":")
+            self.views[tab.title] = getattr(import_module(f"{__package__}.{module}"), name)(bench)
+            self._pages.append(self.views[tab.title].root)
+        for title, view in self.views.items():
+            view.shown = view.root.visible = title == tab.title
+        with_map = tab.with_grid and not report.cores.empty
+        self._map.styles = {**self._map.styles, **(_ONE_OP if bench.epoch is None else _WHOLE_EPOCH)}
+        self._map.visible = self.placement.shown = self.details.shown = with_map
 
     def _opened(self) -> object:
         return None if self.bench.current else (tuple(self.bench.paths) or id(self.bench.report))

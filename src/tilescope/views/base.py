@@ -94,10 +94,13 @@ class View(Viewer):
             self.bench.error = f"Tilescope itself failed in {type(self).__name__}: {error!r}"
 
     def _on_loop(self, change: Callable[[], object]) -> None:
-        try:
-            change()
-        except Exception as error:
-            self.failed(error)
+        # Else a change to a Bokeh model takes another way to the browser than Panel's changes do, and can
+        # overtake the one that adds its figure. `hold` would drop changes made while the page loads.
+        with pn.io.unlocked(policy="collect"):
+            try:
+                change()
+            except Exception as error:
+                self.failed(error)
         # In a notebook, Bokeh models that were changed directly are not sent by themselves.
         pn.io.push_notebook(self.root)
 
