@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 _REDRAW_S = 0.2
@@ -47,13 +48,30 @@ def show_until(
     words = progress.TextColumn("{task.description}", markup=False)
     columns = progress.SpinnerColumn(), progress.BarColumn(24), words
     hidden = not (console.is_terminal or console.is_jupyter)
-    with progress.Progress(*columns, console=console, transient=True, disable=hidden) as bar:
-        task, ended = bar.add_task("starting", total=1), False
+    bar = progress.Progress(*columns, console=console, transient=True, disable=hidden or console.is_jupyter)
+    task, ended = bar.add_task("starting", total=1), False
+    with bar, _cell_output(wanted=console.is_jupyter) as draw:
         while not ended:
             ended, now = has_ended(_REDRAW_S), read()
             bar.update(task, description=str(now), completed=now.fraction)
+            draw(bar)
             # A log file has no bar, so there each line says how far the search is.
             count = f"[{now.done}/{now.expected}, {now.time_left or now.stage}] " if hidden else ""
             for event in events[told:]:
                 console.print(count + event)
                 told += 1
+
+
+@contextlib.contextmanager
+def _cell_output(*, wanted: bool) -> Iterator[Callable[[object], None]]:
+    """Rich would use a widget, and the kernel complains when JupyterLab answers one that has been closed."""
+    if not wanted:
+        yield lambda _: None
+        return
+    from IPython.display import display
+
+    handle = display({"text/plain": ""}, raw=True, display_id=True)
+    try:
+        yield handle.update
+    finally:
+        handle.update({"text/plain": ""}, raw=True)
