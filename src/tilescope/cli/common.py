@@ -181,6 +181,8 @@ def bench_on(subjects: Sequence[str], op: str | None) -> Workbench:
     runs = runs_named(subjects)
     for run in runs[-2:]:
         bench.show_run(run)
+    if len(runs) > 1 and not bench.has_baseline:  # It was named, so it counts although it ran something else.
+        bench.param.update(baseline=runs[-2], pinned=True)
     if not runs:
         bench.open(*subjects)
     if op:

@@ -28,6 +28,8 @@ def command(
     is_taken = file.is_file() and file.stat().st_size and not is_bundle(file)
     if is_taken and file.suffix.lower() not in (".zip", *_REPORT_SUFFIXES):
         raise InputError("exists and is no bundle. End with the name to write, such as runs.zip.", path=file)
+    if file.suffix.lower() in (".pdf", ".md", ".txt", ".csv", ".json", ".png", ".tar", ".gz", ".tgz"):
+        raise InputError("End the name in .zip for a bundle, or in .html for a report.", path=file)
     bench = common.bench_on(subjects, op)
     if file.suffix.lower() in _REPORT_SUFFIXES:
         from tilescope.views.report import save_report

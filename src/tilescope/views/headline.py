@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -60,10 +61,7 @@ class Headline(View):
         report, run = self.bench.report, self.bench.current
         status = run.status_word if run else report.verdict
         before = self.bench.baseline.figures if self.bench.has_baseline else {}
-        shown = dict(report.figures)
-        if status == "hung" and (rate := shown.get("inputs_per_s")) and rate.basis != "measured":
-            shown["inputs_per_s"] = replace(rate, label=f"{rate.label} without the hang")
-        figures = [figure_tile(key, figure, before.get(key)) for key, figure in _in_order(shown)]
+        figures = figure_tiles(report.figures, before, status)
         self.pane.set(
             h(
                 "div.stack",
@@ -163,9 +161,16 @@ class Headline(View):
             self.bench.param.update(baseline=self.bench.store.get(name), pinned=True)
 
 
-def _in_order(figures: dict[str, Figure]) -> list[tuple[str, Figure]]:
+def figure_tiles(
+    figures: Mapping[str, Figure], before: Mapping[str, float], status: str | None
+) -> list[Markup]:
     """The line has room for about seven, so those that matter most go first."""
-    return sorted(figures.items(), key=lambda item: _RANKS.get(item[0], 0))
+    shown = dict(figures)
+    if status == "hung" and (rate := shown.get("inputs_per_s")) and rate.basis != "measured":
+        shown["inputs_per_s"] = replace(rate, label=f"{rate.label} without the hang")
+    return [
+        _tile(key, shown[key], before.get(key)) for key in sorted(shown, key=lambda key: _RANKS.get(key, 0))
+    ]
 
 
 def _folded(messages: list[str]) -> Markup:
@@ -179,7 +184,7 @@ def _folded(messages: list[str]) -> Markup:
     )
 
 
-def figure_tile(key: str, figure: Figure, before: float | None) -> Markup:
+def _tile(key: str, figure: Figure, before: float | None) -> Markup:
     change = None
     if before is not None and (text := wording.change(key, before, figure.value, figure.unit)):
         improved = (figure.value > before) == (figure.better == "higher")

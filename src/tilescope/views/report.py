@@ -15,13 +15,14 @@ from markupsafe import Markup
 from tilescope import __version__
 from tilescope.errors import InputError
 from tilescope.files import write_atomic
+from tilescope.netlist import Deadlock, Simulation
 from tilescope.reports.model import Report
 from tilescope.runs import Run
 from tilescope.runs.archives import without_homes
 from tilescope.runs.request import DEFAULT_MIN_PCC
 from tilescope.views import markup, op_perf, precision, theme
 from tilescope.views.columns import Column, every_column, filled, known
-from tilescope.views.headline import figure_tile
+from tilescope.views.headline import figure_tiles
 from tilescope.views.markup import h
 from tilescope.views.report_boards import MAX_BOARDS, placement_boards, watcher_boards
 from tilescope.views.watcher import panels
@@ -45,10 +46,7 @@ def report_html(bench: Workbench) -> bytes:
     title = run.request.title if run else ", ".join(path.name for path in report.sources[:4])
     status = run.status_word if run else report.verdict
     before = bench.baseline.figures if bench.has_baseline else {}
-    figures = dict(report.figures)
-    if status == "hung" and (rate := figures.get("inputs_per_s")) and rate.basis != "measured":
-        figures["inputs_per_s"] = replace(rate, label=f"{rate.label} without the hang")
-    finding = report.part(Finding)
+    finding, simulation = report.part(Finding), report.part(Simulation)
     tables: dict[str, Sequence[Column]] = {"Op perf": op_perf.COLUMNS}
     if report.ops[["out_format", "pcc"]].notna().any(axis=None):
         tables["Precision"] = _precision_columns(run.request.min_pcc if run else DEFAULT_MIN_PCC)
@@ -67,12 +65,13 @@ def report_html(bench: Workbench) -> bytes:
     body = h(
         "div.stack",
         h("div.row", h("h1", title), status and markup.status_badge(status)),
-        h("div.figures", (figure_tile(key, each, before.get(key)) for key, each in figures.items())),
-        run and h("p.muted", f"Run {_named(run)}", before and f", against run {_named(bench.baseline)}"),
+        h("div.figures", figure_tiles(report.figures, before, status)),
+        run and h("p.muted", f"Run {_named(run)}", before and f", against run {_named(bench.baseline, run)}"),
         [markup.banner(markup.status_tone(status or "unknown"), markup.prose(text)) for text in messages],
         [markup.banner("warn", markup.prose(text)) for text in report.warnings],
         boards and _map(boards, bench.colour_by),
         finding and h("div.stack", panels.finding_panel(finding, [], with_headline=not messages)),
+        simulation and simulation.deadlock and _waits(simulation.deadlock),
         [_table(name, report.ops, columns, report) for name, columns in tables.items() if len(report.ops)],
         [_table(name, frame, every_column(frame), report) for name, frame in frames.items()],
         run and _run_facts(run),
@@ -109,8 +108,16 @@ def _precision_columns(floor: float) -> list[Column]:
     return [name, pcc, error, replace(alone, title="Error alone"), *rest]
 
 
-def _named(run: Run) -> str:
-    return f"{run.id} ({run.changes or 'default knobs'})"
+def _waits(deadlock: Deadlock) -> list[Markup]:
+    return [
+        h("h2", "The cycle of waits (simulated)"),
+        h("ol", (h("li", wait.reason) for wait in deadlock.cycle)),
+    ]
+
+
+def _named(run: Run, beside: Run | None = None) -> str:
+    other = f"{run.request.title}, " if beside and beside.request.title != run.request.title else ""
+    return f"{run.id} ({other}{run.changes or 'default knobs'})"
 
 
 def _map(boards: list[dict[str, Any]], colour_by: str) -> list[Any]:
