@@ -79,7 +79,11 @@ def test_a_served_run_brings_its_knobs_and_every_tab_opens(served):
     screen = served("1")
     screen.finished(1)
     expect(screen.page.get_by_label("Model", exact=True)).to_have_value("example:mlp")
-    expect(screen.page.get_by_label("PYBUDA_AMP_LIGHT", exact=True).first).to_have_value("1")
+    knob = screen.page.get_by_label("PYBUDA_AMP_LIGHT", exact=True).first
+    expect(knob).to_have_value("1")
+    knob.select_option("3")
+    screen.press("Use its knobs")
+    expect(knob).to_have_value("1")
 
     # Faster than they are built. An update that arrives before its figure is an error in the console.
     for title in ("Precision", "Memory", "Watcher", "Compare", "Search", "Constraints", "Log", "Share"):

@@ -19,7 +19,6 @@ def test_sweep_open_a_point_bisect_it_try_advice_and_tune(served):
     screen = served(first.folder, dark=bool(os.environ.get("TILESCOPE_DARK")))
     page = screen.page
     screen.finished(1)
-    screen.press("Use its knobs")
 
     screen.press("Get advice and try it")
     screen.sees("Could it be faster?")
@@ -76,7 +75,6 @@ def test_bisect_and_sweep_a_command(served, tmp_path):
     screen = served(bench.run(K1=1, K2=1).folder)
     page = screen.page
     screen.finished(1, "FAILED")
-    screen.press("Use its knobs")
     screen.tab("Search")
 
     screen.press("Bisect")
