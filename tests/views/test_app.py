@@ -75,6 +75,7 @@ def test_from_the_example_to_the_worst_core_of_a_real_model(served):
 def test_a_served_run_brings_its_knobs_and_every_tab_opens(served):
     bench = ts.Workbench("example:mlp", knobs={"PYBUDA_AMP_LIGHT": 1})
     bench.run()
+    bench.run(PYBUDA_AMP_LIGHT=2)
     bench.close()
     screen = served("1")
     screen.finished(1)
@@ -84,6 +85,7 @@ def test_a_served_run_brings_its_knobs_and_every_tab_opens(served):
     knob.select_option("3")
     screen.press("Use its knobs")
     expect(knob).to_have_value("1")
+    expect(screen.page.get_by_role("button", name="Use its knobs")).to_have_count(0)
 
     # Faster than they are built. An update that arrives before its figure is an error in the console.
     for title in ("Precision", "Memory", "Watcher", "Compare", "Search", "Constraints", "Log", "Share"):

@@ -38,7 +38,7 @@ _CSS = """
 
 
 class Headline(View):
-    watches = ("report", "current", "baseline", "pinned", "job", "error", "tab")
+    watches = ("report", "current", "baseline", "pinned", "job", "error", "tab", "knobs", "target")
 
     def build(self) -> Viewable:
         bench = self.bench
