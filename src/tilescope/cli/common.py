@@ -158,7 +158,9 @@ def _has_terminal() -> bool:
 
 def check_target(target: Path) -> None:
     """When the name to write is forgotten, the last run lands in its place."""
-    if str(target).isdecimal() or str(target) == "last":
+    from tilescope.runs.opening import is_run_name
+
+    if is_run_name(str(target)):
         raise InputError(f"The last argument is what to write, but {target} looks like a run. Add a name.")
 
 

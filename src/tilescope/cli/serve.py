@@ -65,7 +65,7 @@ def _open(paths: Sequence[str]) -> Bundle | Run | tuple[Report, Sequence[str]]:
     if len(paths) == 1 and is_bundle(Path(paths[0])):
         return open_bundle(paths[0])
     if len(paths) == 1 and (run := find_run(paths[0], Store())):
-        open_paths(run.folder)  # So that damage is told here, and not in the browser.
+        _ = run.report  # Read now, so that damage is told here and not in the browser.
         return run
     return open_paths(*paths), paths
 

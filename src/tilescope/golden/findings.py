@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import math
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -12,7 +11,7 @@ from typing import Any, NamedTuple
 
 from tilescope.files import write_atomic
 from tilescope.golden.graph import Graph
-from tilescope.numerics import Errors
+from tilescope.numerics.metrics import Errors, allowed_rel_rms
 from tilescope.reports.accuracy_file import FILE_NAME, MARK, METRICS, VERSION, Footprint, encode_tiles, plain
 
 SAVE_INTERVAL_S = 0.5
@@ -115,10 +114,10 @@ class Tally:
     def _requirement(self, score: Score) -> str:
         if score.errors.pcc is not None:
             return f"a PCC of {self.min_pcc:g}" + ("" if score.labels else " and finite values")
-        squared = max(0.0, 1 - max(self.min_pcc, 0.0) ** 2)
+        allowed = allowed_rel_rms(self.min_pcc)
         if score.labels:
-            return f"at most {50 * squared:.2g}% of them wrong"
-        return f"a relative RMS error of at most {100 * math.sqrt(squared):.3g}% and finite values"
+            return f"at most {50 * allowed**2:.2g}% of them wrong"
+        return f"a relative RMS error of at most {100 * allowed:.3g}% and finite values"
 
     def verdict(self) -> Verdict:
         outputs, notes = self._outputs(), list(self.notes)

@@ -50,8 +50,12 @@ class Errors:
         return self.pcc >= min_pcc and not self.non_finite
 
     def is_near(self, min_pcc: float) -> bool:
-        """Whether the relative error is within that which gives values about zero a PCC of `min_pcc`."""
-        return self.rel_rms <= math.sqrt(max(0.0, 1 - max(min_pcc, 0.0) ** 2)) and not self.non_finite
+        return self.rel_rms <= allowed_rel_rms(min_pcc) and not self.non_finite
+
+
+def allowed_rel_rms(min_pcc: float) -> float:
+    """The relative error that gives values about zero a PCC of `min_pcc`."""
+    return math.sqrt(max(0.0, 1 - max(min_pcc, 0.0) ** 2))
 
 
 @contextlib.contextmanager

@@ -47,10 +47,12 @@ def as_run(*paths: str | os.PathLike[str]) -> Run | None:
     return Run(folder) if is_run_folder(folder) else None
 
 
+def is_run_name(subject: object) -> bool:
+    return str(subject).isdecimal() or subject == "last"
+
+
 def find_run(subject: int | str | os.PathLike[str], store: Store) -> Run | None:
     """A number or `last` means a stored run, unless a file has that name. None for other files."""
-    if isinstance(subject, int) or (
-        (str(subject).isdecimal() or subject == "last") and not Path(subject).exists()
-    ):
+    if isinstance(subject, int) or (is_run_name(subject) and not Path(subject).exists()):
         return store.get(subject)
     return as_run(subject)

@@ -30,10 +30,8 @@ def show(
     if subject is None:
         bench.start()
     root.param.update(sizing_mode="stretch_width", height=height or _LEAST_PX)
-    root.styles = {**root.styles, "border": "1px solid var(--ts-line)", "overflow-x": "auto"}
+    styles = {**root.styles, "border": "1px solid var(--ts-line)", "overflow-x": "auto"}
     if height is None:
-        root.styles = {
-            **root.styles,
-            "height": f"clamp({_LEAST_PX}px, 100vh - {_LAB_BARS_PX}px, {_MOST_PX}px)",
-        }
+        styles["height"] = f"clamp({_LEAST_PX}px, 100vh - {_LAB_BARS_PX}px, {_MOST_PX}px)"
+    root.styles = styles
     return root

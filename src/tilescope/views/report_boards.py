@@ -56,8 +56,7 @@ def watcher_boards(finding: Finding) -> tuple[list[Board], dict[str, str], str |
     for chip in picture.chips:
         layout = picture.layout(chip, None, None)
         tiles = layout.tiles("logical")
-        unseen = sum(tile.kind == "worker" and tile.core is None for tile in tiles)
-        colours = colour_by("state", {core: states[core] for core in layout.cores}, readings, {}, unseen)
+        colours = colour_by("state", {core: states[core] for core in layout.cores}, readings, {}, tiles)
         palette = {**colours.palette, **FIXTURES}
         cells = []
         for tile, cell in zip(tiles, floor.cells(tiles, states, readings, colours), strict=True):

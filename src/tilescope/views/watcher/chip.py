@@ -91,8 +91,7 @@ class ChipView(View):
         states = picture.states(at)
         self._tiles = layout.tiles(self.coordinates)
         here = {core: states[core] for core in layout.cores}
-        unseen = sum(tile.kind == "worker" and tile.core is None for tile in self._tiles)
-        colours = colour_by(self.mode, here, readings, self._unchanged(scene, at), unseen)
+        colours = colour_by(self.mode, here, readings, self._unchanged(scene, at), self._tiles)
         self.heatmap.draw(
             *floor.axes(self._tiles, logical=self.coordinates == "logical"),
             floor.cells(self._tiles, states, readings, colours),

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from markupsafe import Markup
@@ -12,6 +12,7 @@ from tilescope.views import markup, theme
 from tilescope.views.markup import h
 from tilescope.views.watcher.heatmap import HOLLOW
 from tilescope.watcher.classify import Processor, Reading
+from tilescope.watcher.layout import Tile
 from tilescope.watcher.picture import GLYPHS
 from tilescope.watcher.status import Core
 from tilescope.watcher.suspects import lead_of
@@ -67,15 +68,16 @@ def colour_by(
     states: Mapping[Core, str],
     readings: Mapping[Core, Reading],
     seconds: Mapping[Core, float],
-    unseen: int,
+    tiles: Iterable[Tile],
 ) -> Colours:
-    """`seconds` is how long each core has been unchanged. `unseen` counts the workers that no dump has."""
+    """`seconds` is how long each core has been unchanged."""
     at_work = {
         core: readings[core] for core, state in states.items() if state in _AT_WORK and core in readings
     }
     labels = {core: "" if state == "never used" else GLYPHS[state] for core, state in states.items()}
     labels |= {core: f"{labels[core]} {lead_code(reading)}".strip() for core, reading in at_work.items()}
     if mode == "state":
+        unseen = sum(tile.kind == "worker" and tile.core is None for tile in tiles)
         tally = Counter(states.values()) + Counter({"not in log": unseen})
         shown = {
             f"{GLYPHS[s]} {s} {tally[s]}".lstrip("· "): colour for s, colour in STATES.items() if tally[s]
