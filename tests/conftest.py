@@ -10,6 +10,11 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 pytest_plugins = ["support.browser"]
 
 
+def pytest_make_parametrize_id(val, argname):
+    """Keep the contents of files out of test names. Workers must agree on them, and gzip stamps the time."""
+    return argname if isinstance(val, bytes) else None
+
+
 @pytest.fixture(scope="session")
 def corpus():
     """The folder of other people's real files, which the project may read but not hold."""
