@@ -313,9 +313,10 @@ CONSOLES = {
 
 @pytest.mark.parametrize("console", CONSOLES)
 @pytest.mark.parametrize("at_words", [False, True])
-def test_console_text_wrapped_at_any_width_gives_the_same_faults(console, at_words):
+@pytest.mark.parametrize("margin", ["", "{0:6}\t", "{0} ", "{0}:", "{0:4} | "])
+def test_console_text_wrapped_at_any_width_gives_the_same_faults(console, at_words, margin):
     def read(text):
-        finding = watcher.diagnose(watcher.parse(text))
+        finding = watcher.diagnose(watcher.parse(each_line(margin + "{1}")(text)))
         assert finding.warnings == []
         return [dataclasses.replace(fault, message="") for fault in finding.faults]
 

@@ -60,7 +60,7 @@ def _margin_of(data: bytes) -> re.Pattern[bytes] | None:
         return None
     margin = found[1].decode(errors="replace")
     # A logger's prefix shows where a message starts, and a line number is told from a wrapped number later.
-    if "Watcher " in margin or _LOGGER.search(margin) or re.fullmatch(r" *\d+[ :|-]*", margin):
+    if "Watcher " in margin or _LOGGER.search(margin) or re.fullmatch(r" *\d+(?:[ :|-]*|\t +)", margin):
         return None
     if margin == " ":
         return None  # The space at which a message was wrapped.

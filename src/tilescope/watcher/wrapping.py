@@ -22,17 +22,19 @@ _OWN_LINE = re.compile(
 )
 _ENDED = re.compile(rb"(?:\.[ch]pp:\d+\)|\.[ch]pp|blank|stack\.|device\.|file\.|\)\.) *$")
 _GOES_ON = re.compile(rb" ?(?:Note|Current|uses|\.|\(\w+\.?\w*:?\d*\)?$)")
+_NUMBER = re.compile(rb" *(\d{1,9})([\t :|]*)")
 _WIDEST = 200
 
 
-def rejoined(lines: list[bytes]) -> list[bytes]:
+def rejoined(given: list[bytes]) -> list[bytes]:
     """The same number of lines: the rest of a message moves up, and leaves empty ones."""
+    lines = _unnumbered(given)
     starts = [at for at, line in enumerate(lines) if _MESSAGE.match(line)]
     least = max((len(lines[at]) for at in starts), default=0)
     breaks = [at for start in starts for at in _breaks(lines, start, least)] if least <= _WIDEST else []
     # The longest line of any text looks full, so one break shows nothing.
     if len(breaks) < 2:
-        return lines
+        return given
     width = max(len(lines[at]) for at in breaks if b" " in lines[at])
     # A terminal fills each line, but for a last space that the copy may lose. An editor leaves them ragged.
     at_words = 3 * sum(len(lines[at]) < width - 1 for at in breaks) >= len(breaks)
@@ -44,6 +46,20 @@ def rejoined(lines: list[bytes]) -> list[bytes]:
         gap = b"" if inside_word or line.endswith((b" ", b"-")) else b" "
         joined[at], joined[at + 1] = line + gap + rest, b""
     return joined
+
+
+def _unnumbered(lines: list[bytes]) -> list[bytes]:
+    """Without an editor's line numbers, if every line that is not blank has the next one."""
+    heads: dict[int, re.Match[bytes]] = {}
+    for at, line in enumerate(lines):
+        if head := _NUMBER.match(line):
+            heads[at] = head
+        elif line.strip():
+            return lines
+    if len({int(head[1]) - at for at, head in heads.items()}) != 1:
+        return lines
+    gap = min((len(head[2]) for at, head in heads.items() if lines[at][head.end() :]), default=0)
+    return [line[heads[at].end(1) + gap :] if at in heads else line for at, line in enumerate(lines)]
 
 
 def _breaks(lines: list[bytes], start: int, width: int) -> range:
