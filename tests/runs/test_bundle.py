@@ -155,6 +155,8 @@ def link():
     [
         (lambda: {"runs/0/../../../escaped": "x"}, "leads outside it"),
         (lambda: {"runs/0//tmp/escaped": "x"}, "leads outside it"),
+        (lambda: {"runs/0/files/" + "é" * 128: "x"}, "too long"),
+        (lambda: {"runs/0/files/" + "deep/" * 900 + "x": "x"}, "too long"),
         (lambda: {link(): "../.."}, "is a link"),
         (lambda: {"runs/0/files/zeros": bytes(archives.SMALL_BYTES + 1)}, "decompression bomb"),
         (lambda: {"bundle.json": '{"tilescope_bundle": 2}'}, "format 2, from a newer Tilescope"),

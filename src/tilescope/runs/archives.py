@@ -24,6 +24,8 @@ MAX_RATIO = 250
 """Allowed once more than SMALL_BYTES would be unpacked. Deflate's fastest level cannot reach it."""
 
 _CHUNK_BYTES = 1 << 20
+_MAX_NAME_BYTES = 255
+_MAX_PATH_BYTES = 1024
 _DAMAGED_GZIP = (EOFError, zlib.error, gzip.BadGzipFile)
 
 
@@ -120,6 +122,9 @@ def _check(entries: list[zipfile.ZipInfo], path: Path) -> None:
             raise zipfile.BadZipFile("a part of it is missing")
         if "\\" in name or {"", ".", ".."} & set(name.removesuffix("/").split("/")):
             raise refuse(f"the path {name!r} leads outside it")
+        encoded = name.encode()
+        if len(encoded) > _MAX_PATH_BYTES or max(map(len, encoded.split(b"/"))) > _MAX_NAME_BYTES:
+            raise refuse(f"the path that starts {name[:40]!r} is too long to be a file's")
         if stat.S_IFMT(entry.external_attr >> 16) not in (0, stat.S_IFREG, stat.S_IFDIR):
             raise refuse(f"{name!r} is a link or a device, not a plain file")
         if entry.flag_bits & 1 or entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
