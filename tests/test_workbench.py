@@ -62,6 +62,8 @@ def test_selecting_an_op_or_a_core_selects_the_other(bench):
     assert bench.op == last["op"]
     with pytest.raises(ts.InputError, match="no op called 'nope'"):
         bench.select("nope")
+    with pytest.raises(ts.InputError, match=f"Did you mean {last['op']}"):
+        bench.select(last["op"] + "x")
 
 
 def test_the_tensors_of_an_op_give_the_pcc_in_its_row(bench):

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import difflib
+from collections.abc import Iterable
 from os import PathLike
 
 
@@ -27,3 +29,9 @@ class InputError(TilescopeError):
 
 class SetupError(TilescopeError):
     """Something optional is not installed. The message says how to get it."""
+
+
+def unknown_op(name: str, names: Iterable[str]) -> InputError:
+    near = " or ".join(difflib.get_close_matches(str(name), list(names)))
+    advice = f"Did you mean {near}?" if near else "Take a name from the op table or `tilescope ops`."
+    return InputError(f"There is no op called {name!r}. {advice}")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 import json
 import math
 import os
@@ -188,11 +187,6 @@ def bench_on(subjects: Sequence[str], op: str | None) -> Workbench:
     if not runs:
         bench.open(*subjects)
     if op:
-        names = list(bench.ops["name"])
-        if op not in names:
-            near = ", ".join(difflib.get_close_matches(op, names))
-            advice = f"Did you mean {near}?" if near else "`tilescope ops` lists them."
-            raise InputError(f"There is no op called {op!r}. {advice}")
         bench.select(op)
     return bench
 

@@ -10,7 +10,7 @@ from typing import Any
 from tilescope.chips.formats import FIDELITY_PHASES, TILE
 from tilescope.constraints import ops, printed
 from tilescope.constraints.query import Memory, Query, Shard, Tensor, parse_tensor
-from tilescope.errors import InputError
+from tilescope.errors import InputError, unknown_op
 from tilescope.reports.l1 import METAL_CHIPS
 from tilescope.reports.model import Report
 from tilescope.reports.op_calls import Call, OpCalls, StatedShard
@@ -27,7 +27,7 @@ def query_for_op(report: Report, name: str) -> tuple[Query, list[str]]:
     """A query with the op's shapes, types, memory and configs, and a note for each thing assumed."""
     rows = report.ops[report.ops["name"] == name]
     if rows.empty:
-        raise InputError(f"The report has no op named {name}.")
+        raise unknown_op(name, report.ops["name"])
     row = rows.iloc[0].dropna().to_dict()
     calls = (part.by_name for part in report.parts if isinstance(part, OpCalls))
     call = next((each.loc[[name]].iloc[0] for each in calls if name in each.index), Call())

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import difflib
 import functools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 
-from tilescope.errors import InputError
+from tilescope.errors import unknown_op
 from tilescope.golden.evaluate import evaluate_node
 from tilescope.golden.execute import Arithmetic, Executor
 from tilescope.golden.findings import Score, Tally, Verdict
@@ -124,9 +123,7 @@ class Verifier:
     ) -> tuple[Array, Array]:
         """One node's values on the device and in float32."""
         if op not in graph.nodes:
-            nearest = difflib.get_close_matches(op, [node.name for node in _scored(graph)], n=3)
-            hint = f"Did you mean {' or '.join(nearest)}?" if nearest else "Take a name from the op table."
-            raise InputError(f"This run has no op called {op!r}. {hint}")
+            raise unknown_op(op, (node.name for node in _scored(graph)))
         run = _Run(self, graph, inputs, inputs_token, _arithmetic(arch, knobs), lambda: None)
         return np.array(run.on_device([op])(op)), np.array(run.in_float32([op])(op))
 

@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 import param
 
-from tilescope.errors import InputError
+from tilescope.errors import unknown_op
 from tilescope.reports.model import Report
 from tilescope.runs import Run, Store
 from tilescope.runs.opening import as_run
@@ -99,7 +99,7 @@ class Display(param.Parameterized):
         elif (self.ops["name"] == op).any():
             self.param.update(op=op, **_locate(self.report, op, core))
         else:
-            raise InputError(f"There is no op called {op!r}. The names are in `ops['name']`.")
+            raise unknown_op(op, self.ops["name"])
 
     def cores_on_show(self) -> pd.DataFrame:
         """The core table's rows for the selected epoch and chip; with no epochs, the selected op's."""
