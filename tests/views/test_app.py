@@ -182,3 +182,21 @@ def test_the_same_loop_in_jupyterlab_with_a_linked_ipywidget(visit, tmp_path):
         screen.tab("Op perf")
         expect(selected_row(screen, "op-perf")).to_be_in_viewport()
         page.close()
+
+
+def test_changes_made_while_jupyterlab_draws_the_cell_arrive(visit, tmp_path):
+    # The diagnosis comes from a thread, and the next cell runs, before the browser has drawn anything.
+    lab.write_notebook(
+        tmp_path / "early.ipynb",
+        "import tilescope as ts\nbench = ts.Workbench.showing(ts.open('example:wormhole-hang'))",
+        "ts.show(bench)",
+        "for number in range(20):\n    bench.error = f'Change {number}.'",
+    )
+    with lab.jupyterlab(tmp_path) as url:
+        screen = visit(lab.notebook_url(url, "early.ipynb"))
+        lab.run_all(screen)
+        screen.sees("cb_reserve_back", within=".finding")
+        screen.sees("Change 19.", within=".headline")
+        expect(screen.page.get_by_label("Run on show")).to_have_text("watcher.log.gz")
+        screen.shot("jupyterlab-watcher")
+        screen.page.close()

@@ -86,8 +86,8 @@ class Headline(View):
         runs = {
             name: self._label(name) for name in sorted(ids, key=lambda name: (len(name), name), reverse=True)
         }
-        opened = ", ".join(Path(path).name for path in bench.paths) or "Nothing on show"
-        shown = {**({} if bench.current else {"": opened}), **runs}
+        opened = ", ".join(Path(path).name for path in bench.paths or bench.report.sources)
+        shown = {**({} if bench.current else {"": opened or "Nothing on show"}), **runs}
         following = f"run {bench.baseline.id} (previous)" if bench.has_baseline else "nothing"
         against = {_PREVIOUS: "the previous run" if bench.pinned else following, **runs}
         pinned = bench.baseline.id if bench.pinned and bench.baseline else _PREVIOUS

@@ -9,6 +9,7 @@ import panel as pn
 from tilescope.reports.model import Report
 from tilescope.runs import Run
 from tilescope.views.app import App
+from tilescope.views.cell import Cell
 from tilescope.workbench import Workbench
 
 _LEAST_PX, _MOST_PX = 700, 1100
@@ -34,4 +35,4 @@ def show(
     if height is None:
         styles["height"] = f"clamp({_LEAST_PX}px, 100vh - {_LAB_BARS_PX}px, {_MOST_PX}px)"
     root.styles = styles
-    return root
+    return Cell(root)
