@@ -185,7 +185,7 @@ class Memory(View):
             h(
                 "div.row",
                 h(
-                    "div.grow.clip",
+                    "div.grow",
                     h(
                         "b.bad" if capacity and peak_bytes > capacity else "b",
                         f"Peak {self._share(peak_bytes)}",

@@ -256,7 +256,7 @@ class Table:
                 "div.row.wrap",
                 search,
                 h("div.grow.row.small.muted", caption, style="min-width: min-content"),
-                h("span.small.muted.clip", count, style="flex: 99 1 0; max-width: max-content"),
+                h("span.small.muted.optional", h("span", count)),
                 pager,
                 markup.button("Export CSV", "export"),
             )

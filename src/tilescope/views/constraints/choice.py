@@ -32,7 +32,13 @@ class Choice:
         self.header, self.footer = Html(bench, handlers, css_classes=["verdict"]), Html(bench)
         self.grid = CoreGrid(self._pick_core, name="choice", min_height=120)
         self.root = column(
-            self.header, self.grid.root, self.footer, fill=True, gap=4, flex="0 0 33%", min_width="0"
+            self.header,
+            self.grid.root,
+            self.footer,
+            fill=True,
+            gap=4,
+            flex="0 0 max(33%, 330px)",
+            min_width="0",
         )
         self.root.visible = False
 
@@ -75,7 +81,7 @@ class Choice:
         }
         return [
             h(
-                "div.row",
+                "div.row.wrap",
                 h(f"span.badge.{tone}", word, role="status"),
                 h("span.grow"),
                 markup.button("Edit", "load", kind="link", title="Put this query in the form"),
@@ -88,9 +94,10 @@ class Choice:
             and h(
                 "div.row",
                 (
-                    h("div.grow", h("div.muted.small.nowrap", label), h("b", f"{size:,} B"))
+                    h("div", h("div.muted.small.nowrap", label), h("b", f"{size:,} B"))
                     for label, size in figures.items()
                 ),
+                style="justify-content: space-between",
             ),
         ]
 

@@ -30,16 +30,15 @@ details > .card { position: absolute; right: 0; top: 24px; z-index: 5; width: 33
 
 def above(mode: str, coordinates: str, layout: Layout, arch: str) -> Markup:
     return h(
-        "div.row",
-        h("span.muted.clip", "Colour"),
-        markup.segments(MODES, mode, "mode"),
-        h("div.grow"),
+        "div.row.wrap",
+        h("span", markup.segments(MODES, mode, "mode"), title="Colour by", style="margin-right: auto"),
         h("span", markup.segments(("logical", "NoC"), coordinates, "coordinates"), title="Coordinates"),
         h(
             "details",
             h("summary", f"{layout.plan.title if layout.plan else 'Which chip?'} ▾"),
             _plan(layout, arch),
         ),
+        style="row-gap: 3px; justify-content: flex-end",
     )
 
 

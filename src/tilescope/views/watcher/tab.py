@@ -51,7 +51,7 @@ class Watcher(View):
         self.side = Html(
             self.bench, handlers, css=panels.CSS, sizing_mode="stretch_both", css_classes=["finding"]
         )
-        self.side.styles = {"flex": "0 0 clamp(330px, 39%, 520px)", "min-height": "0"}
+        self.side.styles = {"flex": "0 0 clamp(372px, 39%, 520px)", "min-height": "0"}
         self.body = row(self.chips.root, self.side, fill=True, gap=14, min_height="0")
         self._asked: tuple[object, ...] = ()
         self._opened: object = None
