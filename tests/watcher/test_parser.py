@@ -200,6 +200,8 @@ PASTES = {
     "inside JSON": lambda text: json.dumps({"output": text}),
     "wrapped at 80": wrapped(80),
     "wrapped at 100": wrapped(100),
+    "wrapped, then numbered": lambda text: each_line("{0} {1}")(wrapped(60)(text)),
+    "wrapped, then tabbed": lambda text: each_line("{0}\t {1}")(wrapped(60)(text)),
     "wrapped at words": lambda text: "\n".join(textwrap.fill(line, 72) for line in text.splitlines()),
 }
 
@@ -313,7 +315,7 @@ CONSOLES = {
 
 @pytest.mark.parametrize("console", CONSOLES)
 @pytest.mark.parametrize("at_words", [False, True])
-@pytest.mark.parametrize("margin", ["", "{0:6}\t", "{0} ", "{0}:", "{0:4} | "])
+@pytest.mark.parametrize("margin", ["", "{0:6}\t", "{0} ", "{0}:", "{0:4} | ", "{0}-", "{0:6}→"])
 def test_console_text_wrapped_at_any_width_gives_the_same_faults(console, at_words, margin):
     def read(text):
         finding = watcher.diagnose(watcher.parse(each_line(margin + "{1}")(text)))

@@ -60,18 +60,25 @@ def _margin_of(data: bytes) -> re.Pattern[bytes] | None:
         return None
     margin = found[1].decode(errors="replace")
     # A logger's prefix shows where a message starts, and a line number is told from a wrapped number later.
-    if "Watcher " in margin or _LOGGER.search(margin) or re.fullmatch(r" *\d+(?:[ :|-]*|\t +)", margin):
+    if "Watcher " in margin or _LOGGER.search(margin) or re.fullmatch(r" *\d+[ :|-]*", margin):
         return None
     if margin == " ":
         return None  # The space at which a message was wrapped.
-    pieces = re.split(rb"( +(?=\d))?\d+", found[1])
+    around = b"\n" + data[max(0, start - _NEARBY_BYTES) : start + _NEARBY_BYTES]
+    # Spaces after a tab or arrow are the wrapped message's own, unless every line has them.
+    forms = map(_margin_pattern, (found[1], re.sub("(\t|→) +$".encode(), rb"\1", found[1])))
+    whole_lines = around[: around.rfind(b"\n") + 1]
+    best = max(forms, key=lambda form: len(form.findall(whole_lines)))
+    return best if len(best.findall(around)) > 1 else None
+
+
+def _margin_pattern(margin: bytes) -> re.Pattern[bytes]:
+    pieces = re.split(rb"( +(?=\d))?\d+", margin)
     pattern = re.escape(pieces[0]) + b"".join(
         (rb" *[0-9]+" if padding else rb"[0-9]+") + re.escape(text)
         for padding, text in zip(pieces[1::2], pieces[2::2], strict=True)
     )
-    compiled = re.compile(b"\n" + pattern)
-    around = b"\n" + data[max(0, start - _NEARBY_BYTES) : start + _NEARBY_BYTES]
-    return compiled if len(compiled.findall(around)) > 1 else None
+    return re.compile(b"\n" + pattern)
 
 
 def unglued(line: bytes) -> list[bytes]:

@@ -22,7 +22,7 @@ _OWN_LINE = re.compile(
 )
 _ENDED = re.compile(rb"(?:\.[ch]pp:\d+\)|\.[ch]pp|blank|stack\.|device\.|file\.|\)\.) *$")
 _GOES_ON = re.compile(rb" ?(?:Note|Current|uses|\.|\(\w+\.?\w*:?\d*\)?$)")
-_NUMBER = re.compile(rb" *(\d{1,9})([\t :|]*)")
+_NUMBER = re.compile(r" *(\d{1,9})((?:[-\t :|]|│|→)*)".encode())
 _WIDEST = 200
 
 
@@ -34,7 +34,7 @@ def rejoined(given: list[bytes]) -> list[bytes]:
     breaks = [at for start in starts for at in _breaks(lines, start, least)] if least <= _WIDEST else []
     # The longest line of any text looks full, so one break shows nothing.
     if len(breaks) < 2:
-        return given
+        return lines
     width = max(len(lines[at]) for at in breaks if b" " in lines[at])
     # A terminal fills each line, but for a last space that the copy may lose. An editor leaves them ragged.
     at_words = 3 * sum(len(lines[at]) < width - 1 for at in breaks) >= len(breaks)
@@ -49,14 +49,14 @@ def rejoined(given: list[bytes]) -> list[bytes]:
 
 
 def _unnumbered(lines: list[bytes]) -> list[bytes]:
-    """Without an editor's line numbers, if every line that is not blank has the next one."""
+    """Without an editor's line numbers, if every line that is not blank has the next one. Two may be chance."""
     heads: dict[int, re.Match[bytes]] = {}
     for at, line in enumerate(lines):
         if head := _NUMBER.match(line):
             heads[at] = head
         elif line.strip():
             return lines
-    if len({int(head[1]) - at for at, head in heads.items()}) != 1:
+    if len(heads) < 3 or len({int(head[1]) - at for at, head in heads.items()}) != 1:
         return lines
     gap = min((len(head[2]) for at, head in heads.items() if lines[at][head.end() :]), default=0)
     return [line[heads[at].end(1) + gap :] if at in heads else line for at, line in enumerate(lines)]
