@@ -18,16 +18,19 @@ from panel.viewable import Viewable
 
 
 class Cell(pn.Column):
-    def __init__(self, content: Viewable) -> None:
-        self._beacon = Beacon()
-        super().__init__(content, self._beacon, sizing_mode="stretch_width", margin=0)
+    """Queues only as the outermost object: inside a folded card it is never drawn, and would hold up all."""
+
+    @classmethod
+    def around(cls, content: Viewable) -> Cell:
+        return cls(content, Beacon(width=0, height=0, margin=0), sizing_mode="stretch_width", margin=0)
 
     def get_root(self, doc: Document | None = None, comm: Any = None, preprocess: bool = True) -> Any:
-        if comm is None:
+        beacon = next((each for each in self.objects if isinstance(each, Beacon)), None)
+        if comm is None or beacon is None:
             return super().get_root(doc, comm, preprocess)
         queued: Any = _QueuedComm(comm)
         root = super().get_root(doc, queued, preprocess)
-        self._beacon.waiting[root.id] = queued
+        beacon.waiting[root.id] = queued
         return root
 
 
@@ -68,8 +71,8 @@ class Beacon(JSComponent):
       check();
     }"""
 
-    def __init__(self) -> None:
-        super().__init__(width=0, height=0, margin=0)
+    def __init__(self, **params: Any) -> None:
+        super().__init__(**params)
         self.waiting: dict[str, _QueuedComm] = {}
 
     def _handle_msg(self, root_id: str) -> None:

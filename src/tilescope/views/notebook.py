@@ -35,4 +35,4 @@ def show(
     if height is None:
         styles["height"] = f"clamp({_LEAST_PX}px, 100vh - {_LAB_BARS_PX}px, {_MOST_PX}px)"
     root.styles = styles
-    return Cell(root)
+    return Cell.around(root)
