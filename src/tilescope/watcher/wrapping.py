@@ -49,7 +49,7 @@ def rejoined(given: list[bytes]) -> list[bytes]:
 
 
 def _unnumbered(lines: list[bytes]) -> list[bytes]:
-    """Without an editor's line numbers, if every line that is not blank has the next one. Two may be chance."""
+    """Without an editor's line numbers, if three or more lines count up and all others are blank."""
     heads: dict[int, re.Match[bytes]] = {}
     for at, line in enumerate(lines):
         if head := _NUMBER.match(line):
