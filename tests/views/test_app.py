@@ -196,6 +196,7 @@ def test_changes_made_while_jupyterlab_draws_the_cell_arrive(visit, tmp_path):
         screen = visit(lab.notebook_url(url, "early.ipynb"))
         lab.run_all(screen)
         screen.sees("cb_reserve_back", within=".finding")
+        screen.sees("recorded on Tenstorrent's simulator", within=".finding")
         screen.sees("Change 19.", within=".headline")
         expect(screen.page.get_by_label("Run on show")).to_have_text("watcher.log.gz")
         screen.shot("jupyterlab-watcher")

@@ -41,6 +41,10 @@ def resolve(path: str | os.PathLike[str]) -> Path:
     return found
 
 
+def is_example(source: Path) -> bool:
+    return source.is_relative_to(_EXAMPLES)
+
+
 def recorded_examples() -> list[str]:
     return sorted(note.parent.name for note in _EXAMPLES.glob("*/NOTE.txt"))
 

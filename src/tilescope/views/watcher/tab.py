@@ -11,6 +11,7 @@ from panel.viewable import Viewable
 
 from tilescope.errors import InputError
 from tilescope.reports.model import Report
+from tilescope.reports.opening import is_example
 from tilescope.runs import open_paths
 from tilescope.views import markup
 from tilescope.views.base import View, column, row
@@ -206,7 +207,7 @@ class Watcher(View):
                 bench.tab == "Watcher"
                 and scene.finding.headline.replace("`", "") in bench.report.findings[:1]
             )
-            notes = bench.report.notes[:1] if any(path.startswith("example:") for path in bench.paths) else []
+            notes = bench.report.notes[:1] if any(map(is_example, bench.report.sources)) else []
             return panels.finding_panel(scene.finding, notes, with_headline=not in_banner)
         if self.page == "Core" and core:
             at = self.chips.at
