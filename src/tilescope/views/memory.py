@@ -192,7 +192,7 @@ class Memory(View):
                     ),
                     basis and h("span.muted", f" ({basis})"),
                     " at ",
-                    markup.button(peak, "select", peak, kind="link", style="white-space: nowrap"),
+                    markup.button(peak, "select", peak, kind="link"),
                 ),
                 bool(capacity)
                 and [h("span.muted.small.nowrap", "Scale to"), markup.segments(_SCALES, scale, "scale")],
