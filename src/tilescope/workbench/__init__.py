@@ -5,26 +5,21 @@ from __future__ import annotations
 import os
 import shlex
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
-import param
-
 from tilescope import torch_export
-from tilescope.errors import InputError
 from tilescope.knobs import Settings, combine
 from tilescope.reports.model import Report
-from tilescope.reports.opening import resolve
 from tilescope.runs import Request, Run, Store, open_paths, toolchains
-from tilescope.runs.bundle import Bundle, Selection, export_bundle, is_bundle, open_bundle
-from tilescope.sharing.folder import Shared, write_folder
-from tilescope.workbench.controls import Controls, split_command
+from tilescope.runs.bundle import Bundle, is_bundle, open_bundle
+from tilescope.workbench.controls import split_command
+from tilescope.workbench.exporting import Exporting
 
 __all__ = ["Workbench"]
 
 
-class Workbench(Controls):
+class Workbench(Exporting):
     """Set knobs, run, and look at the result. Views of one workbench stay in step with it and each other.
 
     `model` is an ONNX file, `hf:OWNER/REPO`, `example:NAME`, or a `torch.nn.Module` with sample `inputs`.
@@ -105,37 +100,3 @@ class Workbench(Controls):
             self.param.update({name: v for name, v in vars(bundle.selection).items() if v is not None})
 
         return show
-
-    def export(
-        self, path: str | os.PathLike[str], *, with_model: bool = False, runs: Sequence[Run] = ()
-    ) -> list[str]:
-        """Save what is on show and its baseline (or these runs) with the selection. Returns warnings."""
-        return export_bundle(self._bundle(runs), path, with_model=with_model)
-
-    def share(
-        self,
-        folder: str | os.PathLike[str],
-        *,
-        with_model: bool = False,
-        force: bool = False,
-        runs: Sequence[Run] = (),
-    ) -> Shared:
-        """Write that bundle, a notebook that reopens it and `binder/` into a folder that is ready to push."""
-        return write_folder(self._bundle(runs), folder, with_model=with_model, force=force)
-
-    _tab_to_share: str | None = None
-
-    @param.depends("tab", watch=True)
-    def _note_tab(self) -> None:
-        """Whoever opens a bundle should land where the sender was before going to send it."""
-        if self.tab != "Share":
-            self._tab_to_share = self.tab
-
-    def _bundle(self, runs: Sequence[Run]) -> Bundle:
-        if self.current is None and not self.paths:
-            raise InputError("There is nothing to export. Run something, or open files by path or upload.")
-        shown = [run for run in dict.fromkeys([self.baseline, self.current]) if run and self.current]
-        selection = Selection(**{item.name: getattr(self, item.name) for item in fields(Selection)})
-        selection = replace(selection, tab=self._tab_to_share)
-        paths = [] if self.current else [resolve(each) for each in self.paths]
-        return Bundle(runs or shown, paths, self.choices, selection)
