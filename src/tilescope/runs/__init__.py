@@ -6,6 +6,7 @@ from tilescope.runs.opening import open_paths
 from tilescope.runs.request import Request
 from tilescope.runs.run import Run
 from tilescope.runs.store import Store
+from tilescope.runs.summary import Summary
 from tilescope.runs.worker import Worker
 
 __all__ = [
@@ -16,6 +17,7 @@ __all__ = [
     "Request",
     "Run",
     "Store",
+    "Summary",
     "Toolchain",
     "Worker",
     "launch",

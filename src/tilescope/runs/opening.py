@@ -52,7 +52,9 @@ def is_run_name(subject: object) -> bool:
 
 
 def find_run(subject: int | str | os.PathLike[str], store: Store) -> Run | None:
-    """A number or `last` means a stored run, unless a file has that name. None for other files."""
+    """A number, `last` or a run's name means a stored run, unless a file has that name. None for files."""
     if isinstance(subject, int) or (is_run_name(subject) and not Path(subject).exists()):
         return store.get(subject)
+    if isinstance(subject, str) and not os.path.lexists(subject) and (run := store.named(subject)):
+        return run
     return as_run(subject)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import fcntl
 import json
 import os
@@ -12,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 from tilescope.errors import InputError
 from tilescope.files import read_text
 from tilescope.knobs import Settings
+from tilescope.runs.labels import Label, read_label
 from tilescope.runs.request import GOLDEN, Request
 
 if TYPE_CHECKING:
@@ -27,7 +29,10 @@ DAMAGED = (ValueError, LookupError, TypeError, AttributeError, OverflowError, Re
 
 
 class Run:
-    """A stored run. It holds no state of its own, so it follows a run that is still going."""
+    """A stored run. It holds no state of its own, so it follows a run that is still going.
+
+    Once its folder is gone, whatever has to be read from there raises an `InputError`.
+    """
 
     def __init__(self, folder: str | os.PathLike[str]) -> None:
         self.folder = Path(folder).absolute()
@@ -35,6 +40,8 @@ class Run:
         self._report: tuple[object, Report] | None = None
 
     def __repr__(self) -> str:
+        if not self.exists:
+            return f"<run {self.id}: deleted>"
         figures = "".join(f", {name}={value:.6g}" for name, value in list(self.figures.items())[:3])
         return f"<run {self.id}: {self.request.title}, {self.status}{figures}>"
 
@@ -49,11 +56,43 @@ class Run:
         return self.folder.name
 
     @property
+    def exists(self) -> bool:
+        """False once it has been deleted."""
+        return self.folder.is_dir()
+
+    def require_folder(self) -> None:
+        if not self.exists:
+            raise InputError(
+                f"Run {self.id} is gone: {self.folder} was deleted or moved. Choose another run."
+            )
+
+    @property
+    def name(self) -> str:
+        """What the user called it, or an empty string."""
+        return self._label().name
+
+    @property
+    def starred(self) -> bool:
+        return self._label().starred
+
+    def _label(self) -> Label:
+        # A damaged label must not keep a run from being shown. The store's summaries report it.
+        with contextlib.suppress(InputError):
+            return read_label(self.folder)
+        return Label()
+
+    @property
+    def is_running(self) -> bool:
+        """Known even if its record is damaged."""
+        return _is_held(self.folder / LOCK)
+
+    @property
     def record(self) -> Mapping[str, Any]:
         """The contents of run.json."""
         if self._record is None or self._record["status"] == "running":
+            self.require_folder()
             # The lock is looked at first: its holder writes the last record before letting go.
-            held = _is_held(self.folder / LOCK)
+            held = self.is_running
             self._record = read_record(self.folder / RECORD)
             if self._record["status"] == "running" and not held:
                 message = "Its end was never recorded: Tilescope was killed, or the disk was full."
@@ -143,6 +182,7 @@ class Run:
         from tilescope.reports.opening import read_paths
         from tilescope.runs import toolchains
 
+        self.require_folder()
         stamp = with_log, self.stamp()
         if self._report is None or self._report[0] != stamp:
             paths = [self.folder / FILES, *([self.log_path] if with_log else [])]
