@@ -90,9 +90,8 @@ def test_all_real_netlists_open_with_the_expected_facts(corpus):
 
 
 def test_other_compilers_files_are_not_claimed(corpus):
-    paths = [
-        path for path in corpus.rglob("*") if path.is_file() and path.parent.name not in ("netlists", "soc")
-    ]
+    folders = ("evidence", "numerics", "other-compilers", "ttnn", "ttnn-perf", "watcher")
+    paths = [path for folder in folders for path in (corpus / folder).rglob("*") if path.is_file()]
     heads = {}
     for path in paths:
         with path.open(errors="replace") as stream:
