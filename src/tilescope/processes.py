@@ -7,6 +7,7 @@ import os
 import select
 import signal
 import subprocess
+import threading
 import time
 import uuid
 from collections.abc import Mapping, Sequence
@@ -30,7 +31,7 @@ class Command:
 
 
 class Child:
-    """A process in a session of its own, with its two output streams merged."""
+    """A process in a session of its own, with its two output streams merged. Any thread may end it."""
 
     def __init__(self, command: Command, *, piped_input: bool = False) -> None:
         self._tag = uuid.uuid4().hex
@@ -55,6 +56,9 @@ class Child:
         assert self._process.stdout is not None
         self._output = self._process.stdout
         self._closed = False
+        self.ended = False
+        """Whether `end` has been called."""
+        self._pipes, self._ending = threading.Lock(), threading.Lock()
 
     @property
     def pid(self) -> int:
@@ -67,31 +71,41 @@ class Child:
 
     def read(self, timeout_s: float) -> bytes:
         """Whatever output is waiting, or arrives within the time."""
-        if self._closed:
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                self._process.wait(timeout_s)
-            return b""
-        poller = select.poll()
-        poller.register(self._output, select.POLLIN)
-        if not poller.poll(timeout_s * 1000):
-            return b""
-        data = os.read(self._output.fileno(), 1 << 20)
-        self._closed = not data
-        return data
+        if not self.ended and not self._closed:
+            return self._read(timeout_s)
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._process.wait(timeout_s)
+        return b""
+
+    def _read(self, timeout_s: float) -> bytes:
+        with self._pipes:
+            if self._closed:
+                return b""
+            poller = select.poll()
+            poller.register(self._output, select.POLLIN)
+            if not poller.poll(timeout_s * 1000):
+                return b""
+            data = os.read(self._output.fileno(), 1 << 20)
+            self._closed = not data
+            return data
 
     def send_line(self, line: str) -> None:
-        """A child that has died is noticed through `exit_code`, not here."""
+        """A child that has died or was ended is noticed through `exit_code`, not here."""
         assert self._process.stdin is not None
-        with contextlib.suppress(BrokenPipeError):
-            self._process.stdin.write(line.encode() + b"\n")
+        with self._pipes, contextlib.suppress(BrokenPipeError):
+            if not self.ended:
+                self._process.stdin.write(line.encode() + b"\n")
 
     def signal(self, number: int) -> None:
         self._process.send_signal(number)
 
     def end(self) -> bytes:
         """Stop the whole tree, politely and then by force. Returns the output that was still unread."""
-        if self._output.closed:
-            return b""
+        self.ended = True
+        with self._ending:
+            return b"" if self._output.closed else self._end()
+
+    def _end(self) -> bytes:
         unread = b""
         # The second round of force catches what was forked during the first.
         for number in (signal.SIGTERM, signal.SIGKILL, signal.SIGKILL):
@@ -104,15 +118,16 @@ class Child:
             for _ in range(int(_GRACE_S / 0.02)):
                 if not any(map(_is_alive, tree)):
                     break
-                unread += self.read(0)
+                unread += self._read(0)
                 time.sleep(0.02)
         self._process.wait()
         for _ in range(64):
-            unread += self.read(0)
-        self._closed = True
-        self._output.close()
-        if self._process.stdin is not None:
-            self._process.stdin.close()
+            unread += self._read(0)
+        with self._pipes:
+            self._closed = True
+            self._output.close()
+            if self._process.stdin is not None:
+                self._process.stdin.close()
         return unread
 
     def _tree(self) -> list[psutil.Process]:

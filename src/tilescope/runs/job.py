@@ -27,7 +27,7 @@ from tilescope.runs.adapter import Adapter, Outcome, Progress
 from tilescope.runs.request import GOLDEN, Request
 from tilescope.runs.run import FILES, FORMAT, LOCK, LOG, RECORD, Run
 from tilescope.runs.store import Store
-from tilescope.runs.worker import Task, Worker
+from tilescope.runs.worker import NotStarted, Task, Worker
 
 _POLL_S = 0.05
 _FOLLOW_S = 0.5
@@ -155,6 +155,8 @@ class Job:
                 self._adapter.collect()
             cancelled = self._stopped == "cancelled"
             outcome = Outcome("cancelled") if cancelled else self._adapter.conclude(exit_code, self._stopped)
+        except NotStarted:
+            outcome = Outcome("cancelled")
         except TilescopeError as error:
             outcome = Outcome("failed", str(error), bad_input=True)
         except OSError as error:
@@ -171,8 +173,8 @@ class Job:
             process: Child | Task
             if self._request.model:
                 worker = self._worker or stack.enter_context(Worker())
-                stack.enter_context(worker.turn)
-                process = worker.begin({"compile": str(self.run.folder)})
+                task = worker.task({"compile": str(self.run.folder)}, lambda: bool(self._stopped))
+                process = stack.enter_context(task)
             else:
                 process = Child(self._adapter.command())
             self.pid = process.pid
@@ -191,7 +193,9 @@ class Job:
                 self._adapter.follow()
             if self._request.timeout_s and now - started > self._request.timeout_s:
                 self._stopped = self._stopped or "timeout"
-        if self._gently and isinstance(process, Task):
+        if process.ended:  # Its worker was closed.
+            self._stopped = self._stopped or "cancelled"
+        elif self._gently and isinstance(process, Task):
             self._take(process.abandon())
 
     def _take(self, data: bytes) -> None:

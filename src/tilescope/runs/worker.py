@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import re
 import signal
@@ -10,7 +11,7 @@ import tempfile
 import threading
 import time
 import weakref
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 _DONE = re.compile(rb"\x1edone (-?\d+)\n")
 _ABANDON_GRACE_S = 3.0
 _ANSWER_S = 20.0
+_POLL_S = 0.05
 
 
 class Tensors(NamedTuple):
@@ -33,8 +35,12 @@ class Tensors(NamedTuple):
     reference: NDArray[Any]
 
 
+class NotStarted(Exception):
+    """A task was given up while it waited for the worker."""
+
+
 class Worker:
-    """Does one task at a time: hold `turn` from `begin` until the task has ended."""
+    """Does one task at a time. Any thread may close it, and the next task starts it again."""
 
     def __init__(self, environment: Mapping[str, str] | None = None) -> None:
         self._environment = environment or {}
@@ -50,34 +56,54 @@ class Worker:
 
     @property
     def pid(self) -> int | None:
-        return self._children[0].pid if self._children else None
+        return next((child.pid for child in list(self._children) if not child.ended), None)
 
     def close(self) -> None:
         _end_all(self._children)
 
-    def begin(self, message: dict[str, str]) -> Task:
-        if self._children and not _answers(self._children[0]):
+    @contextlib.contextmanager
+    def task(self, message: dict[str, str], given_up: Callable[[], bool] = lambda: False) -> Iterator[Task]:
+        """Wait for this task's turn and begin it. It is ended with the block."""
+        while not self.turn.acquire(timeout=_POLL_S):
+            if given_up():
+                raise NotStarted
+        try:
+            task = Task(child := self._ready_child(given_up))
+            try:
+                child.send_line(json.dumps(message))
+                yield task
+            finally:
+                task.end()
+        finally:
+            self.turn.release()
+
+    def _ready_child(self, given_up: Callable[[], bool]) -> Child:
+        child = next(iter(self._children), None)
+        if child is not None and not _answers(child, given_up):
+            child = None
             self.close()
-        if not self._children:
+        if given_up():
+            raise NotStarted
+        if child is None:
             # -P: a stray numpy.py in the user's folder must not be imported.
             argv = [sys.executable, "-P", "-m", "tilescope.golden", "--serve"]
-            self._children.append(Child(Command(argv, self._environment), piped_input=True))
-        self._children[0].send_line(json.dumps(message))
-        return Task(self._children[0])
+            self._children.append(child := Child(Command(argv, self._environment), piped_input=True))
+        return child
 
     def tensors(self, run: Run, op: str) -> Tensors:
         import numpy as np
 
         if run.request.toolchain != GOLDEN:
             raise InputError(f"Run {run.id} is not a golden compile, so its tensors cannot be computed.")
-        with self.turn, tempfile.TemporaryDirectory() as scratch:
+        run.require_folder()
+        with tempfile.TemporaryDirectory() as scratch:
             out = Path(scratch, "tensors.npz")
-            task = self.begin({"tensors": str(run.folder), "op": op, "out": str(out)})
             output = b""
-            try:
+            with self.task({"tensors": str(run.folder), "op": op, "out": str(out)}) as task:
                 while task.exit_code is None:
                     output += task.read(0.1)
-            finally:
+                if task.ended:
+                    raise InputError("The golden device was closed before it had the tensors. Ask again.")
                 output += task.end()
             if task.exit_code:
                 text = output.decode(errors="replace").strip()
@@ -102,6 +128,11 @@ class Task:
     def exit_code(self) -> int | None:
         return self._done if self._done is not None else self._child.exit_code
 
+    @property
+    def ended(self) -> bool:
+        """Whether the worker was ended before the task was done."""
+        return self._done is None and self._child.ended
+
     def read(self, timeout_s: float) -> bytes:
         lines, newline, self._pending = (self._pending + self._child.read(timeout_s)).rpartition(b"\n")
         if done := _DONE.search(lines + newline):
@@ -114,22 +145,26 @@ class Task:
         output, deadline = b"", time.monotonic() + _ABANDON_GRACE_S
         while self.exit_code is None and time.monotonic() < deadline:
             self._child.signal(signal.SIGUSR1)
-            output += self.read(0.05)
+            output += self.read(_POLL_S)
         return output
 
     def end(self) -> bytes:
         return b"" if self._done is not None else self._pending + self._child.end()
 
 
-def _answers(idle: Child) -> bool:
+def _answers(idle: Child, given_up: Callable[[], bool]) -> bool:
     """Give it an empty task. Its exit code would not do: a killed process has none until its threads end."""
     idle.send_line("{}")
     task, deadline = Task(idle), time.monotonic() + _ANSWER_S
     while task.exit_code is None and time.monotonic() < deadline:
-        task.read(0.05)
-    return task.exit_code == 0 and idle.exit_code is None
+        task.read(_POLL_S)
+        if given_up():
+            deadline = min(deadline, time.monotonic() + _ABANDON_GRACE_S)
+    return task.exit_code == 0 and idle.exit_code is None and not idle.ended
 
 
 def _end_all(children: list[Child]) -> None:
-    while children:
-        children.pop().end()
+    for child in list(children):
+        child.end()
+        with contextlib.suppress(ValueError):  # Another thread is closing the worker too.
+            children.remove(child)
