@@ -38,8 +38,11 @@ COMMANDS = f"""# Commands
 {NOTICE} The knobs are in the [knob reference](knob-reference.md).
 
 With `--json` the result alone goes to stdout; progress and logs go to stderr. The exit status is 0 for
-nothing found, 1 for a finding (a mismatch, a certain or probable hang, a fault, a failed compile) and 2 for
-bad input or usage. Runs are kept in `$TILESCOPE_HOME`, else `./.tilescope`.
+nothing found, 1 for a finding (a mismatch, a certain or probable hang, a fault, a failed compile), 2 for
+bad input or usage, and 130 after Ctrl-C. It is the same if the reader leaves early, as `head` does.
+Control characters in names and messages are spelt out, and so is whatever the terminal's encoding lacks.
+Only the live output of your own command, under `tilescope run`, is passed on as it is.
+Runs are kept in `$TILESCOPE_HOME`, else `./.tilescope`.
 """
 
 KNOBS = f"""# Knob reference

@@ -89,8 +89,9 @@ def test_external_weights(compile_, tmp_path):
 
 def test_a_dynamic_axis_needs_a_size_unless_its_name_gives_one(compile_, tmp_path):
     path = saved(tagger(), tmp_path)
-    assert "Input ids has a dynamic shape with no value for axis 1 (tokens). Give --shape ids=1xN" in refusal(
-        compile_(path)
+    assert (
+        "Input ids has a dynamic shape with no value for axis 1 (tokens). Give Shapes (shapes=): ids=1xN"
+        in refusal(compile_(path))
     )
     assert compile_(path, shapes={"ids": [2, 40]})["ops"][-1]["out_shape"] == [2, 40, 32]
 
@@ -102,10 +103,10 @@ def test_a_dynamic_axis_needs_a_size_unless_its_name_gives_one(compile_, tmp_pat
 @pytest.mark.parametrize(
     ("shapes", "message"),
     [
-        ({"id": [1, 8]}, "--shape names id, which is no input of the model. It has: ids, mask."),
-        ({"ids": [8]}, "--shape gives ids as 8, but the model takes batch x tokens"),
-        ({"ids": [1, 8], "mask": [1, 9]}, "Check --shape"),
-        ({"ids": [10**6, 10**6]}, "Give a smaller --shape"),
+        ({"id": [1, 8]}, "Shapes (shapes=) names id, which is no input of the model. It has: ids, mask."),
+        ({"ids": [8]}, "Shapes (shapes=) gives ids as 8, but the model takes batch x tokens"),
+        ({"ids": [1, 8], "mask": [1, 9]}, "Check Shapes (shapes=)"),
+        ({"ids": [10**6, 10**6]}, "Give a smaller size in Shapes (shapes=)"),
     ],
 )
 def test_wrong_shapes(compile_, tmp_path, shapes, message):
@@ -120,7 +121,7 @@ IDS, MASK = np.arange(8).reshape(1, 8), np.ones((1, 8))
     [
         ({"ids": IDS}, "holds ids, but the model's inputs are ids, mask"),
         ({"ids": IDS, "mask": MASK, "more": MASK}, "holds ids, mask, more, but"),
-        ({"ids": IDS[:, :5], "mask": MASK}, "--inputs gives ids as 1x5, but the model takes 1x8"),
+        ({"ids": IDS[:, :5], "mask": MASK}, "Inputs (inputs=) gives ids as 1x5, but the model takes 1x8"),
         ({"ids": IDS + 0.5, "mask": MASK}, "ids holds float64 values that are not int64"),
         ({"ids": IDS.astype(str), "mask": MASK}, "Save it as int64"),
         ({"ids": IDS.astype(object), "mask": MASK}, "not a whole .npz file of plain arrays"),
@@ -157,7 +158,9 @@ def test_inputs_set_the_shapes_and_may_be_of_any_type_that_converts(compile_, tm
     np.savez_compressed(inputs, ids=IDS.astype(">i4"), mask=MASK.astype(bool))
     run = compile_(model, inputs=str(inputs))
     assert (run["status"], run["notes"][0]) == ("passed", "Inputs are from in.npz.")
-    assert "but --shape asks for 1x9" in refusal(compile_(model, inputs=str(inputs), shapes={"ids": [1, 9]}))
+    assert "but Shapes (shapes=) asks for 1x9" in refusal(
+        compile_(model, inputs=str(inputs), shapes={"ids": [1, 9]})
+    )
 
     inputs.write_bytes(inputs.read_bytes()[:-30])
     assert "not a whole .npz" in refusal(compile_(model, inputs=str(inputs)))

@@ -115,7 +115,7 @@ def test_only_files_of_an_earlier_share_are_replaced(bench, tmp_path):
 
     (folder / "view.ipynb").write_text("my edits")
     edited = contents(folder)
-    with pytest.raises(ts.InputError, match=r"view\.ipynb.*--force"):
+    with pytest.raises(ts.InputError, match=r"view\.ipynb.*force=True"):
         bench.share(folder)
     assert contents(folder) == edited
 

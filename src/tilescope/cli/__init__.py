@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import signal
 import sys
 from importlib import import_module
@@ -11,7 +10,8 @@ from typing import Annotated
 import typer
 
 from tilescope import __version__
-from tilescope.cli.common import BAD_INPUT, complain
+from tilescope.cli import streams
+from tilescope.cli.common import BAD_INPUT, INTERRUPTED, complain, out
 from tilescope.errors import TilescopeError
 
 # Command name to module, in the order of the help. A module has a function `command`, or a Typer `app`.
@@ -41,7 +41,7 @@ COMMANDS = {
 
 def _print_version(wanted: bool) -> None:
     if wanted:
-        print(f"tilescope {__version__}")
+        out.print(f"tilescope {__version__}")
         raise typer.Exit
 
 
@@ -52,7 +52,7 @@ def _root(
 ) -> None:
     """A debugging workbench for compilers of tile-grid accelerators.
 
-    Exit status: 0 nothing found, 1 a finding, 2 bad input or usage.
+    Exit status: 0 nothing found, 1 a finding, 2 bad input or usage, 130 stopped by Ctrl-C.
     """
 
 
@@ -76,17 +76,32 @@ def build() -> typer.Typer:
 
 
 def main() -> None:
+    streams.prepare()
+    interrupted = False
+
+    def interrupt(*_: object) -> None:
+        nonlocal interrupted
+        interrupted = True
+        raise KeyboardInterrupt
+
     # Being told to stop is treated as Ctrl-C, so that children are ended and the run is recorded.
-    for number in (signal.SIGTERM, signal.SIGHUP):
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) != signal.SIG_IGN:
-            signal.signal(number, signal.default_int_handler)
+            signal.signal(number, interrupt)
+    try:
+        _run_command()
+    finally:
+        # A command may catch the interrupt to print what it has, and a library may turn it into any error.
+        if interrupted:
+            sys.exit(INTERRUPTED)
+
+
+def _run_command() -> None:
     try:
         build()(prog_name="tilescope")
     except TilescopeError as error:
         complain(str(error))
         sys.exit(BAD_INPUT)
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except OSError as error:
         complain(f"{error.filename}: {error.strerror}." if error.filename else f"{error}.")
         sys.exit(BAD_INPUT)

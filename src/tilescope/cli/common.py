@@ -12,21 +12,19 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
-from rich.console import Console
 from rich.text import Text
 
 from tilescope.errors import InputError
+from tilescope.terminal import Terminal, write
 
 if TYPE_CHECKING:
     from tilescope.knobs import Parsed, Settings
     from tilescope.runs import Job, Request, Run
     from tilescope.workbench import Workbench
 
-FINDING, BAD_INPUT = 1, 2
+FINDING, BAD_INPUT, INTERRUPTED = 1, 2, 130
 
-# Markup is off so that users' text, such as a[0] in an op's name, stays text. Style with rich.text.Text.
-out = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
-err = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr=True)
+out, err = Terminal(), Terminal(stderr=True)
 
 _KNOBS = "Knobs"
 Json = Annotated[bool, typer.Option("--json", help="Print the result alone, as JSON.")]
@@ -231,7 +229,8 @@ def complain(message: str) -> None:
 
 def print_json(result: Mapping[str, Any]) -> None:
     """Strict JSON: NaN and infinity become null."""
-    print(json.dumps(_plain(result), indent=1, allow_nan=False))
+    # DEL is the one control character that `json` leaves as it is.
+    write(json.dumps(_plain(result), indent=1, allow_nan=False).replace("\x7f", "\\u007f") + "\n")
 
 
 def _plain(value: Any) -> Any:

@@ -11,6 +11,7 @@ import typer
 
 from tilescope.cli import common
 from tilescope.errors import InputError
+from tilescope.terminal import with_flags
 
 if TYPE_CHECKING:
     from tilescope.reports.model import Report
@@ -101,4 +102,4 @@ def _print_json(report: Report, warnings: list[str]) -> None:
     rest |= {"figures": figures, "basis": report.basis}
     sys.stdout.write('{"ops": [')
     sys.stdout.writelines(f"{',' if at else ''}\n {row}" for at, row in enumerate(json_rows(report.ops)))
-    print("\n],", next(json_rows(pd.DataFrame([rest])))[1:])
+    sys.stdout.write(f"\n], {with_flags(next(json_rows(pd.DataFrame([rest])))[1:])}\n")

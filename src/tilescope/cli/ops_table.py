@@ -16,6 +16,7 @@ from tilescope.cli.common import out, status_text
 from tilescope.errors import InputError
 from tilescope.reports.export import cell_texts
 from tilescope.reports.model import Report
+from tilescope.terminal import with_flags, write
 
 _GAP = "  "
 _MIN_TEXT_WIDTH = 24
@@ -26,7 +27,7 @@ _BOUND_STYLES = {"SLOW": "yellow", "HOST": "magenta", "FLOP": "cyan", "DRAM": "c
 
 
 def _text(value: Any) -> str:
-    """Control characters in a name must not reach the terminal."""
+    """One character for each control character, so that a row stays one line and its columns line up."""
     return re.sub(r"[\x00-\x1f\x7f-\x9f]", "?", str(value))
 
 
@@ -121,7 +122,7 @@ def print_report(report: Report, *, top: int, sort: str | None) -> None:
 
 def _say(text: str, style: str = "", indent: str = "") -> None:
     for line in textwrap.wrap(
-        _text(text), out.width, initial_indent=indent, subsequent_indent=" " * len(indent)
+        _text(with_flags(text)), out.width, initial_indent=indent, subsequent_indent=" " * len(indent)
     ):
         out.print(line, style=style)
 
@@ -165,7 +166,7 @@ def _print_table(ops: pd.DataFrame, sort: str | None) -> list[_Column]:
             )
             out.print(Text(_GAP).join(map(Text, row, styles)))
     else:
-        print("\n".join(_GAP.join(row).rstrip() for row in rows))
+        write("".join(f"{_GAP.join(row).rstrip()}\n" for row in rows))
     return list(widths)
 
 

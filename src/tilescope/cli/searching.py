@@ -16,7 +16,6 @@ if TYPE_CHECKING:
     from tilescope.runs import Request
     from tilescope.search.base import Search
 
-_CANCELLED = 130
 _TRIALS = "Running the trials"
 Subject = Annotated[
     list[str],
@@ -76,7 +75,7 @@ def follow(search: Search) -> None:
 
 def exit_status(search: Search, *, found: bool) -> typer.Exit:
     """A search that was cut short has neither found something nor shown that there is nothing."""
-    return typer.Exit(_CANCELLED if search.status == "cancelled" else common.FINDING if found else 0)
+    return typer.Exit(common.INTERRUPTED if search.status == "cancelled" else common.FINDING if found else 0)
 
 
 def outcome(search: Search) -> dict[str, Any]:

@@ -11,6 +11,7 @@ import typer
 
 from tilescope.cli.common import FINDING, Json, err, print_json
 from tilescope.errors import InputError
+from tilescope.terminal import write
 
 if TYPE_CHECKING:
     from tilescope.watcher import Finding, Thresholds, WatcherLog
@@ -68,7 +69,7 @@ def command(
     if as_json:
         print_json(finding.to_json())
     elif markdown:
-        print(finding.to_markdown(), end="")
+        write(finding.to_markdown())
     else:
         print_finding(finding)
     raise typer.Exit(FINDING if finding.failed else 0)

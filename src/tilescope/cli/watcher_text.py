@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from rich.console import Console
 from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
 from tilescope.cli.common import out, warn
+from tilescope.terminal import Terminal
 from tilescope.watcher import Finding
 from tilescope.watcher.picture import GLYPHS, Picture
 from tilescope.wording import count
@@ -31,7 +31,7 @@ _WIDEST = 110
 
 
 def print_finding(finding: Finding) -> None:
-    console = Console(width=min(out.width, _WIDEST), markup=False, highlight=False, emoji=False)
+    console = Terminal(width=min(out.width, _WIDEST), soft_wrap=False)
     colour = "red" if finding.failed else "yellow" if finding.verdict in ("waiting", "unknown") else "green"
     console.print(
         Text.assemble(

@@ -42,7 +42,9 @@ def onnx_reference(original: Any, model: Model, arrays: Mapping[str, Array]) -> 
     original.graph.output.extend(
         helper.make_empty_tensor_value_info(name) for name in names if name not in listed
     )
-    with explained("onnxruntime cannot run the model on these inputs", "Check --shape and --inputs."):
+    with explained(
+        "onnxruntime cannot run the model on these inputs", "Check Shapes (shapes=) and Inputs (inputs=)."
+    ):
         return dict(zip(names, open_session(original).run(names, dict(arrays)), strict=True))
 
 

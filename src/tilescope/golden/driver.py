@@ -149,7 +149,7 @@ class _Compile:
         except TilescopeError as error:
             self._fail(str(error), bad_input=isinstance(error, InputError | SetupError))
         except MemoryError:
-            self._fail("The machine ran out of memory. Try a smaller --shape, or a model with fewer layers.")
+            self._fail("The machine ran out of memory. Try smaller Shapes (shapes=), or fewer layers.")
         self._publish()
         return summary
 
@@ -310,7 +310,7 @@ class _Compile:
         if not verdict.passed and (tensor := self.frontend.first_nan(self.sample)):
             summary.findings.append(
                 f"The model itself makes NaN of these inputs, first in {tensor}, even in onnxruntime. "
-                "Give --inputs within the range that it expects."
+                "Give Inputs (inputs=) within the range that it expects."
             )
         summary.findings += verdict.findings
         summary.status = (

@@ -187,7 +187,9 @@ def _fold(model: Any) -> Any:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "folded.onnx")
         try:
-            with explained("onnxruntime rejects the model", "Check --shape, or export the model again."):
+            with explained(
+                "onnxruntime rejects the model", "Check Shapes (shapes=), or export the model again."
+            ):
                 open_session(model, optimised_path=path)
         except InputError:
             if not path.exists():  # It writes only once it has accepted the model.

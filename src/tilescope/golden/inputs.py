@@ -77,15 +77,17 @@ def resolve_shapes(
     by_name = {item.name: item for item in declared}
     known: dict[str, Dims] = {}
     sizes: dict[str, int] = {}
-    given = [(name, tuple(shape), "--shape") for name, shape in shapes.items()]
-    for name, shape, origin in given + [(name, array.shape, "--inputs") for name, array in arrays.items()]:
+    given = [(name, tuple(shape), "Shapes (shapes=)") for name, shape in shapes.items()]
+    for name, shape, origin in given + [
+        (name, array.shape, "Inputs (inputs=)") for name, array in arrays.items()
+    ]:
         if name not in by_name:
             raise InputError(
                 f"{origin} names {name}, which is no input of the model. It has: {', '.join(by_name)}."
             )
         axes = known.get(name, by_name[name].axes)
         if axes is not None and not _fits(shape, axes):
-            asker = "--shape asks for" if name in known else "the model takes"
+            asker = "Shapes (shapes=) asks for" if name in known else "the model takes"
             raise InputError(
                 f"{origin} gives {name} as {spell(shape)}, but {asker} {spell(axes)}. Make them agree."
             )
@@ -100,7 +102,8 @@ def resolve_shapes(
             continue
         if item.axes is None:
             problems.append(
-                f"Input {item.name} has no declared shape. Give --shape {item.name}=1x128, with its sizes."
+                f"Input {item.name} has no declared shape. "
+                f"Give Shapes (shapes=): {item.name}=1x128, with its sizes."
             )
             continue
         filled = [
@@ -114,7 +117,8 @@ def resolve_shapes(
             template = spell(["N" if size is None else size for size in filled])
             problems.append(
                 f"Input {item.name} has a dynamic shape with no value for axis {' and '.join(open_axes)}. "
-                f"Give --shape {item.name}={template} with a size for N, or --inputs FILE.npz."
+                f"Give Shapes (shapes=): {item.name}={template} with a size for N, "
+                "or Inputs (inputs=): FILE.npz."
             )
         known[item.name] = tuple(size or 0 for size in filled)
     if problems:
@@ -123,10 +127,10 @@ def resolve_shapes(
         if min(shape, default=0) < 0 or math.prod(shape) > MAX_INPUT_VALUES:
             raise InputError(
                 f"Input {name} cannot be {spell(shape)}: the limit is {MAX_INPUT_VALUES:,} values. "
-                "Give a smaller --shape."
+                "Give a smaller size in Shapes (shapes=)."
             )
     taken = ", ".join(f"{axis} = {size}" for axis, size in assumed.items())
-    notes = [f"Dynamic axes were taken as {taken}. Choose others with --shape."] if assumed else []
+    notes = [f"Dynamic axes were taken as {taken}. Choose others with Shapes (shapes=)."] if assumed else []
     return {name: known[name] for name in by_name}, notes
 
 
@@ -212,7 +216,10 @@ def seeded_inputs(model: Model, seed: int) -> tuple[dict[str, Array], str]:
             values, what = random.integers(limit, size=shape), f"random integers below {limit:,}"
         arrays[name] = np.asarray(values).astype(dtype)
         words.append(f"{name} ({spell(shape)}) is {what}")
-    return arrays, f"Inputs are seeded (seed {seed}): {'; '.join(words)}. Give real ones with --inputs."
+    return (
+        arrays,
+        f"Inputs are seeded (seed {seed}): {'; '.join(words)}. Give real ones with Inputs (inputs=).",
+    )
 
 
 def _table_size(model: Model, name: str) -> int | None:

@@ -127,12 +127,13 @@ def _refuse_shell_syntax(program: str) -> None:
         name = program.partition("=")[0]
         raise InputError(
             f"The command starts by setting {name}, as only a shell can. Make that a knob, with "
-            f"`--set {name}=VALUE` or Paste in the knob editor, and leave it out of the command."
+            f"Paste in the knob editor (knobs=): {name}=VALUE, and leave it out of the command."
         )
     if program in ("cd", "source", ".", "export") or re.match(r"(python[\d.]*|pytest|cd|sh|bash) ", program):
         raise InputError(
             f"{program!r} is not a program, and no shell reads the command. Give its words one by one, or "
-            "write sh -c 'THE WHOLE LINE'. --cwd chooses a folder, and --python an environment."
+            "write sh -c 'THE WHOLE LINE'. Working folder (cwd=) chooses a folder, "
+            "and Interpreter (python=) an environment."
         )
 
 

@@ -187,7 +187,10 @@ def _without_models(found: dict[str, Path], warnings: list[str]) -> dict[str, Pa
     kept = {name: file for name, file in found.items() if file.suffix.lower() not in _MODEL_SUFFIXES}
     if left := [file.name for name, file in found.items() if name not in kept]:
         listed = ", ".join(left[:5]) + ", ..." * (len(left) > 5)
-        warnings.append(f"Left out as a model or its inputs: {listed}. Use --with-model to include them.")
+        warnings.append(
+            f"Left out as a model or its inputs: {listed}. "
+            "To send them too, use Include my model and inputs (with_model=True)."
+        )
     return kept
 
 

@@ -31,7 +31,7 @@ class FusingBisection(Bisection):
         super().__init__(subject, failure, repeats, **options)
         if self.request.command and not (nodes and nodes > 0):
             raise InputError(
-                "Say how many nodes the graph has, inputs and constants included (--nodes). "
+                "Say how many nodes the graph has, inputs and constants included, with Nodes (nodes=). "
                 "A generous guess costs only a run or two more."
             )
         self._fused = self._changed(self._end(bad), dict.fromkeys((_NO_FUSING, *_WINDOW)))

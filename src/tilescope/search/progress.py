@@ -42,9 +42,10 @@ def show_until(
 ) -> None:
     """`has_ended` waits for up to so many seconds. `events` are printed above the bar as they are added."""
     from rich import progress
-    from rich.console import Console
 
-    console, told = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True), 0
+    from tilescope.terminal import Terminal
+
+    console, told = Terminal(stderr=True), 0
     words = progress.TextColumn("{task.description}", markup=False)
     columns = progress.SpinnerColumn(), progress.BarColumn(24), words
     hidden = not (console.is_terminal or console.is_jupyter)

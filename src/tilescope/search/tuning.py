@@ -194,7 +194,8 @@ class Tuning(Tuned):
             shapes = {name: tuple(shape) for name, shape in summary.input_shapes.items()}
             request = request.replace(inputs=None, shapes=shapes)
             self.warnings.append(
-                "The unseen inputs are seeded, and may be unlike yours. Give real ones with --unseen-inputs."
+                "The unseen inputs are seeded, and may be unlike yours. "
+                "Give real ones with Python's unseen_inputs=."
             )
         seed = KnobValues(knobs, pybuda.catalogue()).number(_SEED) or 0
         return [request.replace(knobs=knobs.changed({_SEED: seed + 1 + n})) for n in range(_UNSEEN_SEEDS)]

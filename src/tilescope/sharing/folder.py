@@ -56,7 +56,7 @@ def write_folder(
         if not force and (theirs := [name for name in files if _is_users(target, name, files[name], ledger)]):
             raise InputError(
                 f"already has {', '.join(theirs)}, written or changed by someone else, so nothing was "
-                "written. Choose another folder, move those away, or replace them with --force.",
+                "written. Choose another folder, move those away, or use Replace my files (force=True).",
                 path=target,
             )
         (target / "binder").mkdir(parents=True, exist_ok=True)

@@ -20,7 +20,7 @@ from tilescope.views.markup import h
 from tilescope.views.report import report_html
 
 _WITH_MODEL = "Include my model and inputs"
-_FOLDER = "Folder to write"
+_FOLDER, _FORCE = "Folder to write", "Replace my files"
 _MAX_DOWNLOAD_BYTES = 200 * 2**20
 _CSS = """
 .ways { display: grid; grid-template-columns: repeat(auto-fill, minmax(280px, 1fr)); gap: 12px; }
@@ -65,6 +65,7 @@ class Share(View):
                         _FOLDER, self._folder(), data_enter="folder", style="flex: 1 1 120px; min-width: 0"
                     ),
                     markup.button("Write folder", "folder", kind="primary"),
+                    markup.checkbox(_FORCE, bool(self.pane.fields.get(_FORCE))),
                 ],
             ),
         )
@@ -107,7 +108,12 @@ class Share(View):
             self._tell(f"Wrote {shared.folder}.", shared.warnings, link)
 
         self._wait()
-        self.background(lambda: self.bench.share(self._folder(), with_model=self._with_model()), done)
+        self.background(
+            lambda: self.bench.share(
+                self._folder(), with_model=self._with_model(), force=bool(self.pane.fields.get(_FORCE))
+            ),
+            done,
+        )
 
     def _save_report(self, _: str) -> None:
         self._download("html", lambda: (report_html(self.bench), []))

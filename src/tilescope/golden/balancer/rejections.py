@@ -40,7 +40,9 @@ def explain(name: str, work: Work, rules: Rules, padding_knob: str) -> str:
     if remedies:
         lines += ["Any one of these makes it fit:", *(f"  - {remedy}" for remedy in remedies)]
     else:
-        lines.append("No single knob makes it fit. Give a smaller --shape, or split the op in the model.")
+        lines.append(
+            "No single knob makes it fit. Give smaller Shapes (shapes=), or split the op in the model."
+        )
     return "\n".join(lines)
 
 

@@ -60,7 +60,7 @@ def _lookup(node: OnnxNode) -> Callable[[Mapping[str, Array]], Array]:
         if strays.size:
             raise InputError(
                 f"{node.inputs[1]} holds {strays[0]}, but {node.name} looks it up in a table of "
-                f"{rows:,} rows. Give --inputs with values from 0 to {rows - 1}."
+                f"{rows:,} rows. Give Inputs (inputs=) with values from 0 to {rows - 1}."
             )
         return np.asarray(np.take(table, indices, axis))
 

@@ -75,7 +75,9 @@ def _peaks(capture: Capture, options: ProfileOptions, report: Report) -> Peaks:
     else:
         peaks, reason = PEAKS["wormhole"], "by default"
         if found is None:
-            report.warnings.append("The file does not tell the chip. If it is not Wormhole, give --arch.")
+            report.warnings.append(
+                "The file does not tell the chip. If it is not Wormhole, set Peaks of (arch=)."
+            )
     if found and found.family != peaks.family:
         report.warnings.append(
             f"The peaks used are those of {peaks.title}, but the chip is {found.title}: {evidence}."
@@ -83,7 +85,7 @@ def _peaks(capture: Capture, options: ProfileOptions, report: Report) -> Peaks:
     if not peaks.core_tflops:
         report.warnings.append(f"No peak rates are known for {peaks.title}, so utilisation is left blank.")
     else:
-        doubt = " A P100 looks the same but has slower DRAM: give --arch p100 for one."
+        doubt = " A P100 looks the same but has slower DRAM: for one, set Peaks of (arch=): p100."
         unsure = peaks.name == "blackhole" and options.arch is None
         report.notes.append(f"Peaks are those of {peaks.title}, {reason}.{doubt if unsure else ''}")
     return peaks
@@ -151,7 +153,7 @@ def _doubts(ops: pd.DataFrame) -> Iterator[str]:
     if (beyond := ops[(ops.flops_pct > 105) | (ops.dram_pct > 105)]).size:
         yield (
             f"Ops that exceed a peak rate: {len(beyond):,}, such as {beyond['name'].iloc[0]}. "
-            "Their utilisation cannot be right. Check --arch."
+            "Their utilisation cannot be right. Check Peaks of (arch=)."
         )
     if (ops["type"].str.contains("SparseMatmul") & ops.tflops.isna()).any():
         yield "A sparse matmul that states no `nnz` has no utilisation, since its work is unknown."

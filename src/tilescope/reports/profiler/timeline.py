@@ -45,7 +45,10 @@ def _window(rows: pd.DataFrame, options: ProfileOptions, warnings: list[str]) ->
     labels = list(dict.fromkeys(label for _, label in marks))
     start, end = options.start_signpost, options.end_signpost
     if options.ignore_signposts and (start or end):
-        raise InputError("--ignore-signposts contradicts --start-signpost and --end-signpost. Drop one.")
+        raise InputError(
+            "ignore_signposts=True contradicts Start signpost (start_signpost=) and "
+            "End signpost (end_signpost=). Drop one."
+        )
     for label in (start, end):
         if label is not None and label not in labels:
             known = ", ".join(map(repr, labels[:12])) + (", ..." if len(labels) > 12 else "")
@@ -95,7 +98,7 @@ def _merged(rows: pd.DataFrame, warnings: list[str]) -> pd.DataFrame:
     if partial := int((times["size"][kept.index.isin(on_chip.index)] < chips).sum()):
         warnings.append(
             f"The {chips} chips did not all run the same ops: {partial:,} rows merge only some of them. "
-            "Use --no-merge-devices to see each chip."
+            "Use the unticked Merge box (merge_devices=False) to see each chip."
         )
     spread_us = (times["max"] - times["min"]).where(times["size"] > 1)
     return kept.assign(

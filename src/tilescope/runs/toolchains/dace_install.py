@@ -58,7 +58,7 @@ def _first_with_dace(candidates: tuple[Path, ...], python_path: str | None) -> I
     raise SetupError(
         f"DaCe is not installed for {' or '.join(map(str, candidates))}. Install it with "
         f"`{shlex.quote(str(candidates[-1]))} -m pip install dace==2.0.0b2`, or choose an interpreter that "
-        "has it (`--python`, or Interpreter in the app's options)."
+        "has it, with Interpreter (python=)."
     )
 
 

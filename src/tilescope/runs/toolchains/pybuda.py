@@ -111,7 +111,7 @@ class PyBudaAdapter(StackAdapter):
         if self.request.knobs.get("PYBUDA_OP_PERF") == "1" and not self.gatherer.has("op_perf.csv"):
             return (
                 "No op_perf.csv was written in the working folder, so the cycles are Tilescope's estimates. "
-                "If the command changes folder, give that folder with --cwd."
+                "If the command changes folder, give that folder with Working folder (cwd=)."
             )
         return None
 
