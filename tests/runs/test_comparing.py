@@ -5,10 +5,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import in_process
+from support.golden_runs import Compiler
 from support.searching import warm_bench
 
 import tilescope as ts
-from tilescope.reports.aligning import op_changes
+from tilescope.reports.aligning import op_changes, same_op
 from tilescope.reports.joining import join
 from tilescope.reports.model import Report
 from tilescope.runs import Request, launch
@@ -61,6 +62,67 @@ def test_a_real_profile_aligns_with_itself_less_three_ops(corpus, tmp_path):
     removed = found[found["state"] == "removed"]
     assert (len(removed), (found["state"] == "added").sum()) == (3, 0)
     assert (found["duration_us_change"].fillna(0) != 0).sum() == 0
+
+
+@pytest.fixture(scope="module")
+def two_fusings(tmp_path_factory):
+    """The folders of two compiles. The second ends each group at its reciprocal, which renumbers them."""
+    compile_ = Compiler(tmp_path_factory.mktemp("encoder"))
+    placed = {"PYBUDA_COMPILE_DEPTH": "generate_netlist"}
+    split = placed | {"PYBUDA_FUSE_STOP_ON_RECIPROCAL": 1}
+    return [compile_("example:encoder", knobs)["files"] for knobs in (placed, split)]
+
+
+def pairs_in(found):
+    return set(found[["name_before", "name"]][found["state"].isin(["same", "changed"])].itertuples(False))
+
+
+def test_renumbered_fused_ops_are_paired_by_their_parts(two_fusings):
+    before, after = map(ts.open, two_fusings)
+    old, new = (dict(report.ops[["name", "fused_parts"]].dropna().values) for report in (before, after))
+    found = ts.compare(before, after).ops
+    wanted = {(one, other) for one in old for other in new if old[one] and old[one] == new[other]}
+    assert {pair for pair in pairs_in(found) if "fused" in pair[0]} == wanted and len(wanted) == 12
+    assert found.loc[found["type"] == "fused_op", "cycles_change"].abs().max() == 0
+    notes = found.set_index(["name", "state"])["note"].to_dict()
+    assert notes["_fused_op_4", "removed"] == "split into _fused_op_4, _fused_op_5"
+    assert notes["_fused_op_5", "added"] == "was part of _fused_op_4"
+    assert "was _fused_op_8" in notes.values()
+
+
+def test_netlists_pair_alike_although_they_define_equal_fused_ops_once(two_fusings):
+    netlists = [folder / "encoder_netlist.yaml" for folder in two_fusings]
+    wanted = {pair for pair in pairs_in(ts.compare(*two_fusings).ops) if "fused" in pair[0]}
+    for before in (netlists[0], two_fusings[0]):
+        assert {
+            pair for pair in pairs_in(ts.compare(before, netlists[1]).ops) if "fused" in pair[0]
+        } == wanted
+
+
+def test_files_that_list_no_parts_say_that_the_pairs_may_be_wrong(two_fusings):
+    assert "paired by number" in ts.compare(*(each / "op_perf.csv" for each in two_fusings)).warnings[0]
+
+
+def test_a_real_netlist_is_the_same_as_itself(corpus):
+    netlist = corpus / "pybuda/data/netlists/bert_large_1enc_wh.yaml"
+    found = ts.compare(netlist, netlist).ops
+    assert set(found["state"]) == {"same"} and found["note"].isna().all()
+
+
+def test_an_op_is_found_again_in_another_report(two_fusings):
+    before, after = map(ts.open, two_fusings)
+    assert same_op("_fused_op_8", before, after) == "_fused_op_10"
+    assert same_op("_fused_op_2", before, after) == "softmax_17.dc.multiply.7"
+    assert same_op("softmax_17.dc.multiply.7", after, before) == "_fused_op_2"
+    assert same_op("gelu_31", before, after) == "gelu_31"
+    assert same_op("gelu_31", before, Report()) is same_op("conv_1", before, after) is None
+
+
+def test_a_nop_follows_the_fused_op_that_it_is_named_after():
+    before = ops(name=["_fused_op_0", "buffer_0__fused_op_0_add"], epoch=0, fused_parts=[("c", "d"), ()])
+    names = ["_fused_op_0", "_fused_op_1", "buffer_0__fused_op_0_add", "buffer_0__fused_op_1_add"]
+    after = ops(name=names, epoch=0, fused_parts=[("a", "b"), ("c", "d"), (), ()])
+    assert pairs_in(op_changes(before, after)) == {(names[0], names[1]), (names[2], names[3])}
 
 
 def test_runs_of_different_commands_say_so():

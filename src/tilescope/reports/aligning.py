@@ -8,6 +8,9 @@ import numpy as np
 import pandas as pd
 from rapidfuzz.distance import LCSseq, Levenshtein
 
+from tilescope.reports.fused_ops import FusedOps, earlier_names, tuple_cells
+from tilescope.reports.model import Report
+
 NUMBERS = ("limiter_cycles", "cycles", "duration_us", "l1_bytes", "rel_rms", "pcc")
 SETTINGS = ("out_format", "weight_format", "fidelity", "fp32_dest", "grid")
 
@@ -19,7 +22,7 @@ def op_changes(before: pd.DataFrame, after: pd.DataFrame) -> pd.DataFrame:
     """One row for each op of either side, the largest change first.
 
     `state` is changed, added, removed or same. Each known number X has X_before, X_after and X_change.
-    `settings` tells the formats, fidelity and grid that differ, and `note` where a fused op went.
+    `settings` tells the formats, fidelity and grid that differ, and `note` how fusing changed.
     """
     before, after = before.reset_index(drop=True), after.reset_index(drop=True)
     left, right = _pairs(before, after)
@@ -45,27 +48,52 @@ def op_changes(before: pd.DataFrame, after: pd.DataFrame) -> pd.DataFrame:
     moved |= table["settings"].notna().to_numpy()
     table.insert(3, "state", np.select([left < 0, right < 0, moved], ["added", "removed", "changed"], "same"))
     table["note"] = None
-    table.loc[right < 0, "note"] = _homes(old[right < 0], after, "fused into")
-    table.loc[left < 0, "note"] = _homes(new[left < 0], before, "was part of")
+    if not _are_traces(before, after):
+        renamed = paired & (table["name"] != table["name_before"]).to_numpy()
+        table.loc[renamed, "note"] = [f"was {name}" for name in table.loc[renamed, "name_before"]]
+    table.loc[right < 0, "note"] = _notes(old["name"][right < 0], before, after, "fused into", "split into")
+    table.loc[left < 0, "note"] = _notes(new["name"][left < 0], after, before, "was part of", "joins")
     order = np.lexsort((-size, table["state"].to_numpy() == "same"))
     return table.iloc[order].reset_index(drop=True)
 
 
+def same_op(name: str, source: Report, target: Report) -> str | None:
+    """What `target` calls the op that `source` calls `name`; None if it has no such op.
+
+    Where fusing has changed, it is the op that now gives that op's output, or holds it as a part.
+    """
+    if source is target:
+        return name if (target.ops["name"] == name).any() else None
+    before, after = source.ops.reset_index(drop=True), target.ops.reset_index(drop=True)
+    rows = np.flatnonzero((before["name"] == name).to_numpy(dtype=bool, na_value=False))
+    if not len(rows):
+        return None
+    left, right = _pairs(before, after)
+    if (row := right[left == rows[0]][0]) >= 0:
+        return str(after.at[row, "name"])
+    last_part = FusedOps(before).own_parts.get(name, (name,))[-1]
+    return None if _are_traces(before, after) else _holders(after).get(last_part)
+
+
 def _pairs(before: pd.DataFrame, after: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
     """Row numbers on each side; -1 where the op is missing there."""
-    if _is_a_trace(before) and _is_a_trace(after):
+    if _are_traces(before, after):
         matches = _align(_signatures(before), _signatures(after), [*before["type"]], [*after["type"]])
     else:
         rows = {name: row for row, name in enumerate(before["name"])}
-        matches = {row: rows[name] for row, name in enumerate(after["name"]) if name in rows}
+        earlier = earlier_names(before, after)
+        matches = {row: rows[earlier[name]] for row, name in enumerate(after["name"]) if name in earlier}
     removed = sorted(set(range(len(before))) - set(matches.values()))
     left = [matches.get(row, -1) for row in range(len(after))] + removed
     return np.array(left, dtype=int), np.array([*range(len(after)), *[-1] * len(removed)], dtype=int)
 
 
-def _is_a_trace(ops: pd.DataFrame) -> bool:
+def _are_traces(*tables: pd.DataFrame) -> bool:
     """A trace numbers its ops by position, so one op more renames all that follow."""
-    return bool(ops["epoch"].isna().all()) and ("op_id" in ops or "in_shapes" in ops)
+    return all(
+        ops["epoch"].isna().all() and ("op_id" in ops or "in_shapes" in ops) and "fused_parts" not in ops
+        for ops in tables
+    )
 
 
 def _signatures(ops: pd.DataFrame) -> list[Hashable]:
@@ -125,21 +153,29 @@ def _settings(old: pd.DataFrame, new: pd.DataFrame, paired: np.ndarray) -> list[
     return ["; ".join(texts) or None for texts in changes]
 
 
-def _homes(strays: pd.DataFrame, others: pd.DataFrame, verb: str) -> list[str | None]:
-    """For ops that one side lacks: the op there that holds them as a fused part, or covers their origin."""
-    by_part = {part.split(" (")[0]: name for name, parts in _tuples(others, "fused_parts") for part in parts}
-    by_origin = {node: name for name, nodes in _tuples(others, "origin") for node in nodes}
-    origins, groups = dict(_tuples(strays, "origin")), dict(_tuples(strays, "fused_parts"))
-
-    def home(name: str) -> str | None:
-        if parts := groups.get(name):
-            return f"a fused group of {len(parts)} ops"
-        found = by_part.get(name) or next(filter(None, map(by_origin.get, origins.get(name, ()))), None)
-        return found and f"{verb} {found}"
-
-    return [home(name) for name in strays["name"]]
+def _holders(ops: pd.DataFrame) -> dict[str, str]:
+    """By the name that an op has before fusing, the op that it is or is part of."""
+    fused = FusedOps(ops)
+    alone = {name: name for name in ops["name"] if name not in fused.parts}
+    return alone | {part: name for name, parts in fused.own_parts.items() for part in parts}
 
 
-def _tuples(ops: pd.DataFrame, column: str) -> list[tuple[str, tuple[str, ...]]]:
-    cells = zip(ops["name"], ops[column], strict=True) if column in ops else ()
-    return [(name, cell) for name, cell in cells if isinstance(cell, tuple)]
+def _notes(
+    names: pd.Series, own: pd.DataFrame, others: pd.DataFrame, in_one: str, in_several: str
+) -> list[str | None]:
+    """For ops that the other side lacks: the ops there that hold their parts, or cover their origin."""
+    if names.empty or _are_traces(own, others):
+        return [None] * len(names)
+    holders, fused = _holders(others), FusedOps(own)
+    by_origin = {node: name for name, nodes in tuple_cells(others, "origin") for node in nodes}
+    origins = dict(tuple_cells(own, "origin"))
+
+    def note(name: str) -> str | None:
+        parts = fused.own_parts.get(name, (name,))
+        found = list(dict.fromkeys(holders[part] for part in parts if part in holders))
+        if name in fused.parts and not (found and all(part in holders for part in parts)):
+            return f"a fused group of {len(fused.parts[name])} ops"
+        found = found or [by_origin[node] for node in origins.get(name, ()) if node in by_origin][:1]
+        return f"{in_several if found[1:] else in_one} {', '.join(found)}" if found else None
+
+    return [note(name) for name in names]

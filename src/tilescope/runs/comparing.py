@@ -12,6 +12,7 @@ import pandas as pd
 from tilescope import wording
 from tilescope.knobs import Settings
 from tilescope.reports.aligning import op_changes
+from tilescope.reports.fused_ops import may_be_renumbered
 from tilescope.reports.model import Report
 from tilescope.runs.opening import find_run, open_paths
 from tilescope.runs.run import Run
@@ -136,6 +137,11 @@ def compare(before: Subject | Side, after: Subject | Side) -> Comparison:
     ]
     if len(old.report.ops) and len(new.report.ops) and not ops["state"].isin(["same", "changed"]).any():
         warnings.append("The two have no op in common, so they seem to be of different models.")
+    if may_be_renumbered(old.report.ops, new.report.ops):
+        warnings.append(
+            "Fusing differs, and these files do not list the parts of fused ops. Those are paired by "
+            "number, which may be wrong. Open the netlists with them."
+        )
     return Comparison(
         old,
         new,

@@ -232,11 +232,14 @@ def _opening_op(found: Comparison) -> str | None:
 def _rows(ops: pd.DataFrame) -> pd.DataFrame:
     """For the table: a name for each row that no other has, and what an added or removed op costs."""
     added, removed = ops["state"] == "added", ops["state"] == "removed"
-    # A trace numbers its ops by position, so the name of one that is gone may now be another's.
+    # Fused ops and those of a trace are numbered, so the name of one that is gone may now be another's.
     reused = removed & ops["name"].isin(ops.loc[~removed, "name"])
     rows = ops.assign(
         name=ops["name"].mask(reused, ops["name"] + " (before)"),
-        what_else=ops["note"].fillna(ops["settings"]),
+        what_else=[
+            "; ".join(filter(known, texts)) or None
+            for texts in zip(ops["note"], ops["settings"], strict=True)
+        ],
     )
     for key in (key for key, *_ in wording.COMPARED if key != _ERROR and f"{key}_after" in ops):
         change = ops[f"{key}_change"].mask(added, ops[f"{key}_after"])
