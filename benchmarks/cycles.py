@@ -10,8 +10,8 @@ sys.path.insert(0, str(ROOT / "tests"))
 
 from support.sweeps import dense_sweeps  # noqa: E402
 
+from tilescope.io.structured import load_yaml  # noqa: E402
 from tilescope.netlist import kernel_cycles, read_netlist, simulate  # noqa: E402
-from tilescope.structured import load_yaml  # noqa: E402
 
 CORPUS = Path(os.environ.get("TILESCOPE_CORPUS", ROOT.parent / "shared"))
 

@@ -12,7 +12,7 @@ from tilescope.golden.evaluate import evaluate
 from tilescope.golden.examples import Sketch, encoder
 from tilescope.golden.fusing import FusingOptions, fuse
 from tilescope.golden.graph import Edge, Graph, Node, Output
-from tilescope.structured import load_yaml
+from tilescope.io.structured import load_yaml
 
 
 def compiler(model):

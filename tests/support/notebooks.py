@@ -5,7 +5,7 @@ import ast
 import nbformat
 from nbclient import NotebookClient
 
-from tilescope.files import shipped
+from tilescope.io.files import shipped
 
 NOTEBOOKS = sorted(shipped("notebooks").glob("*.ipynb"))
 

@@ -109,7 +109,7 @@ def gather_knobs(
 
 def read_knobs(file: Path) -> Parsed:
     """A knobs file, or else a toolchain's own config file, such as `.dace.conf`."""
-    from tilescope.files import read_text
+    from tilescope.io.text import read_text
     from tilescope.knobs import Parsed, read_knobs_file
     from tilescope.knobs.shell import MAX_BYTES
 

@@ -113,7 +113,7 @@ def check_knobs(
 
 
 def _read(path: Path) -> Parsed:
-    from tilescope.files import decode_text
+    from tilescope.io.text import decode_text
     from tilescope.knobs.shell import MAX_BYTES, parse_knobs_file
 
     if str(path) == "-":

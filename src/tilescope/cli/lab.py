@@ -11,7 +11,7 @@ from urllib.parse import quote
 import typer
 
 from tilescope.cli import common
-from tilescope.files import shipped, write_atomic
+from tilescope.io.files import shipped, write_atomic
 
 _OPEN_FIRST = "tour.ipynb"
 

@@ -54,7 +54,7 @@ def command(
 ) -> None:
     """List the ops of a compile or a profile: time, cores, memory, formats and accuracy."""
     from tilescope.cli.ops_table import print_report, worst_first
-    from tilescope.files import write_atomic
+    from tilescope.io.files import write_atomic
     from tilescope.reports.export import csv_pieces
     from tilescope.reports.profiler import Profile, ProfileOptions
     from tilescope.runs import Store, open_paths

@@ -34,7 +34,7 @@ def command(
     as_json: Json = False,
 ) -> None:
     """Simulate a netlist's pipelines: cycles per input, stalls and deadlocks."""
-    from tilescope.files import write_atomic
+    from tilescope.io.files import write_atomic
     from tilescope.netlist import simulate
     from tilescope.reports.simulation_file import simulation_text
 

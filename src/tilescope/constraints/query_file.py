@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from tilescope.errors import InputError
-from tilescope.files import read_text
-from tilescope.structured import load_json
+from tilescope.io.structured import load_json
+from tilescope.io.text import read_text
 
 MAX_BYTES = 64 * 2**20
 

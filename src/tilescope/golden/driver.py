@@ -15,7 +15,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tilescope.errors import InputError, SetupError, TilescopeError
-from tilescope.files import read_text, replacing, write_atomic
 from tilescope.golden.balancer import Placed, choose_target, place, write_placement
 from tilescope.golden.footprints import footprints
 from tilescope.golden.formats import FormatOptions, override_warnings
@@ -24,11 +23,13 @@ from tilescope.golden.graph import Graph
 from tilescope.golden.knob_use import idle_knobs, unmarked_knobs, unread_knobs
 from tilescope.golden.sources import safe_name
 from tilescope.golden.summary import amp_tags, drop_choices, host_notes, op_rows
+from tilescope.io.files import replacing, write_atomic
+from tilescope.io.structured import load_json
+from tilescope.io.text import read_text
 from tilescope.knobs import KnobValues, Settings, pybuda
 from tilescope.reports import accuracy_file
 from tilescope.reports.golden_file import FILE_NAME, Summary, summary_text
 from tilescope.reports.pybuda.writers import amp_settings_text
-from tilescope.structured import load_json
 from tilescope.wording import count
 
 if TYPE_CHECKING:

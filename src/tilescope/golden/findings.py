@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from tilescope.files import write_atomic
 from tilescope.golden.graph import Graph
+from tilescope.io.files import write_atomic
 from tilescope.numerics.metrics import Errors, allowed_rel_rms
 from tilescope.reports.accuracy_file import FILE_NAME, MARK, METRICS, VERSION, Footprint, encode_tiles, plain
 

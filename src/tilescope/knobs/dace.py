@@ -12,11 +12,11 @@ from typing import Any
 import yaml
 
 from tilescope.errors import InputError
-from tilescope.files import read_text
+from tilescope.io.structured import load_yaml
+from tilescope.io.text import read_text
 from tilescope.knobs.catalogue import Catalogue, ConfigFile, Knob, Preset, Problem
 from tilescope.knobs.rules import RULES, Rule
 from tilescope.knobs.settings import Settings, as_text
-from tilescope.structured import load_yaml
 
 __all__ = ["catalogue", "config_values", "schemaless_catalogue"]
 

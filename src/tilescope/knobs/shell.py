@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tilescope.errors import InputError
-from tilescope.files import read_text, write_atomic
+from tilescope.io.files import write_atomic
+from tilescope.io.text import read_text
 from tilescope.knobs import python_lines
 from tilescope.knobs.catalogue import Catalogue
 from tilescope.knobs.environment import to_environment

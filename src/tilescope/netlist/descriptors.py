@@ -9,10 +9,10 @@ from typing import Any
 
 from tilescope.chips.devices import DEVICES, Device
 from tilescope.chips.floorplans import FLOOR_PLANS
-from tilescope.files import read_text
+from tilescope.io.structured import load_yaml
+from tilescope.io.text import read_text
 from tilescope.netlist.fields import Fields, arch_named
 from tilescope.netlist.read_ops import MAX_GRID
-from tilescope.structured import load_yaml
 
 MAX_BYTES = 2**20
 _USABLE_L1 = "tilescope_usable_l1_bytes"

@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from tilescope.errors import InputError
-from tilescope.files import read_text
+from tilescope.io.structured import load_json, load_yaml
+from tilescope.io.text import read_text
 from tilescope.netlist.fields import Fields, arch_named
 from tilescope.netlist.read_ops import read_fused, read_op, read_queue
 from tilescope.netlist.types import HOST, Graph, Netlist
-from tilescope.structured import load_json, load_yaml
 
 MAX_BYTES = 64 * 2**20
 MAX_CORES = 2_000_000

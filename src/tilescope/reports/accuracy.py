@@ -13,7 +13,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from tilescope.errors import InputError
-from tilescope.files import read_text
+from tilescope.io.text import read_text
 from tilescope.reports.accuracy_file import MARK, METRICS, VERSION, Footprint, decode_tiles
 from tilescope.reports.model import CORE_COLUMNS, Figure, Reader, ReadOptions, Report
 

@@ -11,10 +11,10 @@ from typing import Any
 import pandas as pd
 
 from tilescope.errors import InputError
-from tilescope.files import read_text
+from tilescope.io.structured import load_json
+from tilescope.io.text import read_text
 from tilescope.reports.golden_file import MARK, VERSION, Summary
 from tilescope.reports.model import Figure, Reader, ReadOptions, Report
-from tilescope.structured import load_json
 
 __all__ = ["READER", "Summary"]
 

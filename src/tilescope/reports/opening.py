@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from tilescope.errors import InputError
-from tilescope.files import decode_text
+from tilescope.io.text import decode_text
 from tilescope.reports.joining import join
 from tilescope.reports.model import Reader, ReadOptions, Report
 

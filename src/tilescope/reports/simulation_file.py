@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from tilescope.errors import InputError
-from tilescope.files import read_text
+from tilescope.io.structured import load_json
+from tilescope.io.text import read_text
 from tilescope.netlist.deadlock import Deadlock, Wait
 from tilescope.netlist.read_ops import MAX_GRID
 from tilescope.netlist.simulation import STATES, EpochRun, OpTime, Simulation
-from tilescope.structured import load_json
 
 MARKER = "tilescope_simulation"
 VERSION = 1

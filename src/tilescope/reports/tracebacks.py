@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from tilescope.files import decode_text
+from tilescope.io.text import decode_text
 
 MAX_MESSAGE = 600
 _TAIL_BYTES = 4 * 2**20

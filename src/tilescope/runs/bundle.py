@@ -19,7 +19,7 @@ from typing import Any
 
 from tilescope import __version__
 from tilescope.errors import InputError
-from tilescope.files import file_digest, replacing, write_json
+from tilescope.io.files import file_digest, replacing, write_json
 from tilescope.onnx_files import with_external_data
 from tilescope.runs import archives
 from tilescope.runs.run import DAMAGED, FILES, LOG, RECORD, Run, read_record

@@ -19,7 +19,7 @@ from typing import IO, Any
 
 from tilescope import __version__
 from tilescope.errors import InputError, TilescopeError
-from tilescope.files import write_json
+from tilescope.io.files import write_json
 from tilescope.knobs import combine, inherited
 from tilescope.processes import Child
 from tilescope.runs import toolchains

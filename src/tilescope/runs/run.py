@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tilescope.errors import InputError
-from tilescope.files import read_text
+from tilescope.io.text import read_text
 from tilescope.knobs import Settings
 from tilescope.runs.labels import Label, read_label
 from tilescope.runs.request import GOLDEN, Request

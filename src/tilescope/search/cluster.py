@@ -17,7 +17,7 @@ from typing import Any
 
 from tilescope import __version__
 from tilescope.errors import InputError, SetupError, TilescopeError
-from tilescope.files import write_json
+from tilescope.io.files import write_json
 from tilescope.onnx_files import with_external_data
 from tilescope.runs import Request, Store
 from tilescope.runs.run import FILES, LOG, RECORD

@@ -19,7 +19,7 @@ from typing import Any
 
 from tilescope import __version__
 from tilescope.errors import InputError, TilescopeError
-from tilescope.files import write_json
+from tilescope.io.files import write_json
 from tilescope.runs import Request, Run, Store
 from tilescope.search import sources
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from tilescope.errors import InputError
-from tilescope.files import write_atomic
+from tilescope.io.files import write_atomic
 from tilescope.knobs import KnobValues, OpOverrides, pybuda, write_knobs_file
 from tilescope.knobs.overrides import KNOB
 from tilescope.reports.golden_file import Summary

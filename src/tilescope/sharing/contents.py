@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 
-from tilescope.files import shipped
+from tilescope.io.files import shipped
 from tilescope.runs.archives import without_homes
 from tilescope.runs.bundle import Bundle
 from tilescope.runs.trust import visible

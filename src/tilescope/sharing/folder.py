@@ -13,7 +13,7 @@ from pathlib import Path
 
 from tilescope import wording
 from tilescope.errors import InputError
-from tilescope.files import file_digest, write_atomic, write_json
+from tilescope.io.files import file_digest, write_atomic, write_json
 from tilescope.runs.bundle import Bundle, export_bundle
 from tilescope.sharing import contents, repository, wheel
 

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from tilescope import __version__
 from tilescope.errors import SetupError
-from tilescope.files import shipped
+from tilescope.io.files import shipped
 
 NAME = f"tilescope-{__version__}-py3-none-any.whl"
 _INFO = f"tilescope-{__version__}.dist-info"

@@ -14,7 +14,7 @@ from markupsafe import Markup
 
 from tilescope import __version__
 from tilescope.errors import InputError
-from tilescope.files import write_atomic
+from tilescope.io.files import write_atomic
 from tilescope.netlist import Deadlock, Simulation
 from tilescope.reports.model import Report
 from tilescope.runs import Run

@@ -9,7 +9,7 @@ from os import PathLike
 from pathlib import Path
 
 from tilescope.errors import InputError
-from tilescope.files import decode_text
+from tilescope.io.text import decode_text
 from tilescope.watcher.log import WatcherLog, stamp
 from tilescope.watcher.parser import Parser
 from tilescope.watcher.sources import CHUNK_BYTES, Lines, Progress, is_kernel_list, read_kernel_list

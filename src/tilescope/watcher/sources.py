@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import IO
 
 from tilescope.errors import InputError
-from tilescope.files import decode_text
+from tilescope.io.text import decode_text
 from tilescope.watcher import status, waypoints
 from tilescope.watcher.log import WatcherLog, stamp
 from tilescope.watcher.parser import Parser

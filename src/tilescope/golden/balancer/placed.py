@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from tilescope.files import write_atomic
 from tilescope.golden.balancer.overflows import Choice
 from tilescope.golden.balancer.target import Target
 from tilescope.golden.graph import Graph
+from tilescope.io.files import write_atomic
 from tilescope.netlist import Estimate, Netlist, Simulation, descriptor_text, epoch_cycles, netlist_text
 from tilescope.reports.pybuda.writers import balancer_score_text, op_perf_text
 from tilescope.reports.simulation_file import simulation_text

@@ -16,7 +16,7 @@ import pandas as pd
 
 from tilescope import wording
 from tilescope.errors import InputError
-from tilescope.files import read_text
+from tilescope.io.text import read_text
 from tilescope.reports.model import Figure, Report
 
 MAX_BYTES = 256 * 2**20

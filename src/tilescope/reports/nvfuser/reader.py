@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from tilescope.files import read_text
+from tilescope.io.text import read_text
 from tilescope.reports.log import LogFile
 from tilescope.reports.log_search import is_log_with, is_run_output, matching_lines, unread_lines
 from tilescope.reports.model import Reader, ReadOptions, Report

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+from tilescope.io.tables import find_header
 from tilescope.reports.model import Reader
 from tilescope.reports.profiler.capture import REQUIRED
 from tilescope.reports.profiler.peaks import PEAKS
 from tilescope.reports.profiler.profile import GROUPINGS, Profile, ProfileOptions
 from tilescope.reports.profiler.report import read_profile
-from tilescope.reports.spreadsheet import find_header
 
 __all__ = ["GROUPINGS", "PEAKS", "READER", "Profile", "ProfileOptions"]
 

@@ -14,8 +14,8 @@ import pandas as pd
 
 from tilescope.chips.formats import FIDELITY_PHASES
 from tilescope.errors import InputError
+from tilescope.io.tables import Header, read_header, read_sheet
 from tilescope.reports.profiler.programs import Program, Tensor
-from tilescope.reports.spreadsheet import Header, read_header, read_sheet
 
 REQUIRED = ("OP CODE", "OP TYPE")
 _DURATION = "DEVICE KERNEL DURATION [ns]"

@@ -6,8 +6,8 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from tilescope.io.tables import find_header
 from tilescope.reports.model import Reader, ReadOptions, Report
-from tilescope.reports.spreadsheet import find_header
 
 HEADERS = {
     "op_perf": ("name", "type", "epoch", "grid", "cycles", "limiter_cycles"),

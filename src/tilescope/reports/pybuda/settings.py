@@ -7,11 +7,11 @@ from typing import Any
 
 from tilescope.chips.formats import FORMATS
 from tilescope.errors import InputError
-from tilescope.files import read_text
+from tilescope.io.structured import load_json
+from tilescope.io.text import read_text
 from tilescope.netlist.read import MAX_BYTES
 from tilescope.reports.pybuda.sheets import Rows
 from tilescope.reports.pybuda.writers import FIDELITY_CODES, INVALID_CODE
-from tilescope.structured import load_json
 
 _FORMAT_NAMES = {each.code: name for name, each in FORMATS.items() if each.code is not None}
 _FIDELITY_NAMES = {code: name for name, code in FIDELITY_CODES.items()}

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from tilescope.errors import InputError
+from tilescope.io.tables import Sheet, read_sheet
 from tilescope.reports.pybuda.reader import HEADERS
 from tilescope.reports.pybuda.writers import INPUT_BANDWIDTHS, OUTPUT_BANDWIDTH
-from tilescope.reports.spreadsheet import Sheet, read_sheet
 
 Row = dict[str, Any]
 Rows = dict[str, Row]

@@ -12,11 +12,11 @@ from typing import Any
 
 from tilescope.chips.formats import TILE
 from tilescope.errors import InputError
+from tilescope.io.structured import load_json
 from tilescope.reports.l1 import Cores, Holder, L1Map, Role, SequencedOp, circular_buffers, parse_cores
 from tilescope.reports.model import Chip
 from tilescope.reports.op_calls import Call, stated_shard
 from tilescope.reports.ttnn.sequence import OpSequence, assumed_chip, some
-from tilescope.structured import load_json
 
 Node = dict[str, Any]
 _SCRATCH = ("circular_buffer_allocate", "dataflow_buffer_allocate", "scratchpad_allocate")

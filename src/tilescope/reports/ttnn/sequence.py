@@ -11,7 +11,7 @@ import pandas as pd
 
 from tilescope.chips.floorplans import FLOOR_PLANS
 from tilescope.errors import InputError
-from tilescope.files import read_text
+from tilescope.io.text import read_text
 from tilescope.reports.l1 import METAL_CHIPS, Cores, SequencedOp, sequence_report
 from tilescope.reports.model import Basis, Chip, ReadOptions, Report
 from tilescope.reports.op_calls import Call, OpCalls

@@ -12,7 +12,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from tilescope.files import read_text
+from tilescope.io.text import read_text
 from tilescope.knobs import Catalogue, Settings, find_knob
 from tilescope.processes import Command
 from tilescope.runs.adapter import Adapter, Outcome, Progress, Toolchain

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from tilescope.files import replacing
+from tilescope.io.files import replacing
 
 _Stamp = tuple[int, int, int]
 _COMPARED_BYTES = 4096

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tilescope.errors import InputError
-from tilescope.files import read_text
+from tilescope.io.text import read_text
 from tilescope.knobs import Catalogue, find_knob, pybuda
 from tilescope.processes import Command
 from tilescope.runs.adapter import Outcome, Toolchain

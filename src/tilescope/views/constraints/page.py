@@ -27,8 +27,8 @@ from tilescope.constraints import (
     snippet,
 )
 from tilescope.errors import InputError, SetupError
+from tilescope.io.structured import load_json
 from tilescope.reports.model import Chip
-from tilescope.structured import load_json
 from tilescope.views import markup
 from tilescope.views.base import View, column, row
 from tilescope.views.constraints import form

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from tilescope import wording
 from tilescope.errors import InputError
-from tilescope.files import decode_text
+from tilescope.io.text import decode_text
 from tilescope.knobs import Parsed, combine, find_knob, parse_shell, risky_settings
 from tilescope.knobs.settings import quote
 from tilescope.knobs.shell import MAX_BYTES, parse_knobs_file

@@ -9,7 +9,7 @@ from typing import Any
 from markupsafe import Markup
 
 from tilescope import watcher
-from tilescope.files import write_atomic
+from tilescope.io.files import write_atomic
 from tilescope.reports.model import Report
 from tilescope.runs import open_paths
 from tilescope.views import markup

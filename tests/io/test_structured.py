@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tilescope.errors import InputError
-from tilescope.structured import load_json, load_yaml
+from tilescope.io.structured import load_json, load_yaml
 
 VALUES = st.recursive(
     st.none()

@@ -9,9 +9,9 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from tilescope.errors import InputError
-from tilescope.reports import spreadsheet
+from tilescope.io import tables
+from tilescope.io.tables import find_header, read_sheet
 from tilescope.reports.export import json_rows, to_csv
-from tilescope.reports.spreadsheet import find_header, read_sheet
 
 CLEAN = "name, cycles, rate,note\nmm é, 1234567, 8.5,x\nadd, 2500, 1250.25,\n"
 ROWS = [["mm é", 1234567, 8.5], ["add", 2500, 1250.25]]
@@ -114,7 +114,7 @@ def test_what_cannot_be_read_is_refused(tmp_path, content, message):
     block_bytes=st.integers(48, 200),
 )
 def test_block_boundaries_lose_nothing(tmp_path, monkeypatch, rows, delimiter, block_bytes):
-    monkeypatch.setattr(spreadsheet, "BLOCK_BYTES", block_bytes)
+    monkeypatch.setattr(tables, "BLOCK_BYTES", block_bytes)
     text = io.StringIO()
     csv.writer(text, delimiter=delimiter).writerows([("name", "cycles"), *rows])
     assert read(tmp_path, text.getvalue()).frame.to_numpy().tolist() == [list(row) for row in rows]

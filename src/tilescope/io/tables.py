@@ -19,8 +19,8 @@ import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
 
 from tilescope.errors import InputError
-from tilescope.files import decode_text
-from tilescope.reports.spreadsheet_numbers import read_numbers
+from tilescope.io.table_numbers import read_numbers
+from tilescope.io.text import decode_text
 
 __all__ = ["Header", "Sheet", "find_header", "read_header", "read_sheet"]
 
