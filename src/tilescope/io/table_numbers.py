@@ -27,7 +27,7 @@ class Numbers:
 def read_numbers(
     cells: Mapping[str, pa.ChunkedArray],
     wholes: Collection[str],
-    lines: pa.Array,
+    lines: Any,
     *,
     delimiter: str,
     path: Path,
@@ -90,7 +90,7 @@ def _lost_digits(text: pa.ChunkedArray) -> bool:
 def _decimal_mark(
     spelled: Mapping[str, pa.ChunkedArray],
     wholes: Collection[str],
-    lines: pa.Array,
+    lines: Any,
     delimiter: str,
     path: Path,
 ) -> tuple[str, list[str]]:

@@ -2,10 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
-import gzip
-import re
-import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,7 +12,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tilescope.errors import InputError
+from tilescope.io.text import DamagedFileError, TextSource, stream_decoder, without_colours
 
 __all__ = ["LEVELS", "RECORD", "LogFile", "LogIndex", "LogTail"]
 
@@ -32,7 +28,6 @@ _PLAIN_ERROR = (
     r"^(Traceback \(most recent|([\w.]*(Error|Exception)|error|ERROR|FATAL):|E   |FAILED |terminate called)"
 )
 _PLAIN_WARNING = r"Warning: |^(warning|WARNING):"
-_ESCAPE = re.compile(r"\x1b\[[0-9;?]*[ -/]*[@-~]")
 _DEBUG, _INFO, _WARNING, _ERROR = range(len(LEVELS))
 _RANKS = {"trace": _DEBUG, "debug": _DEBUG, "profile": _DEBUG, "warn": _WARNING, "warning": _WARNING}
 _RANKS |= dict.fromkeys(("error", "fatal", "critical"), _ERROR)
@@ -53,14 +48,20 @@ class LogTail:
         self.path = path
         self.cut_short = False
         """Whether reading stopped at a size limit, or at the broken end of an archive."""
-        self._offset = self._count = 0
+        self._count = 0
         self._rest = ""
         self._ends_lines_with_cr: bool | None = None
-        self._decoder: codecs.IncrementalDecoder | None = None
+        self._source = TextSource(
+            path,
+            piece_bytes=_BLOCK_BYTES,
+            max_unpacked_bytes=MAX_BYTES,
+            max_unpacked_lines=MAX_LINES,
+            decoder=stream_decoder(keep_cr=True),
+        )
 
     def read(self, *, final: bool = True) -> Iterator[pa.Array]:
         """Blocks of new lines. Unless `final`, an unfinished last line waits for its end."""
-        for text in self._texts():
+        for text in self._texts(final):
             if self._ends_lines_with_cr is None:
                 # While a program runs, this is how a progress bar looks before the first newline.
                 self._ends_lines_with_cr = final and "\r" in text and "\n" not in text.rstrip()
@@ -76,28 +77,18 @@ class LogTail:
             yield self._lines(self._rest)
             self._rest = ""
 
-    def _texts(self) -> Iterator[str]:
+    def _texts(self, final: bool) -> Iterator[str]:
+        pieces = self._source.pieces(final=final)
         try:
-            with self.path.open("rb") as raw:
-                stream = gzip.GzipFile(fileobj=raw) if raw.peek(2)[:2] == b"\x1f\x8b" else raw
-                stream.seek(self._offset)
-                while not self.cut_short and (data := stream.read1(_BLOCK_BYTES)):
-                    if self._decoder is None:
-                        wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-                        self._decoder = codecs.getincrementaldecoder("utf-16" if wide else "utf-8-sig")(
-                            "replace"
-                        )
-                    self._offset += len(data)
-                    yield self._decoder.decode(data)
-                    self.cut_short = self._offset > MAX_BYTES or self._count > MAX_LINES
-        except (EOFError, zlib.error):
+            while not self.cut_short and (text := next(pieces, "")):
+                yield text
+                self.cut_short = self._source.bytes_read > MAX_BYTES or self._count > MAX_LINES
+        except DamagedFileError:
             self.cut_short = True
-        except OSError as error:
-            raise InputError(f"cannot be read ({error.strerror or error}).", path=self.path) from None
 
     def _lines(self, text: str) -> pa.Array:
         text = text.replace("\xa0", " ")  # A log copied from a web page has these for its spaces.
-        lines = pc.split_pattern(pa.array([_without_escapes(text)]), "\n").flatten()
+        lines = pc.split_pattern(pa.array([without_colours(text)]), "\n").flatten()
         if "\r" in text:
             # A progress bar redraws its line. As in a terminal, the last drawing stays.
             lines = pc.replace_substring_regex(pc.utf8_rtrim(lines, "\r"), r"^.*\r", "")
@@ -185,15 +176,6 @@ class LogIndex:
         self._levels = np.concatenate([self._levels, levels])
         self._sources = np.concatenate([self._sources, sources])
         self._opens = np.concatenate([self._opens, opens])
-
-
-def _without_escapes(text: str) -> str:
-    # A logger uses a few colour codes many times, and plain replacement is far quicker than a pattern.
-    for _ in range(20):
-        if (found := _ESCAPE.search(text)) is None:
-            return text
-        text = text.replace(found[0], "")
-    return _ESCAPE.sub("", text)
 
 
 def _flags(mask: pa.Array | pa.ChunkedArray) -> Any:

@@ -8,8 +8,8 @@ from pathlib import Path
 import pyarrow.compute as pc
 
 from tilescope import wording
+from tilescope.io.text import HEAD_BYTES
 from tilescope.reports.log import LogTail
-from tilescope.reports.opening import HEAD_BYTES
 
 _LOG_SUFFIXES = ("", ".log", ".txt", ".out", ".err", ".stdout", ".stderr")
 _SOURCE_SUFFIXES = (".py", ".ipynb", ".md", ".cpp", ".h", ".sh", ".html")

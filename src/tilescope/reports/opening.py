@@ -2,19 +2,16 @@
 
 from __future__ import annotations
 
-import gzip
 import os
 import re
-import zlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from tilescope.errors import InputError
-from tilescope.io.text import decode_text
+from tilescope.io.text import read_head
 from tilescope.reports.joining import join
 from tilescope.reports.model import Reader, ReadOptions, Report
 
-HEAD_BYTES = 64 * 1024
 MAX_FILES = 20_000
 _EXAMPLES = Path(__file__).parents[1] / "examples"
 _NEAR_MISSES = {
@@ -98,30 +95,6 @@ def read_paths(
     joined.warnings.extend(map(str, errors))
     joined.notes[:0] = [(path / "NOTE.txt").read_text().strip() for path in paths if path.parent == _EXAMPLES]
     return joined
-
-
-def read_head(path: Path) -> str:
-    """The start of a file as text, unzipped if need be."""
-    try:
-        with path.open("rb") as stream:
-            data = stream.read(HEAD_BYTES)
-        if data.startswith(b"\x1f\x8b"):
-            with gzip.open(path) as unzipped:
-                data = b""
-                while len(data) < HEAD_BYTES and (more := _read_some(unzipped)):
-                    data += more
-    except (OSError, zlib.error) as error:
-        reason = getattr(error, "strerror", None) or error
-        raise InputError(f"cannot be read ({reason}). Check the file, or copy it again.", path=path) from None
-    return decode_text(data)
-
-
-def _read_some(unzipped: gzip.GzipFile) -> bytes:
-    """A cut-off archive is still recognised by what it holds; its reader reports the cut."""
-    try:
-        return unzipped.read1(HEAD_BYTES)
-    except EOFError:
-        return b""
 
 
 def _files(paths: Sequence[Path]) -> Iterator[Path]:

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from tilescope.io.text import without_colours
 from tilescope.reports.log import RECORD, LogFile
 from tilescope.reports.log_search import is_run_output, matching_lines
 from tilescope.reports.model import Basis, Figure, Reader, ReadOptions, Report
@@ -188,7 +189,7 @@ def _recognises(head: str, path: Path) -> bool:
     # A run's output is a log whatever it starts with.
     if is_run_output(path):
         return True
-    plain = re.sub(r"\x1b\[[0-9;]*m", "", head)
+    plain = without_colours(head)
     # CI services and test runners put a time or a name before each line.
     shapes = rf"^.{{0,80}}?{RECORD}|^(?:Running compile stage \w+|=+ test session starts =+)$"
     return "\0" not in head and re.search(shapes, plain, re.MULTILINE) is not None

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from tilescope.io.text import decode_text
+from tilescope.io.text import read_tail, without_colours
 
 MAX_MESSAGE = 600
 _TAIL_BYTES = 4 * 2**20
@@ -29,12 +29,10 @@ class Raised(NamedTuple):
 
 
 def last_raised(path: Path) -> Raised | None:
-    with path.open("rb") as stream:
-        stream.seek(max(path.stat().st_size - _TAIL_BYTES, 0))
-        text = decode_text(stream.read())
+    text = read_tail(path, _TAIL_BYTES)
     if not any(mark in text for mark in _MARKS):
         return None
-    lines = [line.rstrip() for line in re.sub(r"\x1b\[[0-9;]*[mK]", "", text).split("\n")]
+    lines = [line.rstrip() for line in without_colours(text).split("\n")]
     at = _last_exception(lines)
     if at is None:
         return None

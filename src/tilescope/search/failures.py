@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 from tilescope import wording
 from tilescope.errors import InputError
+from tilescope.io.text import without_colours
 from tilescope.runs import Run
 from tilescope.runs.adapter import describe_exit
 
@@ -20,7 +21,6 @@ _BEYOND: dict[str, Callable[[float, float], bool]] = {
     ">": operator.gt,
     ">=": operator.ge,
 }
-_ESCAPES = re.compile(r"\x1b\[[0-9;]*m")
 _LONGEST_LINE = 1 << 20
 
 
@@ -104,6 +104,6 @@ class Failure:
             return None
         with run.log_path.open(encoding="utf-8", errors="replace") as log:
             while line := log.readline(_LONGEST_LINE):
-                if self.pattern.search(line := _ESCAPES.sub("", line)):
+                if self.pattern.search(line := without_colours(line)):
                     return f"the log says: {line.strip()[:200]}"
         return None

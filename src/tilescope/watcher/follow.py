@@ -9,7 +9,7 @@ from os import PathLike
 from pathlib import Path
 
 from tilescope.errors import InputError
-from tilescope.io.text import decode_text
+from tilescope.io.text import is_gzip, stream_decoder
 from tilescope.watcher.log import WatcherLog, stamp
 from tilescope.watcher.parser import Parser
 from tilescope.watcher.sources import CHUNK_BYTES, Lines, Progress, is_kernel_list, read_kernel_list
@@ -26,7 +26,8 @@ class _Tail:
         self.offset = 0
         self._inode: int | None = None
         self._head = self._end = b""
-        self._names = b""
+        self._text_head = self._names = ""
+        self._decoder = stream_decoder()
         self._log = parser.log
         parser.open(str(path))
         self._lines = Lines(parser)
@@ -66,13 +67,15 @@ class _Tail:
         self.offset += len(data)
         self._head = (self._head + data[:_MARK_BYTES])[:_MARK_BYTES]
         self._end = (self._end + data[-_MARK_BYTES:])[-_MARK_BYTES:]
-        if self._head.startswith(b"\x1f\x8b"):
+        if is_gzip(self._head):
             raise InputError("is compressed, so it cannot be followed. Open it instead.", path=self.path)
-        if is_kernel_list(decode_text(self._head)):
-            whole, _, self._names = (self._names + data).rpartition(b"\n")
-            read_kernel_list(self._log, decode_text(whole))
+        text = self._decoder.decode(data)
+        self._text_head = (self._text_head + text[:_MARK_BYTES])[:_MARK_BYTES]
+        if is_kernel_list(self._text_head):
+            whole, _, self._names = (self._names + text).rpartition("\n")
+            read_kernel_list(self._log, whole)
         else:
-            self._lines.feed(data, more_ready=more_ready)
+            self._lines.feed(text, more_ready=more_ready)
 
 
 class Follower:

@@ -5,7 +5,12 @@ from __future__ import annotations
 import re
 from itertools import pairwise
 
-_ESCAPES = re.compile(r"(?:\x1b|\\x1b|\\033|\\e|\^\[|␛|\ufffd|ESC)\[[0-9;?]{0,24}[A-Za-z]|\[[0-9;]{1,12}m")
+from tilescope.io.text import without_colours
+
+_SPELLED_ESCAPE = re.compile(
+    r"(?:\\x1b|\\033|\\e|\^\[|␛|\ufffd|ESC)(?=\[[0-9;?]{0,24}[A-Za-z])|(?<!\x1b)(?=\[[0-9;]{1,12}m)"
+)
+"""The escape character of a colour code as other programs show it, or the place where it was lost."""
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ufeff\u200b]")
 _STAMP = r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z|[+-]\d\d:?\d\d)?"
 _LOGGER = re.compile(
@@ -121,7 +126,7 @@ def unwrapped(line: str, cleaned: str) -> str:
 def clean(line: str) -> tuple[str, bool]:
     """The message in a line, and whether a logger's own prefix showed that it starts a message."""
     if "[" in line:
-        line = _ESCAPES.sub("", line)
+        line = without_colours(_SPELLED_ESCAPE.sub("\x1b", line))
     if "\\" in line or "**" in line:
         line = _MARKDOWN.sub("", line)
     if not line.isprintable():

@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-import codecs
-import gzip
 import io
 import re
-import zlib
 from collections.abc import Callable
+from itertools import chain
 from os import PathLike
 from pathlib import Path
 from typing import IO
 
 from tilescope.errors import InputError
-from tilescope.io.text import decode_text
+from tilescope.io.text import HEAD_BYTES, DamagedFileError, TextSource, read_head, read_tail
 from tilescope.watcher import status, waypoints
 from tilescope.watcher.log import WatcherLog, stamp
 from tilescope.watcher.parser import Parser
@@ -22,7 +20,7 @@ Progress = Callable[[float], None]
 Stream = tuple[str, IO[bytes]]
 CHUNK_BYTES = 2**17
 """With larger pieces, a third of the time goes to page faults: the allocator gives their copies back."""
-_HEAD_BYTES = 2**16
+_TAIL_BYTES = 2**20
 _SIGNS = re.compile(
     r"ore ?\(x= *\d+,y= *\d+\)\]?(?:.{0,400}?(?:rmsg:|rmb:|k_id|using noc|tripped|,[ \w]{1,4},|noc\d:))"
     r"|(?:virtual|phys)\(x=|Dump #\d+ at |s starting\s+Legend|waypoint for BRISC|Last waypoint:"
@@ -46,38 +44,23 @@ def is_watcher_text(head: str) -> bool:
 def has_watcher_text(path: Path) -> bool:
     """Look at both ends of a file, since a fault comes at the end of what may be a long console log."""
     try:
-        with path.open("rb") as stream:
-            data = stream.read(_HEAD_BYTES)
-            if data.startswith(b"\x1f\x8b"):
-                data = zlib.decompressobj(wbits=31).decompress(data, 16 * _HEAD_BYTES)
-            elif (size := path.stat().st_size) > _HEAD_BYTES:
-                stream.seek(max(_HEAD_BYTES, size - 16 * _HEAD_BYTES) // 2 * 2)
-                data += stream.read(16 * _HEAD_BYTES)
-    except (OSError, zlib.error):
+        text = read_head(path)
+        if len(text) > HEAD_BYTES // 4:
+            text += read_tail(path, _TAIL_BYTES)
+    except InputError:
         return False
-    text = decode_text(data)
     return "\0" not in text[:1000] and (is_watcher_text(text) or is_kernel_list(text))
 
 
 class Lines:
-    """Turns bytes, however encoded and cut, into whole lines of UTF-8 for a parser."""
+    """Turns text, however it is cut, into whole lines of UTF-8 for a parser."""
 
     def __init__(self, parser: Parser) -> None:
         self._parser = parser
-        self._decoder: codecs.IncrementalDecoder | None = None
-        self._started = False
         self._rest = b""
 
-    def feed(self, data: bytes, *, more_ready: bool = False) -> None:
-        if not self._started and data:
-            self._started = True
-            if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-                self._decoder = codecs.getincrementaldecoder("utf-16")(errors="replace")
-            data = data.removeprefix(codecs.BOM_UTF8)
-        data = self._rest + (self._decoder.decode(data).encode() if self._decoder else data)
-        if b"\r" in data:
-            held = b"\r" if data.endswith(b"\r") else b""  # Its LF may be in the next piece.
-            data = data[: len(data) - len(held)].replace(b"\r\n", b"\n").replace(b"\r", b"\n") + held
+    def feed(self, text: str, *, more_ready: bool = False) -> None:
+        data = self._rest + text.encode()
         # Cutting between dumps or chips keeps every run of records whole for the fast path.
         gap = _last_gap(data) if more_ready else len(data)
         cut = data.rfind(b"\n", 0, gap) + 1 or data.rfind(b"\n") + 1
@@ -85,7 +68,7 @@ class Lines:
         self._rest = data[cut:] if cut else data[:CHUNK_BYTES]
 
     def close(self) -> None:
-        self._parser.feed(self._rest.replace(b"\r", b""))
+        self._parser.feed(self._rest)
         self._rest = b""
 
 
@@ -107,20 +90,15 @@ def read(*sources: str | PathLike[str] | Stream, progress: Progress | None = Non
     parser = Parser()
     for at, each in enumerate(found):
 
-        def advance(position: int, before: int = sum(sizes[:at])) -> None:
+        def advance(share: float, before: int = sum(sizes[:at]), size: int = sizes[at]) -> None:
             if progress:
-                progress(min(1.0, (before + position) / sum(sizes)))
+                progress((before + share * size) / sum(sizes))
 
-        if isinstance(each, tuple):
-            _read_stream(parser, each[1], each[0], advance)
-            continue
-        parser.log.stamps[each] = stamp(each)
-        try:
-            with each.open("rb") as stream:
-                _read_stream(parser, stream, str(each), advance)
-        except OSError as error:
-            raise InputError(f"cannot be read ({error.strerror}).", path=each) from None
-        parser.log.paths.append(each)
+        if isinstance(each, Path):
+            parser.log.stamps[each] = stamp(each)
+            parser.log.paths.append(each)
+        _read_source(parser, TextSource(each, piece_bytes=CHUNK_BYTES, progress=advance))
+        advance(1.0)
     return _checked(parser.log, [each[0] if isinstance(each, tuple) else str(each) for each in found])
 
 
@@ -154,43 +132,25 @@ def _files(path: Path) -> list[Path]:
     raise InputError(f"holds no watcher output. {_EXPECTED}", path=path)
 
 
-class _Peeked(io.RawIOBase):
-    """A stream whose first bytes were read to see what it is. Pipes cannot seek back."""
-
-    def __init__(self, stream: IO[bytes]) -> None:
-        self._stream = stream
-        self.head = self._waiting = stream.read(_HEAD_BYTES)
-        self.position = 0
-
-    def read(self, size: int = -1) -> bytes:
-        data, self._waiting = self._waiting[:size], self._waiting[size:]
-        data = data or self._stream.read(size)
-        self.position += len(data)
-        return data
-
-
-def _read_stream(parser: Parser, stream: IO[bytes], name: str, advance: Callable[[int], None]) -> None:
-    raw = _Peeked(stream)
-    read_more = gzip.GzipFile(fileobj=raw).read1 if raw.head.startswith(b"\x1f\x8b") else raw.read
-    log, lines = parser.log, Lines(parser)
+def _read_source(parser: Parser, source: TextSource) -> None:
+    log, lines, name = parser.log, Lines(parser), str(source.name)
     parser.open(name)
     before = len(log.runs), log.unread_count
     problem = None
     try:
-        data = read_more(CHUNK_BYTES)
-        head = decode_text(data[:_HEAD_BYTES])
+        pieces = source.pieces()
+        head = next(pieces, "")
         if is_kernel_list(head):
-            read_kernel_list(log, decode_text(data + b"".join(iter(lambda: read_more(CHUNK_BYTES), b""))))
+            read_kernel_list(log, head + "".join(pieces))
             return
-        if not head.strip() and len(data) < _HEAD_BYTES:
+        if not head.strip() and len(head) < HEAD_BYTES:
             problem = "is empty."
         elif "\0" in head[:1000] and not is_watcher_text(head):
             problem = "is a binary file, not text."
-        while data and not problem:
-            lines.feed(data, more_ready=True)
-            advance(raw.position)
-            data = read_more(CHUNK_BYTES)
-    except (EOFError, zlib.error, gzip.BadGzipFile):
+        else:
+            for text in chain([head], pieces):
+                lines.feed(text, more_ready=True)
+    except DamagedFileError:
         problem = "is a damaged or cut-off gzip file; only what could be unpacked was read."
     lines.close()
     if problem is None and before == (len(log.runs), log.unread_count):

@@ -9,14 +9,13 @@ from pathlib import Path
 from tilescope.errors import InputError
 from tilescope.io.files import write_json
 from tilescope.io.structured import load_json
-from tilescope.io.text import read_text
+from tilescope.io.text import read_head, read_text
 from tilescope.knobs.dace import PROFILING_TRAP
 from tilescope.reports.dace.failures import last_failure
 from tilescope.reports.dace.timings import Timings
 from tilescope.reports.log import LogFile
 from tilescope.reports.log_search import is_log_with, is_run_output, matching_lines
 from tilescope.reports.model import Reader, ReadOptions, Report
-from tilescope.reports.opening import read_head
 
 _FORMAT_KEY, _FORMAT = "tilescope_dace", 1
 _MAX_BYTES = 32 * 2**20

@@ -13,11 +13,11 @@ import pandas as pd
 
 from tilescope.chips.devices import Device
 from tilescope.errors import InputError
+from tilescope.io.text import read_head
 from tilescope.netlist import Descriptor, Graph, Netlist, read_descriptor, read_netlist
 from tilescope.netlist.descriptors import descriptor_from
 from tilescope.netlist.read import netlist_from
 from tilescope.reports.model import OP_COLUMNS, Chip, Figure, Report
-from tilescope.reports.opening import read_head
 from tilescope.reports.pybuda import merge, placed, settings, sheets
 from tilescope.reports.pybuda.reader import kind_of
 from tilescope.reports.pybuda.sheets import Rows
