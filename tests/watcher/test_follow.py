@@ -3,6 +3,7 @@ import math
 import pytest
 from support.watcher_logs import EXAMPLE, chip, dump, log
 
+import tilescope
 from tilescope import watcher
 from tilescope.reports.model import ReadOptions
 from tilescope.reports.watcher import READER
@@ -92,3 +93,81 @@ def test_a_dump_that_is_never_finished_stops_counting_as_live(tmp_path, monkeypa
     monkeypatch.setattr("tilescope.watcher.follow._LONGEST_DUMP_S", 0)
 
     assert not follower.live
+
+
+@pytest.fixture(params=["from the path", "from a log that was opened"])
+def follow(request):
+    def start(path):
+        if request.param == "from the path":
+            follower = watcher.Follower(path)
+        else:
+            follower = watcher.Follower.from_log(tilescope.open(path).part(watcher.WatcherLog))
+        follower.poll()
+        return follower
+
+    return start
+
+
+@pytest.mark.parametrize("name", ["watcher.log", "my-watcher-2.txt"])
+def test_an_empty_log_is_waited_for(tmp_path, follow, name):
+    (path := tmp_path / name).touch()
+    follower = follow(path)
+    assert (follower.state, follower.notice) == ("waiting", f"Waiting for {name} to be written.")
+    assert not follower.poll()
+
+    append(path, log(chip()))
+
+    assert follower.poll()
+    assert (follower.state, follower.notice, follower.log.record_count) == ("following", "", 64)
+
+
+def test_a_folder_with_an_empty_log_and_a_kernel_list_opens(tmp_path):
+    (tmp_path / "watcher.log").touch()
+    (tmp_path / "kernel_names.txt").write_text("0: blank\n")
+    report = tilescope.open(tmp_path)
+    assert (report.verdict, report.warnings) == ("unknown", ["watcher.log is still empty."])
+
+
+def test_a_deleted_log_says_so_and_is_kept_until_another_comes(tmp_path, follow):
+    (path := tmp_path / "watcher.log").write_text(log(chip(), chip()))
+    follower = follow(path)
+
+    path.unlink()
+
+    assert follower.poll() and not follower.poll()
+    assert (follower.state, follower.live, follower.log.dump_count) == ("deleted", False, 2)
+    assert follower.notice.startswith("watcher.log was deleted.")
+
+    path.write_text(log(chip()))
+
+    assert follower.poll()
+    assert (follower.state, follower.live, follower.log.dump_count) == ("following", True, 1)
+    assert follower.notice.startswith("watcher.log was replaced at ")
+
+
+@pytest.mark.parametrize(
+    ("text", "state", "cause"),
+    [("", "waiting", "truncated"), (log(chip(op=2), chip(op=2)), "following", "replaced")],
+    ids=["emptied", "written over"],
+)
+def test_a_log_that_starts_again_says_why(tmp_path, follow, text, state, cause):
+    (path := tmp_path / "watcher.log").write_text(log(chip()))
+    follower = follow(path)
+
+    path.write_text(text)
+
+    assert follower.poll()
+    assert (follower.state, follower.restarts) == (state, 1)
+    assert follower.notice.startswith(f"watcher.log was {cause} at ")
+
+
+def test_an_opened_log_is_not_read_again_until_it_grows(tmp_path):
+    (path := tmp_path / "watcher.log").write_text(log(chip()))
+    opened = watcher.read(path)
+    follower = watcher.Follower.from_log(opened)
+    assert not follower.poll() and follower.log is opened
+
+    append(path, dump(2, chip()))
+
+    assert follower.poll()
+    assert (follower.log.dump_count, follower.restarts, follower.notice) == (2, 0, "")

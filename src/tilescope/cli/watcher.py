@@ -112,8 +112,10 @@ def _follow(names: list[str], thresholds: Thresholds) -> Finding:
             if follower.poll() or live != follower.live:
                 live = follower.live
                 finding = diagnose(follower.log, thresholds, live=live)
-            if said != (finding.verdict, follower.restarts):
-                said = finding.verdict, follower.restarts
+            if said != (finding.verdict, follower.notice):
+                said = finding.verdict, follower.notice
+                if follower.notice:
+                    err.print(follower.notice)
                 err.print(
                     f"{time.strftime('%H:%M:%S')}  {finding.title}: {finding.headline.replace('`', '')}"
                 )

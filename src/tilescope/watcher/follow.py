@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Sequence
+from enum import StrEnum
 from os import PathLike
 from pathlib import Path
 
@@ -18,32 +19,55 @@ _MARK_BYTES = 512
 _LONGEST_DUMP_S = 10
 
 
-class _Tail:
-    """One file: how far it has been read, and enough of what was read to notice that it is gone."""
+class FollowState(StrEnum):
+    WAITING = "waiting"
+    """The files are empty, or do not exist yet."""
+    FOLLOWING = "following"
+    DELETED = "deleted"
+    """A file is gone. What was read is kept until another takes its place."""
 
-    def __init__(self, path: Path, parser: Parser) -> None:
-        self.path = path
-        self.offset = 0
+
+class _FollowedFile:
+    """How far a file has been read, and enough of what was read to notice that it was written anew."""
+
+    def __init__(self, path: Path, log: WatcherLog) -> None:
+        self.path, self.offset, self.deleted = path, 0, False
         self._inode: int | None = None
-        self._head = self._end = b""
-        self._text_head = self._names = ""
-        self._decoder = stream_decoder()
-        self._log = parser.log
+        self._first_bytes = self._last_bytes = b""
+        self._first_text = self._unfinished_name = ""
+        self._log, self._decoder = log, stream_decoder()
+        parser = Parser(log)
         parser.open(str(path))
         self._lines = Lines(parser)
 
-    def was_replaced(self) -> bool:
-        """A new run truncates the file, and may have written past our offset before we look again."""
-        if not self.offset:
-            return False
+    def skip(self, size: int) -> None:
+        """Take it that the first `size` bytes were read by someone else."""
+        self.offset = size
+        self._inode, _, self._first_bytes, self._last_bytes = self._marks() or (-1, 0, b"", b"")
+
+    def _marks(self) -> tuple[int, int, bytes, bytes] | None:
+        """The file's inode and size, and the first and last bytes up to `offset`. None if it is gone."""
+        length = min(self.offset, _MARK_BYTES)
         try:
             with self.path.open("rb") as stream:
-                head = stream.read(len(self._head))
-                stream.seek(self.offset - len(self._end))
-                now = os.fstat(stream.fileno()).st_ino, head, stream.read(len(self._end))
+                facts, first = os.fstat(stream.fileno()), stream.read(length)
+                stream.seek(self.offset - length)
+                return facts.st_ino, facts.st_size, first, stream.read(length)
         except OSError:
-            return False  # Deleted: keep what was read until another takes its place.
-        return now != (self._inode, self._head, self._end)
+            return None
+
+    def restart_cause(self) -> str | None:
+        """A new run truncates the file, and may have written past our offset before we look again."""
+        marks = self._marks()
+        was_deleted, self.deleted = self.deleted, marks is None and self._inode is not None
+        if marks is None or not self.offset:
+            return None
+        inode, size, first, last = marks
+        if was_deleted or inode != self._inode:
+            return "replaced"
+        if size < self.offset:
+            return "truncated"
+        return None if (first, last) == (self._first_bytes, self._last_bytes) else "replaced"
 
     def read(self, progress: Progress | None) -> bool:
         start, self._log.stamps[self.path] = self.offset, stamp(self.path)
@@ -65,15 +89,15 @@ class _Tail:
 
     def _take(self, data: bytes, *, more_ready: bool) -> None:
         self.offset += len(data)
-        self._head = (self._head + data[:_MARK_BYTES])[:_MARK_BYTES]
-        self._end = (self._end + data[-_MARK_BYTES:])[-_MARK_BYTES:]
-        if is_gzip(self._head):
+        self._first_bytes = (self._first_bytes + data[:_MARK_BYTES])[:_MARK_BYTES]
+        self._last_bytes = (self._last_bytes + data[-_MARK_BYTES:])[-_MARK_BYTES:]
+        if is_gzip(self._first_bytes):
             raise InputError("is compressed, so it cannot be followed. Open it instead.", path=self.path)
         text = self._decoder.decode(data)
-        self._text_head = (self._text_head + text[:_MARK_BYTES])[:_MARK_BYTES]
-        if is_kernel_list(self._text_head):
-            whole, _, self._names = (self._names + text).rpartition("\n")
-            read_kernel_list(self._log, whole)
+        self._first_text = (self._first_text + text[:_MARK_BYTES])[:_MARK_BYTES]
+        if is_kernel_list(self._first_text):
+            names, _, self._unfinished_name = (self._unfinished_name + text).rpartition("\n")
+            read_kernel_list(self._log, names)
         else:
             self._lines.feed(text, more_ready=more_ready)
 
@@ -87,27 +111,60 @@ class Follower:
     def __init__(self, *paths: str | PathLike[str]) -> None:
         self.paths: Sequence[Path] = [file for path in paths for file in _files(Path(path).expanduser())]
         self.restarts = 0
+        self._restart_notice = ""
         self._grew_at = time.monotonic()
         self._start()
 
+    @classmethod
+    def from_log(cls, log: WatcherLog) -> Follower:
+        """Follow the files of a log that has been read. It stays as `log` until one of them changes."""
+        follower = cls(*log.paths)
+        follower.log, follower._log_was_given = log, True
+        for file in follower._files:
+            if size_and_time := log.stamps.get(file.path):
+                file.skip(size_and_time[0])
+        return follower
+
     def _start(self) -> None:
-        self.log = WatcherLog(paths=list(self.paths))
-        self._tails = [_Tail(path, Parser(self.log)) for path in self.paths]
+        self.log, self._log_was_given = WatcherLog(paths=list(self.paths)), False
+        self._files = [_FollowedFile(path, self.log) for path in self.paths]
 
     def poll(self, progress: Progress | None = None) -> bool:
-        """Read what is new, and say whether `log` changed."""
-        replaced = any(tail.was_replaced() for tail in self._tails)
-        if replaced:
+        """Read what is new, and say whether `log` or `state` changed."""
+        state_before, log_before = self.state, self.log
+        rewritten = [(file, cause) for file in self._files if (cause := file.restart_cause())]
+        if rewritten:
+            file, cause = rewritten[0]
             self.restarts += 1
+            self._restart_notice = f"{file.path.name} was {cause} at {time.strftime('%H:%M:%S')}."
+        if rewritten or (self._log_was_given and self.log.is_stale() and self.state != FollowState.DELETED):
             self._start()
-        grown = [tail.read(progress) for tail in self._tails]
+        grown = [file.read(progress) for file in self._files if not self._log_was_given]
         if any(grown):
             self._grew_at = time.monotonic()
-        return any(grown) or replaced
+        return any(grown) or self.log is not log_before or self.state != state_before
+
+    @property
+    def state(self) -> FollowState:
+        """As of the last `poll`."""
+        if any(file.deleted for file in self._files):
+            return FollowState.DELETED
+        return FollowState.FOLLOWING if any(file.offset for file in self._files) else FollowState.WAITING
+
+    @property
+    def notice(self) -> str:
+        """What the user should be told about the files. It is empty while they simply grow."""
+        if gone := next((file for file in self._files if file.deleted), None):
+            return f"{gone.path.name} was deleted. What was read is kept until a new log takes its place."
+        if self.state == FollowState.WAITING:
+            return f"{self._restart_notice} Waiting for {self.paths[0].name} to be written.".lstrip()
+        return self._restart_notice and f"{self._restart_notice} It was read again from its start."
 
     @property
     def live(self) -> bool:
-        """False once the log has stayed inside a dump for longer than a dump takes to write."""
+        """False once the log is deleted, or has stayed inside a dump for longer than one takes to write."""
+        if self.state == FollowState.DELETED:
+            return False
         unfinished = any(not run.dumps[-1].completed for run in self.log.latest_runs())
         return not unfinished or time.monotonic() - self._grew_at < _LONGEST_DUMP_S
 
