@@ -29,21 +29,48 @@ EXAMPLES = [
 ]
 
 
-@pytest.mark.parametrize(("page", "language"), EXAMPLES)
-def test_the_examples_of_a_page_run(page, language, tmp_path):
-    if page.name == "op-constraints.md":
-        real_ttnn()
-    interpreter = ["bash", "-e", "-c"] if language == "sh" else [sys.executable, "-c"]
+def run_examples(examples, language, folder):
+    """A shell line must succeed, unless its comment starts with another status, as in `# exits 1`."""
+    script, interpreter = "\n".join(examples), [sys.executable, "-c"]
+    if language == "sh":
+        check = r'status=0; \1 || status=$?; [ $status = \2 ] || { echo "exited $status, not \2"; exit 1; }'
+        script, interpreter = re.sub(r"(?m)^(.*?) +# exits (\d+).*", check, script), ["bash", "-e", "-c"]
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
-    done = subprocess.run(
-        [*interpreter, "\n".join(blocks(page, language))],
-        cwd=tmp_path,
+    return subprocess.run(
+        [*interpreter, script],
+        cwd=folder,
         env={**os.environ, "PATH": path},
         stdin=subprocess.DEVNULL,
         capture_output=True,
         text=True,
     )
+
+
+@pytest.mark.parametrize(("page", "language"), EXAMPLES)
+def test_the_examples_of_a_page_run(page, language, tmp_path):
+    if page.name == "op-constraints.md":
+        real_ttnn()
+    done = run_examples(blocks(page, language), language, tmp_path)
     assert done.returncode == 0, done.stdout + done.stderr
+    assert "Traceback" not in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("line", "passes"),
+    [
+        ("(exit 1)  # exits 1: a finding", True),
+        ("true  # exits 1", False),
+        ("(exit 2)  # exits 1", False),
+        ("no-such-command  # exits 1", False),
+        ("(exit 1)  # a remark", False),
+    ],
+)
+def test_a_shell_example_must_end_with_the_status_that_it_states(line, passes, tmp_path):
+    assert (run_examples([line, "true"], "sh", tmp_path).returncode == 0) == passes
+
+
+def test_no_shell_example_hides_its_status():
+    assert [page.name for page in PAGES if "||" in "".join(blocks(page, "sh"))] == []
 
 
 def test_every_flag_and_make_target_shown_exists():
