@@ -4,8 +4,8 @@ import pytest
 from support.watcher_logs import chip, record
 
 from tilescope import watcher
-from tilescope.watcher.layout import infer_arch, infer_layout
-from tilescope.watcher.status import Core
+from tilescope.watcher.diagnose.layout import infer_arch, infer_layout
+from tilescope.watcher.parse.status import Core
 
 ROWS = (1, 2, 3, 4, 5, 7, 8, 9, 10, 11)
 BLACKHOLE_COLUMNS = (1, 2, 3, 4, 5, 6, 7, 10, 11, 12, 13, 14, 15, 16)

@@ -13,9 +13,9 @@ from support.watcher_logs import EXAMPLE, chip, dump, log, record
 
 from tilescope import watcher
 from tilescope.errors import InputError
-from tilescope.watcher.blocks import Blocks
-from tilescope.watcher.classify import generation_of
-from tilescope.watcher.picture import Picture
+from tilescope.watcher.diagnose.classify import generation_of
+from tilescope.watcher.diagnose.picture import Picture
+from tilescope.watcher.parse.blocks import Blocks
 
 STUCK = "CWFW,W,UPAW,MWDD,K"
 FAULT = (
@@ -263,7 +263,7 @@ def test_fields_that_change_their_width_keep_the_fast_path(generation):
     with mock.patch.object(Blocks, "split", lambda _, data: [data]):
         line_by_line = watcher.parse(text)
 
-    with mock.patch("tilescope.watcher.parser.Parser._core_line", side_effect=AssertionError):
+    with mock.patch("tilescope.watcher.parse.parser.Parser._core_line", side_effect=AssertionError):
         assert contents(watcher.parse(text)) == contents(line_by_line)
 
 
@@ -279,7 +279,7 @@ def test_a_line_that_lost_its_core_is_not_given_the_one_that_stood_there():
 def test_a_prefix_on_every_line_keeps_the_fast_path():
     text = PASTES["ci"](log(*[chip()] * 3))
 
-    with mock.patch("tilescope.watcher.parser.Parser._core_line", side_effect=AssertionError):
+    with mock.patch("tilescope.watcher.parse.parser.Parser._core_line", side_effect=AssertionError):
         assert watcher.parse(text).record_count == 192
 
 

@@ -5,8 +5,8 @@ import json
 import pytest
 
 from tilescope import watcher
-from tilescope.watcher.parser import Parser
-from tilescope.watcher.picture import Picture
+from tilescope.watcher.diagnose.picture import Picture
+from tilescope.watcher.parse.parser import Parser
 
 VERDICTS = {
     "hang": "waiting",

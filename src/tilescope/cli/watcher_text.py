@@ -11,7 +11,7 @@ from rich.text import Text
 from tilescope.cli.common import out, warn
 from tilescope.terminal import Terminal
 from tilescope.watcher import Finding
-from tilescope.watcher.picture import GLYPHS, Picture
+from tilescope.watcher.diagnose.picture import GLYPHS, Picture
 from tilescope.wording import count
 
 _STYLES = {

@@ -13,7 +13,7 @@ from tilescope import watcher
 from tilescope.io.text import read_head
 from tilescope.reports.model import Reader, ReadOptions, Report
 from tilescope.watcher import sources
-from tilescope.watcher.log import stamp
+from tilescope.watcher.parse.log import stamp
 
 _NOT_OUTPUT = (".py", ".cpp", ".hpp", ".h", ".cc", ".md", ".rst", ".json", ".ipynb", ".yaml", ".csv", ".html")
 """Sources and documents may quote the watcher."""

@@ -11,7 +11,7 @@ from tilescope.views.epoch_map import chip_of, core_title
 from tilescope.views.watcher import floor, panels
 from tilescope.views.watcher.colours import FIXTURES, colour_by
 from tilescope.watcher import Finding
-from tilescope.watcher.picture import Picture
+from tilescope.watcher.diagnose.picture import Picture
 
 Board = dict[str, Any]
 

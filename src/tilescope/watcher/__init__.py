@@ -1,12 +1,12 @@
 """Read tt-metal's watcher logs and console output, and say which core to look at."""
 
-from tilescope.watcher.diagnosis import diagnose
-from tilescope.watcher.finding import Finding
+from tilescope.watcher.diagnose.diagnosis import diagnose
+from tilescope.watcher.diagnose.finding import Finding
+from tilescope.watcher.diagnose.progress import Thresholds
+from tilescope.watcher.diagnose.waypoints import explain
 from tilescope.watcher.follow import Follower, FollowState
-from tilescope.watcher.log import WatcherLog
-from tilescope.watcher.progress import Thresholds
+from tilescope.watcher.parse.log import WatcherLog
 from tilescope.watcher.sources import parse, read
-from tilescope.watcher.waypoints import explain
 
 __all__ = [
     "Finding",

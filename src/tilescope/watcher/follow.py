@@ -11,8 +11,8 @@ from pathlib import Path
 
 from tilescope.errors import InputError
 from tilescope.io.text import is_gzip, stream_decoder
-from tilescope.watcher.log import WatcherLog, stamp
-from tilescope.watcher.parser import Parser
+from tilescope.watcher.parse.log import WatcherLog, stamp
+from tilescope.watcher.parse.parser import Parser
 from tilescope.watcher.sources import CHUNK_BYTES, Lines, Progress, is_kernel_list, read_kernel_list
 
 _MARK_BYTES = 512

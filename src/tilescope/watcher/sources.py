@@ -12,9 +12,10 @@ from typing import IO
 
 from tilescope.errors import InputError
 from tilescope.io.text import HEAD_BYTES, DamagedFileError, TextSource, read_head, read_tail
-from tilescope.watcher import status, waypoints
-from tilescope.watcher.log import WatcherLog, stamp
-from tilescope.watcher.parser import Parser
+from tilescope.watcher.diagnose import waypoints
+from tilescope.watcher.parse import status
+from tilescope.watcher.parse.log import WatcherLog, stamp
+from tilescope.watcher.parse.parser import Parser
 
 Progress = Callable[[float], None]
 Stream = tuple[str, IO[bytes]]

@@ -16,9 +16,9 @@ from tilescope.views.watcher.feed import Scene
 from tilescope.views.watcher.heatmap import Heatmap
 from tilescope.views.watcher.history import PALETTE
 from tilescope.views.watcher.timeline import Timeline
-from tilescope.watcher.layout import Layout, Tile
-from tilescope.watcher.progress import unchanged_since
-from tilescope.watcher.status import Core
+from tilescope.watcher.diagnose.layout import Layout, Tile
+from tilescope.watcher.diagnose.progress import unchanged_since
+from tilescope.watcher.parse.status import Core
 
 _FRAME_S = 0.45
 _MOST_FRAMES = 80

@@ -11,12 +11,12 @@ from markupsafe import Markup
 from tilescope.views import markup, theme
 from tilescope.views.markup import h
 from tilescope.views.watcher.heatmap import HOLLOW
-from tilescope.watcher.classify import Processor, Reading
-from tilescope.watcher.layout import Tile
-from tilescope.watcher.picture import GLYPHS
-from tilescope.watcher.status import Core
-from tilescope.watcher.suspects import lead_of
-from tilescope.watcher.words import duration
+from tilescope.watcher.diagnose.classify import Processor, Reading
+from tilescope.watcher.diagnose.layout import Tile
+from tilescope.watcher.diagnose.picture import GLYPHS
+from tilescope.watcher.diagnose.suspects import lead_of
+from tilescope.watcher.diagnose.words import duration
+from tilescope.watcher.parse.status import Core
 
 MODES = ("state", "waypoint", "kernel", "op id", "unchanged")
 STATES = {

@@ -12,8 +12,8 @@ from tilescope.views import markup
 from tilescope.views.markup import h
 from tilescope.views.watcher.colours import MODES, PIPS, STATES
 from tilescope.watcher import Thresholds
-from tilescope.watcher.layout import Layout
-from tilescope.watcher.log import Dump
+from tilescope.watcher.diagnose.layout import Layout
+from tilescope.watcher.parse.log import Dump
 
 CSS = """
 .segments button { padding: 0 7px; }

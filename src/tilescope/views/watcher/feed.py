@@ -9,7 +9,7 @@ from tilescope.reports import watcher as reader
 from tilescope.reports.model import Report
 from tilescope.views.watcher.history import History
 from tilescope.watcher import Finding, Follower, Thresholds, WatcherLog, diagnose
-from tilescope.watcher.picture import Picture
+from tilescope.watcher.diagnose.picture import Picture
 
 
 @dataclass(frozen=True)

@@ -10,10 +10,10 @@ from tilescope.views import markup
 from tilescope.views.markup import h
 from tilescope.views.watcher.colours import STATES, Colours, pip
 from tilescope.views.watcher.heatmap import HOLLOW, Cell
-from tilescope.watcher.classify import Reading
-from tilescope.watcher.layout import Tile
-from tilescope.watcher.picture import GLYPHS
-from tilescope.watcher.status import Core
+from tilescope.watcher.diagnose.classify import Reading
+from tilescope.watcher.diagnose.layout import Tile
+from tilescope.watcher.diagnose.picture import GLYPHS
+from tilescope.watcher.parse.status import Core
 
 _FIXTURES = {
     "dram": ("DRAM", "DRAM"),

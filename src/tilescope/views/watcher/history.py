@@ -10,11 +10,11 @@ import numpy as np
 from tilescope.views import theme
 from tilescope.views.watcher.colours import STATES, lead_code
 from tilescope.views.watcher.timeline import Lane
-from tilescope.watcher.classify import Reading
-from tilescope.watcher.log import ABSENT, Dump
-from tilescope.watcher.picture import Picture
-from tilescope.watcher.status import Core
-from tilescope.watcher.words import duration
+from tilescope.watcher.diagnose.classify import Reading
+from tilescope.watcher.diagnose.picture import Picture
+from tilescope.watcher.diagnose.words import duration
+from tilescope.watcher.parse.log import ABSENT, Dump
+from tilescope.watcher.parse.status import Core
 from tilescope.wording import count
 
 _MOST_MOMENTS = 160

@@ -13,13 +13,13 @@ from tilescope.views.markup import h, prose
 from tilescope.views.watcher import floor
 from tilescope.views.watcher.colours import STATES
 from tilescope.watcher import Finding, explain
-from tilescope.watcher.classify import Processor, Reading, file_name
-from tilescope.watcher.console import Fault
-from tilescope.watcher.diagnosis import unread_lines
-from tilescope.watcher.picture import GLYPHS, Picture
-from tilescope.watcher.progress import changes
-from tilescope.watcher.status import TENSIX, Core, State
-from tilescope.watcher.words import duration
+from tilescope.watcher.diagnose.classify import Processor, Reading, file_name
+from tilescope.watcher.diagnose.diagnosis import unread_lines
+from tilescope.watcher.diagnose.picture import GLYPHS, Picture
+from tilescope.watcher.diagnose.progress import changes
+from tilescope.watcher.diagnose.words import duration
+from tilescope.watcher.parse.console import Fault
+from tilescope.watcher.parse.status import TENSIX, Core, State
 from tilescope.wording import count
 
 _MOST_ROWS = 200

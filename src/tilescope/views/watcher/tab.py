@@ -22,7 +22,7 @@ from tilescope.views.watcher.chip import ChipView
 from tilescope.views.watcher.feed import Growth, Scene
 from tilescope.views.watcher.simulated import Simulated
 from tilescope.watcher import Thresholds, WatcherLog
-from tilescope.watcher.status import Core
+from tilescope.watcher.parse.status import Core
 
 _POLL_S = 1.0
 _PAGES = ("Finding", "Core", "Log", "Paste")

@@ -6,13 +6,13 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from tilescope.chips.floorplans import FEWEST_WORKERS
-from tilescope.watcher import patterns, progress, suspects
-from tilescope.watcher.classify import Classifier, Reading
-from tilescope.watcher.finding import Finding, Paragraph
-from tilescope.watcher.log import ABSENT, Run, WatcherLog
-from tilescope.watcher.progress import Stretch, Thresholds
-from tilescope.watcher.suspects import Group
-from tilescope.watcher.words import code, duration, listing, place, places
+from tilescope.watcher.diagnose import patterns, progress, suspects
+from tilescope.watcher.diagnose.classify import Classifier, Reading
+from tilescope.watcher.diagnose.finding import Finding, Paragraph
+from tilescope.watcher.diagnose.progress import Stretch, Thresholds
+from tilescope.watcher.diagnose.suspects import Group
+from tilescope.watcher.diagnose.words import code, duration, listing, place, places
+from tilescope.watcher.parse.log import ABSENT, Run, WatcherLog
 from tilescope.wording import count
 
 _TRIAGE = (

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tilescope.errors import InputError
-from tilescope.watcher.log import ABSENT, Dump, Run, WatcherLog
+from tilescope.watcher.parse.log import ABSENT, Dump, Run, WatcherLog
 
 
 @dataclass(frozen=True)

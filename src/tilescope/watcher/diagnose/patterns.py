@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from tilescope.watcher import waypoints
-from tilescope.watcher.classify import Processor, Reading
-from tilescope.watcher.suspects import PEER, Group, rank_of
-from tilescope.watcher.words import code, listing
+from tilescope.watcher.diagnose import waypoints
+from tilescope.watcher.diagnose.classify import Processor, Reading
+from tilescope.watcher.diagnose.suspects import PEER, Group, rank_of
+from tilescope.watcher.diagnose.words import code, listing
 from tilescope.wording import count
 
 _VICTIM = {

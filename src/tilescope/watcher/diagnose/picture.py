@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tilescope.watcher.classify import Classifier, Reading
-from tilescope.watcher.console import ADVISORY
-from tilescope.watcher.finding import Finding
-from tilescope.watcher.layout import Layout, infer_arch, infer_layout
-from tilescope.watcher.progress import unchanged_since
-from tilescope.watcher.status import Core
+from tilescope.watcher.diagnose.classify import Classifier, Reading
+from tilescope.watcher.diagnose.finding import Finding
+from tilescope.watcher.diagnose.layout import Layout, infer_arch, infer_layout
+from tilescope.watcher.diagnose.progress import unchanged_since
+from tilescope.watcher.parse.console import ADVISORY
+from tilescope.watcher.parse.status import Core
 
 GLYPHS = {
     "fault": "✖",

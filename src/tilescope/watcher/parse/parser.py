@@ -10,12 +10,12 @@ import re
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
-from tilescope.watcher import frame, status
-from tilescope.watcher.blocks import Blocks
-from tilescope.watcher.console import describes_fault, is_whole_path, pair
-from tilescope.watcher.log import Dump, Run, StackUse, Unread, WatcherLog
-from tilescope.watcher.paste import LineNumbers, Margin, clean, unglued, unwrapped
-from tilescope.watcher.wrapping import rejoined
+from tilescope.watcher.parse import frame, status
+from tilescope.watcher.parse.blocks import Blocks
+from tilescope.watcher.parse.console import describes_fault, is_whole_path, pair
+from tilescope.watcher.parse.log import Dump, Run, StackUse, Unread, WatcherLog
+from tilescope.watcher.repair.paste import LineNumbers, Margin, clean, unglued, unwrapped
+from tilescope.watcher.repair.wrapping import rejoined
 
 LONGEST_LINE = 4096
 _MOST_UNREAD = 1000

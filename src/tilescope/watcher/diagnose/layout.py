@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from tilescope.chips.floorplans import FEWEST_WORKERS, FLOOR_PLANS, WORMHOLE_VIRTUAL_ORIGIN, XY, FloorPlan
-from tilescope.watcher.status import Core
+from tilescope.watcher.parse.status import Core
 
 _BLACKHOLE_VIRTUAL_ETHERNET_Y = 25
 _LARGEST_GRID = 40

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from tilescope.chips.floorplans import WORMHOLE_VIRTUAL_ORIGIN
-from tilescope.watcher.classify import Reading, file_name
-from tilescope.watcher.console import Details, Fault, distinct
-from tilescope.watcher.log import Run, WatcherLog
-from tilescope.watcher.status import Core, squeeze
-from tilescope.watcher.words import code
+from tilescope.watcher.diagnose.classify import Reading, file_name
+from tilescope.watcher.diagnose.words import code
+from tilescope.watcher.parse.console import Details, Fault, distinct
+from tilescope.watcher.parse.log import Run, WatcherLog
+from tilescope.watcher.parse.status import Core, squeeze
 from tilescope.wording import count
 
 _BARRIERS = {

@@ -15,8 +15,8 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 
-from tilescope.watcher import status
-from tilescope.watcher.log import WatcherLog
+from tilescope.watcher.parse import status
+from tilescope.watcher.parse.log import WatcherLog
 
 _FIRST = re.compile(rb"\n(Device |Core )[^\n:]{8,90}([)\]]:)(?=[^\n:]{0,200}(?:rmsg|rmb|k_ids?):)")
 """The prefix of a record, and not of a fault's message."""

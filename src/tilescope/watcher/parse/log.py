@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tilescope.chips.floorplans import XY
-from tilescope.watcher import status
-from tilescope.watcher.console import Console
-from tilescope.watcher.status import Core, State
+from tilescope.watcher.parse import status
+from tilescope.watcher.parse.console import Console
+from tilescope.watcher.parse.status import Core, State
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -161,7 +161,7 @@ class WatcherLog:
 
     def table(self, name: str = "records") -> pd.DataFrame:
         """records, dumps, kernels, faults, stacks, rings, buffers, pauses, links or unread."""
-        from tilescope.watcher.tables import table
+        from tilescope.watcher.diagnose.tables import table
 
         return table(self, name)
 

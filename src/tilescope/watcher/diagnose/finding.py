@@ -6,10 +6,10 @@ import re
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from tilescope.watcher.classify import file_name
-from tilescope.watcher.console import ADVISORY, Fault
-from tilescope.watcher.log import Run, WatcherLog
-from tilescope.watcher.status import Core
+from tilescope.watcher.diagnose.classify import file_name
+from tilescope.watcher.parse.console import ADVISORY, Fault
+from tilescope.watcher.parse.log import Run, WatcherLog
+from tilescope.watcher.parse.status import Core
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
-from tilescope.watcher.status import Core
+from tilescope.watcher.parse.status import Core
 
 _MOST_PIECES = 4
 

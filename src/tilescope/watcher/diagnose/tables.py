@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 
 from tilescope.errors import InputError
-from tilescope.watcher.classify import Classifier
-from tilescope.watcher.diagnosis import diagnose, unread_lines
-from tilescope.watcher.finding import fault_row
-from tilescope.watcher.log import Run, WatcherLog
+from tilescope.watcher.diagnose.classify import Classifier
+from tilescope.watcher.diagnose.diagnosis import diagnose, unread_lines
+from tilescope.watcher.diagnose.finding import fault_row
+from tilescope.watcher.parse.log import Run, WatcherLog
 
 _WHERE = ["run", "dump", "time_s", "device", "core_type", "x", "y", "noc_x", "noc_y"]
 _STATE = ["status", "waypoints", "mode", "noc", "state", "enables", "op_id", "smsg", "kernel_ids", "kernels"]

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 
-from tilescope.watcher.console import pair
-from tilescope.watcher.log import StackUse
+from tilescope.watcher.parse.console import pair
+from tilescope.watcher.parse.log import StackUse
 
 # Any line of watcher output has one of these, or follows soon after a line that has.
 MARKS = re.compile(

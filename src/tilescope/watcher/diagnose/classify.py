@@ -7,9 +7,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from tilescope.watcher import status, waypoints
-from tilescope.watcher.log import Dump, Run, WatcherLog
-from tilescope.watcher.status import QUASAR, TENSIX, Core, State
+from tilescope.watcher.diagnose import waypoints
+from tilescope.watcher.parse import status
+from tilescope.watcher.parse.log import Dump, Run, WatcherLog
+from tilescope.watcher.parse.status import QUASAR, TENSIX, Core, State
 
 _INFRASTRUCTURE = re.compile(
     r"impl/dispatch/kernels/|fabric/impl/kernels/|fabric_erisc_(?:router|datamover)|fabric_(?:router|mux)"

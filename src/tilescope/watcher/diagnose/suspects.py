@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from tilescope.watcher.classify import Processor, Reading
-from tilescope.watcher.finding import Suspect
+from tilescope.watcher.diagnose.classify import Processor, Reading
+from tilescope.watcher.diagnose.finding import Suspect
 
 # The later a wait comes here, the more it is a wait for somebody else.
 NOC, COMPUTE, UNMARKED, BUFFER, PEER, QUIET_COMPUTE, SIBLINGS = range(7)

@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass, field, replace
 
 from tilescope.chips.floorplans import XY
-from tilescope.watcher.status import PREFIX, QUASAR, TENSIX, Core, core_from
+from tilescope.watcher.parse.status import PREFIX, QUASAR, TENSIX, Core, core_from
 
 Details = dict[str, "int | str | XY"]
 ADVISORY = ("stack_near", "retraining")

@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from tilescope.errors import InputError
-from tilescope.watcher import faults as fault_words
-from tilescope.watcher import progress
-from tilescope.watcher.activity import Activity
-from tilescope.watcher.classify import Reading, file_name
-from tilescope.watcher.console import ADVISORY, Fault
-from tilescope.watcher.finding import Finding, Paragraph
-from tilescope.watcher.log import Run, Unread, WatcherLog
-from tilescope.watcher.progress import Thresholds
-from tilescope.watcher.words import code, place, places
+from tilescope.watcher.diagnose import faults as fault_words
+from tilescope.watcher.diagnose import progress
+from tilescope.watcher.diagnose.activity import Activity
+from tilescope.watcher.diagnose.classify import Reading, file_name
+from tilescope.watcher.diagnose.finding import Finding, Paragraph
+from tilescope.watcher.diagnose.progress import Thresholds
+from tilescope.watcher.diagnose.words import code, place, places
+from tilescope.watcher.parse.console import ADVISORY, Fault
+from tilescope.watcher.parse.log import Run, Unread, WatcherLog
 from tilescope.wording import count
 
 _WORST_FIRST = ("fault", "hung", "probably-hung", "waiting", "unknown", "running", "idle", "finished")

@@ -1,0 +1,1 @@
+"""Say from a parsed log whether the program hung or faulted, and where."""

@@ -1,0 +1,1 @@
+"""Read watcher text as tt-metal writes it."""

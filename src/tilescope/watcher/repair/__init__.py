@@ -1,0 +1,1 @@
+"""Undo what pasting did to watcher text: text in, text out."""
