@@ -1,4 +1,7 @@
-"""Start a child process, stream its output, and end it with everything that it started."""
+"""Start a child process, stream its output, and end it with everything that it started.
+
+Run as a module with a tag, a pid and a start time, it ends the tree of a child whose parent has died.
+"""
 
 from __future__ import annotations
 
@@ -7,10 +10,11 @@ import os
 import select
 import signal
 import subprocess
+import sys
 import threading
 import time
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -20,6 +24,10 @@ from tilescope.errors import InputError
 
 _TAG = "TILESCOPE_PROCESS_TAG"
 _GRACE_S = 2.0
+_START_S = 5.0
+"""A process that began this much later than a child, and has its pid, is another process."""
+# It is told of the child, and later that the child was ended. If its input closes first, the parent died.
+_GUARD = 'read -r pid started; read -r ended || exec "$@" "${pid:-0}" "${started:-0}"'
 
 
 @dataclass(frozen=True)
@@ -31,11 +39,15 @@ class Command:
 
 
 class Child:
-    """A process in a session of its own, with its two output streams merged. Any thread may end it."""
+    """A process in a session of its own, with its two output streams merged. Any thread may end it.
+
+    A guard, which is only a waiting shell, ends it if this process dies first, even by SIGKILL.
+    """
 
     def __init__(self, command: Command, *, piped_input: bool = False) -> None:
         self._tag = uuid.uuid4().hex
         merged = {**os.environ, "PYTHONUNBUFFERED": "1", **command.environment, _TAG: self._tag}
+        self._guard = _start_guard(self._tag)
         try:
             self._process = subprocess.Popen(
                 list(command.argv),
@@ -48,12 +60,16 @@ class Child:
                 start_new_session=True,
             )
         except (OSError, ValueError) as error:
+            self._guard.communicate(b"0\nended\n")
             reason = getattr(error, "strerror", None) or error
             raise InputError(
                 f"Cannot start {command.argv[0]!r}: {reason}. "
                 "Check the program's name, that it is executable, and the working folder."
             ) from None
-        assert self._process.stdout is not None
+        self._started = time.time()
+        assert self._process.stdout is not None and self._guard.stdin is not None
+        with contextlib.suppress(BrokenPipeError):
+            self._guard.stdin.write(f"{self.pid} {self._started}\n".encode())
         self._output = self._process.stdout
         self._closed = False
         self.ended = False
@@ -106,20 +122,12 @@ class Child:
             return b"" if self._output.closed else self._end()
 
     def _end(self) -> bytes:
-        unread = b""
-        # The second round of force catches what was forked during the first.
-        for number in (signal.SIGTERM, signal.SIGKILL, signal.SIGKILL):
-            tree = self._tree()
-            if not tree:
-                break
-            for process in tree:
-                with contextlib.suppress(psutil.Error):
-                    process.send_signal(number)
-            for _ in range(int(_GRACE_S / 0.02)):
-                if not any(map(_is_alive, tree)):
-                    break
-                unread += self._read(0)
-                time.sleep(0.02)
+        unread = bytearray()
+        # A process that is blocked on a full pipe could not end politely.
+        _end_tree(self._tag, self.pid, self._started, meanwhile=lambda: unread.extend(self._read(0)))
+        if self._guard.stdin and not self._guard.stdin.closed:  # Ctrl-C may have cut an earlier call short.
+            self._guard.communicate(b"ended\n")
+        self._process.kill()  # Nothing, unless a change of the clock hid it from the search above.
         self._process.wait()
         for _ in range(64):
             unread += self._read(0)
@@ -128,19 +136,56 @@ class Child:
             self._output.close()
             if self._process.stdin is not None:
                 self._process.stdin.close()
-        return unread
+        return bytes(unread)
 
-    def _tree(self) -> list[psutil.Process]:
-        """Descendants, members of the child's session, and daemons that left both but kept its tag."""
-        found = set()
-        if self.exit_code is None:
+
+def _start_guard(tag: str) -> subprocess.Popen[bytes]:
+    return subprocess.Popen(
+        ["/bin/sh", "-c", _GUARD, "tilescope-guard", sys.executable, "-P", "-m", __name__, tag],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        bufsize=0,
+        start_new_session=True,
+    )
+
+
+def _end_tree(tag: str, pid: int, started: float, meanwhile: Callable[[], None] = lambda: None) -> None:
+    # The second round of force catches what was forked during the first.
+    tree: set[psutil.Process] = set()
+    for number in (signal.SIGTERM, signal.SIGKILL, signal.SIGKILL):
+        tree = set(filter(_is_alive, tree | _tree(tag, pid, started)))
+        if not tree:
+            break
+        for process in tree:
             with contextlib.suppress(psutil.Error):
-                found.update(psutil.Process(self.pid).children(recursive=True))
-        for process in psutil.process_iter():
-            with contextlib.suppress(psutil.Error, OSError):
-                if os.getsid(process.pid) == self.pid or process.environ().get(_TAG) == self._tag:
-                    found.add(process)
-        return [process for process in found if _is_alive(process)]
+                process.send_signal(number)
+        for _ in range(int(_GRACE_S / 0.02)):
+            if not any(map(_is_alive, tree)):
+                break
+            meanwhile()
+            time.sleep(0.02)
+
+
+def _tree(tag: str, pid: int, started: float) -> set[psutil.Process]:
+    """Descendants, members of the child's session, and daemons that left both but kept its tag."""
+    found, owns_session = set(), pid > 0
+    with contextlib.suppress(psutil.Error):
+        child = psutil.Process(pid)
+        owns_session = pid > 0 and (child.create_time() < started + _START_S or _has_tag(child, tag))
+        found.update(child.children(recursive=True) if owns_session else ())
+    for process in psutil.process_iter():
+        with contextlib.suppress(OSError):
+            if (owns_session and os.getsid(process.pid) == pid) or _has_tag(process, tag):
+                found.add(process)
+    return found
+
+
+def _has_tag(process: psutil.Process, tag: str) -> bool:
+    try:
+        return process.environ().get(_TAG) == tag
+    except (psutil.Error, OSError):
+        return False
 
 
 def _is_alive(process: psutil.Process) -> bool:
@@ -151,3 +196,7 @@ def _is_alive(process: psutil.Process) -> bool:
         )
     except psutil.Error:
         return False
+
+
+if __name__ == "__main__":
+    _end_tree(sys.argv[1], int(sys.argv[2]), float(sys.argv[3]))
