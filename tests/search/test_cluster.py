@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import socket
 import subprocess
 import sys
 from importlib.util import find_spec
@@ -102,3 +103,32 @@ def test_sweeps_on_a_cluster_that_loses_a_worker(cluster, bench, tmp_path):
         executor.run(hanging, bench.store, (), lambda: False)
     with pytest.raises(ts.InputError, match="tcp://HOST:8786"):
         ClusterExecutor("127.0.0.1:port", 1)
+
+
+def test_a_search_does_not_wait_for_an_address_that_says_nothing(tmp_path, monkeypatch):
+    if find_spec("distributed") is None:
+        lacking("Dask is not installed. Install it: pip install 'dask[distributed]'")
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        address = f"tcp://127.0.0.1:{silent.getsockname()[1]}"
+        sweep = ts.sweep(shell("echo {n}", tmp_path), {"n": [1]}, scheduler=address, wait=False)
+        with silent.accept()[0]:
+            sweep.cancel()
+            assert (sweep.result().status, sweep.error) == ("cancelled", None)
+
+        monkeypatch.setattr("tilescope.search.cluster._READY_S", 0.2)
+        with pytest.raises(ts.InputError, match="No Dask scheduler answers"):
+            ts.sweep(shell("echo {n}", tmp_path), {"n": [1]}, scheduler=address)
+
+
+def test_cancel_does_not_wait_for_a_scheduler_that_has_frozen(cluster, tmp_path):
+    address, _ = cluster
+    [scheduler] = (each for each in psutil.Process().children() if "scheduler" in each.cmdline())
+    hanging = shell("touch started; exec sleep {n}", tmp_path)
+    sweep = ts.sweep(hanging, {"n": [300]}, scheduler=address, wait=False)
+    wait_for((tmp_path / "started").exists)
+    scheduler.suspend()
+    try:
+        sweep.cancel()
+        assert (sweep.wait(60), sweep.status) == (True, "cancelled")
+    finally:
+        scheduler.resume()

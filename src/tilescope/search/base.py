@@ -260,7 +260,7 @@ class Search:
             from tilescope.search.cluster import ClusterExecutor
 
             self._stage = f"connecting to {address}"
-            return ClusterExecutor(address, jobs)
+            return ClusterExecutor(address, jobs, self._stop.is_set)
         jobs = jobs or min(default_jobs(), max(self._steps_left() // 4, 1))
         return LocalExecutor(jobs, self._bench.worker if self._bench else None)
 

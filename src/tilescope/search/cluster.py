@@ -8,12 +8,13 @@ import json
 import socket
 import tempfile
 import threading
+import time
 import uuid
 import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from tilescope import __version__
 from tilescope.errors import InputError, SetupError, TilescopeError
@@ -24,7 +25,11 @@ from tilescope.runs.run import FILES, LOG, RECORD
 from tilescope.search.executors import POLL_S, Cancelled, LocalExecutor
 from tilescope.search.journal import Trial
 
+T = TypeVar("T")
+
 _CONNECT_S = 15
+_READY_S = 3 * _CONNECT_S
+_GOODBYE_S = 3
 _ATTEMPTS = 4
 _GONE = ("closing", "closed")
 _DEVICE_FILE = "PYBUDA_OVERRIDE_DEVICE_YAML"
@@ -39,8 +44,23 @@ class _Answer:
 
 
 class ClusterExecutor:
-    def __init__(self, address: str, jobs: int | None) -> None:
+    """Any call to Dask may hang, so each is made on a thread that can be left behind."""
+
+    def __init__(self, address: str, jobs: int | None, stopped: Callable[[], bool] = lambda: False) -> None:
         """With no `jobs`, one trial for each worker."""
+        connecting = _in_background(lambda: self._connect(address, jobs))
+        # Dask's own time limit does not cover a server that accepts the connection and then says nothing.
+        deadline = time.monotonic() + _READY_S
+        try:
+            self.jobs: int = _result(connecting, lambda: stopped() or time.monotonic() > deadline)
+        except Cancelled:
+            connecting.add_done_callback(lambda late: late.exception() or self._client.close())
+            if stopped():
+                raise
+            raise _no_answer(address, f"it was not ready within {_READY_S} s") from None
+        self._search = uuid.uuid4().hex
+
+    def _connect(self, address: str, jobs: int | None) -> int:
         try:
             import distributed
         except ImportError:
@@ -50,17 +70,13 @@ class ClusterExecutor:
             distributed.comm.get_address_host_port(address)
             self._client = distributed.Client(address, timeout=_CONNECT_S, set_as_default=False)
         except (OSError, ValueError) as error:
-            raise InputError(
-                f"No Dask scheduler answers at {address} ({error}). Give the address that "
-                "`dask scheduler` prints, such as tcp://HOST:8786."
-            ) from None
+            raise _no_answer(address, str(error)) from None
         try:
             self._check_workers(address)
-        except TilescopeError:
+            return jobs or len(self._client.nthreads())
+        except Exception:
             self._client.close()
             raise
-        self.jobs: int = jobs or len(self._client.nthreads())
-        self._search = uuid.uuid4().hex
 
     def _check_workers(self, address: str) -> None:
         try:
@@ -83,7 +99,7 @@ class ClusterExecutor:
         paths, sending, problem = _needed_files(request), False, ""
         for _ in range(_ATTEMPTS):
             try:
-                files = self._client.scatter([_contents(paths)], hash=False)[0] if sending else None
+                files = _result(_in_background(lambda: self._send(paths)), stopped) if sending else None
                 order = json.dumps({"request": request.to_json(), "before": before, "paths": paths})
                 answer = self._wait(
                     self._client.submit(_trial, self._search, order, files, pure=False), stopped
@@ -105,22 +121,56 @@ class ClusterExecutor:
             "workers and start the same search again."
         )
 
+    def _send(self, paths: Sequence[str]) -> Any:
+        return self._client.scatter([_contents(paths)], hash=False)[0]
+
     def _wait(self, future: Any, stopped: Callable[[], bool]) -> _Answer | None:
         ended = threading.Event()
         future.add_done_callback(lambda _: ended.set())
         while not ended.wait(POLL_S):
             if stopped():
-                future.cancel()
+                concurrent.futures.wait([_in_background(future.cancel)], _GOODBYE_S)
                 raise Cancelled
             if self._client.status in _GONE:
                 raise OSError("the scheduler is gone")
-        answer: _Answer | None = future.result()
+        answer: _Answer | None = _result(_in_background(future.result), stopped)
         return answer
 
     def close(self) -> None:
+        concurrent.futures.wait([_in_background(self._say_goodbye)], _GOODBYE_S)
+
+    def _say_goodbye(self) -> None:
         with contextlib.suppress(Exception):  # A cluster that is gone has nothing left to tidy.
             self._client.run(_leave, self._search, on_error="ignore")
         self._client.close()
+
+
+def _no_answer(address: str, reason: str) -> InputError:
+    return InputError(
+        f"No Dask scheduler answers at {address} ({reason}). Give the address that "
+        "`dask scheduler` prints, such as tcp://HOST:8786."
+    )
+
+
+def _in_background(work: Callable[[], T]) -> concurrent.futures.Future[T]:
+    """Python would not exit until the thread of a ThreadPoolExecutor had ended."""
+    future: concurrent.futures.Future[T] = concurrent.futures.Future()
+
+    def attempt() -> None:
+        try:
+            future.set_result(work())
+        except BaseException as error:
+            future.set_exception(error)
+
+    threading.Thread(target=attempt, daemon=True).start()
+    return future
+
+
+def _result(future: concurrent.futures.Future[T], stopped: Callable[[], bool]) -> T:
+    while not concurrent.futures.wait([future], POLL_S).done:
+        if stopped():
+            raise Cancelled
+    return future.result()
 
 
 def _needed_files(request: Request) -> list[str]:
