@@ -16,7 +16,11 @@ JSON_KEYS = {
     "run": "`run`, `folder`, `status` (as for `compile`, or `timeout`, `cancelled`, `interrupted`), "
     "`exit_code`, `message`, `toolchain`, `knobs`, `inherited`, `warnings`, and each figure",
     "rerun": "`run`, `folder`, `status`, `exit_code`, `message`, and each figure",
-    "runs": "`runs`: rows with `run`, `folder`, `status`, `title`, `toolchain`, `knobs`, `figures`",
+    "runs": "`runs`: rows with `run`, `folder`, `name`, `starred`, `status`, `title`, `toolchain`, `knobs`, "
+    "`figures`",
+    "label": "`run`, `name`, `starred`",
+    "delete": "`deleted`",
+    "prune": "`runs`, `folders`, `bytes`, `dry_run`, `warnings`",
     "diff": "`before`, `after`, `knobs`, `figures`, `ops`, `texts`, `warnings`",
     "ops": "`ops`: rows with `name`, `type`, `device`, `epoch`, `cores`, `cycles`, `duration_us`, "
     "`flops_pct`, `bound`, `l1_bytes`, `out_format`, `fidelity`, `pcc`, null where unknown; `warnings`",

@@ -69,7 +69,9 @@ ToolchainName = Annotated[
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask about what can run code.")]
 Subjects = Annotated[
     list[str],
-    typer.Argument(metavar="RUN...", help="Run numbers or `last`, the baseline first; or files to open."),
+    typer.Argument(
+        metavar="RUN...", help="Run numbers, names or `last`, the baseline first; or files to open."
+    ),
 ]
 Op = Annotated[str | None, typer.Option("--op", metavar="NAME", help="Open with this op selected.")]
 WithModel = Annotated[bool, typer.Option("--with-model", help="Include your ONNX file and inputs.")]
@@ -145,8 +147,13 @@ def ask(reason: str, concerns: Sequence[str]) -> None:
     err.print(reason, style="bold")
     for line in concerns:
         err.print(f"  {line}")
-    if not (_has_terminal() and typer.confirm("Run with these?", err=True)):
-        raise InputError("Nothing was run. If you trust all of the above, add --yes.")
+    confirm("Run with these?", "Nothing was run. If you trust all of the above, add --yes.")
+
+
+def confirm(question: str, otherwise: str) -> None:
+    """With no terminal to ask on, the answer is no."""
+    if not (_has_terminal() and typer.confirm(question, err=True)):
+        raise InputError(otherwise)
 
 
 def _has_terminal() -> bool:
@@ -155,9 +162,10 @@ def _has_terminal() -> bool:
 
 def check_target(target: Path) -> None:
     """When the name to write is forgotten, the last run lands in its place."""
+    from tilescope.runs import Store
     from tilescope.runs.opening import is_run_name
 
-    if is_run_name(str(target)):
+    if is_run_name(str(target)) or (not target.exists() and Store().named(str(target))):
         raise InputError(f"The last argument is what to write, but {target} looks like a run. Add a name.")
 
 
@@ -229,8 +237,7 @@ def complain(message: str) -> None:
 
 def print_json(result: Mapping[str, Any]) -> None:
     """Strict JSON: NaN and infinity become null."""
-    # DEL is the one control character that `json` leaves as it is.
-    write(json.dumps(_plain(result), indent=1, allow_nan=False).replace("\x7f", "\\u007f") + "\n")
+    write(json.dumps(_plain(result), indent=1, allow_nan=False) + "\n")
 
 
 def _plain(value: Any) -> Any:

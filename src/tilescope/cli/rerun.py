@@ -12,7 +12,7 @@ from tilescope.cli import common
 
 
 def command(
-    run: Annotated[str, typer.Argument(help="A run's number or folder, or `last`.")] = "last",
+    run: Annotated[str, typer.Argument(help="A run's number, name or folder, or `last`.")] = "last",
     set_: common.Set = None,
     unset: common.Unset = None,
     python: common.Python = None,
