@@ -89,6 +89,7 @@ def gather_knobs(
 ) -> Settings:
     """`--knobs`, then `--set`, then `--unset`: later ones win. Pass `ask` if a command is to be run."""
     from tilescope.knobs import Settings
+    from tilescope.knobs.typed import variable
 
     changes: dict[str, str | None] = {}
     if file is not None:
@@ -103,9 +104,9 @@ def gather_knobs(
             raise InputError(
                 f"--set takes NAME=VALUE, not {assignment!r}. To remove a knob, use --unset NAME."
             )
-        changes.pop(name.strip(), None)
-        changes[name.strip()] = value
-    changes.update(dict.fromkeys(unset or ()))
+        changes.pop(variable(name), None)
+        changes[variable(name)] = value
+    changes.update(dict.fromkeys(map(variable, unset or ())))
     return Settings(changes)
 
 

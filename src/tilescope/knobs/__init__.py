@@ -3,6 +3,7 @@
 from tilescope.knobs.catalogue import Catalogue, ConfigFile, Knob, Nest, Preset, Problem, find_knob
 from tilescope.knobs.checks import check
 from tilescope.knobs.environment import combine, folded, inherited, to_environment
+from tilescope.knobs.names import full_name, short_name
 from tilescope.knobs.overrides import OpOverride, OpOverrides
 from tilescope.knobs.rules import RULES, Rule
 from tilescope.knobs.settings import Settings
@@ -29,10 +30,12 @@ __all__ = [
     "combine",
     "find_knob",
     "folded",
+    "full_name",
     "inherited",
     "parse_shell",
     "read_knobs_file",
     "risky_settings",
+    "short_name",
     "to_environment",
     "to_shell",
     "write_knobs_file",

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from tilescope.knobs.catalogue import Catalogue, Nest, find_knob
+from tilescope.knobs.names import with_full_names
 from tilescope.knobs.rules import intended_flag
 from tilescope.knobs.settings import Settings, as_text
 
@@ -19,9 +20,13 @@ def combine(
 
     True and False become whatever switches that knob on and off; texts are kept as they are, traps and all.
     Choosing one chip unsets the other, and a variable that holds nested keys replaces those keys.
+    A knob may go by its short name, such as AMP_LIGHT, except in `Settings`: those of a file or a stored run
+    are variables, just as a shell would take them.
     """
     nests = _nests(catalogues)
     merged = dict(base)
+    if not isinstance(changes, Settings):
+        changes = with_full_names(changes, base, catalogues)
     for name, value in changes.items():
         text = _spelt(name, value, catalogues)
         if name in nests:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 from tilescope import wording
 from tilescope.errors import InputError
-from tilescope.knobs import check, find_knob
+from tilescope.knobs import check, find_knob, full_name, short_name
 from tilescope.knobs.settings import as_text
 from tilescope.runs import Request, Run
 from tilescope.search.axes import MAX_POINTS, UNSET, filled, placeholders
@@ -61,6 +61,9 @@ class Sweep(Search):
         sizes = [len(values) for values in self.axes.values()]
         if empty := [name for name, values in self.axes.items() if not values]:
             raise InputError(f"{empty[0]} has no values to take. Give at least one.")
+        variables = [self._variable(name) for name in self.axes]
+        if twice := [name for name in variables if variables.count(name) > 1]:
+            raise InputError(f"{twice[0]} is varied twice. List all its values once.")
         if not sizes:
             raise InputError("Name something to vary, such as PYBUDA_AMP_LIGHT=unset,1,2,3.")
         if sample is not None and sample < 1:
@@ -77,19 +80,24 @@ class Sweep(Search):
         self._better = dict(_BETTER)
         self.warnings += self._traps()
 
+    def _variable(self, name: str) -> str:
+        """An axis keeps the name that it was given, which may be a knob's short one."""
+        return name if name in self._placeholders else full_name(name, self.catalogues)
+
     def _axis(self, name: str, values: Iterable[Any]) -> list[str | None]:
         if name in _OWN_COLUMNS:
             raise InputError(f"{name} is a column of a sweep's table. Give the placeholder another name.")
         if isinstance(values, str) or not isinstance(values, Iterable):
             raise InputError(f"Give the values of {name} as a list, such as [{values!r}].")
-        knob = None if name in self._placeholders else find_knob(name, self.catalogues)
+        variable = self._variable(name)
+        knob = None if name in self._placeholders else find_knob(variable, self.catalogues)
         switch = {"on": True, "off": False} if knob and knob.type == "bool" else {}
         given = (switch.get(value, value) if isinstance(value, str) else value for value in values)
         if name in self._placeholders:
             texts = [as_text(value) or "" for value in given]
             return list(dict.fromkeys(texts))
         spelt = [
-            self._changed(self.request.knobs, {name: value})[name]
+            self._changed(self.request.knobs, {name: value})[variable]
             if isinstance(value, bool)
             else as_text(value)
             for value in given
@@ -102,13 +110,20 @@ class Sweep(Search):
             for name in sorted(self._placeholders - self.axes.keys())
             if not name.isdecimal()
         ]
+        by_short_name = {short_name(name, self.catalogues): name for each in self.catalogues for name in each}
         for name, values in self.axes.items():
             if name in self._placeholders:
+                continue
+            if name in by_short_name and not find_knob(self._variable(name), self.catalogues):
+                found.append(
+                    f"{name} is passed on under that name. For the knob, vary {by_short_name[name]}."
+                )
                 continue
             for text in values[:100]:
                 knobs = self._request_for({**self._plan[-1], name: text}).knobs
                 problems = check(knobs, self.catalogues, golden=bool(self.request.model))
-                found += [each.message for each in problems if each.knob == name and each.level != "info"]
+                own = (each for each in problems if each.knob == self._variable(name))
+                found += [each.message for each in own if each.level != "info"]
         return list(dict.fromkeys(found))
 
     def _request_for(self, values: Mapping[str, str | None]) -> Request:

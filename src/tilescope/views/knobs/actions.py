@@ -9,6 +9,7 @@ from tilescope import wording
 from tilescope.errors import InputError
 from tilescope.io.text import decode_text
 from tilescope.knobs import Parsed, combine, find_knob, parse_shell, risky_settings
+from tilescope.knobs.names import with_full_names
 from tilescope.knobs.settings import quote
 from tilescope.knobs.shell import MAX_BYTES, parse_knobs_file
 from tilescope.runs.request import GOLDEN
@@ -26,6 +27,7 @@ class Notice:
 
 def change(bench: Workbench, changes: Mapping[str, object]) -> None:
     catalogues = bench.catalogues
+    changes = with_full_names(changes, bench.knobs, catalogues)
     knobs = {name: find_knob(name, catalogues) for name in changes}
     # A switch that is put back to its default of on needs no variable.
     back_on = [name for name, knob in knobs.items() if changes[name] is True and knob and knob.on_by_default]
@@ -69,6 +71,10 @@ def load(bench: Workbench, name: str, content: bytes, risky: str | None = None) 
     kinds = (kind for catalogue in bench.catalogues for kind in catalogue.config_files)
     own = next((kind for kind in kinds if name.endswith(kind.suffixes)), None)
     parsed = Parsed(own.read(text), []) if own else parse_knobs_file(text, name)
+    if not parsed.settings:
+        return Notice(
+            f"No knob was found in {name}, so your knobs stay as they are.", "error", parsed.warnings
+        )
     risks = [] if bench.toolchain == GOLDEN else risky_settings(parsed.settings, bench.catalogues)
     if risks and risky is None:
         details = [f"{risk.name}={quote(risk.value)} {risk.reason}." for risk in risks]
@@ -81,6 +87,8 @@ def load(bench: Workbench, name: str, content: bytes, risky: str | None = None) 
         )
     if risky == "drop":
         kept = combine({}, parsed.settings, bench.catalogues).without(*(risk.name for risk in risks))
+        if not kept:
+            return Notice(f"{name} sets nothing else, so your knobs stay as they are.", "warning")
         parsed = Parsed(kept, parsed.warnings)
     with bench.without_running():
         bench.knobs = combine(bench.preset, parsed.settings, bench.catalogues)

@@ -6,17 +6,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from tilescope.errors import InputError
-from tilescope.knobs import Catalogue, Knob, Settings, check, combine, find_knob, to_shell
+from tilescope.knobs import Catalogue, Knob, Settings, check, combine, find_knob, short_name, to_shell
 from tilescope.knobs.shell import knobs_file_text
-
-
-def short_name(name: str, catalogues: Sequence[Catalogue]) -> str:
-    """Without the prefix that most of a catalogue shares, or the variable that holds a nested key."""
-    for catalogue in (each for each in catalogues if name in each):
-        for prefix in (*(f"{nest.variable}." for nest in catalogue.nests), *catalogue.prefixes[:1]):
-            if name.startswith(prefix):
-                return name.removeprefix(prefix)
-    return name
 
 
 def describe_knob(knob: Knob, catalogues: Sequence[Catalogue]) -> dict[str, Any]:

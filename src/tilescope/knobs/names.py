@@ -1,0 +1,58 @@
+"""A knob's short name, as the sidebar shows it, and the way back to the variable."""
+
+from __future__ import annotations
+
+from collections.abc import Container, Mapping, Sequence
+
+from tilescope.knobs.catalogue import Catalogue, Knob, find_knob
+
+_OWN_PREFIX = "TILESCOPE_"
+# Short names that programs also read as they stand, as torch.distributed does the first two.
+_IN_COMMON_USE = {"MASTER_ADDR", "MASTER_PORT", "NUM_THREADS", "VISIBLE_DEVICES"}
+
+
+def short_name(name: str, catalogues: Sequence[Catalogue]) -> str:
+    """Without the prefix that most of a catalogue shares, or the variable that holds a nested key."""
+    for catalogue in (each for each in catalogues if name in each):
+        for prefix in _hidden_prefixes(catalogue):
+            if name.startswith(prefix):
+                return name.removeprefix(prefix)
+    return name
+
+
+def full_name(name: str, catalogues: Sequence[Catalogue]) -> str:
+    """The one knob that `name` is short for, such as PYBUDA_AMP_LIGHT for AMP_LIGHT; else `name` itself."""
+    if find_knob(name, catalogues):
+        return name
+    meant = {
+        prefix + name: catalogue[prefix + name]
+        for catalogue in catalogues
+        for prefix in (*_hidden_prefixes(catalogue), _OWN_PREFIX)
+        if prefix + name in catalogue
+    }
+    if len(meant) != 1:
+        return name
+    [(full, knob)] = meant.items()
+    return name if _may_be_another_variable(name, knob) else full
+
+
+def with_full_names(
+    changes: Mapping[str, object], present: Container[str], catalogues: Sequence[Catalogue]
+) -> dict[str, object]:
+    """A short name that a file left among the `present` variables can still be unset."""
+    return {
+        name if value is None and name in present else full_name(name, catalogues): value
+        for name, value in changes.items()
+    }
+
+
+def _hidden_prefixes(catalogue: Catalogue) -> tuple[str, ...]:
+    return *(f"{nest.variable}." for nest in catalogue.nests), *catalogue.prefixes[:1]
+
+
+def _may_be_another_variable(name: str, knob: Knob) -> bool:
+    """A command may have a HOME, a BUILD_DIR or a CHECKPOINT of its own, and must get it as it was set."""
+    if knob.golden:
+        return False
+    is_common = name in _IN_COMMON_USE or (name.isalnum() and not knob.front_page)
+    return knob.runs_code or knob.type == "path" or is_common
