@@ -128,6 +128,23 @@ def test_one_override_and_one_fused_op_on_the_golden_device(bench, tmp_path):
     assert found.failing.pcc < 0.999
 
 
+def test_an_override_by_number_stays_on_its_op_while_fusing_is_bisected(bench, tmp_path):
+    onnx.save(examples.encoder(layers=1, width=64, tokens=32), tmp_path / "encoder.onnx")
+    bench.target = str(tmp_path / "encoder.onnx")
+    good, split = bench.run(), {"PYBUDA_FUSE_STOP_ON_RECIPROCAL": 1}
+    last = bench.run(split).ops.query("type == 'fused_op'").iloc[-1]
+    assert last["name"] not in set(good.ops["name"])
+    bad = split | {"TILESCOPE_OP_OVERRIDES": {last["name"]: {"fidelity": "LoFi"}}}
+    floor = f"rel_rms>{1.5 * good.figures['rel_rms']}"
+
+    found = ts.bisect(bench, good, bad, fails_if=floor)
+    assert [(change.op, change.field) for change in found.changes] == [(last["name"], "fidelity")]
+    assert bench.run(found.knobs).ops["fidelity"].iloc[-1] == "LoFi"
+
+    window = ts.bisect(bench, bad=bad, fusing=True, fails_if=floor)
+    assert set(window.ops) <= set(last["fused_parts"])
+
+
 def test_a_programs_own_figures_can_be_bisected_and_swept():
     request = shell(
         """echo "tilescope figure: error = 1e-$((${K2:-0} ? 3 : 9))"

@@ -1,3 +1,4 @@
+import json
 import re
 import shlex
 import sys
@@ -10,7 +11,8 @@ from support import in_process
 
 import tilescope as ts
 from tilescope.golden.examples import Sketch
-from tilescope.knobs import read_knobs_file
+from tilescope.knobs import OpOverrides, read_knobs_file
+from tilescope.search.dials import find_dials, overrides_for, placed_ops
 from tilescope.search.tuning import Tuning
 
 
@@ -44,6 +46,15 @@ def test_the_knobs_file_reproduces_a_result_that_no_preset_beats(bench, tmp_path
     }
     lowered = again.ops[again.ops["fidelity"] != "HiFi3"].set_index("name")["fidelity"]
     assert told == {name: getattr(pybuda.MathFidelity, level) for name, level in lowered.items()} != {}
+
+
+def test_a_tuned_override_of_a_fused_op_names_its_parts(bench):
+    bench.target = "example:encoder"
+    ops = placed_ops(bench.run(PYBUDA_COMPILE_DEPTH="generate_netlist"))
+    dials = find_dials(ops, OpOverrides())
+    keys = json.loads(overrides_for(dials, tuple(len(each.values) - 1 for each in dials), OpOverrides()))
+    assert "softmax_47.dc.subtract.1+softmax_47.dc.exp.2" in keys
+    assert not [key for key in keys if "_fused_op" in key]
 
 
 def test_a_floor_out_of_reach_gives_the_closest_also_after_a_cancel(bench):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from tilescope.chips.formats import FORMATS
@@ -81,13 +81,7 @@ def weights(graph: Graph, node: Node) -> list[Node]:
 
 
 def override_of(node: Node, overrides: OpOverrides) -> OpOverride:
-    """What names a sub-op holds for its fused op, unless the fused op is named too."""
-    if not overrides.entries:
-        return OpOverride()
-    layers = (asdict(overrides.for_op(each.name)) for each in (*node.parts, node))
-    return OpOverride(
-        **{name: value for layer in layers for name, value in layer.items() if value is not None}
-    )
+    return overrides.for_op(node.name, [part.name for part in node.parts])
 
 
 def legal_formats(graph: Graph, node: Node, options: FormatOptions) -> list[str]:

@@ -75,7 +75,7 @@ def _find_groups(graph: Graph, options: FusingOptions) -> Mapping[str, _Group]:
 
     A group then has one output by construction, and no path can leave it and come back.
     """
-    overrides = OpOverrides.parse(options.overrides)
+    overrides = OpOverrides.parse(options.overrides).without_groups()
     fused = overrides.for_op(_PREFIX)
     first, last = options.window or (0, len(graph.nodes))
     last = (len(graph.nodes) - 1) // 2 if last is None else last

@@ -1,12 +1,18 @@
-"""Per-op overrides: the JSON object in TILESCOPE_OP_OVERRIDES, from an op's name or a glob to its fields."""
+"""Per-op overrides: the JSON object in TILESCOPE_OP_OVERRIDES, from a key to the fields that it sets.
+
+A key is an op's name, a glob, or the parts of a fused op joined by `+`. The last stays with the op when
+fusing renumbers it.
+"""
 
 from __future__ import annotations
 
+import glob
 import json
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from fnmatch import fnmatchcase
+from functools import cached_property
 from typing import Any
 
 from tilescope.chips.formats import FIDELITY_PHASES, FORMATS
@@ -14,6 +20,9 @@ from tilescope.errors import InputError
 from tilescope.knobs.spelling import either, nearest
 
 KNOB = "TILESCOPE_OP_OVERRIDES"
+_JOIN = "+"
+# Where a fused op has been split, these go to the op that holds this one of its parts, and the others to all.
+_FOLLOWED_PART = {"out_format": -1, "grid": -1, "epoch_break": 0}
 _EXAMPLE = '{"matmul_14": {"fidelity": "HiFi4"}}'
 # The golden device has no arithmetic for Lf8.
 _FLOAT_FORMATS = [n for n, fmt in FORMATS.items() if fmt.family and fmt.code is not None and n != "Lf8"]
@@ -46,7 +55,6 @@ _FIELDS = [each.name for each in fields(OpOverride)]
 @dataclass(frozen=True)
 class OpOverrides:
     entries: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
-    """Where several match an op, the later one wins, field by field."""
 
     @classmethod
     def parse(cls, text: str | None) -> OpOverrides:
@@ -55,26 +63,99 @@ class OpOverrides:
         except ValueError as error:
             raise InputError(f"{KNOB} is not accepted: {error}") from None
 
-    def for_op(self, name: str) -> OpOverride:
-        chosen: dict[str, Any] = {}
-        for pattern, values in self.entries.items():
-            if _matches(name, pattern):
-                chosen.update(values)
-        return OpOverride(**chosen)
+    def for_op(self, name: str, parts: Sequence[str] = ()) -> OpOverride:
+        """What is in force for an op. What names one of a fused op's `parts` holds for the whole."""
+        keys = self.deciding_keys(name, parts)
+        return OpOverride(**{field: self.entries[key][field] for field, key in keys.items()})
+
+    def deciding_keys(self, name: str, parts: Sequence[str] = ()) -> dict[str, str]:
+        """For each overridden field of an op, the key that wins.
+
+        A name wins over a glob, and a glob over one that covers it. Otherwise the later wins.
+        """
+        names = (*parts, name)
+        found: dict[str, str] = {}
+        by_glob = [key for each in names for key in self._globs if fnmatchcase(each, key)]
+        for key in reversed(by_glob):
+            for field_name in self.entries[key]:
+                if field_name not in found or covers(found[field_name], key):
+                    found[field_name] = key
+        for key, members in self._groups.items():
+            for field_name in self.entries[key] if not members.keys().isdisjoint(names) else ():
+                at = _FOLLOWED_PART.get(field_name)
+                if at is None or list(members)[at] in names:
+                    found[field_name] = key
+        own = own_keys(name, parts)
+        for key in (*(key for part in parts for key in own_keys(part)), *own):
+            found.update(dict.fromkeys(self.entries.get(key, ()), key))
+        return found
+
+    @cached_property
+    def _globs(self) -> list[str]:
+        return [key for key in self.entries if is_glob(key)]
+
+    @cached_property
+    def _groups(self) -> dict[str, dict[str, None]]:
+        return {key: dict.fromkeys(key.split(_JOIN)) for key in self.entries if _JOIN in key}
+
+    def without_groups(self) -> OpOverrides:
+        """What has a say in fusing. A key that lists parts follows the fused op, and never changes it."""
+        return OpOverrides({key: values for key, values in self.entries.items() if key not in self._groups})
 
     def with_field(self, pattern: str, field: str, value: str | bool | None) -> OpOverrides:
-        """A copy with one field set, or with None cleared. A new pattern goes last, so that it wins."""
+        """A copy with one field set, or with None cleared. A new pattern goes last."""
         values = {**self.entries.get(pattern, {}), field: value}
         return OpOverrides.parse(json.dumps({**self.entries, pattern: values}))
+
+    def with_choice(self, name: str, parts: Sequence[str], field: str, value: Any) -> OpOverrides:
+        """A copy with one field of one op set under its lasting key, or with None left to wider rules."""
+        entries = {key: dict(values) for key, values in self.entries.items()}
+        for key in own_keys(name, parts):
+            entries.get(key, {}).pop(field, None)
+        entries.setdefault(lasting_key(name, parts), {})[field] = value
+        return OpOverrides.parse(json.dumps(entries))
+
+    def with_keys(self, renamed: Mapping[str, str | None]) -> OpOverrides:
+        """A copy in which these keys are replaced, or with None dropped."""
+        entries: dict[str, dict[str, Any]] = {}
+        for key, values in self.entries.items():
+            if (new_key := renamed.get(key, key)) is not None:
+                entries.setdefault(new_key, {}).update(values)
+        return OpOverrides(entries)
 
     def text(self) -> str | None:
         """The knob's value; None, which unsets it, when nothing is overridden."""
         return json.dumps(self.entries) if self.entries else None
 
     def unmatched(self, names: Iterable[str]) -> list[str]:
-        """The patterns that match none of these ops."""
-        names = list(names)
-        return [pattern for pattern in self.entries if not any(_matches(name, pattern) for name in names)]
+        """The keys that match none of these ops."""
+        names = set(names)
+        return [
+            key
+            for key in self.entries
+            if names.isdisjoint(self._groups.get(key, [key]))
+            and not any(fnmatchcase(name, key) for name in names)
+        ]
+
+
+def lasting_key(name: str, parts: Sequence[str] = ()) -> str:
+    """The key that means this op under any knobs."""
+    return _JOIN.join(parts) if len(parts) > 1 else glob.escape(name)
+
+
+def own_keys(name: str, parts: Sequence[str] = ()) -> list[str]:
+    """The keys that mean this op and no other, the strongest last."""
+    return list(dict.fromkeys([name, lasting_key(name, parts)]))
+
+
+def is_glob(key: str) -> bool:
+    return any(mark in key for mark in "*?[")
+
+
+def covers(wide: str, narrow: str) -> bool:
+    """Whether a glob takes in all that another key does, and more."""
+    # Each key is read as a name. Its * is doubled, so that the other's ? cannot stand for it.
+    return fnmatchcase(narrow.replace("*", "**"), wide) and not fnmatchcase(wide.replace("*", "**"), narrow)
 
 
 def read_entries(text: str) -> dict[str, dict[str, Any]]:
@@ -110,8 +191,3 @@ def _checked(pattern: str, name: str, value: object) -> object:
 def _advice(text: str, choices: list[str]) -> str:
     meant = nearest(text, choices)
     return f"Did you mean {meant}?" if meant else f"Use {either(choices)}."
-
-
-def _matches(name: str, pattern: str) -> bool:
-    # An op's own name may hold brackets, which a glob would take for a character class.
-    return name == pattern or fnmatchcase(name, pattern)

@@ -8,7 +8,8 @@ from dataclasses import replace
 
 from tilescope.chips.formats import FORMATS
 from tilescope.knobs.catalogue import Catalogue, Knob, Preset, Problem
-from tilescope.knobs.overrides import read_entries
+from tilescope.knobs.overrides import KNOB as OVERRIDES
+from tilescope.knobs.overrides import covers, is_glob, read_entries
 from tilescope.knobs.rules import RULES, Rule, atoi
 from tilescope.knobs.settings import Settings
 from tilescope.knobs.table import DATA, read_table
@@ -90,7 +91,7 @@ def catalogue() -> Catalogue:
         sorted(knobs, key=lambda knob: (groups.index(knob.group), knob.toolchain)),
         prefixes=("PYBUDA_", "TILESCOPE_", "TT_BACKEND_", "GOLDEN_"),
         presets=_PRESETS,
-        checks=(_amp_level_under_a_default_format, _fusing_window),
+        checks=(_amp_level_under_a_default_format, _fusing_window, _overrides_before_a_wider_one),
         exclusive=(("GOLDEN_WORMHOLE_B0", "PYBUDA_GOLDEN_BLACKHOLE"),),
     )
 
@@ -121,6 +122,21 @@ def _amp_level_under_a_default_format(settings: Settings) -> Iterator[Problem]:
             f"{name}=2 acts as level 1 under a default format such as Float16_b, which a golden compile and "
             f"most scripts set. Unset {default} to be sure of level 2.",
         )
+
+
+def _overrides_before_a_wider_one(settings: Settings) -> Iterator[Problem]:
+    """Whoever wrote them in this order may expect the later one to win."""
+    try:
+        entries = list(read_entries(settings.get(OVERRIDES) or "").items())
+    except ValueError:  # The knob's own rule reports it.
+        return
+    for at, (wide, wide_fields) in enumerate(entries):
+        for key, fields in entries[:at] if is_glob(wide) else ():
+            differs = any(wide_fields.get(name, value) != value for name, value in fields.items())
+            if differs and covers(wide, key):
+                message = f"The override for {key} wins over the later {wide}, since it is more specific."
+                yield Problem(OVERRIDES, "info", message)
+                break
 
 
 def _fusing_window(settings: Settings) -> Iterator[Problem]:

@@ -58,7 +58,7 @@ def earlier_names(before: pd.DataFrame, after: pd.DataFrame) -> dict[str, str]:
     if not (old.parts and new.parts):
         return {name: name for name in after["name"] if name in known}
     fused = _pair(old, new)
-    found = {}
+    found: dict[str, str] = {}
     for name in after["name"]:
         if name in new.parts:
             earlier = fused.get(name)
@@ -66,7 +66,7 @@ def earlier_names(before: pd.DataFrame, after: pd.DataFrame) -> dict[str, str]:
             earlier = _NUMBERED.sub(lambda numbered: fused[numbered[0]], name)
         else:
             continue
-        if earlier in known:
+        if earlier is not None and earlier in known:
             found[name] = earlier
     return found
 

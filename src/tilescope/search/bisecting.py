@@ -13,6 +13,7 @@ from tilescope.runs import Request
 from tilescope.search.base import Bench, Options
 from tilescope.search.bisection import Bisection, End
 from tilescope.search.changes import Change, Differences
+from tilescope.search.dials import fused_parts
 from tilescope.search.failures import Failure
 from tilescope.search.fusing_window import FusingBisection
 from tilescope.search.strategies.narrowing import FewestChanges
@@ -75,6 +76,8 @@ class KnobBisection(Bisection):
     def _search(self) -> None:
         self._check_ends(self._good, self._bad, ("the good knobs", "the bad knobs"))
         self.failing = self.steps[-1].run
+        if self.request.model:
+            self._differences.follow_fused_ops(fused_parts(self.steps[0].run), fused_parts(self.failing))
         self._stage = "narrowing down"
         self._strategy.run()
 

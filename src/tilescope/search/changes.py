@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -10,6 +9,7 @@ from typing import Any
 from tilescope.errors import InputError
 from tilescope.knobs import Catalogue, OpOverrides, Settings, combine
 from tilescope.knobs.overrides import KNOB as OVERRIDES
+from tilescope.knobs.overrides import lasting_key
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,7 @@ class Differences:
         otherwise: Mapping[str, str | None],
     ) -> None:
         self._good, self._bad, self._catalogues = good, bad, catalogues
+        self._lasting_keys: tuple[Mapping[str, str], ...] = ({}, {})
         self.changes: list[Change] = []
         for name in dict.fromkeys([*bad, *good]):
             was, now = (side.get(name, otherwise.get(name)) for side in (good, bad))
@@ -54,17 +55,38 @@ class Differences:
             self._bad.get(rival) not in (None, self._good.get(rival)) for rival in rivals
         )
 
+    def follow_fused_ops(self, good: Mapping[str, Sequence[str]], bad: Mapping[str, Sequence[str]]) -> None:
+        """Given each end's fused ops and their parts, keep an override by number on the op that it meant.
+
+        Where the ends fuse differently, some of the changes would otherwise move it to another op.
+        """
+        if good != bad:
+            self._lasting_keys = tuple(
+                {name: lasting_key(name, parts) for name, parts in side.items()} for side in (good, bad)
+            )
+
     def values(self, changes: Iterable[Change]) -> dict[str, str | None]:
         """What to lay over the good knobs to make these changes."""
         changes = list(changes)
         values = {change.knob: change.bad for change in changes if change.op is None}
         if parts := [change for change in changes if change.op is not None]:
             good, bad = (OpOverrides.parse(side.get(OVERRIDES)).entries for side in (self._good, self._bad))
-            # Later patterns win, so their order matters. It is the bad side's, as far as that goes.
-            entries = {op: dict(good.get(op, {})) for op in (*(op for op in good if op not in bad), *bad)}
-            for part in parts:
-                entries[part.op or ""][part.field or ""] = part.bad
-            values[OVERRIDES] = OpOverrides.parse(json.dumps(entries)).text()
+            good_keys, bad_keys = self._lasting_keys
+            chosen = {(part.op, part.field) for part in parts}
+            entries: dict[str, dict[str, Any]] = {}
+            # Of two globs the later may win, so the order is the bad side's, as far as that goes.
+            for op in (*(op for op in good if op not in bad), *bad):
+                was, now = good.get(op, {}), bad.get(op, {})
+                for field in {**was, **now}:
+                    if (op, field) in chosen:
+                        key, value = bad_keys.get(op, op), now.get(field)
+                    elif was.get(field) == now.get(field):
+                        key, value = op, was[field]
+                    else:
+                        key, value = good_keys.get(op, op), was.get(field)
+                    if value is not None:
+                        entries.setdefault(key, {})[field] = value
+            values[OVERRIDES] = OpOverrides(entries).text()
         return values
 
     def knobs(self, changes: Iterable[Change]) -> Settings:

@@ -11,6 +11,8 @@ from typing import Any
 
 from tilescope.chips.formats import FIDELITY_PHASES, FORMATS
 from tilescope.knobs import OpOverrides
+from tilescope.knobs.overrides import lasting_key
+from tilescope.reports.golden_file import Summary
 from tilescope.runs import Run
 from tilescope.search.strategies.climbing import Dial, Setting
 
@@ -23,7 +25,8 @@ Op = Mapping[str, Any]
 
 @dataclass(frozen=True)
 class OpDial:
-    ops: tuple[str, ...]
+    keys: tuple[str, ...]
+    """Of its ops, as overrides name them."""
     field: str
     values: tuple[Any, ...]
     """The most accurate first."""
@@ -38,10 +41,16 @@ def placed_ops(run: Run) -> list[Op]:
     return [row.dropna().to_dict() for _, row in ops[ops["limiter_cycles"].notna()].iterrows()]
 
 
+def fused_parts(run: Run) -> dict[str, tuple[str, ...]]:
+    """The parts of each fused op of a golden run."""
+    summary = run.report.part(Summary) or Summary()
+    return {op["name"]: tuple(op["fused_parts"]) for op in summary.ops if op.get("fused_parts")}
+
+
 def override_fields(op: Op, overrides: OpOverrides) -> dict[str, Any]:
     """What is overridden for an op, under its own name or a sub-op's."""
-    layers = (vars(overrides.for_op(name)) for name in (*op.get("fused_parts", ()), op["name"]))
-    return {field: value for layer in layers for field, value in layer.items() if value is not None}
+    chosen = vars(overrides.for_op(op["name"], op.get("fused_parts", ())))
+    return {field: value for field, value in chosen.items() if value is not None}
 
 
 def multiplies(op: Op) -> bool:
@@ -64,7 +73,8 @@ def find_dials(ops: Sequence[Op], pinned: OpOverrides) -> list[OpDial]:
                     alike[ladder, op[field]].append(op)
             for (ladder, now), members in alike.items():
                 dial = Dial(len(ladder), ladder.index(now), sum(map(_work, members)) / total)
-                dials.append(OpDial(tuple(op["name"] for op in members), field, ladder, dial))
+                keys = tuple(lasting_key(op["name"], op.get("fused_parts", ())) for op in members)
+                dials.append(OpDial(keys, field, ladder, dial))
     return dials
 
 
@@ -72,8 +82,8 @@ def overrides_for(dials: Sequence[OpDial], setting: Setting, pinned: OpOverrides
     """The value of TILESCOPE_OP_OVERRIDES."""
     entries = {pattern: dict(fields) for pattern, fields in pinned.entries.items()}
     for each, rung in zip(dials, setting, strict=True):
-        for name in each.ops if rung != each.dial.start else ():
-            entries.setdefault(name, {})[each.field] = each.values[rung]
+        for key in each.keys if rung != each.dial.start else ():
+            entries.setdefault(key, {})[each.field] = each.values[rung]
     return json.dumps(entries) if entries else None
 
 

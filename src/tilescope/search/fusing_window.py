@@ -6,9 +6,11 @@ from collections.abc import Sequence
 from typing import Any, Unpack
 
 from tilescope.errors import InputError
+from tilescope.knobs.overrides import KNOB, OpOverrides, lasting_key
 from tilescope.runs import Request, Run
 from tilescope.search.base import Bench, Options
 from tilescope.search.bisection import Bisection, End
+from tilescope.search.dials import fused_parts
 from tilescope.search.failures import Failure
 from tilescope.search.strategies.narrowing import ShortestWindow
 
@@ -38,6 +40,8 @@ class FusingBisection(Bisection):
         self._places: Sequence[int] = range(nodes or 0)
         """The node indices worth telling apart."""
         self._names: dict[int, str] = {}
+        self._parts: dict[str, tuple[str, ...]] = {}
+        """Of each fused op, with all fusing."""
         self._strategy = ShortestWindow(nodes or 32, self._fails_between)
 
     @property
@@ -63,7 +67,7 @@ class FusingBisection(Bisection):
 
     @property
     def knobs(self) -> dict[str, str | None]:
-        return _window_knobs(*self.window) if self.window else {}
+        return self._knobs_for(*self.window) if self.window else {}
 
     @property
     def summary(self) -> str:
@@ -84,6 +88,7 @@ class FusingBisection(Bisection):
         self._check_ends(*ends, ("no fusing", "all fusing"))
         if self.request.model:
             self._names = _fused_nodes(self.steps[-1].run)
+            self._parts = fused_parts(self.steps[-1].run)
             self._places = list(self._names)
             self._strategy = ShortestWindow(len(self._places), self._fails_between)
         self.failing = self.steps[-1].run
@@ -92,11 +97,22 @@ class FusingBisection(Bisection):
 
     def _fails_between(self, first: int, last: int) -> bool:
         window = self._places[first], self._places[last]
-        knobs = self._changed(self._fused, _window_knobs(*window))
+        knobs = self._changed(self._fused, self._knobs_for(*window))
         fails = self._fails(f"nodes {window[0]} to {window[1]} fused", knobs)
         if fails:
             self.failing = self.steps[-1].run
         return fails
+
+    def _knobs_for(self, first: int, last: int) -> dict[str, str | None]:
+        """A window renumbers fused ops, so an override by number goes to what the window fuses of its op."""
+        knobs = _window_knobs(first, last)
+        overrides = OpOverrides.parse(self._fused.get(KNOB) if self._parts else None)
+        inside = {name for index, name in self._names.items() if first <= index <= last}
+        keys = {}
+        for name in self._parts.keys() & overrides.entries.keys():
+            parts = [part for part in self._parts[name] if part in inside]
+            keys[name] = lasting_key(name, parts) if len(parts) > 1 else None
+        return {**knobs, KNOB: overrides.with_keys(keys).text()} if keys else knobs
 
 
 def _window_knobs(first: int, last: int) -> dict[str, str | None]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import glob
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -15,7 +14,7 @@ from tilescope.knobs.overrides import KNOB
 from tilescope.netlist import Simulation
 from tilescope.reports.accuracy import Accuracy
 from tilescope.runs import Run
-from tilescope.search.dials import Op, multiplies, placed_ops
+from tilescope.search.dials import Op, fused_parts, multiplies, placed_ops
 from tilescope.watcher import Finding
 
 _WORST_OPS = 3
@@ -82,6 +81,9 @@ def main_problem(run: Run) -> Problem:
         bound = f", bound by {op['bound']}" if "bound" in op else ""
         cycles = wording.number(op["limiter_cycles"])
         text = f"The slowest op is {op['name']}: {cycles} cycles (estimated){bound}."
+        equals = [each["name"] for each in ops if each["limiter_cycles"] == op["limiter_cycles"]]
+        if equals[1:]:
+            text += f" Just as slow: {wording.some_of(equals[1:])}."
         return Problem("bottleneck", text, op["name"], list(_for_speed(run, ops, op)))
     if run.status == "timeout" and run.request.command and not finding:
         hint = "If a card hangs, run again with TT_METAL_WATCHER=1 to see where."
@@ -101,9 +103,10 @@ def _overriding(run: Run, title: str, fields_by_op: Mapping[str, Mapping[str, An
     """Only the golden device takes per-op overrides from a knob."""
     if run.request.model and any(fields_by_op.values()):
         overrides = OpOverrides.parse(run.knobs.get(KNOB))
+        parts = fused_parts(run)
         for name, fields in fields_by_op.items():
             for field, value in fields.items():
-                overrides = overrides.with_field(glob.escape(name), field, value)
+                overrides = overrides.with_choice(name, parts.get(name, ()), field, value)
         yield Remedy(title, {KNOB: overrides.text()})
 
 

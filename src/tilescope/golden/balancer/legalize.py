@@ -48,7 +48,7 @@ def legalize(jobs: list[Job], rules: Rules, knobs: KnobValues) -> list[Task]:
         if not grids:
             misfits.append((job.name, legal.work))
             continue
-        override = overrides.for_op(job.name)
+        override = overrides.for_op(job.name, [part.name for part in job.node.parts])
         if override.grid_shape:
             legal = _pinned(job.name, legal, override.grid_shape, rules)
         tasks.append(Task(job.name, job, legal, grids, break_all or bool(override.epoch_break)))
