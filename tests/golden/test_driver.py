@@ -8,6 +8,7 @@ import sys
 
 import numpy as np
 import pytest
+from support import in_process
 from support.golden_runs import Compiler, saved, summary_of, write_request
 from support.in_process import tilescope
 
@@ -272,3 +273,21 @@ def test_every_kind_of_op_is_placed_and_run(compile_, tmp_path, knobs):
 
     assert (run["status"], run["error"]) == ("passed", None)
     assert {"splice", "reduce", "fused_op", "power", "erf"} <= {op["type"] for op in run["ops"]}
+
+
+def test_a_knob_of_the_preset_is_judged_against_the_preset(compile_):
+    """The model's own format is Float32, so unsetting the knob would compile to the same."""
+    wide = compile_(MLP, {"PYBUDA_DEFAULT_DF": "Float32", "GOLDEN_WORMHOLE_B0": "true"})
+    assert wide["pcc"] != compile_(MLP)["pcc"] and wide["idle_knobs"] == []
+    on_grayskull = compile_(MLP, {"PYBUDA_DEFAULT_DF": "Float32", "GOLDEN_WORMHOLE_B0": None})
+    assert on_grayskull["idle_knobs"] == ["PYBUDA_DEFAULT_DF"]
+
+
+def test_all_of_an_epochs_equal_bottlenecks_are_marked(compile_):
+    files = compile_("example:encoder", {"PYBUDA_COMPILE_DEPTH": "generate_netlist"})["files"]
+    report = open_paths(files)
+    ops = report.ops.query("epoch == 0")
+    slowest = list(ops.loc[ops["limiter_cycles"] == ops["limiter_cycles"].max(), "name"])
+    assert list(ops.query("bottleneck == True")["name"]) == slowest and len(slowest) > 1
+    assert report.tables["Epochs"].at[0, "bottleneck"] == ", ".join(slowest)
+    assert in_process.tilescope("ops", files).stdout.count("▲") == report.ops["bottleneck"].sum()

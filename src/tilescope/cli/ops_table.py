@@ -56,6 +56,7 @@ _COLUMNS = (
     _Column("cores", "Cores", 2),
     _Column("cycles", "Cycles", 1),
     _Column("limiter_cycles", "Limiter", 4),
+    _Column("bottleneck", "Slowest", 2, lambda is_it: "▲" if is_it else "", is_text=True),
     _Column("duration_us", "Time µs", 1, "{:,.1f}".format),
     _Column("spread_us", "Spread µs", 4, "{:,.1f}".format),
     _Column("calls", "Calls", 5),

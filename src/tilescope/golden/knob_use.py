@@ -82,7 +82,10 @@ def idle_knobs(
     placement_read: Iterable[str],
     checkpoint: Callable[[], None],
 ) -> list[str]:
-    """The knobs that shape the graph or its placement, and without any one of which it is the same."""
+    """The knobs that shape the graph or its placement, and whose reset leaves it the same.
+
+    Resetting a knob of the preset gives it the preset's value.
+    """
     catalogue, knobs, arch = pybuda.catalogue(), _values(settings), placed.target.arch
     for options in (LoweringOptions, EpilogueOptions, FusingOptions):
         options.read(knobs)
@@ -91,7 +94,7 @@ def idle_knobs(
 
     def is_idle(name: str) -> bool:
         checkpoint()
-        without = settings.without(name)
+        without = settings.changed({name: pybuda.GOLDEN_PRESET.get(name)})
         if name in knobs.read:
             return frontend.formatted(_values(without), arch).nodes == graph.nodes
         return _places_alike(graph, without.changed(dict.fromkeys(_ONLY_REPORT)), placed)
@@ -103,8 +106,14 @@ def idle_knobs(
         for name in _set_names(settings)
         if name in consulted
         and settings[name] != pybuda.GOLDEN_PRESET.get(name, catalogue[name].default)
+        and not _is_on_as_in_the_preset(name, settings)
         and is_idle(name)
     ]
+
+
+def _is_on_as_in_the_preset(name: str, settings: Settings) -> bool:
+    knob = pybuda.catalogue()[name]
+    return knob.type == "bool" and name in pybuda.GOLDEN_PRESET and knob.is_on(settings[name])
 
 
 def _places_alike(graph: Graph, settings: Settings, placed: Placed) -> bool:

@@ -113,6 +113,13 @@ class Colouring:
     def worst(self, mode: str) -> pd.Series:
         return self.report.cores.loc[self.values[mode].idxmax()]
 
+    def marked(self, mode: str, cores: pd.DataFrame) -> pd.DataFrame:
+        """Of these cores, one for each op that has their largest value. None if that is zero."""
+        if mode == BY_OP:
+            return cores.iloc[:0]
+        values = self.values[mode][cores.index]
+        return cores[(values == values.max()) & (values > 0)].drop_duplicates("op")
+
     def _by_core(self, name: str) -> pd.Series | None:
         """A core's own value, or else its op's."""
         cores = self.report.cores

@@ -7,13 +7,13 @@ from dataclasses import replace
 import pandas as pd
 
 from tilescope.reports.model import Chip, Report
-from tilescope.views.colouring import BY_OP, MEASURES, Colouring
+from tilescope.views.colouring import MEASURES, Colouring
 from tilescope.views.columns import known
 from tilescope.views.grid import Box, CoreGrid
 
 
 def draw_epoch(grid: CoreGrid, colouring: Colouring, cores: pd.DataFrame, mode: str) -> dict[str, Box]:
-    """Returns the outline of each op. The core with the largest value is marked."""
+    """Returns the outline of each op. Each op that has the largest value is marked on that core."""
     chip = chip_of(colouring.report)
     vacant = "\nNot used" if len(cores) else ""
     cells = {
@@ -34,8 +34,7 @@ def draw_epoch(grid: CoreGrid, colouring: Colouring, cores: pd.DataFrame, mode: 
         # The cores of one op may differ in colour, so its name brings a ground of its own.
         labels[op] = replace(span, colour=middle, label=op, ground=middle if span.is_several else None)
     marks = []
-    if mode != BY_OP and (measured := colouring.values[mode][cores.index]).notna().any():
-        x, y, op = cores.loc[measured.idxmax(), ["x", "y", "op"]]
+    for x, y, op in colouring.marked(mode, cores)[["x", "y", "op"]].itertuples(index=False):
         if spans[op].centre[0] == x + 0.5 and abs(spans[op].centre[1] - y - 0.5) < 1:
             labels[op] = replace(labels[op], label=f"▲ {op}")
         else:

@@ -1,4 +1,4 @@
-"""Each epoch's bottleneck, and the headline figures that follow."""
+"""Each epoch's bottlenecks, and the headline figures that follow."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ _L1_DOUBT_PCT = 110
 
 
 def summarise(report: Report, rows: Rows, device: Device | None, scores: Mapping[int, float]) -> None:
-    """Mark the slowest op of each epoch in `rows`, and add the figures and the table of epochs."""
+    """Mark the slowest ops of each epoch in `rows`, and add the figures and the table of epochs."""
     clock_hz = device.clock_hz if device else SCORE_CLOCK_HZ
     epochs: dict[int, list[Row]] = {}
     for row in rows.values():
@@ -57,11 +57,13 @@ def _epoch(epoch: int, rows: list[Row], device: Device | None, clock_hz: float) 
     if rows:
         line.update(ops=len(rows), cores=sum(row.get("cores", 0) for row in rows))
     if timed := [row for row in rows if row.get("limiter_cycles", 0) > 0]:
-        slowest = max(timed, key=lambda row: row["limiter_cycles"])
-        cycles = slowest["limiter_cycles"]
+        cycles = max(row["limiter_cycles"] for row in timed)
         for row in rows:
-            row["bottleneck"] = row is slowest
-        line |= {"bottleneck": slowest["name"], "bound": slowest.get("bound"), "cycles per input": cycles}
+            row["bottleneck"] = row.get("limiter_cycles") == cycles
+        slowest = [row for row in timed if row["bottleneck"]]
+        bounds = dict.fromkeys(row["bound"] for row in slowest if row.get("bound"))
+        line["bottleneck"] = ", ".join(row["name"] for row in slowest)
+        line |= {"bound": ", ".join(bounds) or None, "cycles per input": cycles}
         line["inputs/s"] = clock_hz / cycles
         if device:
             available = device.rows * device.cols * len({row.get("device") for row in rows})
