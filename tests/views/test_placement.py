@@ -39,6 +39,14 @@ def test_the_worst_core_is_marked_beside_a_name_and_never_over_it(placed):
     assert labels.data["text"] == ["wide", "▲ small"]
 
 
+def test_all_of_several_equal_ops_are_marked_and_named():
+    ops = {"name": ["one", "quick", "other"], "type": "add", "limiter_cycles": [9, 5, 9]}
+    bench = showing(ops, {"device": 0, "epoch": 0, "x": [0, 1, 2], "y": 0, "op": ops["name"]})
+    bench.colour_by = "cycles"
+    assert Placement(bench).grid.labels.data["text"] == ["▲ one", "quick", "▲ other"]
+    assert "Slowest one other 9 cycles" in text(Details(bench).pane)
+
+
 def test_the_details_give_the_error_that_coloured_the_core(placed):
     details = Details(placed)
     placed.select(core=(1, 0))

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import pandas as pd
@@ -73,6 +73,12 @@ class Column:
     max_width: int = 300
     min_width: int = 0
     """For rows that stream in, since a column keeps the width of the first to arrive."""
+    pending: Mapping[int, str] = field(default_factory=dict, hash=False)
+    """By row number: a change that is yet to be made. It is shown in the cell, and is no part of the data."""
+
+    def text(self, row: pd.Series) -> str:
+        value = row[self.name]
+        return self.pending.get(row.name) or (self.write(value) if known(value) else "")
 
 
 def every_column(frame: pd.DataFrame) -> list[Column]:
@@ -84,9 +90,10 @@ def needed_width(column: Column, values: pd.Series) -> int:
     """About how many pixels the widest cell takes. The browser measures only the rows that it first draws."""
     values = values.dropna().drop_duplicates() if column.choices else values.dropna()
     sample = values.iloc[:: len(values) // _SAMPLED_CELLS + 1]
+    texts = {*map(column.write, sample), *column.pending.values()}
     widths = (
-        sum(_NARROW_PX if char.islower() or not char.isalnum() else _WIDE_PX for char in column.write(value))
-        for value in sample
+        sum(_NARROW_PX if char.islower() or not char.isalnum() else _WIDE_PX for char in text)
+        for text in texts
     )
     return min(max(round(max(widths, default=0)) + _PADDING_PX, column.min_width), column.max_width)
 

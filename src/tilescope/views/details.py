@@ -28,7 +28,7 @@ _CSS = """
 .card > h3:not(:first-child) { margin-top: 6px; }
 .title { align-items: baseline; gap: 0 10px; justify-content: space-between; }
 h2 { font-size: 14px; }
-.extreme { justify-content: space-between; }
+.extreme { justify-content: space-between; align-items: baseline; }
 .extreme button.link { overflow: hidden; text-overflow: ellipsis; white-space: nowrap !important; }
 th, td { padding: 0 8px 0 0; }
 .overrides { display: grid; grid-template-columns: repeat(3, minmax(0, 1fr)); gap: 4px 6px; }
@@ -45,6 +45,8 @@ _EXTREMES: tuple[tuple[str, str, Callable[[float], str]], ...] = (
     ("Longest gap", "gap_us", duration),
     ("Fullest L1", "l1_bytes", wording.size),
 )
+
+_MOST_EQUALS = 3
 
 # A profile's bounds keep tt-perf-report's names in the table.
 _BOUNDS = {
@@ -63,12 +65,15 @@ _ACCURACY: dict[str, tuple[str, Callable[[float], str]]] = {
 
 
 class Details(View):
-    watches = ("report", "op", "core", "knobs")
+    watches = ("report", "op", "core", *overrides.WATCHES)
 
     def build(self) -> Viewable:
+        self._for_all_like: str | None = None
+        """The op whose choices go to all ops like it."""
         handlers: dict[str, Callable[[str], object]] = {
             "select": lambda name: self.bench.select(name or None),
             "advise": lambda _: self.bench.param.update(tab="Search", search_page="Advice"),
+            "alike": self._set_for_all,
             **{field: functools.partial(self._override, field) for field in overrides.FIELDS},
         }
         self.pane = Html(
@@ -103,8 +108,11 @@ class Details(View):
         for title, name, write in _EXTREMES:
             values = pd.to_numeric(report.ops.get(name, pd.Series()), errors="coerce")
             if (values > 0).any():
-                link = self._link(report.ops.at[values.idxmax(), "name"])
-                found.append((title, h("div.row.extreme", link, h("span.muted.nowrap", write(values.max())))))
+                names = list(report.ops.loc[values == values.max(), "name"])
+                links = h("div.row.wrap.grow", self._some_links(names), style="gap: 0 10px")
+                found.append(
+                    (title, h("div.row.extreme", links, h("span.muted.nowrap", write(values.max()))))
+                )
         return [
             h("h3", "Where to look"),
             markup.facts(found),
@@ -138,6 +146,7 @@ class Details(View):
             _BOUNDS.get(op.get("bound", "")) or written("bound", form="bound by {}"),
             written("flops_pct", pct, "math {}"),
             written("dram_pct", pct, "DRAM {}"),
+            "▲ slowest of its epoch" if op.get("bottleneck") else None,
         )
         # A profile's times are measured, and what is worked out from them is not.
         bases = self.bench.report.basis
@@ -230,24 +239,52 @@ class Details(View):
     def _overrides(self, op: Mapping[str, Any]) -> Markup | None:
         if not overrides.can_edit(self.bench):
             return None
-        chosen, controls = vars(overrides.chosen(self.bench, op["name"])), []
+        in_force, controls = overrides.in_force(self.bench), []
         for field, title in overrides.FIELDS.items():
-            if choices := overrides.choices(op, field):
-                value = (
-                    overrides.AUTOMATIC if chosen[field] is None else overrides.write(field, chosen[field])
+            labels, made = overrides.options(in_force, op, field)
+            if labels:
+                is_set = labels[made] != overrides.AUTOMATIC
+                marks = {"class": "set" if is_set else None, "aria_label": title, "title": labels[made]}
+                controls.append(
+                    markup.field(title, markup.select(field, labels, made, field, **marks), above=True)
                 )
-                marked = {"class": "set" if chosen[field] is not None else None, "aria_label": title}
-                control = markup.select(
-                    field, dict.fromkeys([*choices, value]).keys(), value, field, **marked
-                )
-                controls.append(markup.field(title, control, above=True))
-        return h("div.overrides", controls, title="Overrides for the next run") if controls else None
+        if not controls:
+            return None
+        alike = [each["name"] for each in overrides.ops_like(self.bench, op["name"])]
+        for_all = len(alike) > 1 and markup.checkbox(
+            f"All {len(alike)} ops like this",
+            self._for_all_like == op["name"],
+            "alike",
+            title=f"Each gets the choices that are legal for it: {wording.some_of(alike)}",
+        )
+        takes_up = not overrides.is_taken_up(self.bench) and h(
+            "p.muted.small", "A choice first puts this run's model and knobs in the sidebar."
+        )
+        return h(
+            "div.stack.tight",
+            h("div.overrides", controls, title="Overrides for the next run"),
+            for_all,
+            takes_up,
+        )
 
     def _override(self, field: str, choice: str) -> None:
-        overrides.choose(self.bench, self.bench.op, field, choice)
+        op = self.bench.op
+        overrides.choose(self.bench, op, field, choice, for_all_like_it=self._for_all_like == op)
+        self.refresh()
+
+    def _set_for_all(self, ticked: str) -> None:
+        self._for_all_like = self.bench.op if ticked else None
+        if ticked:
+            overrides.spread(self.bench, self.bench.op)
+        self.refresh()
 
     def _links(self, names: list[str]) -> Markup | None:
         return h("div.row.wrap", map(self._link, names), style="gap: 1px 12px") if names else None
+
+    def _some_links(self, names: list[str]) -> list[Any]:
+        rest = names[_MOST_EQUALS:]
+        more = rest and h("span.muted", f"and {len(rest):,} more", title=wording.some_of(rest, 30))
+        return [*map(self._link, names[:_MOST_EQUALS]), more]
 
     def _link(self, name: str) -> Markup:
         is_op = (self.bench.ops["name"] == name).any()

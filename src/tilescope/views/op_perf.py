@@ -7,7 +7,7 @@ from markupsafe import Markup
 from panel.viewable import Viewable
 
 from tilescope import wording
-from tilescope.views import markup
+from tilescope.views import markup, overrides
 from tilescope.views.base import View, column
 from tilescope.views.columns import Column, known, op_type, pct, whole
 from tilescope.views.html import Html
@@ -46,7 +46,7 @@ COLUMNS = (
 
 
 class OpPerf(View):
-    watches = ("report", "op", "knobs", "job")
+    watches = ("report", "op", "job", *overrides.WATCHES)
 
     def build(self) -> Viewable:
         self.table = OpTable(self.bench, "op-perf")

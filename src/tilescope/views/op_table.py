@@ -29,30 +29,33 @@ class OpTable(Table):
         """Show the workbench's ops (or these rows) and its selection. A new selection redraws nothing."""
         bench = self._bench
         partial = bench.current is not None and bench.current.status == "running"
-        state = (partial, id(bench.report), bench.knobs, bench.toolchain, columns, str(caption))
+        asked = [getattr(bench, name) for name in overrides.WATCHES]
+        state = (partial, id(bench.report), asked, columns, str(caption))
         if state != self._drawn:
             self._drawn, self._report = state, bench.report
             ops = bench.ops if ops is None else ops
-            described = [self._described(column) for column in columns]
-            self.show(
-                overrides.with_pending(bench, ops),
-                described,
-                caption=[caption, self._bases(columns)],
-                partial=partial,
-            )
+            self._overrides, pending = overrides.in_force(bench), overrides.pending(bench, ops)
+            described = [self._described(column, pending.get(column.name, {})) for column in columns]
+            self.show(ops, described, caption=[caption, self._bases(columns)], partial=partial)
             self._selected = None
         if bench.op != self._selected:
             self.select(bench.op)
 
-    def _described(self, column: Column) -> Column:
+    def _described(self, column: Column, pending: Mapping[int, str]) -> Column:
         if basis := self._bench.report.basis.get(column.name):
             column = dataclasses.replace(column, tip=f"{column.tip or column.title} ({basis})")
         if column.name in overrides.FIELDS and overrides.can_edit(self._bench):
             tip = f"{column.tip or column.title}. Click a cell to override it for the next run."
             return dataclasses.replace(
-                column, tip=tip, choices=lambda row: overrides.choices(row, column.name)
+                column,
+                tip=tip,
+                pending=pending,
+                choices=lambda row: [*self._labels(row, column.name).values()],
             )
         return column
+
+    def _labels(self, row: pd.Series, field: str) -> dict[str, str]:
+        return overrides.options(self._overrides, row, field)[0]
 
     def _bases(self, columns: Sequence[Column]) -> Any:
         titles: dict[str, list[str]] = {}
@@ -68,5 +71,9 @@ class OpTable(Table):
         self._selected = row["name"]
         self._bench.select(row["name"])
 
-    def _edit(self, row: pd.Series, field: str, choice: str) -> None:
-        overrides.choose(self._bench, row["name"], field, choice)
+    def _edit(self, row: pd.Series, field: str, label: str) -> None:
+        choices = {its_label: choice for choice, its_label in self._labels(row, field).items()}
+        if label in choices:
+            overrides.choose(self._bench, row["name"], field, choices[label])
+        # The browser has put the label in the cell, also where the choice changes nothing.
+        self._fill(self._start)

@@ -62,7 +62,7 @@ def columns(suffix: str, floor: float, overflowed: bool) -> tuple[Column, ...]:
 
 
 class Precision(View):
-    watches = ("report", "op", "knobs")
+    watches = ("report", "op", *overrides.WATCHES)
 
     scope = param.Selector(objects=list(_SCOPES))
 

@@ -22,6 +22,7 @@ from tilescope.runs.archives import without_homes
 from tilescope.runs.request import DEFAULT_MIN_PCC
 from tilescope.views import markup, op_perf, precision, theme
 from tilescope.views.columns import Column, every_column, filled, known
+from tilescope.views.filtering import HINT, RowFilter
 from tilescope.views.headline import figure_tiles
 from tilescope.views.markup import h
 from tilescope.views.report_boards import MAX_BOARDS, placement_boards, watcher_boards
@@ -80,7 +81,6 @@ def report_html(bench: Workbench) -> bytes:
         h("p.muted", f"Written by Tilescope {__version__}. Home folders are shown as ~."),
         style="gap: 12px",
     )
-    data = json.dumps({"boards": boards, "details": details, "start": bench.op or start})
     css = (
         theme.asset("tokens.css").replace(":host", ":root")
         + theme.asset("html.css")
@@ -93,12 +93,17 @@ def report_html(bench: Workbench) -> bytes:
         h("style", Markup(css)),
     )
     scripts = (
-        # With every < escaped, no text in the data can close the script element.
-        h("script", Markup(data.replace("<", "\\u003c")), id="data", type="application/json"),
-        h("script", Markup(theme.asset("report.js"))),
+        _json_script({"boards": boards, "details": details, "start": bench.op or start}, id="data"),
+        h("script", Markup(theme.asset("filter.js") + theme.asset("report.js"))),
     )
     page = h("html", h("head", head), h("body.root", body, scripts), lang="en")
     return without_homes(f"<!doctype html>\n{page}".encode(errors="replace"))
+
+
+def _json_script(data: object, **attributes: str) -> Markup:
+    # With every < escaped, no text in the data can close the script element.
+    text = json.dumps(data, separators=(",", ":")).replace("<", "\\u003c")
+    return h("script", Markup(text), type="application/json", **attributes)
 
 
 def _precision_columns(floor: float) -> list[Column]:
@@ -141,6 +146,10 @@ def _table(title: str, frame: pd.DataFrame, columns: Sequence[Column], report: R
         kept = frame.nlargest(MAX_ROWS, "duration_us").sort_index() if timed else frame.head(MAX_ROWS)
         cut = f"The {'slowest' if timed else 'first'} {MAX_ROWS:,} of {len(frame):,} rows."
 
+    # Columns that are not on show can be filtered too, but lists of shapes and grids would swell the file.
+    on_show = {each.name for each in columns}
+    filtered = [name for name in kept if name in on_show or kept[name].map(pd.api.types.is_scalar).all()]
+
     def cell(column: Column, value: Any) -> Markup:
         if not known(value):
             return h("td")
@@ -165,10 +174,12 @@ def _table(title: str, frame: pd.DataFrame, columns: Sequence[Column], report: R
         h(
             "div.row",
             h("h2", title),
-            markup.text_input("Filter", placeholder="Filter rows"),
+            markup.text_input("Filter", placeholder="Filter rows", title=HINT),
+            h("span.muted", role="status"),
             h("span.muted", cut),
         ),
         h("div.rows", h("table", h("thead", h("tr", map(heading, columns))), h("tbody", rows))),
+        _json_script(RowFilter(kept[filtered], columns).plain_data()),
     )
 
 

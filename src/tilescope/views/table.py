@@ -17,8 +17,8 @@ from tilescope.errors import InputError
 from tilescope.reports.export import to_csv
 from tilescope.views import markup, theme
 from tilescope.views.base import column
-from tilescope.views.columns import Column, every_column, filled, known, needed_width
-from tilescope.views.filtering import matching
+from tilescope.views.columns import Column, every_column, filled, needed_width
+from tilescope.views.filtering import HINT, RowFilter
 from tilescope.views.html import Html
 from tilescope.views.markup import h
 from tilescope.workbench import Workbench
@@ -62,6 +62,7 @@ class Table:
         """Everything; what the filter leaves, in order; and the part of that on show."""
         self._name, self._key = name, key
         self._columns: Sequence[Column] = ()
+        self._filter = RowFilter(self.frame, ())
         self._caption: Any = None
         self._query, self._complaint, self._start = "", "", 0
         self._selected: object = None
@@ -97,7 +98,7 @@ class Table:
             for each in kept
             if each.choices or each.keep_end
         )
-        self._columns = kept
+        self._columns, self._filter = kept, RowFilter(self.frame, kept)
         self._arrange(renewed=renewed, start=self._start)
 
     def select(self, key: object) -> None:
@@ -127,7 +128,7 @@ class Table:
 
     def _arrange(self, *, renewed: bool = False, start: int = 0) -> None:
         try:
-            rows, self._complaint = matching(self.frame, self._query, self._columns), ""
+            rows, self._complaint = self._filter.matching(self._query), ""
         except InputError as error:
             rows, self._complaint = self.frame.iloc[:0], str(error)
         for sorter in reversed(self.grid.sorters):
@@ -164,7 +165,7 @@ class Table:
 
         def cell(row: pd.Series) -> str:
             value = row[each.name]
-            text = each.write(value) if known(value) else ""
+            text = each.text(row)
             if each.choices or not text:
                 return text
             bar = f"--part: {100 * value / largest:.0f}%" if each.bar and largest > 0 else None
@@ -247,7 +248,7 @@ class Table:
             "filter",
             data_live=True,
             placeholder="Filter rows",
-            title="Words to find, or comparisons such as pcc<0.99, error>5% and type=matmul",
+            title=HINT,
             style="width: clamp(90px, 16%, 200px)",
         )
         caption = h("span.bad", self._complaint) if self._complaint else self._caption

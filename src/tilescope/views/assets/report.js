@@ -37,8 +37,21 @@ function pick(key) {
 
 for (const section of document.querySelectorAll("section.table")) {
   const body = section.querySelector("tbody");
+  const rows = [...body.rows], status = section.querySelector("[role=status]");
+  let matching;
   section.querySelector("input").oninput = ({target}) => {
-    for (const row of body.rows) row.hidden = !row.textContent.toLowerCase().includes(target.value.toLowerCase());
+    matching ??= rowFilter(JSON.parse(section.querySelector("script").textContent));
+    let kept = [], complaint = "";
+    try {
+      kept = matching(target.value);
+    } catch (error) {
+      if (!(error instanceof Complaint)) throw error;
+      complaint = error.message;
+    }
+    rows.forEach((row, at) => { row.hidden = !kept[at]; });
+    const count = `${kept.filter(Boolean).length.toLocaleString("en")} of ${rows.length.toLocaleString("en")} rows`;
+    status.textContent = complaint || (target.value ? count : "");
+    status.className = complaint ? "bad" : "muted";
   };
   section.querySelector("thead").onclick = ({target}) => {
     const sign = target.dataset.sign = -(target.dataset.sign ?? -1), at = target.cellIndex;
