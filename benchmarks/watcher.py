@@ -47,6 +47,8 @@ LOGS = (
     ("whole model", 4),
     ("whole model", 5),
     ("whole model", 8),
+    ("32 chips", 8),
+    ("32 chips, no tables", 8),
 )
 """What the chip does, and the generation of the log's format."""
 
@@ -56,6 +58,10 @@ def bodies(kind: str, hung: str) -> Iterator[str]:
     chance = random.Random(0)
     if kind == "whole model":
         yield from model_bodies(chance)
+    if kind.startswith("32 chips"):
+        # With no kernel table, nothing but its number tells where one chip ends and the next begins.
+        hung = re.sub(r"(?m)^(?:k_id\[|Stack usage|\t).*\n", "", hung) if "no tables" in kind else hung
+        hung = "".join(hung.replace("Device 0", f"Device {device}") for device in range(32))
     for op in itertools.count(1):
         if kind == "hung":
             yield hung
@@ -159,11 +165,12 @@ def main() -> None:
     if options.measure:
         return measure(options.measure[0], Path(options.measure[1]))
     print("Logs of 100 MB. The targets: 5x where most lines repeat, in under 100 MB.")
+    print("Logs of 32 chips have 127 MB and a new op in every dump. The target: 3x.")
     print(f"{'':<20}{'format':>7}{'regex s':>9}{'ours s':>9}{'faster':>9}{'extra MB':>10}")
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "watcher.log")
         for kind, generation in LOGS:
-            write_log(path, kind, 1e8, generation)
+            write_log(path, kind, 127e6 if kind.startswith("32 chips") else 1e8, generation)
             ours, (peer_s, _, expected) = around(lambda: measured("regex", path), path, repeats=2)
             seconds, extra_mb, records = ours
             assert records == expected, (records, expected)

@@ -15,7 +15,10 @@ from tilescope import watcher
 from tilescope.errors import InputError
 from tilescope.watcher.diagnose.classify import generation_of
 from tilescope.watcher.diagnose.picture import Picture
-from tilescope.watcher.parse.blocks import Blocks
+from tilescope.watcher.parse import blocks
+from tilescope.watcher.parse.blocks import BlockFinder
+from tilescope.watcher.parse.parser import Parser
+from tilescope.watcher.repair.paste import PasteRepair
 
 STUCK = "CWFW,W,UPAW,MWDD,K"
 FAULT = (
@@ -260,11 +263,50 @@ def test_a_paste_that_lost_its_line_ends_is_read_whole(generation):
 def test_fields_that_change_their_width_keep_the_fast_path(generation):
     busy = [({(n, 0): STUCK, (7, 1): "NSW,W,W,W,W"}, 9 * 10**n) for n in range(5)]
     text = log(*(chip(cores, rows=2, op=n, ids=(n, 2, 3), generation=generation) for cores, n in busy))
-    with mock.patch.object(Blocks, "split", lambda _, data: [data]):
+    with mock.patch.object(BlockFinder, "split", lambda _, data: [data]):
         line_by_line = watcher.parse(text)
 
-    with mock.patch("tilescope.watcher.parse.parser.Parser._core_line", side_effect=AssertionError):
+    with mock.patch.object(Parser, "_add_record", side_effect=AssertionError):
         assert contents(watcher.parse(text)) == contents(line_by_line)
+
+
+@pytest.mark.parametrize("generation", [4, 8])
+def test_many_chips_with_no_table_between_them_keep_the_fast_path(generation):
+    def body(op):
+        chips = (chip(device=device, op=op, generation=generation) for device in range(32))
+        return re.sub(r"(?m)^k_id\[.*\n", "", "".join(chips))
+
+    split_anew = mock.patch.object(
+        blocks._ChipRecords, "split_anew", autospec=True, side_effect=blocks._ChipRecords.split_anew
+    )
+    with mock.patch.object(Parser, "_add_record", side_effect=AssertionError), split_anew as splitting:
+        parsed = watcher.parse(log(*map(body, range(1, 6))))
+
+    assert ([len(each.cores) for each in parsed.runs[0].dumps], splitting.call_count) == ([2048] * 5, 32)
+
+
+def test_repair_gives_the_lines_that_were_written_and_where_they_start():
+    pasted = (
+        "It hangs:\n"
+        "> \x1b[32mDump #3 at\x1b[0m\n> 15.000s\n"
+        "> Device 0 worker core(x= 1,y= 2) virt\n> ual(x=19,y=20): CWFW,W,R,R,R rmsg:D0G|BNT h_id:71\n8\n"
+        "> k\\_id\\[3\\]: ops/com\n> pute.cpp\n"
+    )
+
+    assert [(line.number, line.text) for line in PasteRepair().repaired(pasted.encode(), 1)] == [
+        (2, "Dump #3 at 15.000s"),
+        (4, "Device 0 worker core(x= 1,y= 2) virtual(x=19,y=20): CWFW,W,R,R,R rmsg:D0G|BNT h_id:71\n8"),
+        (7, "k_id[3]: ops/compute.cpp"),
+    ]
+
+
+def test_the_parser_alone_reads_a_clean_log():
+    parser = Parser(watcher.WatcherLog(), "clean")
+
+    for number, line in enumerate(EXAMPLE.splitlines(), 1):
+        parser.take_line(number, line.strip())
+
+    assert (contents(parser.log), parser.log.unread) == (contents(watcher.parse(EXAMPLE)), [])
 
 
 def test_a_line_that_lost_its_core_is_not_given_the_one_that_stood_there():
@@ -279,7 +321,7 @@ def test_a_line_that_lost_its_core_is_not_given_the_one_that_stood_there():
 def test_a_prefix_on_every_line_keeps_the_fast_path():
     text = PASTES["ci"](log(*[chip()] * 3))
 
-    with mock.patch("tilescope.watcher.parse.parser.Parser._core_line", side_effect=AssertionError):
+    with mock.patch.object(Parser, "_add_record", side_effect=AssertionError):
         assert watcher.parse(text).record_count == 192
 
 
@@ -489,7 +531,7 @@ def test_mangled_logs_are_read_and_both_paths_agree(edits):
     parsed = watcher.parse(text)
     finding = watcher.diagnose(parsed)
 
-    with mock.patch.object(Blocks, "split", lambda _, data: [data]):
+    with mock.patch.object(BlockFinder, "split", lambda _, data: [data]):
         assert contents(parsed) == contents(watcher.parse(text))
     assert finding.headline in finding.to_markdown()
     assert len(parsed.table()) == finding.to_json()["records"]

@@ -6,7 +6,7 @@ import pytest
 
 from tilescope import watcher
 from tilescope.watcher.diagnose.picture import Picture
-from tilescope.watcher.parse.parser import Parser
+from tilescope.watcher.reading import LogReader
 
 VERDICTS = {
     "hang": "waiting",
@@ -89,16 +89,17 @@ def test_a_jammed_noc_is_blamed_on_an_earlier_op(corpus):
 
 def test_a_healthy_matmul_is_never_hung_wherever_it_is_cut(corpus):
     data = (corpus / "ttnn/watcher/wormhole-matmul.watcher.log").read_bytes()
-    parser = Parser()
+    log = watcher.WatcherLog()
+    reader = LogReader(log, "matmul")
 
     for number, line in enumerate(data.splitlines(keepends=True)):
-        parser.feed(line)
+        reader.feed(line.decode())
         if number % 23 == 0 or not line.startswith((b"Device", b"k_id", b"\t")):
-            assert not watcher.diagnose(parser.log).failed, number
+            assert not watcher.diagnose(log).failed, number
     for end in range(140_000, len(data), 43_003):
         assert not watcher.diagnose(watcher.parse(data[:end].decode())).failed, end
 
-    assert watcher.diagnose(parser.log).verdict == "finished"
+    assert watcher.diagnose(log).verdict == "finished"
 
 
 @pytest.mark.parametrize(

@@ -11,9 +11,10 @@ from pathlib import Path
 
 from tilescope.errors import InputError
 from tilescope.io.text import is_gzip, stream_decoder
-from tilescope.watcher.parse.log import WatcherLog, stamp
-from tilescope.watcher.parse.parser import Parser
-from tilescope.watcher.sources import CHUNK_BYTES, Lines, Progress, is_kernel_list, read_kernel_list
+from tilescope.watcher.log import WatcherLog
+from tilescope.watcher.parse.log import stamp
+from tilescope.watcher.reading import PIECE_BYTES, LogReader
+from tilescope.watcher.sources import Progress, is_kernel_list, read_kernel_list
 
 _MARK_BYTES = 512
 _LONGEST_DUMP_S = 10
@@ -36,9 +37,7 @@ class _FollowedFile:
         self._first_bytes = self._last_bytes = b""
         self._first_text = self._unfinished_name = ""
         self._log, self._decoder = log, stream_decoder()
-        parser = Parser(log)
-        parser.open(str(path))
-        self._lines = Lines(parser)
+        self._reader = LogReader(log, str(path))
 
     def skip(self, size: int) -> None:
         """Take it that the first `size` bytes were read by someone else."""
@@ -77,7 +76,7 @@ class _FollowedFile:
                 self._inode = facts.st_ino
                 stream.seek(start)
                 # Stopping at the size seen now keeps a fast writer from holding the reader for ever.
-                while self.offset < facts.st_size and (data := stream.read(CHUNK_BYTES)):
+                while self.offset < facts.st_size and (data := stream.read(PIECE_BYTES)):
                     self._take(data, more_ready=self.offset + len(data) < facts.st_size)
                     if progress:
                         progress(min(1.0, self.offset / facts.st_size))
@@ -99,7 +98,7 @@ class _FollowedFile:
             names, _, self._unfinished_name = (self._unfinished_name + text).rpartition("\n")
             read_kernel_list(self._log, names)
         else:
-            self._lines.feed(text, more_ready=more_ready)
+            self._reader.feed(text, more_ready=more_ready)
 
 
 class Follower:

@@ -13,14 +13,13 @@ from typing import IO
 from tilescope.errors import InputError
 from tilescope.io.text import HEAD_BYTES, DamagedFileError, TextSource, read_head, read_tail
 from tilescope.watcher.diagnose import waypoints
+from tilescope.watcher.log import WatcherLog
 from tilescope.watcher.parse import status
-from tilescope.watcher.parse.log import WatcherLog, stamp
-from tilescope.watcher.parse.parser import Parser
+from tilescope.watcher.parse.log import stamp
+from tilescope.watcher.reading import PIECE_BYTES, LogReader
 
 Progress = Callable[[float], None]
 Stream = tuple[str, IO[bytes]]
-CHUNK_BYTES = 2**17
-"""With larger pieces, a third of the time goes to page faults: the allocator gives their copies back."""
 _TAIL_BYTES = 2**20
 _SIGNS = re.compile(
     r"ore ?\(x= *\d+,y= *\d+\)\]?(?:.{0,400}?(?:rmsg:|rmb:|k_id|using noc|tripped|,[ \w]{1,4},|noc\d:))"
@@ -53,31 +52,6 @@ def has_watcher_text(path: Path) -> bool:
     return "\0" not in text[:1000] and (is_watcher_text(text) or is_kernel_list(text))
 
 
-class Lines:
-    """Turns text, however it is cut, into whole lines of UTF-8 for a parser."""
-
-    def __init__(self, parser: Parser) -> None:
-        self._parser = parser
-        self._rest = b""
-
-    def feed(self, text: str, *, more_ready: bool = False) -> None:
-        data = self._rest + text.encode()
-        # Cutting between dumps or chips keeps every run of records whole for the fast path.
-        gap = _last_gap(data) if more_ready else len(data)
-        cut = data.rfind(b"\n", 0, gap) + 1 or data.rfind(b"\n") + 1
-        self._parser.feed(data[:cut])
-        self._rest = data[cut:] if cut else data[:CHUNK_BYTES]
-
-    def close(self) -> None:
-        self._parser.feed(self._rest)
-        self._rest = b""
-
-
-def _last_gap(data: bytes) -> int:
-    places = (data.rfind(mark, len(data) // 4) for mark in (b"Dump #", b"k_id["))
-    return next((place for place in places if place >= 0), len(data))
-
-
 def read(*sources: str | PathLike[str] | Stream, progress: Progress | None = None) -> WatcherLog:
     """Read watcher logs, console output and kernel lists, plain or gzipped, into one log.
 
@@ -88,7 +62,7 @@ def read(*sources: str | PathLike[str] | Stream, progress: Progress | None = Non
         found += [source] if isinstance(source, tuple) else _files(Path(source).expanduser())
     found = list(dict.fromkeys(found))
     sizes = [max(1, each.stat().st_size) if isinstance(each, Path) else 1 for each in found]
-    parser = Parser()
+    log = WatcherLog()
     for at, each in enumerate(found):
 
         def advance(share: float, before: int = sum(sizes[:at]), size: int = sizes[at]) -> None:
@@ -96,11 +70,11 @@ def read(*sources: str | PathLike[str] | Stream, progress: Progress | None = Non
                 progress((before + share * size) / sum(sizes))
 
         if isinstance(each, Path):
-            parser.log.stamps[each] = stamp(each)
-            parser.log.paths.append(each)
-        _read_source(parser, TextSource(each, piece_bytes=CHUNK_BYTES, progress=advance))
+            log.stamps[each] = stamp(each)
+            log.paths.append(each)
+        _read_source(log, TextSource(each, piece_bytes=PIECE_BYTES, progress=advance))
         advance(1.0)
-    return _checked(parser.log, [each[0] if isinstance(each, tuple) else str(each) for each in found])
+    return _checked(log, [each[0] if isinstance(each, tuple) else str(each) for each in found])
 
 
 def parse(text: str) -> WatcherLog:
@@ -133,9 +107,8 @@ def _files(path: Path) -> list[Path]:
     raise InputError(f"holds no watcher output. {_EXPECTED}", path=path)
 
 
-def _read_source(parser: Parser, source: TextSource) -> None:
-    log, lines, name = parser.log, Lines(parser), str(source.name)
-    parser.open(name)
+def _read_source(log: WatcherLog, source: TextSource) -> None:
+    reader = LogReader(log, str(source.name))
     before = len(log.runs), log.unread_count
     problem = None
     try:
@@ -150,17 +123,17 @@ def _read_source(parser: Parser, source: TextSource) -> None:
             problem = "is a binary file, not text."
         else:
             for text in chain([head], pieces):
-                lines.feed(text, more_ready=True)
+                reader.feed(text, more_ready=True)
     except DamagedFileError:
         problem = "is a damaged or cut-off gzip file; only what could be unpacked was read."
-    lines.close()
+    reader.close()
     if problem is None and before == (len(log.runs), log.unread_count):
         problem = "has no watcher output in it."
     if problem:
-        log.warnings.append(f"{name} {problem}")
+        log.warnings.append(f"{source.name} {problem}")
 
 
-def _headless(line: str) -> str | None:
+def _explain_coreless_record(line: str) -> str | None:
     """What can be said of a record that has lost the name of its core."""
     codes = status.decode(status.squeeze(line.rpartition("): ")[2])).waypoints
     if len(codes) != len(status.TENSIX):
@@ -180,7 +153,9 @@ def _checked(log: WatcherLog, names: list[str]) -> WatcherLog:
         first = log.unread[0]
         problem = f"looks like watcher output, but none of it was understood: {first.text[:120]!r}."
         raise InputError(
-            _headless(first.text) or f"{problem} {_EXPECTED}", path=first.source, line=first.line
+            _explain_coreless_record(first.text) or f"{problem} {_EXPECTED}",
+            path=first.source,
+            line=first.line,
         )
     if log.kernel_names or log.kernel_binaries:
         raise InputError("only lists kernels. Give the watcher.log beside it as well.", path=names[0])

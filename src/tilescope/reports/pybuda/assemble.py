@@ -19,7 +19,7 @@ from tilescope.netlist.descriptors import descriptor_from
 from tilescope.netlist.read import netlist_from
 from tilescope.reports.model import OP_COLUMNS, Chip, Figure, Report
 from tilescope.reports.pybuda import merge, placed, settings, sheets
-from tilescope.reports.pybuda.reader import kind_of
+from tilescope.reports.pybuda.kinds import kind_of
 from tilescope.reports.pybuda.sheets import Rows
 from tilescope.reports.pybuda.summary import summarise
 from tilescope.reports.pybuda.target import choose_target, with_margins

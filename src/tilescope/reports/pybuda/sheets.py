@@ -9,7 +9,7 @@ from typing import Any
 
 from tilescope.errors import InputError
 from tilescope.io.tables import Sheet, read_sheet
-from tilescope.reports.pybuda.reader import HEADERS
+from tilescope.reports.pybuda.kinds import HEADERS
 from tilescope.reports.pybuda.writers import INPUT_BANDWIDTHS, OUTPUT_BANDWIDTH
 
 Row = dict[str, Any]

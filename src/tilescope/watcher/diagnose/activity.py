@@ -12,7 +12,7 @@ from tilescope.watcher.diagnose.finding import Finding, Paragraph
 from tilescope.watcher.diagnose.progress import Stretch, Thresholds
 from tilescope.watcher.diagnose.suspects import Group
 from tilescope.watcher.diagnose.words import code, duration, listing, place, places
-from tilescope.watcher.parse.log import ABSENT, Run, WatcherLog
+from tilescope.watcher.parse.log import ABSENT, LoggedRun, ParsedLog
 from tilescope.wording import count
 
 _TRIAGE = (
@@ -26,7 +26,7 @@ class Activity:
     """Judges the dump at place `at` in a run against those before it."""
 
     def __init__(
-        self, log: WatcherLog, run: Run, at: int, thresholds: Thresholds, op_names: Mapping[int, str]
+        self, log: ParsedLog, run: LoggedRun, at: int, thresholds: Thresholds, op_names: Mapping[int, str]
     ) -> None:
         self._log, self._run, self._at = log, run, at
         self._thresholds, self._op_names = thresholds, op_names

@@ -9,7 +9,7 @@ from functools import cached_property
 
 from tilescope.watcher.diagnose import waypoints
 from tilescope.watcher.parse import status
-from tilescope.watcher.parse.log import Dump, Run, WatcherLog
+from tilescope.watcher.parse.log import Dump, LoggedRun, ParsedLog
 from tilescope.watcher.parse.status import QUASAR, TENSIX, Core, State
 
 _INFRASTRUCTURE = re.compile(
@@ -66,7 +66,7 @@ def file_name(path: str) -> str:
     return re.split(r"(?<!<)/", path)[-1] or path
 
 
-def generation_of(log: WatcherLog, run: Run) -> int | None:
+def generation_of(log: ParsedLog, run: LoggedRun) -> int | None:
     dump = next((dump for dump in reversed(run.dumps) if dump.states), None)
     if dump is None:
         return None
@@ -76,7 +76,7 @@ def generation_of(log: WatcherLog, run: Run) -> int | None:
     )
 
 
-def _ids_name_chips(log: WatcherLog, run: Run) -> bool:
+def _ids_name_chips(log: ParsedLog, run: LoggedRun) -> bool:
     """Under the device profiler `h_id` is its GLOBAL CALL COUNT: 1024 x the op's number + the chip."""
     ids = {
         (log.states[state].op_id, log.cores[core].device)
@@ -89,7 +89,7 @@ def _ids_name_chips(log: WatcherLog, run: Run) -> bool:
 class Classifier:
     """Reads the dumps of one run, remembering the states it has met."""
 
-    def __init__(self, log: WatcherLog, run: Run) -> None:
+    def __init__(self, log: ParsedLog, run: LoggedRun) -> None:
         self.log, self.run = log, run
         self.generation = generation_of(log, run)
         recent = {state for dump in run.dumps[-2:] for state in dump.states}

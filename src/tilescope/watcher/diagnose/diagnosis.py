@@ -13,7 +13,7 @@ from tilescope.watcher.diagnose.finding import Finding, Paragraph
 from tilescope.watcher.diagnose.progress import Thresholds
 from tilescope.watcher.diagnose.words import code, place, places
 from tilescope.watcher.parse.console import ADVISORY, Fault
-from tilescope.watcher.parse.log import Run, Unread, WatcherLog
+from tilescope.watcher.parse.log import LoggedRun, ParsedLog, Unread
 from tilescope.wording import count
 
 _WORST_FIRST = ("fault", "hung", "probably-hung", "waiting", "unknown", "running", "idle", "finished")
@@ -22,7 +22,7 @@ _NEEDS_COMMA = ("assert", "runtime_args", "command_buffer", "corruption")
 
 
 def diagnose(
-    log: WatcherLog,
+    log: ParsedLog,
     thresholds: Thresholds | None = None,
     *,
     run: int | None = None,
@@ -38,7 +38,7 @@ def diagnose(
     if run is not None and not 1 <= run <= len(runs):
         raise InputError(f"There is no run {run}: the log has {count(len(runs), 'run')} with dumps.")
     latest = log.latest_runs()
-    chosen: Sequence[Run | None] = [runs[run - 1]] if run else latest or [None]
+    chosen: Sequence[LoggedRun | None] = [runs[run - 1]] if run else latest or [None]
     findings = []
     for each in chosen:
         # Console output that came on its own is taken to be of the last run.
@@ -62,7 +62,7 @@ def diagnose(
     return found
 
 
-def unread_lines(log: WatcherLog) -> list[Unread]:
+def unread_lines(log: ParsedLog) -> list[Unread]:
     """Lines of the log and messages of the console that look like watcher output and were not understood."""
     return log.unread + [
         Unread(run.source, message.line, message.text[:400])
@@ -84,8 +84,8 @@ def _mention_unread(found: Finding) -> None:
 
 
 def _judge(
-    log: WatcherLog,
-    run: Run | None,
+    log: ParsedLog,
+    run: LoggedRun | None,
     printed: Sequence[Fault],
     thresholds: Thresholds,
     live: bool,
@@ -116,7 +116,7 @@ def _judge(
     return found
 
 
-def _without_dumps(log: WatcherLog, run: Run | None) -> Finding:
+def _without_dumps(log: ParsedLog, run: LoggedRun | None) -> Finding:
     if log.runs and log.runs[-1].detached:
         return Finding(log, "finished", "The run closed its device before the watcher saw a core.", run=run)
     found = Finding(log, "unknown", "There is no dump of the cores here, and no fault.", run=run)
@@ -184,7 +184,7 @@ def _lead_with(found: Finding, worst: Fault, told: list[tuple[str, Paragraph, li
             found.confidence += " It reports only the first faulty core, so others may do the same."
 
 
-def _mention_cut(found: Finding, run: Run, at: int) -> None:
+def _mention_cut(found: Finding, run: LoggedRun, at: int) -> None:
     """A log that ends inside a dump was stopped by a fault, a kill, or a chip that could not be read."""
     last, whole = run.dumps[-1], run.dumps[at]
     if last is whole or last.completed:

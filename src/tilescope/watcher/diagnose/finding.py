@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from tilescope.watcher.diagnose.classify import file_name
 from tilescope.watcher.parse.console import ADVISORY, Fault
-from tilescope.watcher.parse.log import Run, WatcherLog
+from tilescope.watcher.parse.log import LoggedRun, ParsedLog
 from tilescope.watcher.parse.status import Core
 
 if TYPE_CHECKING:
@@ -46,7 +46,7 @@ class Paragraph:
 class Finding:
     """In its sentences, `backticks` surround code and anything quoted from the log."""
 
-    log: WatcherLog
+    log: ParsedLog
     verdict: str
     """fault, hung, probably-hung, waiting, running, idle, finished or unknown."""
     headline: str
@@ -60,7 +60,7 @@ class Finding:
     victims: list[Suspect] = field(default_factory=list)
     faults: list[Fault] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
-    run: Run | None = None
+    run: LoggedRun | None = None
     dump: int | None = None
     """The place in `run.dumps` of the dump that was judged."""
     since_s: float | None = None

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tilescope.errors import InputError
-from tilescope.watcher.parse.log import ABSENT, Dump, Run, WatcherLog
+from tilescope.watcher.parse.log import ABSENT, Dump, LoggedRun, ParsedLog
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class Stretch:
         return "probably-hung" if self.dumps >= thresholds.probable_dumps else None
 
 
-def is_cut_off(log: WatcherLog, run: Run, at: int) -> bool:
+def is_cut_off(log: ParsedLog, run: LoggedRun, at: int) -> bool:
     """Whether a dump has less than the one before it, with no line to say that it was complete."""
     dump = run.dumps[at]
     if dump.completed or at == 0:
@@ -59,15 +59,15 @@ def is_cut_off(log: WatcherLog, run: Run, at: int) -> bool:
     return ends[0] < ends[-1] or (before.completed and set(dump.cores) != set(before.cores))
 
 
-def judged_dump(log: WatcherLog, run: Run) -> int | None:
+def judged_dump(log: ParsedLog, run: LoggedRun) -> int | None:
     """The place of the last dump that is whole and has cores."""
     filled = [at for at in range(len(run.dumps) - 1, -1, -1) if run.dumps[at].states]
     return next((at for at in filled if not is_cut_off(log, run, at)), filled[0] if filled else None)
 
 
 def stretch(
-    log: WatcherLog,
-    run: Run,
+    log: ParsedLog,
+    run: LoggedRun,
     at: int,
     cores: Sequence[int],
     belongs: Callable[[int, int], bool] | None = None,
@@ -100,7 +100,7 @@ def stretch(
 
 
 def unchanged_since(
-    log: WatcherLog, run: Run, at: int, cores: Sequence[int] | None = None
+    log: ParsedLog, run: LoggedRun, at: int, cores: Sequence[int] | None = None
 ) -> NDArray[np.intp]:
     """For every core, the place of the first dump from which it has been as dump `at` shows it.
 

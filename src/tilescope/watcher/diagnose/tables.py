@@ -12,24 +12,24 @@ from tilescope.errors import InputError
 from tilescope.watcher.diagnose.classify import Classifier
 from tilescope.watcher.diagnose.diagnosis import diagnose, unread_lines
 from tilescope.watcher.diagnose.finding import fault_row
-from tilescope.watcher.parse.log import Run, WatcherLog
+from tilescope.watcher.parse.log import LoggedRun, ParsedLog
 
 _WHERE = ["run", "dump", "time_s", "device", "core_type", "x", "y", "noc_x", "noc_y"]
 _STATE = ["status", "waypoints", "mode", "noc", "state", "enables", "op_id", "smsg", "kernel_ids", "kernels"]
 _STATE += ["buffers", "ring"]
 
 
-def table(log: WatcherLog, name: str) -> pd.DataFrame:
+def table(log: ParsedLog, name: str) -> pd.DataFrame:
     if name not in _TABLES:
         raise InputError(f"A watcher log has no table {name!r}. It has: {', '.join(_TABLES)}.")
     return _TABLES[name](log)
 
 
-def _runs(log: WatcherLog) -> Iterator[tuple[int, Run]]:
+def _runs(log: ParsedLog) -> Iterator[tuple[int, LoggedRun]]:
     return enumerate((run for run in log.runs if run.dumps), start=1)
 
 
-def _records(log: WatcherLog) -> pd.DataFrame:
+def _records(log: ParsedLog) -> pd.DataFrame:
     """A row for each core in each dump. Each distinct pair of core and state is decoded once."""
     frames = []
     for number, run in _runs(log):
@@ -59,12 +59,12 @@ def _record(classifier: Classifier, core_number: int, state_number: int) -> tupl
     return *where, status, state.waypoints, *launch, state.kernel_ids, kernels, state.buffers, state.ring
 
 
-def _rings(log: WatcherLog) -> pd.DataFrame:
+def _rings(log: ParsedLog) -> pd.DataFrame:
     records = _records(log)
     return records.loc[records["ring"].map(bool).astype(bool), [*_WHERE, "ring"]].reset_index(drop=True)
 
 
-def _buffers(log: WatcherLog) -> pd.DataFrame:
+def _buffers(log: ParsedLog) -> pd.DataFrame:
     records = _records(log)
     rows = [
         (*where, number, pushed, popped, (pushed - popped) % 65536)
@@ -74,12 +74,12 @@ def _buffers(log: WatcherLog) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=[*_WHERE, "buffer", "pushed", "popped", "pages"])
 
 
-def _dumps(log: WatcherLog) -> pd.DataFrame:
+def _dumps(log: ParsedLog) -> pd.DataFrame:
     rows = [(n, d.number, d.time_s, d.completed, len(d.cores)) for n, run in _runs(log) for d in run.dumps]
     return pd.DataFrame(rows, columns=["run", "dump", "time_s", "completed", "records"])
 
 
-def _kernels(log: WatcherLog) -> pd.DataFrame:
+def _kernels(log: ParsedLog) -> pd.DataFrame:
     rows = []
     for number, run in _runs(log):
         latest = run in log.latest_runs()
@@ -88,7 +88,7 @@ def _kernels(log: WatcherLog) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["run", "kernel_id", "path", "binaries"])
 
 
-def _stacks(log: WatcherLog) -> pd.DataFrame:
+def _stacks(log: ParsedLog) -> pd.DataFrame:
     rows = [
         (n, device, use.processor, use.noc, use.free_bytes, use.size_bytes, use.remark, use.kernel)
         for n, run in _runs(log)
@@ -98,12 +98,12 @@ def _stacks(log: WatcherLog) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=columns)
 
 
-def _pauses(log: WatcherLog) -> pd.DataFrame:
+def _pauses(log: ParsedLog) -> pd.DataFrame:
     rows = [(n, d.number, *paused) for n, run in _runs(log) for d in run.dumps for paused in d.paused]
     return pd.DataFrame(rows, columns=["run", "dump", "device", "noc", "processor"])
 
 
-def _links(log: WatcherLog) -> pd.DataFrame:
+def _links(log: ParsedLog) -> pd.DataFrame:
     counts = {where: events for run in log.runs for where, events in run.retrainings.items()}
     down = set()
     for fault in diagnose(log).faults:
@@ -115,7 +115,7 @@ def _links(log: WatcherLog) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["device", "noc", "retrainings", "went_down"])
 
 
-_TABLES: dict[str, Callable[[WatcherLog], pd.DataFrame]] = {
+_TABLES: dict[str, Callable[[ParsedLog], pd.DataFrame]] = {
     "records": _records,
     "dumps": _dumps,
     "kernels": _kernels,

@@ -16,15 +16,16 @@ from itertools import islice
 from typing import NamedTuple
 
 from tilescope.watcher.parse import status
-from tilescope.watcher.parse.log import WatcherLog
+from tilescope.watcher.parse.log import ParsedLog
 
 _FIRST = re.compile(rb"\n(Device |Core )[^\n:]{8,90}([)\]]:)(?=[^\n:]{0,200}(?:rmsg|rmb|k_ids?):)")
 """The prefix of a record, and not of a fault's message."""
+CHIP = re.compile(rb"Device \d+\D")
 _MOST_REMEMBERED = 20_000
 _DIGITS_ALIKE = bytes.maketrans(b"23456789", b"11111111")
 
 
-class Cores(NamedTuple):
+class BlockCores(NamedTuple):
     numbers: array[int]
     mask: int
     """A bit for each number."""
@@ -34,16 +35,16 @@ class Cores(NamedTuple):
 class Block(NamedTuple):
     text: bytes
     line_count: int
-    cores: Cores
+    cores: BlockCores
     states: array[int]
 
 
-class _Texts(dict[bytes, int]):
+class _StateNumbers(dict[bytes, int]):
     """State numbers by record text. KeyError if the text is anything but well-formed fields."""
 
     __slots__ = ("_add", "_shapes")
 
-    def __init__(self, log: WatcherLog) -> None:
+    def __init__(self, log: ParsedLog) -> None:
         self._add = log.states.add
         self._shapes: set[bytes] = set()
 
@@ -71,16 +72,16 @@ def _is_one_record(text: str, squeezed: str) -> bool:
     return "\n" not in text and ("rmsg:" in squeezed or "rmb:" in squeezed)
 
 
-class _Chip:
+class _ChipRecords:
     """Reads the runs of records that start with one core, by the pattern of the last."""
 
-    def __init__(self, log: WatcherLog, texts: _Texts, opening: bytes, closing: bytes) -> None:
+    def __init__(self, log: ParsedLog, texts: _StateNumbers, opening: bytes, closing: bytes) -> None:
         self._log, self._texts, self._opening, self._closing = log, texts, opening, closing
         self._last: Block | None = None
         self._pieces: list[bytes] = []
         self._prefixes: tuple[bytes, ...] = ()
         self._prefix_bytes = 0
-        self._stencil: tuple[struct.Struct, tuple[bytes, ...]] | None = None
+        self._layout: tuple[struct.Struct, tuple[bytes, ...]] | None = None
         self._misses = 0
 
     def like_the_last(self, data: bytes, start: int) -> Block | None:
@@ -92,7 +93,7 @@ class _Chip:
         if last.line_count == len(self._prefixes):
             texts, end = self._by_lines(data, start)
         else:
-            texts = self._by_stencil(data, start, end)
+            texts = self._by_widths(data, start, end)
         if not texts or (states := self._states(texts)) is None:
             return None
         self._last, self._misses = Block(data[start:end], last.line_count, last.cores, states), 0
@@ -107,22 +108,22 @@ class _Chip:
         had_prefixes = end - start - len(b"".join(texts)) == self._prefix_bytes
         return texts if had_prefixes else (), end - texts[-1].endswith(b"\n")
 
-    def _by_stencil(self, data: bytes, start: int, end: int) -> Sequence[bytes]:
+    def _by_widths(self, data: bytes, start: int, end: int) -> Sequence[bytes]:
         """The texts of records of several lines. Fields are padded, so they mostly lie where they lay."""
         if end > len(data) or data[end : end + 1] not in b"\n":
             return ()
-        if self._stencil is None:
-            # Where widths change at every dump, a stencil is seldom worth cutting.
+        if self._layout is None:
+            # Where widths change at every dump, a layout is seldom worth compiling.
             if self._misses > 2 and self._misses % 16:
                 return ()
             prefixes = self._prefixes[0], *(b"\n" + prefix for prefix in self._prefixes[1:])
             widths = (f"{len(a)}s{len(b)}s" for a, b in zip(prefixes, self._pieces[1::2], strict=True))
-            self._stencil = struct.Struct("".join(widths)), prefixes
-        cutter, prefixes = self._stencil
-        pieces = cutter.unpack_from(data, start)
+            self._layout = struct.Struct("".join(widths)), prefixes
+        layout, prefixes = self._layout
+        pieces = layout.unpack_from(data, start)
         return pieces[1::2] if pieces[::2] == prefixes else ()
 
-    def afresh(self, text: bytes) -> Block | None:
+    def split_anew(self, text: bytes) -> Block | None:
         pieces = text.replace(b"\n" + self._opening, self._closing).split(self._closing)
         states = None if len(pieces) % 2 else self._states(pieces[1::2])
         if states is None:
@@ -132,7 +133,7 @@ class _Chip:
         if cores is None:
             return None
         self._last, self._pieces = Block(text, text.count(b"\n") + 1, cores, states), pieces
-        self._stencil, self._misses = None, self._misses + 1
+        self._layout, self._misses = None, self._misses + 1
         return self._last
 
     def _states(self, texts: Sequence[bytes]) -> array[int] | None:
@@ -142,7 +143,7 @@ class _Chip:
         except KeyError:
             return None
 
-    def _learn_cores(self, pieces: Sequence[bytes], states: Sequence[int]) -> Cores | None:
+    def _learn_cores(self, pieces: Sequence[bytes], states: Sequence[int]) -> BlockCores | None:
         prefixes = pieces[0] + self._closing, *(self._opening + p + self._closing for p in pieces[2::2])
         cores = []
         for prefix, state in zip(prefixes, states, strict=True):
@@ -153,19 +154,21 @@ class _Chip:
             return None
         self._prefixes, self._prefix_bytes = prefixes, sum(map(len, prefixes))
         numbers = array("i", map(self._log.number, cores))
-        return Cores(numbers, sum(1 << number for number in numbers), cores[-1].device)
+        return BlockCores(numbers, sum(1 << number for number in numbers), cores[-1].device)
 
 
-class Blocks:
-    def __init__(self, log: WatcherLog) -> None:
+class BlockFinder:
+    """Finds the runs of records, one for each chip in each dump."""
+
+    def __init__(self, log: ParsedLog) -> None:
         self._log = log
-        self._texts = _Texts(log)
-        self._chips: dict[bytes, _Chip] = {}
+        self._texts = _StateNumbers(log)
+        self._chips: dict[bytes, _ChipRecords] = {}
 
     def split(self, data: bytes) -> Iterator[bytes | Block]:
         """The data in order, as blocks and as lines for the general path."""
-        done = at = 0
-        dump_end = -1
+        data = b"\n" + data  # Every record then follows a line end.
+        done, at, dump_end = 1, 0, -1
         while first := _FIRST.search(data, at):
             start = first.start() + 1
             yield data[done:start]
@@ -173,18 +176,25 @@ class Blocks:
             if (chip := self._chips.get(first[0])) is None:
                 if len(self._chips) > 1000:
                     self._chips.clear()
-                chip = self._chips[first[0]] = _Chip(self._log, self._texts, first[1], first[2])
+                chip = self._chips[first[0]] = _ChipRecords(self._log, self._texts, first[1], first[2])
             block = chip.like_the_last(data, start)
             if block is None:
                 if dump_end < start:
                     dump_end = _find(data, b"\nDump #", start, len(data) - data.endswith(b"\n"))
-                at = _find(data, b"\nk_id[", start, dump_end)
-                block = chip.afresh(data[start:at].removesuffix(b"\n-----"))
+                at = _end_of_chip(data, start, _find(data, b"\nk_id[", start, dump_end))
+                block = chip.split_anew(data[start:at].removesuffix(b"\n-----"))
             if block:
                 yield block
                 at = start + len(block.text)
                 done = at + 1
         yield data[done:]
+
+
+def _end_of_chip(data: bytes, start: int, end: int) -> int:
+    """Where the next chip's records begin, in a log that has no kernel table between its chips."""
+    if (chip := CHIP.match(data, start)) is None:
+        return end
+    return _find(data, b"\nDevice ", data.rfind(b"\n" + chip[0], start - 1, end) + 1, end)
 
 
 def _find(data: bytes, wanted: bytes, start: int, end: int) -> int:

@@ -92,19 +92,19 @@ _KERNEL = _pattern(
     r"Current kernel: (.{1,999}?)(?:\.(?=\s|Note|\(|$)|$)|! Kernel (.{1,999}?) (?:uses \d|uses \(|leaves \d)"
 )
 _HEADLINE = _pattern(r"Watcher (?:stopped the device|detected (?:NOC error|tripped assert))")
-_OPENS = _pattern(
+MESSAGE = _pattern(
     r"Watcher (?:detected|found|data|unexpected|read invalid|stopped the)|Host watcher|TIMEOUT: device"
+    r"|^Last waypoint:"
 )
-_FOLLOWS = re.compile(
-    rf"Last waypoint:|Last ring buffer|While running|(?P<label>{_PROCESSOR}) ?: *(?P<path>[^(]*)"
+LISTING = re.compile(
+    rf"^(?:Last waypoint:|Last ring buffer|While running|(?P<label>{_PROCESSOR}) ?: *(?P<path>[^(]*))"
+)
+ROUTINE = re.compile(
+    r"Watcher (?:checking device \d|log file|attached|detached|server|thread|features|is |kernel|disabl)"
 )
 _CHECKING = re.compile(r"Watcher checking device (\d{1,4})")
-_ROUTINE = re.compile(r"Watcher (?:log file|attached|detached|server|thread|features|is |kernel|disabl)")
-_NOT_A_WRAP = re.compile(r"terminate called|info:|backtrace|Aborted|Traceback|TT_THROW @|-{3}|={3}|\.\.\.")
 _WHOLE_PATH = re.compile(r"(?:\.(?:cpp|hpp|cc)|blank|Source_Code)$")
-_ENDED = re.compile(r"(?:\)|\.[ch]pp|Source_Code|stack|unused|different ?file)\.$")
-_MID_MESSAGE = re.compile(r"cast (?:read|write) \d|\[addr=0x|Current kernel:")
-_TELLING = ("line", "length", "target")
+_DISTINGUISHING_DETAILS = ("line", "length", "target")
 _MOST_MESSAGES = 5000
 
 
@@ -139,68 +139,29 @@ class Console:
 
     def __init__(self) -> None:
         self.messages: list[Message] = []
-        self.seen = False
         self.log_path: str | None = None
         self._device: int | None = None
         self._advisories: set[str] = set()
 
-    def take(self, text: str, line: int, *, names_core: bool = False) -> bool:
-        """Keep the line if it is a watcher message, and say whether it was."""
+    def note_routine(self, text: str) -> None:
         if checking := _CHECKING.search(text):
             self._device = int(checking[1])
-        elif _ROUTINE.search(text):
-            if "log file:" in text:
-                self.log_path = text.partition("log file:")[2].strip()
-        elif names_core or _OPENS.search(text) or text.startswith("Last waypoint:") or self._follows(text):
-            # A stack warning is printed again at every poll.
-            if text not in self._advisories and len(self.messages) < _MOST_MESSAGES:
-                self.messages.append(Message(line, self._device, [text]))
-            if "of the stack" in text:
-                self._advisories.add(text)
-        else:
-            return False
-        self.seen = True
-        return True
+        elif "log file:" in text:
+            self.log_path = text.partition("log file:")[2].strip()
 
-    def _follows(self, text: str) -> bool:
-        return bool(self.messages) and _FOLLOWS.match(text) is not None
-
-    def wrap(self, text: str) -> bool:
-        """Add a line to the last message if it may be the rest of it."""
-        if not self.messages or _NOT_A_WRAP.match(text):
-            return False
-        last = self.messages[-1]
-        label = _FOLLOWS.match(last.text)
-        if last.text.startswith("Last ring"):
-            fits = len(last.parts) < 40 and re.match(r"debug_ring|\[|0x", text) is not None
-        elif last.text.startswith("Last waypoint:"):
-            fits = (
-                len(last.parts) < 3
-                and re.fullmatch(r"[A-Z\d!]{0,4}(?: *, *[A-Z\d!]{0,4})*", text) is not None
-            )
-        elif label:
-            fits = bool(label["label"]) and not is_whole_path(last.text) and " " not in text
-        else:
-            ended = _ENDED.search(last.text) and not text.startswith(("Note", "Current"))
-            full = len(last.parts[-1] + text.partition(" ")[0]) >= 15 or _MID_MESSAGE.search(text) is not None
-            fits = len(last.parts) < 10 and full and not ended
-        if fits:
-            last.parts.append(text)
-        return fits
+    def add(self, line: int, parts: list[str]) -> None:
+        message = Message(line, self._device, parts)
+        # A stack warning is printed again at every poll.
+        if message.text not in self._advisories and len(self.messages) < _MOST_MESSAGES:
+            self.messages.append(message)
+        if "of the stack" in message.text:
+            self._advisories.add(message.text)
 
     def read(self) -> tuple[list[Fault], list[Message]]:
         """The distinct faults in the order printed, and the messages that were not understood."""
         faults: list[Fault] = []
         unread: list[Message] = []
-        # The lines between two headlines belong to one fault, whichever order a release prints them in.
-        episodes: list[list[Message]] = [[]]
-        for message in self.messages:
-            stopped = _HEADLINE.search(message.text) and "tripped assert and" not in message.text
-            if stopped or (_kind(message.text) and any(_is_listing(m) for m in episodes[-1][-1:])
-                           and any(_kind(m.text) for m in episodes[-1])):  # fmt: skip
-                episodes.append([])
-            episodes[-1].append(message)
-        for episode in episodes:
+        for episode in _episodes(self.messages):
             found = [_fault(message, kind) for message in episode if (kind := _kind(message.text))]
             headline = next((m for m in episode if _HEADLINE.search(m.text)), None)
             stopping = [at for at, fault in enumerate(found) if not fault.kind.startswith("stack")]
@@ -216,6 +177,22 @@ class Console:
         return distinct(faults), unread
 
 
+def _episodes(messages: list[Message]) -> list[list[Message]]:
+    """The messages of each fault, in whichever order a release prints them.
+
+    A headline starts another. So does a detail, once the last fault has had its own and its listing.
+    """
+    episodes: list[list[Message]] = [[]]
+    for message in messages:
+        last = episodes[-1]
+        is_headline = _HEADLINE.search(message.text) and "tripped assert and" not in message.text
+        follows_listing = last and _is_listing(last[-1]) and _kind(message.text)
+        if is_headline or (follows_listing and any(_kind(earlier.text) for earlier in last)):
+            episodes.append([])
+        episodes[-1].append(message)
+    return episodes
+
+
 def distinct(faults: list[Fault]) -> list[Fault]:
     """The thrown text repeats the logged one. The first of each is kept, as it has the kernel list."""
     first: dict[object, Fault] = {}
@@ -224,20 +201,22 @@ def distinct(faults: list[Fault]) -> list[Fault]:
         key: object = who
         earlier = first.get(who, fault).details
         # A repeat may be cut short, so only a detail that both have can tell two faults apart.
-        if any(fault.details.get(n, earlier[n]) != earlier[n] for n in _TELLING if n in earlier):
-            key = who, *map(fault.details.get, _TELLING)
+        if any(
+            fault.details.get(n, earlier[n]) != earlier[n] for n in _DISTINGUISHING_DETAILS if n in earlier
+        ):
+            key = who, *map(fault.details.get, _DISTINGUISHING_DETAILS)
         first.setdefault(key, fault)
     return list(first.values())
 
 
 def _kind(text: str) -> str | None:
-    if _FOLLOWS.match(text) and not text.startswith(("noc", "On")) and "tripped" not in text:
+    if LISTING.match(text) and not text.startswith(("noc", "On")) and "tripped" not in text:
         return None
     return next((kind for kind, pattern in _KINDS.items() if pattern.search(text)), None)
 
 
 def _is_listing(message: Message) -> bool:
-    return _FOLLOWS.match(message.text) is not None
+    return LISTING.match(message.text) is not None
 
 
 def _fault(message: Message, kind: str) -> Fault:
@@ -285,7 +264,7 @@ def _with_listing(fault: Fault, episode: list[Message]) -> Fault:
     kernels: dict[str, str] = {}
     ring: tuple[str, ...] = ()
     for message in episode:
-        label = _FOLLOWS.match(message.text)
+        label = LISTING.match(message.text)
         if message.text.startswith("Last waypoint:"):
             waypoints = tuple(code.strip() for code in re.split("[:(]", message.text)[1].split(","))
         elif message.text.startswith("Last ring"):

@@ -5,7 +5,6 @@ from __future__ import annotations
 from array import array
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,9 +13,6 @@ from tilescope.chips.floorplans import XY
 from tilescope.watcher.parse import status
 from tilescope.watcher.parse.console import Console
 from tilescope.watcher.parse.status import Core, State
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 ABSENT = -1
 
@@ -80,7 +76,7 @@ class StackUse:
 
 
 @dataclass(eq=False)
-class Run:
+class LoggedRun:
     """One process's share of a log. Dump numbers, the clock and kernel ids start again with each."""
 
     source: str
@@ -109,10 +105,10 @@ class Unread:
 
 
 @dataclass(eq=False, repr=False)
-class WatcherLog:
+class ParsedLog:
     cores: list[Core] = field(default_factory=list)
     states: States = field(default_factory=States)
-    runs: list[Run] = field(default_factory=list)
+    runs: list[LoggedRun] = field(default_factory=list)
     kernel_names: dict[int, str] = field(default_factory=dict)
     kernel_binaries: dict[int, str] = field(default_factory=dict)
     """From kernel_names.txt and kernel_elf_paths.txt."""
@@ -126,7 +122,7 @@ class WatcherLog:
     _numbers: dict[Core, int] = field(default_factory=dict)
 
     def __repr__(self) -> str:
-        return f"<WatcherLog: {self.dump_count:,} dumps, {self.record_count:,} records>"
+        return f"<{type(self).__name__}: {self.dump_count:,} dumps, {self.record_count:,} records>"
 
     @property
     def dump_count(self) -> int:
@@ -147,7 +143,7 @@ class WatcherLog:
             self.cores.append(core)
         return number
 
-    def kernel(self, run: Run, kernel_id: int) -> str | None:
+    def kernel(self, run: LoggedRun, kernel_id: int) -> str | None:
         """The source path of a kernel, or None if the id is 0 or no table names it."""
         name = run.kernels.get(kernel_id)
         # The names file is rewritten by each run, so it says nothing of the earlier runs of a log.
@@ -155,15 +151,9 @@ class WatcherLog:
             name = self.kernel_names.get(kernel_id)
         return name if kernel_id and name != "blank" else None
 
-    def latest_runs(self) -> list[Run]:
+    def latest_runs(self) -> list[LoggedRun]:
         """The last run of each file that has dumps."""
         return list({run.source: run for run in self.runs if run.dumps}.values())
-
-    def table(self, name: str = "records") -> pd.DataFrame:
-        """records, dumps, kernels, faults, stacks, rings, buffers, pauses, links or unread."""
-        from tilescope.watcher.diagnose.tables import table
-
-        return table(self, name)
 
 
 def stamp(path: Path) -> tuple[int, int] | None:

@@ -1,333 +1,240 @@
-"""Turn watcher text into a WatcherLog, a piece at a time.
-
-Runs of records as tt-metal wrote them are split and looked up in bulk (`blocks`). Every other line, and so
-any paste, is cleaned and read on its own. Both paths give the same result.
-"""
+"""Build a log from one file's watcher text, as tt-metal wrote it. Mending a paste is left to `repair`."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import replace
 
-from tilescope.watcher.parse import frame, status
-from tilescope.watcher.parse.blocks import Blocks
-from tilescope.watcher.parse.console import describes_fault, is_whole_path, pair
-from tilescope.watcher.parse.log import Dump, Run, StackUse, Unread, WatcherLog
-from tilescope.watcher.repair.paste import LineNumbers, Margin, clean, unglued, unwrapped
-from tilescope.watcher.repair.wrapping import rejoined
+from tilescope.watcher.parse import lines, status
+from tilescope.watcher.parse.blocks import Block
+from tilescope.watcher.parse.console import pair
+from tilescope.watcher.parse.lines import LineKind
+from tilescope.watcher.parse.log import Dump, LoggedRun, ParsedLog, StackUse, Unread
 
-LONGEST_LINE = 4096
 _MOST_UNREAD = 1000
-_NEAR_LINES = 100
-_Fact = tuple[int, str] | StackUse | None
-"""A line of a chip's table: a kernel's id and path, a stack's use, or a heading."""
+_MOST_TABLE_LINES = 50_000
+_PLAIN_TABLE_LINE = re.compile(rb"(?:k_id\[[ \d]+\]:|\t\w+ highest stack)[\w ./:,()=+-]{1,4000}")
+_WAYPOINT_LIST = re.compile(r"^\s*(?:[^,\s]{1,4}, *)+[A-Z0-9!]{1,4}")
+_TableEntry = tuple[int, str] | StackUse | None
+"""A kernel's id and path, a stack's use, or a heading."""
+
+
+def _table_entry(kind: LineKind, match: re.Match[str]) -> _TableEntry:
+    if kind is LineKind.KERNEL:
+        return int(match["id"]), match["path"]
+    amount, size = int(match["amount"]), int(match["size"]) if match["size"] else None
+    remark = {None: "", "OVERFLOW": "overflow"}.get(match["remark"], "near overflow")
+    free = amount if size is None else size - amount
+    core = pair(match["core"]) if match["core"] else None
+    return StackUse(match["processor"].lower(), core, match["path"], free, size, remark)
+
+
+class _TableEntries(dict[bytes, _TableEntry]):
+    """The lines of kernel tables and stack summaries, which recur in every dump. KeyError for any other."""
+
+    def __missing__(self, line: bytes) -> _TableEntry:
+        if line == b"Stack usage summary:":
+            return self.setdefault(line, None)
+        found = lines.recognise(line.decode().strip()) if _PLAIN_TABLE_LINE.fullmatch(line) else None
+        if not found or found[0] not in (LineKind.KERNEL, LineKind.STACK):
+            raise KeyError(line)
+        if not lines.ends_in_whole_path(found[1]):
+            raise KeyError(line)
+        if len(self) > _MOST_TABLE_LINES:
+            self.clear()
+        return self.setdefault(line, _table_entry(*found))
 
 
 class Parser:
-    """Feed it whole lines of UTF-8 with LF ends. `log` is up to date after every call."""
+    """Takes a file's text in order, in bulk or a line at a time. `log` is up to date after every call."""
 
-    def __init__(self, log: WatcherLog | None = None) -> None:
-        self.log = log or WatcherLog()
-        self._blocks = Blocks(self.log)
-        self._facts: dict[bytes, _Fact] = {}
-        self.open("text")
-
-    def open(self, source: str) -> None:
-        """Start on another file."""
-        self._source, self._margin = source, Margin()
-        self._line = self._marked_line = 0
-        self._tables: dict[tuple[Run | None, int | None], tuple[bytes, int]] = {}
-        self._run: Run | None = None
+    def __init__(self, log: ParsedLog, source: str) -> None:
+        self.log, self._source = log, source
+        self._table_entries = _TableEntries()
+        self._last_tables: dict[tuple[LoggedRun | None, int | None], bytes] = {}
+        self._run: LoggedRun | None = None
         self._dump: Dump | None = None
-        self._in_dump = 0  # A bit for each core that the current dump has.
+        self._cores_in_dump = 0  # A bit for each core's number.
         self._device: int | None = None
         self._unnamed_chip = 0
-        self._numbers = LineNumbers()
-        self._record_open = False
-        self._wrap: Callable[[str], bool] | None = None
-
-    def feed(self, data: bytes) -> None:
-        for block in self._blocks.split(self._margin.strip(data)):
-            if isinstance(block, bytes):
-                self._between_blocks(block)
-                continue
-            if self._in_dump & block.cores.mask or (
-                block.cores.device is None and len(self.run.attached) > 1
-            ):
-                self._lines(block.text)
-                continue
-            dump = self._current_dump()
-            dump.cores.extend(block.cores.numbers)
-            dump.states.extend(block.states)
-            self._in_dump |= block.cores.mask
-            self._line += block.line_count
-            self._device, self._record_open, self._wrap = block.cores.device, True, None
-            self.run.detached = False
+        self._record_is_open = False
 
     @property
-    def run(self) -> Run:
+    def open_record(self) -> str | None:
+        """The fields of the last record, for as long as another line may add to them."""
+        return self.log.states.texts[self._current_dump().states[-1]] if self._record_is_open else None
+
+    def take_block(self, block: Block) -> bool:
+        """Take a run of records, unless they must go line by line to tell their dump or their chip."""
+        cores, run = block.cores, self._run or self._new_run()
+        if self._cores_in_dump & cores.mask or (cores.device is None and len(run.attached) > 1):
+            return False
+        dump = self._current_dump()
+        dump.cores.extend(cores.numbers)
+        dump.states.extend(block.states)
+        self._cores_in_dump |= cores.mask
+        self._device, self._record_is_open = cores.device, True
+        run.detached = False
+        return True
+
+    def take_between_blocks(self, data: bytes) -> int:
+        """Take a chip's tables and then the start of the next dump. Return how many bytes were such."""
+        end = data.find(b"Dump #")
+        table = data if end < 0 else data[:end].removesuffix(b"-----\n")
+        if table and not self._take_table(table):
+            return 0
+        if (marks := lines.BETWEEN_DUMPS.fullmatch(data, len(table))) is None:
+            return len(table)
+        if marks[1]:
+            self._end_dump(int(marks[1]), float(marks[2]))
+        self._start_dump(int(marks[3]), float(marks[4]))
+        return len(data)
+
+    def _take_table(self, table: bytes) -> bool:
+        if table != self._last_tables.get((self._run, self._device)):
+            if not table.endswith(b"\n"):
+                return False
+            try:
+                self._note(list(map(self._table_entries.__getitem__, table.splitlines())))
+            except KeyError:
+                return False
+            self._last_tables[self._run, self._device] = table
+        self._record_is_open = False
+        return True
+
+    def take_line(self, number: int, text: str) -> None:
+        """Take one line. A record or a message may hold the line ends over which it was spread."""
+        first, *more = text.split("\n")
+        found = lines.recognise(first)
+        if found is None or (found[0] is LineKind.LISTING and not (self._run and self._run.console.messages)):
+            self._other_line(number, text)
+            return
+        kind, match = found
+        if kind is LineKind.ROUTINE:
+            self._current_run().console.note_routine(first)
+            return
+        self._record_is_open = False
+        match kind:
+            case LineKind.RECORD:
+                self._add_record(match, text[match.end() :])
+                self._record_is_open = True
+                self._check_record(number, text)
+            case LineKind.RECORD_CUT_BY_EVENT if event := lines.EVENT.search(first, match.end()):
+                cut = self._add_record(match, first[match.end() : event.start()])
+                self._current_run().cut_by_detach = cut
+                self._event(event)
+            case LineKind.RECORD_WITH_FAULT:
+                self._record_with_fault(number, match, first[match.end() :])
+            case LineKind.KERNEL | LineKind.STACK:
+                self._note([_table_entry(kind, match)])
+                self._last_tables.pop((self._run, self._device), None)
+            case LineKind.DUMP:
+                (self._end_dump if match[2] else self._start_dump)(int(match[1]), float(match[3]))
+            case LineKind.EVENT:
+                self._event(match)
+            case LineKind.RETRAINING:
+                self._current_run().retrainings[int(match[1]), pair(match[2])] = int(match[3])
+            case LineKind.PAUSED:
+                for at, processor in lines.PAUSED_PROCESSOR.findall(first):
+                    self._current_dump().paused += ((self._device, pair(at), processor.lower()),)
+            case LineKind.PROCESSORS:
+                self._current_run().processors = tuple(status.squeeze(match[1]).lower().split(","))
+            case LineKind.MESSAGE | LineKind.LISTING:
+                self._current_run().console.add(number, [first, *more])
+
+    def _other_line(self, number: int, text: str) -> None:
+        """A record's kernel ids and ring buffer have lines of their own."""
+        if (fields := self.open_record) is not None and status.continues(fields, text):
+            joined = f"{fields}\n{text}"
+            self._current_dump().states[-1] = self.log.states.add(joined, status.squeeze(joined))
+            self._check_record(number, text)
+        elif lines.LOOKS_LIKE_WATCHER.search(text):
+            self._record_is_open = False
+            self._not_understood(number, text)
+
+    def _check_record(self, number: int, text: str) -> None:
+        if status.unread(status.squeeze(self.open_record or "")):
+            self._not_understood(number, text)
+
+    def _not_understood(self, number: int, text: str) -> None:
+        self.log.unread_count += 1
+        if len(self.log.unread) < _MOST_UNREAD:
+            self.log.unread.append(Unread(self._source, number, text[:400].replace("\n", " ")))
+
+    def _current_run(self) -> LoggedRun:
         return self._run or self._new_run()
 
-    def _new_run(self) -> Run:
-        self._run, self._dump, self._in_dump = Run(self._source), None, 0
+    def _new_run(self) -> LoggedRun:
+        self._run, self._dump, self._cores_in_dump = LoggedRun(self._source), None, 0
         self.log.runs.append(self._run)
         return self._run
-
-    def _new_dump(self, number: int | None, time_s: float | None) -> Dump:
-        run = self.run  # Starting a run forgets the current dump, so it comes first.
-        self._dump, self._in_dump, self._unnamed_chip = Dump(number, time_s), 0, 0
-        run.dumps.append(self._dump)
-        return self._dump
 
     def _current_dump(self) -> Dump:
         return self._dump or self._new_dump(None, None)
 
-    def _between_blocks(self, data: bytes) -> None:
-        """As tt-metal writes it, that is a chip's kernel table, and perhaps the start of the next dump."""
-        end = data.find(b"Dump #")
-        table = data if end < 0 else data[:end].removesuffix(b"-----\n")
-        if not self._known_table(table):
-            self._lines(data)
-        elif turn := frame.NEXT_DUMP.fullmatch(data, len(table)):
-            self._line += 3 if turn[1] else 2
-            if turn[1]:
-                self._end_dump(int(turn[1]), float(turn[2]))
-            self._start_dump(int(turn[3]), float(turn[4]))
-        elif end >= 0:
-            self._lines(data[len(table) :])
-
-    def _known_table(self, table: bytes) -> bool:
-        """Take a kernel table and stack summary if all their lines have been met, as they mostly have."""
-        if not table.endswith(b"\n"):
-            return not table
-        key = self._run, self._device
-        last, line_count = self._tables.get(key, (b"", 0))
-        if table != last:
-            try:
-                facts = list(map(self._facts.__getitem__, table.splitlines()))
-            except KeyError:
-                self._tables.pop(key, None)
-                return False
-            self._note(facts)
-            line_count = len(facts)
-            self._tables[key] = table, line_count
-        self._line += line_count
-        self._record_open, self._wrap = False, None
-        return True
-
-    def _lines(self, data: bytes) -> None:
-        for raw in rejoined(data.splitlines()):
-            self._line += 1
-            if raw in self._facts:
-                self._note([self._facts[raw]])
-            elif raw.startswith(b"Dump #") and (match := frame.DUMP.fullmatch(raw.decode(errors="replace"))):
-                self._dump_line(match)
-            elif raw != b"-----" and self._is_near_watcher_text(raw):
-                for line in unglued(raw):
-                    self._any_line(line)
-
-    def _is_near_watcher_text(self, raw: bytes) -> bool:
-        """Most of a console log is other output, which is not worth cleaning."""
-        if self._record_open or frame.MARKS.search(raw, 0, LONGEST_LINE):
-            self._marked_line = self._line
-        return self._line - self._marked_line < _NEAR_LINES
-
-    def _any_line(self, raw: bytes) -> None:
-        line = raw[:LONGEST_LINE].decode(errors="replace")
-        text, logged = clean(line)
-        numbered = self._numbers.starts_with_one(line, self._line)
-        # The end of a wrapped line can be a bare number, which cleaning takes for a line number.
-        rest = text or (line.strip() if line.strip().isdigit() and not numbered else "")
-        if not rest:
-            return
-        wrap, self._wrap = None if logged else self._wrap, None
-        ending = rest if numbered else unwrapped(line, rest)
-        # Where a message is wrapped before the name of its core, the rest looks like a message itself.
-        if frame.NAMES_CORE_LATE.match(text) and self._continue(wrap, ending):
-            return
-        if text and self._understand(text, raw):
-            return
-        if self._record_open and any(map(self._extend, dict.fromkeys((ending, rest, line.strip())))):
-            return
-        if not self._continue(wrap, ending) and frame.LOOKS_LIKE.search(text):
-            self._record_open = False
-            self._not_understood(text)
-
-    def _continue(self, wrap: Callable[[str], bool] | None, text: str) -> bool:
-        if wrap is None or not wrap(text):
-            return False
-        self._wrap = self._wrap or (wrap if wrap == self.run.console.wrap else None)
-        return True
-
-    def _understand(self, text: str, raw: bytes = b"") -> bool:
-        if (
-            "ore" in text
-            and (prefix := status.PREFIX.search(text))
-            and "atcher" not in text[: prefix.start()]
-        ):
-            return self._core_line(prefix, text)
-        if match := frame.KERNEL.search(text):
-            self._fact(raw, (int(match[1]), match[2]), match[2], text)
-        elif match := frame.STACK.search(text):
-            self._fact(raw, frame.stack_use(match), match[5] + (".cpp" if match[6] else ""), text)
-        elif match := frame.DUMP.search(text):
-            self._dump_line(match)
-        elif match := frame.EVENT.search(text):
-            self._event(match)
-        elif match := frame.RETRAINING.search(text):
-            self.run.retrainings[int(match[1]), pair(match[2])] = int(match[3])
-        elif "Paused cores:" in text:
-            found = tuple((self._device, pair(at), who.lower()) for at, who in frame.PAUSED.findall(text))
-            self._current_dump().paused += found
-        elif "waypoint for" in text:
-            self.run.processors = tuple(status.squeeze(text.partition("waypoint for")[2]).lower().split(","))
-        elif frame.SILENT.match(text):
-            if raw == b"Stack usage summary:":
-                self._facts[raw] = None
-        elif text.startswith(("...", "…", "[...]")):
-            pass
-        else:
-            return self._message(text)
-        self._record_open = False
-        return True
-
-    def _message(self, text: str, *, names_core: bool = False) -> bool:
-        run = self._run or Run(self._source)
-        if not run.console.take(text, self._line, names_core=names_core):
-            return False
-        if self._run is None:
-            self._run = run
-            self.log.runs.append(run)
-        if run.console.messages and run.console.messages[-1].line == self._line:
-            self._wrap, self._record_open = run.console.wrap, False
-        return True
-
-    def _fact(self, raw: bytes, fact: _Fact, path: str, text: str) -> None:
-        """Take a line of the kernel table or stack summary. They recur in every dump, so are remembered."""
-        self._note([fact])
-        if not is_whole_path(path):
-            self._wrap = lambda rest: " " not in rest.partition(" (")[0] and self._understand(text + rest)
-        elif raw:
-            if len(self._facts) > 50_000:
-                self._facts.clear()
-            self._facts[raw] = fact
-
-    def _note(self, facts: Iterable[_Fact]) -> None:
-        run = self.run
-        self._record_open, self._wrap = False, None
-        for fact in facts:
-            if isinstance(fact, tuple):
-                run.kernels[fact[0]] = fact[1]
-            elif fact:
-                run.stacks[self._device, fact.processor] = fact
-
-    def _dump_line(self, match: re.Match[str]) -> None:
-        (self._end_dump if match[2] else self._start_dump)(int(match[1]), float(match[3]))
+    def _new_dump(self, number: int | None, time_s: float | None) -> Dump:
+        run = self._current_run()  # Starting a run forgets the current dump, so it comes first.
+        self._dump, self._cores_in_dump, self._unnamed_chip = Dump(number, time_s), 0, 0
+        run.dumps.append(self._dump)
+        return self._dump
 
     def _start_dump(self, number: int, time_s: float) -> None:
-        dumps = self.run.dumps
+        dumps = self._current_run().dumps
         if dumps and (last := dumps[-1].number) is not None and number <= last:
             self._new_run()
         self._new_dump(number, time_s)
-        self._record_open, self._wrap = False, None
+        self._record_is_open = False
 
     def _end_dump(self, number: int, time_s: float) -> None:
         if self._dump and self._dump.number in (None, number):
             if self._dump.number is None:
                 self._dump.number, self._dump.time_s = number, time_s
             self._dump.completed = True
-        self._dump, self._in_dump = None, 0
-        self._record_open, self._wrap = False, None
+        self._dump, self._cores_in_dump = None, 0
+
+    def _note(self, entries: Iterable[_TableEntry]) -> None:
+        run = self._current_run()
+        for entry in entries:
+            if isinstance(entry, tuple):
+                run.kernels[entry[0]] = entry[1]
+            elif entry:
+                run.stacks[self._device, entry.processor] = entry
 
     def _event(self, match: re.Match[str]) -> None:
+        run = self._current_run()
         if match[2] == "starting":
-            if self.run.dumps or self.run.attached:
+            if run.dumps or run.attached:
                 self._new_run()
         elif match[2] == "detach":
-            self.run.detached = True
+            run.detached = True
         elif match[3]:
-            self.run.detached = False
-            if int(match[3]) not in self.run.attached:
-                self.run.attached.append(int(match[3]))
+            run.detached = False
+            if int(match[3]) not in run.attached:
+                run.attached.append(int(match[3]))
 
-    def _core_line(self, prefix: re.Match[str], text: str) -> bool:
-        rest = text[prefix.end() :]
-        if event := frame.EVENT.search(rest):
-            rest = rest[: event.start()]
-        squeezed = status.squeeze(rest)
-        leftover = status.unread(squeezed)
-        if leftover == squeezed and not event:
-            if re.match(r"\s*[A-Z!]{0,4}$", rest):
-                return False
-            return self._message(text, names_core=True)
-        number = self._add_record(status.core_from(prefix, rest), rest, squeezed)
-        if event:
-            self.run.cut_by_detach = number
-            self._event(event)
-            self._record_open = False
-        elif (leftover or "=bad" in rest) and describes_fault(rest):
-            # Before April 2024 the detail of a fault followed the waypoints.
-            codes = self.log.states[self._current_dump().states[-1]].waypoints
-            detail = re.sub(r"^\s*(?:[^,\s]{1,4}, *)+[A-Z0-9!]{1,4}", "", rest)
-            self._message(prefix.group() + detail, names_core=True)
-            if codes:
-                self._message(f"Last waypoint: {','.join(codes)}")
-        elif leftover:
-            self._not_understood(text)
-        return True
+    def _record_with_fault(self, number: int, prefix: re.Match[str], rest: str) -> None:
+        self._add_record(prefix, rest)
+        console = self._current_run().console
+        console.add(number, [prefix.group() + _WAYPOINT_LIST.sub("", rest)])
+        if codes := self.log.states[self._current_dump().states[-1]].waypoints:
+            console.add(number, [f"Last waypoint: {','.join(codes)}"])
 
-    def _add_record(self, core: status.Core, rest: str, squeezed: str) -> int:
-        run = self.run
+    def _add_record(self, prefix: re.Match[str], fields: str) -> int:
+        """Return the core's number."""
+        run, core = self._current_run(), status.core_from(prefix, fields)
         if core.device is None and len(run.attached) > 1 and core.prefix.startswith("C"):
-            # Logs of 2023 print chip after chip without naming them.
-            chips = len(run.attached)
-            if self._in_dump >> self.log.number(replace(core, device=run.attached[self._unnamed_chip])) & 1:
-                self._unnamed_chip = min(self._unnamed_chip + 1, chips - 1)
+            # Logs of 2023 print chip after chip without naming them, so a core that recurs starts the next.
+            if self._is_in_dump(self.log.number(replace(core, device=run.attached[self._unnamed_chip]))):
+                self._unnamed_chip = min(self._unnamed_chip + 1, len(run.attached) - 1)
             core = replace(core, device=run.attached[self._unnamed_chip])
         number = self.log.number(core)
-        dump = self._new_dump(None, None) if self._in_dump >> number & 1 else self._current_dump()
+        dump = self._new_dump(None, None) if self._is_in_dump(number) else self._current_dump()
         dump.cores.append(number)
-        dump.states.append(self.log.states.add(rest, squeezed))
-        self._in_dump |= 1 << number
-        self._device, self._record_open = core.device, True
-        run.detached = False
+        dump.states.append(self.log.states.add(fields, status.squeeze(fields)))
+        self._cores_in_dump |= 1 << number
+        self._device, run.detached = core.device, False
         return number
 
-    def _extend(self, text: str) -> bool:
-        """Add a line to the last record if it continues it, by design or because it was wrapped."""
-        states = self._current_dump().states
-        before = self.log.states.texts[states[-1]]
-        joined = before + "\n" + text
-        squeezed = status.squeeze(joined)
-        leftover = status.unread(squeezed) if len(joined) < LONGEST_LINE else squeezed
-        if squeezed.count("k_id") > 1 or len(leftover) >= len(status.squeeze(text)):
-            return False
-        if leftover and not status.is_cut_field(leftover):
-            return False
-        states[-1] = self.log.states.add(joined, squeezed)
-        if status.unread(status.squeeze(before)):
-            self._understood_after_all()
-        if leftover:
-            self._not_understood(text)
-        return True
-
-    def _not_understood(self, text: str) -> None:
-        self.log.unread_count += 1
-        if len(self.log.unread) < _MOST_UNREAD:
-            self.log.unread.append(Unread(self._source, self._line, text[:400]))
-
-        def joined(rest: str) -> bool:
-            count = self.log.unread_count
-            if not any(self._understand(text + gap + rest) for gap in ("", " ")):
-                return False
-            del self.log.unread[count - 1 : count]
-            self.log.unread_count -= 1
-            return True
-
-        self._wrap = None if self._record_open else joined
-
-    def _understood_after_all(self) -> None:
-        if self.log.unread_count:
-            self.log.unread_count -= 1
-            del self.log.unread[self.log.unread_count :]
+    def _is_in_dump(self, core_number: int) -> bool:
+        return bool(self._cores_in_dump >> core_number & 1)

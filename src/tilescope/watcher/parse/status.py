@@ -44,6 +44,7 @@ _WHOLE = re.compile(re.sub(r"\(\?P<\w+>", "(?:", f"{_WAYPOINTS}(?:{'|'.join(_FIE
 _RING_VALUE = re.compile(rf"(?:\[\w+\])?{_HEX}")
 _CUT_FIELD = re.compile(r"[|,\[]?\[?\w{0,12}\]?0?x?|rmsg:[DH]\d?|cb\[[\d\](rcv!=ak]*")
 
+LONGEST_LINE = 4096
 TENSIX = ("brisc", "ncrisc", "trisc0", "trisc1", "trisc2")
 QUASAR = (*(f"dm{n}" for n in range(8)), *(f"neo{n}trisc{t}" for n in range(4) for t in range(4)))
 
@@ -116,7 +117,16 @@ def unread(squeezed: str) -> str:
     return squeezed[match.end() :] if match else squeezed
 
 
-def is_cut_field(leftover: str) -> bool:
+def continues(fields: str, line: str) -> bool:
+    """Whether a line adds to the fields of a record. It may end in the middle of one."""
+    joined = squeeze(fields + line)
+    if len(fields + line) >= LONGEST_LINE or joined.count("k_id") > 1:
+        return False
+    leftover = unread(joined)
+    return len(leftover) < len(squeeze(line)) and (not leftover or _is_cut_field(leftover))
+
+
+def _is_cut_field(leftover: str) -> bool:
     """Whether the text could be the start of a field whose end is on the next line."""
     if leftover[:1].isalpha() and not leftover.startswith(("rmsg:", "cb[")):
         return any(keyword.startswith(leftover) for keyword in _KEYWORDS)

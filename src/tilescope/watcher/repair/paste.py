@@ -1,139 +1,121 @@
-"""Strip what loggers, CI systems, editors and chat put around a line."""
+"""From lines as they were pasted to the lines that tt-metal wrote."""
 
 from __future__ import annotations
 
 import re
-from itertools import pairwise
+from dataclasses import dataclass
 
-from tilescope.io.text import without_colours
+from tilescope.watcher.parse import status
+from tilescope.watcher.parse.lines import LOOKS_LIKE_WATCHER, LineKind, ends_in_whole_path, recognise
+from tilescope.watcher.repair.cleaning import LineNumbers, clean, split_run_on
+from tilescope.watcher.repair.wrapping import continues_message, rejoined
 
-_SPELLED_ESCAPE = re.compile(
-    r"(?:\\x1b|\\033|\\e|\^\[|␛|\ufffd|ESC)(?=\[[0-9;?]{0,24}[A-Za-z])|(?<!\x1b)(?=\[[0-9;]{1,12}m)"
+_NEAR_LINES = 100
+_WATCHER_WORDS = re.compile(
+    rb"atcher|Device \d+,? [wWaiE]|\(x=|k_id|ump.{1,2}#|stack.{1,2}usage"
+    rb"|msg:|h_id|debug_ring|At.{1,2}\d|aypoint|TIMEOUT|tripped|noc\d"
 )
-"""The escape character of a colour code as other programs show it, or the place where it was lost."""
-_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ufeff\u200b]")
-_STAMP = r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z|[+-]\d\d:?\d\d)?"
-_LOGGER = re.compile(
-    r"(?:\b\w{1,24} *\| *(?:TRACE|DEBUG|INFO|WARNING|ERROR|FATAL|CRITICAL) *\|"
-    r"|\| *(?:trace|debug|info|warning|error|critical) *\| *\w+ *\|)"
-)
-_WRAPPERS = re.compile(
-    r"(?:\s*(?:"
-    r"##\[\w+\]|"  # GitHub Actions
-    rf"(?:[^\t]*\t){{2}}{_STAMP}"  # gh run view --log
-    rf"|\[?{_STAMP}\]?"
-    r"|\[\d\d:\d\d:\d\d(?:\.\d+)?\]"
-    r"|\[\d+,\d+\]<std(?:out|err)>:"  # mpirun
-    r"|\[(?:rank ?|gw)\d+\]:?"
-    r"|[\w./-]+\.(?:log|txt)[:-](?:\d+[:-])?"  # grep
-    r"|\d+(?:[ \t]*[:|│→](?!\s*\d+(?:\||$))|-(?=[A-Za-z\t-])|(?=[ \t]+[^\s|]|\s*$))"  # line numbers
-    r"|E(?= {2})|>|\*(?= )|[-+](?= ?D)|`+|what\(\):|RuntimeError:|TT_THROW:|TT_FATAL:"
-    r"))*\s*"
-)
-_LOGGED = re.compile(rf"(?:{_STAMP} *)?{_LOGGER.pattern}".encode())
-_LOCATION = re.compile(r" *\(\w+\.[ch]pp:\d*\)?$")
-_MARKDOWN = re.compile(r"\\(?=[|_\[\]#!*])|\*\*")
-_NEARBY_BYTES = 1000
-_CORE = re.compile(rb"ore ?\(x=")
-_MARGIN = re.compile(rb"(.{1,200}?)(?:Device \d+,? (?:\w+ ){0,2}[Cc]ore ?\(x=|(?<![,\d] )Core \(x=)")
-_ESCAPED_BREAK = re.compile(rb"(?:\\r)?\\n(?:\\t)?")
-_LOST_BREAK = re.compile(
-    rb"(?<=[^\s,]) +(?=Device \d|(?<![rt] )Core \(x=|k_id\[|-----|Dump #|At \d"
-    rb"|Stack usage summary|\w{1,24} highest stack|Paused cores)"
-)
+"""Any line of watcher output has one of these, or is near a line that has. A first letter may be lost."""
+_NAMES_CORE_LATE = re.compile(r"(?!Device|Core|On core|Watcher|.*(?:msg:|k_id|stack usage:)).*ore ?\(x=")
+"""A message that was wrapped before the name of its core goes on with what looks like a message itself."""
 
 
-class Margin:
-    """What a CI system, container or system log put before every line, learnt from a line that names a core.
+@dataclass
+class RepairedLine:
+    number: int
+    """Where it starts in the paste."""
+    text: str
+    """A record or a message keeps the line ends at which it was broken, since they may stand for spaces."""
+    kind: LineKind | None
 
-    Taking it off a whole piece of text at once lets such a log be read as fast as a clean one, nearly.
-    """
+
+class PasteRepair:
+    """Repairs one file, a piece at a time. Other programs' output is left out."""
 
     def __init__(self) -> None:
-        self._pattern: re.Pattern[bytes] | None = None
+        self._numbers = LineNumbers()
+        self._last_watcher_line = 0
+        self._has_message = False
+        self._lines: list[RepairedLine] = []
+        self._record: RepairedLine | None = None
+        self._fields: str | None = None
+        """What follows the core's name in a record that may go on. `_record` is its line."""
+        self._unfinished: RepairedLine | None = None
+        """Any other line that the next may finish."""
 
-    def strip(self, data: bytes) -> bytes:
-        self._pattern = self._pattern or _margin_of(data)
-        return self._pattern.sub(b"\n", b"\n" + data)[1:] if self._pattern else data
+    def repaired(self, data: bytes, first_line: int, open_record: str | None = None) -> list[RepairedLine]:
+        """`open_record` has the fields of a record just before `data`, with which `data` may go on."""
+        self._lines, self._record, self._fields, self._unfinished = [], None, open_record, None
+        for number, pasted in enumerate(rejoined(data.splitlines()), first_line):
+            # Most of a console log is other output, which is not worth cleaning.
+            if self._fields is not None or _WATCHER_WORDS.search(pasted, 0, status.LONGEST_LINE):
+                self._last_watcher_line = number
+            if number - self._last_watcher_line < _NEAR_LINES:
+                for line in split_run_on(pasted):
+                    self._take(number, line[: status.LONGEST_LINE].decode(errors="replace"))
+        return self._lines
 
+    def _take(self, number: int, pasted: str) -> None:
+        text, starts_message = clean(pasted)
+        # Cleaning takes a leading number for a line number, but a wrapped line may go on with one.
+        is_numbered, bare = self._numbers.starts_with_one(pasted, number), pasted.strip()
+        if not text and (is_numbered or not bare.isdigit()):
+            return
+        keeps_number = not is_numbered and bare[:1].isdigit() and not re.match(r"\d{4}-\d\d-", bare)
+        ending = bare if keeps_number else text
+        unfinished, self._unfinished = None if starts_message else self._unfinished, None
 
-def _margin_of(data: bytes) -> re.Pattern[bytes] | None:
-    if (core := _CORE.search(data)) is None:
-        return None
-    start = data.rfind(b"\n", 0, core.start()) + 1
-    if data.startswith((b"Device", b"Core"), start) or (found := _MARGIN.match(data, start)) is None:
-        return None
-    margin = found[1].decode(errors="replace")
-    # A logger's prefix shows where a message starts, and a line number is told from a wrapped number later.
-    if "Watcher " in margin or _LOGGER.search(margin) or re.fullmatch(r" *\d+[ :|-]*", margin):
-        return None
-    if margin == " ":
-        return None  # The space at which a message was wrapped.
-    around = b"\n" + data[max(0, start - _NEARBY_BYTES) : start + _NEARBY_BYTES]
-    # Spaces after a tab or arrow are the wrapped message's own, unless every line has them.
-    forms = map(_margin_pattern, (found[1], re.sub("(\t|→) +$".encode(), rb"\1", found[1])))
-    whole_lines = around[: around.rfind(b"\n") + 1]
-    best = max(forms, key=lambda form: len(form.findall(whole_lines)))
-    return best if len(best.findall(around)) > 1 else None
+        if _NAMES_CORE_LATE.match(text) and self._finish(unfinished, ending):
+            return
+        if kind := self._kind(text):
+            self._lines.append(RepairedLine(number, text, kind))
+            self._open(self._lines[-1])
+        elif any(self._add_to_record(number, form) for form in (ending, text, bare)):
+            return
+        elif not self._finish(unfinished, ending) and LOOKS_LIKE_WATCHER.search(text):
+            self._fields, self._unfinished = None, RepairedLine(number, text, None)
+            self._lines.append(self._unfinished)
 
+    def _kind(self, text: str) -> LineKind | None:
+        found = recognise(text)
+        return found[0] if found and (found[0] is not LineKind.LISTING or self._has_message) else None
 
-def _margin_pattern(margin: bytes) -> re.Pattern[bytes]:
-    pieces = re.split(rb"( +(?=\d))?\d+", margin)
-    pattern = re.escape(pieces[0]) + b"".join(
-        (rb" *[0-9]+" if padding else rb"[0-9]+") + re.escape(text)
-        for padding, text in zip(pieces[1::2], pieces[2::2], strict=True)
-    )
-    return re.compile(b"\n" + pattern)
+    def _open(self, line: RepairedLine) -> None:
+        """Note in what way the next line could go on with this one."""
+        if line.kind is LineKind.ROUTINE or (found := recognise(line.text)) is None:
+            return
+        self._record = line
+        self._fields = line.text[found[1].end() :] if line.kind is LineKind.RECORD else None
+        self._has_message |= line.kind in (LineKind.MESSAGE, LineKind.RECORD_WITH_FAULT)
+        is_cut_path = line.kind in (LineKind.KERNEL, LineKind.STACK) and not ends_in_whole_path(found[1])
+        if is_cut_path or line.kind in (LineKind.MESSAGE, LineKind.LISTING):
+            self._unfinished = line
 
-
-def unglued(line: bytes) -> list[bytes]:
-    """The lines in a line: JSON writes their ends as `\\n`, and a page of Markdown shows them as spaces."""
-    if b"\\n" in line:
-        return _ESCAPED_BREAK.split(line)
-    if b"msg:" in line:
-        runs_on = line.count(b"rmsg:") > 1 or b"k_id[" in line or b"Dump #" in line
-        return _LOST_BREAK.split(line) if runs_on else [line]
-    starts = [logged.start() for logged in _LOGGED.finditer(line)][1:] if line.count(b"|") > 3 else []
-    return [line[start:end] for start, end in pairwise([0, *starts, len(line)])]
-
-
-class LineNumbers:
-    """Tells an editor's line numbers from the numbers with which the rest of a wrapped line may start."""
-
-    def __init__(self) -> None:
-        self._ahead_by: int | None = None
-        self._alone: int | None = None
-
-    def starts_with_one(self, line: str, place: int) -> bool:
-        if (head := re.match(r"\s*(\d{1,9})(?:(\s*$)|([\s:|]+(?:Device|Core|Dump|k_id)))?", line)) is None:
+    def _add_to_record(self, number: int, text: str) -> bool:
+        if self._fields is None or not status.continues(self._fields, text):
             return False
-        number = int(head[1])
-        if head[3]:
-            self._ahead_by = number - place
-        if head[2] is not None:
-            # Copied from a web page, each number gets a line to itself.
-            before, self._alone = self._alone, number
-            if before == number - 1:
+        self._fields += f"\n{text}"
+        if self._record:
+            self._record.text += f"\n{text}"
+        else:
+            self._record = RepairedLine(number, text, None)
+            self._lines.append(self._record)
+        return True
+
+    def _finish(self, line: RepairedLine | None, rest: str) -> bool:
+        """Add `rest` to a message, to a path, or to a fragment that is only understood with it."""
+        if line is None:
+            return False
+        if line.kind in (LineKind.MESSAGE, LineKind.LISTING):
+            if continues_message(line.text.split("\n"), rest):
+                line.text, self._unfinished = f"{line.text}\n{rest}", line
+            return self._unfinished is line
+        is_path = line.kind is not None
+        if is_path and " " in rest.partition(" (")[0]:
+            return False
+        for gap in ("",) if is_path else ("", " "):
+            if kind := self._kind(line.text + gap + rest):
+                line.text, line.kind = line.text + gap + rest, kind
+                self._open(line)
                 return True
-        return number - place == self._ahead_by
-
-
-def unwrapped(line: str, cleaned: str) -> str:
-    """A wrapped message may go on with a number, which is then no line number."""
-    return line.strip() if line.strip()[:1].isdigit() and not re.match(r"\s*\d{4}-\d\d-", line) else cleaned
-
-
-def clean(line: str) -> tuple[str, bool]:
-    """The message in a line, and whether a logger's own prefix showed that it starts a message."""
-    if "[" in line:
-        line = without_colours(_SPELLED_ESCAPE.sub("\x1b", line))
-    if "\\" in line or "**" in line:
-        line = _MARKDOWN.sub("", line)
-    if not line.isprintable():
-        line = _CONTROLS.sub("", line).replace("\xa0", " ")
-    logger = _LOGGER.search(line, 0, 200) if "|" in line else None
-    if logger:
-        line = line[logger.end() :]
-    wrappers = _WRAPPERS.match(line)
-    text = line[wrappers.end() if wrappers else 0 :].replace("\t", " ").rstrip(" `│┃")
-    return (_LOCATION.sub("", text) if "pp:" in text else text), logger is not None
+        return False

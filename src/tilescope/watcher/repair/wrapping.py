@@ -1,12 +1,14 @@
 """Put console messages together again where a terminal or an editor wrapped them at one width.
 
 Wrapping can cut a message anywhere, even inside the words by which it is known, so this comes before any
-reading. Lines broken by hand show no width, and are left to the parser.
+reading. Lines broken by hand show no width, and are judged one at a time by `continues_message`.
 """
 
 from __future__ import annotations
 
 import re
+
+from tilescope.watcher.parse.console import LISTING, is_whole_path
 
 _LEVEL = r"\| *(?i:trace|debug|info|warning|error|critical|fatal) *\|"
 _CORE = r"Device \d+,? (?:\w+ ){1,2}[Cc]ore ?\(x="
@@ -24,6 +26,26 @@ _ENDED = re.compile(rb"(?:\.[ch]pp:\d+\)|\.[ch]pp|blank|stack\.|device\.|file\.|
 _GOES_ON = re.compile(rb" ?(?:Note|Current|uses|\.|\(\w+\.?\w*:?\d*\)?$)")
 _NUMBER = re.compile(r" *(\d{1,9})((?:[-\t :|]|│|→)*)".encode())
 _WIDEST = 200
+_NOT_A_WRAP = re.compile(r"terminate called|info:|backtrace|Aborted|Traceback|TT_THROW @|-{3}|={3}|\.\.\.")
+_LAST_WORDS = re.compile(r"(?:\)|\.[ch]pp|Source_Code|stack|unused|different ?file)\.$")
+_MID_MESSAGE = re.compile(r"cast (?:read|write) \d|\[addr=0x|Current kernel:")
+_WAYPOINT_LIST = re.compile(r"[A-Z\d!]{0,4}(?: *, *[A-Z\d!]{0,4})*")
+
+
+def continues_message(parts: list[str], line: str) -> bool:
+    """Whether a line may be the rest of the message whose lines so far are `parts`."""
+    message = "".join(parts)
+    if _NOT_A_WRAP.match(line):
+        return False
+    if message.startswith("Last ring"):
+        return len(parts) < 40 and line.startswith(("debug_ring", "[", "0x"))
+    if message.startswith("Last waypoint:"):
+        return len(parts) < 3 and _WAYPOINT_LIST.fullmatch(line) is not None
+    if listing := LISTING.match(message):
+        return bool(listing["label"]) and not is_whole_path(message) and " " not in line
+    has_ended = _LAST_WORDS.search(message) and not line.startswith(("Note", "Current"))
+    was_full = len(parts[-1] + line.partition(" ")[0]) >= 15 or _MID_MESSAGE.search(line) is not None
+    return len(parts) < 10 and was_full and not has_ended
 
 
 def rejoined(given: list[bytes]) -> list[bytes]:
