@@ -10,6 +10,7 @@ from tilescope.reports.model import Report
 from tilescope.views.watcher.history import History
 from tilescope.watcher import Finding, Follower, Thresholds, WatcherLog, diagnose
 from tilescope.watcher.diagnose.picture import Picture
+from tilescope.watcher.parse.log import ParsedLog
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,7 @@ class Growth:
         self.paths = log.paths
         self.follower: Follower | None = None
         self.live = False
-        self.log = log
+        self.log: ParsedLog = log
         """The log on show."""
 
     @property
