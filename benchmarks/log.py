@@ -4,7 +4,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from tilescope.reports.log_pages import Pager, Query
+from tilescope.reports.log_pages import LogQuery, Pager
 from tilescope.reports.model import ReadOptions
 from tilescope.reports.pybuda_log import READER
 
@@ -36,17 +36,17 @@ def main():
         def follow():
             with path.open("a") as log:
                 log.writelines(map(line, range(1000)))
-            pager.page(Query("MATMUL_77"))
+            pager.page(LogQuery("MATMUL_77"))
 
         baseline_s = cpu_s(lambda: [text for text in path.open() if "matmul_77" in text.lower()])
         print(f"{'plain Python search':28} {baseline_s * 1000:7,.0f} ms")
         for title, work in {
             "read the verdict": lambda: READER.read([path], ReadOptions()),
-            "index, first page": lambda: pager.page(Query()),
-            "jump to an error": lambda: pager.page(Query(around=500_000)),
-            "filter by level and source": lambda: pager.page(Query(level="info", source="Balancer")),
-            "search": lambda: pager.page(Query("MATMUL_77")),
-            "next page": lambda: pager.page(Query("MATMUL_77", first=200)),
+            "index, first page": lambda: pager.page(LogQuery()),
+            "jump to an error": lambda: pager.page(LogQuery(around=500_000)),
+            "filter by level and source": lambda: pager.page(LogQuery(level="info", source="Balancer")),
+            "search": lambda: pager.page(LogQuery("MATMUL_77")),
+            "next page": lambda: pager.page(LogQuery("MATMUL_77", first=200)),
             "follow 1,000 new lines": follow,
         }.items():
             seconds = cpu_s(work)

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from tilescope.reports.log_pages import Pager, Query
+from tilescope.reports.log_pages import LogQuery, Pager
 from tilescope.reports.model import ReadOptions
 from tilescope.reports.pybuda_log import READER, CompileLog
 
@@ -44,7 +44,7 @@ def read(folder, *messages):
 )
 def test_lines_get_a_level_and_a_source(tmp_path, save):
     (tmp_path / "a.log").write_bytes(save(MIXED))
-    page = Pager(tmp_path / "a.log").page(Query())
+    page = Pager(tmp_path / "a.log").page(LogQuery())
     assert page.lines.level.tolist() == [
         "info",
         "debug",
@@ -86,17 +86,17 @@ def test_a_compile_that_breaks_off_says_why(tmp_path, stage, ending, verdict, to
     report = READER.read([tmp_path / "a.log"], ReadOptions())
     assert report.verdict == verdict and told in " ".join(report.findings + report.notes)
     assert READER.recognises(text.splitlines()[0], tmp_path / "a.log")
-    assert Pager(tmp_path / "a.log").page(Query(source="pybuda.compile")).lines.line[0] == 1
+    assert Pager(tmp_path / "a.log").page(LogQuery(source="pybuda.compile")).lines.line[0] == 1
 
 
 def test_filters_and_jumps(tmp_path):
     (tmp_path / "a.log").write_text(MIXED)
     pager = Pager(tmp_path / "a.log")
-    assert pager.page(Query("matmul_1")).lines.line.tolist() == [2, 8]
-    assert pager.page(Query("matmul_1", level="warning")).lines.line.tolist() == [8]
-    assert pager.page(Query(source="Balancer")).lines.line.tolist() == [3, 4]
-    assert pager.page(Query(".*")).matches == 0
-    pages = [pager.page(Query(around=line)) for line in (None, 3, 6, 10)]
+    assert pager.page(LogQuery("matmul_1")).lines.line.tolist() == [2, 8]
+    assert pager.page(LogQuery("matmul_1", level="warning")).lines.line.tolist() == [8]
+    assert pager.page(LogQuery(source="Balancer")).lines.line.tolist() == [3, 4]
+    assert pager.page(LogQuery(".*")).matches == 0
+    pages = [pager.page(LogQuery(around=line)) for line in (None, 3, 6, 10)]
     assert [(page.previous_error, page.next_error) for page in pages] == [
         (10, 3),
         (None, 6),
@@ -108,7 +108,7 @@ def test_filters_and_jumps(tmp_path):
 @settings(derandomize=True, max_examples=25, deadline=None, suppress_health_check=list(HealthCheck))
 @given(cuts=st.lists(st.integers(0, len(MIXED)), max_size=5))
 def test_following_gives_what_one_read_does(tmp_path, cuts):
-    path, query = tmp_path / "a.log", Query("a", level="warning")
+    path, query = tmp_path / "a.log", LogQuery("a", level="warning")
     pager = Pager(path)
     for cut in sorted(cuts):
         path.write_text(MIXED[:cut])

@@ -13,7 +13,7 @@ from tilescope.constraints.query import Memory, Query, Shard, Tensor, parse_tens
 from tilescope.errors import InputError, unknown_op
 from tilescope.reports.l1 import METAL_CHIPS
 from tilescope.reports.model import Report
-from tilescope.reports.op_calls import Call, OpCalls, StatedShard
+from tilescope.reports.op_calls import OpCall, OpCalls, StatedShard
 
 _NAMES = {name.replace("_", ""): name for name in ops.OPS}
 _NAMES |= {"div": "divide", "mul": "multiply", "sub": "subtract", "recip": "reciprocal"}
@@ -30,7 +30,7 @@ def query_for_op(report: Report, name: str) -> tuple[Query, list[str]]:
         raise unknown_op(name, report.ops["name"])
     row = rows.iloc[0].dropna().to_dict()
     calls = (part.by_name for part in report.parts if isinstance(part, OpCalls))
-    call = next((each.loc[[name]].iloc[0] for each in calls if name in each.index), Call())
+    call = next((each.loc[[name]].iloc[0] for each in calls if name in each.index), OpCall())
     shapes = [[int(size) for size in shape] or [1] for shape in row.get("in_shapes", ())]
     if not shapes:
         raise InputError(f"The report does not give the input shapes of {name}.")

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Literal
 
-from tilescope.netlist.pipeline import Edge, Pipeline, Stage, pipelines
+from tilescope.netlist.pipeline import Pipeline, PipelineEdge, Stage, pipelines
 from tilescope.netlist.types import Graph, Netlist
 
 
@@ -74,7 +74,7 @@ def shortfalls(netlist: Netlist, graphs: list[Graph] | None = None) -> list[Shor
 
 def _grow_until_finished(pipeline: Pipeline) -> list[Shortfall]:
     """Parks' method: whenever nothing can move, give one more block of room to a full edge of the cycle."""
-    grown: dict[Edge, tuple[int, int]] = {}
+    grown: dict[PipelineEdge, tuple[int, int]] = {}
     while waiting := pipeline.run(1):
         edge = _edge_into_join(_cycle(waiting))
         if edge is None or edge.capacity is None:
@@ -109,7 +109,7 @@ def _cycle(waiting: list[Stage]) -> list[Stage]:
     return cycle[fork:] + cycle[:fork]
 
 
-def _edge_into_join(cycle: list[Stage]) -> Edge | None:
+def _edge_into_join(cycle: list[Stage]) -> PipelineEdge | None:
     pairs = pairwise([*cycle, *cycle[:1]])
     return next((stage.waits_on for stage, peer in pairs if not stage.starved and peer.starved), None)
 
@@ -132,7 +132,7 @@ def describe(netlist: Netlist, pipeline: Pipeline, waiting: list[Stage]) -> Dead
     return Deadlock(pipeline.epoch, in_cycle, tuple(waits.values()), summary, remedy)
 
 
-def _remedy(edge: Edge, lacking: list[Shortfall]) -> str:
+def _remedy(edge: PipelineEdge, lacking: list[Shortfall]) -> str:
     producer, consumer = edge.producer.op, edge.consumer.op
     place = f"{producer.name} → {consumer.name}"
     short = next((s for s in lacking if (s.consumer, s.operand) == (consumer.name, edge.operand)), None)
@@ -146,7 +146,7 @@ def _remedy(edge: Edge, lacking: list[Shortfall]) -> str:
     )
 
 
-def _wait(stage: Stage, edge: Edge) -> Wait:
+def _wait(stage: Stage, edge: PipelineEdge) -> Wait:
     producer, consumer = edge.producer.op, edge.consumer.op
     number, index = divmod(len(stage.marks) - 1, len(stage.runs))
     made = len(edge.producer.block_ends) - number * producer.block.t

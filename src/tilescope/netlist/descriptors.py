@@ -11,7 +11,7 @@ from tilescope.chips.devices import DEVICES, Device
 from tilescope.chips.floorplans import FLOOR_PLANS
 from tilescope.io.structured import load_yaml
 from tilescope.io.text import read_text
-from tilescope.netlist.fields import Fields, arch_named
+from tilescope.netlist.fields import NetlistFields, arch_named
 from tilescope.netlist.read_ops import MAX_GRID
 
 MAX_BYTES = 2**20
@@ -32,7 +32,7 @@ def read_descriptor(path: Path) -> Descriptor:
 
 
 def descriptor_from(document: Any, path: Path | None = None) -> Descriptor:
-    fields = Fields(document, "SoC descriptor", path)
+    fields = NetlistFields(document, "SoC descriptor", path)
     arch = arch_named(fields.values.get("arch_name"))
     if arch is None:
         raise fields.wrong("arch_name", "GRAYSKULL, WORMHOLE_B0 or BLACKHOLE")

@@ -22,7 +22,7 @@ def arch_named(name: object) -> str | None:
     return text if text in DEVICES else None
 
 
-class Fields:
+class NetlistFields:
     __slots__ = ("line", "path", "subject", "values")
 
     def __init__(self, values: Any, subject: str, path: Path | None, line: int | None = None):
@@ -39,10 +39,10 @@ class Fields:
             return self.error(f"{key} is missing (expected {expected}). The file may be half-written.")
         return self.error(f"{key} should be {expected}, not {reprlib.repr(self.values[key])}.")
 
-    def within(self, values: Any, subject: str) -> Fields:
-        return Fields(values, subject, self.path, self.line)
+    def within(self, values: Any, subject: str) -> NetlistFields:
+        return NetlistFields(values, subject, self.path, self.line)
 
-    def section(self, key: str) -> Fields:
+    def section(self, key: str) -> NetlistFields:
         """A nested map, empty if it is left out."""
         values = self.values.get(key)
         return self.within({} if values is None else values, f"{self.subject}, {key}")

@@ -22,7 +22,7 @@ MAX_BLOCKS = 500_000
 
 
 @dataclass(slots=True, eq=False)
-class Edge:
+class PipelineEdge:
     producer: Stage
     consumer: Stage
     operand: int
@@ -49,9 +49,9 @@ class Stage:
     steps: int
     """For one input."""
     step_cycles: float = 0.0
-    inputs: list[Edge] = field(default_factory=list)
-    outputs: list[Edge] = field(default_factory=list)
-    runs: list[tuple[int, int, list[tuple[Edge, int]]]] = field(default_factory=list)
+    inputs: list[PipelineEdge] = field(default_factory=list)
+    outputs: list[PipelineEdge] = field(default_factory=list)
+    runs: list[tuple[int, int, list[tuple[PipelineEdge, int]]]] = field(default_factory=list)
     """Stretches of steps with no wait inside: first, last + 1, and the blocks of each edge needed first."""
 
     marks: list[int] = field(default_factory=lambda: [0])
@@ -60,7 +60,7 @@ class Stage:
     ended: list[float] = field(default_factory=lambda: [0.0])
     """For each run so far: the steps done after it, and when its data came, it began and it ended."""
     block_ends: list[float] = field(default_factory=list)
-    waits_on: Edge | None = None
+    waits_on: PipelineEdge | None = None
     starved: bool = False
     """If it waits: for data, or else for room."""
 
@@ -136,7 +136,7 @@ class Pipeline:
         found = flow(producer.op.shape, consumer.op, index)
         if not isinstance(found, str):
             lookahead = input_buffer_tiles(consumer.op, index) // found.read_tiles
-            edge = Edge(producer, consumer, index, found, producer.op.buf_size_mb, lookahead)
+            edge = PipelineEdge(producer, consumer, index, found, producer.op.buf_size_mb, lookahead)
             later = enumerate(found.needed_at[edge.capacity :])
             if all(edge.steps_to_free(block) <= needed for block, needed in later):
                 _attach(edge)
@@ -144,7 +144,7 @@ class Pipeline:
             # The cores of a real op need not keep step, and the backend rejects a pipe that cannot work.
             found = "the consumer's cores read more macro blocks at once than the producer holds"
         self.unbounded.append((producer.op.name, consumer.op.name, found))
-        _attach(Edge(producer, consumer, index, even_flow(producer.op.block.t, consumer.steps), None))
+        _attach(PipelineEdge(producer, consumer, index, even_flow(producer.op.block.t, consumer.steps), None))
 
     def _connect_through(self, queue: Queue, consumer: Stage, index: int) -> None:
         """A queue in DRAM passes whole tensors."""
@@ -156,7 +156,7 @@ class Pipeline:
         # A splice may be far into its work before it turns to this operand.
         first = found.needed_at[0] if isinstance(found, Flow) and found.pace else 0
         whole = Flow((first,) * t, (consumer.steps,) * t, 1)
-        _attach(Edge(producer, consumer, index, whole, queue.entries * t, queue=queue))
+        _attach(PipelineEdge(producer, consumer, index, whole, queue.entries * t, queue=queue))
 
     def run(self, inputs: int) -> list[Stage]:
         """Go on until every op has finished or none can move, and return those left waiting."""
@@ -180,7 +180,7 @@ def pipelines(netlist: Netlist) -> list[Pipeline]:
     return [Pipeline(netlist, graphs) for graphs in netlist.epochs().values()]
 
 
-def _attach(edge: Edge) -> None:
+def _attach(edge: PipelineEdge) -> None:
     edge.producer.outputs.append(edge)
     edge.consumer.inputs.append(edge)
 
@@ -195,7 +195,7 @@ def _reaches(start: Stage, goal: Stage) -> bool:
 
 
 def _plan_runs(stage: Stage) -> None:
-    needs: dict[int, dict[Edge, int]] = {step: {} for step in range(0, stage.steps, stage.per_block)}
+    needs: dict[int, dict[PipelineEdge, int]] = {step: {} for step in range(0, stage.steps, stage.per_block)}
     for edge in stage.inputs:
         for block, step in enumerate(edge.flow.needed_at):
             if step < stage.steps:

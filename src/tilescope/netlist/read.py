@@ -9,7 +9,7 @@ from typing import Any
 from tilescope.errors import InputError
 from tilescope.io.structured import load_json, load_yaml
 from tilescope.io.text import read_text
-from tilescope.netlist.fields import Fields, arch_named
+from tilescope.netlist.fields import NetlistFields, arch_named
 from tilescope.netlist.read_ops import read_fused, read_op, read_queue
 from tilescope.netlist.types import HOST, Graph, Netlist
 
@@ -52,7 +52,7 @@ def netlist_from(document: Any, path: Path | None = None) -> Netlist:
             "has no `graphs` section, so it is half-written or not a netlist. Wait for the compile to end.",
             path=path,
         )
-    top = Fields(document, "netlist", path)
+    top = NetlistFields(document, "netlist", path)
     listed = top.section("devices").values.get("arch")
     listed = listed if isinstance(listed, list) else [listed]
     archs = [arch for arch in map(arch_named, listed) if arch]
@@ -84,7 +84,7 @@ def netlist_from(document: Any, path: Path | None = None) -> Netlist:
     return netlist
 
 
-def _check_references(netlist: Netlist, entries: dict[str, Fields], top: Fields) -> None:
+def _check_references(netlist: Netlist, entries: dict[str, NetlistFields], top: NetlistFields) -> None:
     if not entries:
         raise top.error("its graphs hold no ops. The file may be half-written.")
     if sum(len(g.devices) * op.grid[0] * op.grid[1] for g in netlist.graphs for op in g.ops) > MAX_CORES:
@@ -102,7 +102,7 @@ def _check_references(netlist: Netlist, entries: dict[str, Fields], top: Fields)
         )
 
 
-def _apply_programs(netlist: Netlist, top: Fields) -> None:
+def _apply_programs(netlist: Netlist, top: NetlistFields) -> None:
     """Put the graphs in the order in which they first run, and note what each preloads."""
     graphs = {graph.name: graph for graph in netlist.graphs}
     executed: dict[str, Graph] = {}
@@ -132,7 +132,7 @@ def _apply_programs(netlist: Netlist, top: Fields) -> None:
         graph.epoch = numbers[position] if named else position
 
 
-def _executed(execute: Fields, graphs: dict[str, Graph]) -> Graph:
+def _executed(execute: NetlistFields, graphs: dict[str, Graph]) -> Graph:
     graph = graphs.get(execute.text("graph_name"))
     if graph is None:
         raise execute.wrong("graph_name", "one of the netlist's graphs")

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from tilescope.chips.formats import FIDELITY_PHASES, FORMATS
-from tilescope.netlist.fields import Fields
+from tilescope.netlist.fields import NetlistFields
 from tilescope.netlist.types import Block, Fused, FusedPart, Op, Operand, Queue, Tm
 
 MAX_GRID = 64
@@ -14,7 +14,7 @@ _FIDELITIES = (*FIDELITY_PHASES, "HiFi2_B")
 _HAVE_FIELDS = ("m_k", "u_kt", "kernel_broadcast", "fused_op_id")
 
 
-def read_queue(name: str, entry: Fields) -> Queue:
+def read_queue(name: str, entry: NetlistFields) -> Queue:
     loc = entry.text("loc").lower()
     if loc not in ("dram", "host"):
         raise entry.wrong("loc", "dram or host")
@@ -37,7 +37,7 @@ def read_queue(name: str, entry: Fields) -> Queue:
     )
 
 
-def read_op(name: str, entry: Fields, definitions: Mapping[str, Fused]) -> Op:
+def read_op(name: str, entry: NetlistFields, definitions: Mapping[str, Fused]) -> Op:
     op_type = entry.text("type")
     attributes = entry.section("attributes")
     out_df = entry.choice("out_df", FORMATS)
@@ -77,7 +77,7 @@ def read_op(name: str, entry: Fields, definitions: Mapping[str, Fused]) -> Op:
     return op
 
 
-def read_fused(entry: Fields) -> Fused:
+def read_fused(entry: NetlistFields) -> Fused:
     schedules = []
     for schedule in entry.items("schedules"):
         if not isinstance(schedule, list) or not all(isinstance(step, dict) for step in schedule):
@@ -90,7 +90,7 @@ def read_fused(entry: Fields) -> Fused:
     return fused
 
 
-def _part(name: str, entry: Fields) -> FusedPart:
+def _part(name: str, entry: NetlistFields) -> FusedPart:
     inputs = tuple(entry.names("inputs"))
     tms = tuple(_tms(entry, index) for index in range(len(inputs)))
     attributes = entry.section("attributes")
@@ -106,11 +106,11 @@ def _part(name: str, entry: Fields) -> FusedPart:
     )
 
 
-def _block(entry: Fields) -> Block:
+def _block(entry: NetlistFields) -> Block:
     return Block(entry.count("t"), *entry.pair("mblock"), *entry.pair("ublock"))
 
 
-def _operands(entry: Fields, repeating: Fields) -> list[Operand]:
+def _operands(entry: NetlistFields, repeating: NetlistFields) -> list[Operand]:
     sources, formats = entry.names("inputs"), entry.names("in_df")
     if len(formats) < len(sources) or not all(df in FORMATS for df in formats):
         raise entry.wrong("in_df", f"a data format for each of the {len(sources)} inputs")
@@ -121,7 +121,7 @@ def _operands(entry: Fields, repeating: Fields) -> list[Operand]:
     ]
 
 
-def _tms(entry: Fields, index: int) -> tuple[Tm, ...]:
+def _tms(entry: NetlistFields, index: int) -> tuple[Tm, ...]:
     tms = []
     if f"input_{index}_unpad" in entry.values:
         tms.append(Tm("unpad", tiles=_margin(entry.section(f"input_{index}_unpad"))))
@@ -132,11 +132,11 @@ def _tms(entry: Fields, index: int) -> tuple[Tm, ...]:
     return tuple(tms)
 
 
-def _margin(entry: Fields) -> tuple[int, int]:
+def _margin(entry: NetlistFields) -> tuple[int, int]:
     return entry.count("rt", 0, least=0), entry.count("ct", 0, least=0)
 
 
-def _tm(item: Fields) -> list[Tm]:
+def _tm(item: NetlistFields) -> list[Tm]:
     tms = []
     for kind in item.values:
         if kind == "transpose":

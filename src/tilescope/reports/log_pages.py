@@ -15,7 +15,7 @@ _CONTEXT_LINES = 8
 
 
 @dataclass(frozen=True)
-class Query:
+class LogQuery:
     text: str = ""
     level: str = LEVELS[0]
     source: str = ""
@@ -26,7 +26,7 @@ class Query:
 
 
 @dataclass(frozen=True)
-class Page:
+class LogPage:
     lines: pd.DataFrame
     first: int
     matches: int
@@ -49,7 +49,7 @@ class Pager:
         self._found = np.empty(0, np.intp)
         self._searched = 0
 
-    def page(self, query: Query, *, final: bool = True) -> Page:
+    def page(self, query: LogQuery, *, final: bool = True) -> LogPage:
         index = self._index
         index.refresh(final=final)
         if self._filter != (query.text, query.level, query.source):
@@ -75,7 +75,7 @@ class Pager:
             errors[errors < (here or (np.inf if query.first is None else 0))],
             errors[errors > here],
         )
-        return Page(
+        return LogPage(
             lines=index.lines(found[first : first + PAGE_LINES]),
             first=first,
             matches=len(found),

@@ -25,7 +25,7 @@ class StatedShard:
 
 
 @dataclass(frozen=True)
-class Call:
+class OpCall:
     attributes: str = ""
     """As ttnn or tt-mlir printed them."""
     inputs: tuple[StatedShard | None, ...] = ()

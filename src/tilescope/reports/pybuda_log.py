@@ -76,7 +76,7 @@ _MAX_FINDINGS = 10
 
 
 @dataclass
-class Check:
+class LoggedCheck:
     """One tensor compared with the framework's."""
 
     line: int
@@ -99,7 +99,7 @@ class CompileLog:
     speeds: dict[str, float] = field(default_factory=dict)
     errors: list[str] = field(default_factory=list)
     mismatches: list[str] = field(default_factory=list)
-    checks: list[Check] = field(default_factory=list)
+    checks: list[LoggedCheck] = field(default_factory=list)
     _crash: str | None = None
     """The last exception or fatal message since the stage began."""
     _attempt_errors: int = 0
@@ -162,11 +162,11 @@ class CompileLog:
         elif kind == "verdict":
             self.mismatches.append(f"{found[1]} (log line {number})")
         elif kind in ("match", "mismatch"):
-            self._check(Check(number, self._verifying, found.groups()[-1].strip(), kind == "match"))
+            self._check(LoggedCheck(number, self._verifying, found.groups()[-1].strip(), kind == "match"))
         elif kind == "pcc":
             self._pcc(float(found[2]), float(found[3]), correct=bool(found[1]))
 
-    def _check(self, check: Check) -> None:
+    def _check(self, check: LoggedCheck) -> None:
         last = self.checks[-1] if self.checks else None
         if not (
             last and (last.stage, last.name, last.passed) == (check.stage, check.name, True) and check.passed

@@ -13,7 +13,7 @@ from panel.viewable import Viewable
 
 from tilescope import wording
 from tilescope.reports.log import LEVELS, LogFile
-from tilescope.reports.log_pages import PAGE_LINES, Page, Pager, Query
+from tilescope.reports.log_pages import PAGE_LINES, LogPage, LogQuery, Pager
 from tilescope.views import markup
 from tilescope.views.base import View
 from tilescope.views.html import Html
@@ -48,8 +48,8 @@ class Log(View):
     watches = ("job", "current", "report")
 
     def build(self) -> Viewable:
-        self.query = Query()
-        self.page: Page | None = None
+        self.query = LogQuery()
+        self.page: LogPage | None = None
         self._chosen: Path | None = None
         self._pager: Pager | None = None
         self._lock = threading.Lock()
@@ -75,18 +75,18 @@ class Log(View):
         path = self._chosen if self._chosen in paths else paths[0]
         if self._pager is None or self._pager.path != path:
             self._pager, self.page = Pager(path), None
-            self.query = Query(self.query.text, self.query.level)
+            self.query = LogQuery(self.query.text, self.query.level)
             self.pane.set(markup.meter(None))
         run = job.run if job else self.bench.current
         pager, query = self._pager, self.query
         live = run is not None and run.status == "running"
 
-        def read() -> Page | None:
+        def read() -> LogPage | None:
             with self._lock:
                 # While a long log was being read, the user may have typed on.
                 return pager.page(query, final=not live) if query is self.query else None
 
-        def show(page: Page | None) -> None:
+        def show(page: LogPage | None) -> None:
             if page is not None and pager is self._pager:
                 self.page = page
                 self._draw(page, paths, path, live)
@@ -117,7 +117,7 @@ class Log(View):
         self.query = dataclasses.replace(self.query, **changes)
         self.update()
 
-    def _draw(self, page: Page, paths: list[Path], path: Path, live: bool) -> None:
+    def _draw(self, page: LogPage, paths: list[Path], path: Path, live: bool) -> None:
         query = self.query
         filters = h(
             "div.row",
@@ -158,7 +158,7 @@ class Log(View):
         self.pane.set(h("div.stack.log", filters, body, _footer(page, following=live and at_end)))
 
 
-def _line(query: Query, number: int, level: str, text: str) -> Markup:
+def _line(query: LogQuery, number: int, level: str, text: str) -> Markup:
     pattern = re.compile(f"({re.escape(query.text)})", re.IGNORECASE)
     if len(text) > _MAX_LINE_CHARACTERS:
         start = max(found.start() - 200, 0) if (found := pattern.search(text)) else 0
@@ -180,7 +180,7 @@ def _line(query: Query, number: int, level: str, text: str) -> Markup:
     )
 
 
-def _footer(page: Page, *, following: bool) -> Markup:
+def _footer(page: LogPage, *, following: bool) -> Markup:
     last = page.first + len(page.lines)
     counted = wording.count(page.total, "line")
     if page.matches != page.total:

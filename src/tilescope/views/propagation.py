@@ -13,7 +13,7 @@ from panel.viewable import Viewable
 
 from tilescope import wording
 from tilescope.reports.nvfuser.propagation import Fusion, Propagation, Trail
-from tilescope.reports.nvfuser.steps import SHARDING, Step
+from tilescope.reports.nvfuser.steps import SHARDING, ScheduleStep
 from tilescope.views import markup, propagation_graph
 from tilescope.views.base import View, column, row
 from tilescope.views.columns import Column, whole
@@ -149,7 +149,7 @@ def _link(fusion: Fusion, number: int) -> Markup:
     return markup.button(label, "step", number, kind="link")
 
 
-def _details(number: int, step: Step) -> list[Any]:
+def _details(number: int, step: ScheduleStep) -> list[Any]:
     return [
         h("h2", f"Step {number}, at line {step.line:,}"),
         _printed("Source", step.source.text),

@@ -8,7 +8,7 @@ from collections.abc import Collection, Mapping
 from markupsafe import Markup
 
 from tilescope.reports.nvfuser.propagation import Fusion
-from tilescope.reports.nvfuser.steps import Step
+from tilescope.reports.nvfuser.steps import ScheduleStep
 from tilescope.views.markup import h
 
 CSS = """
@@ -38,7 +38,9 @@ _Point = tuple[float, float]
 _Pair = tuple[str, str]
 
 
-def graph(fusion: Fusion, steps: Mapping[int, Step], chosen: str | None, lit: Collection[int]) -> Markup:
+def graph(
+    fusion: Fusion, steps: Mapping[int, ScheduleStep], chosen: str | None, lit: Collection[int]
+) -> Markup:
     """`lit` are the numbers of the steps to stress."""
     places = layout(steps)
     centres = {
@@ -62,7 +64,7 @@ def graph(fusion: Fusion, steps: Mapping[int, Step], chosen: str | None, lit: Co
     )
 
 
-def layout(steps: Mapping[int, Step]) -> dict[str, tuple[int, int]]:
+def layout(steps: Mapping[int, ScheduleStep]) -> dict[str, tuple[int, int]]:
     """Column and row. A tensor stands to the right of the one from which it was first reached."""
     places: dict[str, tuple[int, int]] = {}
     filled: Counter[int] = Counter()
@@ -101,7 +103,9 @@ def _box(fusion: Fusion, name: str, centre: _Point, chosen: bool, on: bool) -> M
     )
 
 
-def _drawn_pairs(fusion: Fusion, steps: Mapping[int, Step], lit: Collection[int]) -> dict[_Pair, list[int]]:
+def _drawn_pairs(
+    fusion: Fusion, steps: Mapping[int, ScheduleStep], lit: Collection[int]
+) -> dict[_Pair, list[int]]:
     """nvFuser sweeps forward and then back, so most pairs have an idle twin. Its steps join the other's."""
     pairs: dict[_Pair, list[int]] = {}
     for number in sorted(steps, key=lambda number: _is_idle(fusion, number, lit)):

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 import pandas as pd
 
 from tilescope.errors import InputError
-from tilescope.reports.nvfuser.steps import SHARDING, Step
-from tilescope.reports.nvfuser.tensors import Tensor
+from tilescope.reports.nvfuser.steps import SHARDING, ScheduleStep
+from tilescope.reports.nvfuser.tensors import TensorView
 
 MESH, TRANSFORMS = "device mesh", "loop transforms"
 _NAMED_TENSORS = 6
@@ -44,14 +44,14 @@ class Fusion:
     """A stretch of the log within which a name means one tensor."""
 
     number: int
-    steps: dict[int, Step] = field(default_factory=dict)
-    tensors: dict[str, Tensor] = field(default_factory=dict)
+    steps: dict[int, ScheduleStep] = field(default_factory=dict)
+    tensors: dict[str, TensorView] = field(default_factory=dict)
     """Each as it was last printed."""
     gifts: dict[int, dict[str, bool]] = field(default_factory=dict)
     """By step: what it gave its target, and whether a later line confirms that."""
     _givers: dict[str, list[int]] = field(default_factory=dict)
 
-    def add(self, number: int, step: Step) -> None:
+    def add(self, number: int, step: ScheduleStep) -> None:
         for tensor in (step.source, step.target):
             self._see(tensor)
         self.steps[number] = step
@@ -61,7 +61,7 @@ class Fusion:
             self.gifts[number] = dict.fromkeys([TRANSFORMS, *_gained(step.target, step.result)], True)
             self.tensors[step.result.name] = step.result
 
-    def _see(self, tensor: Tensor) -> None:
+    def _see(self, tensor: TensorView) -> None:
         """A sharding line comes before its work, so the outcome shows when the target is next printed."""
         self.tensors[tensor.name] = tensor
         for number in self._givers.get(tensor.name, [])[-1:]:
@@ -70,7 +70,7 @@ class Fusion:
                 aspect: True for aspect, sure in self.gifts[number].items() if sure or aspect in gained
             }
 
-    def is_contradicted_by(self, tensor: Tensor) -> bool:
+    def is_contradicted_by(self, tensor: TensorView) -> bool:
         """Within a fusion a tensor keeps its type and mesh, and new axes get higher numbers."""
         known = self.tensors.get(tensor.name)
         return known is not None and (
@@ -122,7 +122,7 @@ class Fusion:
 class Propagation:
     """The part of a report that holds nvFuser's propagation steps, numbered from 1."""
 
-    def __init__(self, logs: Iterable[Sequence[Step]]) -> None:
+    def __init__(self, logs: Iterable[Sequence[ScheduleStep]]) -> None:
         self.fusions: list[Fusion] = []
         """The log does not mark where one ends, so that is inferred from names being used afresh."""
         number = 0
@@ -157,21 +157,21 @@ class Propagation:
         )
 
 
-def _candidates(step: Step) -> list[str]:
+def _candidates(step: ScheduleStep) -> list[str]:
     if step.kind != SHARDING:
         return []
     offered = (each for each in _has(step.source) if each == MESH or each in step.permitted)
     return [each for each in offered if each not in _has(step.target)]
 
 
-def _gained(before: Tensor, after: Tensor) -> list[str]:
+def _gained(before: TensorView, after: TensorView) -> list[str]:
     reduced = (each for each in after.reduced if each not in before.reduced)
     return [*(each for each in _has(after) if each not in _has(before)), *reduced]
 
 
-def _has(tensor: Tensor) -> tuple[str, ...]:
+def _has(tensor: TensorView) -> tuple[str, ...]:
     return tensor.sharding + (MESH,) * (tensor.mesh is not None)
 
 
-def _newest_axis(tensor: Tensor) -> int:
+def _newest_axis(tensor: TensorView) -> int:
     return max((axis.id for axis in tensor.axes), default=-1)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass, field
 
-from tilescope.reports.nvfuser.tensors import Tensor, parse_tensor
+from tilescope.reports.nvfuser.tensors import TensorView, parse_tensor
 
 SHARDING = "sharding"
 SHARDING_MARK = "Propagating shardings from "
@@ -22,20 +22,20 @@ _RECENT_STEPS = 8
 
 
 @dataclass
-class Step:
+class ScheduleStep:
     line: int
     kind: str
     """`sharding`, or the propagator's name."""
     direction: str
     """Forward or P2C: producer to consumer. Backward or C2P: the reverse. Sibling: between outputs."""
-    source: Tensor
-    target: Tensor
+    source: TensorView
+    target: TensorView
     """As it was before the step."""
     permitted: tuple[str, ...] = ()
     """The parallel types that a sharding step may carry over, sorted."""
     outcome: str = "not printed"
     """replayed, skipped, or `no result` where the replay threw or the log ends."""
-    result: Tensor | None = None
+    result: TensorView | None = None
     source_position: int | None = None
     result_position: int | None = None
 
@@ -46,15 +46,15 @@ class _Block:
     direction: str
     lines: list[int]
     follows_a_broken_one: bool
-    source: tuple[Tensor, int | None] | None = None
-    step: Step | None = None
+    source: tuple[TensorView, int | None] | None = None
+    step: ScheduleStep | None = None
 
 
 @dataclass
 class StepReader:
     """Segments that compile at once mix their lines. What cannot be told apart is counted, never guessed."""
 
-    steps: list[Step] = field(default_factory=list)
+    steps: list[ScheduleStep] = field(default_factory=list)
     unread: list[int] = field(default_factory=list)
     """Line numbers."""
     _block: _Block | None = None
@@ -100,13 +100,15 @@ class StepReader:
             permitted = tuple(sorted((found[4] or "").replace(",", " ").split()))
             if any(whole != each and whole.startswith(each) for each in permitted for whole in _WHOLE_TYPES):
                 raise ValueError
-            step = Step(number, SHARDING, found[3], parse_tensor(found[1]), parse_tensor(found[2]), permitted)
+            step = ScheduleStep(
+                number, SHARDING, found[3], parse_tensor(found[1]), parse_tensor(found[2]), permitted
+            )
         except ValueError:
             self.unread.append(number)
         else:
             self.steps.append(step)
 
-    def _field(self, number: int, label: str, tensor: Tensor, position: int | None) -> None:
+    def _field(self, number: int, label: str, tensor: TensorView, position: int | None) -> None:
         block = self._block
         if label == "replayed":
             self._result(number, tensor, position)
@@ -115,7 +117,7 @@ class StepReader:
             block.lines.append(number)
         elif block and label == "to" and block.source and block.step is None:
             source, source_position = block.source
-            block.step = Step(block.lines[0], block.kind, block.direction, source, tensor)
+            block.step = ScheduleStep(block.lines[0], block.kind, block.direction, source, tensor)
             block.step.source_position = source_position
             if block.kind != "printer":
                 block.step.outcome = "no result"
@@ -124,7 +126,7 @@ class StepReader:
         else:
             raise ValueError
 
-    def _result(self, number: int, tensor: Tensor | None, position: int | None) -> None:
+    def _result(self, number: int, tensor: TensorView | None, position: int | None) -> None:
         recent = self.steps[: -_RECENT_STEPS - 1 : -1]
         waiting = [step for step in recent if step.outcome == "no result"]
         step = next((s for s in waiting if tensor is None or s.target.name == tensor.name), None)

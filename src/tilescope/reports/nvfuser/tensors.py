@@ -24,7 +24,7 @@ class Axis:
 
 
 @dataclass(frozen=True)
-class Tensor:
+class TensorView:
     name: str
     memory: str
     dtype: str | None
@@ -49,7 +49,7 @@ class Tensor:
 
 
 @functools.lru_cache(maxsize=4096)
-def parse_tensor(text: str) -> Tensor:
+def parse_tensor(text: str) -> TensorView:
     """Raises ValueError unless the whole text is one tensor."""
     text = text.strip()
     if (head := _HEAD.match(text)) is None:
@@ -67,4 +67,4 @@ def parse_tensor(text: str) -> Tensor:
     if depth or not all(axes) or (tail := _TAIL.fullmatch(text, start)) is None:
         raise ValueError(f"cut off or mixed with other text: {text[:80]}")
     read = tuple(Axis(axis[1], axis[2], int(axis[3]), axis[4]) for axis in axes if axis)
-    return Tensor(head[1], head[2], head[3], read, tail[1], text)
+    return TensorView(head[1], head[2], head[3], read, tail[1], text)

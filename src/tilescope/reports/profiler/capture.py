@@ -15,7 +15,7 @@ import pandas as pd
 from tilescope.chips.formats import FIDELITY_PHASES
 from tilescope.errors import InputError
 from tilescope.io.tables import Header, read_header, read_sheet
-from tilescope.reports.profiler.programs import Program, Tensor
+from tilescope.reports.profiler.programs import ProfiledTensor, Program
 
 REQUIRED = ("OP CODE", "OP TYPE")
 _DURATION = "DEVICE KERNEL DURATION [ns]"
@@ -183,11 +183,11 @@ def _program(record: Mapping[str, Any], tensors: Mapping[str, list[str]]) -> Pro
     )
 
 
-def _tensor(cells: list[Any]) -> Tensor:
+def _tensor(cells: list[Any]) -> ProfiledTensor:
     if not any(cells):
-        return Tensor()
+        return ProfiledTensor()
     padded, logical = zip(*map(_size, cells[:4]), strict=True)
-    return Tensor(padded, logical, *(cell and cell.upper() for cell in cells[4:]))
+    return ProfiledTensor(padded, logical, *(cell and cell.upper() for cell in cells[4:]))
 
 
 def _size(cell: str | float | None) -> tuple[float, float]:

@@ -17,7 +17,7 @@ _MAX_GRID_SIDE = 32
 
 
 @dataclass(frozen=True)
-class Tensor:
+class ProfiledTensor:
     padded: tuple[float, ...] = (math.nan,) * 4
     """W, Z, Y, X. An unknown size is NaN, so that whatever is computed from it is unknown too."""
     logical: tuple[float, ...] = (math.nan,) * 4
@@ -53,11 +53,11 @@ class Program:
     fidelity: str | None
     cores: float
     available_cores: float
-    inputs: tuple[Tensor, ...]
-    output: Tensor
+    inputs: tuple[ProfiledTensor, ...]
+    output: ProfiledTensor
 
-    def input(self, index: int) -> Tensor:
-        return self.inputs[index] if index < len(self.inputs) else Tensor()
+    def input(self, index: int) -> ProfiledTensor:
+        return self.inputs[index] if index < len(self.inputs) else ProfiledTensor()
 
     @property
     def is_matmul(self) -> bool:

@@ -10,7 +10,7 @@ from pathlib import Path
 import pandas as pd
 
 from tilescope.reports.model import Basis, Chip, Figure, ReadOptions, Report
-from tilescope.reports.op_calls import Call, OpCalls, stated_shard
+from tilescope.reports.op_calls import OpCall, OpCalls, stated_shard
 from tilescope.reports.profiler.capture import Capture, join_hosts, read_capture
 from tilescope.reports.profiler.peaks import PEAKS, Peaks, chosen_peaks, detected_peaks
 from tilescope.reports.profiler.profile import Profile, ProfileOptions
@@ -49,7 +49,7 @@ def read_profile(paths: Sequence[Path], read_options: ReadOptions) -> Report:
     )
     signposts = tuple(capture.rows.code[capture.rows.signpost].unique())
     profile = Profile(options, peaks, signposts, capture.rows.device.nunique(), ops)
-    calls = pd.Series([Call(each.attributes, output=stated_shard(each.attributes)) for each in programs])
+    calls = pd.Series([OpCall(each.attributes, output=stated_shard(each.attributes)) for each in programs])
     report.parts += [profile, OpCalls(calls.take(rows.program).set_axis(ops["name"]))]
     bases: dict[Basis, tuple[str, ...]] = {"measured": _MEASURED, "estimated": _ESTIMATED}
     report.basis = {name: basis for basis, names in bases.items() for name in names if name in ops}

@@ -6,11 +6,11 @@ import math
 from dataclasses import dataclass
 
 from tilescope.reports.profiler.categories import streams_its_tensors
-from tilescope.reports.profiler.programs import Program, Tensor
+from tilescope.reports.profiler.programs import ProfiledTensor, Program
 
 
 @dataclass(frozen=True)
-class Work:
+class OpWork:
     label: str
     """The op code with the sizes that matter."""
     flop: float = math.nan
@@ -20,30 +20,30 @@ class Work:
     """Each tensor counted once, so the least that the op can move."""
 
 
-def work_of(program: Program, *, corrected: bool) -> Work:
+def work_of(program: Program, *, corrected: bool) -> OpWork:
     """Unless `corrected`, by tt-perf-report's rules."""
     if program.is_matmul:
         return _matmul(program, corrected)
     if program.is_conv:
         return _conv(program)
     if "Halo" in program.code:
-        return Work(_halo_label(program))
+        return OpWork(_halo_label(program))
     if corrected and streams_its_tensors(program.code):
         # A later input may be the op's own output, allocated in advance.
         tensors = [program.input(0), program.output]
-        return Work(program.code, dram_bytes=_dram_bytes(_whole(tensors), exponents=True))
-    return Work(program.code)
+        return OpWork(program.code, dram_bytes=_dram_bytes(_whole(tensors), exponents=True))
+    return OpWork(program.code)
 
 
-def _whole(tensors: list[Tensor]) -> list[tuple[Tensor, float]]:
+def _whole(tensors: list[ProfiledTensor]) -> list[tuple[ProfiledTensor, float]]:
     return [(tensor, math.prod(tensor.padded)) for tensor in tensors]
 
 
-def _dram_bytes(elements: list[tuple[Tensor, float]], *, exponents: bool) -> float:
+def _dram_bytes(elements: list[tuple[ProfiledTensor, float]], *, exponents: bool) -> float:
     return sum(count * t.element_bytes(exponents=exponents) for t, count in elements if t.in_dram)
 
 
-def _matmul(program: Program, corrected: bool) -> Work:
+def _matmul(program: Program, corrected: bool) -> OpWork:
     left, right = program.input(0), program.input(1)
     flip_left, flip_right = (corrected and program.flag(f"transpose_{side}") for side in "ab")
 
@@ -55,7 +55,7 @@ def _matmul(program: Program, corrected: bool) -> Work:
         return batch, m, k, b[2] if flip_right else b[3]
 
     if math.isnan(sum(left.padded + right.padded)):
-        return Work(program.code)
+        return OpWork(program.code)
     batch, m, k, n = sizes(left.padded, right.padded)
     if program.is_sparse:
         elements = [(left, batch * m * k), (right, batch * k * n), (program.output, batch * m * n)]
@@ -64,7 +64,7 @@ def _matmul(program: Program, corrected: bool) -> Work:
         bias = [tensor for tensor in program.inputs[2:3] if corrected and tensor.logical[2] <= 32]
         elements = _whole([left, right, *bias, program.output])
     batches = f"b={{{batch:.0f}}} x " if batch > 1 else ""
-    return Work(
+    return OpWork(
         f"{program.code} {batches}{m:.0f} x {k:.0f} x {n:.0f}",
         2 * batch * m * k * n,
         2 * math.prod(sizes(left.logical, right.logical)),
@@ -72,11 +72,11 @@ def _matmul(program: Program, corrected: bool) -> Work:
     )
 
 
-def _conv(program: Program) -> Work:
+def _conv(program: Program) -> OpWork:
     window = math.prod(program.pair("window_hw") or [math.nan])
     m, k, n = program.output.padded[2], program.input(0).padded[3] * window, program.input(1).padded[3]
     if math.isnan(m * k * n):
-        return Work(program.code)
+        return OpWork(program.code)
     heights = (program.number(name) for name in ("per_core_out_matrix_height_ntile", "act_block_h_ntiles"))
     marks = ["ABH=" + "|".join("x" if height is None else str(height) for height in heights)]
     switches = {"ADB": "enable_act_double_buffer", "SR": "enable_split_reader"}
@@ -89,7 +89,7 @@ def _conv(program: Program) -> Work:
     useful = (
         2 * program.output.logical[2] * window * channels_in * channels_out / (program.number("groups") or 1)
     )
-    return Work(f"{program.code} {m:.0f} x {k:.0f} x {n:.0f} [{' '.join(marks)}]", 2 * m * k * n, useful)
+    return OpWork(f"{program.code} {m:.0f} x {k:.0f} x {n:.0f} [{' '.join(marks)}]", 2 * m * k * n, useful)
 
 
 def _halo_label(program: Program) -> str:

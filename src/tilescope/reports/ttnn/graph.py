@@ -15,7 +15,7 @@ from tilescope.errors import InputError
 from tilescope.io.structured import load_json
 from tilescope.reports.l1 import Cores, Holder, L1Map, Role, SequencedOp, circular_buffers, parse_cores
 from tilescope.reports.model import Chip
-from tilescope.reports.op_calls import Call, stated_shard
+from tilescope.reports.op_calls import OpCall, stated_shard
 from tilescope.reports.ttnn.sequence import OpSequence, assumed_chip, some
 
 Node = dict[str, Any]
@@ -56,7 +56,7 @@ def parse(text: str, path: Path) -> OpSequence:
 
 
 @dataclass
-class _Op:
+class _CapturedOp:
     """A call at the top level, with all that it calls in turn."""
 
     id: int
@@ -121,7 +121,7 @@ class _Walk:
                 depth += 1
                 if op is None:
                     call = re.sub(r"^.*(::|\.)|(Device)?Operation$", "", params["name"])
-                    op = _Op(number, params["name"], f"{call}_{len(self.sequence.ops) + 1}", [])
+                    op = _CapturedOp(number, params["name"], f"{call}_{len(self.sequence.ops) + 1}", [])
                     self._note_use(op)
                 op.inputs = op.inputs or node.get("input_tensors") or readers.get(number, [])
                 attributes = str((node.get("arguments") or [""])[0])
@@ -165,7 +165,7 @@ class _Walk:
             )
         return self.sequence
 
-    def _buffer_event(self, number: int, params: Node, op: _Op | None) -> None:
+    def _buffer_event(self, number: int, params: Node, op: _CapturedOp | None) -> None:
         address = int(params.get("address", 0))
         buffer = next(iter(self._linked(number, "buffer")), None)
         if self.nodes[number]["node_type"] == "buffer_deallocate":
@@ -195,13 +195,13 @@ class _Walk:
             origin, "other tensor", size, cores, " ".join(filter(None, words)).replace("_sh", "-sh")
         )
 
-    def _note_use(self, op: _Op) -> None:
+    def _note_use(self, op: _CapturedOp) -> None:
         buffers = circular_buffers(self.scratch)
         total = L1Map((*buffers, *self.live.values())).total_bytes
         if total >= op.most_bytes:
             op.most_bytes, op.fullest = total, (dict(self.live), buffers)
 
-    def _finish(self, op: _Op) -> None:
+    def _finish(self, op: _CapturedOp) -> None:
         if not (op.programs or op.cores or op.allocated):
             # A deallocation or a view. A view's tensor is linked to no buffer, so it takes its source's.
             for tensor in op.outputs if op.inputs else ():
@@ -239,9 +239,9 @@ class _Walk:
         cores = next(filter(None, sharded), op.cores)
         self.sequence.ops.append(SequencedOp(op.name, L1Map(tuple(holders)), cores, columns))
         *shards, made = (stated_shard(each.get("memory_config", "")) for each in (*read, output))
-        self.sequence.calls.append(Call(op.attributes, tuple(shards), made))
+        self.sequence.calls.append(OpCall(op.attributes, tuple(shards), made))
 
-    def _residents(self, op: _Op, known: Mapping[int, Holder]) -> list[Holder]:
+    def _residents(self, op: _CapturedOp, known: Mapping[int, Holder]) -> list[Holder]:
         """Tensors that no captured op touches, which only a report's snapshots of the allocator show."""
         addresses = {self.addresses[buffer] for buffer in (*known, *self.live, *op.allocated)}
         return [

@@ -17,7 +17,7 @@ _DIMENSIONS = r"((?:(?:\d{1,12}|\?)x)*)"
 
 
 @dataclass(frozen=True)
-class Layout:
+class TensorLayout:
     grid: tuple[int, ...]
     """Rows, then columns."""
     shard: tuple[int, ...]
@@ -67,7 +67,7 @@ class Layout:
 class TensorType:
     shape: tuple[int, ...]
     dtype: str
-    layout: Layout | None
+    layout: TensorLayout | None
 
 
 def parse_tensor_type(text: str) -> TensorType:
@@ -79,7 +79,7 @@ def parse_tensor_type(text: str) -> TensorType:
     return TensorType(_sizes(head[1]), layout.dtype if layout else head[2], layout)
 
 
-def parse_layout(text: str) -> Layout:
+def parse_layout(text: str) -> TensorLayout:
     before, _, after = text.partition("memref<")
     grid = re.search(r"[,<]\s*(?:#[\w.]+)?<(\d{1,6}(?:x\d{1,6})*)\s*[,>]", before)
     memref = re.match(rf"\s*{_DIMENSIONS}(?:!tt(?:core)?\.tile<(\d+)x(\d+),\s*)?(\w+)", after)
@@ -91,7 +91,7 @@ def parse_layout(text: str) -> Layout:
     element_bytes = _element_bytes(dtype, int(memref[2]) * int(memref[3]) if tiled else 1)
     memory_layout = re.search(r"<(interleaved|\w+_sharded)>", after)
     is_placeholder = re.search(r"ignorePhysicalLayout\s*=\s*true", after)
-    return Layout(
+    return TensorLayout(
         grid=_sizes(grid[1]),
         shard=shard,
         tiled=tiled,

@@ -10,7 +10,7 @@ from pathlib import Path
 from tilescope.errors import InputError
 from tilescope.reports.l1 import Holder, L1Map, Role, SequencedOp
 from tilescope.reports.model import Chip
-from tilescope.reports.op_calls import Call, StatedShard
+from tilescope.reports.op_calls import OpCall, StatedShard
 from tilescope.reports.ttnn.layouts import TensorType, parse_tensor_type
 from tilescope.reports.ttnn.sequence import OpSequence, assumed_chip, some
 
@@ -42,7 +42,7 @@ def recognises(head: str, path: Path) -> bool:
 
 
 @dataclass
-class _Op:
+class _MlirOp:
     name: str
     kind: str
     operands: list[str]
@@ -56,7 +56,7 @@ class _Function:
     name: str
     types: dict[str, TensorType] = field(default_factory=dict)
     arguments: list[str] = field(default_factory=list)
-    ops: list[_Op] = field(default_factory=list)
+    ops: list[_MlirOp] = field(default_factory=list)
 
 
 def parse(text: str, path: Path) -> OpSequence:
@@ -146,7 +146,7 @@ class _Module:
         short = start["op"].rpartition(".")[2]
         name = f"{short}_{results[0][1:].partition('#')[0]}" if results else f"{short}_line{line}"
         place, attributes = location[1] if location else "", " ".join(body[:_MAX_ATTRIBUTES].split())
-        function.ops.append(_Op(name, start["op"], operands, results, place, attributes))
+        function.ops.append(_MlirOp(name, start["op"], operands, results, place, attributes))
 
     def source_name(self, location: str) -> str | None:
         """The name by which pipeline options such as override-output-layout know an op."""
@@ -203,7 +203,7 @@ def _described_chip(text: str) -> Chip | None:
     return Chip(description[1], int(grid[1]), max(1, int(grid[2])), int(size[1]) - int(base[1]))
 
 
-def _runs(op: _Op) -> bool:
+def _runs(op: _MlirOp) -> bool:
     return bool(op.operands or op.results) and not op.kind.endswith((*_NOT_OPS, "deallocate"))
 
 
@@ -263,7 +263,7 @@ def _trace(function: _Function, prefix: str, module: _Module, sequence: OpSequen
         sequence.notes.append("In a function with no ttnn.deallocate, each tensor lives until its last use.")
 
 
-def _seen_from(op: _Op, value: str, holder: Holder) -> Holder:
+def _seen_from(op: _MlirOp, value: str, holder: Holder) -> Holder:
     if value not in op.results and value not in op.operands:
         return holder
     role: Role = "output" if value in op.results else "input"
@@ -271,15 +271,15 @@ def _seen_from(op: _Op, value: str, holder: Holder) -> Holder:
     return Holder(label, role, holder.bytes_per_core, holder.cores, holder.detail)
 
 
-def _call(op: _Op, function: _Function, chip: Chip) -> Call:
+def _call(op: _MlirOp, function: _Function, chip: Chip) -> OpCall:
     def shard(value: str) -> StatedShard | None:
         layout = function.types[value].layout
         return layout.stated_shard(chip.cols) if layout else None
 
-    return Call(op.attributes, tuple(map(shard, op.operands)), next(map(shard, op.results), None))
+    return OpCall(op.attributes, tuple(map(shard, op.operands)), next(map(shard, op.results), None))
 
 
-def _columns(op: _Op, function: _Function) -> dict[str, object]:
+def _columns(op: _MlirOp, function: _Function) -> dict[str, object]:
     inputs = [function.types[value] for value in op.operands]
     output = function.types[op.results[0]] if op.results else None
     layout = output.layout if output else None

@@ -14,7 +14,7 @@ from tilescope.errors import InputError
 from tilescope.io.text import read_text
 from tilescope.reports.l1 import METAL_CHIPS, Cores, SequencedOp, sequence_report
 from tilescope.reports.model import Basis, Chip, ReadOptions, Report
-from tilescope.reports.op_calls import Call, OpCalls
+from tilescope.reports.op_calls import OpCall, OpCalls
 
 MAX_BYTES = 2**30
 
@@ -24,7 +24,7 @@ class OpSequence:
     chip: Chip
     basis: Basis
     ops: list[SequencedOp] = field(default_factory=list)
-    calls: list[Call] = field(default_factory=list)
+    calls: list[OpCall] = field(default_factory=list)
     """One for each op."""
     findings: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)

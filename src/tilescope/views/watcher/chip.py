@@ -16,7 +16,7 @@ from tilescope.views.watcher.feed import Scene
 from tilescope.views.watcher.heatmap import Heatmap
 from tilescope.views.watcher.history import PALETTE
 from tilescope.views.watcher.timeline import Timeline
-from tilescope.watcher.diagnose.layout import Layout, Tile
+from tilescope.watcher.diagnose.layout import ChipLayout, Tile
 from tilescope.watcher.diagnose.progress import unchanged_since
 from tilescope.watcher.parse.status import Core
 
@@ -78,8 +78,8 @@ class ChipView(View):
         wanted = picture.opening_dump if self.bench.dump is None else self.bench.dump
         return max(0, min(wanted, len(picture.dumps) - 1))
 
-    def layout(self, chip: int | None) -> Layout:
-        layout: Layout = self.scene.picture.layout(chip, self.arch or None, self.harvested.get(chip))
+    def layout(self, chip: int | None) -> ChipLayout:
+        layout: ChipLayout = self.scene.picture.layout(chip, self.arch or None, self.harvested.get(chip))
         return layout
 
     def update(self) -> None:

@@ -11,7 +11,7 @@ from markupsafe import Markup
 from tilescope.views import markup, theme
 from tilescope.views.markup import h
 from tilescope.views.watcher.heatmap import HOLLOW
-from tilescope.watcher.diagnose.classify import Processor, Reading
+from tilescope.watcher.diagnose.classify import JudgedCore, Processor
 from tilescope.watcher.diagnose.layout import Tile
 from tilescope.watcher.diagnose.picture import GLYPHS
 from tilescope.watcher.diagnose.suspects import lead_of
@@ -58,7 +58,7 @@ def pip(processor: Processor) -> str:
     return "runs" if processor.kind == "unmarked" else "waits"
 
 
-def lead_code(reading: Reading) -> str:
+def lead_code(reading: JudgedCore) -> str:
     lead = lead_of(reading)[0]
     return (lead and lead.waypoint) or ""
 
@@ -66,7 +66,7 @@ def lead_code(reading: Reading) -> str:
 def colour_by(
     mode: str,
     states: Mapping[Core, str],
-    readings: Mapping[Core, Reading],
+    readings: Mapping[Core, JudgedCore],
     seconds: Mapping[Core, float],
     tiles: Iterable[Tile],
 ) -> Colours:
@@ -113,7 +113,7 @@ def colour_by(
     return Colours(keys, STATES | palette, labels, markup.legend(shown, nothing))
 
 
-def _value(mode: str, reading: Reading, at_work: bool) -> str:
+def _value(mode: str, reading: JudgedCore, at_work: bool) -> str:
     if mode == "op id":
         return str(reading.state.op_id or "")
     if not at_work:

@@ -12,7 +12,7 @@ from tilescope.views import markup
 from tilescope.views.markup import h
 from tilescope.views.watcher.colours import MODES, PIPS, STATES
 from tilescope.watcher import Thresholds
-from tilescope.watcher.diagnose.layout import Layout
+from tilescope.watcher.diagnose.layout import ChipLayout
 from tilescope.watcher.parse.log import Dump
 
 CSS = """
@@ -28,7 +28,7 @@ details > .card { position: absolute; right: 0; top: 24px; z-index: 5; width: 33
 """
 
 
-def above(mode: str, coordinates: str, layout: Layout, arch: str) -> Markup:
+def above(mode: str, coordinates: str, layout: ChipLayout, arch: str) -> Markup:
     return h(
         "div.row.wrap",
         h("span", markup.segments(MODES, mode, "mode"), title="Colour by", style="margin-right: auto"),
@@ -42,7 +42,7 @@ def above(mode: str, coordinates: str, layout: Layout, arch: str) -> Markup:
     )
 
 
-def _plan(layout: Layout, arch: str) -> Markup:
+def _plan(layout: ChipLayout, arch: str) -> Markup:
     chips = {"": "as the log suggests", **{plan.arch: plan.title for plan in FLOOR_PLANS.values()}}
     body: list[Any] = [
         h("p", f"{layout.title}."),

@@ -10,7 +10,7 @@ from tilescope.views import markup
 from tilescope.views.markup import h
 from tilescope.views.watcher.colours import STATES, Colours, pip
 from tilescope.views.watcher.heatmap import HOLLOW, Cell
-from tilescope.watcher.diagnose.classify import Reading
+from tilescope.watcher.diagnose.classify import JudgedCore
 from tilescope.watcher.diagnose.layout import Tile
 from tilescope.watcher.diagnose.picture import GLYPHS
 from tilescope.watcher.parse.status import Core
@@ -60,7 +60,7 @@ def axes(tiles: Sequence[Tile], *, logical: bool) -> tuple[list[object], list[ob
 
 
 def cells(
-    tiles: Sequence[Tile], states: Mapping[Core, str], readings: Mapping[Core, Reading], colours: Colours
+    tiles: Sequence[Tile], states: Mapping[Core, str], readings: Mapping[Core, JudgedCore], colours: Colours
 ) -> list[Cell]:
     columns = max((tile.x for tile in tiles), default=0) + 1
     drawn = []

@@ -10,7 +10,7 @@ import numpy as np
 from tilescope.views import theme
 from tilescope.views.watcher.colours import STATES, lead_code
 from tilescope.views.watcher.timeline import Lane
-from tilescope.watcher.diagnose.classify import Reading
+from tilescope.watcher.diagnose.classify import JudgedCore
 from tilescope.watcher.diagnose.picture import Picture
 from tilescope.watcher.diagnose.words import duration
 from tilescope.watcher.parse.log import ABSENT, Dump
@@ -72,7 +72,7 @@ class History:
                 continue
             processors, status = picture.classifier.judge(core, state)
             op_number = picture.classifier.op(state)
-            reading = Reading(number, core, log.states[state], "", processors, status, op_number)
+            reading = JudgedCore(number, core, log.states[state], "", processors, status, op_number)
             states.append(picture.state(core, status, at))
             op = f", op {reading.state.op_id}" if reading.state.op_id else ""
             brief = lead_code(reading) if status in ("active", "infrastructure") else ""

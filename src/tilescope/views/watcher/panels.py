@@ -13,7 +13,7 @@ from tilescope.views.markup import h, prose
 from tilescope.views.watcher import floor
 from tilescope.views.watcher.colours import STATES
 from tilescope.watcher import Finding, explain
-from tilescope.watcher.diagnose.classify import Processor, Reading, file_name
+from tilescope.watcher.diagnose.classify import JudgedCore, Processor, file_name
 from tilescope.watcher.diagnose.diagnosis import unread_lines
 from tilescope.watcher.diagnose.picture import GLYPHS, Picture
 from tilescope.watcher.diagnose.progress import changes
@@ -75,7 +75,7 @@ def finding_panel(finding: Finding, notes: Sequence[str], *, with_headline: bool
 
 
 def core_panel(
-    picture: Picture, core: Core, at: int, state: str, reading: Reading | None, op_names: Mapping[int, str]
+    picture: Picture, core: Core, at: int, state: str, reading: JudgedCore | None, op_names: Mapping[int, str]
 ) -> list[Any]:
     chip = "" if core.device is None else f"chip {core.device} · "
     swatch = h("i.swatch", style=f"background: {STATES[state]}")

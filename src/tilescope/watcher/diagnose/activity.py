@@ -7,10 +7,10 @@ from collections.abc import Mapping, Sequence
 
 from tilescope.chips.floorplans import FEWEST_WORKERS
 from tilescope.watcher.diagnose import patterns, progress, suspects
-from tilescope.watcher.diagnose.classify import Classifier, Reading
+from tilescope.watcher.diagnose.classify import Classifier, JudgedCore
 from tilescope.watcher.diagnose.finding import Finding, Paragraph
 from tilescope.watcher.diagnose.progress import Stretch, Thresholds
-from tilescope.watcher.diagnose.suspects import Group
+from tilescope.watcher.diagnose.suspects import CoreGroup
 from tilescope.watcher.diagnose.words import code, duration, listing, place, places
 from tilescope.watcher.parse.log import ABSENT, LoggedRun, ParsedLog
 from tilescope.wording import count
@@ -71,17 +71,17 @@ class Activity:
     def _new(self, verdict: str, headline: str, confidence: str) -> Finding:
         return Finding(self._log, verdict, headline, confidence, run=self._run, dump=self._at)
 
-    def _with(self, status: str) -> list[Reading]:
+    def _with(self, status: str) -> list[JudgedCore]:
         return [reading for reading in self.readings if reading.status == status]
 
-    def _stretch(self, op: Sequence[Reading]) -> Stretch:
+    def _stretch(self, op: Sequence[JudgedCore]) -> Stretch:
         def belongs(core: int, state: int) -> bool:
             same_op = self._classifier.op(state) == op[0].op
             return same_op and self._classifier.judge(self._log.cores[core], state)[1] == "active"
 
         return progress.stretch(self._log, self._run, self._at, [reading.number for reading in op], belongs)
 
-    def _moved_since(self, op: Sequence[Reading]) -> bool:
+    def _moved_since(self, op: Sequence[JudgedCore]) -> bool:
         """A cut-off dump cannot show that nothing moved, but it can show that something did."""
         count = len(self._log.cores)
         now = self._run.dumps[self._at].by_core(count)
@@ -92,12 +92,16 @@ class Activity:
                 return True
         return False
 
-    def _op(self, op: Sequence[Reading]) -> str:
+    def _op(self, op: Sequence[JudgedCore]) -> str:
         name = self._op_names.get(op[0].op)
         return "" if not op[0].op else f"op {op[0].state.op_id}" + (f" ({code(name)})" if name else "")
 
     def _stuck(
-        self, op: Sequence[Reading], still: Stretch, verdict: str, among: Sequence[Reading] | None = None
+        self,
+        op: Sequence[JudgedCore],
+        still: Stretch,
+        verdict: str,
+        among: Sequence[JudgedCore] | None = None,
     ) -> Finding:
         groups = suspects.sort_out(op, among or self.readings)
         first = groups[0]
@@ -144,7 +148,7 @@ class Activity:
             start = "since" if still.before else "from the first dump that shows them,"
             found.notes.append(f"Unchanged {start} {still.first.label}, up to {still.last.label}.")
 
-    def _name(self, found: Finding, groups: Sequence[Group]) -> None:
+    def _name(self, found: Finding, groups: Sequence[CoreGroup]) -> None:
         dispatch = [group for group in groups if group.cleared_by == "dispatch"]
         for group in groups:
             (found.victims if group.cleared_by else found.suspects).extend(group.named())
@@ -160,7 +164,7 @@ class Activity:
             text = f"Dispatch ({codes}) is only waiting for these workers to finish."
             found.paragraphs.append(self._paragraph("victim", text, dispatch))
 
-    def _paragraph(self, role: str, text: str, groups: Sequence[Group]) -> Paragraph:
+    def _paragraph(self, role: str, text: str, groups: Sequence[CoreGroup]) -> Paragraph:
         cores = tuple(reading.core for group in groups for reading in group.readings)
         where = places(cores, with_chip=self._chips)
         lines = tuple((g.first.core.prefix + g.first.text).rstrip() for g in groups[:2])
@@ -168,7 +172,7 @@ class Activity:
             role, f"{len(cores)} cores, {where}" if len(cores) > 2 else where, text, cores, lines
         )
 
-    def _confidence(self, verdict: str, still: Stretch, op: Sequence[Reading]) -> str:
+    def _confidence(self, verdict: str, still: Stretch, op: Sequence[JudgedCore]) -> str:
         equal = count(still.dumps, "equal dump") + (
             f" over {duration(still.seconds)}" if still.seconds else ""
         )
@@ -194,7 +198,7 @@ class Activity:
         parts = [f"{tally[status]:,} {text}" for status, text in words.items() if tally[status]]
         return [f"Other workers: {listing(parts)}."] if parts else []
 
-    def _running(self, op: Sequence[Reading], still: Stretch | None) -> Finding:
+    def _running(self, op: Sequence[JudgedCore], still: Stretch | None) -> Finding:
         advanced = False
         if still and still.before:
             before = still.before.by_core(len(self._log.cores))
@@ -269,7 +273,7 @@ class Activity:
         found.notes += [note.replace("Other workers", "Workers") for note in self._the_rest()]
         return found
 
-    def _dispatch_stuck(self, busy: Sequence[Reading], still: Stretch) -> Finding:
+    def _dispatch_stuck(self, busy: Sequence[JudgedCore], still: Stretch) -> Finding:
         verdict = still.verdict(self._thresholds) or "waiting"
         lasting = f", and has been for {duration(still.seconds)}" if still.seconds else ""
         headline = f"No worker is running, yet the dispatcher is still waiting{lasting}."
@@ -289,5 +293,5 @@ class Activity:
         return found
 
 
-def _cores(readings: Sequence[Reading]) -> str:
+def _cores(readings: Sequence[JudgedCore]) -> str:
     return count(len(readings), "core")

@@ -43,7 +43,7 @@ class Processor:
 
 
 @dataclass(frozen=True)
-class Reading:
+class JudgedCore:
     number: int
     """The core's place in the log's list."""
     core: Core
@@ -110,7 +110,7 @@ class Classifier:
             self._known[key] = processors, verdict
         return self._known[key]
 
-    def read(self, dump: Dump) -> list[Reading]:
+    def read(self, dump: Dump) -> list[JudgedCore]:
         paused = {(device, noc) for device, noc, _ in dump.paused}
         readings = []
         for number, state in zip(dump.cores, dump.states, strict=False):
@@ -120,7 +120,7 @@ class Classifier:
                 verdict = "paused"
             text = self.log.states.texts[state]
             fields = self.log.states[state]
-            readings.append(Reading(number, core, fields, text, processors, verdict, self.op(state)))
+            readings.append(JudgedCore(number, core, fields, text, processors, verdict, self.op(state)))
         return readings
 
     def _names(self, core: Core, state: State) -> Sequence[str]:

@@ -8,7 +8,7 @@ from tilescope.errors import InputError
 from tilescope.watcher.diagnose import faults as fault_words
 from tilescope.watcher.diagnose import progress
 from tilescope.watcher.diagnose.activity import Activity
-from tilescope.watcher.diagnose.classify import Reading, file_name
+from tilescope.watcher.diagnose.classify import JudgedCore, file_name
 from tilescope.watcher.diagnose.finding import Finding, Paragraph
 from tilescope.watcher.diagnose.progress import Thresholds
 from tilescope.watcher.diagnose.words import code, place, places
@@ -92,7 +92,7 @@ def _judge(
     op_names: Mapping[int, str],
 ) -> Finding:
     at = progress.judged_dump(log, run) if run else None
-    readings: list[Reading] = []
+    readings: list[JudgedCore] = []
     if run and at is not None:
         activity = Activity(log, run, at, thresholds, op_names)
         # A time-out is an exception, after which the program may well close its device.

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from tilescope.chips.floorplans import WORMHOLE_VIRTUAL_ORIGIN
-from tilescope.watcher.diagnose.classify import Reading, file_name
+from tilescope.watcher.diagnose.classify import JudgedCore, file_name
 from tilescope.watcher.diagnose.words import code
 from tilescope.watcher.parse.console import Details, Fault, distinct
 from tilescope.watcher.parse.log import LoggedRun, ParsedLog
@@ -86,7 +86,7 @@ _PLAIN = {
 
 
 def gather(
-    log: ParsedLog, run: LoggedRun | None, printed: Sequence[Fault], readings: Sequence[Reading]
+    log: ParsedLog, run: LoggedRun | None, printed: Sequence[Fault], readings: Sequence[JudgedCore]
 ) -> list[Fault]:
     """The console's faults, completed from the log, and those that only the log shows."""
     faults = list(printed)
@@ -114,7 +114,7 @@ def gather(
     return distinct([_completed(fault, log, readings) for fault in faults])
 
 
-def _completed(fault: Fault, log: ParsedLog, readings: Sequence[Reading]) -> Fault:
+def _completed(fault: Fault, log: ParsedLog, readings: Sequence[JudgedCore]) -> Fault:
     core = fault.core
     same = [
         known

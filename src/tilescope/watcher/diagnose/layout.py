@@ -26,7 +26,7 @@ class Tile:
 
 
 @dataclass(frozen=True)
-class Layout:
+class ChipLayout:
     cores: tuple[Core, ...]
     plan: FloorPlan | None
     """None if the log does not settle which chip it is."""
@@ -165,21 +165,23 @@ def _fits(core: Core, plan: FloorPlan) -> bool:
     return fixed == 0 and 0 <= moved <= 2
 
 
-def infer_layout(cores: Sequence[Core], arch: str | None, harvested: Sequence[int] | None = None) -> Layout:
+def infer_layout(
+    cores: Sequence[Core], arch: str | None, harvested: Sequence[int] | None = None
+) -> ChipLayout:
     """The layout of one chip's cores. Harvesting differs from chip to chip, so it is learnt from them."""
     plan = FLOOR_PLANS.get(arch or "")
     if plan is None or harvested is not None:
-        return Layout(tuple(cores), plan, tuple(sorted(harvested or ())) if plan else ())
+        return ChipLayout(tuple(cores), plan, tuple(sorted(harvested or ())) if plan else ())
     axis = 0 if plan.harvests_columns else 1
     lines = plan.worker_xs if plan.harvests_columns else plan.worker_ys
     workers = [core for core in cores if core.kind == "worker"]
     seen = {core.physical[axis] for core in workers if core.physical}
     whole = len(workers) >= FEWEST_WORKERS and _is_rectangle(workers, plan)
     if whole and seen:
-        return Layout(tuple(cores), plan, tuple(line for line in lines if line not in seen))
+        return ChipLayout(tuple(cores), plan, tuple(line for line in lines if line not in seen))
     if whole:
         left = max(core.logical[axis] for core in workers if core.logical) + 1
-        return Layout(tuple(cores), plan, lines[left:], assumed=left < len(lines))
+        return ChipLayout(tuple(cores), plan, lines[left:], assumed=left < len(lines))
     # In an excerpt, a core's two pairs tell how many lines before it are missing.
     gone: list[int] = []
     assumed = False
@@ -192,7 +194,7 @@ def infer_layout(cores: Sequence[Core], arch: str | None, harvested: Sequence[in
             gone += between[: max(0, missing)]
             assumed |= 0 < missing < len(between)
             after = lines.index(line) + 1
-    return Layout(tuple(cores), plan, tuple(gone), assumed)
+    return ChipLayout(tuple(cores), plan, tuple(gone), assumed)
 
 
 def _is_rectangle(workers: Sequence[Core], plan: FloorPlan) -> bool:

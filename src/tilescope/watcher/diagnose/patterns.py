@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from tilescope.watcher.diagnose import waypoints
-from tilescope.watcher.diagnose.classify import Processor, Reading
-from tilescope.watcher.diagnose.suspects import PEER, Group, rank_of
+from tilescope.watcher.diagnose.classify import JudgedCore, Processor
+from tilescope.watcher.diagnose.suspects import PEER, CoreGroup, rank_of
 from tilescope.watcher.diagnose.words import code, listing
 from tilescope.wording import count
 
@@ -27,7 +27,7 @@ def doing(processor: Processor, generation: int | None) -> str:
     return f"{processor.name.upper()} {found[0].meaning.replace('`', '')}"
 
 
-def describe(group: Group, generation: int | None) -> tuple[str, list[str]]:
+def describe(group: CoreGroup, generation: int | None) -> tuple[str, list[str]]:
     """A paragraph on the group, and the checks that it calls for."""
     reading, lead = group.first, group.lead
     if lead is None:
@@ -52,7 +52,7 @@ def describe(group: Group, generation: int | None) -> tuple[str, list[str]]:
     return " ".join(filter(None, parts)), checks
 
 
-def _reason(reading: Reading, lead: Processor, generation: int | None) -> tuple[str, list[str]]:
+def _reason(reading: JudgedCore, lead: Processor, generation: int | None) -> tuple[str, list[str]]:
     kernel = code(lead.kernel_label) if lead.kernel_label else "the kernel"
     if lead.kind in ("issue", "dispatch_jam"):
         return (
@@ -122,7 +122,7 @@ def _checks(lead: Processor, kernel: str) -> list[str]:
     }.get(lead.kind, [])
 
 
-def _buffer_reason(reading: Reading, lead: Processor, kernel: str) -> tuple[str, list[str]]:
+def _buffer_reason(reading: JudgedCore, lead: Processor, kernel: str) -> tuple[str, list[str]]:
     others = [p for p in reading.processors if p is not lead and p.live and p.kind != "siblings"]
     compute = next((p for p in others if p.computes), None)
     mover = next((p for p in others if not p.computes), None)
@@ -157,7 +157,7 @@ def _buffer_reason(reading: Reading, lead: Processor, kernel: str) -> tuple[str,
     ]
 
 
-def _compute_reason(reading: Reading, kernel: str) -> tuple[str, list[str]]:
+def _compute_reason(reading: JudgedCore, kernel: str) -> tuple[str, list[str]]:
     waits = {p.name.upper(): p.waypoint for p in reading.processors if p.live and p.kind == "buffer"}
     check = (
         f"In {kernel}, look for an input that is never filled, a buffer smaller than a block, or a "
@@ -174,7 +174,7 @@ def _compute_reason(reading: Reading, kernel: str) -> tuple[str, list[str]]:
     )
 
 
-def _buffers(reading: Reading) -> str:
+def _buffers(reading: JudgedCore) -> str:
     held = [
         f"buffer {n} holds {count((pushed - popped) % 65536, 'page')}"
         for n, pushed, popped in reading.state.buffers

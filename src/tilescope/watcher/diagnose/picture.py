@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tilescope.watcher.diagnose.classify import Classifier, Reading
+from tilescope.watcher.diagnose.classify import Classifier, JudgedCore
 from tilescope.watcher.diagnose.finding import Finding
-from tilescope.watcher.diagnose.layout import Layout, infer_arch, infer_layout
+from tilescope.watcher.diagnose.layout import ChipLayout, infer_arch, infer_layout
 from tilescope.watcher.diagnose.progress import unchanged_since
 from tilescope.watcher.parse.console import ADVISORY
 from tilescope.watcher.parse.status import Core
@@ -56,7 +56,7 @@ class Picture:
         if self.run and len(self.run.processors) > 5:
             self.arch = None
         self.roles = self._roles()
-        self._read: tuple[int, dict[Core, Reading]] = -1, {}
+        self._read: tuple[int, dict[Core, JudgedCore]] = -1, {}
 
     def _roles(self) -> dict[Core, tuple[str, int]]:
         """The state of each suspect and victim, and the dump from which it has been in it."""
@@ -81,10 +81,10 @@ class Picture:
 
     def layout(
         self, chip: int | None, arch: str | None = None, harvested: Sequence[int] | None = None
-    ) -> Layout:
+    ) -> ChipLayout:
         return infer_layout(self.chips.get(chip, []), arch or self.arch, harvested)
 
-    def readings(self, at: int) -> dict[Core, Reading]:
+    def readings(self, at: int) -> dict[Core, JudgedCore]:
         if self.classifier is None or not 0 <= at < len(self.dumps):
             return {}
         if self._read[0] != at:

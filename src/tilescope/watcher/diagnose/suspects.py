@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from tilescope.watcher.diagnose.classify import Processor, Reading
+from tilescope.watcher.diagnose.classify import JudgedCore, Processor
 from tilescope.watcher.diagnose.finding import Suspect
 
 # The later a wait comes here, the more it is a wait for somebody else.
@@ -23,10 +23,10 @@ _CROWD = 4
 
 
 @dataclass(frozen=True)
-class Group:
+class CoreGroup:
     """Cores with the same op, kernels and waypoints."""
 
-    readings: tuple[Reading, ...]
+    readings: tuple[JudgedCore, ...]
     lead: Processor | None
     """The processor that waits for no other in its core. None where the log has no waypoints."""
     rank: int
@@ -36,7 +36,7 @@ class Group:
     """Why it is a victim: later_op, other_chip, crowd, downstream or dispatch. Empty for a suspect."""
 
     @property
-    def first(self) -> Reading:
+    def first(self) -> JudgedCore:
         return self.readings[0]
 
     def named(self) -> list[Suspect]:
@@ -50,7 +50,7 @@ def rank_of(processor: Processor) -> int:
     return _RANKS.get(processor.kind, QUIET_COMPUTE if processor.computes else UNMARKED)
 
 
-def lead_of(reading: Reading) -> tuple[Processor | None, int]:
+def lead_of(reading: JudgedCore) -> tuple[Processor | None, int]:
     if not reading.state.waypoints:
         return None, UNMARKED
     live = [p for p in reading.processors if p.live and p.waypoint]
@@ -68,28 +68,28 @@ def lead_of(reading: Reading) -> tuple[Processor | None, int]:
     return lead, rank_of(lead)
 
 
-def oldest_op(active: Sequence[Reading]) -> list[Reading]:
+def oldest_op(active: Sequence[JudgedCore]) -> list[JudgedCore]:
     """The cores of the op with the lowest id. With no ids, all of them."""
     oldest = min((r.op for r in active if r.op), default=0)
     return [r for r in active if r.op == oldest]
 
 
-def grouped(readings: Sequence[Reading]) -> list[Group]:
+def grouped(readings: Sequence[JudgedCore]) -> list[CoreGroup]:
     """Likeliest first."""
-    alike: dict[object, list[Reading]] = {}
+    alike: dict[object, list[JudgedCore]] = {}
     for reading in readings:
         key = reading.core.kind, reading.op, reading.kernels, reading.state.waypoints
         alike.setdefault(key, []).append(reading)
     # Multicast senders run other kernels and always differ, so a core is only compared with its like.
     peers = Counter(reading.kernels for reading in readings)
     groups = [
-        Group(tuple(members), *lead_of(members[0]), odd=2 * len(members) < peers[members[0].kernels])
+        CoreGroup(tuple(members), *lead_of(members[0]), odd=2 * len(members) < peers[members[0].kernels])
         for members in alike.values()
     ]
     return sorted(groups, key=lambda group: (group.rank, not group.odd, len(group.readings)))
 
 
-def sort_out(op: Sequence[Reading], dump: Sequence[Reading]) -> list[Group]:
+def sort_out(op: Sequence[JudgedCore], dump: Sequence[JudgedCore]) -> list[CoreGroup]:
     """The suspects among the cores of `op`, and then everything in the dump that waits for them."""
     groups = grouped(op)
     best = groups[0].rank
@@ -97,7 +97,7 @@ def sort_out(op: Sequence[Reading], dump: Sequence[Reading]) -> list[Group]:
     chips = {reading.core.device for reading in leading}
     crowd = sum(len(group.readings) for group in groups if group.rank == PEER)
 
-    def reason(group: Group) -> str:
+    def reason(group: CoreGroup) -> str:
         if group.rank == best:
             return ""
         if chips.isdisjoint(reading.core.device for reading in group.readings):
@@ -119,7 +119,7 @@ def sort_out(op: Sequence[Reading], dump: Sequence[Reading]) -> list[Group]:
     ]
 
 
-def is_held_up(reading: Reading) -> bool:
+def is_held_up(reading: JudgedCore) -> bool:
     """Whether a dispatch core is waiting for workers or for another dispatch core, and so is not idle."""
     return any(
         p.kind in ("dispatch_busy", "dispatch_jam") or p.waypoint in ("PSW", "DCW")

@@ -32,7 +32,7 @@ class BlockCores(NamedTuple):
     device: int | None
 
 
-class Block(NamedTuple):
+class RecordBlock(NamedTuple):
     text: bytes
     line_count: int
     cores: BlockCores
@@ -77,14 +77,14 @@ class _ChipRecords:
 
     def __init__(self, log: ParsedLog, texts: _StateNumbers, opening: bytes, closing: bytes) -> None:
         self._log, self._texts, self._opening, self._closing = log, texts, opening, closing
-        self._last: Block | None = None
+        self._last: RecordBlock | None = None
         self._pieces: list[bytes] = []
         self._prefixes: tuple[bytes, ...] = ()
         self._prefix_bytes = 0
         self._layout: tuple[struct.Struct, tuple[bytes, ...]] | None = None
         self._misses = 0
 
-    def like_the_last(self, data: bytes, start: int) -> Block | None:
+    def like_the_last(self, data: bytes, start: int) -> RecordBlock | None:
         if (last := self._last) is None:
             return None
         end = start + len(last.text)
@@ -96,7 +96,7 @@ class _ChipRecords:
             texts = self._by_widths(data, start, end)
         if not texts or (states := self._states(texts)) is None:
             return None
-        self._last, self._misses = Block(data[start:end], last.line_count, last.cores, states), 0
+        self._last, self._misses = RecordBlock(data[start:end], last.line_count, last.cores, states), 0
         return self._last
 
     def _by_lines(self, data: bytes, start: int) -> tuple[Sequence[bytes], int]:
@@ -123,7 +123,7 @@ class _ChipRecords:
         pieces = layout.unpack_from(data, start)
         return pieces[1::2] if pieces[::2] == prefixes else ()
 
-    def split_anew(self, text: bytes) -> Block | None:
+    def split_anew(self, text: bytes) -> RecordBlock | None:
         pieces = text.replace(b"\n" + self._opening, self._closing).split(self._closing)
         states = None if len(pieces) % 2 else self._states(pieces[1::2])
         if states is None:
@@ -132,7 +132,7 @@ class _ChipRecords:
         cores = self._last.cores if self._last and same else self._learn_cores(pieces, states)
         if cores is None:
             return None
-        self._last, self._pieces = Block(text, text.count(b"\n") + 1, cores, states), pieces
+        self._last, self._pieces = RecordBlock(text, text.count(b"\n") + 1, cores, states), pieces
         self._layout, self._misses = None, self._misses + 1
         return self._last
 
@@ -165,7 +165,7 @@ class BlockFinder:
         self._texts = _StateNumbers(log)
         self._chips: dict[bytes, _ChipRecords] = {}
 
-    def split(self, data: bytes) -> Iterator[bytes | Block]:
+    def split(self, data: bytes) -> Iterator[bytes | RecordBlock]:
         """The data in order, as blocks and as lines for the general path."""
         data = b"\n" + data  # Every record then follows a line end.
         done, at, dump_end = 1, 0, -1

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from tilescope.watcher.parse import lines, status
-from tilescope.watcher.parse.blocks import Block
+from tilescope.watcher.parse.blocks import RecordBlock
 from tilescope.watcher.parse.console import pair
 from tilescope.watcher.parse.lines import LineKind
 from tilescope.watcher.parse.log import Dump, LoggedRun, ParsedLog, StackUse, Unread
@@ -65,7 +65,7 @@ class Parser:
         """The fields of the last record, for as long as another line may add to them."""
         return self.log.states.texts[self._current_dump().states[-1]] if self._record_is_open else None
 
-    def take_block(self, block: Block) -> bool:
+    def take_block(self, block: RecordBlock) -> bool:
         """Take a run of records, unless they must go line by line to tell their dump or their chip."""
         cores, run = block.cores, self._run or self._new_run()
         if self._cores_in_dump & cores.mask or (cores.device is None and len(run.attached) > 1):
