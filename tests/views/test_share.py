@@ -1,5 +1,7 @@
+import json
 import re
 import sys
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -66,3 +68,39 @@ def test_two_tabs_share_a_store_and_an_uploaded_command_is_asked_about(served, v
         )
         screen.sees("PASSED", ".headline")
     assert [run.status for run in ts.Store().runs()] == ["passed"] * 3
+
+
+def test_what_goes_out_is_listed_and_a_secret_holds_it_back(served, tmp_path):
+    bench = ts.Workbench(command="echo --api-key=SECRET")
+    bench.run()
+    bench.target = "echo <b>harmless</b>"
+    bench.run()
+    bench.param.update(pinned=True)
+    bench.export(tmp_path / "both.zip")
+    screen, folder = served(tmp_path / "both.zip"), tmp_path / "view"
+    screen.finished(4)
+    screen.tab("Share")
+    screen.sees("Run 3's command has what looks like a secret", ".share")
+    screen.sees("<b>harmless</b>", ".share")
+
+    screen.page.get_by_label("Folder to write").fill(str(folder))
+    screen.press("Write folder")
+    screen.sees("The text of README.md and view.ipynb has what looks like a secret", ".share")
+    screen.page.locator(".share summary").first.click()
+    screen.sees("output.log", ".share table")
+    screen.shot("share-secret")
+    assert not folder.exists()
+
+    screen.page.get_by_role("checkbox", name="Run 3").uncheck()
+    screen.sees("Nothing in it looks like a secret", ".share")
+    screen.press("Write folder")
+    screen.sees(f"Wrote {folder}", ".share")
+    assert "SECRET" not in (folder / "README.md").read_text()
+    assert json.loads(zipfile.ZipFile(folder / "view.zip").read("bundle.json"))["runs"] == ["4"]
+
+    screen.page.get_by_role("checkbox", name="Run 3").check()
+    screen.sees("Run 3's command", ".share")
+    screen.press("Save bundle")
+    with screen.page.expect_download() as download:
+        screen.press("Save anyway")
+    assert json.loads(zipfile.ZipFile(download.value.path()).read("bundle.json"))["runs"] == ["3", "4"]

@@ -20,6 +20,7 @@ from tilescope.terminal import Terminal, write
 if TYPE_CHECKING:
     from tilescope.knobs import Parsed, Settings
     from tilescope.runs import Job, Request, Run
+    from tilescope.sharing.outgoing import Outgoing
     from tilescope.workbench import Workbench
 
 FINDING, BAD_INPUT, INTERRUPTED = 1, 2, 130
@@ -196,6 +197,13 @@ def bench_on(subjects: Sequence[str], op: str | None) -> Workbench:
     if op:
         bench.select(op)
     return bench
+
+
+def tell_outgoing(outgoing: Outgoing, *, json: bool) -> dict[str, Any]:
+    """List what a bundle holds, unless the result is to be JSON. Returns the same list as JSON keys."""
+    if not json:
+        out.print(str(outgoing))
+    return {"sent": [{"run": part.run and part.run.id, "files": part.files} for part in outgoing.parts]}
 
 
 def warn_of_traps(request: Request) -> None:

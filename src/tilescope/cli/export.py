@@ -22,7 +22,9 @@ def command(
     json: common.Json = False,
 ) -> None:
     """Write runs as one bundle, or as a self-contained HTML report. Home paths are removed."""
-    from tilescope.runs.bundle import is_bundle
+    from tilescope.io.files import write_atomic
+    from tilescope.runs.bundle import export_bundle, is_bundle
+    from tilescope.sharing.outgoing import review, secret_warnings, secrets_in_report
 
     common.check_target(file)
     is_taken = file.is_file() and file.stat().st_size and not is_bundle(file)
@@ -32,12 +34,19 @@ def command(
         raise InputError("End the name in .zip for a bundle, or in .html for a report.", path=file)
     bench = common.bench_on(subjects, op)
     if file.suffix.lower() in _REPORT_SUFFIXES:
-        from tilescope.views.report import save_report
+        from tilescope.views.report import report_html
 
-        save_report(bench, file)
+        page, sent = report_html(bench), {}
+        warnings = secret_warnings(secrets_in_report(page, bench.runs_on_show))
+        write_atomic(file.expanduser(), page)
     else:
-        common.warn(bench.export(file, with_model=with_model, runs=common.runs_named(subjects)))
+        bundle = bench.bundle_on_show(common.runs_named(subjects))
+        outgoing = review(bundle, with_model=with_model)
+        warnings = secret_warnings(outgoing.secrets) + export_bundle(bundle, file, with_model=with_model)
+        sent = common.tell_outgoing(outgoing, json=json)
+    size_bytes = file.expanduser().stat().st_size
     if json:
-        common.print_json({"file": file.absolute(), "bytes": file.stat().st_size})
+        common.print_json({"file": file.absolute(), "bytes": size_bytes, **sent, "warnings": warnings})
     else:
-        common.out.print(f"Wrote {file} ({wording.size(file.stat().st_size)}).")
+        common.out.print(f"Wrote {file} ({wording.size(size_bytes)}).")
+    common.warn(warnings)

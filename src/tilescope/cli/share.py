@@ -23,11 +23,17 @@ def command(
     json: common.Json = False,
 ) -> None:
     """Write a folder to push, with a notebook that reopens this view, and print its Binder link."""
+    from tilescope.sharing.folder import write_folder
+    from tilescope.sharing.outgoing import review, secret_warnings
+
     common.check_target(folder)
-    bench = common.bench_on(subjects, op)
-    shared = bench.share(folder, with_model=with_model, force=force, runs=common.runs_named(subjects))
+    bundle = common.bench_on(subjects, op).bundle_on_show(common.runs_named(subjects))
+    outgoing = review(bundle, with_model=with_model, for_binder=True)
+    shared = write_folder(bundle, folder, with_model=with_model, force=force)
+    warnings = secret_warnings(outgoing.secrets) + shared.warnings
+    sent = common.tell_outgoing(outgoing, json=json)
     if json:
-        common.print_json(asdict(shared))
+        common.print_json({**asdict(shared), **sent, "warnings": warnings})
     else:
         common.out.print(
             f"Wrote {wording.count(len(shared.files), 'file')} to {common.shown_path(shared.folder)}."
@@ -36,4 +42,4 @@ def command(
             common.out.print(
                 f"Commit and push them. If the repository is public, this opens it:\n{shared.link}"
             )
-    common.warn(shared.warnings)
+    common.warn(warnings)

@@ -10,7 +10,7 @@ import shutil
 import stat
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from pathlib import Path, PurePosixPath
 from typing import IO
 
@@ -26,7 +26,7 @@ MAX_RATIO = 250
 _CHUNK_BYTES = 1 << 20
 _MAX_NAME_BYTES = 255
 _MAX_PATH_BYTES = 1024
-_DAMAGED_GZIP = (EOFError, zlib.error, gzip.BadGzipFile)
+DAMAGED_GZIP = (EOFError, zlib.error, gzip.BadGzipFile)
 
 
 def without_homes(data: bytes) -> bytes:
@@ -55,15 +55,29 @@ def add_file(archive: zipfile.ZipFile, path: Path, name: str) -> list[str]:
         try:
             for chunk in _chunks(reader):
                 if is_text is None:
-                    is_text = b"\0" not in chunk[:8192] and path.suffix != ".onnx"
+                    is_text = _is_text(path, chunk)
                 scrubbed = without_homes(chunk)
                 has_homes = has_homes or scrubbed != chunk
                 writer.write(scrubbed if is_text else chunk)
-        except _DAMAGED_GZIP:
+        except DAMAGED_GZIP:
             warnings.append(f"{path.name} is cut off or damaged. The part that can be read was included.")
     if has_homes and not is_text:
         warnings.append(f"{path.name} is not text, so the home paths in it were left as they are.")
     return warnings
+
+
+def text_chunks(path: Path) -> Generator[bytes, None, None]:
+    """The text that `add_file` would add, in whole lines. A binary file has none."""
+    with path.open("rb") as source:
+        is_zipped = source.peek(2).startswith(b"\x1f\x8b")
+        for number, chunk in enumerate(_chunks(gzip.GzipFile(fileobj=source) if is_zipped else source)):
+            if number == 0 and not _is_text(path, chunk):
+                return
+            yield chunk
+
+
+def _is_text(path: Path, start: bytes) -> bool:
+    return b"\0" not in start[:8192] and path.suffix != ".onnx"
 
 
 def _chunks(reader: io.BufferedIOBase) -> Iterator[bytes]:
@@ -76,7 +90,7 @@ def _chunks(reader: io.BufferedIOBase) -> Iterator[bytes]:
                 end = held.rfind(b"\n") + 1 or len(held)
                 yield bytes(held[:end])
                 del held[:end]
-    except _DAMAGED_GZIP:
+    except DAMAGED_GZIP:
         yield bytes(held)
         raise
     yield bytes(held)

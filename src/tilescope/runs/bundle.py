@@ -20,9 +20,10 @@ from typing import Any
 from tilescope import __version__
 from tilescope.errors import InputError
 from tilescope.io.files import file_digest, replacing, write_json
-from tilescope.onnx_files import with_external_data
 from tilescope.runs import archives
-from tilescope.runs.run import DAMAGED, FILES, LOG, RECORD, Run, read_record
+from tilescope.runs.labels import LABEL, Label, read_label
+from tilescope.runs.packing import Packing
+from tilescope.runs.run import DAMAGED, FILES, RECORD, Run, read_record
 from tilescope.runs.store import Store
 
 FORMAT = 1
@@ -30,7 +31,6 @@ MANIFEST = "bundle.json"
 _MARK = "tilescope_bundle"
 _MAX_MANIFEST_BYTES = 2**20
 _FIRST_ENTRY = re.compile(rf"PK\x03\x04.{{26}}({MANIFEST}|runs/0/{RECORD})".encode(), re.DOTALL)
-_MODEL_SUFFIXES = (".onnx", ".onnx_data", ".data", ".pt", ".pth", ".ckpt", ".safetensors", ".npy", ".npz")
 
 
 @dataclass(frozen=True)
@@ -56,25 +56,16 @@ class Bundle:
     selection: Selection = Selection()
 
 
-def export_bundle(bundle: Bundle, path: str | os.PathLike[str], *, with_model: bool = False) -> list[str]:
-    """Write the file whole or not at all. Returns warnings."""
-    target = Path(path).expanduser()
-    warnings: list[str] = []
-    entries: dict[str, Path] = {}
-    texts: dict[str, Any] = {}
+def pack(bundle: Bundle, *, with_model: bool = False) -> Packing:
+    """Everything that the bundle's file would hold."""
+    if not (bundle.runs or bundle.paths):
+        raise InputError("There is nothing to export. Choose at least one run.")
+    packing = Packing()
     for index, run in enumerate(bundle.runs):
-        if run.status == "running":
-            raise InputError(f"Run {run.id} is still running. Export it when it has ended.")
-        record = {key: value for key, value in run.record.items() if key not in ("store", "bundled")}
-        for source in (run.folder / LOG, run.folder / FILES):
-            entries.update(_contents(source, f"runs/{index}", warnings))
-        if with_model:
-            record["bundled"] = _add_model(run, index, entries)
-        texts[f"runs/{index}/{RECORD}"] = record
+        packing.add_run(run, index, with_model=with_model)
     for index, source in enumerate(bundle.paths):
-        found = _contents(source.resolve(), f"files/{index}", warnings)
-        entries.update(found if with_model or source.is_file() else _without_models(found, warnings))
-    texts[MANIFEST] = {
+        packing.add_opened(source, index, with_model=with_model)
+    packing.texts[MANIFEST] = {
         _MARK: FORMAT,
         "tilescope": __version__,
         "runs": [run.id for run in bundle.runs],
@@ -82,6 +73,13 @@ def export_bundle(bundle: Bundle, path: str | os.PathLike[str], *, with_model: b
         "choices": _plain_choices(bundle.choices),
         "selection": asdict(bundle.selection),
     }
+    return packing
+
+
+def export_bundle(bundle: Bundle, path: str | os.PathLike[str], *, with_model: bool = False) -> list[str]:
+    """Write the file whole or not at all. Returns warnings."""
+    target, packing = Path(path).expanduser(), pack(bundle, with_model=with_model)
+    texts, entries, warnings = packing.texts, packing.files, packing.warnings
     total = sum(source.stat().st_size for source in entries.values())
     if total > archives.MAX_BYTES or len(entries) >= archives.MAX_ENTRIES:
         raise InputError("That is more than a bundle can hold (8 GiB, 20,000 files). Export less.")
@@ -113,10 +111,12 @@ def import_bundle(path: str | os.PathLike[str], store: Store | None = None) -> B
         for index, (draft, name) in enumerate(zip(drafts, manifest["runs"], strict=True)):
             archives.extract(archive, f"runs/{index}/", draft)
             try:
-                record = read_record(draft / RECORD)
+                record, label = read_record(draft / RECORD), read_label(draft)
             except InputError as error:
                 raise InputError(str(error).replace(str(draft), f"runs/{index}"), path=source) from None
             (draft / FILES).mkdir(exist_ok=True)
+            if label.starred:  # Which runs to keep is for this store's owner to say.
+                write_json(draft / LABEL, Label(label.name).to_json())
             write_json(
                 draft / RECORD, _as_imported(record, {"bundle": source.name, "run": str(name)}, extras)
             )
@@ -166,53 +166,6 @@ def is_bundle(path: Path) -> bool:
             with path.open("rb") as stream:
                 return bool(_FIRST_ENTRY.match(stream.read(64)))
     return False
-
-
-def _contents(source: Path, prefix: str, warnings: list[str]) -> dict[str, Path]:
-    """A file, or the visible files of a folder. A link may lead to anything private, so it is left out."""
-    found = {}
-    for file in sorted(source.rglob("*")) if source.is_dir() else [source]:
-        name = file.relative_to(source.parent)
-        if any(part.startswith(".") for part in name.parts[1:]):
-            continue
-        if file.is_symlink() and not file.resolve().is_relative_to(source.resolve()):
-            warnings.append(f"{name} is a link to somewhere else, and was left out.")
-        elif file.is_file():
-            found[f"{prefix}/{name}"] = file
-    return found
-
-
-def _without_models(found: dict[str, Path], warnings: list[str]) -> dict[str, Path]:
-    """A folder that a compile left may also hold the model that was compiled."""
-    kept = {name: file for name, file in found.items() if file.suffix.lower() not in _MODEL_SUFFIXES}
-    if left := [file.name for name, file in found.items() if name not in kept]:
-        listed = ", ".join(left[:5]) + ", ..." * (len(left) > 5)
-        warnings.append(
-            f"Left out as a model or its inputs: {listed}. "
-            "To send them too, use Include my model and inputs (with_model=True)."
-        )
-    return kept
-
-
-def _add_model(run: Run, index: int, entries: dict[str, Path]) -> dict[str, str]:
-    """The names in the bundle of the run's own model and inputs. Bundled and Hub models need no copy."""
-    names = {}
-    for key, text in (("model", run.request.model), ("inputs", run.request.inputs)):
-        if text is None or text.startswith(("hf:", "example:")):
-            continue
-        file = Path(text)
-        # A stranger's record may name any file of this machine, to have it sent back.
-        if "imported" in run.record and not file.resolve().is_relative_to(run.folder.parents[1].resolve()):
-            raise InputError(f"Run {run.id} was imported without its {key}. Export it without the model.")
-        if not file.is_file():
-            raise InputError(f"is gone, so run {run.id} cannot be exported with its {key}.", path=file)
-        names[key] = next(
-            (name for name, known in entries.items() if known == file), f"models/{index}/{file.name}"
-        )
-        if names[key] not in entries:
-            for each in with_external_data(file) if key == "model" else [file]:
-                entries[f"models/{index}/{each.relative_to(file.parent)}"] = each
-    return names
 
 
 def _as_imported(record: dict[str, Any], origin: dict[str, str], extras: Path) -> dict[str, Any]:

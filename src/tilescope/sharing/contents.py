@@ -44,7 +44,7 @@ with a Tilescope of your own, use `tilescope serve {bundle}`.
 
 
 def notebook(bundle: Bundle) -> str:
-    text = _INTRODUCTION.format(summary=_summary(bundle))
+    text = _INTRODUCTION.format(summary=summary(bundle))
     cells: list[dict[str, object]] = [
         {"cell_type": "markdown", "id": "about", "source": text},
         {"cell_type": "code", "id": "open", "source": _OPEN, "execution_count": None, "outputs": []},
@@ -61,7 +61,7 @@ def notebook(bundle: Bundle) -> str:
 def readme(bundle: Bundle, link: str | None) -> str:
     badge = f"[![Open on Binder](https://mybinder.org/badge_logo.svg)]({link})\n\n" if link else ""
     return _README.format(
-        badge=badge, summary=_summary(bundle), notebook=NOTEBOOK, bundle=BUNDLE, wheel=wheel.NAME
+        badge=badge, summary=summary(bundle), notebook=NOTEBOOK, bundle=BUNDLE, wheel=wheel.NAME
     )
 
 
@@ -78,10 +78,11 @@ def binder(bundle: Bundle) -> dict[str, bytes]:
     }
 
 
-def _summary(bundle: Bundle) -> str:
+def summary(bundle: Bundle) -> str:
     """An indented code block, in which Markdown leaves the user's text alone."""
     lines = [f"Opened:   {path.name}" for path in bundle.paths]
-    for label, run in zip(("Run:     ", "Against: "), reversed(bundle.runs), strict=False):
+    labels = ("Against: ",) if bundle.paths else ("Run:     ", "Against: ")
+    for label, run in zip(labels, reversed(bundle.runs), strict=False):
         lines.append(f"{label} {run.request.title} with {run.changes or 'default knobs'} ({run.status_word})")
     if bundle.selection.op:
         lines.append(f"Selected: {bundle.selection.op}")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -20,6 +21,7 @@ from tilescope.reports.model import Report
 from tilescope.runs import Run
 from tilescope.runs.archives import without_homes
 from tilescope.runs.request import DEFAULT_MIN_PCC
+from tilescope.sharing.outgoing import secret_warnings, secrets_in_report
 from tilescope.views import markup, op_perf, precision, theme
 from tilescope.views.columns import Column, every_column, filled, known
 from tilescope.views.filtering import HINT, RowFilter
@@ -36,17 +38,20 @@ _POLICY = "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inl
 
 
 def save_report(subject: Workbench | Run | Report, path: str | os.PathLike[str]) -> None:
-    """Write findings, a grid that can be clicked, and the tables as one HTML file."""
-    write_atomic(Path(path).expanduser(), report_html(Workbench.showing(subject)))
+    """Write findings, a grid that can be clicked, and the tables as one HTML file. Warns of secrets in it."""
+    page = report_html(bench := Workbench.showing(subject))
+    for warning in secret_warnings(secrets_in_report(page, bench.runs_on_show)):
+        warnings.warn(warning, stacklevel=2)
+    write_atomic(Path(path).expanduser(), page)
 
 
-def report_html(bench: Workbench) -> bytes:
+def report_html(bench: Workbench, *, with_baseline: bool = True) -> bytes:
     report, run = bench.report, bench.current
     if run is None and not (report.sources or report.parts):
         raise InputError("There is nothing to report. Run something, or open a file.")
     title = run.request.title if run else ", ".join(path.name for path in report.sources[:4])
     status = run.status_word if run else report.verdict
-    before = bench.baseline.figures if bench.has_baseline else {}
+    before = bench.baseline.figures if with_baseline and bench.has_baseline else {}
     finding, simulation = report.part(Finding), report.part(Simulation)
     tables: dict[str, Sequence[Column]] = {"Op perf": op_perf.COLUMNS}
     if report.ops[["out_format", "pcc"]].notna().any(axis=None):

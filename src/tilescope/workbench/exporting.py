@@ -4,24 +4,40 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
-from dataclasses import fields, replace
+from dataclasses import asdict, fields, replace
 
 import param
 
 from tilescope.errors import InputError
 from tilescope.reports.opening import resolve
+from tilescope.reports.profiler import Profile, ProfileOptions
 from tilescope.runs import Run
 from tilescope.runs.bundle import Bundle, Selection, export_bundle
 from tilescope.sharing.folder import Shared, write_folder
+from tilescope.sharing.outgoing import Outgoing, review, secret_warnings
 from tilescope.workbench.controls import Controls
 
 
 class Exporting(Controls):
+    @property
+    def runs_on_show(self) -> list[Run]:
+        """The baseline, if changes are shown against it, and then the run on show."""
+        return [run for run in (self.baseline if self.has_baseline else None, self.current) if run]
+
+    def outgoing(self, *, with_model: bool = False, runs: Sequence[Run] = ()) -> Outgoing:
+        """What `export` and `share` would send, and what in it looks like a secret. Nothing is written."""
+        return review(self.bundle_on_show(runs), with_model=with_model)
+
     def export(
         self, path: str | os.PathLike[str], *, with_model: bool = False, runs: Sequence[Run] = ()
     ) -> list[str]:
-        """Save what is on show and its baseline (or these runs) with the selection. Returns warnings."""
-        return export_bundle(self._bundle(runs), path, with_model=with_model)
+        """Save what is on show and its baseline (or these runs) with the selection.
+
+        Returns warnings, first of all of text that looks like a secret.
+        """
+        bundle = self.bundle_on_show(runs)
+        found = review(bundle, with_model=with_model).secrets
+        return secret_warnings(found) + export_bundle(bundle, path, with_model=with_model)
 
     def share(
         self,
@@ -32,7 +48,10 @@ class Exporting(Controls):
         runs: Sequence[Run] = (),
     ) -> Shared:
         """Write that bundle, a notebook that reopens it and `binder/` into a folder that is ready to push."""
-        return write_folder(self._bundle(runs), folder, with_model=with_model, force=force)
+        bundle = self.bundle_on_show(runs)
+        found = review(bundle, with_model=with_model, for_binder=True).secrets
+        shared = write_folder(bundle, folder, with_model=with_model, force=force)
+        return replace(shared, warnings=secret_warnings(found) + shared.warnings)
 
     _tab_to_share: str | None = None
 
@@ -42,11 +61,17 @@ class Exporting(Controls):
         if self.tab != "Share":
             self._tab_to_share = self.tab
 
-    def _bundle(self, runs: Sequence[Run]) -> Bundle:
-        if self.current is None and not self.paths:
-            raise InputError("There is nothing to export. Run something, or open files by path or upload.")
-        shown = [run for run in dict.fromkeys([self.baseline, self.current]) if run and self.current]
+    def bundle_on_show(self, runs: Sequence[Run] = ()) -> Bundle:
+        """What is on show now, or these runs, with the selection."""
         selection = Selection(**{item.name: getattr(self, item.name) for item in fields(Selection)})
         selection = replace(selection, tab=self._tab_to_share)
-        paths = [] if self.current else [resolve(each) for each in self.paths]
-        return Bundle(runs or shown, paths, self.choices, selection)
+        paths, choices = [], self.choices
+        if self.current is None and self.paths:
+            paths = [resolve(each) for each in self.paths]
+        elif self.current is None:  # A report that was opened elsewhere knows what it was read from.
+            paths, profile = list(self.report.sources), self.report.part(Profile)
+            if profile is not None and profile.options != ProfileOptions():
+                choices = asdict(profile.options)
+        if self.current is None and not (paths or runs):
+            raise InputError("There is nothing to export. Run something, or open files by path or upload.")
+        return Bundle(runs or self.runs_on_show, paths, choices, selection)

@@ -1,0 +1,90 @@
+"""Which files and texts go into a bundle, and under which names."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from tilescope.errors import InputError
+from tilescope.onnx_files import with_external_data
+from tilescope.runs.labels import LABEL, Label
+from tilescope.runs.run import FILES, LOG, RECORD, Run
+
+_MODEL_SUFFIXES = (".onnx", ".onnx_data", ".data", ".pt", ".pth", ".ckpt", ".safetensors", ".npy", ".npz")
+
+
+@dataclass
+class Packing:
+    texts: dict[str, Any] = field(default_factory=dict)
+    """Written as JSON."""
+    files: dict[str, Path] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+
+    def add_run(self, run: Run, index: int, *, with_model: bool) -> None:
+        run.require_folder()
+        if run.status == "running":
+            raise InputError(f"Run {run.id} is still running. Export it when it has ended.")
+        record = {key: value for key, value in run.record.items() if key not in ("store", "bundled")}
+        for source in (run.folder / LOG, run.folder / FILES):
+            self.files.update(_contents(source, f"runs/{index}", self.warnings))
+        if with_model:
+            record["bundled"] = _add_model(run, index, self.files)
+        self.texts[f"runs/{index}/{RECORD}"] = record
+        if run.name:
+            self.texts[f"runs/{index}/{LABEL}"] = Label(run.name).to_json()
+
+    def add_opened(self, source: Path, index: int, *, with_model: bool) -> None:
+        found = _contents(source.resolve(), f"files/{index}", self.warnings)
+        if not found:
+            raise InputError(
+                "is gone or holds no files, so it cannot be exported. Open it again.", path=source
+            )
+        self.files.update(found if with_model or source.is_file() else _without_models(found, self.warnings))
+
+
+def _contents(source: Path, prefix: str, warnings: list[str]) -> dict[str, Path]:
+    """A file, or the visible files of a folder. A link may lead to anything private, so it is left out."""
+    found = {}
+    for file in sorted(source.rglob("*")) if source.is_dir() else [source]:
+        name = file.relative_to(source.parent)
+        if any(part.startswith(".") for part in name.parts[1:]):
+            continue
+        if file.is_symlink() and not file.resolve().is_relative_to(source.resolve()):
+            warnings.append(f"{name} is a link to somewhere else, and was left out.")
+        elif file.is_file():
+            found[f"{prefix}/{name}"] = file
+    return found
+
+
+def _without_models(found: dict[str, Path], warnings: list[str]) -> dict[str, Path]:
+    """A folder that a compile left may also hold the model that was compiled."""
+    kept = {name: file for name, file in found.items() if file.suffix.lower() not in _MODEL_SUFFIXES}
+    if left := [file.name for name, file in found.items() if name not in kept]:
+        listed = ", ".join(left[:5]) + ", ..." * (len(left) > 5)
+        warnings.append(
+            f"Left out as a model or its inputs: {listed}. "
+            "To send them too, use Include my model and inputs (with_model=True)."
+        )
+    return kept
+
+
+def _add_model(run: Run, index: int, entries: dict[str, Path]) -> dict[str, str]:
+    """The names in the bundle of the run's own model and inputs. Bundled and Hub models need no copy."""
+    names = {}
+    for key, text in (("model", run.request.model), ("inputs", run.request.inputs)):
+        if text is None or text.startswith(("hf:", "example:")):
+            continue
+        file = Path(text)
+        # A stranger's record may name any file of this machine, to have it sent back.
+        if "imported" in run.record and not file.resolve().is_relative_to(run.folder.parents[1].resolve()):
+            raise InputError(f"Run {run.id} was imported without its {key}. Export it without the model.")
+        if not file.is_file():
+            raise InputError(f"is gone, so run {run.id} cannot be exported with its {key}.", path=file)
+        names[key] = next(
+            (name for name, known in entries.items() if known == file), f"models/{index}/{file.name}"
+        )
+        if names[key] not in entries:
+            for each in with_external_data(file) if key == "model" else [file]:
+                entries[f"models/{index}/{each.relative_to(file.parent)}"] = each
+    return names
