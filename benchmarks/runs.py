@@ -1,13 +1,14 @@
 """How the cost of listing runs grows with their number. Run: python benchmarks/runs.py
 
-Each store holds copies of one real compile's record, and every tenth run is named. Times are CPU time, the
-least of several tries.
+Each store holds copies of one real compile's record, and every tenth run is named. Times are CPU time. The
+small store is listed ten times for each listing of the large one, in turns, so that both meet like noise.
 """
 
 import contextlib
 import io
 import os
 import shutil
+import statistics
 import tempfile
 import time
 from pathlib import Path
@@ -34,10 +35,11 @@ def command(store):
         runs.command()
 
 
-def cost_s(work, store):
+def cost_s(work, store, times):
     began = time.process_time()
-    work(store)
-    return time.process_time() - began
+    for _ in range(times):
+        work(store)
+    return (time.process_time() - began) / times
 
 
 def main():
@@ -48,11 +50,13 @@ def main():
     }
     with tempfile.TemporaryDirectory() as scratch:
         run = launch(Request(model="example:mlp"), Store(Path(scratch, "real"))).result()
-        stores = [filled(Path(scratch, str(count)), run.folder / "run.json", count) for count in (FEW, MANY)]
+        few, many = [
+            filled(Path(scratch, str(count)), run.folder / "run.json", count) for count in (FEW, MANY)
+        ]
         print(f"{'':24}{FEW:>6} runs{MANY:>6} runs  ratio (target: at most {TARGET})")
         for name, work in ways.items():
-            tries = [[cost_s(work, store) for store in stores] for _ in range(7)]
-            few_s, many_s = map(min, zip(*tries, strict=True))
+            tries = [(cost_s(work, few, MANY // FEW), cost_s(work, many, 1)) for _ in range(5)]
+            few_s, many_s = map(statistics.median, zip(*tries, strict=True))
             print(f"{name:24}{1000 * few_s:8.1f} ms{1000 * many_s:8.1f} ms  {many_s / few_s:5.1f}")
 
 

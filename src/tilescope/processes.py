@@ -169,7 +169,8 @@ def _end_tree(tag: str, pid: int, started: float, meanwhile: Callable[[], None] 
 
 def _tree(tag: str, pid: int, started: float) -> set[psutil.Process]:
     """Descendants, members of the child's session, and daemons that left both but kept its tag."""
-    found, owns_session = set(), pid > 0
+    found: set[psutil.Process] = set()
+    owns_session = pid > 0
     with contextlib.suppress(psutil.Error):
         child = psutil.Process(pid)
         owns_session = pid > 0 and (child.create_time() < started + _START_S or _has_tag(child, tag))

@@ -45,6 +45,7 @@ def test_a_secret_is_found_and_not_repeated(text, value):
     "text",
     [
         "generate --max-tokens 128 --tokenizer=bert token_type_ids=1x128",
+        '"inputs_token": "9f86d081884c7d659a2feaa0c55ad015"',
         "pad_token=[PAD] eos_token: </s> PAD_TOKEN=pad token: hello",
         "layer.0.attention.self.key: {type: matmul} key=value",
         "Running compile stage balancer_pass: done, pass=3",

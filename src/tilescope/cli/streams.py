@@ -19,9 +19,9 @@ class _Unread(io.FileIO):
 
 def prepare() -> None:
     """Streams that a program has put in the place of the process's own are left alone."""
-    if sys.stdout is not None and sys.stdout is sys.__stdout__:
+    if sys.stdout is sys.__stdout__ and sys.stdout is not None:
         sys.stdout = _reopened(sys.stdout)
-    if sys.stderr is not None and sys.stderr is sys.__stderr__:
+    if sys.stderr is sys.__stderr__ and sys.stderr is not None:
         sys.stderr = _reopened(sys.stderr)
 
 

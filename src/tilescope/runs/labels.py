@@ -7,7 +7,8 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from tilescope.errors import InputError
-from tilescope.files import read_text, write_json
+from tilescope.io.files import write_json
+from tilescope.io.text import read_text
 
 FORMAT = 1
 LABEL = "label.json"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import fcntl
+import functools
 import json
 import os
 from collections.abc import Mapping
@@ -99,7 +100,7 @@ class Run:
                 return {**self._record, "status": "interrupted", "message": message}
         return self._record
 
-    @property
+    @functools.cached_property
     def request(self) -> Request:
         return Request.from_json((self._record or self.record)["request"])
 

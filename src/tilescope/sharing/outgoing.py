@@ -69,7 +69,8 @@ def facts(run: Run) -> list[tuple[str, str]]:
 
 def review(bundle: Bundle, *, with_model: bool = False, for_binder: bool = False) -> Outgoing:
     packing = pack(bundle, with_model=with_model)
-    parts, found = [], []
+    parts: list[Part] = []
+    found: list[Secret] = []
     try:
         for index, run in enumerate(bundle.runs):
             parts.append(Part(run, _sizes(packing, f"runs/{index}/") | _sizes(packing, f"models/{index}/")))
@@ -95,7 +96,7 @@ def review(bundle: Bundle, *, with_model: bool = False, for_binder: bool = False
 def secrets_in_report(page: bytes, runs: Iterable[Run]) -> list[Secret]:
     """Those that are in an HTML report, each placed in one of the runs where it can be."""
     text = html.unescape(re.sub(r"(?s)<style>.*?</style>|<script>.*?</script>|<[^>]*>", "\n", page.decode()))
-    placed = []
+    placed: list[Secret] = []
     for run in runs:
         placed += _in_record(run)
         if run.log_path.is_file():

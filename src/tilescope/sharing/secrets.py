@@ -116,7 +116,7 @@ def _assigned(data: bytes, match: re.Match[bytes]) -> tuple[str, str] | None:
     is_secret = (
         _SECRET_NAME.search(name)
         or (_FLAG_OR_VARIABLE.match(name) and not _MODELS_TOKEN.search(name))
-        or (name.lower().endswith("token") and _LONG_AND_MIXED.match(value))
+        or (name.lower() == "token" and _LONG_AND_MIXED.match(value))
     )
     return (f"the value of {name}", value) if is_secret else None
 

@@ -321,6 +321,7 @@ def _question(found: Sequence[Secret]) -> Markup:
             "div.row",
             markup.button("Do not save", "answer", ""),
             markup.button("Save anyway", "answer", "yes"),
+            style="margin-top: 6px",
         ),
     )
 
