@@ -64,7 +64,7 @@ def test_repeats_catch_a_failure_that_comes_every_third_time(tmp_path):
         ("exit 1", FOUR, {}, "good end .* fails too"),
         ("true", {}, {}, "are the same"),
         ("true", FOUR, {"fails_if": "error>1"}, "no figure called error"),
-        ("true", FOUR, {"hang": True}, "time limit"),
+        ("true", FOUR, {"hang": True}, "[Tt]ime limit"),
         ("true", FOUR, {"pattern": "("}, "not a regular expression"),
         ("true", FOUR, {"fails_if": "error"}, "not a bound"),
     ],

@@ -1,10 +1,11 @@
 import gzip
 import json
+import queue
 from pathlib import Path
 
 import pytest
 from support import wait_for
-from support.ttnn import use_empty_cache
+from support.ttnn import real_ttnn, use_empty_cache
 
 from tilescope import InputError, Workbench
 from tilescope.constraints import Query, install
@@ -45,6 +46,8 @@ def test_from_a_selected_op_to_a_snippet(served, monkeypatch, tmp_path):
     assert field("inputs[0].shape").input_value() == "512x256"
 
     field("inputs[0].shape").fill("many")
+    screen.sees("! STALE", ".verdict")
+    screen.shot("constraints-stale")
     screen.press("Ask")
     screen.sees("inputs[0].shape: expected", ".asking")
 
@@ -77,6 +80,36 @@ def test_from_a_selected_op_to_a_snippet(served, monkeypatch, tmp_path):
     page.mouse.click(*screen.point("memory", 3.5, 1000))
     screen.sees("%3#1 from split_3", ".holders")
     screen.sees("The cores of relu_4")
+
+
+def test_a_verdict_is_fresh_or_marked_stale(monkeypatch, tmp_path):
+    first, second = TESTS / "reports/ttnn/data/attention.mlir", tmp_path / "taller.mlir"
+    second.write_text(first.read_text().replace("512x", "1024x"))
+    bench = Workbench.showing(first)
+    bench.select("matmul_2")
+    waiting = queue.SimpleQueue()
+    bench.dispatch = waiting.put
+    monkeypatch.setattr("tilescope.views.constraints.page.session", real_ttnn)
+    view = Constraints(bench)
+
+    def answered(rows):
+        while "LEGAL" not in view.choice.header.html:
+            waiting.get(timeout=60)()
+        assert "stale" not in view.stale.html
+        assert view.choice.answer.query.inputs[0].shape[0] == rows
+
+    answered(512)
+    view.form.act("edit", **{"inputs[0].shape": "64x256"})
+    assert "LEGAL" not in view.choice.header.html and "The form has changed" in view.stale.html
+    view.form.act("ask")
+    answered(64)
+
+    bench.open(second)
+    assert view.form.fields["inputs[0].shape"] == "1024x256"
+    answered(1024)
+
+    bench.open("example:wormhole-hang")
+    assert "LEGAL" not in view.choice.header.html and "no longer on show" in view.stale.html
 
 
 def test_without_ttnn_the_tab_says_how_to_get_it(monkeypatch, tmp_path):

@@ -29,6 +29,8 @@ _THINNEST = 0.03
 class Choice:
     def __init__(self, bench: Workbench, handlers: Mapping[str, Callable[[str], object]]) -> None:
         self.answer: Answer | None = None
+        self._is_stale = False
+        self._extra: Sequence[Any] = ()
         self.header, self.footer = Html(bench, handlers, css_classes=["verdict"]), Html(bench)
         self.grid = CoreGrid(self._pick_core, name="choice", min_height=120)
         self.root = column(
@@ -44,9 +46,9 @@ class Choice:
 
     def show(self, answer: Answer, chip: Chip, *extra: Any) -> None:
         """`extra` is markup for below the verdict."""
-        self.answer, self._chip = answer, chip
+        self.answer, self._chip, self._extra = answer, chip, extra
         self.root.visible = True
-        self.header.set(h("div.stack.tight", self._verdict(answer), extra))
+        self._draw_header()
         cells, bars, overfull = [], [], []
         for y in range(chip.rows):
             for x in range(chip.cols):
@@ -69,11 +71,26 @@ class Choice:
         self.grid.draw(range(chip.cols), range(chip.rows), cells, details=bars, labels=overfull)
         self._pick_core(*min(answer.cores, default=(0, 0)))
 
+    def clear(self) -> None:
+        self.answer, self.root.visible = None, False
+
+    def mark(self, *, stale: bool) -> None:
+        self._is_stale = stale
+        self._draw_header()
+
+    def _draw_header(self) -> None:
+        if self.answer is not None:
+            self.header.set(
+                h("div.stack.tight", self._verdict(self.answer), not self._is_stale and self._extra)
+            )
+
     def _verdict(self, answer: Answer) -> list[Any]:
         assert answer.query is not None
         tone, word = {True: ("good", "✓ LEGAL"), False: ("bad", "✕ ILLEGAL"), None: ("warn", "! NO VERDICT")}[
             answer.legal
         ]
+        if self._is_stale:
+            tone, word = "warn", "! STALE"
         figures = {
             "Circular buffers": answer.cb_peak,
             "Tensor peak": answer.l1_peak,

@@ -148,7 +148,9 @@ def _select(texts: Texts, name: str, options: Iterable[str]) -> Markup:
 
 
 def _input(texts: Texts, name: str, placeholder: str) -> Markup:
-    return markup.text_input(name, texts.get(name, ""), "edit", placeholder=placeholder, data_enter="ask")
+    return markup.text_input(
+        name, texts.get(name, ""), "edit", placeholder=placeholder, data_enter="ask", data_live=True
+    )
 
 
 def _memory_controls(texts: Texts, at: str, options: Mapping[str, str]) -> list[Markup]:

@@ -28,7 +28,7 @@ from tilescope.constraints import (
 )
 from tilescope.errors import InputError, SetupError
 from tilescope.io.structured import load_json
-from tilescope.reports.model import Chip
+from tilescope.reports.model import Chip, Report
 from tilescope.views import markup
 from tilescope.views.base import View, column, row
 from tilescope.views.constraints import form
@@ -54,12 +54,20 @@ session = functools.cache(Ttnn)
 
 
 class Constraints(View):
-    watches = ("op",)
+    watches = ("report", "op")
 
     def build(self) -> Viewable:
         self.ttnn: Ttnn | None = None
         self._mode, self._chain_text = ONE_OP, _FIRST_CHAIN
-        self._op: str | None = None
+        self._seen: tuple[Report | None, str | None] = None, None
+        """The report and the op that were last looked at."""
+        self._of_op: Query | None = None
+        """The query that was made from a selected op, until the form is edited."""
+        self._last_of_op: Query | None = None
+        self._answered: Query | str | None = None
+        """What the results below are for: a query, or the text of a chain."""
+        self._mismatch = ""
+        """Why the form is not about what is selected, although it was."""
         self._notes: list[str] = []
         self._stop = threading.Event()
         self._variant: Variant | None = None
@@ -79,31 +87,42 @@ class Constraints(View):
         self.absent = Html(self.bench, actions, sizing_mode="stretch_both")
         self.results, self.choice = Results(self.bench, self._choose), Choice(self.bench, actions)
         self.results.show_text()
-        below = row(self.results.root, self.choice.root, fill=True, min_height="260px")
-        self._page = column(self.form, self.status, below, fill=True, gap=6)
+        self.stale = Html(self.bench, css_classes=["stale"])
+        self._below = row(self.results.root, self.choice.root, fill=True, min_height="260px")
+        self._page = column(self.form, self.status, self.stale, self._below, fill=True, gap=6)
         self._load(Query.parse(_FIRST_QUERY))
         self._connect()
         return column(self.absent, self._page, fill=True)
 
     def update(self) -> None:
         """Take up the op that was selected elsewhere."""
-        if self.ttnn is None or self.bench.op in (None, self._op):
+        report, op = self.bench.report, self.bench.op
+        earlier_report, earlier_op = self._seen
+        if self.ttnn is None or (report is earlier_report and op in (None, earlier_op)):
             return
-        self._op = op = self.bench.op
+        self._seen = report, op
+        if op is None:
+            if self._of_op is not None:
+                self._fall_behind("These shapes are of an op that is no longer on show.")
+            return
         try:
-            query, notes = query_for_op(self.bench.report, op)
+            query, notes = query_for_op(report, op)
         except InputError as error:
-            self._notes = [str(error)]
-            self._draw_form()
+            self._fall_behind(f"These shapes are not those of {op}.", str(error))
             return
-        self._load(query, [f"Shapes of {op}.", *notes])
-        self.ask()
+        # A file that is still being written gives a new report again and again.
+        if op != earlier_op or query != self._last_of_op or self._mismatch:
+            self._load(query, [f"Shapes of {op}.", *notes])
+            self._of_op = self._last_of_op = query
+            self.ask()
 
     def ask(self) -> None:
         def show(answer: Answer) -> None:
             self.results.show_text(h("pre.scroll", snippet(query), style="font-size: 11px"))
             self._choose(answer)
+            self._answers(query)
 
+        self._mismatch = ""
         try:
             query = form.query_of(self.form.fields)
         except InputError as error:
@@ -112,10 +131,15 @@ class Constraints(View):
         self._start("Asking ttnn", lambda ttnn, _: ttnn.ask(query), show)
 
     def explore(self) -> None:
-        texts = dict(self.form.fields)
+        try:
+            query = form.query_of(self.form.fields)
+        except InputError as error:
+            self.failed(error)
+            return
+        every_grid = bool(self.form.fields.get(_EVERY_GRID))
 
         def work(ttnn: Ttnn, stop: threading.Event) -> Exploration:
-            found = Exploration(ttnn, form.query_of(texts), every_grid=bool(texts.get(_EVERY_GRID)))
+            found = Exploration(ttnn, query, every_grid=every_grid)
             due = 0.0
             for _ in found:
                 if stop.is_set():
@@ -132,6 +156,11 @@ class Constraints(View):
             if self.choice.answer not in found.answers[1:]:
                 self.results.pick(next(iter(found.legal().index), 0))
 
+        self._mismatch = ""
+        if self.choice.answer and self.choice.answer.query != query:
+            self.choice.clear()
+        self.results.show_text()
+        self._answers(query)
         self._start("Exploring", work, finish)
 
     def plan(self) -> None:
@@ -155,6 +184,7 @@ class Constraints(View):
         def finish(plan: ChainPlan) -> None:
             self.results.show_chain(plan)
             self.results.pick(0 if plan.confirmed else len(plan.steps) - 1)
+            self._answers(text)
 
         self._start("Planning", work, finish)
 
@@ -176,7 +206,7 @@ class Constraints(View):
         def connected(ttnn: Ttnn) -> None:
             self.ttnn = ttnn
             self.update()
-            if not self._notes:
+            if not (self._notes or self._mismatch):
                 self.ask()
 
         self.absent.visible, self._page.visible = False, True
@@ -242,12 +272,41 @@ class Constraints(View):
         if query is not None:
             self._chain_text = self.form.fields.get("chain", self._chain_text)
             self.form.fields = form.texts_of(query)
-            self._mode, self._notes = ONE_OP, notes or []
+            self._mode, self._notes, self._of_op, self._mismatch = ONE_OP, notes or [], None, ""
             self._draw_form()
 
     def _edited(self) -> None:
-        self._notes = []
+        self._chain_text = self.form.fields.get("chain", self._chain_text)
+        if self._question() != self._of_op:
+            self._notes, self._of_op, self._mismatch = [], None, ""
         self._draw_form()
+
+    def _fall_behind(self, mismatch: str, *notes: str) -> None:
+        self._mismatch, self._notes = mismatch, [*notes]
+        self._draw_form()
+
+    def _question(self) -> Query | str | None:
+        """What the form asks now; None if it is not complete."""
+        try:
+            return self._chain_text if self._mode == CHAIN else form.query_of(self.form.fields)
+        except InputError:
+            return None
+
+    def _answers(self, question: Query | str) -> None:
+        self._answered = question
+        self._mark_stale()
+
+    def _mark_stale(self) -> None:
+        """A verdict counts only for what the form says now, or for a candidate that was put in the form."""
+        picked = self.choice.answer.query if self.choice.answer else self._answered
+        why = self._mismatch if self._mode == ONE_OP else ""
+        if not why and self._answered is not None and self._question() not in (self._answered, picked):
+            why = f"The form has changed since. Press {'Plan' if self._mode == CHAIN else 'Ask'}."
+        # The line keeps its room while it is empty, so that nothing moves under the pointer as one types.
+        said = why and [h("b", "! The answer below is stale. "), why]
+        self.stale.set(h("div.small.clip.warn", said, title=why, style="height: 17px"))
+        self._below.styles = {**self._below.styles, "opacity": "0.55" if why else "1"}
+        self.choice.mark(stale=bool(why))
 
     def _set_mode(self, mode: str) -> None:
         self._mode, self._chain_text = mode, self.form.fields.get("chain", self._chain_text)
@@ -260,7 +319,16 @@ class Constraints(View):
             about = "Each op takes the output of the one before; `with` lists its other inputs."
             top = [h("span.grow.muted", markup.prose(about)), markup.button("Plan", "plan", kind="primary")]
             body = [
-                h("textarea", self._chain_text, name="chain", aria_label="chain", rows=7, spellcheck="false")
+                h(
+                    "textarea",
+                    self._chain_text,
+                    name="chain",
+                    aria_label="chain",
+                    rows=7,
+                    spellcheck="false",
+                    data_action="edit",
+                    data_live=True,
+                )
             ]
         else:
             top = [
@@ -275,6 +343,7 @@ class Constraints(View):
         self.form.set(
             h("div.card.stack", h("div.row", modes, top), body, style="gap: 6px; padding: 8px 10px")
         )
+        self._mark_stale()
 
     def _busy(self, text: str, fraction: float | None = None) -> None:
         cancel = markup.button("Cancel", "cancel", kind="link")
