@@ -97,7 +97,7 @@ def test_damage_is_reported(tmp_path, content, rows, warning):
         ("a,b\n1,2\n", "expected a header row with the columns name, cycles"),
         (CLEAN + "exp,1,2,5,x\n", "line 4: has 5 cells where the header has 4"),
         ("name;cycles;rate\na;1;8,5\nb;1;8.5\n", "mixes decimal points"),
-        (gzip.compress(CLEAN.encode() + b"\n" * 3_000_000), "more than the 2,000,001 lines"),
+        (gzip.compress(CLEAN.encode() + b"\n" * 3_000_000), "more than the 2,000,000 lines"),
         (CLEAN + "\n" * 3_000_000, "more than the 2,000,000 rows"),
         (CLEAN + "x" * 9 * 2**20, "row longer than"),
     ],

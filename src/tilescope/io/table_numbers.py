@@ -95,9 +95,10 @@ def _decimal_mark(
     path: Path,
 ) -> tuple[str, list[str]]:
     """Cells such as 8,5 or 1.234.567 settle the mark for the whole file; 1,234 alone does not."""
-    proof: dict[str, str] = {}
-    doubt: dict[str, str] = {}
-    doubted_fractions: dict[str, str] = {}
+    # For each mark, the first cell that proves it to be the decimal mark, and the first that leaves it open.
+    proven_by: dict[str, str] = {}
+    ambiguous: dict[str, str] = {}
+    ambiguous_fractions: dict[str, str] = {}
 
     def note(found: dict[str, str], mark: str, column: pa.ChunkedArray, mask: pa.ChunkedArray) -> None:
         if mark not in found and (at := pc.index(mask, True).as_py()) >= 0:
@@ -107,29 +108,29 @@ def _decimal_mark(
         for mark, other in _OTHER.items():
             fraction = pc.match_substring_regex(column, rf"^[-+]?[\d\{other}]*\{mark}\d+([eE][-+]?\d+)?$")
             grouped = pc.match_substring_regex(column, _grouped(mark) + "$")
-            note(proof, mark, column, pc.and_not(fraction, grouped))
-            note(proof, other, column, pc.and_not(grouped, fraction))
+            note(proven_by, mark, column, pc.and_not(fraction, grouped))
+            note(proven_by, other, column, pc.and_not(grouped, fraction))
             either = pc.and_(fraction, grouped)
             if name in wholes:
-                note(proof, other, column, pc.and_not(either, pc.ends_with(column, "000")))
+                note(proven_by, other, column, pc.and_not(either, pc.ends_with(column, "000")))
             else:
-                note(doubted_fractions, mark, column, either)
-            note(doubt, mark, column, either)
+                note(ambiguous_fractions, mark, column, either)
+            note(ambiguous, mark, column, either)
 
-    if len(proof) == 2:
+    if len(proven_by) == 2:
         raise InputError(
-            f"mixes decimal points ({proof['.']}) and decimal commas ({proof[',']}). "
+            f"mixes decimal points ({proven_by['.']}) and decimal commas ({proven_by[',']}). "
             "Save it again with one number format, or open the original.",
             path=path,
         )
-    if proof:
-        return next(iter(proof)), []
-    if not doubt or (delimiter == "," and "," not in doubt):
+    if proven_by:
+        return next(iter(proven_by)), []
+    if not ambiguous or (delimiter == "," and "," not in ambiguous):
         return ".", []
     # Semicolons go with decimal commas, unless a column of fractions seems to have points.
-    mark = "," if delimiter == ";" and ("," in doubt or "." not in doubted_fractions) else "."
+    mark = "," if delimiter == ";" and ("," in ambiguous or "." not in ambiguous_fractions) else "."
     word = "comma" if mark == "," else "point"
     return mark, [
-        f"{path.name}: {next(iter(doubt.values()))} could hold a decimal mark or a thousands separator. "
+        f"{path.name}: {next(iter(ambiguous.values()))} could hold a decimal mark or a thousands separator. "
         f"The file is read with a decimal {word}; save it without thousands separators to be sure."
     ]

@@ -23,10 +23,9 @@ __all__ = ["Header", "Sheet", "find_header", "read_header", "read_sheet"]
 
 MAX_BYTES = 4 * 2**30
 MAX_ROWS = 2_000_000
-MAX_ROW_BYTES = 8 * 2**20
 MAX_TITLE_LINES = 50
 BLOCK_BYTES = 4 * 2**20
-"""How much is parsed at a time."""
+"""How much is parsed at a time, and so the longest row allowed."""
 
 _CATEGORY = pa.dictionary(pa.int32(), pa.string())
 
@@ -89,150 +88,139 @@ def read_sheet(
     """Read the named columns, under the caller's spelling. Cells are stripped, and blank ones are null."""
     header = read_header(path, required)
     wanted = {name: at for name in (*texts, *wholes, *decimals) if (at := header.position(name)) is not None}
-    types = {str(at): _CATEGORY if name in texts else pa.string() for name, at in wanted.items()}
-    warnings: list[str] = []
-    table = _read_cells(path, header, types, warnings, progress).rename_columns(list(wanted))
+    types = {at: _CATEGORY if name in texts else pa.string() for name, at in wanted.items()}
+    stream = _Utf8Stream(path, progress)
+    table, lines = _read_cells(stream, header, types)
+    table = table.rename_columns(list(wanted)).unify_dictionaries().combine_chunks()
 
     has_data = np.zeros(len(table), bool)
     for column in table.columns:
         if not has_data.all():
             has_data |= _matches(column, r"\S")
-    # Files joined with `cat` repeat their header, and perhaps their byte-order mark.
+    # The header is among the rows. Files joined with `cat` repeat it, and perhaps their byte-order mark.
     first, at = next(iter(wanted.items()))
     has_data &= ~_matches(table[first], rf"^\x{{feff}}?\s*\Q{header.names[at]}\E\s*$")
-    lines = np.flatnonzero(has_data) + header.line + 1
-    table = table if has_data.all() else table.filter(has_data)
+    in_order = np.flatnonzero(has_data)[np.argsort(lines[has_data])]
+    table, lines = table.take(in_order), lines[in_order]
 
     columns = {name: _categories(table[name]) for name in wanted if name in texts}
     cells = {name: table[name] for name in wanted if name not in texts}
     numbers = read_numbers(cells, wholes, lines, delimiter=header.delimiter, path=path)
     frame = pd.DataFrame(columns | numbers.columns, copy=False)
     frame.index = pd.Index(lines, name="line")
-    return Sheet(frame, warnings + numbers.warnings, numbers.rounded)
+    return Sheet(frame, stream.warnings + numbers.warnings, numbers.rounded)
 
 
-def _read_cells(
-    path: Path,
-    header: Header,
-    types: dict[str, pa.DataType],
-    warnings: list[str],
-    progress: Callable[[float], None] | None,
-) -> pa.Table:
-    """A row for each line below the header. `types` has the wanted columns, by their position."""
+class _Utf8Stream(io.RawIOBase):
+    """A file's text as pyarrow takes it, within the limits for a CSV."""
 
-    def parse(rows: bytes) -> pa.Table:
-        positions = [str(at) for at in range(len(header.names))]
-        return arrow_csv.read_csv(
-            pa.BufferReader(rows),
-            arrow_csv.ReadOptions(column_names=positions, use_threads=False, block_size=len(rows) + 1),
-            arrow_csv.ParseOptions(delimiter=header.delimiter, ignore_empty_lines=False),
-            arrow_csv.ConvertOptions(
-                include_columns=list(types), column_types=types, null_values=[""], strings_can_be_null=True
-            ),
-        )
+    def __init__(self, path: Path, progress: Callable[[float], None] | None) -> None:
+        self.path, self.ends_mid_line = path, False
+        self.warnings: list[str] = []
+        self._pieces, self._piece = self._read_pieces(progress), io.BytesIO()
 
-    tables, last_line, ends_mid_line = [pa.schema(types).empty_table()], header.line, False
-    short_lines: list[int] = []
-    for block in _row_blocks(path, header.line, warnings, progress):
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        if not (size := self._piece.readinto(buffer)):
+            self._piece = io.BytesIO(next(self._pieces, b""))
+        return size or self._piece.readinto(buffer)
+
+    def _read_pieces(self, progress: Callable[[float], None] | None) -> Iterator[bytes]:
+        # Bytes that are not UTF-8 pass through untouched, so that `decode_text` sees them as they were saved.
+        decoder, rows, path = stream_decoder(errors="surrogateescape"), 0, self.path
+        source = TextSource(path, max_unpacked_lines=MAX_ROWS, decoder=decoder, progress=progress)
         try:
-            tables.append(parse(block))
-        except pa.ArrowInvalid:
-            tables.append(parse(_squared(block, path, header, last_line + 1, short_lines)))
-        last_line, ends_mid_line = last_line + len(tables[-1]), not block.endswith(b"\n")
-        if last_line - header.line > MAX_ROWS:
-            raise InputError(f"has more than the {MAX_ROWS:,} rows allowed. Split it.", path=path)
+            for text in source.pieces():
+                data, self.ends_mid_line = text.encode(errors="surrogateescape"), not text.endswith("\n")
+                rows += np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n"))
+                if rows > MAX_ROWS or source.bytes_read > MAX_BYTES:
+                    limit = f"{MAX_ROWS:,} rows" if rows > MAX_ROWS else f"{MAX_BYTES // 2**30} GiB"
+                    raise InputError(f"has more than the {limit} allowed. Split it.", path=path)
+                yield data if text.isascii() else decode_text(data).encode()
+        except UnicodeError:
+            raise InputError("is damaged or half-written UTF-16. Save it again.", path=path) from None
+        except DamagedFileError as error:
+            if not error.ends_early:
+                raise
+            self.warnings.append(f"{path.name} is half-written: its gzip ends early, so rows are missing.")
 
-    table = pa.concat_tables(tables)
-    if last_line in short_lines[-1:] and (ends_mid_line or len(short_lines) == 1):
-        table = table[:-1]
-        warnings.append(
-            f"{path.name} is half-written: line {short_lines.pop()} stops part-way and is left out. "
+
+def _read_cells(stream: _Utf8Stream, header: Header, wanted: dict[int, pa.DataType]) -> tuple[pa.Table, Any]:
+    """The wanted columns of every row from the header on, in no order, and the line of each row."""
+    path, width = stream.path, len(header.names)
+    names = [str(at) for at in range(width)]
+    types = {names[at]: kind for at, kind in wanted.items()}
+    uneven = _UnevenRows(header)
+    parsing = arrow_csv.ParseOptions(
+        delimiter=header.delimiter,
+        newlines_in_values=True,
+        ignore_empty_lines=False,
+        invalid_row_handler=uneven,
+    )
+    converting = arrow_csv.ConvertOptions(
+        include_columns=list(types), column_types=types, null_values=[""], strings_can_be_null=True
+    )
+    reading = arrow_csv.ReadOptions(
+        use_threads=False, block_size=BLOCK_BYTES, skip_rows=header.line - 1, column_names=names
+    )
+    try:
+        table = arrow_csv.read_csv(io.BufferedReader(stream), reading, parsing, converting)
+    except pa.ArrowInvalid:
+        raise InputError(uneven.problem, path=path, line=uneven.problem_line) from None
+    all_lines = np.arange(len(table) + len(uneven.lines)) + header.line
+    lines = np.concatenate([np.setdiff1d(all_lines, uneven.lines), np.array(uneven.lines, int)])
+    if uneven.lines:
+        reading.skip_rows = 0
+        padded = arrow_csv.read_csv(
+            pa.BufferReader(uneven.padded.getvalue().encode()), reading, parsing, converting
+        )
+        table = pa.concat_tables([table, padded])
+
+    short = uneven.short_lines
+    if short and short[-1] == all_lines[-1] and (stream.ends_mid_line or len(short) == 1):
+        table, lines = table[:-1], lines[:-1]
+        stream.warnings.append(
+            f"{path.name} is half-written: line {short.pop()} stops part-way and is left out. "
             "Later rows may be missing."
         )
-    if short_lines:
-        warnings.append(
-            f"{path.name}, line {short_lines[0]}: fewer cells than the header has ({len(short_lines):,} such "
-            "rows). The missing cells are read as blank."
+    if short:
+        stream.warnings.append(
+            f"{path.name}, line {short[0]}: fewer cells than the header has ({len(short):,} such rows). "
+            "The missing cells are read as blank."
         )
-    return table.unify_dictionaries().combine_chunks()
+    return table, lines
 
 
-def _row_blocks(
-    path: Path, skipped_lines: int, warnings: list[str], progress: Callable[[float], None] | None
-) -> Iterator[bytes]:
-    """Whole rows in UTF-8, a few megabytes at a time."""
-    # Bytes that are not UTF-8 pass through untouched, so that `decode_text` sees them as they were saved.
-    source = TextSource(
-        path,
-        piece_bytes=min(BLOCK_BYTES, 2**18),
-        max_unpacked_lines=MAX_ROWS + skipped_lines,
-        decoder=stream_decoder(errors="surrogateescape"),
-        progress=progress,
-    )
-    waiting = bytearray()
+class _UnevenRows:
+    """pyarrow hands over each row that has not as many cells as the header. It is padded and read again."""
 
-    def take(size: int) -> bytes:
-        block = bytes(memoryview(waiting)[:size])
-        del waiting[:size]
-        return block if block.isascii() else decode_text(block).encode()
+    def __init__(self, header: Header) -> None:
+        self._delimiter, self.padded = header.delimiter, io.StringIO()
+        self.lines: list[int] = []
+        self.short_lines: list[int] = []
+        self.problem = f"has a row longer than the {BLOCK_BYTES // 2**20} MiB allowed. Check its quotes."
+        self.problem_line: int | None = None
 
-    try:
-        for text in source.pieces():
-            while skipped_lines and text:
-                _, line_end, text = text.partition("\n")
-                skipped_lines -= len(line_end)
-            waiting += text.encode(errors="surrogateescape")
-            if source.bytes_read > MAX_BYTES:
-                raise InputError(f"is larger than the {MAX_BYTES // 2**30} GiB allowed for a CSV.", path=path)
-            if len(waiting) >= BLOCK_BYTES and (end := _end_of_rows(waiting, path)):
-                yield take(end)
-    except UnicodeError:
-        raise InputError("is damaged or half-written UTF-16. Save it again.", path=path) from None
-    except DamagedFileError as error:
-        if not error.ends_early:
-            raise
-        warnings.append(f"{path.name} is half-written: its compressed data ends early, so rows are missing.")
-    if waiting:
-        yield take(len(waiting))
-
-
-def _end_of_rows(data: bytearray, path: Path) -> int:
-    """The place after the last line end that is not inside a quoted cell, or 0 to wait for more."""
-    end = last_line_end = data.rfind(b"\n") + 1
-    if len(data) - end > MAX_ROW_BYTES:
-        raise InputError(f"has a row longer than the {MAX_ROW_BYTES // 2**20} MiB allowed.", path=path)
-    quotes = data.count(b'"', 0, end) if b'"' in data else 0
-    while quotes % 2:
-        earlier = data.rfind(b"\n", 0, data.rfind(b'"', 0, end)) + 1
-        quotes, end = quotes - data.count(b'"', earlier, end), earlier
-    # A quote that stays open for longer than a row may be is a plain character, as in 5".
-    return end or (last_line_end if len(data) > MAX_ROW_BYTES else 0)
-
-
-def _squared(block: bytes, path: Path, header: Header, line: int, short_lines: list[int]) -> bytes:
-    """The rows with as many cells as the header has, since pyarrow takes no others."""
-    width, squared = len(header.names), io.StringIO()
-    writer = csv.writer(squared, delimiter=header.delimiter)
-    try:
-        for row in csv.reader(io.StringIO(block.decode()), delimiter=header.delimiter):
-            if row == ["```"]:  # The end of a table that was copied from a chat or a bug report.
-                row = []
-            if "".join(row[width:]).strip():
-                raise InputError(
-                    f"has {len(row)} cells where the header has {width}. "
-                    f"A cell that holds {header.delimiter!r} must be in double quotes.",
-                    path=path,
-                    line=line,
-                )
-            if len(row) < width and "".join(row).strip():
-                short_lines.append(line)
-            if line - header.line > MAX_ROWS + 1:
-                break  # The caller refuses the file.
-            writer.writerow(row and row[:width] + [""] * (width - len(row)))
-            line += 1
-    except csv.Error as error:
-        raise InputError(f"is not CSV ({error}). Check its quotes.", path=path, line=line) from None
-    return squared.getvalue().encode()
+    def __call__(self, row: arrow_csv.InvalidRow) -> str:
+        width = row.expected_columns
+        try:
+            # A row of ``` ends a table that was copied from a chat or a bug report.
+            cells = [] if row.text == "```" else next(csv.reader([row.text], delimiter=self._delimiter))
+        except csv.Error as error:
+            self.problem, self.problem_line = f"is not CSV ({error}). Check its quotes.", row.number
+            return "error"
+        if "".join(cells[width:]).strip():
+            remedy = f"A cell that holds {self._delimiter!r} must be in double quotes."
+            self.problem = f"has {len(cells)} cells where the header has {width}. {remedy}"
+            self.problem_line = row.number
+            return "error"
+        if len(cells) < width and "".join(cells).strip():
+            self.short_lines.append(row.number)
+        self.lines.append(row.number)
+        csv.writer(self.padded, delimiter=self._delimiter).writerow((cells + [""] * width)[:width])
+        return "skip"
 
 
 def _matches(column: pa.ChunkedArray, pattern: str) -> Any:
@@ -249,4 +237,4 @@ def _categories(column: pa.ChunkedArray) -> pd.Categorical:
     stripped = [text.strip() or None for text in cells.dictionary.to_pylist()]
     codes, names = pd.factorize(pd.array([*stripped, None], dtype=object))
     indices = cells.indices.fill_null(len(stripped)).to_numpy()
-    return pd.Categorical.from_codes(codes[indices], pd.Index(names, dtype=object))
+    return pd.Categorical.from_codes(codes[indices], pd.Index(names, dtype=object)).remove_unused_categories()
