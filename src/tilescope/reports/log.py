@@ -104,7 +104,7 @@ class LogIndex:
         self._blocks: list[pa.Array] = []
         self._levels = np.empty(0, np.int8)
         self._sources = np.empty(0, np.int32)
-        self._opens = np.empty(0, bool)
+        self._starts_entry = np.empty(0, bool)
         self._source_codes = {"": 0}
 
     def __len__(self) -> int:
@@ -129,7 +129,7 @@ class LogIndex:
 
     def errors(self) -> Any:
         """Positions where an error begins."""
-        return np.flatnonzero((self._levels == _ERROR) & self._opens)
+        return np.flatnonzero((self._levels == _ERROR) & self._starts_entry)
 
     def lines(self, positions: Any) -> pd.DataFrame:
         text, sources = self._text(), list(self._source_codes)
@@ -144,7 +144,7 @@ class LogIndex:
 
     def _add(self, lines: pa.Array) -> None:
         levels, sources = np.full(len(lines), _INFO, np.int8), np.zeros(len(lines), np.int32)
-        opens = np.ones(len(lines), bool)
+        starts_entry = np.ones(len(lines), bool)
         plain = np.arange(len(lines))
         for pattern in (RECORD, _OLD_METAL_RECORD):
             found = pc.extract_regex(lines.take(plain), f"^{pattern}")
@@ -162,20 +162,20 @@ class LogIndex:
             levels[plain[_flags(pc.match_substring_regex(others, pattern))]] = rank
 
         # Indented lines, such as a traceback's, belong to the line above, which may be in the last block.
-        opens[plain[_flags(pc.match_substring_regex(others, r"^\s"))]] = False
-        owner = np.maximum.accumulate(np.where(opens, np.arange(1, len(lines) + 1), 0))
+        starts_entry[plain[_flags(pc.match_substring_regex(others, r"^\s"))]] = False
+        owner = np.maximum.accumulate(np.where(starts_entry, np.arange(1, len(lines) + 1), 0))
         last_level, last_source = (self._levels[-1], self._sources[-1]) if len(self) else (_INFO, 0)
         levels = np.insert(levels, 0, last_level)[owner]
         sources = np.insert(sources, 0, last_source)[owner]
         # So does an unmarked error line straight after another, such as a traceback's last.
-        opens[plain[np.insert(levels, 0, last_level)[plain] == _ERROR]] = False
+        starts_entry[plain[np.insert(levels, 0, last_level)[plain] == _ERROR]] = False
 
         if self._blocks and self._blocks[-1].nbytes < _BLOCK_BYTES // 4:
             lines = pa.concat_arrays([self._blocks.pop(), lines])
         self._blocks.append(lines)
         self._levels = np.concatenate([self._levels, levels])
         self._sources = np.concatenate([self._sources, sources])
-        self._opens = np.concatenate([self._opens, opens])
+        self._starts_entry = np.concatenate([self._starts_entry, starts_entry])
 
 
 def _flags(mask: pa.Array | pa.ChunkedArray) -> Any:

@@ -52,12 +52,9 @@ class Pager:
     def page(self, query: LogQuery, *, final: bool = True) -> LogPage:
         index = self._index
         index.refresh(final=final)
-        if self._filter != (query.text, query.level, query.source):
-            self._filter, self._found, self._searched = (
-                (query.text, query.level, query.source),
-                self._found[:0],
-                0,
-            )
+        wanted = query.text, query.level, query.source
+        if wanted != self._filter:
+            self._filter, self._found, self._searched = wanted, self._found[:0], 0
         new = index.find(query.text, level=query.level, source=query.source, start=self._searched)
         found = self._found = np.concatenate([self._found, new])
         self._searched = len(index)
@@ -69,12 +66,14 @@ class Pager:
         else:
             first = max(len(found) - PAGE_LINES, 0)
         errors = index.errors() + 1
-        # From the end of a log, the next error is its first: that is usually the cause.
-        here = query.around or (found[first] + 0.5 if query.first and len(found) else 0)
-        earlier, later = (
-            errors[errors < (here or (np.inf if query.first is None else 0))],
-            errors[errors > here],
-        )
+        if query.around:
+            earlier, later = errors[errors < query.around], errors[errors > query.around]
+        elif query.first and len(found):
+            top_line = found[first] + 1
+            earlier, later = errors[errors < top_line], errors[errors >= top_line]
+        else:
+            # From the end of a log too, the next error is its first: that is usually the cause.
+            earlier, later = errors if query.first is None else errors[:0], errors
         return LogPage(
             lines=index.lines(found[first : first + PAGE_LINES]),
             first=first,

@@ -58,5 +58,6 @@ def unread_lines(path: Path, numbers: list[int], what: str, advice: str) -> list
     """The warning that counts lines which could not be read, if there were any."""
     if not numbers:
         return []
-    listed = ", ".join(map(str, sorted(numbers)[:_LISTED_LINES])) + ", …" * (len(numbers) > _LISTED_LINES)
+    listed = ", ".join(map(str, sorted(numbers)[:_LISTED_LINES]))
+    listed += ", …" if len(numbers) > _LISTED_LINES else ""
     return [f"{path.name}: {wording.count(len(numbers), what)} could not be read (at {listed}). {advice}"]

@@ -21,6 +21,8 @@ from tilescope.watcher.reading import PIECE_BYTES, LogReader
 Progress = Callable[[float], None]
 Stream = tuple[str, IO[bytes]]
 _TAIL_BYTES = 2**20
+_OUTPUT_SUFFIXES = (".log", ".txt", ".out", ".err", ".gz")
+# A paste may lack its first letter, so "ore" stands for Core and core.
 _SIGNS = re.compile(
     r"ore ?\(x= *\d+,y= *\d+\)\]?(?:.{0,400}?(?:rmsg:|rmb:|k_id|using noc|tripped|,[ \w]{1,4},|noc\d:))"
     r"|(?:virtual|phys)\(x=|Dump #\d+ at |s starting\s+Legend|waypoint for BRISC|Last waypoint:"
@@ -45,7 +47,7 @@ def has_watcher_text(path: Path) -> bool:
     """Look at both ends of a file, since a fault comes at the end of what may be a long console log."""
     try:
         text = read_head(path)
-        if len(text) > HEAD_BYTES // 4:
+        if len(text) >= HEAD_BYTES // 4:  # The head may be full, since a character has up to four bytes.
             text += read_tail(path, _TAIL_BYTES)
     except InputError:
         return False
@@ -93,15 +95,10 @@ def _files(path: Path) -> list[Path]:
     if not path.is_dir():
         return [path]
     # A checkout of tt-metal has sources that quote these messages, so only files of output count.
-    for folder in (path / "generated" / "watcher", path / "built", path):
-        found = sorted(
-            file
-            for file in (folder.rglob("*") if folder.name != "built" or folder == path else folder.glob("*"))
-            if file.suffix in (".log", ".txt", ".out", ".err", ".gz")
-            and file.is_file()
-            and has_watcher_text(file)
-        )
-        if found:
+    places = (path / "generated/watcher", "**/*"), (path / "built", "*"), (path, "**/*")
+    for folder, pattern in places:
+        output = (file for file in folder.glob(pattern) if file.suffix in _OUTPUT_SUFFIXES and file.is_file())
+        if found := sorted(filter(has_watcher_text, output)):
             beside = [*path.glob("*.log"), *path.glob("*.out")] if folder != path else []
             return found + sorted(filter(has_watcher_text, beside))
     raise InputError(f"holds no watcher output. {_EXPECTED}", path=path)

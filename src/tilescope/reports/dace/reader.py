@@ -33,7 +33,7 @@ _TIMER_LINE = re.compile(
 
 
 def write_remarks(path: Path, notes: Sequence[str], warnings: Sequence[str]) -> None:
-    """What only the one who started a run can know, such as which config file was in force."""
+    """Store what only the runner knows, such as which config file was in force."""
     write_json(path, {_FORMAT_KEY: _FORMAT, "notes": list(notes), "warnings": list(warnings)})
 
 

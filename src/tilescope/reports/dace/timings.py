@@ -41,16 +41,16 @@ class Element(NamedTuple):
 
 
 @dataclass
-class Times:
+class ElementTimes:
     whole_us: list[float] = field(default_factory=list)
     own_us: list[float] = field(default_factory=list)
-    """Less the elements timed within it. Empty where it ran beside the main thread, whose time it shares."""
+    """The time outside the elements that it holds. It is empty for an element of another thread."""
     holds_others: bool = False
 
 
 class Timings:
     def __init__(self) -> None:
-        self.elements: dict[Element, Times] = defaultdict(Times)
+        self.elements: dict[Element, ElementTimes] = defaultdict(ElementTimes)
         self.counters: list[tuple[str, str, float]] = []
         self.warnings: list[str] = []
 
@@ -86,7 +86,9 @@ class Timings:
 
     def _add_spans(self, spans: Sequence[_Span], path: Path) -> None:
         """DaCe writes an event when it ends, so whatever an element holds comes just before it."""
-        whole = next((span.name[5:] for span in reversed(spans) if span.is_whole_call), None)
+        whole = next(
+            (span.name.removeprefix("SDFG ") for span in reversed(spans) if span.is_whole_call), None
+        )
         program = whole or (path.parent.parent.name if path.parent.name == "perf" else "")
         ended: list[tuple[_Span, Element]] = []
         for span in spans:
@@ -132,9 +134,9 @@ class Timings:
         for element, times in sorted(self.elements.items(), key=lambda item: item[0]):
             from_python = element.place[0] < 0
             name = ": ".join(filter(None, dict.fromkeys([element.program, element.label])))
-            name += " (from Python)" * from_python
+            name += " (from Python)" if from_python else ""
             seen[name] += 1
-            name += f" #{seen[name]}" * (seen[name] > 1)
+            name += f" #{seen[name]}" if seen[name] > 1 else ""
             counted = not (times.holds_others or (from_python and element.program in timed_within))
             total_us = sum(times.own_us) if counted and times.own_us else math.nan
             yield _row(name, element.kind, element, times.whole_us, total_us)
@@ -170,12 +172,12 @@ def _holds(outer: _Span, outer_element: Element, inner: _Span, inner_element: El
     if inner.start_us < outer.start_us or inner_element == outer_element:
         return False
     # The clock counts whole microseconds, so a neighbour that took none may start at the same count.
-    is_plain = inner.start_us > outer.start_us or inner.duration_us > 0
-    return is_plain or _DEPTHS.get(outer_element.kind, 2) < _DEPTHS.get(inner_element.kind, 2)
+    is_certain = inner.start_us > outer.start_us or inner.duration_us > 0
+    return is_certain or _DEPTHS.get(outer_element.kind, 2) < _DEPTHS.get(inner_element.kind, 2)
 
 
 def _events(text: str) -> Iterator[Any]:
-    """One at a time, so that a damaged report still gives its sound ones. None stands for the others."""
+    """Decode events one at a time, so that a damaged report keeps its good ones. A bad one gives None."""
     start = _EVENTS.search(text)
     position, decoder = start.end() if start else len(text), json.JSONDecoder()
     while gap := _NEXT.match(text, position):

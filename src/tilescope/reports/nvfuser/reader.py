@@ -21,10 +21,8 @@ _MARKS = (
     "failed. Invalid option: '",
     "failed when parsing arg",
 )
-_MIXED = (
-    "They are cut off, or mixed with other output. NVFUSER_DISABLE=parallel_compile keeps segments apart; "
-    "with MPI, keep one log for each rank."
-)
+_MIXED = "They are cut off, or mixed with other output."
+_UNMIX = "NVFUSER_DISABLE=parallel_compile keeps segments apart; with MPI, keep one log for each rank."
 _MAX_KERNEL_BYTES = 32 * 2**20
 _MAX_FINDINGS = 20
 
@@ -73,8 +71,8 @@ class _Log:
             else:
                 self.table.take(number, line)
         self.blocks.close()
-        self.warnings += unread_lines(path, self.blocks.unread, "propagation line", _MIXED)
-        self.warnings += unread_lines(path, self.table.unread, "profiler row", _MIXED.partition(" NV")[0])
+        self.warnings += unread_lines(path, self.blocks.unread, "propagation line", f"{_MIXED} {_UNMIX}")
+        self.warnings += unread_lines(path, self.table.unread, "profiler row", _MIXED)
 
 
 READER = Reader("nvFuser propagation log or profile", _recognises, _read)

@@ -127,7 +127,7 @@ class StepReader:
             raise ValueError
 
     def _result(self, number: int, tensor: TensorView | None, position: int | None) -> None:
-        recent = self.steps[: -_RECENT_STEPS - 1 : -1]
+        recent = self.steps[-_RECENT_STEPS:][::-1]
         waiting = [step for step in recent if step.outcome == "no result"]
         step = next((s for s in waiting if tensor is None or s.target.name == tensor.name), None)
         if step is None and tensor and waiting:
@@ -137,11 +137,8 @@ class StepReader:
                 waiting[0].outcome, waiting[0].result_position = step.outcome, step.result_position
         if step is None:
             raise ValueError
-        step.outcome, step.result, step.result_position = (
-            "replayed" if tensor else "skipped",
-            tensor,
-            position,
-        )
+        step.outcome = "replayed" if tensor else "skipped"
+        step.result, step.result_position = tensor, position
         if self._block and self._block.step is step:
             self._block.lines.append(number)
 

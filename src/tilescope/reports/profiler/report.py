@@ -55,7 +55,7 @@ def read_profile(paths: Sequence[Path], read_options: ReadOptions) -> Report:
     report.basis = {name: basis for basis, names in bases.items() for name in names if name in ops}
     report.figures = _figures(profile)
     report.notes += _notes(profile)
-    report.warnings += _doubts(ops)
+    report.warnings += _warnings(ops)
     if (long := ops[ops.gap_us > LONG_GAP_US]).size:
         report.tables["Long gaps"] = long.nlargest(1000, "gap_us")[["name", "id", "device", "gap_us"]]
     return report
@@ -117,15 +117,16 @@ def _figures(profile: Profile) -> dict[str, Figure]:
 
 
 def _notes(profile: Profile) -> Iterator[str]:
-    ops, like = _busiest_chip(profile), profile.options.like_tt_perf_report
+    ops, includes_gaps = _busiest_chip(profile), profile.options.like_tt_perf_report
     total_us = ops.duration_us.sum()
     if total_us:
+        gaps = " plus gaps" if includes_gaps else ", without gaps"
         modelled_pct = 100 * ops.duration_us[ops.flops_pct.notna()].sum() / total_us
         yield (
-            f"Shares are of device time{' plus gaps' if like else ', without gaps'}. FLOPs are modelled for "
+            f"Shares are of device time{gaps}. FLOPs are modelled for "
             f"matmuls and convolutions, which take {modelled_pct:.0f}% of device time."
         )
-    long = (ops.gap_us > LONG_GAP_US) & (not like)
+    long = (ops.gap_us > LONG_GAP_US) & (not includes_gaps)
     if long.any():
         yield (
             f"Gaps over 1 ms ({long.sum():,}) take {ops.gap_us[long].sum() / 1e6:,.3f} s. Kernel compilation "
@@ -147,7 +148,7 @@ def _notes(profile: Profile) -> Iterator[str]:
         )
 
 
-def _doubts(ops: pd.DataFrame) -> Iterator[str]:
+def _warnings(ops: pd.DataFrame) -> Iterator[str]:
     if "sub_device" in ops and ops.sub_device.nunique() > 1:
         yield "Ops ran on several sub-devices, which can overlap, so the total overstates the time taken."
     if (beyond := ops[(ops.flops_pct > 105) | (ops.dram_pct > 105)]).size:

@@ -19,8 +19,7 @@ from tilescope.reports.profiler.work import work_of
 BOUND_PCT = 65
 """An op that reaches this share of a peak is bound by it."""
 
-_BOUNDS = np.array([None, "SLOW", "FLOP", "DRAM", "BOTH", "HOST"], dtype=object)
-_WORKINGS = ["flop", "dram_bytes", "peak_tflops", "is_matmul"]
+_INTERMEDIATE_COLUMNS = ["flop", "dram_bytes", "peak_tflops", "is_matmul"]
 _GRID = ("grid", "grid_x", "grid_y", "grid_rows", "grid_cols")
 
 
@@ -37,21 +36,30 @@ def op_table(
     dram_gb_per_s = facts.dram_bytes.where(facts.dram_bytes > 0) / time_us / 1e3
     dram_pct = 100 * dram_gb_per_s / peaks.dram_gb_per_s
 
-    bound = 1 + (flops_pct >= BOUND_PCT) + 2 * (dram_pct >= BOUND_PCT)
-    judged = facts.is_matmul & flops_pct.notna() & (dram_pct.notna() | (corrected & (facts.dram_bytes == 0)))
     host = (facts.category == "Host") | (corrected & rows.kind.isin(["python_fallback", "tt_dnn_cpu"]))
-    bound = bound.where(judged | (corrected & (bound > 1)), 0).mask(host, len(_BOUNDS) - 1)
-
-    cases = pd.DataFrame({"program": rows.program, "bound": bound, "headroom": flops_pct < HEADROOM_PCT})[
-        judged
+    knows_dram = dram_pct.notna() | (corrected & (facts.dram_bytes == 0))
+    judged = facts.is_matmul & flops_pct.notna() & knows_dram
+    at_flop_peak, at_dram_peak = flops_pct >= BOUND_PCT, dram_pct >= BOUND_PCT
+    # The first case that holds names the bound. tt-perf-report names none for an op that is no matmul.
+    bounds = [
+        (host, "HOST"),
+        (~(judged | corrected), None),
+        (at_flop_peak & at_dram_peak, "BOTH"),
+        (at_dram_peak, "DRAM"),
+        (at_flop_peak, "FLOP"),
+        (judged, "SLOW"),
     ]
+    bound = np.select([holds for holds, _ in bounds], [np.array(name, object) for _, name in bounds], None)
+
+    cases = pd.DataFrame({"program": rows.program, "bound": bound, "headroom": flops_pct < HEADROOM_PCT})
+    cases = cases[judged]
     grouped = cases.groupby(list(cases))
     advice = [
-        " • ".join(advise(programs[at], _BOUNDS[code], peaks, headroom=headroom, corrected=corrected)) or None
-        for at, code, headroom in grouped.size().index
+        " • ".join(advise(programs[at], limit, peaks, headroom=headroom, corrected=corrected)) or None
+        for at, limit, headroom in grouped.size().index
     ]
     spent_us = rows.duration_us if corrected else rows.duration_us.add(rows.gap_us, fill_value=0)
-    ops = facts.drop(columns=_WORKINGS).assign(
+    ops = facts.drop(columns=_INTERMEDIATE_COLUMNS).assign(
         name=_names(rows, facts["type"]),
         id=rows.id,
         device=rows.device.astype("Int64"),
@@ -62,7 +70,7 @@ def op_table(
         flops_pct=flops_pct,
         dram_gb_per_s=dram_gb_per_s,
         dram_pct=dram_pct,
-        bound=_BOUNDS[bound],
+        bound=bound,
         advice=pd.Series(np.array(advice, dtype=object)[grouped.ngroup().to_numpy(int)], index=cases.index),
         host=host,
         op_id=rows.op_id.astype("Int64"),

@@ -40,7 +40,7 @@ def timeline(rows: pd.DataFrame, options: ProfileOptions, warnings: list[str]) -
 
 
 def _window(rows: pd.DataFrame, options: ProfileOptions, warnings: list[str]) -> pd.DataFrame:
-    like = options.like_tt_perf_report
+    like_tt_perf_report = options.like_tt_perf_report
     marks = [(int(at), rows.code.iloc[at]) for at in np.flatnonzero(rows.signpost)]
     labels = list(dict.fromkeys(label for _, label in marks))
     start, end = options.start_signpost, options.end_signpost
@@ -53,18 +53,20 @@ def _window(rows: pd.DataFrame, options: ProfileOptions, warnings: list[str]) ->
         if label is not None and label not in labels:
             known = ", ".join(map(repr, labels[:12])) + (", ..." if len(labels) > 12 else "")
             message = f"The capture has no signpost {label!r}. It has {known or 'none'}."
-            if not like:
+            if not like_tt_perf_report:
                 raise InputError(message)
             warnings.append(message)
     start, end = (label if label in labels else None for label in (start, end))
 
     if start is None and end is None:
-        if not like or options.ignore_signposts or not marks:
-            return rows if like else rows[~rows.signpost]
+        if not like_tt_perf_report or options.ignore_signposts or not marks:
+            return rows if like_tt_perf_report else rows[~rows.signpost]
         start = marks[-1][1]
         warnings.append(f"Like tt-perf-report, only the ops after the last signpost, {start!r}, are shown.")
     first = next((at for at, label in marks if label == start), -1)
-    ends = [at for at, label in marks if label == end and (at > first or (like and start != end))]
+    ends = [
+        at for at, label in marks if label == end and (at > first or (like_tt_perf_report and start != end))
+    ]
     if end is not None and not ends:
         warnings.append(f"No signpost {end!r} follows {start!r}, so the window runs to the capture's end.")
     window = rows.iloc[first + 1 : ends[0] if ends else None]
@@ -113,7 +115,7 @@ def _gaps(rows: pd.DataFrame, options: ProfileOptions) -> pd.Series:
     gap_us = ops.latency_ns / 1000
     # Unmerged, the row before is another chip's, which says nothing about this one.
     by_chip = not (options.merge_devices or options.like_tt_perf_report)
-    lanes = ops.duration_us.groupby(ops.device.ffill().fillna(0) if by_chip else np.zeros(len(ops)))
-    after_untimed = ops.duration_us.isna() | lanes.shift().isna()
-    first = lanes.cumcount() == 0
+    chips = ops.duration_us.groupby(ops.device.ffill().fillna(0) if by_chip else np.zeros(len(ops)))
+    after_untimed = ops.duration_us.isna() | chips.shift().isna()
+    first = chips.cumcount() == 0
     return gap_us.mask(first | (gap_us < 0) | np.isinf(gap_us) | (after_untimed & (gap_us > LONG_GAP_US)))

@@ -15,8 +15,8 @@ def matching(known: Rows, rows: Rows, title: str, warnings: list[str]) -> Rows:
     """The rows that are about known ops and agree with them."""
     if not known or not rows:
         return rows
-    strangers = [name for name in rows if name not in known]
-    if len(strangers) == len(rows):
+    unknown = [name for name in rows if name not in known]
+    if len(unknown) == len(rows):
         warnings.append(
             f"{title} does not belong with the other files, and is left out: they have no op in common. "
             "Open it alone."
@@ -28,11 +28,11 @@ def matching(known: Rows, rows: Rows, title: str, warnings: list[str]) -> Rows:
         for key in _IDENTITY
         if row.get(key) and known.get(name, {}).get(key) not in (None, row[key])
     }
-    if strangers or clashes:
-        example = next(iter(clashes.values())) if clashes else f"{strangers[0]} is in no other file"
+    if unknown or clashes:
+        example = next(iter(clashes.values())) if clashes else f"{unknown[0]} is in no other file"
         warnings.append(
             f"{title} may be from another compile: {example}. Such rows "
-            f"({len(strangers) + len(clashes)} of {len(rows)}) are left out."
+            f"({len(unknown) + len(clashes)} of {len(rows)}) are left out."
         )
     return {name: row for name, row in rows.items() if name in known and name not in clashes}
 

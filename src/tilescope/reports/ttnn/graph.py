@@ -42,7 +42,7 @@ def parse(text: str, path: Path) -> OpSequence:
         types = {
             node["params"]["type"] for node in nodes if node["node_type"] in ("buffer", "buffer_allocate")
         }
-        sequence = _Walk(nodes, report).run()
+        sequence = _AllocationReplay(nodes, report).run()
     except (KeyError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
         problem = (
             f"lacks {error}" if isinstance(error, KeyError) else f"has a field of the wrong kind ({error})"
@@ -73,7 +73,7 @@ class _CapturedOp:
     fullest: tuple[dict[int, Holder], list[Holder]] = field(default_factory=lambda: ({}, []))
 
 
-class _Walk:
+class _AllocationReplay:
     """Replays allocations in order. Tensors and buffers go by the numbers of their nodes."""
 
     def __init__(self, nodes: Sequence[Node], report: Mapping[str, Any]):
@@ -214,7 +214,7 @@ class _Walk:
         roles: dict[int, Role] = dict.fromkeys(op.allocated, "temporary")
         roles |= dict.fromkeys(outputs, "output")
         roles |= dict.fromkeys(inputs, "input")
-        holders = buffers + self._residents(op, tensors)
+        holders = buffers + self._untouched_tensors(op, tensors)
         for buffer, holder in tensors.items():
             role = roles.get(buffer, "other tensor")
             label = role if buffer in op.allocated else f"{role.removeprefix('other ')} {holder.label}"
@@ -241,7 +241,7 @@ class _Walk:
         *shards, made = (stated_shard(each.get("memory_config", "")) for each in (*read, output))
         self.sequence.calls.append(OpCall(op.attributes, tuple(shards), made))
 
-    def _residents(self, op: _CapturedOp, known: Mapping[int, Holder]) -> list[Holder]:
+    def _untouched_tensors(self, op: _CapturedOp, known: Mapping[int, Holder]) -> list[Holder]:
         """Tensors that no captured op touches, which only a report's snapshots of the allocator show."""
         addresses = {self.addresses[buffer] for buffer in (*known, *self.live, *op.allocated)}
         return [

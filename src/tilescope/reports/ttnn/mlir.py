@@ -157,7 +157,7 @@ class _Module:
         return _ALIAS.sub(lambda alias: self.aliases.get(alias[0], alias[0]), text)
 
     def _without_tensors(self, body: str, line: int) -> tuple[str, list[TensorType]]:
-        """Each tensor type gives way to § and its number, which takes the arrows of affine maps with it."""
+        """Replace each tensor type by § and its number, so that no arrow of an affine map is left."""
         if "!" in body:
             body = re.sub(r"![\w$-]++(?![.<])", lambda alias: self.aliases.get(alias[0], alias[0]), body)
         body = body.replace("§", "")

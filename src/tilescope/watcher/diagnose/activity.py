@@ -32,8 +32,8 @@ class Activity:
         self._thresholds, self._op_names = thresholds, op_names
         self._classifier = Classifier(log, run)
         self.readings = self._classifier.read(run.dumps[at])
-        self._chips = len({reading.core.device for reading in self.readings}) > 1
-        self._excerpt = len(self.readings) < FEWEST_WORKERS
+        self._many_chips = len({reading.core.device for reading in self.readings}) > 1
+        self._is_excerpt = len(self.readings) < FEWEST_WORKERS
 
     def finished(self) -> Finding:
         certain = "Certain: the log ends in a detach."
@@ -42,14 +42,14 @@ class Activity:
         return found
 
     def finding(self) -> Finding:
-        if paused := self._with("paused"):
+        if paused := self._with_status("paused"):
             headline = (
                 f"{_cores(paused).capitalize()} stopped at a `PAUSE()`. Press Enter in the program's console."
             )
             found = self._new("waiting", headline, "Certain: a pause is not a hang.")
-            self._name(found, suspects.grouped(paused))
+            self._add_suspects(found, suspects.grouped(paused))
             return found
-        active = self._with("active")
+        active = self._with_status("active")
         if not active:
             return self._nothing_active()
         op = suspects.oldest_op(active)
@@ -58,7 +58,7 @@ class Activity:
             return self._running(op, None)
         if still.dumps > 1 or still.before is None:
             return self._stuck(op, still, still.verdict(self._thresholds) or "waiting")
-        for chip in sorted({reading.core.device for reading in active}, key=str) if self._chips else ():
+        for chip in sorted({reading.core.device for reading in active}, key=str) if self._many_chips else ():
             on_chip = [reading for reading in active if reading.core.device == chip]
             alone = progress.stretch(self._log, self._run, self._at, [r.number for r in on_chip])
             waits_for_peers = any(suspects.rank_of(p) == suspects.PEER for r in on_chip for p in r.processors)
@@ -71,7 +71,7 @@ class Activity:
     def _new(self, verdict: str, headline: str, confidence: str) -> Finding:
         return Finding(self._log, verdict, headline, confidence, run=self._run, dump=self._at)
 
-    def _with(self, status: str) -> list[JudgedCore]:
+    def _with_status(self, status: str) -> list[JudgedCore]:
         return [reading for reading in self.readings if reading.status == status]
 
     def _stretch(self, op: Sequence[JudgedCore]) -> Stretch:
@@ -92,7 +92,7 @@ class Activity:
                 return True
         return False
 
-    def _op(self, op: Sequence[JudgedCore]) -> str:
+    def _op_label(self, op: Sequence[JudgedCore]) -> str:
         name = self._op_names.get(op[0].op)
         return "" if not op[0].op else f"op {op[0].state.op_id}" + (f" ({code(name)})" if name else "")
 
@@ -103,9 +103,9 @@ class Activity:
         verdict: str,
         among: Sequence[JudgedCore] | None = None,
     ) -> Finding:
-        groups = suspects.sort_out(op, among or self.readings)
+        groups = suspects.suspects_and_victims(op, among or self.readings)
         first = groups[0]
-        who = _cores(op) + (f" of {self._op(op)}" if self._op(op) else "")
+        who = _cores(op) + (f" of {self._op_label(op)}" if self._op_label(op) else "")
         one = len(op) == 1
         if still.dumps > 1:
             span = duration(still.seconds) if still.seconds else count(still.dumps, "dump")
@@ -113,42 +113,41 @@ class Activity:
         else:
             headline = f"{who} {'is' if one else 'are'} {'waiting' if first.lead else 'running'}."
             verdict = verdict if first.lead else "running"
-        headline += f" Look {'' if one else 'first '}at {place(first.first.core, with_chip=self._chips)}"
+        headline += f" Look {'' if one else 'first '}at {place(first.first.core, with_chip=self._many_chips)}"
         headline += (
             f", where {patterns.doing(first.lead, self._classifier.generation)}." if first.lead else "."
         )
         found = self._new(verdict, headline, self._confidence(verdict, still, op))
-        self._date(found, still)
-        self._name(found, groups)
+        self._add_times(found, still)
+        self._add_suspects(found, groups)
         if (
             len(op) > 1
             and first.rank != suspects.NOC
             and len({reading.state.waypoints for reading in op}) == 1
         ):
-            outside = ", or a core that this excerpt leaves out" if self._excerpt else ""
+            outside = ", or a core that this excerpt leaves out" if self._is_excerpt else ""
             found.notes.append(
                 f"All {len(op)} look alike, so suspect the kernel's logic or arguments{outside}."
             )
-        if found.suspects and any(r.state.ring for g in groups if not g.cleared_by for r in g.readings[:1]):
-            ring = next(r for g in groups for r in g.readings[:1] if r.state.ring)
-            values = code(", ".join(ring.state.ring[:4]))
-            found.notes.append(
-                f"The ring buffer of {place(ring.core, with_chip=self._chips)}, newest first: {values}."
-            )
-        found.notes += self._the_rest()
+        with_ring = [group for group in groups if group.first.state.ring]
+        if any(not group.cleared_by for group in with_ring):
+            ring = with_ring[0].first
+            where, values = place(ring.core, with_chip=self._many_chips), ", ".join(ring.state.ring[:4])
+            found.notes.append(f"The ring buffer of {where}, newest first: {code(values)}.")
+        found.notes += self._other_workers()
         if verdict == "waiting":
             found.next_steps.insert(0, "Compare with a dump 10 s or more later: the whole log will do.")
         steps = [*found.next_steps[:4], _TRIAGE, *([_NARROW] if len(found.next_steps) < 3 else [])]
         found.next_steps = sorted(steps, key=patterns.RESET.__eq__)  # A reset destroys the evidence.
         return found
 
-    def _date(self, found: Finding, still: Stretch) -> None:
+    def _add_times(self, found: Finding, still: Stretch) -> None:
         if still.dumps > 1:
             found.since_s, found.unchanged_s = still.first.time_s, round(still.seconds, 3)
             start = "since" if still.before else "from the first dump that shows them,"
             found.notes.append(f"Unchanged {start} {still.first.label}, up to {still.last.label}.")
 
-    def _name(self, found: Finding, groups: Sequence[CoreGroup]) -> None:
+    def _add_suspects(self, found: Finding, groups: Sequence[CoreGroup]) -> None:
         dispatch = [group for group in groups if group.cleared_by == "dispatch"]
         for group in groups:
             (found.victims if group.cleared_by else found.suspects).extend(group.named())
@@ -166,7 +165,7 @@ class Activity:
 
     def _paragraph(self, role: str, text: str, groups: Sequence[CoreGroup]) -> Paragraph:
         cores = tuple(reading.core for group in groups for reading in group.readings)
-        where = places(cores, with_chip=self._chips)
+        where = places(cores, with_chip=self._many_chips)
         lines = tuple((g.first.core.prefix + g.first.text).rstrip() for g in groups[:2])
         return Paragraph(
             role, f"{len(cores)} cores, {where}" if len(cores) > 2 else where, text, cores, lines
@@ -187,7 +186,7 @@ class Activity:
             )
         return "Low: one dump cannot prove a hang, since busy cores spend most of their time in waits too."
 
-    def _the_rest(self) -> list[str]:
+    def _other_workers(self) -> list[str]:
         tally = Counter(r.status for r in self.readings if r.core.kind == "worker")
         words = {
             "finished": "finished",
@@ -208,7 +207,7 @@ class Activity:
             advanced = any(
                 (a.op_id, a.kernel_ids, a.ring) != (b.op_id, b.kernel_ids, b.ring) for a, b in then
             )
-        what = self._op(op) or "a program"
+        what = self._op_label(op) or "a program"
         found = self._new(
             "running",
             f"{what[0].upper()}{what[1:]} is running on {_cores(op)} and moved between the last two dumps.",
@@ -220,24 +219,23 @@ class Activity:
         if not advanced and still:
             since = progress.unchanged_since(self._log, self._run, self._at, [r.number for r in op])
             dumps = self._run.dumps
-            long = [
-                r
-                for r in op
-                if Stretch(
-                    dumps[since[r.number]], dumps[self._at], self._at - int(since[r.number]) + 1, None
-                ).verdict(self._thresholds)
-                == "hung"
-            ]
-            if long:
+
+            def seems_hung(core: JudgedCore) -> bool:
+                start = int(since[core.number])
+                unchanged = Stretch(dumps[start], dumps[self._at], self._at - start + 1, None)
+                return unchanged.verdict(self._thresholds) == "hung"
+
+            if long := list(filter(seems_hung, op)):
+                where = places([reading.core for reading in long], with_chip=self._many_chips)
                 found.notes.append(
                     f"{_cores(long).capitalize()} stayed the same for {self._thresholds.hung_seconds:g} s "
-                    f"or more: {places([r.core for r in long], with_chip=self._chips)}. That happens in "
+                    f"or more: {where}. That happens in "
                     "healthy ops too; if the op never ends, start there."
                 )
         return found
 
     def _nothing_active(self) -> Finding:
-        dispatch, preloaded = self._with("infrastructure"), self._with("preloaded")
+        dispatch, preloaded = self._with_status("infrastructure"), self._with_status("preloaded")
         if not any(reading.status != "unknown" for reading in self.readings):
             return self._new("unknown", "The core lines are cut off before their state.", "")
         busy = [r for r in dispatch if any(p.kind in ("dispatch_busy", "dispatch_jam") for p in r.processors)]
@@ -248,9 +246,9 @@ class Activity:
         ):
             headline = "The last dump fell between two ops, and cores have changed since the one before."
             return self._new("running", headline, "Moderate: dispatch has work outstanding.")
-        if busy and (still.dumps > 1 or not self._excerpt):
+        if busy and (still.dumps > 1 or not self._is_excerpt):
             return self._dispatch_stuck(busy, still)
-        if self._excerpt:
+        if self._is_excerpt:
             headline = f"No core in this excerpt of {len(self.readings)} is stuck or running a kernel."
             found = self._new("idle", headline, "Low: the excerpt leaves out most of the chip.")
             found.next_steps.append("Open the whole dump, with every chip and its dispatch cores.")
@@ -260,7 +258,7 @@ class Activity:
                 "If the program hangs, look at the host (`py-spy dump`, `gdb`) or another chip."
             )
         if preloaded:
-            op = self._op(preloaded) or "the next op"
+            op = self._op_label(preloaded) or "the next op"
             found.notes.append(
                 f"{_cores(preloaded).capitalize()} loaded {op} and wait for its go signal. If that lasts, "
                 "the op before it is stuck on a core that is not shown, or the signal was lost."
@@ -270,7 +268,7 @@ class Activity:
                 "The dispatcher is at `QRBW`: the completion queue is full, so the host has stopped "
                 "reading results."
             )
-        found.notes += [note.replace("Other workers", "Workers") for note in self._the_rest()]
+        found.notes += [note.replace("Other workers", "Workers") for note in self._other_workers()]
         return found
 
     def _dispatch_stuck(self, busy: Sequence[JudgedCore], still: Stretch) -> Finding:
@@ -278,7 +276,7 @@ class Activity:
         lasting = f", and has been for {duration(still.seconds)}" if still.seconds else ""
         headline = f"No worker is running, yet the dispatcher is still waiting{lasting}."
         found = self._new(verdict, headline, self._confidence(verdict, still, busy))
-        self._date(found, still)
+        self._add_times(found, still)
         for group in suspects.grouped(busy):
             found.suspects += group.named()
             text = patterns.describe(group, self._classifier.generation)[0]

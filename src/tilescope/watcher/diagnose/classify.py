@@ -1,4 +1,4 @@
-"""One dump, read: the class of each core and what each of its processors is doing."""
+"""Give each core of a dump its class, and say what each of its processors is doing."""
 
 from __future__ import annotations
 
@@ -179,11 +179,8 @@ class Classifier:
             return "unknown"
         if state.run == "D" and "G" in state.others:
             return "preloaded"
-        used = (
-            any(state.kernel_ids)
-            if state.kernel_ids
-            else (state.enables or "") != (state.enables or "").lower()
-        )
+        # A log with no kernel ids shows that a core was used by an upper-case letter among its enables.
+        used = any(state.kernel_ids) if state.kernel_ids else any(map(str.isupper, state.enables or ""))
         return "finished" if used else "unused"
 
 

@@ -102,7 +102,7 @@ def _judge(
         found = _without_dumps(log, run)
     found.faults = fault_words.gather(log, run, printed, readings)
     worst = found.worst_fault
-    told = [_told(fault) for fault in found.faults]
+    told = [_described(fault) for fault in found.faults]
     if worst and worst.kind == "timeout" and found.suspects:
         found.verdict = "hung" if found.verdict == "hung" else "probably-hung"
         found.notes.append("The console says that tt-metal's operation time-out fired.")
@@ -130,7 +130,7 @@ def _without_dumps(log: ParsedLog, run: LoggedRun | None) -> Finding:
     return found
 
 
-def _told(fault: Fault) -> tuple[str, Paragraph, list[str]]:
+def _described(fault: Fault) -> tuple[str, Paragraph, list[str]]:
     """A fault as a headline, a paragraph and next steps."""
     did, more, steps = fault_words.describe(fault)
     located = fault.core.logical or fault.core.noc

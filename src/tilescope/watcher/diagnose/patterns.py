@@ -11,7 +11,9 @@ from tilescope.wording import count
 _VICTIM = {
     "later_op": "This is a later op, which cannot finish before the earlier one does.",
     "other_chip": "It is most likely waiting for the suspect's chip, as in a collective.",
-    "crowd": "This many cores at a semaphore are waiting for the one that differs to join the handshake.",
+    "outnumbering": (
+        "This many cores at a semaphore are waiting for the one that differs to join the handshake."
+    ),
     "downstream": "That is a wait for somebody else, and should end when the suspect moves.",
 }
 RESET = "Reset the board before the next run, since a jammed NoC stays jammed."

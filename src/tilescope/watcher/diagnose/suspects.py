@@ -18,7 +18,7 @@ _RANKS = {
     **dict.fromkeys(("semaphore", "remote", "fabric"), PEER),
     **dict.fromkeys(("siblings", "returned", "idle"), SIBLINGS),
 }
-_CROWD = 4
+_OUTNUMBERING_RATIO = 4
 """Cores at a semaphore are cleared only when they outnumber the others by this much."""
 
 
@@ -33,7 +33,7 @@ class CoreGroup:
     odd: bool = False
     """Whether most cores with these kernels are somewhere else."""
     cleared_by: str = ""
-    """Why it is a victim: later_op, other_chip, crowd, downstream or dispatch. Empty for a suspect."""
+    """Why it is a victim: later_op, other_chip, outnumbering, downstream or dispatch. Empty for a suspect."""
 
     @property
     def first(self) -> JudgedCore:
@@ -89,13 +89,13 @@ def grouped(readings: Sequence[JudgedCore]) -> list[CoreGroup]:
     return sorted(groups, key=lambda group: (group.rank, not group.odd, len(group.readings)))
 
 
-def sort_out(op: Sequence[JudgedCore], dump: Sequence[JudgedCore]) -> list[CoreGroup]:
+def suspects_and_victims(op: Sequence[JudgedCore], dump: Sequence[JudgedCore]) -> list[CoreGroup]:
     """The suspects among the cores of `op`, and then everything in the dump that waits for them."""
     groups = grouped(op)
     best = groups[0].rank
     leading = [reading for group in groups if group.rank == best for reading in group.readings]
     chips = {reading.core.device for reading in leading}
-    crowd = sum(len(group.readings) for group in groups if group.rank == PEER)
+    at_semaphores = sum(len(group.readings) for group in groups if group.rank == PEER)
 
     def reason(group: CoreGroup) -> str:
         if group.rank == best:
@@ -103,7 +103,7 @@ def sort_out(op: Sequence[JudgedCore], dump: Sequence[JudgedCore]) -> list[CoreG
         if chips.isdisjoint(reading.core.device for reading in group.readings):
             return "other_chip"
         if (best, group.rank) == (BUFFER, PEER):
-            return "crowd" if crowd >= _CROWD * len(leading) else ""
+            return "outnumbering" if at_semaphores >= _OUTNUMBERING_RATIO * len(leading) else ""
         # Any NoC or compute stall is a fault of its own, and a compute kernel with no marker may be one.
         unsure = group.rank <= COMPUTE or (group.rank == QUIET_COMPUTE and best >= BUFFER)
         return "" if unsure else "downstream"

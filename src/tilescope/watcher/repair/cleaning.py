@@ -46,7 +46,7 @@ _LOST_BREAK = re.compile(
 class Margin:
     """What a CI system, container or system log put before every line, learnt from a line that names a core.
 
-    Taking it off a whole piece of text at once lets such a log be read as fast as a clean one, nearly.
+    Taking it off a whole piece of text at once lets such a log be read nearly as fast as a clean one.
     """
 
     def __init__(self) -> None:
@@ -87,7 +87,7 @@ def _margin_pattern(margin: bytes) -> re.Pattern[bytes]:
 
 
 def split_run_on(line: bytes) -> list[bytes]:
-    """The lines in a line: JSON writes their ends as `\\n`, and a page of Markdown shows them as spaces."""
+    """Split lines that were run together: JSON writes a line end as `\\n`, and Markdown as a space."""
     if b"\\n" in line:
         return _ESCAPED_BREAK.split(line)
     if b"msg:" in line:
