@@ -63,8 +63,25 @@ def test_rows_are_indexed_by_their_line(tmp_path):
     assert list(read(tmp_path, "Title\n" + CLEAN.replace("x\n", "x\n\n")).frame.index) == [3, 5]
 
 
+def test_short_and_long_rows_keep_their_place(tmp_path):
+    sheet = read(tmp_path, 'name,cycles,rate\n"a,",1\nb,2,2.5\nc,3,3.5,,\nd,4\ne,5,5.5\n')
+    assert list(sheet.frame.fillna({"rate": 0}).itertuples(name=None)) == [
+        (2, "a,", 1, 0),
+        (3, "b", 2, 2.5),
+        (4, "c", 3, 3.5),
+        (5, "d", 4, 0),
+        (6, "e", 5, 5.5),
+    ]
+
+
+def test_a_windows_character_may_first_come_late_in_a_file(tmp_path):
+    text = "name,cycles\n" + "a,1\n" * 100_000 + "größe,1\xa0000\n"
+    assert read(tmp_path, text.encode("cp1252")).frame.iloc[-1].tolist() == ["größe", 1000]
+
+
 def test_a_header_alone_gives_no_rows(tmp_path):
     assert read(tmp_path, "name,cycles\n").frame.shape == (0, 2)
+    assert read(tmp_path, "Title\nname,cycles").frame.shape == (0, 2)
     assert find_header("name and cycles\n", ["name", "cycles"]) is None
 
 

@@ -97,11 +97,12 @@ def read_sheet(
     for column in table.columns:
         if not has_data.all():
             has_data |= _matches(column, r"\S")
-    # The header is among the rows. Files joined with `cat` repeat it, and perhaps their byte-order mark.
+    # Files joined with `cat` repeat their header, and perhaps their byte-order mark.
     first, at = next(iter(wanted.items()))
     has_data &= ~_matches(table[first], rf"^\x{{feff}}?\s*\Q{header.names[at]}\E\s*$")
     in_order = np.flatnonzero(has_data)[np.argsort(lines[has_data])]
-    table, lines = table.take(in_order), lines[in_order]
+    if not np.array_equal(in_order, np.arange(len(table))):
+        table, lines = table.take(in_order), lines[in_order]
 
     columns = {name: _categories(table[name]) for name in wanted if name in texts}
     cells = {name: table[name] for name in wanted if name not in texts}
@@ -129,26 +130,31 @@ class _Utf8Stream(io.RawIOBase):
 
     def _read_pieces(self, progress: Callable[[float], None] | None) -> Iterator[bytes]:
         # Bytes that are not UTF-8 pass through untouched, so that `decode_text` sees them as they were saved.
-        decoder, rows, path = stream_decoder(errors="surrogateescape"), 0, self.path
-        source = TextSource(path, max_unpacked_lines=MAX_ROWS, decoder=decoder, progress=progress)
+        decoder, rows, path = stream_decoder(keep_cr=True, errors="surrogateescape"), 0, self.path
+        source = TextSource(
+            path, piece_bytes=2**17, max_unpacked_lines=MAX_ROWS, decoder=decoder, progress=progress
+        )
         try:
             for text in source.pieces():
-                data, self.ends_mid_line = text.encode(errors="surrogateescape"), not text.endswith("\n")
-                rows += np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n"))
+                data, self.ends_mid_line = text.encode(errors="surrogateescape"), text[-1] not in "\r\n"
+                line_end = ord("\n" if "\n" in text else "\r")
+                rows += int(np.count_nonzero(np.frombuffer(data, np.uint8) == line_end))
                 if rows > MAX_ROWS or source.bytes_read > MAX_BYTES:
                     limit = f"{MAX_ROWS:,} rows" if rows > MAX_ROWS else f"{MAX_BYTES // 2**30} GiB"
                     raise InputError(f"has more than the {limit} allowed. Split it.", path=path)
-                yield data if text.isascii() else decode_text(data).encode()
+                yield data if text.isascii() else decode_text(data, keep_cr=True).encode()
         except UnicodeError:
             raise InputError("is damaged or half-written UTF-16. Save it again.", path=path) from None
         except DamagedFileError as error:
             if not error.ends_early:
                 raise
             self.warnings.append(f"{path.name} is half-written: its gzip ends early, so rows are missing.")
+        if self.ends_mid_line:
+            yield b"\n"
 
 
 def _read_cells(stream: _Utf8Stream, header: Header, wanted: dict[int, pa.DataType]) -> tuple[pa.Table, Any]:
-    """The wanted columns of every row from the header on, in no order, and the line of each row."""
+    """The wanted columns of every row below the header, in no order, and the line of each row."""
     path, width = stream.path, len(header.names)
     names = [str(at) for at in range(width)]
     types = {names[at]: kind for at, kind in wanted.items()}
@@ -163,16 +169,21 @@ def _read_cells(stream: _Utf8Stream, header: Header, wanted: dict[int, pa.DataTy
         include_columns=list(types), column_types=types, null_values=[""], strings_can_be_null=True
     )
     reading = arrow_csv.ReadOptions(
-        use_threads=False, block_size=BLOCK_BYTES, skip_rows=header.line - 1, column_names=names
+        use_threads=False,
+        block_size=BLOCK_BYTES,
+        skip_rows=header.line - 1,
+        skip_rows_after_names=1,
+        column_names=names,
     )
     try:
         table = arrow_csv.read_csv(io.BufferedReader(stream), reading, parsing, converting)
     except pa.ArrowInvalid:
         raise InputError(uneven.problem, path=path, line=uneven.problem_line) from None
-    all_lines = np.arange(len(table) + len(uneven.lines)) + header.line
-    lines = np.concatenate([np.setdiff1d(all_lines, uneven.lines), np.array(uneven.lines, int)])
+    first_line, uneven_lines = header.line + 1, np.array(uneven.lines, int)
+    all_lines = np.arange(len(table) + len(uneven_lines)) + first_line
+    lines = np.concatenate([np.delete(all_lines, uneven_lines - first_line), uneven_lines])
     if uneven.lines:
-        reading.skip_rows = 0
+        reading.skip_rows = reading.skip_rows_after_names = 0
         padded = arrow_csv.read_csv(
             pa.BufferReader(uneven.padded.getvalue().encode()), reading, parsing, converting
         )
@@ -237,4 +248,4 @@ def _categories(column: pa.ChunkedArray) -> pd.Categorical:
     stripped = [text.strip() or None for text in cells.dictionary.to_pylist()]
     codes, names = pd.factorize(pd.array([*stripped, None], dtype=object))
     indices = cells.indices.fill_null(len(stripped)).to_numpy()
-    return pd.Categorical.from_codes(codes[indices], pd.Index(names, dtype=object)).remove_unused_categories()
+    return pd.Categorical.from_codes(codes[indices], pd.Index(names, dtype=object))

@@ -8,6 +8,7 @@ import io
 import math
 import re
 import zlib
+from codecs import IncrementalDecoder
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO
@@ -33,8 +34,8 @@ class DamagedFileError(InputError):
         self.ends_early = ends_early
 
 
-def decode_text(data: bytes) -> str:
-    """A whole file as an editor or a spreadsheet saves it, with its lines ending in LF."""
+def decode_text(data: bytes, *, keep_cr: bool = False) -> str:
+    """A whole file as an editor or a spreadsheet saves it. Lines end in LF, unless `keep_cr`."""
     from charset_normalizer import from_bytes
 
     # With a sample of one character, the first encoding that fits every byte wins, whatever the language.
@@ -42,12 +43,13 @@ def decode_text(data: bytes) -> str:
     matches = from_bytes(
         data, steps=1, chunk_size=1, threshold=math.inf, cp_isolation=encodings, preemptive_behaviour=False
     )
-    return io.IncrementalNewlineDecoder(None, translate=True).decode(str(matches.best()), final=True)
+    return io.IncrementalNewlineDecoder(None, not keep_cr).decode(str(matches.best()), final=True)
 
 
-def stream_decoder(*, keep_cr: bool = False, errors: str = "replace") -> io.IncrementalNewlineDecoder:
+def stream_decoder(*, keep_cr: bool = False, errors: str = "replace") -> IncrementalDecoder:
     """Decodes output that comes in pieces. It is UTF-8, unless a byte-order mark says otherwise."""
-    return io.IncrementalNewlineDecoder(webencodings.IncrementalDecoder("utf-8", errors), not keep_cr)
+    decoder: IncrementalDecoder = webencodings.IncrementalDecoder("utf-8", errors)
+    return decoder if keep_cr else io.IncrementalNewlineDecoder(decoder, translate=True)
 
 
 def is_gzip(start: bytes) -> bool:
@@ -76,7 +78,7 @@ class TextSource:
         piece_bytes: int = 2**20,
         max_unpacked_bytes: int = MAX_UNPACKED_BYTES,
         max_unpacked_lines: int = MAX_UNPACKED_LINES,
-        decoder: io.IncrementalNewlineDecoder | None = None,
+        decoder: IncrementalDecoder | None = None,
         progress: Callable[[float], None] | None = None,
     ) -> None:
         self.name = source if isinstance(source, Path) else source[0]
