@@ -28,6 +28,9 @@ STARTS = {
     "pybuda.log": "2024-07-01 10:00:00.000 | INFO     | pybuda.compile:run:1 - Running compile stage full\n",
     "profile.csv": "OP CODE,OP TYPE,DEVICE KERNEL DURATION [ns]\nMatmul,tt_dnn_device,5\n",
     "netlist.yaml": "devices:\n  arch: wormhole_b0\nqueues:\ngraphs:\nprograms:\n",
+    "graph.json": '[{"node_type": "capture_start"',
+    "dace.json": '{"traceEvents": [{"name": "a", "args": {"cfg_id": 0}},',
+    "nvfuser.log": "Propagating shardings from T0\n",
     "model.mlir": next((DATA / "ttnn/data").glob("*.mlir")).read_text(),
 }
 

@@ -8,10 +8,9 @@ import io
 import math
 import re
 import zlib
-from codecs import IncrementalDecoder
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import IO
+from typing import IO, Protocol, cast
 
 import webencodings
 
@@ -24,6 +23,10 @@ MAX_UNPACKED_LINES = 20_000_000
 MAX_UNPACKED_LINE_BYTES = 64 * 2**20
 COLOUR_CODE = re.compile(r"\x1b\[[0-9;?]*[ -/]*[@-~]")
 """A terminal's control sequence: a colour, or a move of the cursor."""
+
+
+class Decoder(Protocol):
+    def decode(self, data: bytes, /, final: bool = False) -> str: ...
 
 
 class DamagedFileError(InputError):
@@ -46,10 +49,10 @@ def decode_text(data: bytes, *, keep_cr: bool = False) -> str:
     return io.IncrementalNewlineDecoder(None, not keep_cr).decode(str(matches.best()), final=True)
 
 
-def stream_decoder(*, keep_cr: bool = False, errors: str = "replace") -> IncrementalDecoder:
+def stream_decoder(*, keep_cr: bool = False, errors: str = "replace") -> Decoder:
     """Decodes output that comes in pieces. It is UTF-8, unless a byte-order mark says otherwise."""
-    decoder: IncrementalDecoder = webencodings.IncrementalDecoder("utf-8", errors)
-    return decoder if keep_cr else io.IncrementalNewlineDecoder(decoder, translate=True)
+    decoder = webencodings.IncrementalDecoder("utf-8", errors)
+    return cast(Decoder, decoder) if keep_cr else io.IncrementalNewlineDecoder(decoder, translate=True)
 
 
 def is_gzip(start: bytes) -> bool:
@@ -78,7 +81,7 @@ class TextSource:
         piece_bytes: int = 2**20,
         max_unpacked_bytes: int = MAX_UNPACKED_BYTES,
         max_unpacked_lines: int = MAX_UNPACKED_LINES,
-        decoder: IncrementalDecoder | None = None,
+        decoder: Decoder | None = None,
         progress: Callable[[float], None] | None = None,
     ) -> None:
         self.name = source if isinstance(source, Path) else source[0]

@@ -54,7 +54,12 @@ def _read(paths: Sequence[Path], options: ReadOptions) -> Report:
     timings = Timings()
     for path, kind in kinds.items():
         if kind == "timings":
-            timings.add_report(path)
+            try:
+                timings.add_report(path)
+            except InputError as error:
+                if len(paths) == 1:
+                    raise
+                timings.warnings.append(f"{error} Time less with TILESCOPE_DACE_TIMERS=calls.")
     has_reports = bool(timings.elements)
     for path, kind in kinds.items():
         profiled = _profiled_calls(path, timings.warnings) if kind == "output" else []

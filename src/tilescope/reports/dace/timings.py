@@ -15,7 +15,6 @@ import numpy as np
 import pandas as pd
 
 from tilescope import wording
-from tilescope.errors import InputError
 from tilescope.io.text import read_text
 from tilescope.reports.model import Figure, Report
 
@@ -61,11 +60,7 @@ class Timings:
         times.own_us.append(duration_us)
 
     def add_report(self, path: Path) -> None:
-        try:
-            text = read_text(path, max_bytes=MAX_BYTES)
-        except InputError as error:
-            self.warnings.append(f"{error} Time less with TILESCOPE_DACE_TIMERS=calls.")
-            return
+        text = read_text(path, max_bytes=MAX_BYTES)
         spans, unread = [], 0
         for event in _events(text):
             try:

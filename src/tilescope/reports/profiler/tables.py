@@ -48,8 +48,10 @@ def op_table(
         (at_dram_peak, "DRAM"),
         (at_flop_peak, "FLOP"),
         (judged, "SLOW"),
+        (~judged, None),
     ]
-    bound = np.select([holds for holds, _ in bounds], [np.array(name, object) for _, name in bounds], None)
+    first_case = np.column_stack([holds for holds, _ in bounds]).argmax(axis=1)
+    bound = np.array([name for _, name in bounds], dtype=object)[first_case]
 
     cases = pd.DataFrame({"program": rows.program, "bound": bound, "headroom": flops_pct < HEADROOM_PCT})
     cases = cases[judged]
