@@ -2,6 +2,7 @@ import re
 
 import pytest
 from support.profiles import op, tensor, write_capture
+from support.searching import warm_bench
 
 import tilescope as ts
 from tilescope.runs.comparing import Side
@@ -51,3 +52,18 @@ def test_a_removed_op_is_not_taken_for_the_one_that_now_has_its_name(view):
 def test_a_click_on_the_earlier_grid_selects_the_op_by_its_later_name(view):
     view.halves[0]._click(0, 0)
     assert view.bench.op == "Relu_1"
+
+
+@pytest.mark.browser
+def test_a_renumbered_fused_op_is_shown_beside_itself(served):
+    bench = warm_bench("example:encoder", knobs={"PYBUDA_COMPILE_DEPTH": "generate_netlist"})
+    bench.run()
+    bench.run(FUSE_STOP_ON_RECIPROCAL=1)
+    screen = served(size=(1440, 900))
+    screen.finished(2, "UNVERIFIED")
+    screen.tab("Compare")
+    screen.sees("split into _fused_op_4, _fused_op_5")
+    screen.page.get_by_label("filter").locator("visible=true").fill("formats=was _fused_op_8")
+    screen.sees("1 of ")
+    screen.page.locator(".changes").get_by_text("_fused_op_10", exact=True).click()
+    screen.shot("compare-fusing")

@@ -6,6 +6,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 from support.golden_runs import Compiler
+from support.searching import warm_bench
 
 import tilescope as ts
 from tilescope.errors import InputError
@@ -13,6 +14,7 @@ from tilescope.views import compare, op_perf, precision, propagation, report
 from tilescope.views.columns import Column, every_column, filled, known
 from tilescope.views.constraints import results
 from tilescope.views.filtering import RowFilter, matching
+from tilescope.views.search.sweep import SweepPage
 
 TESTS = Path(__file__).parents[1]
 PRECISION = precision.columns("", 0.99, False)
@@ -150,6 +152,13 @@ def test_a_filter_made_from_a_cell_keeps_its_row_in_the_other_tabs():
     tables = [(steps.frame, propagation.COLUMNS), (candidates, results._COLUMNS)]
     assert len(steps.frame)
     assert_cells_find_their_rows([*tables, *(table for each in opened for table in tables_of(each))])
+
+
+def test_a_filter_made_from_a_cell_keeps_its_row_in_a_sweep():
+    bench = warm_bench("example:mlp")
+    sweep = ts.sweep(bench, {"AMP_LIGHT": [None, 1, 3], "DEFAULT_DF": ["Float16_b", "Lf8"]})
+    table = SweepPage(bench, dict, {"sweep": sweep}).table
+    assert_cells_find_their_rows([(table.frame, table._columns)])
 
 
 _TYPE_EACH = """([title, queries]) => {

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tilescope.views.columns import Column
+from tilescope.views.columns import Column, known
 
 _BYTES = {"b": 1, "kib": 2**10, "mib": 2**20, "gib": 2**30}
 _NANOSECONDS = {"ns": 1, "µs": 10**3, "us": 10**3, "ms": 10**6, "s": 10**9}
@@ -24,7 +24,8 @@ _RESPELLING = str.maketrans(RESPELT)
 
 
 def folded(text: str) -> str:
-    return " ".join(text.lower().translate(_RESPELLING).split())
+    lower = text.lower()
+    return " ".join((lower if lower.isascii() else lower.translate(_RESPELLING)).split())
 
 
 def amount(digits: str) -> float:
@@ -63,7 +64,7 @@ class Cells:
     def labels(self) -> list[str]:
         _, values, texts = self._distinct
         return [
-            text or ("" if pd.isna(value) is True else self.column.write(value))
+            text or (self.column.write(value) if known(value) else "")
             for value, text in zip(values, texts, strict=True)
         ]
 
@@ -79,6 +80,8 @@ class Cells:
 
     @cached_property
     def numbers(self) -> np.ndarray:
+        if self.is_numeric:
+            return np.array(self._distinct[1], dtype=float)
         values = pd.Series(self._distinct[1], dtype=object)
         return np.asarray(pd.to_numeric(values.map(_scalar), errors="coerce"), dtype=float)
 
