@@ -53,7 +53,7 @@ def main():
         few, many = [
             filled(Path(scratch, str(count)), run.folder / "run.json", count) for count in (FEW, MANY)
         ]
-        print(f"{'':24}{FEW:>6} runs{MANY:>6} runs  ratio (target: at most {TARGET})")
+        print(f"{'':24}{FEW:>6} runs{MANY:>6} runs  ratio (target for a new Store: {TARGET})")
         for name, work in ways.items():
             tries = [(cost_s(work, few, MANY // FEW), cost_s(work, many, 1)) for _ in range(5)]
             few_s, many_s = map(statistics.median, zip(*tries, strict=True))

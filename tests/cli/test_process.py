@@ -7,6 +7,7 @@ import socket
 import subprocess
 import sys
 from importlib.util import find_spec
+from pathlib import Path
 
 import psutil
 import pytest
@@ -120,6 +121,15 @@ def test_any_encoding_of_stdout_works(encoding):
     environment = {**os.environ, "PYTHONIOENCODING": encoding}
     done = tilescope("watcher", "example:wormhole-hang", env=environment, encoding=encoding)
     assert (done.returncode, "HUNG" in done.stdout) == (1, True)
+    [first_row] = (line for line in done.stdout.splitlines() if line.startswith("  0  "))
+    assert len(first_row.rstrip()) == 3 * 9  # Its number and eight cores.
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Only Linux has /dev/full.")
+def test_output_to_a_full_disk_is_one_error():
+    with Path("/dev/full").open("wb") as full:
+        done = subprocess.run([*TILESCOPE, "knobs", "list"], stdout=full, stderr=subprocess.PIPE, text=True)
+    assert (done.returncode, done.stderr) == (2, "Error: [Errno 28] No space left on device.\n")
 
 
 @pytest.mark.parametrize(

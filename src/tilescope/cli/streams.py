@@ -10,10 +10,17 @@ from typing import Any, TextIO
 class _Unread(io.FileIO):
     """Once the reader has left, as `head` does, the rest is dropped and the command goes on to its end."""
 
+    _has_failed = False
+
     def write(self, data: Any) -> int:
         try:
             return super().write(data)
-        except BrokenPipeError:
+        except OSError as error:
+            # Any other failure is raised once, and not again when Python flushes the stream as it exits.
+            is_news = not (self._has_failed or isinstance(error, BrokenPipeError))
+            self._has_failed = True
+            if is_news:
+                raise
             return len(data)
 
 

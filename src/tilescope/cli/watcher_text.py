@@ -27,6 +27,7 @@ _STYLES = {
     "never used": "dim",
     "not in log": "dim",
 }
+_PLAIN_MARKS = {"fault": "X", "preloaded": "L", "finished": "+", "never used": ".", "not in log": "?"}
 _WIDEST = 110
 
 
@@ -72,6 +73,11 @@ def _text(sentence: str, style: str = "") -> Text:
     return Text.assemble(*((part, "cyan" if at % 2 else "") for at, part in enumerate(parts)), style=style)
 
 
+def _mark(state: str) -> str:
+    """A state's glyph; or, where the encoding lacks those, a plain character that keeps the grid in line."""
+    return _PLAIN_MARKS.get(state, state[0].upper()) if out.options.ascii_only else GLYPHS[state]
+
+
 def _grid(picture: Picture) -> Text:
     """The suspect's chip in logical coordinates, and a line on each of the other chips that is not idle."""
     chip = picture.focus.device if picture.focus else next(iter(picture.chips))
@@ -94,16 +100,16 @@ def _grid(picture: Picture) -> Text:
         grid.append(f"{y:>3}", "dim")
         for x in columns:
             state = cells.get((x, y))
-            grid.append(f"{GLYPHS[state] if state else '':>3}", _STYLES[state] if state else "")
+            grid.append(f"{_mark(state) if state else '':>3}", _STYLES[state] if state else "")
         grid.append("\n")
     shown = list(cells.values())
     for state in filter(shown.__contains__, GLYPHS):
-        grid.append(f"  {GLYPHS[state]} ", _STYLES[state]).append(f"{state} {shown.count(state)} ")
+        grid.append(f"  {_mark(state)} ", _STYLES[state]).append(f"{state} {shown.count(state)} ")
     others = [other for other in picture.chips if other != chip]
     for state in ("fault", "suspect", "victim", "running"):
         if found := [
             other for other in others if any(states[core] == state for core in picture.chips[other])
         ]:
-            grid.append(f"\n  {GLYPHS[state]} ", _STYLES[state])
+            grid.append(f"\n  {_mark(state)} ", _STYLES[state])
             grid.append(f"{state} cores on {count(len(found), 'other chip')}: {', '.join(map(str, found))}")
     return grid

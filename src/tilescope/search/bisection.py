@@ -38,7 +38,9 @@ class Bisection(Search):
         if failure.min_pcc is not None:
             self.request = self.request.replace(min_pcc=failure.min_pcc)
         if failure.hang and self.request.command and not self.request.timeout_s:
-            raise InputError("A command that hangs never ends by itself. Set Time limit (timeout_s=).")
+            raise InputError(
+                "A command that hangs never ends by itself. Give a time limit with Time limit (timeout_s=)."
+            )
         self.steps: list[Step] = []
         self.failing: Run | None = None
         """The run with the fewest changes so far that fails."""
