@@ -12,6 +12,7 @@ import onnx
 from tilescope.errors import InputError, SetupError
 from tilescope.example_models import EXAMPLES
 from tilescope.golden.examples import BUILDERS
+from tilescope.io.text import is_gzip
 from tilescope.onnx_files import external_entries, external_files, external_tensors
 
 MAX_MODEL_BYTES = 2**31 - 1
@@ -103,7 +104,7 @@ def _what_it_is(data: bytes) -> str:
         return "is empty. Export or download the ONNX model again."
     if data.startswith(b"version https://git-lfs"):
         return "is a Git LFS pointer, not the model. Run `git lfs pull`."
-    if data.startswith(b"\x1f\x8b"):
+    if is_gzip(data):
         return "is compressed with gzip. Unpack the ONNX model first."
     if data.startswith((b"PK", b"\x80")) or data[8:10] == b'{"':
         return f"is an archive or a checkpoint of weights, not an ONNX model. {_EXPORT}"

@@ -16,6 +16,7 @@ from typing import IO
 
 from tilescope import wording
 from tilescope.errors import InputError
+from tilescope.io.text import is_gzip
 
 MAX_ENTRIES = 20_000
 MAX_BYTES = 8 * 2**30
@@ -48,7 +49,7 @@ def add_file(archive: zipfile.ZipFile, path: Path, name: str) -> list[str]:
         source = stack.enter_context(path.open("rb"))
         reader: io.BufferedIOBase = source
         writer: IO[bytes] | gzip.GzipFile = stack.enter_context(archive.open(name, "w", force_zip64=True))
-        if source.peek(2).startswith(b"\x1f\x8b"):
+        if is_gzip(source.peek(2)):
             reader = stack.enter_context(gzip.GzipFile(fileobj=source))
             writer = stack.enter_context(gzip.GzipFile("", "wb", 6, writer, mtime=0))
         is_text, has_homes = None, False
@@ -69,7 +70,7 @@ def add_file(archive: zipfile.ZipFile, path: Path, name: str) -> list[str]:
 def text_chunks(path: Path) -> Generator[bytes, None, None]:
     """The text that `add_file` would add, in whole lines. A binary file has none."""
     with path.open("rb") as source:
-        is_zipped = source.peek(2).startswith(b"\x1f\x8b")
+        is_zipped = is_gzip(source.peek(2))
         for number, chunk in enumerate(_chunks(gzip.GzipFile(fileobj=source) if is_zipped else source)):
             if number == 0 and not _is_text(path, chunk):
                 return
