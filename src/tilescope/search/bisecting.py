@@ -31,7 +31,7 @@ class KnobBisection(Bisection):
         repeats: int = 1,
         **options: Unpack[Options],
     ) -> None:
-        super().__init__(subject, failure, repeats, **options)
+        super().__init__(subject, bad, failure, repeats, **options)
         self._good, self._bad = self._end(good), self._end(bad)
         shell = {**os.environ, **inherited(os.environ, self.catalogues)} if self.request.command else {}
         self._differences = Differences(self._good, self._bad, self.catalogues, shell)

@@ -9,7 +9,7 @@ from typing import Any, Unpack
 from tilescope import wording
 from tilescope.errors import InputError
 from tilescope.knobs import Settings
-from tilescope.runs import Request, Run, toolchains, trust
+from tilescope.runs import Request, Run, Store, toolchains, trust
 from tilescope.search.base import Bench, Options, Search, figures_text
 from tilescope.search.failures import Failure
 from tilescope.search.strategies.narrowing import FewestChanges, ShortestWindow
@@ -30,9 +30,11 @@ class Bisection(Search):
     _strategy: FewestChanges | ShortestWindow
 
     def __init__(
-        self, subject: Bench | Request, failure: Failure, repeats: int, **options: Unpack[Options]
+        self, subject: Bench | Request, bad: End, failure: Failure, repeats: int, **options: Unpack[Options]
     ) -> None:
-        super().__init__(subject, **options)
+        bench = None if isinstance(subject, Request) else subject
+        super().__init__(_request_to_bisect(subject, bad, options), **options)
+        self.lent_by(bench)
         if repeats < 1:
             raise InputError(f"Each trial has to run at least once, so repeats cannot be {repeats}.")
         if failure.min_pcc is not None:
@@ -72,6 +74,10 @@ class Bisection(Search):
                 raise InputError(
                     f"Run {end.id} was made elsewhere. If you trust these, pass its `knobs`:{listed}"
                 )
+        if isinstance(end, Run) and end.request.title != self.request.title:
+            self.warnings.append(
+                f"Run {end.id} is of {end.request.title}. Its knobs are tried on {self.request.title}."
+            )
         if isinstance(end, Run | Request):
             return self._changed(toolchains.choose(self.request).preset, end.knobs)
         return self._changed(self.request.knobs, end or {})
@@ -137,3 +143,21 @@ class Bisection(Search):
     def _cost(self) -> str:
         runs = wording.count(self.runs, "run")
         return f"It took {runs}." if self.status == "finished" else f"This is as far as {runs} got."
+
+
+def _request_to_bisect(subject: Bench | Request, bad: End, options: Options) -> Request:
+    """A stored run failed with its own model or command, inputs and floor, so those are what is run."""
+    home = Store(options.get("home")) if isinstance(subject, Request) else subject.store
+    # Someone else's command is never run unasked. Only its knobs are tried, on the subject's.
+    if not isinstance(bad, Run) or (bad.request.command and not home.made(bad)):
+        return subject if isinstance(subject, Request) else subject.request()
+    theirs = trust.request_of(bad, home)
+    try:
+        ours = subject if isinstance(subject, Request) else subject.request()
+    except InputError:
+        return theirs.replace(knobs=Settings())
+    # The other end may be given as changes to the subject's knobs.
+    is_same_toolchain = toolchains.choose(ours) == toolchains.choose(theirs)
+    return theirs.replace(
+        knobs=ours.knobs if is_same_toolchain else Settings(), timeout_s=theirs.timeout_s or ours.timeout_s
+    )

@@ -30,7 +30,7 @@ class FusingBisection(Bisection):
         nodes: int | None = None,
         **options: Unpack[Options],
     ) -> None:
-        super().__init__(subject, failure, repeats, **options)
+        super().__init__(subject, bad, failure, repeats, **options)
         if self.request.command and not (nodes and nodes > 0):
             raise InputError(
                 "Say how many nodes the graph has, inputs and constants included, with Nodes (nodes=). "
