@@ -1,6 +1,7 @@
 """Fixtures that drive the app in Chromium, with every non-local request blocked."""
 
 import contextlib
+import copy
 import os
 import re
 import shutil
@@ -33,17 +34,45 @@ _LOCATE = """([name, x, y]) => {
 }"""
 
 
-class Screen:
-    """A page of the app, served or in JupyterLab."""
+_FAILED_VIEW = re.compile(r'Tilescope itself failed.{0,300}|"css_classes".{0,80}"failed"')
 
-    def __init__(self, page):
-        self.page = page
+
+class Screen:
+    """The app in a browser. `page` is the window, or the frame of a notebook's cell."""
+
+    def __init__(self, window):
+        self.window = self.page = window
         self.problems = []
-        """Console errors, and requests that left this machine."""
-        page.set_default_timeout(TIMEOUT_MS)
-        page.on("pageerror", lambda error: self.problems.append(error.stack or str(error)))
-        page.on("console", lambda line: line.type == "error" and self.problems.append(line.text))
-        page.route(lambda url: urlsplit(url).hostname not in _LOCAL, self._block)
+        """Console errors, views that failed, and requests that left this machine."""
+        window.set_default_timeout(TIMEOUT_MS)
+        window.on("pageerror", lambda error: self.problems.append(error.stack or str(error)))
+        window.on("console", lambda line: line.type == "error" and self.problems.append(line.text))
+        window.on("websocket", lambda socket: socket.on("framereceived", self._look_for_failure))
+        window.route(lambda url: urlsplit(url).hostname not in _LOCAL, self._block)
+
+    def _look_for_failure(self, message):
+        if isinstance(message, str) and (found := _FAILED_VIEW.search(message)):
+            self.problems.append(found[0])
+
+    def cell(self, index=0):
+        """The same window, looking at the app or view in one of the notebook's outputs."""
+        element = self.window.locator("iframe[title=Tilescope][src]").nth(index)
+        element.scroll_into_view_if_needed()
+        framed = copy.copy(self)
+        framed.page = element.element_handle().content_frame()
+        framed.connected()
+        return framed
+
+    def connected(self):
+        self.page.locator(".link dialog[data-frame]").wait_for(state="attached")
+
+    def open(self, path):
+        box = self.page.get_by_label("Path to open")
+        box.fill(str(path))
+        box.press("Enter")
+
+    def knob(self, name):
+        return self.page.get_by_label(name, exact=True).first
 
     def _block(self, route):
         self.problems.append(f"asked for {route.request.url}")
@@ -68,16 +97,18 @@ class Screen:
 
     def point(self, figure, x, y):
         """Where a named Bokeh figure's data coordinates are on the page."""
-        return self.page.wait_for_function(_LOCATE, arg=[figure, x, y]).json_value()
+        left, top = self.page.wait_for_function(_LOCATE, arg=[figure, x, y]).json_value()
+        frame = {"x": 0, "y": 0} if self.page is self.window else self.page.frame_element().bounding_box()
+        return frame["x"] + left, frame["y"] + top
 
     def click_core(self, x, y, figure="placement"):
-        self.page.mouse.click(*self.point(figure, x + 0.5, y + 0.5))
+        self.window.mouse.click(*self.point(figure, x + 0.5, y + 0.5))
 
     def shot(self, name):
         """Keep a picture under $TILESCOPE_SCREENSHOTS, if that is set."""
         if folder := os.environ.get("TILESCOPE_SCREENSHOTS"):
             self.page.wait_for_timeout(1000)
-            self.page.screenshot(path=Path(folder, f"{name}.png"))
+            self.window.screenshot(path=Path(folder, f"{name}.png"))
 
 
 @contextlib.contextmanager
@@ -147,7 +178,7 @@ def served(visit, tmp_path):
         def start(*paths, **look):
             logs.append(tmp_path / f"serve-{len(logs)}.log")
             screen = visit(servers.enter_context(serving(logs[-1], *paths)), **look)
-            screen.page.get_by_role("tablist").wait_for()
+            screen.connected()
             return screen
 
         yield start

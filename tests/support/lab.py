@@ -13,13 +13,14 @@ from support.browser import TIMEOUT_MS, running
 _RUN_ALL = """async () => {
   const panel = jupyterapp.shell.currentWidget, kernel = panel?.sessionContext?.session?.kernel;
   if (kernel?.status !== "idle" || kernel.connectionStatus !== "connected") return false;
-  if (jupyterapp.shell.leftCollapsed === false) jupyterapp.shell.collapseLeft();
   jupyterapp.commands.execute("notebook:run-all-cells");
   return true;
 }"""
 
 _EVALUATE = """async (code) => {
-  const {kernel} = jupyterapp.shell.currentWidget.sessionContext.session;
+  const context = () => window.jupyterapp?.shell.currentWidget?.sessionContext;
+  while (!context()?.session?.kernel) await new Promise(requestAnimationFrame);
+  const {kernel} = context().session;
   const {content} = await kernel.requestExecute({code, user_expressions: {answer: "answer"}}).done;
   return content.status === "ok" ? content.user_expressions.answer.data["text/plain"] : content.evalue;
 }"""
@@ -66,14 +67,19 @@ def notebook_url(url, path):
 
 
 def run_all(screen):
-    screen.page.wait_for_function("window.jupyterapp?.restored.then(() => true)")
+    screen.window.wait_for_function("window.jupyterapp?.restored.then(() => true)")
     for _ in range(240):
-        if screen.page.evaluate(_RUN_ALL):
+        if screen.window.evaluate(_RUN_ALL):
             return
-        screen.page.wait_for_timeout(500)
+        screen.window.wait_for_timeout(500)
     raise AssertionError("The kernel never became idle.")
+
+
+def save(screen):
+    """Outputs that were not saved are gone after a reload."""
+    screen.window.evaluate("jupyterapp.shell.currentWidget.context.save()")
 
 
 def in_kernel(screen, expression):
     """The repr of an expression, evaluated in the open notebook's kernel."""
-    return screen.page.evaluate(_EVALUATE, f"answer = {expression}")
+    return screen.window.evaluate(_EVALUATE, f"answer = {expression}")

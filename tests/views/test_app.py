@@ -5,7 +5,6 @@ import json
 import pandas as pd
 import pytest
 from playwright.sync_api import expect
-from support import lab
 
 import tilescope as ts
 
@@ -19,7 +18,7 @@ def figure(screen, key):
 
 
 def selected_row(screen, table):
-    return screen.page.locator(f".{table} .tabulator-selected")
+    return screen.page.locator(f".{table} tr[aria-selected]")
 
 
 def set_amp_light(screen):
@@ -58,7 +57,7 @@ def test_from_the_example_to_the_worst_core_of_a_real_model(served):
     expect(selected_row(screen, "precision")).to_be_in_viewport()
     screen.sees("By tile")
     screen.shot("workbench")
-    page.locator(".precision .tabulator-col[tabulator-field=pcc]").click()
+    page.locator(".precision th [data-value=pcc]").click()
     lowest = ts.Store().get(3).ops.nsmallest(1, "pcc")["name"].iloc[0]
     expect(page.locator(".precision").get_by_text(lowest, exact=True)).to_be_in_viewport()
 
@@ -103,9 +102,9 @@ def test_sorting_exporting_and_overriding_in_the_tables(served):
 
     page.get_by_label("filter").fill("matmul cycles>0")
     screen.sees(f"of {len(ops)} rows")
-    page.locator(".op-perf .tabulator-col[tabulator-field=cycles]").click()
-    quickest = page.locator(".op-perf .tabulator-row [tabulator-field=cycles]").first
-    expect(quickest).to_have_text(f"{matmuls['cycles'].min():,.0f}")
+    page.locator(".op-perf th [data-value=cycles]").click()
+    quickest = page.locator(".op-perf tbody tr").first
+    expect(quickest).to_contain_text(f"{matmuls['cycles'].min():,.0f}")
     with page.expect_download() as download:
         screen.press("Export CSV")
     exported = pd.read_csv(download.value.path())
@@ -113,9 +112,9 @@ def test_sorting_exporting_and_overriding_in_the_tables(served):
 
     screen.tab("Precision")
     name = matmuls["name"].iloc[0]
-    row = page.locator(".precision .tabulator-row").filter(has=page.get_by_text(name, exact=True))
-    row.locator("[tabulator-field=fidelity]").click()
-    page.locator(".tabulator-edit-list-item").get_by_text("LoFi").click()
+    row = page.locator(".precision tbody tr").filter(has=page.get_by_text(name, exact=True))
+    row.locator("[data-action='pick:fidelity']").click()
+    row.get_by_label("Override Fidelity").select_option("LoFi")
     expect(row).to_contain_text("HiFi3 → LoFi")
     page.locator(".details").get_by_label("Weights").select_option("Bfp8_b")
     expect(row).to_contain_text("→ Bfp8_b")
@@ -150,54 +149,3 @@ def test_bad_input_an_upload_and_cancelling_a_command(served):
     screen.sees("still 42")
     screen.press("Cancel")
     screen.finished(3, "CANCELLED")
-
-
-def test_the_same_loop_in_jupyterlab_with_a_linked_ipywidget(visit, tmp_path):
-    lab.write_notebook(
-        tmp_path / "loop.ipynb",
-        "import tilescope as ts\nbench = ts.Workbench('example:encoder')\nbench.run()\nts.show(bench)",
-        "ts.widgets(bench, 'PYBUDA_AMP_LIGHT')",
-    )
-    with lab.jupyterlab(tmp_path, "--ServerApp.base_url=/user/x/") as url:
-        screen = visit(lab.notebook_url(url, "loop.ipynb"), size=(1500, 1200))
-        page = screen.page
-        lab.run_all(screen)
-        screen.finished(1)
-        set_amp_light(screen)
-        expect(page.locator(".jupyter-widgets select").first).to_have_value("3")
-        screen.press("Run")
-        screen.finished(2, "PASSED|MISMATCH")
-        expect(figure(screen, "pcc")).to_contain_text("▼")
-
-        core = ts.Store().get(2).cores.query("epoch == 0").iloc[-1]
-        screen.click_core(int(core["x"]), int(core["y"]))
-        expect(page.locator(".details h2")).to_have_text(core["op"])
-        assert lab.in_kernel(screen, "bench.op") == repr(core["op"])
-        expect(page.locator("[data-mime-type='application/vnd.jupyter.stderr']")).to_have_count(0)
-        screen.shot("jupyterlab")
-
-        screen.tab("Precision")
-        page.evaluate("jupyterapp.commands.execute('apputils:change-theme', {theme: 'JupyterLab Dark'})")
-        expect(selected_row(screen, "precision")).to_be_in_viewport()
-        screen.tab("Op perf")
-        expect(selected_row(screen, "op-perf")).to_be_in_viewport()
-        page.close()
-
-
-def test_changes_made_while_jupyterlab_draws_the_cell_arrive(visit, tmp_path):
-    # The diagnosis comes from a thread, and the next cell runs, before the browser has drawn anything.
-    lab.write_notebook(
-        tmp_path / "early.ipynb",
-        "import tilescope as ts\nbench = ts.Workbench.showing(ts.open('example:wormhole-hang'))",
-        "ts.show(bench)",
-        "for number in range(20):\n    bench.error = f'Change {number}.'",
-    )
-    with lab.jupyterlab(tmp_path) as url:
-        screen = visit(lab.notebook_url(url, "early.ipynb"))
-        lab.run_all(screen)
-        screen.sees("cb_reserve_back", within=".finding")
-        screen.sees("recorded on Tenstorrent's simulator", within=".finding")
-        screen.sees("Change 19.", within=".headline")
-        expect(screen.page.get_by_label("Run on show")).to_have_text("watcher.log.gz")
-        screen.shot("jupyterlab-watcher")
-        screen.page.close()

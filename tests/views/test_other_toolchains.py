@@ -33,7 +33,7 @@ def nvfusers_steps_graph_and_tick_lists(screen):
     screen.sees("T2 got its deviceIdx.x from T0, through T1.")
     expect(page.locator("g.arrow.on")).to_have_count(2)
     screen.shot("propagation")
-    page.locator(".propagation .tabulator-row").filter(has_text="may give").click()
+    page.locator(".propagation tbody tr").filter(has_text="may give").click()
     screen.sees("T4 may have got its deviceIdx.y from T3.")
     screen.sees("T4_l___bfloat[iS14{i0}, rS15{i1}]", ".propagation-answer")
 

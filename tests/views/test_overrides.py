@@ -113,7 +113,7 @@ def test_a_pending_override_is_shown_and_found_but_not_exported(bench, monkeypat
     table, saved = Precision(bench).table, []
     overrides.choose(bench, "matmul_2", "fidelity", "LoFi")
     table.filter("fidelity=HiFi3 → LoFi")
-    assert list(table.grid.value["fidelity"]) == ["HiFi3 → LoFi"]
+    assert ">HiFi3 → LoFi<" in table.body.html
     monkeypatch.setattr(type(table.toolbar), "download", lambda self, name, content: saved.append(content))
     table.toolbar.act("export")
     assert pd.read_csv(io.StringIO(saved[0]))[["name", "fidelity"]].values.tolist() == [["matmul_2", "HiFi3"]]
@@ -127,21 +127,21 @@ def test_in_a_browser(served):
     screen.tab("Precision")
     page, details = screen.page, screen.page.locator(".details")
 
-    def fidelity(name):
-        row = page.locator(".precision .tabulator-row").filter(has=page.get_by_text(name, exact=True))
-        return row.locator("[tabulator-field=fidelity]")
+    def row(name):
+        return page.locator(".precision tbody tr").filter(has=page.get_by_text(name, exact=True))
 
     page.locator(".precision").get_by_text("matmul_2", exact=True).click()
     details.get_by_label("ops like this").check()
     details.get_by_label("Fidelity").select_option("LoFi")
-    expect(fidelity("matmul_6")).to_have_text("HiFi3 → LoFi")
+    expect(row("matmul_6").locator("[data-action='pick:fidelity']")).to_have_text("HiFi3 → LoFi")
     expect(details.get_by_label("Fidelity").locator("option:checked")).to_have_text("LoFi (from matmul_*)")
     screen.shot("all-ops-like-this")
 
+    row("matmul_6").locator("[data-action='pick:fidelity']").click()
+    fidelity = row("matmul_6").get_by_label("Override Fidelity")
     for label, shown in (("LoFi (from matmul_*)", "HiFi3 → LoFi"), ("HiFi4", "HiFi3 → HiFi4")):
-        fidelity("matmul_6").click()
-        page.locator(".tabulator-edit-list-item").get_by_text(label, exact=True).click()
-        expect(fidelity("matmul_6")).to_have_text(shown)
+        fidelity.select_option(label)
+        expect(fidelity.locator("option:checked")).to_have_text(shown)
     screen.press("Run")
     screen.finished(2, "PASSED|MISMATCH")
     ran = ts.Store().get(2).ops.set_index("name")["fidelity"]

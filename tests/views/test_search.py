@@ -30,7 +30,7 @@ def test_sweep_open_a_point_bisect_it_try_advice_and_tune(served):
     screen.shot("search-sweep")
 
     # The table's fifth row is PYBUDA_AMP_LIGHT=2, and the mark clicked is that of the first run's knobs.
-    page.locator(".sweep .tabulator-row").nth(4).click()
+    page.locator(".sweep tbody tr").nth(4).click()
     screen.finished(3, "MISMATCH")
     page.mouse.click(*screen.point("sweep", first.inputs_per_s, -math.log10(1 - first.pcc)))
     screen.finished(4)
@@ -97,7 +97,6 @@ def test_bisect_and_sweep_a_command(served, tmp_path):
     screen.press("Start sweep")
     screen.sees("2 runs taken over")
     screen.sees("3 points: 2 passed, 1 failed, 0 hung.")
-    # With no plot the table is wide, and the middle of a row lies past its last column.
-    page.locator(".sweep .tabulator-row").nth(1).click()
+    page.locator(".sweep tbody tr").nth(1).click()
     screen.finished(2, "FAILED")
     assert bench.runs[1].request.command[-1] == "64"

@@ -1,3 +1,5 @@
+import re
+
 import pandas as pd
 import pytest
 
@@ -24,27 +26,26 @@ def table(frame):
 
 
 def test_the_browser_gets_one_page_and_no_empty_column(table):
-    assert table.grid.value.shape == (PAGE_ROWS, 2)
+    assert (table.body.html.count("<td"), table.body.html.count("<th ") + table.body.html.count("<th>")) == (
+        2 * PAGE_ROWS,
+        2,
+    )
 
 
-def test_columns_are_wide_enough_for_later_pages(table):
-    widths = {each["field"]: each["minWidth"] for each in table.grid._configuration["columns"]}
-    assert widths["name"] > 7 * len("op_99999")
-
-
-def test_a_column_widens_for_an_override_in_any_row():
-    table = Table(Workbench(), "ops")
-    columns = [Column("fidelity", "Fidelity", choices=lambda row: ["LoFi"])]
-    table.show(pd.DataFrame({"fidelity": ["HiFi3"] * 1000}), columns)
-    drawn = table.grid
-    table.show(pd.DataFrame({"fidelity": ["LoFi"] * 1000}), columns)
-    assert table.grid is drawn
-    table.show(pd.DataFrame({"fidelity": ["HiFi3"] * 999 + ["HiFi3 → LoFi"]}), columns)
-    assert table.grid._configuration["columns"][0]["minWidth"] > 7 * len("HiFi3 → LoFi")
+def test_a_click_on_a_row_of_the_table_that_was_there_before_picks_nothing(frame):
+    picked = []
+    table = Table(Workbench(), "ops", on_pick=lambda row: picked.append(row["name"]))
+    table.show(frame[:3], COLUMNS)
+    second_row = re.findall(r'<tr data-action="pick" data-value="([^"]+)"', table.body.html)[1]
+    table.body.act("pick", second_row)
+    table.show(frame[3:6], COLUMNS)
+    table.body.act("pick", second_row)
+    assert picked == ["op_1"]
 
 
 def test_sorting_is_by_value_over_all_pages(table):
-    table.grid.sorters = [{"field": "cycles", "dir": "desc"}]
+    table.sort("cycles")
+    table.sort("cycles")
     assert list(table.page["cycles"][:2]) == [99_999, 99_998]
 
 
@@ -93,12 +94,12 @@ def test_a_comparison_that_cannot_be_made_says_why(table, query, complaint):
 def test_selecting_a_row_turns_to_its_page_and_drops_a_filter_that_hides_it(table):
     table.filter("op_1")
     table.select("op_54321")
-    assert table.page.iloc[table.grid.selection[0]]["name"] == "op_54321"
+    assert re.search(r'<tr aria-selected="true"[^>]*><td>op_54321<', table.body.html)
 
 
 def test_users_text_stays_text(table):
     attack = '<img src=x onerror="alert(1)">'
     table.show(pd.DataFrame({"name": [attack]}), COLUMNS)
-    for html in (table.grid.value["name"][0], h("p", [attack], title=attack), prose(f"`{attack}` {attack}")):
+    for html in (table.body.html, h("p", [attack], title=attack), prose(f"`{attack}` {attack}")):
         assert "<img" not in html
         assert 'onerror="' not in html

@@ -7,8 +7,7 @@ import os
 import secrets
 import socket
 import webbrowser
-from collections.abc import Sequence
-from pathlib import Path
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -17,9 +16,7 @@ from tilescope.cli import common
 from tilescope.errors import InputError
 
 if TYPE_CHECKING:
-    from tilescope.reports.model import Report
-    from tilescope.runs import Run
-    from tilescope.runs.bundle import Bundle
+    from tilescope.workbench import Workbench
 
 _FIRST_PORT = 5006
 
@@ -40,7 +37,11 @@ def command(
     browser: Annotated[bool, typer.Option(help="Open the app in a web browser.")] = True,
 ) -> None:
     """Serve the workbench in a web browser."""
-    opened = _open(paths) if paths else None
+    from tilescope.workbench import Workbench
+    from tilescope.workbench.session_file import SessionFile
+
+    bench = Workbench()
+    show_paths = _read(bench, paths) if paths else None
     secret = token or secrets.token_urlsafe(24)
     os.environ.pop("TILESCOPE_TOKEN", None)  # Users' commands have no business with it.
 
@@ -49,25 +50,29 @@ def command(
     def announce() -> None:
         url = f"http://{address}:{port}/?token={secret}"
         common.out.print(f"Tilescope is at {url}\nPress Ctrl-C to stop.")
+        if not (paths or has_resumed or bench.store.ids()):
+            bench.start()  # So that the first screen shows a result.
         if browser and common.has_display():
             webbrowser.open(url)
 
     from tilescope.views.server import serve
 
-    serve(opened, address=address, port=port, token=secret, origins=allow_origin or (), on_ready=announce)
+    session = SessionFile(bench)
+    has_resumed = session.resume(with_screen=show_paths is None)
+    if show_paths:
+        show_paths()
+    with session.kept_up(), contextlib.closing(bench):
+        serve(bench, address=address, port=port, token=secret, origins=allow_origin or (), on_ready=announce)
 
 
-def _open(paths: Sequence[str]) -> Bundle | Run | tuple[Report, Sequence[str]]:
-    from tilescope.runs import Store, open_paths
-    from tilescope.runs.bundle import is_bundle, open_bundle
+def _read(bench: Workbench, paths: Sequence[str]) -> Callable[[], None]:
+    """Read now, so that damage is told here and not in the browser. Returns what puts them on show."""
     from tilescope.runs.opening import find_run
 
-    if len(paths) == 1 and is_bundle(Path(paths[0])):
-        return open_bundle(paths[0])
-    if len(paths) == 1 and (run := find_run(paths[0], Store())):
-        _ = run.report  # Read now, so that damage is told here and not in the browser.
-        return run
-    return open_paths(*paths), paths
+    if len(paths) == 1 and (run := find_run(paths[0], bench.store)):
+        _ = run.report
+        return lambda: bench.take_up(run)
+    return bench.load(*paths)
 
 
 def _free_port(address: str, candidates: Sequence[int]) -> int:

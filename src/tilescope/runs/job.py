@@ -115,6 +115,11 @@ class Job:
         return self._ended.is_set()
 
     @property
+    def is_stopping(self) -> bool:
+        """It was cancelled or met its time limit, and may not have ended yet."""
+        return self._stopped is not None
+
+    @property
     def elapsed_s(self) -> float:
         return time.monotonic() - self._started
 

@@ -1,142 +1,188 @@
-"""The whole app: the sidebar, the headline, and the tabs with the placement map above them."""
+"""The whole app: the headline, the sidebar, and the tabs with the placement map above them."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass
 from importlib import import_module
 
+import panel as pn
+from markupsafe import Markup
 from panel.viewable import Viewable
 
-from tilescope.reports.model import Report
-from tilescope.views import markup, theme
-from tilescope.views.base import View, attach, column, row
+from tilescope.views import markup
+from tilescope.views.base import View, column, row
 from tilescope.views.details import Details
-from tilescope.views.headline import Headline
+from tilescope.views.headline import Headline, is_folded
 from tilescope.views.html import Html
 from tilescope.views.knobs import KnobEditor
 from tilescope.views.launcher import Launcher
 from tilescope.views.markup import h
+from tilescope.views.messages import Messages
 from tilescope.views.opener import Opener
 from tilescope.views.placement import Placement
+from tilescope.workbench import Workbench
+from tilescope.workbench.tabs import FIRST_TAB, listed_tabs
 
+# Each tab's `module:Class` under this package. It is imported and built when the tab is first opened.
+_TAB_VIEWS = {
+    "Op perf": "op_perf:OpPerf",
+    "Precision": "precision:Precision",
+    "Memory": "memory:Memory",
+    "Watcher": "watcher.tab:Watcher",
+    "Compare": "compare:Compare",
+    "Search": "search:SearchTab",
+    "Constraints": "constraints:Constraints",
+    "Propagation": "propagation:PropagationView",
+    "Log": "log:Log",
+    "More": "extras:Extras",
+    "Runs": "run_list:RunList",
+    "Share": "share:Share",
+}
+_UNDER_THE_MAP = ("Op perf", "Precision", "Memory")
+VIEW_NAMES = ("Knobs", "Grid", *_TAB_VIEWS)
+"""What can have a notebook cell to itself."""
 
-@dataclass(frozen=True)
-class Tab:
-    title: str
-    view: str
-    """`module:Class` under this package. It is imported and built when the tab is first opened."""
-    with_grid: bool = False
-    """Shown below the placement map, rather than on the whole page."""
-    suits: Callable[[Report], bool] = lambda report: False
-    """Whether a newly opened report is best met here. The first such tab is opened."""
-    optional: bool = False
-    """Listed only while it suits the report."""
-
-
-def _has(*parts: str) -> Callable[[Report], bool]:
-    """By its type's name, so that a tab's code is not imported for a report that does not need it."""
-    return lambda report: any(type(each).__name__ in parts for each in report.parts)
-
-
-_LOG = "Log"
 # The map's share of the page. Where ops take turns on the chip it shows only one, and the table matters more.
-_WHOLE_EPOCH = {"flex": "11 1 0", "min-height": "290px"}
-_ONE_OP = {"flex": "4 1 0", "min-height": "225px"}
-
-TABS = (
-    Tab(
-        "Op perf",
-        "op_perf:OpPerf",
-        with_grid=True,
-        suits=lambda report: not (report.ops.empty or _has("L1Timeline", "WatcherLog")(report)),
-    ),
-    Tab("Precision", "precision:Precision", with_grid=True),
-    Tab("Memory", "memory:Memory", with_grid=True, suits=_has("L1Timeline")),
-    Tab("Watcher", "watcher.tab:Watcher", suits=_has("WatcherLog")),
-    Tab("Compare", "compare:Compare"),
-    Tab("Search", "search:SearchTab"),
-    Tab("Constraints", "constraints:Constraints"),
-    Tab("Propagation", "propagation:PropagationView", suits=_has("Propagation"), optional=True),
-    Tab(_LOG, "log:Log", suits=_has("LogFile")),
-    Tab("Share", "share:Share"),
-    Tab("More", "extras:Extras", suits=lambda report: bool(report.tables or report.texts), optional=True),
-)
+_WHOLE_EPOCH = {"flex": "10 1 0", "min-height": "250px"}
+_ONE_OP = {"flex": "5 1 0", "min-height": "190px"}
+_FILL_CSS = """
+:host { position: absolute !important; top: 1px; right: 1px; z-index: 2; }
+button { width: 25px; height: 25px; padding: 0; border: 0; background: none; color: var(--ts-muted); }
+"""
 
 
 class App(View):
-    watches = ("tab", "report", "job")
+    watches = ("tab", "report", "job", "baseline", "folded", "filling")
 
     def build(self) -> Viewable:
         bench = self.bench
-        attach(bench)
         self.views: dict[str, View] = {}
-        # A tab that was chosen before the app was made, in Python or by a bundle, is kept.
-        self._met = None if bench.tab == TABS[0].title else self._opened()
-        self.launcher, self.headline, self.opener = Launcher(bench), Headline(bench), Opener(bench)
-        self.knobs = KnobEditor(bench)
         self.placement, self.details = Placement(bench), Details(bench)
-        self.strip = Html(bench, {"tab": lambda title: bench.param.update(tab=title)})
-        self._map = row(self.placement.root, self.details.root, fill=True)
-        self._pages = column(fill=True, flex="9 1 0", min_height="210px")
-        sidebar = column(
-            self.launcher.root,
-            self.knobs.root,
-            fill=True,
-            flex="0 0 332px",
-            padding="10px 12px",
+        self.strip = Html(bench, {"tab": self._choose_tab})
+        self._fill_buttons = {
+            name: Html(bench, {"fill": self._fill}, css=_FILL_CSS, sizing_mode="fixed", width=25, height=25)
+            for name in ("grid", "details", "tab")
+        }
+        self._grid = self._with_fill_button(self.placement.root, "grid", fill=True, min_width="0")
+        self._details = self._with_fill_button(self.details.root, "details", fill=True)
+        self._tabs = self._with_fill_button(self.strip, "tab", fill=False, flex="none")
+        self._map = row(self._grid, self._details, fill=True, gap=8)
+        # A box for each tab, since Bokeh draws all of a box's children again when one is added.
+        self._slots = {title: column(fill=True, min_height="0") for title in _TAB_VIEWS}
+        self._pages = column(*self._slots.values(), fill=True, gap=0, flex="10 1 0", min_height="210px")
+        self._sidebar = _knobs(
+            bench,
+            flex="0 0 clamp(288px, 24%, 332px)",
+            padding="8px 10px",
             background="var(--ts-panel)",
             border_right="1px solid var(--ts-line)",
+            overflow="hidden auto",
         )
-        top = column(self.opener.root, self.headline.root, gap=0, position="relative", flex="none")
         main = column(
-            top,
-            self.strip,
+            Messages(bench).root,
+            self._tabs,
             self._map,
             self._pages,
             fill=True,
-            gap=6,
-            padding="10px 14px",
+            gap=5,
+            padding="4px 10px 8px",
             overflow="auto",
-            min_width="660px",
+            min_width="0",
         )
-        root = row(sidebar, main, fill=True, gap=0)
-        root.stylesheets = [theme.asset("tokens.css")]
-        return root
+        return column(
+            _top(bench), row(self._sidebar, main, fill=True, gap=0, min_height="0"), fill=True, gap=0
+        )
 
     def update(self) -> None:
-        bench, report = self.bench, self.bench.report
-        tabs = {tab.title: tab for tab in TABS if not tab.optional or tab.suits(report)}
-        self._meet(tabs)
-        tab = tabs.get(bench.tab, TABS[0])
-        buttons = (
-            markup.button(title, "tab", title, role="tab", aria_selected=str(title == tab.title).lower())
-            for title in tabs
+        bench, tabs = self.bench, listed_tabs(self.bench)
+        title = bench.tab if bench.tab in tabs else FIRST_TAB
+        self.strip.set(
+            h("nav", (_tab_button(each, title, has_data) for each, has_data in tabs.items()), role="tablist")
         )
-        self.strip.set(h("nav", buttons, role="tablist"))
-        if tab.title not in self.views:
-            module, _, name = tab.view.partition(":")
-            self.views[tab.title] = getattr(import_module(f"{__package__}.{module}"), name)(bench)
-            self._pages.append(self.views[tab.title].root)
-        for title, view in self.views.items():
-            view.shown = view.root.visible = title == tab.title
-        with_map = tab.with_grid and not report.cores.empty
-        self._map.styles = {**self._map.styles, **(_ONE_OP if bench.epoch is None else _WHOLE_EPOCH)}
-        self._map.visible = self.placement.shown = self.details.shown = with_map
+        has_map = title in _UNDER_THE_MAP and not bench.report.cores.empty
+        filling = bench.filling if has_map or bench.filling == "tab" else ""
+        with_tab = filling in ("", "tab")
+        if with_tab and title not in self.views:
+            self.views[title] = _tab_view(bench, title)
+            self._slots[title].append(self.views[title].root)
+        for its_title, slot in self._slots.items():
+            _display(slot, with_tab and its_title == title)
+        for its_title, view in self.views.items():
+            view.shown = with_tab and its_title == title
+        _display(self._pages, with_tab)
+        _display(self._sidebar, not is_folded(bench))
+        self._lay_out_map(has_map and filling != "tab", filling)
+        for name, pane in self._fill_buttons.items():
+            pane.set(_fill_button(name, is_filling=name == filling))
 
-    def _opened(self) -> object:
-        return None if self.bench.current else (tuple(self.bench.paths) or id(self.bench.report))
+    def _lay_out_map(self, is_wanted: bool, filling: str) -> None:
+        _display(self._map, is_wanted)
+        self._map.styles = {**self._map.styles, **(_ONE_OP if self.bench.epoch is None else _WHOLE_EPOCH)}
+        self.placement.shown = is_wanted and filling != "details"
+        self.details.shown = is_wanted and filling != "grid"
+        _display(self._grid, filling != "details")
+        _display(self._details, filling != "grid")
+        width = "1 1 0" if filling == "details" else "0 0 clamp(250px, 33%, 480px)"
+        self._details.styles = {**self._details.styles, "flex": width, "min-height": "0"}
 
-    def _meet(self, tabs: dict[str, Tab]) -> None:
-        """Go to the tab that suits files just opened, or what a command has left so far.
+    def _with_fill_button(self, panel: Viewable, name: str, *, fill: bool, **styles: str) -> pn.Column:
+        return column(panel, self._fill_buttons[name], fill=fill, gap=0, position="relative", **styles)
 
-        A golden compile leaves the user where they are, and so does a command if they went elsewhere.
-        """
-        bench, run = self.bench, self.bench.current
-        running = run is not None and run.status == "running"
-        subject = (run, running) if run else tuple(bench.paths) or id(bench.report)
-        is_new, self._met = subject != self._met, subject
-        if not is_new or (run and (run.request.model or bench.tab not in (TABS[0].title, _LOG))):
-            return
-        suited = (title for title, tab in tabs.items() if tab.suits(bench.report) and not running)
-        bench.tab = next(suited, _LOG if run else bench.tab)
+    def _choose_tab(self, title: str) -> None:
+        self.bench.param.update(tab=title, filling=self.bench.filling and "tab")
+
+    def _fill(self, name: str) -> None:
+        self.bench.filling = name
+
+
+def single_view(bench: Workbench, name: str) -> Viewable:
+    """One of `VIEW_NAMES`, under the headline that says what it shows."""
+    if name == "Knobs":
+        body = _knobs(bench, max_width="520px")
+    elif name == "Grid":
+        details = column(Details(bench).root, fill=True, flex="0 0 clamp(250px, 33%, 480px)", min_height="0")
+        body = row(Placement(bench).root, details, fill=True, min_height="0")
+    else:
+        body = _tab_view(bench, name).root
+    below = column(Messages(bench).root, body, fill=True, gap=5, padding="6px 10px 8px", overflow="auto")
+    return column(_top(bench, has_sidebar=False), below, fill=True, gap=0)
+
+
+def _display(box: pn.Column | pn.Row, is_wanted: bool) -> None:
+    """Setting `visible` instead would have Bokeh lay out every figure of the page at once, for each box."""
+    box.styles = {**box.styles, "display": "flex" if is_wanted else "none"}
+
+
+def _top(bench: Workbench, *, has_sidebar: bool = True) -> pn.Column:
+    headline = column(
+        Opener(bench).root, Headline(bench, has_sidebar=has_sidebar).root, gap=0, position="relative"
+    )
+    return column(headline, flex="none", padding="8px 10px 5px", border_bottom="1px solid var(--ts-line)")
+
+
+def _knobs(bench: Workbench, **styles: str) -> pn.Column:
+    return column(Launcher(bench).root, KnobEditor(bench).root, fill=True, gap=8, **styles)
+
+
+def _tab_view(bench: Workbench, title: str) -> View:
+    module, _, name = _TAB_VIEWS[title].partition(":")
+    view: View = getattr(import_module(f"{__package__}.{module}"), name)(bench)
+    return view
+
+
+def _tab_button(title: str, chosen: str, has_data: bool) -> Markup:
+    return markup.button(
+        title,
+        "tab",
+        title,
+        kind="" if has_data else "vacant",
+        role="tab",
+        aria_selected=str(title == chosen).lower(),
+        aria_description=not has_data and "Nothing here yet. It says how to get its data.",
+    )
+
+
+def _fill_button(name: str, *, is_filling: bool) -> Markup:
+    label = "Show the other panels again" if is_filling else f"Fill the app with the {name}"
+    return markup.button(
+        "⤡" if is_filling else "⤢", "fill", "" if is_filling else name, title=label, aria_label=label
+    )

@@ -2,24 +2,22 @@
 
 from __future__ import annotations
 
-import asyncio
 import functools
-import logging
 import threading
 from collections.abc import Callable
 from typing import Any, ClassVar, TypeVar
 
 import panel as pn
 import param
-from panel.io.state import set_curdoc
 from panel.viewable import Viewable, Viewer
 
-from tilescope.errors import TilescopeError
+from tilescope.views.browser_page import current_page
+from tilescope.views.theme import asset
 from tilescope.workbench import Workbench
 
 T = TypeVar("T")
 
-_log = logging.getLogger("tilescope")
+_STALE, _FAILED = "stale", "failed"
 
 
 class View(Viewer):
@@ -27,17 +25,23 @@ class View(Viewer):
 
     watches: ClassVar[tuple[str, ...]] = ("report",)
     """The workbench's parameters that `update` depends on."""
+    remembers: ClassVar[tuple[str, ...]] = ()
+    """Its own parameters that a reloaded page starts from."""
 
     shown = param.Boolean(True, doc="A hidden view skips updates, and catches up when it is shown again.")
 
     def __init__(self, bench: Workbench, **params: Any) -> None:
-        super().__init__(**params)
-        self.bench = bench
+        remembered = bench.drafts.setdefault(type(self).__name__, {})
+        super().__init__(**remembered, **params)
+        self.bench, self.browser_page = bench, current_page(bench)
         self._latest: dict[str, object] = {}
         self.root = self.build()
-        bench.param.watch(self.refresh, list(self.watches))
+        self.root.stylesheets = [*self.root.stylesheets, asset("view.css")]
+        self.browser_page.watch(self.watches, self.refresh)
         self.param.watch(self.refresh, "shown")
-        self.refresh()
+        for name in self.remembers:
+            self.param.watch(lambda event: remembered.update({event.name: event.new}), name)
+        self._redraw()
 
     def __panel__(self) -> Viewable:
         return self.root
@@ -50,11 +54,11 @@ class View(Viewer):
 
     def refresh(self, *events: object) -> None:
         if self.shown:
-            self._on_loop(self.update)
+            self.browser_page.redraw(self._redraw)
 
     def post(self, change: Callable[[], object]) -> None:
         """Have a change made on the event loop. Safe from any thread."""
-        self.bench.dispatch(lambda: self._on_loop(change))
+        self.browser_page.post(functools.partial(self._attempt, change))
 
     def background(self, work: Callable[[], T], done: Callable[[T], object], *, key: str = "") -> None:
         """Do `work` on a thread, then `done` on the event loop, unless newer work has the same key."""
@@ -85,50 +89,31 @@ class View(Viewer):
         timer.daemon = True
         timer.start()
 
+    def mark_stale(self, is_stale: bool) -> None:
+        """Dim the view and say so, for as long as it still shows what was on show before."""
+        self._set_class(_STALE, is_stale)
+
     def failed(self, error: Exception) -> None:
         """Report an error. One view's bug must not stop the others from updating."""
-        if isinstance(error, TilescopeError):
-            self.bench.error = str(error)
-        else:
-            _log.error("%s failed", type(self).__name__, exc_info=error)
-            self.bench.error = f"Tilescope itself failed in {type(self).__name__}: {error!r}"
+        if _STALE in self.root.css_classes:
+            self._set_class(_FAILED, True)
+        self.bench.report_failure(type(self).__name__, error)
 
-    def _on_loop(self, change: Callable[[], object]) -> None:
-        # Else a change to a Bokeh model takes another way to the browser than Panel's changes do, and can
-        # overtake the one that adds its figure. `hold` would drop changes made while the page loads.
-        with pn.io.unlocked(policy="collect"):
-            try:
-                change()
-            except Exception as error:
-                self.failed(error)
-        # In a notebook, Bokeh models that were changed directly are not sent by themselves.
-        pn.io.push_notebook(self.root)
+    def _redraw(self) -> None:
+        if self.shown:
+            self._set_class(_FAILED, not self._attempt(self.update))
 
+    def _attempt(self, change: Callable[[], object]) -> bool:
+        try:
+            change()
+        except Exception as error:
+            self.failed(error)
+            return False
+        return True
 
-def attach(bench: Workbench) -> None:
-    """Route the workbench's background changes through the event loop of this session or kernel."""
-    document = pn.state.curdoc
-    if document is not None and document.session_context is not None:
-
-        def in_session(change: Callable[[], None]) -> None:
-            with set_curdoc(document):
-                change()
-
-        def dispatch(change: Callable[[], None]) -> None:
-            if document.session_context is not None:
-                document.add_next_tick_callback(functools.partial(in_session, change))
-
-        bench.dispatch = dispatch
-        return
-    try:
-        loop = asyncio.get_running_loop()
-    except RuntimeError:
-        return
-
-    def dispatch_to_kernel(change: Callable[[], None]) -> None:
-        loop.call_soon_threadsafe(change)
-
-    bench.dispatch = dispatch_to_kernel
+    def _set_class(self, name: str, wanted: bool) -> None:
+        others = [each for each in self.root.css_classes if each != name]
+        self.root.css_classes = sorted([*others, name] if wanted else others)
 
 
 def column(*children: Any, fill: bool = False, gap: int = 8, **styles: str) -> pn.Column:

@@ -1,80 +1,48 @@
-"""A notebook cell's output that misses no change made while the browser is still drawing it.
-
-Panel's browser side discards every patch that arrives before the drawing is done, and its Python side
-retries earlier ones on separate timers, out of order. So they wait in a queue until the browser asks.
-"""
+"""A notebook cell's output: a frame around a page that the kernel serves."""
 
 from __future__ import annotations
 
-import functools
-import threading
-from collections.abc import Callable
+import json
+import secrets
 from typing import Any
 
 import panel as pn
-from bokeh.document import Document
-from panel.custom import JSComponent
-from panel.viewable import Viewable
+import param
+
+from tilescope.views.kernel_server import kernel_server
+from tilescope.views.markup import h
+from tilescope.views.theme import asset
+
+# Inside a Panel layout the frame is in a shadow root, where `document` does not look.
+_FIND = """(function find(root) {
+  const roots = () => [...root.querySelectorAll("*")].map((each) => each.shadowRoot).filter(Boolean);
+  return root.querySelector("iframe[name=%s]:not([src])") ?? roots().map(find).find(Boolean);
+})(document)"""
 
 
 class Cell(pn.Column):
-    """Queues only as the outermost object: inside a folded card it is never drawn, and would hold up all."""
+    """Alone in a cell it is plain HTML, and needs nothing of Panel in the notebook's page."""
+
+    shown = param.Integer(doc="Which of the kernel server's views it frames.")
+    css_height = param.String()
 
     @classmethod
-    def around(cls, content: Viewable) -> Cell:
-        return cls(content, Beacon(width=0, height=0, margin=0), sizing_mode="stretch_width", margin=0)
+    def framing(cls, shown: int, css_height: str) -> Cell:
+        pane = pn.pane.HTML(_frame(shown, css_height), sizing_mode="stretch_width", margin=0)
+        return cls(pane, shown=shown, css_height=css_height, sizing_mode="stretch_width", margin=0)
 
-    def get_root(self, doc: Document | None = None, comm: Any = None, preprocess: bool = True) -> Any:
-        beacon = next((each for each in self.objects if isinstance(each, Beacon)), None)
-        if comm is None or beacon is None:
-            return super().get_root(doc, comm, preprocess)
-        queued: Any = _QueuedComm(comm)
-        root = super().get_root(doc, queued, preprocess)
-        beacon.waiting[root.id] = queued
-        return root
+    _rename = {**pn.Column._rename, "shown": None, "css_height": None}  # noqa: RUF012
 
-
-class _QueuedComm:
-    _comm = True
-    """Panel takes a comm without this for closed, and starts its timers."""
-
-    def __init__(self, comm: Any) -> None:
-        self._real = comm
-        self._queue: list[Callable[[], None]] | None = []
-        self._lock = threading.Lock()
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._real, name)
-
-    def send(self, *parts: Any, **named: Any) -> None:
-        with self._lock:
-            if self._queue is None:
-                self._real.send(*parts, **named)
-            else:
-                self._queue.append(functools.partial(self._real.send, *parts, **named))
-
-    def release(self) -> None:
-        with self._lock:
-            queue, self._queue = self._queue or [], None
-            for send in queue:
-                send()
+    def _repr_mimebundle_(self, include: Any = None, exclude: Any = None) -> Any:
+        if len(self.objects) != 1:  # The user has added to it.
+            return super()._repr_mimebundle_(include, exclude)
+        height = f"{self.height}px" if self.height else self.css_height
+        return {"text/html": _frame(self.shown, height), "text/plain": "Tilescope. Run this cell to see it."}
 
 
-class Beacon(JSComponent):
-    """Names its root once that passes the test by which Panel accepts patches."""
-
-    _esm = """
-    export function render({model, view}) {
-      const {id} = view.root.model;
-      const check = () => window.PyViz?.plot_index?.[id] || id in Bokeh.index
-        ? model.send_msg(id) : setTimeout(check, 50);
-      check();
-    }"""
-
-    def __init__(self, **params: Any) -> None:
-        super().__init__(**params)
-        self.waiting: dict[str, _QueuedComm] = {}
-
-    def _handle_msg(self, root_id: str) -> None:
-        if queued := self.waiting.pop(root_id, None):
-            queued.release()
+def _frame(shown: int, css_height: str) -> str:
+    server, name = kernel_server(), f"tilescope-{secrets.token_hex(6)}"
+    address = {"name": server.name, "port": server.port, "ticket": server.new_ticket(), "show": shown}
+    style = f"display: block; width: calc(100% - 2px); height: {css_height}; border: 1px solid #8884"
+    frame = h("iframe", name=name, title="Tilescope", allow="clipboard-write", style=style)
+    return f"{frame}<script>(\n{asset('cell.js')})({_FIND % name}, {json.dumps(address)});</script>"

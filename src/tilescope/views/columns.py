@@ -10,9 +10,6 @@ import pandas as pd
 
 from tilescope import wording
 
-_SAMPLED_CELLS = 300
-_NARROW_PX, _WIDE_PX, _PADDING_PX = 6.7, 8.1, 20
-
 
 def known(value: object) -> bool:
     """Whether a cell holds something."""
@@ -71,8 +68,6 @@ class Column:
     keep_end: bool = False
     """Cut a long text in its middle, since it differs from its neighbours at the end."""
     max_width: int = 300
-    min_width: int = 0
-    """For rows that stream in, since a column keeps the width of the first to arrive."""
     pending: Mapping[int, str] = field(default_factory=dict, hash=False)
     """By row number: a change that is yet to be made. It is shown in the cell, and is no part of the data."""
 
@@ -84,18 +79,6 @@ class Column:
 def every_column(frame: pd.DataFrame) -> list[Column]:
     """Columns for a table that nobody has described."""
     return [Column(str(name), str(name).replace("_", " ").capitalize(), max_width=400) for name in frame]
-
-
-def needed_width(column: Column, values: pd.Series) -> int:
-    """About how many pixels the widest cell takes. The browser measures only the rows that it first draws."""
-    values = values.dropna().drop_duplicates() if column.choices else values.dropna()
-    sample = values.iloc[:: len(values) // _SAMPLED_CELLS + 1]
-    texts = {*map(column.write, sample), *column.pending.values()}
-    widths = (
-        sum(_NARROW_PX if char.islower() or not char.isalnum() else _WIDE_PX for char in text)
-        for text in texts
-    )
-    return min(max(round(max(widths, default=0)) + _PADDING_PX, column.min_width), column.max_width)
 
 
 def filled(frame: pd.DataFrame, columns: Sequence[Column]) -> list[Column]:

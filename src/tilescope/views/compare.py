@@ -81,10 +81,12 @@ class _Half:
 
 class Compare(View):
     watches = ("report", "baseline", "op")
+    remembers = ("mode", "part", "other", "replaced")
 
     mode = param.String(BY_OP)
     part = param.String(_OPS, doc="The op table, or the title of a text whose diff is shown.")
     other = param.Parameter(None, doc="A Side opened here, which stands in for the baseline.")
+    replaced = param.Parameter(None, doc="The baseline that it stands in for. A new baseline ends that.")
 
     def build(self) -> Viewable:
         bench = self.bench
@@ -103,11 +105,12 @@ class Compare(View):
         self.diff = Html(bench, sizing_mode="stretch_both", css=":host { min-height: 0; }")
         self._grids = row(*(half.root for half in self.halves), fill=True, min_height="190px")
         self.param.watch(self.refresh, ["mode", "part", "other"])
-        bench.param.watch(lambda event: self.param.update(other=None), "baseline")
         return column(self.summary, self._grids, self.table.root, self.diff, fill=True, gap=6)
 
     def update(self) -> None:
         bench = self.bench
+        if self.other is not None and self.replaced != bench.baseline:
+            self.other = None
         asked = (id(bench.report), bench.baseline, id(self.other))
         if asked != self._asked:
             self._asked, self._report = asked, bench.report
@@ -117,6 +120,8 @@ class Compare(View):
                 if bench.current
                 else bench.report
             )
+            self.comparison = None
+            self.mark_stale(True)
             self.background(lambda: _prepare(before, after) if before else None, self._show)
         elif self.comparison is not None:
             self._draw(self.comparison)
@@ -134,11 +139,12 @@ class Compare(View):
     def _open(self, text: str) -> None:
         self.background(
             lambda: Side.of(text.strip(), self.bench.store),
-            lambda side: self.param.update(other=side),
+            lambda side: self.param.update(other=side, replaced=self.bench.baseline),
             key="open",
         )
 
     def _show(self, prepared: tuple[Comparison, pd.DataFrame, list[Colouring]] | None) -> None:
+        self.mark_stale(False)
         self.comparison, self._picked = prepared[0] if prepared else None, None
         if prepared is None:
             self._grids.visible = self.table.root.visible = self.diff.visible = False

@@ -23,11 +23,16 @@ from tilescope.views.memory import role_colours
 from tilescope.views.placement import neighbours
 
 _CSS = """
-:host { flex: 0 0 clamp(300px, 33%, 480px) !important; min-height: 0; }
+:host { min-height: 0; container-type: inline-size; }
 .card { font-size: 12px; line-height: 1.35; padding-top: 7px; overflow-wrap: anywhere; }
 .card > h3:not(:first-child) { margin-top: 6px; }
 .title { align-items: baseline; gap: 0 10px; justify-content: space-between; }
+.card > .title { padding-right: 18px; }
 h2 { font-size: 14px; }
+@container (width < 330px) {
+  dl.facts:has(.extreme) { grid-template-columns: minmax(0, 1fr); row-gap: 0; }
+  .overrides.overrides { grid-template-columns: repeat(2, minmax(0, 1fr)); }
+}
 .extreme { justify-content: space-between; align-items: baseline; }
 .extreme button.link { overflow: hidden; text-overflow: ellipsis; white-space: nowrap !important; }
 th, td { padding: 0 8px 0 0; }
@@ -76,9 +81,7 @@ class Details(View):
             "alike": self._set_for_all,
             **{field: functools.partial(self._override, field) for field in overrides.FIELDS},
         }
-        self.pane = Html(
-            self.bench, handlers, css=_CSS, sizing_mode="stretch_height", css_classes=["details"]
-        )
+        self.pane = Html(self.bench, handlers, css=_CSS, sizing_mode="stretch_both", css_classes=["details"])
         return self.pane
 
     def update(self) -> None:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import numpy as np
 import pandas as pd
-from bokeh.events import Tap
 from bokeh.models import ColumnDataSource, CustomJSTickFormatter, HoverTool, LinearColorMapper, Range1d, Span
 from bokeh.plotting import figure
 
@@ -12,6 +11,7 @@ from tilescope import wording
 from tilescope.reports.accuracy import TileErrors
 from tilescope.views import markup, theme
 from tilescope.views.base import column, figure_pane
+from tilescope.views.browser_page import on_tap
 from tilescope.views.grid import fill
 from tilescope.views.html import Html
 from tilescope.views.markup import h
@@ -34,7 +34,7 @@ class ErrorPlots:
         self._map = self._tile_map()
         self._by_tile = column(self._tile_title, figure_pane(self._map), fill=True, gap=0, flex="2 1 0")
         along = column(along_title, figure_pane(self._along()), fill=True, gap=0, flex="3 1 0")
-        self.root = column(along, self._by_tile, fill=True, gap=2, flex="0 0 clamp(300px, 33%, 480px)")
+        self.root = column(along, self._by_tile, fill=True, gap=2, flex="0 0 clamp(250px, 33%, 480px)")
 
     def _along(self) -> figure:
         plot = theme.plot(name="error along the model", y_axis_type="log")
@@ -45,7 +45,7 @@ class ErrorPlots:
         line = plot.line("at", "total", source=self.errors, color=theme.VERMILION, line_width=1.5)
         plot.add_layout(self._cursor)
         plot.add_tools(HoverTool(renderers=[line], tooltips=theme.TIP, mode="vline", line_policy="nearest"))
-        plot.on_event(Tap, self._pick)
+        on_tap(plot, self._pick)
         return plot
 
     def _tile_map(self) -> figure:
@@ -90,9 +90,9 @@ class ErrorPlots:
         ramp = markup.legend({}, markup.ramp(theme.ERROR_RAMP, wording.percent(low), wording.percent(high)))
         self._tile_title.set(h("div.row", h("h3.grow.clip", f"By tile, {rows}×{cols}"), ramp))
 
-    def _pick(self, event: Tap) -> None:
+    def _pick(self, x: float, y: float) -> None:
         if names := self.errors.data["name"]:
-            self.bench.select(names[min(max(round(event.x), 0), len(names) - 1)])
+            self.bench.select(names[min(max(round(x), 0), len(names) - 1)])
 
 
 def _tip(name: str, total: float, alone: float) -> str:

@@ -15,6 +15,8 @@ _MAX_TEXT = 500_000
 
 
 class Extras(View):
+    remembers = ("choice",)
+
     choice = param.String()
 
     def build(self) -> Viewable:

@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from bokeh.events import Tap
 from bokeh.models import (
     Arrow,
     ColumnDataSource,
@@ -21,6 +20,7 @@ from bokeh.models import (
 
 from tilescope.views import theme
 from tilescope.views.base import figure_pane
+from tilescope.views.browser_page import on_tap
 
 _GAP = 0.035
 _LABEL_SIZE = "10.5px"
@@ -117,7 +117,7 @@ class CoreGrid:
         for size in ("inner_width", "inner_height"):
             plot.js_on_change(size, refit)
         plot.add_tools(HoverTool(renderers=[cells], tooltips=theme.TIP))
-        plot.on_event(Tap, lambda event: self.click(math.floor(event.x), math.floor(event.y)))
+        on_tap(plot, lambda x, y: self.click(math.floor(x), math.floor(y)))
         self.root = figure_pane(plot, **pane)
 
     def draw(

@@ -1,187 +1,202 @@
-"""The top of the page: which run is on show, its verdict, its figures against the baseline, and warnings."""
+"""The top of the page: what is on show, its verdict, and its figures against the baseline."""
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
+import param
 from markupsafe import Markup
 from panel.viewable import Viewable
 
 from tilescope import wording
-from tilescope.errors import InputError
 from tilescope.reports.model import Figure
+from tilescope.runs import Run
+from tilescope.runs.summary import summarise
 from tilescope.views import markup
 from tilescope.views.base import View
 from tilescope.views.html import Html
+from tilescope.views.launcher import progress_text
 from tilescope.views.markup import h
+from tilescope.views.run_names import run_label
+from tilescope.workbench import Workbench
+from tilescope.workbench.display import Opened
+from tilescope.workbench.sidebar import OPTIONS
 
-_LISTED_RUNS = 60
+_LISTED_RUNS = 40
+"""Beside the starred and named ones. The Runs tab has them all."""
 _RANKS = {
     **{"pcc": -6, "rel_rms": -5, "gain": -4, "inputs_per_s": -3, "epochs": -2, "peak_l1_pct": -1},
     **{"microbatch": 1, "balancer_score": 2},
 }
-_PREVIOUS = "previous"
-_PREFIX = re.compile(r"(?<![^ -])(PYBUDA|TILESCOPE|TT_METAL)_")
+_PREVIOUS, _ALL_RUNS, _FILES = "previous", "all", "files "
 _CSS = """
-.figures { display: flex; gap: 4px 18px; flex-wrap: wrap; max-height: 43px; overflow: hidden auto; }
+:host { container-type: inline-size; }
+.top { margin-right: 212px; }
+.fold { width: 30px; padding: 0; }
+.figures { display: flex; gap: 2px 22px; flex-wrap: wrap; }
 .figure { white-space: nowrap; }
 .figure b { font-size: 18px; font-weight: 600; font-variant-numeric: tabular-nums; margin-right: 6px; }
 .basis { font-size: 10.5px; opacity: .85; }
-.banner > div { font-size: 12.5px; max-height: 76px; overflow: auto; }
-.banner > div:has(details[open]) { max-height: 30vh; }
-.banner button.link { float: right; margin-left: 14px; font-weight: 600; }
+@container (width < 1150px) {
+  .figures { column-gap: 11px; }
+  .figure b { font-size: 15px; margin-right: 4px; }
+  .figure .small { font-size: 10.5px; }
+  .basis { font-size: 10px; }
+}
 """
 
 
+def is_folded(bench: Workbench) -> bool:
+    """Until the user chooses, the sidebar is away while files are on show, since they cannot be run."""
+    if bench.filling or bench.folded is not None:
+        return bool(bench.filling or bench.folded)
+    return isinstance(bench.subject, Opened) and bench.awaited is None
+
+
 class Headline(View):
-    watches = ("report", "current", "baseline", "pinned", "job", "error", "tab", "knobs", "target")
+    watches = (
+        *("report", "baseline", "pinned", "job", "summaries", "opened", "folded", "filling"),
+        *("toolchain", "target", "knobs", *OPTIONS),
+    )
+
+    has_sidebar = param.Boolean(True, doc="False above a view that has a cell to itself.")
 
     def build(self) -> Viewable:
         bench = self.bench
-        self._labels: dict[str, str] = {}
-        self.pane = Html(
-            bench,
-            {
-                "run": self._show_run,
-                "baseline": self._set_baseline,
-                "adopt": lambda _: bench.adopt(bench.current),
-                "watcher": lambda _: bench.param.update(tab="Watcher"),
-                "dismiss": lambda _: bench.param.update(error=""),
-            },
-            css=_CSS,
-            css_classes=["headline"],
-        )
+        self._listed_files: dict[str, Opened] = {}
+        handlers = {
+            "show": self._show,
+            "baseline": self._set_baseline,
+            "adopt": self._adopt,
+            "fold": lambda _: bench.param.update(folded=not is_folded(bench), filling=""),
+            "cancel": lambda _: bench.cancel(),
+        }
+        self.pane = Html(bench, handlers, css=_CSS, css_classes=["headline"])
         return self.pane
 
     def update(self) -> None:
-        report, run = self.bench.report, self.bench.current
-        status = run.status_word if run else report.verdict
-        before = self.bench.baseline.figures if self.bench.has_baseline else {}
+        bench, report, run = self.bench, self.bench.report, self.bench.current
+        status = summarise(run).status if run else report.verdict
+        before = bench.baseline.figures if bench.has_baseline else {}
         figures = figure_tiles(report.figures, before, status)
-        self.pane.set(
-            h(
-                "div.stack",
-                h(
-                    "div.row",
-                    self._pickers(),
-                    status and markup.status_badge(status),
-                    style="margin-right: 250px",
-                ),
-                figures and h("div.figures", figures),
-                self._messages(),
-                style="gap: 6px",
-            )
+        sidebar_in_sight = self.has_sidebar and not is_folded(bench)
+        top = h(
+            "div.row.top",
+            self.has_sidebar and _fold_button(is_open=sidebar_in_sight),
+            self._pickers(),
+            status and markup.status_badge(status),
+            not sidebar_in_sight and self._progress(),
         )
+        # Their line is kept free while the knobs are in sight, so that none moves from under the pointer.
+        below = (figures or sidebar_in_sight) and h("div.figures", figures, style="min-height: 41px")
+        self.pane.set(h("div.stack", top, below, style="gap: 5px"))
+
+    def _progress(self) -> list[Any] | None:
+        if (job := self.bench.job) is None:
+            return None
+        self.later(0.5, self.refresh)
+        text = f"Run {job.run.id}: {progress_text(job)}"
+        return [h("span.small.muted.clip", text, role="status"), markup.button("Cancel", "cancel")]
 
     def _pickers(self) -> list[Any]:
-        bench = self.bench
-        ids = {
-            *bench.store.ids()[-_LISTED_RUNS:],
-            *(run.id for run in (bench.current, bench.baseline) if run),
-        }
-        runs = {
-            name: self._label(name) for name in sorted(ids, key=lambda name: (len(name), name), reverse=True)
-        }
-        opened = ", ".join(Path(path).name for path in bench.paths or bench.report.sources)
-        shown = {**({} if bench.current else {"": opened or "Nothing on show"}), **runs}
+        bench, runs = self.bench, self._run_labels()
+        self._listed_files = {f"{_FILES}{hash(each)}": each for each in bench.opened}
+        files = _told_apart({key: each.title for key, each in self._listed_files.items()})
+        shown = next((key for key, each in self._listed_files.items() if each == bench.subject), "")
+        all_runs = (
+            {_ALL_RUNS: f"All {len(bench.summaries):,} runs…"} if len(bench.summaries) > len(runs) else {}
+        )
+        options = {**({} if bench.has_subject else {"": "Nothing on show"}), **files, **runs, **all_runs}
         following = f"run {bench.baseline.id} (previous)" if bench.has_baseline else "nothing"
-        against = {_PREVIOUS: "the previous run" if bench.pinned else following, **runs}
-        pinned = bench.baseline.id if bench.pinned and bench.baseline else _PREVIOUS
+        against = {_PREVIOUS: "the previous run" if bench.pinned else following, **runs, **all_runs}
+        pinned = self._key(bench.baseline) if bench.pinned and bench.baseline else _PREVIOUS
+        can_adopt = self.has_sidebar and bench.current and bench.job is None and self._differs()
         return [
             markup.select(
                 "Run on show",
-                shown,
-                (bench.current and bench.current.id) or "",
-                "run",
-                style="flex: 0 1 clamp(330px, 28vw, 560px); font-weight: 600",
+                options,
+                self._key(bench.current) if bench.current else shown,
+                "show",
+                style="flex: 0 1 auto; width: clamp(300px, 34vw, 620px); min-width: 130px; font-weight: 600",
             ),
             len(runs) > 1
             and markup.field(
                 "against",
-                markup.select("Baseline", against, pinned, "baseline", style="width: 140px"),
+                markup.select("Baseline", against, pinned, "baseline", style="width: 136px"),
                 style="flex: none",
             ),
-            self._differs()
+            can_adopt
             and markup.button(
                 "Use its knobs", "adopt", title="Load this run's model or command and its knobs"
             ),
         ]
 
     def _differs(self) -> bool:
-        bench, run = self.bench, self.bench.current
-        if run is None or bench.job is not None:
-            return False
-        # The newest run is usually the sidebar's own, unless it was made on the command line.
-        is_older, name = [run.id] != bench.store.ids()[-1:], Path(run.request.model or "").name
-        if not is_older:
-            return run.request.toolchain != bench.toolchain or name not in bench.target
-        return bool(run.knobs != bench.knobs or run.request.title != bench.target)
+        return bool(self.bench.current.exists and self.bench.differs_from(self.bench.current))
 
-    def _label(self, name: str) -> str:
-        if name not in self._labels:
-            outside = (run for run in (self.bench.current, self.bench.baseline) if run and run.id == name)
-            run = next(outside, None) or self.bench.store.get(name)
-            try:
-                first, *rest = run.request.command or [run.request.model or ""]
-                title = " ".join([Path(first).name, *rest])
-                changes = _PREFIX.sub("", run.changes)
-                self._labels[name] = " · ".join(filter(None, [f"Run {name}", title[:50], changes[:80]]))
-            except InputError:
-                self._labels[name] = f"Run {name} · unreadable"
-        return self._labels[name]
+    def _key(self, run: Run) -> str:
+        """A run that is not of this store may share its number with one that is."""
+        return run.id if run.folder.parent == self.bench.store.root / "runs" else str(run.folder)
 
-    def _messages(self) -> list[Any]:
-        bench, run = self.bench, self.bench.current
-        findings = list(dict.fromkeys(filter(None, [run and run.message, *bench.report.findings])))
-        warnings = bench.report.warnings
-        dismiss = markup.button("✕", "dismiss", kind="link", aria_label="Dismiss")
-        status = run.status if run else bench.report.verdict
-        tone = "bad" if markup.status_tone(status or "unknown") == "bad" else "muted"
-        stuck = bench.report.verdict in ("hung", "probably-hung", "fault") and bench.tab != "Watcher"
-        to_watcher = markup.button("See it on the chip", "watcher", kind="link")
-        return [
-            bench.error and markup.banner("bad", dismiss, markup.prose(bench.error)),
-            findings and markup.banner(tone, stuck and to_watcher, _folded(findings)),
-            warnings and markup.banner("warn", _folded(warnings)),
-        ]
+    def _run_labels(self) -> dict[str, str]:
+        bench = self.bench
+        listed = (
+            each for at, each in enumerate(bench.summaries) if at < _LISTED_RUNS or each.starred or each.name
+        )
+        summaries = {each.id: each for each in listed}
+        summaries |= {self._key(run): summarise(run) for run in (bench.current, bench.baseline) if run}
+        newest_first = sorted(summaries, key=lambda key: (len(key), key), reverse=True)
+        return {key: run_label(summaries[key]) for key in newest_first}
 
-    def _show_run(self, name: str) -> None:
-        if name:
-            run = self.bench.store.get(name)
-            self.background(lambda: run.report, lambda _: self.bench.show_run(run))
+    def _show(self, key: str) -> None:
+        bench = self.bench
+        if key == _ALL_RUNS:
+            bench.tab = "Runs"
+        elif key in self._listed_files:
+            bench.go_back_to(self._listed_files[key])
+        elif key:
+            bench.start_showing(lambda: bench.store.get(key))
 
-    def _set_baseline(self, name: str) -> None:
-        if name == _PREVIOUS:
+    def _set_baseline(self, key: str) -> None:
+        if key == _ALL_RUNS:
+            self.bench.tab = "Runs"
+        elif key == _PREVIOUS:
             self.bench.pinned = False
         else:
-            self.bench.param.update(baseline=self.bench.store.get(name), pinned=True)
+            self.bench.param.update(baseline=self.bench.store.get(key), pinned=True)
+
+    def _adopt(self, _: str) -> None:
+        self.bench.adopt(self.bench.current)
+        self.bench.param.update(folded=self.bench.folded and None, filling="")
+
+
+def _fold_button(*, is_open: bool) -> Markup:
+    label = "Fold the sidebar away" if is_open else "Show the sidebar"
+    return markup.button("«" if is_open else "☰", "fold", kind="fold", title=label, aria_label=label)
+
+
+def _told_apart(titles: Mapping[str, str]) -> dict[str, str]:
+    """Number the titles that repeat, as those of pasted logs do."""
+    counts: dict[str, int] = {}
+    numbered = {}
+    for key, title in reversed(list(titles.items())):
+        counts[title] = counts.get(title, 0) + 1
+        numbered[key] = title if counts[title] == 1 else f"{title} ({counts[title]})"
+    return dict(reversed(numbered.items()))
 
 
 def figure_tiles(
     figures: Mapping[str, Figure], before: Mapping[str, float], status: str | None
 ) -> list[Markup]:
-    """The line has room for about seven, so those that matter most go first."""
+    """Those that matter most go first."""
     shown = dict(figures)
     if status == "hung" and (rate := shown.get("inputs_per_s")) and rate.basis != "measured":
         shown["inputs_per_s"] = replace(rate, label=f"{rate.label} without the hang")
     return [
         _tile(key, shown[key], before.get(key)) for key in sorted(shown, key=lambda key: _RANKS.get(key, 0))
     ]
-
-
-def _folded(messages: list[str]) -> Markup:
-    first, *rest = map(markup.prose, messages)
-    if not rest:
-        return first
-    return h(
-        "details",
-        h("summary", first, " ", h("span.muted.nowrap", f"({len(rest)} more)")),
-        h("ul", (h("li", r) for r in rest)),
-    )
 
 
 def _tile(key: str, figure: Figure, before: float | None) -> Markup:

@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import base64
 import itertools
+import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, ClassVar
 
 import param
+from markupsafe import escape
 from panel.custom import JSComponent
 
 from tilescope.errors import InputError, TilescopeError
 from tilescope.views import markup
+from tilescope.views.browser_page import current_page
 from tilescope.views.theme import asset
 from tilescope.workbench import Workbench
 
@@ -23,8 +26,10 @@ _PIECE_BYTES = 2 << 20
 
 class Html(JSComponent):
     """Handlers get the control's value as text; an upload's gets the paths of the saved files.
+    The handler of an action written `verb:subject` is that of `verb`, and gets the subject too.
 
-    A `TilescopeError` that one raises becomes the workbench's error banner.
+    A `TilescopeError` that one raises becomes the workbench's error banner, until the user tries again.
+    With a `draft` name, what the controls hold is kept in the session for the next page.
     """
 
     html = param.String()
@@ -35,18 +40,21 @@ class Html(JSComponent):
     def __init__(
         self,
         bench: Workbench,
-        handlers: Mapping[str, Callable[[Any], object]] | None = None,
+        handlers: Mapping[str, Callable[..., object]] | None = None,
         *,
         css: str = "",
+        draft: str | None = None,
         **params: Any,
     ) -> None:
         super().__init__(**{"sizing_mode": "stretch_width", "margin": 0, "stylesheets": [css], **params})
-        self._bench = bench
+        self._bench, self._page = bench, current_page(bench)
+        self._complaint = "", ""
+        """The action that failed last, and its error."""
         self._handlers = handlers or {}
         self._uploads: list[Path] = []
         self._downloads: dict[int, tuple[str, bytes]] = {}
         self._tickets = itertools.count()
-        self.fields: dict[str, str] = {}
+        self.fields: dict[str, str] = bench.drafts.setdefault(draft, {}) if draft else {}
         """What the named controls held when the last action was sent."""
 
     def set(self, *children: Any) -> None:
@@ -71,19 +79,42 @@ class Html(JSComponent):
     def act(self, action: str, value: Any = "", **fields: str) -> None:
         """Do what a control does."""
         self.fields.update(fields)
+        self._forget_complaint(action)
+        verb, _, subject = action.partition(":")
         try:
-            self._handlers[action](value)
+            self._handlers[verb](*([value, subject] if subject else [value]))
         except TilescopeError as error:
+            self._complaint = action, str(error)
             self._bench.error = str(error)
 
+    def _forget_complaint(self, action: str | None = None) -> None:
+        failed_action, complaint = self._complaint
+        if action in (None, failed_action) and self._bench.error == complaint:
+            self._bench.error = ""
+
     def _handle_msg(self, message: dict[str, Any]) -> None:
+        self._page.act(lambda: self._answer(message))
+
+    def _answer(self, message: dict[str, Any]) -> None:
         if "upload" in message:
             self._take_chunk(message)
         elif "ticket" in message:
             self._send_piece(message["ticket"], message["index"])
-        else:
+        elif self._offers(message["control"], message["action"], message["value"]):
+            if message["control"] == "BUTTON":
+                self._forget_complaint()
             self.fields.update(message["fields"])
             self.act(message["action"], message["value"])
+
+    def _offers(self, control: str, action: str, value: str) -> bool:
+        """A click may have been made on a control that has since been removed or disabled."""
+        if control == "SELECT" and f'<option value="{escape(value)}"' not in self.html:
+            return False
+        if control != "BUTTON":
+            return f'="{escape(action)}"' in self.html
+        tags = re.findall(rf'<button[^>]* data-action="{re.escape(escape(action))}"[^>]*>', self.html)
+        enabled = [tag for tag in tags if ' disabled=""' not in tag]
+        return any(not value or f' data-value="{escape(value)}"' in tag for tag in enabled)
 
     def _take_chunk(self, message: dict[str, Any]) -> None:
         try:

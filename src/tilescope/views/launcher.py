@@ -11,12 +11,13 @@ from panel.viewable import Viewable
 
 from tilescope.errors import InputError
 from tilescope.example_models import EXAMPLES
-from tilescope.runs import toolchains
+from tilescope.runs import Job, toolchains
 from tilescope.runs.request import DEFAULT_MIN_PCC, GOLDEN, parse_shapes
 from tilescope.views import markup
 from tilescope.views.base import View
 from tilescope.views.html import Html
 from tilescope.views.markup import h
+from tilescope.workbench.commands import shell_syntax, through_shell
 
 _SUGGESTED = {
     **{f"example:{name}": description for name, description in EXAMPLES.items()},
@@ -31,6 +32,11 @@ _CSS = """
 /* In the gap below, so that no knob moves from under the pointer when a run starts. */
 .meter { height: 4px; margin: -5px 0 -6px; }
 """
+
+
+def progress_text(job: Job) -> str:
+    stage = "cancelling" if job.is_stopping else job.progress.stage.replace("_", " ")
+    return f"{stage} · {job.elapsed_s:.0f} s"
 
 
 def _number(text: str, what: str) -> float:
@@ -64,9 +70,13 @@ class Launcher(View):
     def build(self) -> Viewable:
         bench = self.bench
         self._asking: list[str] = []
+        self._held_back: str | None = None
+        """A command that was not run, since it seems to be meant for a shell."""
         handlers: dict[str, Callable[[str], object]] = {
             "run": self._run,
             "answer": self._answer,
+            "shell": self._run_through_shell,
+            "as typed": lambda _: self._start(),
             "cancel": lambda _: bench.cancel(),
             "toolchain": bench.use,
             "target": lambda text: bench.param.update(target=text),
@@ -85,6 +95,7 @@ class Launcher(View):
             bench.target,
             "target",
             data_enter="run",
+            data_live=golden,  # A command names an interpreter, which is started to list its knobs.
             aria_label="Model" if golden else "Command",
             placeholder="model.onnx, hf:OWNER/REPO or example:NAME"
             if golden
@@ -111,19 +122,23 @@ class Launcher(View):
                 ),
                 h(
                     "div.row",
-                    markup.button("Run", "run", kind="primary", style="width: 84px"),
+                    markup.button("Run", "run", kind="primary", style="flex: 0 1 84px"),
                     markup.button("Cancel", "cancel", disabled=job is None),
-                    h("span.grow"),
-                    golden and markup.checkbox("Run on change", bench.run_on_change, "auto"),
+                    golden
+                    and markup.checkbox(
+                        "Run on change", bench.run_on_change, "auto", style="flex: none; margin-left: auto"
+                    ),
+                    style="gap: 6px",
                 ),
                 self._asking and self._question(),
+                not golden and self._shell_hint(),
                 self._options(golden),
                 job is not None and markup.meter(job.progress.fraction),
                 style="gap: 7px",
             )
         )
         if job is not None:
-            self.later(0.25, self.update)
+            self.later(0.25, self.refresh)
 
     def _options(self, golden: bool) -> Markup:
         bench, job = self.bench, self.bench.job
@@ -135,7 +150,7 @@ class Launcher(View):
             for name in names
             for label, hint, _ in [_OPTIONS[name]]
         )
-        stage = job and f"{job.progress.stage.replace('_', ' ')} · {job.elapsed_s:.0f} s"
+        stage = job and progress_text(job)
         progress = h("span.clip", stage, style="float: right; max-width: 75%", role="status")
         return h("details", h("summary.small.muted", "Options", progress), h("div.options", fields))
 
@@ -146,11 +161,44 @@ class Launcher(View):
         for name in _OPTIONS.keys() & self.pane.fields.keys():
             self._set_option(name, self.pane.fields[name])
         self.bench.target = self.pane.fields.get("target", self.bench.target)
-        self._asking = self.bench.concerns
-        if self._asking:
-            self.update()
+        if self.bench.toolchain != GOLDEN and shell_syntax(self.bench.target):
+            self._held_back = self.bench.target
+            self.refresh()
         else:
-            self.bench.start()
+            self._start()
+
+    def _run_through_shell(self, _: str) -> None:
+        self.bench.target = through_shell(self.bench.target)
+        self._start()
+
+    def _start(self) -> None:
+        bench, job = self.bench, self.bench.job
+        self._asking, self._held_back = bench.concerns, None
+        self.refresh()
+        # A second click on Run would only start the same compile over.
+        is_under_way = (
+            job and not job.is_stopping and job.run.request.model and not bench.differs_from(job.run)
+        )
+        if not self._asking and not is_under_way:
+            bench.start()
+
+    def _shell_hint(self) -> Markup | None:
+        parts = shell_syntax(self.bench.target)
+        if not parts:
+            return None
+        return markup.banner(
+            "warn",
+            self._held_back == self.bench.target and h("b", "Not run yet. "),
+            "No shell reads this, so ",
+            markup.join((h("code", part) for part in parts[:4]), ", "),
+            " would be passed on as plain text.",
+            h(
+                "div.row.wrap",
+                markup.button("Run it in bash", "shell"),
+                markup.button("Run as typed", "as typed"),
+                style="margin-top: 4px",
+            ),
+        )
 
     def _question(self) -> Markup:
         return markup.banner(
@@ -169,4 +217,4 @@ class Launcher(View):
         if agreed and asked == self.bench.concerns:
             self.bench.approve()
             self.bench.start()
-        self.update()
+        self.refresh()

@@ -65,7 +65,7 @@ class Log(View):
         return self.pane
 
     def update(self) -> None:
-        paths, job = self._paths(), self.bench.job
+        paths = self._paths()
         if not paths:
             self._pager = self.page = None
             self.pane.set(
@@ -77,9 +77,9 @@ class Log(View):
             self._pager, self.page = Pager(path), None
             self.query = LogQuery(self.query.text, self.query.level)
             self.pane.set(markup.meter(None))
-        run = job.run if job else self.bench.current
+        run = self.bench.awaited or self.bench.current
         pager, query = self._pager, self.query
-        live = run is not None and run.status == "running"
+        live = run is not None and run.is_running
 
         def read() -> LogPage | None:
             with self._lock:
@@ -97,8 +97,8 @@ class Log(View):
 
     def _paths(self) -> list[Path]:
         bench = self.bench
-        if bench.job is not None:
-            return [bench.job.run.log_path]
+        if (awaited := bench.awaited) is not None:
+            return [awaited.log_path]
         own = [bench.current.log_path] if bench.current and bench.current.log_path.exists() else []
         return list(
             dict.fromkeys([*own, *(part.path for part in bench.report.parts if isinstance(part, LogFile))])
@@ -106,21 +106,21 @@ class Log(View):
 
     def _choose(self, index: str) -> None:
         self._chosen = dict(enumerate(self._paths())).get(int(index))
-        self.update()
+        self.refresh()
 
     def _filter(self, **changes: Any) -> None:
         # A text box reports once more as it loses the focus, which must not undo the click that took it.
         if dataclasses.replace(self.query, **changes) != self.query:
-            self._ask(first=None if self.bench.job else 0, around=None, **changes)
+            self._ask(first=None if self.bench.awaited else 0, around=None, **changes)
 
     def _ask(self, **changes: Any) -> None:
         self.query = dataclasses.replace(self.query, **changes)
-        self.update()
+        self.refresh()
 
     def _draw(self, page: LogPage, paths: list[Path], path: Path, live: bool) -> None:
         query = self.query
         filters = h(
-            "div.row",
+            "div.row.wrap",
             len(paths) > 1
             and markup.select(
                 "Log file",
@@ -129,7 +129,12 @@ class Log(View):
                 "file",
             ),
             markup.text_input(
-                "Search the log", query.text, "search", data_live=True, placeholder="Search…", style="flex: 1"
+                "Search the log",
+                query.text,
+                "search",
+                data_live=True,
+                placeholder="Search…",
+                style="flex: 1 0 110px",
             ),
             markup.select("Level", _LEVEL_LABELS, query.level, "level"),
             bool(page.sources)
@@ -155,7 +160,11 @@ class Log(View):
         body = h(
             "output.end" if at_end else "output", h("div.lines", rows or nothing), name=f"{query}", role="log"
         )
-        self.pane.set(h("div.stack.log", filters, body, _footer(page, following=live and at_end)))
+        awaited = self.bench.awaited
+        whose = None
+        if awaited is not None and awaited != self.bench.current:
+            whose = markup.banner("muted", f"This is the log of run {awaited.id}, which is not on show yet.")
+        self.pane.set(h("div.stack.log", whose, filters, body, _footer(page, following=live and at_end)))
 
 
 def _line(query: LogQuery, number: int, level: str, text: str) -> Markup:

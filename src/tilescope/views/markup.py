@@ -81,7 +81,9 @@ def text_input(name: str, value: object = "", action: str | None = None, **attri
 
 
 def slider(name: str, value: int, low: int, high: int, action: str) -> Markup:
-    return text_input(name, value, action, type="range", min=low, max=high, data_live=True, style="flex: 1")
+    return text_input(
+        name, value, action, type="range", min=low, max=high, data_live=True, style="flex: 1 0 140px"
+    )
 
 
 def checkbox(label: str, checked: bool, action: str | None = None, **attributes: Any) -> Markup:
@@ -152,3 +154,16 @@ def legend(colours: Mapping[str, str], *extra: Any) -> Markup:
 def ramp(colours: Sequence[str], low: str, high: str) -> Markup:
     stops = ", ".join([*colours[::8], colours[-1]])
     return h("span", low, h("i.ramp", style=f"background: linear-gradient(90deg, {stops})"), high)
+
+
+def pager(start: int, size: int, total: int, action: str) -> Markup | None:
+    """Buttons whose value is the place of another page's first row. None where one page holds all."""
+    if total <= size:
+        return None
+    return h(
+        "span.row",
+        h("span.small.muted.nowrap", f"{start + 1:,}–{min(start + size, total):,}"),
+        button("‹", action, start - size, disabled=start == 0, aria_label="Previous page"),
+        button("›", action, start + size, disabled=start + size >= total, aria_label="Next page"),
+        style="flex: none; gap: 4px",
+    )

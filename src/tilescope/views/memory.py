@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 import pandas as pd
-from bokeh.events import Tap
 from bokeh.models import BasicTicker, ColumnDataSource, CustomJSTickFormatter, HoverTool, Range1d, Span
 from markupsafe import Markup
 from panel.viewable import Viewable
@@ -17,6 +16,7 @@ from tilescope.reports.l1 import L1Timeline, holdings
 from tilescope.reports.model import Report
 from tilescope.views import markup, theme
 from tilescope.views.base import View, column, figure_pane, row
+from tilescope.views.browser_page import on_tap
 from tilescope.views.grid import fill
 from tilescope.views.html import Html
 from tilescope.views.markup import h
@@ -35,7 +35,7 @@ _MAX_NAMED_OPS = 12
 _MAX_HOLDERS = 50
 _BYTES_TICK = "return tick >= 1024 ? `${+(tick / 1024).toFixed(1)} KiB` : `${tick} B`"
 _CSS = """
-:host { flex: 0 0 clamp(300px, 33%, 480px) !important; min-height: 0; }
+:host { flex: 0 0 clamp(250px, 33%, 480px) !important; min-height: 0; }
 .card { font-size: 12.5px; }
 table { width: 100%; }
 td { vertical-align: top; padding: 2px 0; overflow-wrap: anywhere; }
@@ -81,7 +81,7 @@ class Memory(View):
         )
         plot.add_layout(self._capacity)
         plot.add_tools(HoverTool(renderers=[columns], tooltips=theme.TIP, point_policy="follow_mouse"))
-        plot.on_event(Tap, lambda event: self.click(event.x))
+        on_tap(plot, lambda x, y: self.click(x))
 
         handlers: dict[str, Callable[[str], object]] = {
             "select": self.bench.select,

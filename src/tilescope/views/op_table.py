@@ -32,12 +32,13 @@ class OpTable(Table):
         asked = [getattr(bench, name) for name in overrides.WATCHES]
         state = (partial, id(bench.report), asked, columns, str(caption))
         if state != self._drawn:
-            self._drawn, self._report = state, bench.report
+            is_first, self._drawn, self._report = not self._drawn, state, bench.report
             ops = bench.ops if ops is None else ops
             self._overrides, pending = overrides.in_force(bench), overrides.pending(bench, ops)
             described = [self._described(column, pending.get(column.name, {})) for column in columns]
             self.show(ops, described, caption=[caption, self._bases(columns)], partial=partial)
-            self._selected = None
+            if is_first or bench.op == self._selected:
+                self.select(bench.op, reveal=False)  # Only a new selection is a reason to drop a filter.
         if bench.op != self._selected:
             self.select(bench.op)
 
@@ -68,12 +69,9 @@ class OpTable(Table):
         return h("span.clip", text, title=text, style="width: 0; flex: 1")
 
     def _pick(self, row: pd.Series) -> None:
-        self._selected = row["name"]
         self._bench.select(row["name"])
 
     def _edit(self, row: pd.Series, field: str, label: str) -> None:
         choices = {its_label: choice for choice, its_label in self._labels(row, field).items()}
         if label in choices:
             overrides.choose(self._bench, row["name"], field, choices[label])
-        # The browser has put the label in the cell, also where the choice changes nothing.
-        self._fill(self._start)

@@ -22,44 +22,28 @@ _CSS = ":host { position: absolute !important; top: 0; right: 0; z-index: 1; }"
 
 
 class Opener(View):
-    watches = ("paths",)
+    watches = ("reading",)
 
     def build(self) -> Viewable:
-        self._reading = False
-        self._fraction: float | None = None
         handlers: dict[str, Callable[[Any], object]] = {
             "open": lambda text: self.open(_paths(text)),
             "upload": self.open,
         }
         self.pane = Html(
-            self.bench, handlers, css=_CSS, sizing_mode="fixed", width=240, height=36, css_classes=["opener"]
+            self.bench, handlers, css=_CSS, sizing_mode="fixed", width=204, height=34, css_classes=["opener"]
         )
         return self.pane
 
-    def open(self, paths: Sequence[str | Path], **choices: Any) -> None:
+    def open(self, paths: Sequence[str | Path]) -> None:
         if len(paths) == 1 and _is_model(str(paths[0])):
             self.bench.use(GOLDEN)
             self.bench.target = str(paths[0])
             self.bench.start()
-            return
-
-        def note(fraction: float) -> None:
-            self._fraction = fraction
-
-        def show(put_on_show: Callable[[], None]) -> None:
-            self._reading = False
-            put_on_show()
-            self.update()
-
-        self._reading, self._fraction = True, None
-        self.background(lambda: self.bench.load(*paths, progress=note, **choices), show)
-        self.update()
-
-    def failed(self, error: Exception) -> None:
-        self._reading = False
-        super().failed(error)
+        else:
+            self.bench.start_opening(*paths)
 
     def update(self) -> None:
+        reading = self.bench.reading
         examples = (h("option", value=f"example:{name}") for name in recorded_examples())
         box = markup.text_input(
             "Path to open",
@@ -72,10 +56,10 @@ class Opener(View):
         self.pane.set(
             h("div.row", box, markup.upload_button("Upload", "upload", multiple=True), style="gap: 6px"),
             h("datalist", examples, id="recordings"),
-            self._reading and markup.meter(self._fraction),
+            reading and markup.meter(reading.fraction),
         )
-        if self._reading:
-            self.later(0.25, self.update)
+        if reading:
+            self.later(0.25, self.refresh)
 
 
 def _is_model(name: str) -> bool:

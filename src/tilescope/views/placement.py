@@ -18,6 +18,7 @@ from tilescope.views.markup import h
 _MAX_EPOCH_BARS = 100
 _ARROW = "#39414d"
 _CSS = """
+.segments button { padding: 0 7px; }
 .epochs { display: flex; flex: 0 1 auto; gap: 1px; height: 27px; max-width: 40%; }
 .legend { max-height: 33px; overflow: hidden; justify-content: end; }
 .epochs button { flex: 0 1 auto; width: 20px; height: 100%; padding: 0; border: 0; border-radius: 2px;
@@ -31,7 +32,7 @@ class Placement(View):
 
     def build(self) -> Viewable:
         self.colouring = Colouring(self.bench.report)
-        self.controls = Html(self.bench, {"mode": self._set_mode, "worst": self._go_to_worst})
+        self.controls = Html(self.bench, {"mode": self._set_mode, "worst": self._go_to_worst}, css=_CSS)
         self.footer = Html(self.bench, {"epoch": self._set_epoch, "chip": self._set_chip}, css=_CSS)
         self.grid = CoreGrid(
             lambda x, y: self.bench.select(self._standing_in(), core=(x, y)), name="placement"
@@ -50,10 +51,18 @@ class Placement(View):
         legend = h(
             "div.grow", self.colouring.legend(mode, cores), style="display: flex; justify-content: end"
         )
-        worst = markup.button("▲ Worst", "worst", mode, title="Go to the worst core of any epoch")
+        measure = self._worst_by(mode)
+        tip = measure and f"Go to the worst core of any epoch, by {measure}"
+        worst = measure and markup.button("▲ Worst", "worst", measure, title=tip)
         modes = markup.segments(self.colouring.modes, mode, "mode")
-        self.controls.set(h("div.row", h("span.muted.nowrap", "Colour by"), modes, mode != BY_OP and worst))
+        controls = h("span.muted.optional", h("span", "Colour by")), modes, worst
+        self.controls.set(h("div.row.wrap", controls, style="gap: 3px 6px; padding-right: 26px"))
         self.footer.set(h("div.row", self._epochs(mode), self._chips(), legend, style="height: 33px"))
+
+    def _worst_by(self, mode: str) -> str | None:
+        """Coloured by op, the grid shows no measure. Then it is the error if there is one."""
+        measures = [each for each in self.colouring.modes if each != BY_OP]
+        return next((each for each in (mode, "error", *measures) if each in measures), None)
 
     def _standing_in(self) -> str | None:
         """Where ops take turns on the chip and none is selected, the longest that states its cores."""
@@ -151,6 +160,7 @@ class Placement(View):
 
     def _go_to_worst(self, mode: str) -> None:
         core = self.colouring.worst(mode)
+        self.bench.colour_by = mode
         self.bench.select(core["op"], core=(int(core["x"]), int(core["y"])))
 
 

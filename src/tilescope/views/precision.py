@@ -64,6 +64,8 @@ def columns(suffix: str, floor: float, overflowed: bool) -> tuple[Column, ...]:
 class Precision(View):
     watches = ("report", "op", *overrides.WATCHES)
 
+    remembers = ("scope",)
+
     scope = param.Selector(objects=list(_SCOPES))
 
     def build(self) -> Viewable:

@@ -39,6 +39,7 @@ class ProfileStrip(View):
     def build(self) -> Viewable:
         self._by = GROUPINGS[0]
         self._asked: ProfileOptions | None = None
+        self._drawn: Profile | None = None
         handlers = {
             "group": self._group,
             "start": lambda label: self._reread(start_signpost=label or None, ignore_signposts=False),
@@ -53,11 +54,16 @@ class ProfileStrip(View):
     def update(self) -> None:
         profile, by = self.bench.report.part(Profile), self._by
         self.pane.visible = profile is not None
-        if profile is not None:
-            self.background(
-                lambda: _chart(profile.stacked(by)),
-                lambda chart: self.pane.set(h("div.stack.tight", self._controls(profile), chart)),
-            )
+        if profile is None:
+            return
+
+        def draw(chart: Markup) -> None:
+            self._drawn = profile
+            self.mark_stale(False)
+            self.pane.set(h("div.stack.tight", self._controls(profile), chart))
+
+        self.mark_stale(profile is not self._drawn)
+        self.background(lambda: _chart(profile.stacked(by)), draw)
 
     def failed(self, error: Exception) -> None:
         super().failed(error)
@@ -71,12 +77,15 @@ class ProfileStrip(View):
 
     def _reread(self, **changes: Any) -> None:
         bench, before = self.bench, self.bench.report
+        if before.part(Profile) is not self._drawn:
+            return
         options = self._asked = dataclasses.replace(self._asked or before.part(Profile).options, **changes)
         paths = list(bench.paths) or ([bench.current.folder] if bench.current else before.sources)
         choices = {**bench.choices, **dataclasses.asdict(options)}
 
         def show(report: Report) -> None:
             self._asked = None
+            self.refresh()
             if bench.report is before:
                 bench.show_report(report, paths, choices)
 

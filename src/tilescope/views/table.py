@@ -1,23 +1,25 @@
-"""A table that sorts, filters, pages and exports on the server. The browser only ever holds one page."""
+"""A table that sorts, filters, pages and exports on the server. The browser only ever holds one page.
+
+It is plain HTML. Panel's Tabulator drops rows that arrive while it draws, and after one error in a figure
+beside it retries its resize for ever.
+"""
 
 from __future__ import annotations
 
-import json
 import math
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
-import panel as pn
 from markupsafe import Markup
-from panel.io import JSCode
 
 from tilescope import wording
 from tilescope.errors import InputError
 from tilescope.reports.export import to_csv
 from tilescope.views import markup, theme
 from tilescope.views.base import column
-from tilescope.views.columns import Column, every_column, filled, needed_width
+from tilescope.views.columns import Column, every_column, filled, known
 from tilescope.views.filtering import HINT, RowFilter
 from tilescope.views.html import Html
 from tilescope.views.markup import h
@@ -25,23 +27,16 @@ from tilescope.workbench import Workbench
 
 PAGE_ROWS = 200
 _KEPT_END = 12
-_SLACK_PX = 4
+_LONG_TEXT = 24
 
-# Rows arrive sorted. Tabulator is only asked to say which header was clicked.
-_KEEP_ORDER = JSCode("function() { return 0; }")
-_CHOICES = "JSON.parse(cell.getRow().getData()['choices of ' + cell.getField()])"
 
-# Panel drops rows that arrive while a Tabulator is still being drawn, so they are given again.
-_CATCH_UP = """
-const settle = () => {
-  const view = Bokeh.index.find_one(table);
-  if (view?._building) setTimeout(settle, 100);
-  else if (view?.tabulator && JSON.stringify(view.tabulator.getData()) !== JSON.stringify(view.getData())) {
-    view.setData().then(() => view.setSelection());
-  }
-};
-setTimeout(settle, 150);
-"""
+@dataclass
+class _Arrangement:
+    """Kept in the session, so that a reloaded page has it too."""
+
+    query: str = ""
+    sorted_by: str | None = None
+    ascending: bool = True
 
 
 class Table:
@@ -56,21 +51,31 @@ class Table:
         on_pick: Callable[[pd.Series], object] | None = None,
         on_edit: Callable[[pd.Series, str, str], object] | None = None,
         handlers: Mapping[str, Callable[[str], object]] | None = None,
-        height: int | None = None,
     ) -> None:
         self.frame = self.rows = self.page = pd.DataFrame()
         """Everything; what the filter leaves, in order; and the part of that on show."""
         self._name, self._key = name, key
+        self._on_pick, self._on_edit = on_pick, on_edit
         self._columns: Sequence[Column] = ()
         self._filter = RowFilter(self.frame, ())
+        self._arrangement: _Arrangement = bench.drafts.setdefault(f"table {name}", _Arrangement())
         self._caption: Any = None
-        self._query, self._complaint, self._start = "", "", 0
+        self._applied_query, self._complaint, self._start = "", "", 0
         self._selected: object = None
+        self._editing: str | None = None
+        """The column whose list of choices opens in the selected row."""
+        self._drawn_rows: dict[str, tuple[pd.Series, list[Markup]]] = {}
+        """By the name that the browser knows it by, each row of the page and its cells."""
         actions = {"filter": self.filter, "page": self._turn, "export": self._export, **(handlers or {})}
         self.toolbar = Html(bench, actions)
-        self._on_pick, self._on_edit, self._height = on_pick, on_edit, height
-        self.grid = self._new_grid(pd.DataFrame(), sorters=[])
-        self.root = column(self.toolbar, self.grid, fill=not height, gap=6, min_height="200px")
+        self.body = Html(
+            bench,
+            {"sort": self.sort, "pick": self._click, "edit": self._choose},
+            css=theme.asset("table.css"),
+            sizing_mode="stretch_both",
+            css_classes=[name],
+        )
+        self.root = column(self.toolbar, self.body, fill=True, gap=5, min_height="170px", min_width="0")
 
     def show(
         self,
@@ -86,32 +91,31 @@ class Table:
         """
         wanted = every_column(frame) if columns is None else columns
         names = {each.name for each in (*filled(frame, wanted), *(self._columns if partial else ()))}
-        kept = [each for each in wanted if each.name in names]
-        awaited = {each.name: math.nan for each in kept if each.name not in frame}
+        self._columns = [each for each in wanted if each.name in names]
+        awaited = {each.name: math.nan for each in self._columns if each.name not in frame}
         self.frame, self._caption = frame.assign(**awaited).reset_index(drop=True), caption
-        renewed = [(c.name, c.title, bool(c.choices)) for c in kept] != [
-            (c.name, c.title, bool(c.choices)) for c in self._columns
-        ]
-        # A drawn column keeps its width, which would hide an override's new value or a longer model's names.
-        renewed = renewed or any(
-            needed_width(each, self.frame[each.name]) > self._widths[each.name] + _SLACK_PX
-            for each in kept
-            if each.choices or each.keep_end
-        )
-        self._columns, self._filter = kept, RowFilter(self.frame, kept)
-        self._arrange(renewed=renewed, start=self._start)
+        self._filter = RowFilter(self.frame, self._columns)
+        self._arrange(start=self._start)
 
-    def select(self, key: object) -> None:
-        """Mark a row and bring it into view, dropping a filter that hides it."""
-        self._selected = key
-        if self._position(self.rows) is None and self._position(self.frame) is not None:
+    def select(self, key: object, *, reveal: bool = True) -> None:
+        """Mark a row and turn to its page. With `reveal`, a filter that hides it is dropped."""
+        self._selected, self._editing = key, None
+        if reveal and self._position(self.rows) is None and self._position(self.frame) is not None:
             self.filter("")
         if (position := self._position(self.rows)) is not None and self._position(self.page) is None:
             self._fill(position)
-        self._mark()
+        self._draw_body()
 
     def filter(self, query: str) -> None:
-        self._query = query
+        # A text box reports once more as it loses the focus, which must not undo the click that took it.
+        if query != self._applied_query:
+            self._arrangement.query = query
+            self._arrange()
+
+    def sort(self, name: str) -> None:
+        """By this column, or the other way round if it is sorted by that already."""
+        order = self._arrangement
+        order.sorted_by, order.ascending = name, name != order.sorted_by or not order.ascending
         self._arrange()
 
     def _turn(self, start: str) -> None:
@@ -120,136 +124,124 @@ class Table:
     def _export(self, _: str) -> None:
         self.toolbar.download(f"{self._name}.csv", to_csv(self.rows))
 
+    def _click(self, row_name: str, edited_column: str | None = None) -> None:
+        if self._on_pick and row_name in self._drawn_rows:
+            row = self._drawn_rows[row_name][0]
+            self._on_pick(row)
+            self._selected, self._editing = row.get(self._key), edited_column
+            self._draw_body()
+
+    def _choose(self, choice: str, place: str) -> None:
+        column_name, _, row_name = place.partition(":")
+        self._editing = None
+        if self._on_edit and choice and row_name in self._drawn_rows:
+            self._on_edit(self._drawn_rows[row_name][0], column_name, choice)
+        self._draw_body()
+
     def _position(self, frame: pd.DataFrame) -> int | None:
         if self._selected is None or self._key not in frame:
             return None
         found = (frame[self._key] == self._selected).to_numpy(dtype=bool, na_value=False).nonzero()[0]
         return int(found[0]) if len(found) else None
 
-    def _arrange(self, *, renewed: bool = False, start: int = 0) -> None:
+    def _arrange(self, *, start: int = 0) -> None:
+        order = self._arrangement
+        self._applied_query = order.query
         try:
-            rows, self._complaint = self._filter.matching(self._query), ""
+            rows, self._complaint = self._filter.matching(order.query), ""
         except InputError as error:
             rows, self._complaint = self.frame.iloc[:0], str(error)
-        for sorter in reversed(self.grid.sorters):
-            if any(sorter["field"] == each.name for each in self._columns):
-                order = {"ascending": sorter["dir"] == "asc", "kind": "stable", "key": _comparable}
-                rows = rows.sort_values(sorter["field"], **order)
+        if any(order.sorted_by == each.name for each in self._columns):
+            rows = rows.sort_values(
+                order.sorted_by, ascending=order.ascending, kind="stable", key=_comparable
+            )
         self.rows = rows
-        self._fill(start if start < len(rows) else 0, renewed=renewed)
+        self._fill(start if start < len(rows) else 0)
 
-    def _fill(self, position: int, *, renewed: bool = False) -> None:
+    def _fill(self, position: int) -> None:
         self._start = position - position % PAGE_ROWS
         self.page = self.rows.iloc[self._start : self._start + PAGE_ROWS]
-        rows = [row for _, row in self.page.astype(object).iterrows()]
-        cells = {each.name: self._cells(each, rows) for each in self._columns}
-        for each in self._columns:
-            if each.choices:
-                cells[f"choices of {each.name}"] = [json.dumps(list(each.choices(row))) for row in rows]
-        value = pd.DataFrame(cells, dtype=object)
-        if renewed:
-            # Changing the columns of a Tabulator that is still being drawn throws in the browser.
-            sorters = [sorter for sorter in self.grid.sorters if sorter["field"] in value]
-            self.root[1] = self.grid = self._new_grid(value, sorters)
-        elif not value.equals(self.grid.value):
-            self.grid.value = value
-        self._mark()
+        writers = [self._cell_writer(each) for each in self._columns]
+        self._drawn_rows = {}
+        for index, row in self.page.astype(object).iterrows():
+            # With its key in the name, a click on a row of the table that was here before picks nothing.
+            name = f"{index} {row.get(self._key, '')}"
+            self._drawn_rows[name] = row, [write(row, name) for write in writers]
+        self._draw_body()
         self._draw_toolbar()
 
-    def _mark(self) -> None:
-        position = self._position(self.page)
-        self.grid.selection = [] if position is None else [position]
+    def _cell_writer(self, each: Column) -> Callable[[pd.Series, str], Markup]:
+        largest = self.frame[each.name].max() if each.bar and len(self.page) else 0
+        tag = "td.number" if self._is_numeric(each) else "td"
 
-    def _cells(self, each: Column, rows: Sequence[pd.Series]) -> list[str]:
-        largest = self.frame[each.name].max() if each.bar and rows else 0
-
-        def cell(row: pd.Series) -> str:
-            value = row[each.name]
+        def write(row: pd.Series, row_name: str) -> Markup:
             text = each.text(row)
-            if each.choices or not text:
-                return text
-            bar = f"--part: {100 * value / largest:.0f}%" if each.bar and largest > 0 else None
+            if each.choices and each.choices(row):
+                return h("td.editable", text, data_action=f"pick:{each.name}", data_value=row_name)
+            if not text:
+                return h("td")
+            limit = f"max-width: {each.max_width}px"
             if each.keep_end and len(text) > 2 * _KEPT_END:
-                return str(h("span.ends", h("span", text[:-_KEPT_END]), text[-_KEPT_END:], title=text))
-            tag = f"span.{each.tone(row) if each.tone else ''}.{'bar' if bar else ''}"
-            return str(h(tag, text, style=bar, title=text if len(text) > 24 else None))
+                ends = h("span", text[:-_KEPT_END]), text[-_KEPT_END:]
+                return h("td", h("div.ends", ends, title=text, style=limit))
+            toned = f"{tag}.{each.tone(row) if each.tone else ''}"
+            if each.bar and known(largest) and largest > 0:
+                return h(toned, h("div.bar", text, style=f"--part: {100 * row[each.name] / largest:.0f}%"))
+            return h(toned, h("div.clip", text, title=text, style=limit) if len(text) > _LONG_TEXT else text)
 
-        return [cell(row) for row in rows]
+        return write
 
-    def _new_grid(self, value: pd.DataFrame, sorters: list[dict[str, str]]) -> pn.widgets.Tabulator:
-        self._widths = {each.name: needed_width(each, self.frame[each.name]) for each in self._columns}
-        options = [
-            {"field": each.name, "sorter": _KEEP_ORDER, "maxInitialWidth": each.max_width}
-            | {"minWidth": self._widths[each.name]}
-            for each in self._columns
+    def _is_numeric(self, each: Column) -> bool:
+        return bool(pd.api.types.is_any_real_numeric_dtype(self.frame[each.name].infer_objects()))
+
+    def _draw_body(self) -> None:
+        position, order = self._position(self.page), self._arrangement
+        rows = [
+            self._selected_row(name, row, cells)
+            if at == position
+            else h("tr", cells, data_action=self._on_pick and "pick", data_value=self._on_pick and name)
+            for at, (name, (row, cells)) in enumerate(self._drawn_rows.items())
         ]
-        grid = pn.widgets.Tabulator(
-            value,
-            sorters=sorters,
-            show_index=False,
-            layout="fit_data_fill",
-            selectable=1,
-            margin=0,
-            height=self._height,
-            sizing_mode="stretch_width" if self._height else "stretch_both",
-            css_classes=[self._name],
-            stylesheets=[theme.asset("table.css")],
-            configuration={"placeholder": JSCode(theme.asset("follow_row.js")), "columns": options},
-            **self._layout(),
-        )
-        grid.param.watch(lambda event: self._arrange(), "sorters")
-        grid.jscallback(args={"table": grid}, **{"source.data": _CATCH_UP})
-        if pick := self._on_pick:
-            grid.on_click(lambda event: pick(self.page.iloc[event.row]))
-        if edit := self._on_edit:
-            grid.on_edit(lambda event: edit(self.page.iloc[event.row], event.column, event.value))
-        return grid
+        table = h("table", h("thead", h("tr", map(self._heading, self._columns))), h("tbody", rows))
+        nothing = not rows and h("p.muted", "No rows")
+        self.body.set(h("div.rows", table, nothing, data_top=f"{order} {self._start}"))
 
-    def _layout(self) -> dict[str, Any]:
-        columns = self._columns
-        editor = {
-            "type": "list",
-            "valuesLookup": JSCode(f"function(cell) {{ return {_CHOICES}; }}"),
-        }
-        numeric = {
-            c.name: pd.api.types.is_any_real_numeric_dtype(self.frame[c.name].infer_objects())
-            for c in columns
-        }
-        sides = {name: "right" if is_number else "left" for name, is_number in numeric.items()}
-        return {
-            "titles": {each.name: str(Markup.escape(each.title)) for each in columns},
-            "formatters": {each.name: {"type": "plaintext" if each.choices else "html"} for each in columns},
-            "editors": {each.name: dict(editor) if each.choices else None for each in columns},
-            "editables": {
-                each.name: JSCode(f"function(cell) {{ return {_CHOICES}.length > 0; }}")
-                for each in columns
-                if each.choices
-            },
-            "hidden_columns": [f"choices of {each.name}" for each in columns if each.choices],
-            "header_tooltips": {each.name: str(Markup.escape(each.tip)) for each in columns if each.tip},
-            "text_align": sides,
-            "header_align": sides,
-        }
+    def _selected_row(self, name: str, row: pd.Series, cells: list[Markup]) -> Markup:
+        """Its editable cells are lists to choose from."""
+
+        def editor(each: Column, choices: Sequence[str]) -> Markup:
+            options = {"": each.text(row), **{choice: choice for choice in choices}}
+            label, opens = f"Override {each.title}", each.name == self._editing
+            return h(
+                "td.editor",
+                markup.select(
+                    label, options, "", f"edit:{each.name}:{name}", data_open=opens and f"{each.name} {name}"
+                ),
+            )
+
+        drawn = (
+            editor(each, choices) if each.choices and (choices := each.choices(row)) else cell
+            for each, cell in zip(self._columns, cells, strict=True)
+        )
+        return h("tr", drawn, aria_selected="true", data_reveal=name)
+
+    def _heading(self, each: Column) -> Markup:
+        order = self._arrangement
+        direction = each.name == order.sorted_by and ("ascending" if order.ascending else "descending")
+        button = markup.button(each.title, "sort", each.name, title=each.tip or None)
+        return h("th.number" if self._is_numeric(each) else "th", button, aria_sort=direction)
 
     def _draw_toolbar(self) -> None:
-        total, start = len(self.rows), self._start
-        count = f"{total:,} of {len(self.frame):,} rows" if self._query else wording.count(total, "row")
-        pager = total > PAGE_ROWS and [
-            markup.button("‹", "page", start - PAGE_ROWS, disabled=start == 0, aria_label="Previous page"),
-            markup.button(
-                "›", "page", start + PAGE_ROWS, disabled=start + PAGE_ROWS >= total, aria_label="Next page"
-            ),
-        ]
-        if pager:
-            count = f"{start + 1:,}–{start + len(self.page):,} of {total:,}"
+        total, query = len(self.rows), self._arrangement.query
+        count = f"{total:,} of {len(self.frame):,} rows" if query else wording.count(total, "row")
         search = markup.text_input(
             "filter",
-            self._query,
+            query,
             "filter",
             data_live=True,
             placeholder="Filter rows",
             title=HINT,
-            style="width: clamp(90px, 16%, 200px)",
+            style="width: clamp(96px, 18%, 200px)",
         )
         caption = h("span.bad", self._complaint) if self._complaint else self._caption
         self.toolbar.set(
@@ -258,8 +250,9 @@ class Table:
                 search,
                 h("div.grow.row.small.muted", caption, style="min-width: min-content"),
                 h("span.small.muted.optional", h("span", count)),
-                pager,
+                markup.pager(self._start, PAGE_ROWS, total, "page"),
                 markup.button("Export CSV", "export"),
+                style="row-gap: 3px",
             )
         )
 

@@ -4,22 +4,20 @@ from __future__ import annotations
 
 import os
 import shlex
-from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tilescope import torch_export
 from tilescope.knobs import Settings, combine
 from tilescope.reports.model import Report
-from tilescope.runs import Request, Run, Store, open_paths, toolchains
-from tilescope.runs.bundle import Bundle, is_bundle, open_bundle
-from tilescope.workbench.controls import split_command
-from tilescope.workbench.exporting import Exporting
+from tilescope.runs import Request, Run, Store, toolchains
+from tilescope.workbench.commands import split_command
+from tilescope.workbench.library import Library
 
 __all__ = ["Workbench"]
 
 
-class Workbench(Exporting):
+class Workbench(Library):
     """Set knobs, run, and look at the result. Views of one workbench stay in step with it and each other.
 
     `model` is an ONNX file, `hf:OWNER/REPO`, `example:NAME`, or a `torch.nn.Module` with sample `inputs`.
@@ -60,43 +58,9 @@ class Workbench(Exporting):
         """The workbench itself, or a new one with this run, report or path on show."""
         bench = subject if isinstance(subject, Workbench) else cls()
         if isinstance(subject, Run):
-            bench._take_up(subject)
+            bench.take_up(subject)
         elif isinstance(subject, Report):
             bench.show_report(subject)
         elif isinstance(subject, str | os.PathLike):
             bench.open(subject)
         return bench
-
-    def _take_up(self, run: Run) -> None:
-        """Show a run and adopt its knobs, unless it is of a plug-in that is not installed."""
-        self.show_run(run)
-        if run.request.toolchain in toolchains.registered():
-            self.adopt(run)
-
-    def open(self, *paths: str | os.PathLike[str], **choices: Any) -> Report:
-        """Put files, folders, a run's folder or a bundle on show. Nothing is run."""
-        self.load(*paths, **choices)()
-        report: Report = self.report
-        return report
-
-    def load(self, *paths: str | os.PathLike[str], **choices: Any) -> Callable[[], None]:
-        """The slow half of `open`, which may be done on any thread. Returns the quick half."""
-        if len(paths) != 1 or not is_bundle(Path(paths[0]).expanduser()):
-            report = open_paths(*paths, **choices)
-            choices.pop("progress", None)
-            return lambda: self.show_report(report, paths, choices)
-        return self.load_bundle(open_bundle(paths[0], self.store))
-
-    def load_bundle(self, bundle: Bundle) -> Callable[[], None]:
-        report = open_paths(*bundle.paths, **bundle.choices) if bundle.paths else bundle.runs[-1].report
-
-        def show() -> None:
-            runs = list(bundle.runs)
-            if bundle.paths:
-                self.show_report(report, bundle.paths, bundle.choices)
-            else:
-                self._take_up(runs.pop())
-            self.baseline = runs[-1] if runs else None
-            self.param.update({name: v for name, v in vars(bundle.selection).items() if v is not None})
-
-        return show

@@ -1,145 +1,75 @@
-"""What to run and under which knobs, and running it so that its results go on show."""
+"""Running what the sidebar holds, so that its results go on show, and keeping the searches."""
 
 from __future__ import annotations
 
-import contextlib
-import os
-import shlex
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import param
 
-from tilescope.errors import InputError, SetupError, TilescopeError
-from tilescope.knobs import Catalogue, Settings, combine, inherited
+from tilescope.errors import InputError, TilescopeError
 from tilescope.reports.model import Report
-from tilescope.runs import Job, Request, Run, Store, Worker, launch, toolchains, trust
-from tilescope.runs.request import DEFAULT_MIN_PCC, GOLDEN
+from tilescope.runs import Job, Run, Store, Worker, launch
+from tilescope.runs.request import GOLDEN
 from tilescope.runs.run import FILES
 from tilescope.runs.worker import Tensors
-from tilescope.workbench.display import Display
+from tilescope.workbench.sidebar import Sidebar
 
-DEFAULT_MODEL = "example:encoder"
-_REQUEST_FIELDS = ("shapes", "inputs", "min_pcc", "timeout_s", "python", "cwd")
+SEARCH_PAGES = {"advice": "Advice", "sweep": "Sweep", "bisect": "Bisect", "tune": "Tune"}
 
 
-class Controls(Display):
-    toolchain = param.String(GOLDEN)
-    target = param.String(DEFAULT_MODEL, doc="The model, or for a real toolchain the command line.")
-    knobs = param.ClassSelector(class_=Settings, default=Settings(), doc="The preset's knobs and yours.")
-    shapes = param.Dict({})
-    inputs = param.String(None, allow_None=True)
-    min_pcc = param.Number(DEFAULT_MIN_PCC, bounds=(-1, 1))
-    timeout_s = param.Number(None, allow_None=True)
-    python = param.String(None, allow_None=True)
-    cwd = param.String(None, allow_None=True)
-    run_on_change = param.Boolean(
-        False, doc="Compile whenever a knob changes, superseding a running compile."
-    )
-
+class Controls(Sidebar):
     job = param.Parameter(None, doc="The Job in progress.")
+    unseen = param.Parameter(None, doc="The Run that ended last, if it did not go on show.")
     search = param.Parameter(None, doc="The sweep, bisection, tune or check of advice that was started last.")
+    search_page = param.Selector(objects=list(SEARCH_PAGES.values()), doc="Of the Search tab.")
 
     def __init__(self, store: Store, **params: Any) -> None:
         super().__init__(store, **params)
         self.worker = Worker()
-        self.dispatch: Callable[[Callable[[], None]], None] = lambda change: change()
-        """How a background thread gets a change made. An app replaces it with its event loop's."""
-        self._kept: dict[str, tuple[str, Settings]] = {}
-        self._unapproved: dict[str, Request] = {}
-        self._quiet = False
-
-    # Knobs
+        self.searches: dict[str, Any] = {}
+        """The latest search of each kind."""
+        self._job_turn = 0
 
     @property
-    def preset(self) -> Settings:
-        return toolchains.get(self.toolchain).preset
-
-    @property
-    def catalogues(self) -> Sequence[Catalogue]:
-        return toolchains.get(self.toolchain).catalogues(self.interpreter)
-
-    @property
-    def interpreter(self) -> str | None:
-        """Whose install the knobs describe. Asking may start it, so someone else's command has no say."""
-        if self.toolchain != GOLDEN and self.toolchain not in self._unapproved:
-            with contextlib.suppress(InputError):
-                return Request(
-                    command=split_command(self.target), python=self.python, cwd=self.cwd
-                ).interpreter
-        return self.python or None
-
-    @property
-    def inherited(self) -> Settings:
-        """Knobs set in the shell that started Tilescope. A command sees them; the golden device does not."""
-        return Settings() if self.toolchain == GOLDEN else inherited(os.environ, self.catalogues)
-
-    def set(self, changes: Mapping[str, Any] | None = None, /, **knobs: Any) -> None:
-        """Change knobs for all later runs. None unsets one, and False switches one off the right way."""
-        self.knobs = combine(self.knobs, {**(changes or {}), **knobs}, self.catalogues)
-
-    def reset(self, *names: str) -> None:
-        """Put these knobs, or all of them, back to the preset."""
-        kept = {name: value for name, value in self.knobs.items() if names and name not in names}
-        self.knobs = combine(self.preset, kept, self.catalogues)
-
-    def use(self, toolchain: str) -> None:
-        """Change toolchain. Each keeps its own target and knobs."""
-        self._kept[self.toolchain] = self.target, self.knobs
-        fresh = DEFAULT_MODEL if toolchain == GOLDEN else "", toolchains.get(toolchain).preset
-        target, knobs = self._kept.get(toolchain, fresh)
-        with self.without_running():
-            self.param.update(toolchain=toolchain, target=target, knobs=knobs)
-
-    # Running
-
-    def request(self, changes: Mapping[str, Any] | None = None) -> Request:
-        """What a run would be asked now, with some knobs changed."""
-        if concerns := self.concerns:
-            listed = "".join(f"\n  {line}" for line in concerns)
-            raise InputError(
-                f"This comes from someone else's run:{listed}\nApprove it first: `bench.approve()`."
-            )
-        return self._request(changes or {})
-
-    def _request(self, changes: Mapping[str, Any]) -> Request:
-        golden = self.toolchain == GOLDEN
-        return Request(
-            model=self.target.strip() if golden else None,
-            command=() if golden else split_command(self.target),
-            toolchain=self.toolchain,
-            knobs=combine(self.knobs, changes, self.catalogues),
-            **{name: getattr(self, name) for name in _REQUEST_FIELDS},
-        )
+    def awaited(self) -> Run | None:
+        """The run in progress, unless something else has been put on show since it was started."""
+        job = self.job
+        if job is None or (self._job_turn < self._turn_on_show and job.run != self.current):
+            return None
+        run: Run = job.run
+        return run
 
     def run(self, changes: Mapping[str, Any] | None = None, /, **knobs: Any) -> Run:
         """Run, wait, and put the result on show. Knobs given here hold for this run only."""
-        job = self._launch({**(changes or {}), **knobs})
+        job, turn = self._launch({**(changes or {}), **knobs})
         try:
-            self.show_run(job.result())
+            report = job.result().report
+            with self.lock:
+                if self.job is job:
+                    self._show(turn, report, job.run)
         finally:
-            self.job = None
+            self._end(job)
         return job.run
 
     def start(self, changes: Mapping[str, Any] | None = None, /, **knobs: Any) -> Job:
         """Run without waiting. Results go on show as they arrive."""
-        job = self._launch({**(changes or {}), **knobs})
-        threading.Thread(target=self._follow, args=(job,), daemon=True).start()
+        job, turn = self._launch({**(changes or {}), **knobs})
+        threading.Thread(target=self._follow, args=(job, turn), daemon=True).start()
         return job
 
     def cancel(self) -> None:
-        if self.job is not None:
-            self.job.cancel()
+        if (job := self.job) is not None:
+            job.cancel()
 
     def close(self) -> None:
         """End the run and the search in progress, and the warm golden device."""
-        if self.search is not None:
-            self.search.cancel()
-            self.search.wait()
-        job = self.job
-        if job is not None:
+        if (search := self.search) is not None:
+            search.cancel()
+            search.wait()
+        if (job := self.job) is not None:
             job.cancel()
             job.wait()
         self.worker.close()
@@ -151,88 +81,71 @@ class Controls(Display):
             raise InputError("Compile on the golden device, then select an op or give its name.")
         return self.worker.tensors(self.current, op)
 
-    def _launch(self, changes: Mapping[str, Any]) -> Job:
-        request = self.request(changes)
-        if request.command and self.search and not self.search.done and self.search.request.command:
-            raise InputError("A search is still running commands. Wait for it, or cancel it first.")
-        if self.job is not None and not self.job.done:
-            if self.job.run.request.command:
+    def _launch(self, changes: Mapping[str, Any]) -> tuple[Job, int]:
+        with self.lock:
+            request = self.request(changes)
+            if request.command and self.search and not self.search.done and self.search.request.command:
+                raise InputError("A search is still running commands. Wait for it, or cancel it first.")
+            earlier = self.job if self.job is not None and not self.job.done else None
+            if earlier and earlier.run.request.command:
                 raise InputError("A command is still running. Wait for it, or cancel it first.")
-            self.job.cancel(keep_worker=True)
-        job = launch(request, self.store, self.worker)
-        self.param.update(job=job, error="")
-        return job
+            job = launch(request, self.store, self.worker)
+            if earlier:
+                earlier.cancel(keep_worker=True)
+            self._job_turn = self._take_turn()
+            self.param.update(job=job, unseen=None)
+            return job, self._job_turn
 
-    def _follow(self, job: Job) -> None:
-        def tell(change: Callable[[], None]) -> None:
-            self.dispatch(lambda: change() if self.job is job else None)
+    def _follow(self, job: Job, turn: int) -> None:
+        def tell(change: Callable[[], object]) -> None:
+            def unless_superseded() -> None:
+                if self.job is job:
+                    change()
+
+            self.dispatch(unless_superseded)
 
         def show(report: Report) -> None:
-            tell(lambda: self._show(report, job.run))
+            tell(lambda: self._show(turn, report, job.run))
 
-        shown, pause_s = None, 0.02
+        shown, pause_s, is_explained = None, 0.02, False
         try:
             while not job.wait(pause_s):
                 # The last result stays up until there is a new placement. Its netlist is written last.
                 if job.run.request.model and not any((job.run.folder / FILES).glob("[!.]*_netlist.yaml")):
                     continue
                 began = time.monotonic()
-                if (report := job.run.report) is not shown:
+                if self.awaited == job.run and (report := job.run.report) is not shown:
                     show(shown := report)
                     pause_s = max(0.5, 4 * (time.monotonic() - began))
-            if job.result().status != "cancelled" or shown is not None:
+            if job.result().status != "cancelled" or shown is not None or self.current == job.run:
                 show(job.run.report)
-        except TilescopeError as error:
-            message = f"Run {job.run.id} failed: {error}"
-            tell(lambda: self.param.update(error=message))
+        except Exception as error:
+            is_explained = True
+            is_bug = not isinstance(error, TilescopeError)
+            failure = error if is_bug else InputError(f"Run {job.run.id} failed: {error}")
+            tell(lambda: self.report_failure(f"following run {job.run.id}", failure))
         finally:
-            tell(lambda: self.param.update(job=None))
+            self.dispatch(lambda: self._end(job, is_explained=is_explained))
+
+    def _end(self, job: Job, *, is_explained: bool = False) -> None:
+        with self.lock:
+            if self.job is job:
+                self.param.update(
+                    job=None, unseen=None if is_explained or self.current == job.run else job.run
+                )
+
+    @param.depends("current", watch=True)
+    def _note_seen(self) -> None:
+        if self.unseen is not None and self.unseen == self.current:
+            self.unseen = None
 
     @param.depends("knobs", watch=True)
     def _rerun(self) -> None:
         if self.run_on_change and self.toolchain == GOLDEN and not self._quiet:
             self.start()
 
-    @contextlib.contextmanager
-    def without_running(self) -> Iterator[None]:
-        """Knobs changed in this block start no run, even under `run_on_change`."""
-        self._quiet = True
-        try:
-            yield
-        finally:
-            self._quiet = False
-
-    # Someone else's run
-
-    def adopt(self, run: Run) -> None:
-        """Take over a run's target, knobs and options. Someone else's command then waits for `approve`."""
-        request = trust.request_of(run, self.store)
-        self.use(toolchains.choose(request).name)
-        if not self.store.made(run):
-            self._unapproved[self.toolchain] = request
-        options = {name: getattr(request, name) for name in _REQUEST_FIELDS}
-        with self.without_running():
-            self.param.update(target=request.title, **options)
-            try:
-                self.knobs = combine(self.preset, request.knobs, self.catalogues)
-            except SetupError:  # A run can be looked at where its toolchain is not installed.
-                self.knobs = request.knobs
-
-    @property
-    def concerns(self) -> list[str]:
-        """What was adopted from someone else's run, is still in force, and can run code."""
-        if self.toolchain not in self._unapproved:
-            return []
-        theirs = trust.concerns(self._unapproved[self.toolchain])
-        return [line for line in trust.concerns(self._request({})) if line in theirs]
-
-    def approve(self) -> None:
-        """Agree to run the `concerns`."""
-        self._unapproved.pop(self.toolchain, None)
-
-
-def split_command(command: str) -> tuple[str, ...]:
-    try:
-        return tuple(shlex.split(command))
-    except ValueError as error:
-        raise InputError(f"The command cannot be split into words ({error}). Check its quotes.") from None
+    @param.depends("search", watch=True)
+    def _keep_search(self) -> None:
+        if (search := self.search) is not None:
+            self.searches[search.kind] = search
+            self.search_page = SEARCH_PAGES[search.kind]

@@ -52,6 +52,7 @@ def read_a_log_a_paste_and_a_growing_log(screen, tmp_path):
 
 def go_from_the_toggle_to_the_stuck_core_and_its_op(screen, home):
     page = screen.page
+    screen.press("Show the sidebar")
     page.get_by_label("Model", exact=True).fill("example:fork-join")
     screen.press("Run")
     screen.finished(1)

@@ -27,14 +27,29 @@ function morphElement(old, fresh) {
   else if (told && old.type !== "file" && !old.matches(":active, [data-live]:focus")) old.value = value;
 }
 
+// Unlike scrollIntoView, this moves only the box that holds the element, and not the notebook around the app.
+function reveal(element, root) {
+  let box = element?.parentElement;
+  while (box && box !== root && !/auto|scroll/.test(getComputedStyle(box).overflowY)) box = box.parentElement;
+  if (!box?.clientHeight) return;
+  const inner = element.getBoundingClientRect(), outer = box.getBoundingClientRect(), HEADING_PX = 26;
+  if (inner.top < outer.top + HEADING_PX || inner.bottom > outer.top + box.clientHeight) {
+    box.scrollTop += inner.top - outer.top - (box.clientHeight - inner.height) / 2;
+  }
+  if (inner.width < box.clientWidth && (inner.left < outer.left || inner.right > outer.right)) {
+    box.scrollLeft += inner.left - outer.left - (box.clientWidth - inner.width) / 2;
+  }
+}
+
 const valueOf = (control) => control.type === "checkbox" ? (control.checked ? "1" : "") : control.value;
 
 export function render({model}) {
   const root = Object.assign(document.createElement("div"), {className: "root"});
   const draw = () => morph(root, Object.assign(document.createElement("template"), {innerHTML: model.html}).content);
-  const send = (action, value) => {
-    const named = [...root.querySelectorAll("[name]:not([type=file])")];
-    model.send_msg({action, value, fields: Object.fromEntries(named.map((each) => [each.name, valueOf(each)]))});
+  const send = (control, action, value) => {
+    const named = [...root.querySelectorAll(":is(input, select, textarea)[name]:not([type=file])")];
+    const fields = Object.fromEntries(named.map((each) => [each.name, valueOf(each)]));
+    model.send_msg({control: control.nodeName, action, value, fields});
   };
   let timer = null, received = null;
 
@@ -76,33 +91,41 @@ export function render({model}) {
         setTimeout(draw, 1200);
       });
     } else if (actor && !actor.matches("input, select, textarea")) {
-      send(actor.dataset.action, actor.dataset.value ?? "");
+      send(actor, actor.dataset.action, actor.dataset.value ?? "");
     }
   });
   root.addEventListener("change", ({target}) => {
     if (target.dataset.upload) upload(target);
-    else if (target.dataset.action) send(target.dataset.action, valueOf(target));
+    else if (target.matches("input, select, textarea") && target.dataset.action) send(target, target.dataset.action, valueOf(target));
   });
   root.addEventListener("input", ({target}) => {
     if (!("live" in target.dataset)) return;
-    timer ??= setTimeout(() => { timer = null; send(target.dataset.action, valueOf(target)); }, 150);
+    timer ??= setTimeout(() => { timer = null; send(target, target.dataset.action, valueOf(target)); }, 150);
   });
   root.addEventListener("keydown", (event) => {
-    if (event.key === "Enter" && event.target.dataset.enter) send(event.target.dataset.enter, event.target.value);
-    // JupyterLab takes single keys for commands unless it can see that a text box has the focus.
-    if (event.target.matches("input, select, textarea")) event.stopPropagation();
+    if (event.key === "Enter" && event.target.dataset.enter) send(event.target, event.target.dataset.enter, event.target.value);
   });
   model.on("msg:custom", (message) => {
     if ("received" in message) received?.(message.received);
     else takePiece(message);
   });
-  let revealed;
+  // An element is scrolled to, or a box to its top, once for each value of its attribute.
+  const seen = {};
+  const changed = (key) => {
+    const element = root.querySelector(`[data-${key}]`), before = seen[key];
+    seen[key] = element?.dataset[key];
+    return seen[key] !== before && element;
+  };
   model.on("html", () => {
     draw();
-    const wanted = root.querySelector("[data-reveal]");  // Scrolled to once, when its value changes.
-    if (wanted?.dataset.reveal !== revealed) wanted?.scrollIntoView({block: "nearest", inline: "nearest"});
-    revealed = wanted?.dataset.reveal;
+    const box = changed("top"), wanted = changed("reveal"), list = changed("open");
+    if (box) box.scrollTop = 0;
+    if (wanted) reveal(wanted, root);
+    if (list && navigator.userActivation.isActive) try { list.showPicker(); } catch { list.focus(); }
   });
+  // A pane that is hidden cannot scroll, and one that is shown again has lost its place.
+  new ResizeObserver(() => reveal(root.querySelector("[data-reveal]"), root)).observe(root);
   draw();
+  ["top", "reveal"].forEach(changed);
   return root;
 }

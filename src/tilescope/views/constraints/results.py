@@ -25,8 +25,8 @@ _COLUMNS = (
     Column("action", "Plan", tone=lambda row: _ACTION_TONES.get(row["action"], "warn")),
     Column("l1_bytes", "L1", wording.size, tip="Inputs, circular buffers and output on one core", bar=True),
     Column("cores", "Cores"),
-    Column("input", "Input", tip="Sharding, shard height × width, and the grid of cores", min_width=188),
-    Column("output", "Output", min_width=188),
+    Column("input", "Input", tip="Sharding, shard height × width, and the grid of cores"),
+    Column("output", "Output"),
     Column(
         "program",
         "Program config",

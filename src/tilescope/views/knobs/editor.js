@@ -3,7 +3,7 @@
 const MOST_DETAILS = 30
 const isAssignment = (text) => /=|^\s*unset\s/.test(text)
 
-export function render({model, el}) {
+export function render({model}) {
   const view = {open: new Set(), flipped: new Set(), scope: "main", lastRow: null}
   view.send = (message, row) => { view.lastRow = row; model.send_msg(message) }
   view.flip = (set, key) => { set.delete(key) || set.add(key); draw() }
@@ -24,11 +24,7 @@ export function render({model, el}) {
     h("button", {onclick: () => showPasteBox(false)}, "Close"),
     h("button", {class: "primary", title: "Ctrl+Enter", onclick: applyPasted}, "Apply"))
   const picker = h("input", {type: "file", hidden: true, onchange: loadPicked})
-  // JupyterLab takes keys that reach it from a shadow root for commands, such as D D to delete the cell.
-  const root = h("section", {class: "editor", "aria-label": "Knobs", "data-lm-suppress-shortcuts": "true",
-                             onkeydown: (event) => event.stopPropagation()},
-    search, bar, list, notice, pasteBox, footer, picker)
-  el.setAttribute("data-lm-suppress-shortcuts", "true")
+  const root = h("section", {class: "editor", "aria-label": "Knobs"}, search, bar, list, notice, pasteBox, footer, picker)
 
   function showPasteBox(wanted) {
     pasteBox.hidden = !wanted

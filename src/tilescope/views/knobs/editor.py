@@ -32,16 +32,18 @@ class KnobList(JSComponent):
     state = param.String(doc="JSON, sent at each change.")
     max_bytes = param.Integer(MAX_BYTES)
 
-    # Joined rather than imported, since a notebook has no address to import them from.
     _esm = asset("transfer.js") + _source("dom.js", "rows.js", "sections.js", "editor.js")
     _stylesheets: ClassVar[list[str]] = [asset("html.css"), _source("editor.css")]
 
-    def __init__(self, act: Callable[[dict[str, Any]], Notice | None], **params: Any) -> None:
+    def __init__(self, hear: Callable[[dict[str, Any]], None], **params: Any) -> None:
         super().__init__(**params)
-        self._act = act
+        self._hear = hear
 
     def _handle_msg(self, message: dict[str, Any]) -> None:
-        if notice := self._act(message):
+        self._hear(message)
+
+    def tell(self, notice: Notice | None) -> None:
+        if notice:
             self._send_msg(dataclasses.asdict(notice))
 
 
@@ -53,7 +55,7 @@ class KnobEditor(View):
     def build(self) -> KnobList:
         self._catalogue_of: object = None
         self._complaint = ""
-        self.list = KnobList(self.act, sizing_mode="stretch_both", min_height=240, margin=0)
+        self.list = KnobList(self._hear, sizing_mode="stretch_both", min_height=160, margin=0)
         return self.list
 
     def update(self) -> None:
@@ -75,6 +77,9 @@ class KnobEditor(View):
             changes["catalogue"] = json.dumps(describe_catalogues(catalogues, golden))
             self._catalogue_of = key
         self.list.param.update(changes)
+
+    def _hear(self, message: dict[str, Any]) -> None:
+        self.browser_page.act(lambda: self.list.tell(self.act(message)))
 
     def act(self, message: dict[str, Any]) -> Notice | None:
         """Do what a control asks, and say what came of it."""

@@ -57,8 +57,9 @@ class _KnobBox(ipywidgets.VBox):
         super().close()
 
     def _edited(self, knob: Knob, change: Mapping[str, Any]) -> None:
-        if self._watcher is not None and not self._showing:
-            actions.change(self._bench, {knob.name: None if change["new"] == "" else change["new"]})
+        with self._bench.lock:  # The app changes knobs on another thread.
+            if self._watcher is not None and not self._showing:
+                actions.change(self._bench, {knob.name: None if change["new"] == "" else change["new"]})
 
     def _show(self, *events: object) -> None:
         catalogues = self._bench.catalogues

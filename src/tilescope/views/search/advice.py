@@ -6,6 +6,7 @@ from typing import Any
 
 from panel.viewable import Viewable
 
+from tilescope.errors import TilescopeError
 from tilescope.runs import Run
 from tilescope.search.advising import Advice, Suggestion
 from tilescope.views import markup
@@ -29,7 +30,7 @@ class AdvicePage(Page):
     watches = ("search", "current", "job")
 
     def build(self) -> Viewable:
-        self._known: dict[Run, Advice] = {}
+        self._known: dict[Run, Advice] = self.bench.drafts.setdefault("advice", {})
         """Recent advice, so that verdicts are still there on coming back to a run."""
         self.advice: Advice | None = None
         handlers = {"start": self._try, "open": self._open, "use": self._use, "op": self._go_to_op}
@@ -52,8 +53,10 @@ class AdvicePage(Page):
             self.begin(self.advice.check(*([int(number)] if number else []), trusted=True, **self.options()))
 
     def _open(self, number: str) -> None:
+        assert self.advice is not None
+        advised = self.advice.run
         if run := self._suggestion(number).run:
-            self.open(run, lambda _: self.bench.param.update(tab="Compare"))
+            self.open(run, lambda _: self.bench.param.update(baseline=advised, tab="Compare"))
 
     def _use(self, number: str) -> None:
         if run := self._suggestion(number).run:
@@ -63,8 +66,15 @@ class AdvicePage(Page):
         self.bench.select(name)
         self.bench.tab = "Precision" if self.advice and self.advice.kind == "accuracy" else "Op perf"
 
+    def failed(self, error: Exception) -> None:
+        self.pane.set(markup.empty("No advice can be given for this run", str(error)))
+        if not isinstance(error, TilescopeError):
+            super().failed(error)
+
     def _learn(self, advice: Advice) -> None:
-        self._known = dict([*self._known.items(), (advice.run, advice)][-_REMEMBERED:])
+        self._known.setdefault(advice.run, advice)
+        for run in list(self._known)[:-_REMEMBERED]:
+            del self._known[run]
         self.refresh()
 
     def update(self) -> None:

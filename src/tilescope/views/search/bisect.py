@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import contextlib
 from typing import Any
 
 from panel.viewable import Viewable
 
 from tilescope.errors import InputError
 from tilescope.knobs import Settings
-from tilescope.runs.request import GOLDEN
+from tilescope.runs.request import GOLDEN, Request
 from tilescope.search.base import figures_text
 from tilescope.search.bisecting import bisection
 from tilescope.search.bisection import Bisection, End
@@ -18,9 +17,10 @@ from tilescope.views import markup
 from tilescope.views.base import column
 from tilescope.views.html import Html
 from tilescope.views.markup import h
+from tilescope.views.run_names import run_label
 from tilescope.views.search.page import Page, box, number
 
-_LISTED_RUNS, _LISTED_CHANGES = 40, 12
+_LISTED_CHANGES = 12
 _PRESET, _SIDEBAR, _FUSING = "preset", "sidebar", "fusing"
 # What may count as failing: its label, and an example of the value that it needs.
 _SIGNS = {
@@ -37,7 +37,7 @@ class BisectPage(Page):
     kind = "bisect"
 
     def build(self) -> Viewable:
-        self.form = Html(self.bench, {"start": self._start, "edit": lambda _: self.refresh()})
+        self.form = Html(self.bench, {"start": self._start, "edit": lambda _: self.refresh()}, draft="bisect")
         self.result = Html(
             self.bench,
             {
@@ -48,24 +48,19 @@ class BisectPage(Page):
             css=":host { min-height: 0; } td { vertical-align: top; }",
             css_classes=["bisect-result"],
         )
-        self._listed: tuple[object, dict[str, str]] = None, {}
         return column(self.form, self.result, fill=True)
 
     def _runs(self) -> dict[str, str]:
-        """The user's own runs on the sidebar's toolchain. A stranger's knobs could run code."""
-        store = self.bench.store
-        if (key := (self.bench.toolchain, store.ids()[-1:])) != self._listed[0]:
-            labels = {}
-            for run in store.runs()[: -_LISTED_RUNS - 1 : -1]:
-                with contextlib.suppress(InputError):
-                    if store.made(run) and run.request.toolchain == self.bench.toolchain:
-                        labels[run.id] = " · ".join(filter(None, [f"run {run.id}", run.changes[:70]]))
-            self._listed = key, labels
-        return self._listed[1]
+        """Those on the sidebar's toolchain that have ended."""
+        return {
+            each.id: run_label(each)
+            for each in self.bench.summaries
+            if each.toolchain == self.bench.toolchain and each.status != "running"
+        }
 
     def _end(self, choice: str) -> End:
         if choice == _PRESET:
-            return self.bench.request().replace(knobs=Settings())
+            return Request()
         return None if choice in (_SIDEBAR, _FUSING) else self.bench.store.get(choice)
 
     def _start(self, _: str) -> None:
@@ -98,7 +93,7 @@ class BisectPage(Page):
             self.result.set(
                 markup.empty(
                     "Find the knob that breaks it",
-                    "The sidebar's model or command is run with some of the changes from good to bad, until "
+                    "The model or command is run with some of the changes from good to bad, until "
                     "the fewest that still fail are left. One culprit among 32 takes 8 runs.",
                 )
             )
@@ -107,6 +102,7 @@ class BisectPage(Page):
         found = search.failing and h(
             "div.card.stack.tight",
             h("h2", head),
+            h("div.muted.clip", search.request.title),
             (h("div.mono.break", line.strip()) for line in changes[:-1][:_LISTED_CHANGES]),
             (more := len(changes) - 1 - _LISTED_CHANGES) > 0 and h("div.muted", f"and {more} more"),
             h(
@@ -138,7 +134,7 @@ class BisectPage(Page):
         fusing = {_FUSING: "no fusing: find the fused op"}
 
         def choice(label: str, options: dict[str, str], value: str) -> Any:
-            return markup.field(label, markup.select(label, options, value, "edit", style="max-width: 330px"))
+            return markup.field(label, markup.select(label, options, value, "edit", style="max-width: 260px"))
 
         ends = h(
             "div.row.wrap",
@@ -146,14 +142,28 @@ class BisectPage(Page):
             choice("Bad", {_SIDEBAR: "the sidebar's knobs", **runs}, typed.get("Bad", _SIDEBAR)),
             good == _FUSING
             and self.bench.toolchain != GOLDEN
-            and box("Nodes", title="How many nodes the graph has, or a generous guess"),
+            and box(
+                "Nodes",
+                typed.get("Nodes"),
+                action="edit",
+                title="How many nodes the graph has, or a generous guess",
+            ),
         )
         example = _SIGNS[sign][1]
         failing = h(
             "div.row.wrap",
             self.start_button("Start bisection"),
-            box("Repeats", 1, 44, title="For a flaky failure: a trial passes only after this many runs"),
+            box(
+                "Repeats",
+                typed.get("Repeats", 1),
+                44,
+                "edit",
+                title="For a flaky failure: a trial passes only after this many runs",
+            ),
             choice("Fails if", {name: label for name, (label, _) in _SIGNS.items()}, sign),
-            example and markup.text_input("Value", placeholder=example, style="width: 220px"),
+            example
+            and markup.text_input(
+                "Value", typed.get("Value"), "edit", placeholder=example, style="width: 220px"
+            ),
         )
         self.form.set(h("div.stack", ends, failing))

@@ -21,17 +21,16 @@ _SHOWN_WARNINGS = 3
 
 
 class Page(View):
-    watches: ClassVar[tuple[str, ...]] = ("search", "toolchain", "target", "current")
+    watches: ClassVar[tuple[str, ...]] = ("search", "toolchain", "target", "current", "summaries")
     kind: ClassVar[str]
 
-    def __init__(self, bench: Workbench, options: Callable[[], Options], searches: dict[str, Any]) -> None:
-        """`searches` holds the latest of each kind, and is the tab's to keep up to date."""
-        self.options, self._searches = options, searches
+    def __init__(self, bench: Workbench, options: Callable[[], Options]) -> None:
+        self.options = options
         super().__init__(bench)
 
     @property
     def search(self) -> Any:
-        return self._searches.get(self.kind)
+        return self.bench.searches.get(self.kind)
 
     @property
     def busy(self) -> bool:
@@ -50,16 +49,7 @@ class Page(View):
         """Put a trial in the run list and on show."""
         search = self.search
 
-        def load() -> Run:
-            kept: Run = search.keep(run)
-            kept.final_report()
-            return kept
-
-        def show(kept: Run) -> None:
-            self.bench.show_run(kept)
-            then(kept)
-
-        self.background(load, show, key="open")
+        self.bench.start_showing(lambda: search.keep(run), then)
 
     def start_button(self, label: str, *, possible: bool = True) -> Markup:
         return markup.button(label, "start", kind="primary", disabled=self.busy or not possible)

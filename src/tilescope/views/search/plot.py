@@ -6,12 +6,13 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from bokeh.models import BasicTicker, ColumnDataSource, FixedTicker, HoverTool, Range1d, Span, TapTool
+from bokeh.models import BasicTicker, ColumnDataSource, FixedTicker, HoverTool, Range1d, Span
 
 from tilescope import wording
 from tilescope.runs import Run
 from tilescope.views import markup, theme
 from tilescope.views.base import figure_pane
+from tilescope.views.browser_page import on_tap
 from tilescope.views.grid import fill
 from tilescope.views.markup import h
 
@@ -24,6 +25,8 @@ _PCC_TICKS = [
     0.8,
     *(round(1 - step / 10**power, 9) for power in range(2, 8) for step in (10, 5, 2)),
 ]
+_REACH = 0.04
+"""How near to a mark a click has to be, as a share of the plot's size."""
 _COLUMNS = ("x", "y", "colour", "marker", "size", "tip")
 
 
@@ -60,19 +63,20 @@ class TradeOffPlot:
         marks = plot.scatter(
             "x", "y", source=self.source, color="colour", marker="marker", size="size", alpha=0.85
         )
-        marks.selection_glyph = marks.nonselection_glyph = None
         plot.scatter(
             "x", "y", source=self.ring, size=19, fill_color=None, line_color=theme.HIGHLIGHT, line_width=2
         )
         plot.add_layout(self._floor)
-        plot.add_tools(HoverTool(renderers=[marks], tooltips=theme.TIP), TapTool(renderers=[marks]))
-        self.source.selected.on_change("indices", lambda _, old, new: self._pick(new))
+        plot.add_tools(HoverTool(renderers=[marks], tooltips=theme.TIP))
+        on_tap(plot, self._pick)
         self.root = figure_pane(plot)
 
-    def _pick(self, indices: Sequence[int]) -> None:
-        if indices:
-            self.source.selected.indices = []
-            self._on_pick(self._marks[indices[0]].run)
+    def _pick(self, x: float, y: float) -> None:
+        width, height = (span.end - span.start for span in (self._plot.x_range, self._plot.y_range))
+        spots = zip(self.source.data["x"], self.source.data["y"], strict=True)
+        distances = [math.hypot((x - across) / width, (y - up) / height) for across, up in spots]
+        if distances and min(distances) < _REACH:
+            self._on_pick(self._marks[distances.index(min(distances))].run)
 
     def show(
         self,

@@ -24,7 +24,10 @@ from tilescope.views.table import Table
 
 _FIRST_AXES = [["PYBUDA_AMP_LIGHT", "unset,1,2,3"], ["TILESCOPE_FP32_DEST", "off,on"]]
 _SHOWN_HANGS = 4
-_CSS = ".axes { display: grid; grid-template-columns: repeat(auto-fill, minmax(440px, 1fr)); gap: 6px 18px; }"
+_CSS = """
+.axes { display: grid; grid-template-columns: repeat(auto-fill, minmax(min(440px, 100%), 1fr)); }
+.axes { gap: 4px 18px; }
+"""
 
 
 class SweepPage(Page):
@@ -32,10 +35,15 @@ class SweepPage(Page):
 
     def build(self) -> Viewable:
         bench = self.bench
-        self._axes: dict[str, list[list[str]]] = {GOLDEN: [list(axis) for axis in _FIRST_AXES]}
+        first = {GOLDEN: [list(axis) for axis in _FIRST_AXES]}
+        self._axes: dict[str, list[list[str]]] = bench.drafts.setdefault("sweep axes", first)
         """By toolchain: each name and its values, as typed."""
         self._keys: dict[str, str] = {}
-        self._chosen: Run | None = None
+        self._sampling: dict[str, str] = bench.drafts.setdefault(
+            "sweep sampling", {"Sample": "", "Seed": "0"}
+        )
+        self._opened: tuple[Run, Run] | None = None
+        """The trial that was clicked, and its copy in the run list."""
         handlers = {"start": self._start, "edit": self._edit, "add": self._add, "remove": self._remove}
         self.form = Html(bench, handlers, css=_CSS, css_classes=["sweep-form"])
         self.said = Html(bench, css_classes=["sweep-result"])
@@ -55,6 +63,9 @@ class SweepPage(Page):
         return self._axes.setdefault(self.bench.toolchain, [["", ""]])
 
     def _edit(self, _: str = "") -> None:
+        self._sampling.update(
+            {name: self.form.fields.get(name, text) for name, text in self._sampling.items()}
+        )
         for index, axis in enumerate(self.axes):
             name = self.form.fields.get(f"Knob {index + 1}", axis[0]).strip()
             values = self.form.fields.get(f"Values {index + 1}", axis[1])
@@ -78,10 +89,8 @@ class SweepPage(Page):
 
     def _start(self, _: str) -> None:
         self._edit()
-        typed = self.form.fields
         vary = parse_axes([f"{name}={values}" for name, values in self.axes if name or values])
-        sample, seed = (number(typed.get(name, ""), int, name) for name in ("Sample", "Seed"))
-        self._chosen = None
+        sample, seed = (number(self._sampling[name], int, name) for name in ("Sample", "Seed"))
         self.begin(Sweep(self.bench, vary, sample=sample, seed=seed or 0, **self.options()))
 
     def _draw_form(self) -> None:
@@ -111,11 +120,17 @@ class SweepPage(Page):
             for index, (name, values) in enumerate(self.axes)
         )
         actions = h(
-            "div.row",
+            "div.row.wrap",
             self.start_button("Start sweep"),
             markup.button("Add a knob", "add"),
-            box("Sample", placeholder="all", title="Run this many points, drawn from the grid"),
-            box("Seed", 0, 50),
+            box(
+                "Sample",
+                self._sampling["Sample"],
+                action="edit",
+                placeholder="all",
+                title="Run this many points, drawn from the grid",
+            ),
+            box("Seed", self._sampling["Seed"], 50, "edit"),
             h("span.grow.clip.muted.small", "Other knobs stay as in the sidebar."),
         )
         listed = h("datalist", (h("option", value=name) for name in names), id="names")
@@ -124,8 +139,16 @@ class SweepPage(Page):
     # The results
 
     def _pick(self, run: Run) -> None:
-        self._chosen = run
-        self.open(run, lambda _: self.refresh())
+        def note(kept: Run) -> None:
+            self._opened = run, kept
+            self.refresh()
+
+        self.open(run, note)
+
+    @property
+    def _chosen(self) -> Run | None:
+        """The trial that is on show."""
+        return self._opened[0] if self._opened and self._opened[1] == self.bench.current else None
 
     def _choose(self, axis: str, key: str) -> None:
         self._keys[axis] = key

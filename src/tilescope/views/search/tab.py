@@ -36,30 +36,21 @@ class SearchTab(View):
     def build(self) -> Viewable:
         bench = self.bench
         self.pages: dict[str, Page] = {}
-        self._searches: dict[str, Any] = {}
         self._drawn: object = None
         handlers = {
             "page": lambda title: bench.param.update(search_page=title),
             "cancel": lambda _: bench.search.cancel(),
             "typed": lambda _: None,  # The pane keeps what was typed.
         }
-        self.bar = Html(bench, handlers, css_classes=["search-bar"])
+        self.bar = Html(bench, handlers, css_classes=["search-bar"], draft="search options")
         self._body = column(fill=True, min_height="0")
-        # A watcher of its own, since a hidden tab must not miss a search that Python starts.
-        bench.param.watch(lambda event: self._take_up(), "search")
-        self._take_up()
         return column(self.bar, self._body, fill=True, gap=8)
-
-    def _take_up(self) -> None:
-        if search := self.bench.search:
-            self._searches[search.kind] = search
-            self.bench.search_page = next(title for title, page in PAGES.items() if page.kind == search.kind)
 
     def _options(self) -> Options:
         typed = self.bar.fields
         return {
             "jobs": number(typed.get(_JOBS, ""), int, _JOBS),
-            "between": typed.get(_BETWEEN) if self.bench.request().command else None,
+            "between": typed.get(_BETWEEN) if self.bench.toolchain != GOLDEN else None,
             "scheduler": typed.get(_SCHEDULER, "").strip(),
         }
 
@@ -67,17 +58,22 @@ class SearchTab(View):
         search, title, began = self.bench.search, self.bench.search_page, time.monotonic()
         running = search is not None and not search.done
         if title not in self.pages:
-            self.pages[title] = PAGES[title](self.bench, self._options, self._searches)
+            self.pages[title] = PAGES[title](self.bench, self._options)
             self._body.append(self.pages[title].root)
         for its, page in self.pages.items():
             page.shown = page.root.visible = its == title
         state = search and (search, running, search.runs, len(search.events))
-        if state != self._drawn:
-            self._drawn = state
+        if (state, title) != self._drawn:
+            self._drawn = state, title
             self.pages[title].refresh()
         choice = markup.segments(PAGES, title, "page")
         self.bar.set(
-            h("div.row", choice, self._progress() if running else self._settings(), style="gap: 14px")
+            h(
+                "div.row.wrap",
+                choice,
+                self._progress() if running else self._settings(),
+                style="gap: 4px 14px",
+            )
         )
         if running:
             # A sweep of thousands is slow to draw, and must leave the event loop some time.

@@ -28,7 +28,7 @@ class TunePage(Page):
 
     def build(self) -> Viewable:
         bench = self.bench
-        self.form = Html(bench, {"start": self._start})
+        self.form = Html(bench, {"start": self._start, "typed": lambda _: None}, draft="tune")
         handlers = {
             "open": self._open,
             "use": self._use,
@@ -84,15 +84,27 @@ class TunePage(Page):
         )
 
     def update(self) -> None:
-        golden = self.bench.toolchain == GOLDEN
+        golden, typed = self.bench.toolchain == GOLDEN, self.form.fields
         self.form.set(
             h(
                 "div.row.wrap",
                 self.start_button("Start tuning", possible=golden),
-                box(_FLOOR, self.bench.min_pcc),
-                box(_GAIN, DEFAULT_MAX_GAIN_ERROR, 56, title="PCC cannot see a wrong scale"),
-                box(_SAMPLES, DEFAULT_SAMPLES, 56, title="More may find more speed"),
-                style="gap: 14px",
+                box(_FLOOR, typed.get(_FLOOR), 70, "typed", placeholder=self.bench.min_pcc),
+                box(
+                    _GAIN,
+                    typed.get(_GAIN, DEFAULT_MAX_GAIN_ERROR),
+                    56,
+                    "typed",
+                    title="PCC cannot see a wrong scale",
+                ),
+                box(
+                    _SAMPLES,
+                    typed.get(_SAMPLES, DEFAULT_SAMPLES),
+                    56,
+                    "typed",
+                    title="More may find more speed",
+                ),
+                style="gap: 4px 14px",
             )
         )
         tuning: Tuning | None = self.search

@@ -30,7 +30,8 @@ _OVERVIEW_WIDTHS = {
 
 
 class ChipView(View):
-    watches = ("dump",)
+    watches = ("dump", "following")
+    remembers = ("core", "chip", "mode", "coordinates", "arch", "harvested")
 
     scene = param.Parameter(None)
     core = param.Parameter(None, doc="The selected Core, of any kind.")
@@ -40,7 +41,6 @@ class ChipView(View):
     arch = param.String("", doc="Chosen by hand; empty to infer it.")
     harvested = param.Dict({}, doc="Chosen by hand, by chip.")
     playing = param.Boolean(False)
-    following = param.Parameter(None, doc="None where the log cannot grow.")
     live = param.Boolean(False)
     picked = param.Event(doc="A core was clicked.")
 
@@ -53,7 +53,7 @@ class ChipView(View):
             "chip": lambda name: self.param.update(chip=int(name) if name.isdigit() else None),
             "dump": self.go_to,
             "play": self._toggle_playing,
-            "follow": lambda on: self.param.update(following=bool(on)),
+            "follow": lambda on: self.bench.param.update(following=bool(on)),
         }
         self.above, self.below = (Html(self.bench, handlers, css=controls.CSS) for _ in range(2))
         self.above.styles = {"position": "relative", "z-index": "3"}
@@ -103,7 +103,7 @@ class ChipView(View):
         self.above.set(controls.above(self.mode, self.coordinates, layout, self.arch))
         guess = self.coordinates == "NoC" and layout.assumed and h("div.legend", f"{layout.title}.")
         player = controls.player(
-            picture.dumps, at, playing=self.playing, following=self.following, live=self.live
+            picture.dumps, at, playing=self.playing, following=self.bench.following, live=self.live
         )
         self.below.set(
             h("div.stack.tight", colours.legend, (readings and controls.pip_legend()) or None, guess, player)
@@ -144,7 +144,7 @@ class ChipView(View):
 
         def done(seconds: dict[Core, float]) -> None:
             self._seconds = key, seconds
-            self.update()
+            self.refresh()
 
         self.background(work, done, key="unchanged")
         return self._seconds[1]

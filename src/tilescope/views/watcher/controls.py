@@ -98,7 +98,7 @@ def player(
             follow,
         )
     return h(
-        "div.row",
+        "div.row.wrap",
         markup.button(
             "❚❚" if playing else "▶",
             "play",
@@ -115,7 +115,7 @@ def player(
         ),
         status,
         follow,
-        style="gap: 6px",
+        style="gap: 2px 6px",
     )
 
 

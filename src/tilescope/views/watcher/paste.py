@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,11 +9,10 @@ from markupsafe import Markup
 
 from tilescope import watcher
 from tilescope.io.files import write_atomic
-from tilescope.reports.model import Report
-from tilescope.runs import open_paths
 from tilescope.views import markup
 from tilescope.views.markup import h
 from tilescope.workbench import Workbench
+from tilescope.workbench.following import PASTED_LOG
 
 FIELD = "Watcher output"
 _EXAMPLE = (
@@ -40,9 +38,9 @@ def invitation() -> Markup:
     )
 
 
-def read(bench: Workbench, text: str, beside: Sequence[str | Path]) -> tuple[Report, list[str | Path]]:
+def keep(bench: Workbench, text: str) -> Path:
     """Keep the paste as a file, so that it opens, exports and reloads like any other."""
     watcher.parse(text)  # Says what is wrong in terms of the paste, and before anything is kept.
-    path = bench.store.new_folder("uploads") / "pasted.log"
+    path = bench.store.new_folder("uploads") / PASTED_LOG
     write_atomic(path, text)
-    return open_paths(*beside, path), [*beside, path]
+    return path

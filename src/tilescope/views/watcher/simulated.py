@@ -28,6 +28,7 @@ _LANE_CHARACTERS = 20
 _FEWEST_ROWS = 6
 _ARROW = "#7b3ff2"
 """It stands out from every state, and from the page in light and dark."""
+_MET = "the simulation that was shown"
 _UNUSED = "not used"
 
 
@@ -55,7 +56,7 @@ class Simulated(View):
         self.side = Html(
             bench, handlers, css=panels.CSS, sizing_mode="stretch_both", css_classes=["simulated"]
         )
-        self.side.styles = {"flex": "0 0 clamp(330px, 39%, 520px)", "min-height": "0"}
+        self.side.styles = {"flex": "0 0 clamp(260px, 39%, 520px)", "min-height": "0"}
         self.heatmap = Heatmap(self._click_core, name="simulated")
         self.timeline = Timeline(self._click_lane, name="simulated-timeline")
         chip = column(
@@ -79,8 +80,9 @@ class Simulated(View):
 
     def _meet(self, simulation: Simulation | None) -> None:
         self._simulation, self._away = simulation, False
-        self.bench.dump = None
-        if simulation and simulation.deadlock and self.bench.epoch != simulation.deadlock.epoch:
+        is_new = self.bench.drafts.get(_MET) is not simulation  # To the session, and not only to this page.
+        self.bench.drafts[_MET] = simulation
+        if is_new and simulation and simulation.deadlock and self.bench.epoch != simulation.deadlock.epoch:
             self._go_to(simulation.deadlock.epoch)
 
     def _draw(self, simulation: Simulation) -> None:

@@ -2,39 +2,45 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import Any
 
 import param
 from panel.viewable import Viewable
 
 from tilescope.errors import InputError
-from tilescope.reports.model import Report
 from tilescope.reports.opening import is_example
-from tilescope.runs import open_paths
 from tilescope.views import markup
 from tilescope.views.base import View, column, row
 from tilescope.views.html import Html
 from tilescope.views.markup import h
 from tilescope.views.watcher import controls, feed, panels, paste
 from tilescope.views.watcher.chip import ChipView
-from tilescope.views.watcher.feed import Growth, Scene
+from tilescope.views.watcher.feed import Scene
 from tilescope.views.watcher.simulated import Simulated
 from tilescope.watcher import Thresholds, WatcherLog
 from tilescope.watcher.parse.status import Core
+from tilescope.workbench.following import with_finding
 
-_POLL_S = 1.0
 _PAGES = ("Finding", "Core", "Log", "Paste")
+_SUBJECT = "what the Watcher tab showed"
 _EXAMPLE = "example:wormhole-hang"
 
 
 class Watcher(View):
-    watches = ("report", "job", "core", "device", "dump")
+    watches = (
+        "report",
+        "job",
+        "core",
+        "device",
+        "dump",
+        "thresholds",
+        "judged_run",
+        "following",
+        "log_is_live",
+    )
+    remembers = ("page",)
 
     page = param.String(_PAGES[0])
-    thresholds = param.Parameter(Thresholds())
-    run = param.Integer(None, allow_None=True, doc="Which of several appended runs to judge, from 1.")
 
     def build(self) -> Viewable:
         self.chips: ChipView = ChipView(self.bench)
@@ -45,23 +51,20 @@ class Watcher(View):
             "limits": self._set_limits,
             "run": self._set_run,
             "paste": self._paste,
-            "example": lambda _: self._open(lambda: (open_paths(_EXAMPLE), [_EXAMPLE])),
+            "example": lambda _: self.bench.start_opening(_EXAMPLE),
         }
         self.invitation = Html(self.bench, handlers, sizing_mode="stretch_both")
         self.invitation.set(paste.invitation())
         self.side = Html(
             self.bench, handlers, css=panels.CSS, sizing_mode="stretch_both", css_classes=["finding"]
         )
-        self.side.styles = {"flex": "0 0 clamp(372px, 39%, 520px)", "min-height": "0"}
+        self.side.styles = {"flex": "0 0 clamp(280px, 39%, 520px)", "min-height": "0"}
         self.body = row(self.chips.root, self.side, fill=True, gap=14, min_height="0")
         self._asked: tuple[object, ...] = ()
-        self._opened: object = None
+        self._subject: object = self.bench.drafts.get(_SUBJECT)
         self._selection: object = None
-        self._growth: Growth | None = None
-        self._polling = False
-        self.param.watch(self.refresh, ["page", "thresholds", "run"])
+        self.param.watch(self.refresh, "page")
         self.chips.param.watch(self._share_selection, "core")
-        self.chips.param.watch(self.refresh, "following")
         self.chips.param.watch(lambda _: self.param.update(page="Core"), "picked")
         self.param.watch(lambda event: self.chips.param.update(shown=event.new), "shown")
         self.simulated = Simulated(self.bench, shown=False)
@@ -81,88 +84,54 @@ class Watcher(View):
         self.invitation.visible = log is None and not self.simulated.covering
         self.body.visible = log is not None
         if log is None:
-            self._asked, self._opened, self._growth, self.chips.scene = (), None, None, None
+            self._asked, self.chips.scene = (), None
+            self.mark_stale(False)
             return
-        opened = bench.current or tuple(bench.paths) or log.paths or log
-        if self._opened != opened or (self._growth and self._growth.log is not log and bench.current is None):
-            self._meet(opened, log)
-        asked = log, log.record_count, self.thresholds, self.run, bench.job is not None
+        if self._subject != bench.subject or (self.chips.scene and self.scene.picture.log.paths != log.paths):
+            self._meet()
+        live = bench.is_log_growing
+        asked = bench.subject, log, log.record_count, bench.thresholds, bench.judged_run, live
         if asked != self._asked:
-            self._asked, live = asked, self._is_live()
-            self.background(
-                lambda: feed.prepare(log, report, self.thresholds, self.run, live=live), self._show
-            )
-        if self.chips.scene is None:
-            self.side.set(markup.meter(None))
-            return
-        self._take_selection()
-        self._draw_side()
-        if self.chips.following and not self._polling:
-            self._polling = True
-            self.later(_POLL_S, self._poll, key="poll")
+            self._asked = asked
+            self.background(lambda: feed.prepare(bench, report, log, live=live), self._show)
+        self.mark_stale(self.chips.scene is None)
+        if self.chips.scene is not None:
+            self._take_selection()
+            self._draw_side()
 
-    def _meet(self, opened: object, log: WatcherLog) -> None:
-        self._opened, self._selection = opened, None
-        # A run's files are read again by the workbench for as long as it runs.
-        self._growth = Growth(log) if self.bench.current is None else None
-        following = True if self._growth and self._growth.possible else None
+    def _meet(self) -> None:
+        self._subject = self.bench.drafts[_SUBJECT] = self.bench.subject
+        self._selection, self.page = None, _PAGES[0]
         self.chips.param.update(
-            scene=None, core=None, arch="", harvested={}, playing=False, following=following
+            scene=None, core=None, arch="", harvested={}, playing=False, coordinates="logical"
         )
-        with param.discard_events(self):
-            self.param.update(page=_PAGES[0], run=None)
-
-    def _is_live(self) -> bool:
-        growing = self._growth is not None and self._growth.live and self.chips.following
-        return bool(growing) or (self.bench.job is not None and self.bench.job.run == self.bench.current)
 
     def _show(self, scene: Scene) -> None:
-        if self.bench.report.part(WatcherLog) is None:
+        bench, picture, before = self.bench, scene.picture, self.chips.scene
+        if bench.report.part(WatcherLog) is not picture.log:
+            self._asked = ()
             return
-        picture, before = scene.picture, self.chips.scene
         changes: dict[str, Any] = {
             "scene": scene,
-            "live": self._is_live() and scene.finding.verdict != "finished",
+            "live": bench.is_log_growing and scene.finding.verdict != "finished",
         }
         cores = [core for cores in picture.chips.values() for core in cores]
-        if before is None or self.chips.core not in cores or (picture.focus and not before.picture.focus):
+        has_new_focus = before is not None and picture.focus and not before.picture.focus
+        # A core that the session has selected, as on another page, is taken up by `update`.
+        is_taken_up = before is None and bench.core is not None
+        if (self.chips.core not in cores or has_new_focus) and not is_taken_up:
             core = picture.focus or next(iter(cores), None)
             changes.update(core=core, chip=core and core.device)
-        if before is None:
-            # Logs from before April 2024 give NoC coordinates alone.
-            changes["coordinates"] = "logical" if any(core.logical for core in cores) else "NoC"
-        if before is not None and (self.bench.dump or 0) >= len(before.picture.dumps) - 1:
-            self.bench.dump = None  # At the end, the view stays at the end.
+        elif self.chips.chip not in picture.chips:
+            changes["chip"] = next(iter(picture.chips), None)
+        if cores and not any(core.logical for core in cores):
+            changes["coordinates"] = "NoC"  # Logs from before April 2024 give no others.
+        if before is not None and (bench.dump or 0) >= len(before.picture.dumps) - 1:
+            bench.dump = None  # At the end, the view stays at the end.
         self.chips.param.update(**changes)
-        self._asked = picture.log, picture.log.record_count, *self._asked[2:]
-        if self._growth:
-            self._growth.log = picture.log
-        report = feed.with_finding(self.bench.report, scene.finding)
-        if report is self.bench.report:
-            self.update()
-        else:
-            self.bench.report = report
-
-    def _poll(self) -> None:
-        growth, report = self._growth, self.bench.report
-        if growth is None or not self.chips.following or not self.shown:
-            self._polling = False
-            return
-
-        def work() -> Scene | None:
-            log = growth.poll()
-            return feed.prepare(log, report, self.thresholds, self.run, live=growth.live) if log else None
-
-        def done(scene: Scene | None) -> None:
-            if scene and growth is self._growth:
-                self._show(scene)
-            self.later(_POLL_S, self._poll, key="poll")
-
-        self.background(work, done, key="follow")
-
-    def failed(self, error: Exception) -> None:
-        self._polling = False
-        super().failed(error)
+        if (report := with_finding(bench.report, scene.finding)) is not bench.report:
+            bench.report = report
+        self.refresh()
 
     # The selection, which the workbench knows in logical coordinates
 
@@ -174,8 +143,7 @@ class Watcher(View):
         self._selection = core.device, place
         reading = self.scene.picture.readings(self.chips.at).get(core)
         name = self.scene.op_names.get(reading.op) if reading else None
-        with param.parameterized.batch_call_watchers(self.bench):
-            self.bench.param.update(device=core.device, core=place, **({"op": name} if name else {}))
+        self.bench.param.update(device=core.device, core=place, **({"op": name} if name else {}))
         self.refresh()
 
     def _take_selection(self) -> None:
@@ -195,7 +163,7 @@ class Watcher(View):
         finding = self.scene.finding
         pages = markup.segments(_PAGES, self.page, "page")
         copy = markup.copy_button("Copy as Markdown", finding.to_markdown())
-        top = h("div.row", pages, h("div.grow"), copy, style="gap: 4px")
+        top = h("div.row.wrap", pages, h("div.grow"), copy, style="gap: 4px")
         body = h("div.stack.scroll", self._page(), style="flex: 1 1 0; min-height: 0")
         self.side.set(h("div.stack", top, body, style="height: 100%; gap: 10px"))
 
@@ -217,7 +185,7 @@ class Watcher(View):
         if self.page == "Log":
             runs = [run for run in picture.log.runs if run.dumps]
             judged = runs.index(picture.run) + 1 if picture.run in runs else 1
-            judging = panels.section("Judging", controls.judging(self.thresholds, judged, len(runs)))
+            judging = panels.section("Judging", controls.judging(bench.thresholds, judged, len(runs)))
             return [judging, panels.log_panel(picture)]
         if self.page == "Paste":
             advice = "Paste any part of a log, or console output. A fault's text goes only to the console."
@@ -230,11 +198,10 @@ class Watcher(View):
             limits = int(fields["probable_dumps"]), int(fields["hung_dumps"]), float(fields["hung_seconds"])
         except ValueError:
             raise InputError("The numbers of dumps are whole numbers, and the time is in seconds.") from None
-        self.thresholds = Thresholds(*limits)
+        self.bench.thresholds = Thresholds(*limits)
 
     def _set_run(self, number: str) -> None:
-        self.bench.dump = None
-        self.run = int(number)
+        self.bench.param.update(dump=None, judged_run=int(number))
 
     def _paste(self, how: str) -> None:
         text = (self.side if self.body.visible else self.invitation).fields.get(paste.FIELD, "")
@@ -242,7 +209,8 @@ class Watcher(View):
         beside = (
             (self.bench.paths if self.bench.current is None else log.paths) if how == "add" and log else []
         )
-        self._open(lambda: paste.read(self.bench, text, beside))
-
-    def _open(self, read: Callable[[], tuple[Report, Sequence[str | Path]]]) -> None:
-        self.background(read, lambda found: self.bench.show_report(*found), key="open")
+        self.background(
+            lambda: paste.keep(self.bench, text),
+            lambda path: self.bench.start_opening(*beside, path),
+            key="paste",
+        )

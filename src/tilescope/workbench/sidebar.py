@@ -1,0 +1,182 @@
+"""What to run, and under which knobs."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import param
+
+from tilescope.errors import InputError, SetupError
+from tilescope.knobs import Catalogue, Settings, combine, full_name, inherited
+from tilescope.runs import Request, Run, Store, toolchains, trust
+from tilescope.runs.request import DEFAULT_MIN_PCC, GOLDEN
+from tilescope.workbench.commands import split_command
+from tilescope.workbench.display import Display
+
+DEFAULT_MODEL = "example:encoder"
+OPTIONS = ("shapes", "inputs", "min_pcc", "timeout_s", "python", "cwd")
+
+
+class Sidebar(Display):
+    toolchain = param.String(GOLDEN)
+    target = param.String(DEFAULT_MODEL, doc="The model, or for a real toolchain the command line.")
+    knobs = param.ClassSelector(class_=Settings, default=Settings(), doc="The preset's knobs and yours.")
+    shapes = param.Dict({})
+    inputs = param.String(None, allow_None=True)
+    min_pcc = param.Number(DEFAULT_MIN_PCC, bounds=(-1, 1))
+    timeout_s = param.Number(None, allow_None=True)
+    python = param.String(None, allow_None=True)
+    cwd = param.String(None, allow_None=True)
+    run_on_change = param.Boolean(
+        False, doc="Compile whenever a knob changes, superseding a running compile."
+    )
+
+    def __init__(self, store: Store, **params: Any) -> None:
+        super().__init__(store, **params)
+        self._kept: dict[str, tuple[str, Settings]] = {}
+        self.unapproved: dict[str, Request] = {}
+        """By toolchain, someone else's request that was adopted and has yet to be agreed to."""
+        self._quiet = False
+
+    # Knobs
+
+    @property
+    def preset(self) -> Settings:
+        return toolchains.get(self.toolchain).preset
+
+    @property
+    def catalogues(self) -> Sequence[Catalogue]:
+        return toolchains.get(self.toolchain).catalogues(self.interpreter)
+
+    @property
+    def interpreter(self) -> str | None:
+        """Whose install the knobs describe. Asking may start it, so someone else's command has no say."""
+        if self.toolchain != GOLDEN and self.toolchain not in self.unapproved:
+            with contextlib.suppress(InputError):
+                return Request(
+                    command=split_command(self.target), python=self.python, cwd=self.cwd
+                ).interpreter
+        return self.python or None
+
+    @property
+    def inherited(self) -> Settings:
+        """Knobs set in the shell that started Tilescope. A command sees them; the golden device does not."""
+        return Settings() if self.toolchain == GOLDEN else inherited(os.environ, self.catalogues)
+
+    def set(self, changes: Mapping[str, Any] | None = None, /, **knobs: Any) -> None:
+        """Change knobs for all later runs. None unsets one, and False switches one off the right way."""
+        with self.lock:
+            self.knobs = combine(self.knobs, {**(changes or {}), **knobs}, self.catalogues)
+
+    def reset(self, *names: str) -> None:
+        """Put these knobs, or all of them, back to the preset."""
+        given = {full_name(name, self.catalogues) for name in names}
+        kept = {name: value for name, value in self.knobs.items() if names and name not in given}
+        self.knobs = combine(self.preset, kept, self.catalogues)
+
+    def use(self, toolchain: str) -> None:
+        """Change toolchain. Each keeps its own target and knobs."""
+        fresh = DEFAULT_MODEL if toolchain == GOLDEN else "", toolchains.get(toolchain).preset
+        with self.without_running():
+            self._kept = self.targets()
+            target, knobs = self._kept.get(toolchain, fresh)
+            self.param.update(toolchain=toolchain, target=target, knobs=knobs)
+
+    def targets(self) -> dict[str, tuple[str, Settings]]:
+        """The target and knobs of each toolchain that has been used."""
+        return {**self._kept, self.toolchain: (self.target, self.knobs)}
+
+    def keep_targets(self, targets: Mapping[str, tuple[str, Settings]]) -> None:
+        with self.without_running():
+            self._kept = {**self.targets(), **targets}
+            self.target, self.knobs = self._kept[self.toolchain]
+
+    def request(self, changes: Mapping[str, Any] | None = None) -> Request:
+        """What a run would be asked now, with some knobs changed."""
+        if concerns := self.concerns:
+            listed = "".join(f"\n  {line}" for line in concerns)
+            raise InputError(
+                f"This comes from someone else's run:{listed}\nApprove it first: `bench.approve()`."
+            )
+        return self._request(changes or {})
+
+    def _request(self, changes: Mapping[str, Any]) -> Request:
+        golden = self.toolchain == GOLDEN
+        return Request(
+            model=self.target.strip() if golden else None,
+            command=() if golden else split_command(self.target),
+            toolchain=self.toolchain,
+            knobs=combine(self.knobs, changes, self.catalogues),
+            **{name: getattr(self, name) for name in OPTIONS},
+        )
+
+    @contextlib.contextmanager
+    def without_running(self) -> Iterator[None]:
+        """Knobs changed in this block start no run, even under `run_on_change`."""
+        with self.lock:
+            was_quiet, self._quiet = self._quiet, True
+            try:
+                yield
+            finally:
+                self._quiet = was_quiet
+
+    @param.depends("toolchain", "target", "knobs", *OPTIONS, watch=True)
+    def _forget_error(self) -> None:
+        """An error was about the settings as they were."""
+        self.error = ""
+
+    def differs_from(self, run: Run) -> bool:
+        """Whether `adopt` would change anything."""
+        theirs = trust.request_of(run, self.store)
+        try:
+            ours = self._request({})
+        except (InputError, SetupError):
+            return True
+        return _comparable(ours) != _comparable(theirs)
+
+    # Someone else's run
+
+    def adopt(self, run: Run) -> None:
+        """Take over a run's target, knobs and options. Someone else's command then waits for `approve`."""
+        request = trust.request_of(run, self.store)
+        self.use(toolchains.choose(request).name)
+        if not self.store.made(run):
+            self.unapproved[self.toolchain] = request
+        options = {name: getattr(request, name) for name in OPTIONS}
+        with self.without_running():
+            self.param.update(target=request.title, **options)
+            try:
+                self.knobs = combine(self.preset, request.knobs, self.catalogues)
+            except SetupError:  # A run can be looked at where its toolchain is not installed.
+                self.knobs = request.knobs
+
+    @property
+    def concerns(self) -> list[str]:
+        """What was adopted from someone else's run, is still in force, and can run code."""
+        if self.toolchain not in self.unapproved:
+            return []
+        theirs = trust.concerns(self.unapproved[self.toolchain])
+        return [line for line in trust.concerns(self._request({})) if line in theirs]
+
+    def approve(self) -> None:
+        """Agree to run the `concerns`."""
+        self.unapproved.pop(self.toolchain, None)
+
+
+def _comparable(request: Request) -> Request:
+    """With its paths in full, as a stored run has them."""
+
+    def in_full(path: str | None) -> str | None:
+        return path and str(Path(request.cwd or ".", Path(path).expanduser()).absolute())
+
+    is_file = request.model and not request.model.startswith(("hf:", "example:"))
+    return request.replace(
+        model=in_full(request.model) if is_file else request.model,
+        inputs=in_full(request.inputs),
+        cwd=str(Path(request.cwd or ".").expanduser().absolute()) if request.command else None,
+        python=request.python if request.command else None,
+    )

@@ -1,0 +1,91 @@
+"""The app's tabs, what each needs in order to show something, and where a new report is best met."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from tilescope.netlist import Netlist, Simulation
+from tilescope.reports.l1 import L1Timeline
+from tilescope.reports.log import LogFile
+from tilescope.reports.model import Report
+from tilescope.reports.nvfuser.propagation import Propagation
+from tilescope.watcher import WatcherLog
+
+if TYPE_CHECKING:
+    from tilescope.workbench.display import Display
+
+FIRST_TAB, LOG_TAB = "Op perf", "Log"
+
+
+@dataclass(frozen=True)
+class Tab:
+    title: str
+    has_data: Callable[[Display], bool] = lambda bench: True
+    suits: Callable[[Report], bool] = lambda report: False
+    """Whether a newly opened report is best met here. The first such tab is opened."""
+    optional: bool = False
+    """Listed only while it has data. The others stay, and say how to get theirs."""
+
+
+def _has(report: Report, *kinds: type) -> bool:
+    return any(isinstance(part, kinds) for part in report.parts)
+
+
+def _fills(report: Report, *columns: str) -> bool:
+    return bool(report.ops[list(columns)].notna().any(axis=None))
+
+
+def _has_extras(report: Report) -> bool:
+    return bool(report.tables or report.texts)
+
+
+TABS = (
+    Tab(
+        FIRST_TAB,
+        has_data=lambda bench: not bench.ops.empty,
+        suits=lambda report: not (report.ops.empty or _has(report, L1Timeline, WatcherLog)),
+    ),
+    Tab("Precision", has_data=lambda bench: _fills(bench.report, "out_format", "fidelity", "pcc")),
+    Tab(
+        "Memory",
+        has_data=lambda bench: _fills(bench.report, "l1_bytes"),
+        suits=lambda report: _has(report, L1Timeline),
+    ),
+    Tab(
+        "Watcher",
+        has_data=lambda bench: _has(bench.report, WatcherLog, Simulation, Netlist),
+        suits=lambda report: _has(report, WatcherLog),
+    ),
+    Tab("Compare", has_data=lambda bench: bench.baseline not in (None, bench.current)),
+    Tab("Search"),
+    Tab("Constraints"),
+    Tab(
+        "Propagation",
+        has_data=lambda bench: _has(bench.report, Propagation),
+        suits=lambda report: _has(report, Propagation),
+        optional=True,
+    ),
+    Tab(
+        LOG_TAB,
+        has_data=lambda bench: bench.current is not None or _has(bench.report, LogFile),
+        suits=lambda report: _has(report, LogFile),
+    ),
+    Tab("More", has_data=lambda bench: _has_extras(bench.report), suits=_has_extras, optional=True),
+    Tab("Runs"),
+    Tab("Share", has_data=lambda bench: bench.has_subject),
+)
+
+
+def listed_tabs(bench: Display) -> dict[str, bool]:
+    """Each tab's title and whether it has data. Those that have come first."""
+    filled = {tab.title: tab.has_data(bench) for tab in TABS}
+    listed = [tab.title for tab in TABS if filled[tab.title] or not tab.optional]
+    if bench.has_subject:
+        listed.sort(key=lambda title: not filled[title])
+    return {title: filled[title] for title in listed}
+
+
+def suited_tab(report: Report) -> str | None:
+    return next((tab.title for tab in TABS if tab.suits(report)), None)
