@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: run lab test test-big lint benchmarks docs dev
+.PHONY: run lab test test-big walk lint benchmarks docs dev
 
 run: $(VENV)/.product  ## Open the workbench in a browser
 	$(BIN)/tilescope serve $(ARGS)
@@ -20,6 +20,9 @@ test: dev
 test-big: dev  ## Export ResNet, DistilGPT-2 and ViT through torch, and compile them
 	$(INSTALL) '.[torch]' transformers
 	$(BIN)/python -m pytest -m big $(ARGS)
+
+walk: dev  ## The long random walk through the app: 2,000 steps, served and in a cell
+	TILESCOPE_WALK_STEPS=250 TILESCOPE_WALK_SEEDS=1,2,3,4 $(BIN)/python -m pytest tests/views/test_walk.py $(ARGS)
 
 lint: dev
 	$(BIN)/ruff check .
