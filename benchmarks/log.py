@@ -4,9 +4,9 @@ import tempfile
 import time
 from pathlib import Path
 
-from tilescope.reports.log_pages import LogQuery, Pager
-from tilescope.reports.model import ReadOptions
-from tilescope.reports.pybuda_log import READER
+from tilescope.model.report import ReadOptions
+from tilescope.readers.log_pages import LogQuery, Pager
+from tilescope.readers.pybuda_log import READER
 
 LINES = 1_000_000
 SOURCES = ("Balancer", "Placer", "GraphSolver", "pybuda.compile:run:120")

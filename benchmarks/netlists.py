@@ -8,7 +8,7 @@ from pathlib import Path
 import yaml
 
 from tilescope.netlist import find_deadlock, netlist_text, read_netlist, simulate
-from tilescope.reports.opening import read_paths
+from tilescope.readers.opening import read_paths
 from tilescope.runs import toolchains
 
 CORPUS = Path(os.environ.get("TILESCOPE_CORPUS", Path(__file__).parents[2] / "shared"))

@@ -6,7 +6,7 @@ import psutil
 import pytest
 
 from tilescope.errors import InputError
-from tilescope.processes import Child, Command
+from tilescope.io.processes import Child, Command
 
 # One child stays in the session, one leaves it and ignores SIGTERM, and one is orphaned as a daemon is.
 FAMILY = """

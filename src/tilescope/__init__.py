@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from tilescope.errors import InputError, SetupError, TilescopeError
-    from tilescope.reports.model import Report
+    from tilescope.model.report import Report
     from tilescope.runs import Run, Store
     from tilescope.runs import open_paths as open
     from tilescope.runs.comparing import compare
@@ -25,7 +25,7 @@ __version__ = "0.1.0"
 
 _EXPORTS = {
     "InputError": "errors:InputError",
-    "Report": "reports.model:Report",
+    "Report": "model.report:Report",
     "Run": "runs:Run",
     "SetupError": "errors:SetupError",
     "Store": "runs:Store",

@@ -7,7 +7,7 @@ from support.in_process import tilescope, tilescope_json
 from support.profiles import matmul, op, signpost, write_capture
 
 from tilescope.cli import common
-from tilescope.reports.model import OP_COLUMNS
+from tilescope.model.report import OP_COLUMNS
 
 
 @pytest.fixture

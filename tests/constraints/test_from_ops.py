@@ -8,7 +8,7 @@ from support.ttnn import real_ttnn
 import tilescope as ts
 from tilescope.constraints import Query, ops, printed, query_for_op
 from tilescope.constraints.query import Shard
-from tilescope.reports.model import Chip
+from tilescope.model.report import Chip
 
 DATA = Path(__file__).parents[1] / "reports/ttnn/data"
 ROWS = "DEV_0_L1_HEIGHT_SHARDED"

@@ -11,7 +11,7 @@ from tilescope import InputError
 from tilescope.constraints import MNIST_MLP, Answer, Exploration, nearest_legal, ops, plan_chain
 from tilescope.constraints.candidates import shards
 from tilescope.constraints.query import Shard, Tensor
-from tilescope.reports.l1 import METAL_CHIPS
+from tilescope.readers.l1 import METAL_CHIPS
 
 CONFIG = {"type": ops.MATMUL_2D, ops.GRID: [8, 8], "in0_block_w": 4, "out_subblock_h": 2, "out_subblock_w": 2}
 CONFIG |= {"per_core_M": 4, "per_core_N": 4}

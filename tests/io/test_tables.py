@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 from tilescope.errors import InputError
 from tilescope.io import tables
+from tilescope.io.export import json_rows, to_csv
 from tilescope.io.tables import find_header, read_sheet
-from tilescope.reports.export import json_rows, to_csv
 
 CLEAN = "name, cycles, rate,note\nmm é, 1234567, 8.5,x\nadd, 2500, 1250.25,\n"
 ROWS = [["mm é", 1234567, 8.5], ["add", 2500, 1250.25]]

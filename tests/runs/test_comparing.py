@@ -9,9 +9,9 @@ from support.golden_runs import Compiler
 from support.searching import warm_bench
 
 import tilescope as ts
-from tilescope.reports.aligning import op_changes, same_op
-from tilescope.reports.joining import join
-from tilescope.reports.model import Report
+from tilescope.analysis.aligning import op_changes, same_op
+from tilescope.model.join import join
+from tilescope.model.report import Report
 from tilescope.runs import Request, launch
 
 

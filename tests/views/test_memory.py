@@ -3,7 +3,7 @@ from pathlib import Path
 import pandas as pd
 
 from tilescope import Report, Workbench
-from tilescope.reports.model import Chip
+from tilescope.model.report import Chip
 from tilescope.views.memory import Memory
 
 DATA = Path(__file__).parents[1] / "reports/ttnn/data"

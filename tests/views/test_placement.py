@@ -5,7 +5,7 @@ import re
 import pandas as pd
 import pytest
 
-from tilescope.reports.model import OP_COLUMNS, Chip, Figure, Report
+from tilescope.model.report import OP_COLUMNS, Chip, Figure, Report
 from tilescope.views.details import Details
 from tilescope.views.headline import Headline
 from tilescope.views.op_perf import OpPerf

@@ -1,7 +1,7 @@
 import re
 
 import tilescope as ts
-from tilescope.reports.nvfuser import Propagation
+from tilescope.readers.nvfuser import Propagation
 from tilescope.views.propagation_graph import graph
 
 

@@ -5,8 +5,8 @@ from support.watcher_logs import EXAMPLE, chip, dump, log
 
 import tilescope
 from tilescope import watcher
-from tilescope.reports.model import ReadOptions
-from tilescope.reports.watcher import READER
+from tilescope.model.report import ReadOptions
+from tilescope.readers.watcher import READER
 
 
 def append(path, text):
@@ -70,7 +70,7 @@ def test_a_new_run_starts_the_log_again(tmp_path, dumps, renamed):
 
 
 def test_the_reader_carries_on_with_a_large_growing_log(tmp_path, monkeypatch):
-    monkeypatch.setattr("tilescope.reports.watcher._QUIET_S", math.inf)
+    monkeypatch.setattr("tilescope.readers.watcher._QUIET_S", math.inf)
     path = tmp_path / "watcher.log"
     path.write_text(log(*[chip()] * 600))
     first = READER.read([path], ReadOptions()).part(watcher.WatcherLog)

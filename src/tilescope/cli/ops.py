@@ -14,7 +14,7 @@ from tilescope.errors import InputError
 from tilescope.terminal import with_flags
 
 if TYPE_CHECKING:
-    from tilescope.reports.model import Report
+    from tilescope.model.report import Report
 
 
 def _for_profiles(name: str, description: str, metavar: str | None = None) -> Any:
@@ -54,9 +54,9 @@ def command(
 ) -> None:
     """List the ops of a compile or a profile: time, cores, memory, formats and accuracy."""
     from tilescope.cli.ops_table import print_report, worst_first
+    from tilescope.io.export import csv_pieces
     from tilescope.io.files import write_atomic
-    from tilescope.reports.export import csv_pieces
-    from tilescope.reports.profiler import Profile, ProfileOptions
+    from tilescope.readers.profiler import Profile, ProfileOptions
     from tilescope.runs import Store, open_paths
     from tilescope.runs.opening import find_run
 
@@ -90,7 +90,7 @@ def _print_json(report: Report, warnings: list[str]) -> None:
     """An op a line, written as it is encoded, since there may be a million."""
     import pandas as pd
 
-    from tilescope.reports.export import json_rows
+    from tilescope.io.export import json_rows
 
     figures = {key: dataclasses.asdict(figure) for key, figure in report.figures.items()}
     rest: dict[str, Any] = {

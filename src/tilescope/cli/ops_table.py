@@ -14,8 +14,8 @@ from rich.text import Text
 from tilescope import wording
 from tilescope.cli.common import out, status_text
 from tilescope.errors import InputError
-from tilescope.reports.export import cell_texts
-from tilescope.reports.model import Report
+from tilescope.io.export import cell_texts
+from tilescope.model.report import Report
 from tilescope.terminal import with_flags, write
 
 _GAP = "  "

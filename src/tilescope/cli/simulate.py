@@ -36,7 +36,7 @@ def command(
     """Simulate a netlist's pipelines: cycles per input, stalls and deadlocks."""
     from tilescope.io.files import write_atomic
     from tilescope.netlist import simulate
-    from tilescope.reports.simulation_file import simulation_text
+    from tilescope.readers.simulation_file import simulation_text
 
     if save and save.resolve() == netlist.resolve():
         raise InputError("is the netlist being read. Give --save another name.", path=save)

@@ -90,7 +90,7 @@ def command(
     else:
         _describe(sweep)
     if csv:
-        from tilescope.reports.export import to_csv
+        from tilescope.io.export import to_csv
 
         text = to_csv(sweep.table)
         csv.write_bytes(text.encode() if isinstance(text, str) else text)

@@ -87,7 +87,7 @@ def _read(names: list[str]) -> tuple[WatcherLog, list[str]]:
     notes = []
     for name in names:
         if name.startswith("example:"):
-            from tilescope.reports.opening import resolve  # Brings pandas, which a plain log does without.
+            from tilescope.readers.opening import resolve  # Brings pandas, which a plain log does without.
 
             sources.append(resolve(name))
             notes.append((resolve(name) / "NOTE.txt").read_text().strip())

@@ -12,8 +12,8 @@ from tilescope.chips.floorplans import FLOOR_PLANS
 from tilescope.chips.formats import TILE
 from tilescope.constraints import ops
 from tilescope.constraints.query import Query, Shard, Tensor, by, memory_text, parse_tensor
-from tilescope.reports.l1 import Cores, Holder, L1Map, Role, circular_buffers, parse_cores
-from tilescope.reports.model import Chip
+from tilescope.model.report import Chip
+from tilescope.readers.l1 import Cores, Holder, L1Map, Role, circular_buffers, parse_cores
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from typing import Any
 from tilescope.chips.formats import TILE
 from tilescope.constraints import ops
 from tilescope.constraints.query import XY, Memory, Query, Shard, Tensor
-from tilescope.reports.model import Chip
+from tilescope.model.report import Chip
 
 INTERLEAVED: tuple[Memory, ...] = ("dram", "l1")
 MAX_BLOCK_W = 8

@@ -31,8 +31,8 @@ from tilescope.constraints.query import (
     parse_tensor,
 )
 from tilescope.errors import InputError
-from tilescope.reports.l1 import SequencedOp, sequence_report
-from tilescope.reports.model import Chip, Report
+from tilescope.model.report import Chip, Report
+from tilescope.readers.l1 import SequencedOp, sequence_report
 
 _SPILL_COSTS: Mapping[Memory | None, float] = {"dram": 1000.0, "l1": 100.0}
 _MOVE_COST = 4.0

@@ -16,7 +16,7 @@ from tilescope.constraints.answer import Answer, from_reply
 from tilescope.constraints.process import SCRIPT, Child, ChildCrashed
 from tilescope.constraints.query import Query
 from tilescope.errors import InputError, SetupError
-from tilescope.reports.model import Chip
+from tilescope.model.report import Chip
 
 QueryLike = Query | Mapping[str, Any]
 MAX_DISTINCT = 500

@@ -11,9 +11,9 @@ from tilescope.chips.formats import FIDELITY_PHASES, TILE
 from tilescope.constraints import ops, printed
 from tilescope.constraints.query import Memory, Query, Shard, Tensor, parse_tensor
 from tilescope.errors import InputError, unknown_op
-from tilescope.reports.l1 import METAL_CHIPS
-from tilescope.reports.model import Report
-from tilescope.reports.op_calls import OpCall, OpCalls, StatedShard
+from tilescope.model.report import Report
+from tilescope.readers.l1 import METAL_CHIPS
+from tilescope.readers.op_calls import OpCall, OpCalls, StatedShard
 
 _NAMES = {name.replace("_", ""): name for name in ops.OPS}
 _NAMES |= {"div": "divide", "mul": "multiply", "sub": "subtract", "recip": "reciprocal"}

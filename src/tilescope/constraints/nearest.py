@@ -12,7 +12,7 @@ from tilescope.constraints.answer import Answer
 from tilescope.constraints.candidates import INTERLEAVED, candidates, divisors, shards, variants_reading
 from tilescope.constraints.client import QueryLike, Ttnn
 from tilescope.constraints.query import Memory, Query, Shard, Tensor, by, memory_text
-from tilescope.reports.model import Chip
+from tilescope.model.report import Chip
 
 MAX_TRIES = 200
 _COSTS = {"dtype": 6.0, "compute_config": 5.0, "layout": 1.0, "memory": 1.5, "program_config": 1.0}

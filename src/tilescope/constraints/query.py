@@ -13,7 +13,7 @@ from typing import Any
 from tilescope.chips.formats import TILE
 from tilescope.constraints import ops
 from tilescope.errors import InputError
-from tilescope.reports.l1 import MAX_GRID_SIDE
+from tilescope.readers.l1 import MAX_GRID_SIDE
 
 XY = tuple[int, int]
 MAX_SIZE = 2**32 - 1

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from tilescope.accuracy import file as accuracy_file
 from tilescope.errors import InputError, SetupError, TilescopeError
 from tilescope.golden.balancer import Placed, choose_target, place, write_placement
 from tilescope.golden.footprints import footprints
@@ -27,9 +28,8 @@ from tilescope.io.files import replacing, write_atomic
 from tilescope.io.structured import load_json
 from tilescope.io.text import read_text
 from tilescope.knobs import KnobValues, Settings, pybuda
-from tilescope.reports import accuracy_file
-from tilescope.reports.golden_file import FILE_NAME, Summary, summary_text
-from tilescope.reports.pybuda.writers import amp_settings_text
+from tilescope.readers.golden_file import FILE_NAME, Summary, summary_text
+from tilescope.readers.pybuda.writers import amp_settings_text
 from tilescope.wording import count
 
 if TYPE_CHECKING:

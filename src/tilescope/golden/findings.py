@@ -9,10 +9,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from tilescope.accuracy.file import FILE_NAME, MARK, METRICS, VERSION, Footprint, encode_tiles, plain
 from tilescope.golden.graph import Graph
 from tilescope.io.files import write_atomic
 from tilescope.numerics.metrics import Errors, allowed_rel_rms
-from tilescope.reports.accuracy_file import FILE_NAME, MARK, METRICS, VERSION, Footprint, encode_tiles, plain
 
 SAVE_INTERVAL_S = 0.5
 _OPS_PER_INTERVAL = 200

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from tilescope.accuracy.file import Footprint
 from tilescope.golden.balancer import Placed
-from tilescope.reports.accuracy_file import Footprint
 
 
 def footprints(placed: Placed) -> dict[str, Footprint]:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from tilescope.accuracy.file import Footprint
 from tilescope.errors import unknown_op
 from tilescope.golden.evaluate import evaluate_node
 from tilescope.golden.execute import Arithmetic, Executor
@@ -18,7 +19,6 @@ from tilescope.golden.labels import measure_labels
 from tilescope.golden.memo import Evaluation, Memo
 from tilescope.knobs import KnobValues
 from tilescope.numerics.metrics import measure
-from tilescope.reports.accuracy_file import Footprint
 from tilescope.wording import count
 
 __all__ = ["Verdict", "Verifier"]

@@ -1,1 +1,1 @@
-"""Recognise files by content, read them, and join them into the op and core tables."""
+"""Import paths that the first release documented. New code uses `tilescope.plugin`."""

@@ -12,13 +12,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tilescope.errors import InputError
+from tilescope.io.processes import Command
 from tilescope.knobs import Catalogue, Settings, combine, inherited, to_environment
-from tilescope.processes import Command
 from tilescope.runs.request import Request
 from tilescope.runs.run import FILES, Run
 
 if TYPE_CHECKING:
-    from tilescope.reports.model import Reader
+    from tilescope.model.report import Reader
 
 _KILLED = {-signal.SIGKILL, -signal.SIGTERM, -signal.SIGHUP, -signal.SIGINT}
 
@@ -90,7 +90,7 @@ class Adapter:
         return Outcome("passed", None, figures)
 
     def _failure(self, exit_code: int | None) -> str:
-        from tilescope.reports.tracebacks import last_raised
+        from tilescope.readers.tracebacks import last_raised
 
         raised = last_raised(self.run.log_path)
         return f"The command {describe_exit(exit_code)}." + (

@@ -10,10 +10,10 @@ from pathlib import Path
 import pandas as pd
 
 from tilescope import wording
+from tilescope.analysis.aligning import op_changes
+from tilescope.analysis.fused_ops import may_be_renumbered
 from tilescope.knobs import Settings
-from tilescope.reports.aligning import op_changes
-from tilescope.reports.fused_ops import may_be_renumbered
-from tilescope.reports.model import Report
+from tilescope.model.report import Report
 from tilescope.runs.opening import find_run, open_paths
 from tilescope.runs.run import Run
 from tilescope.runs.store import Store

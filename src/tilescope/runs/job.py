@@ -20,8 +20,8 @@ from typing import IO, Any
 from tilescope import __version__
 from tilescope.errors import InputError, TilescopeError
 from tilescope.io.files import write_json
+from tilescope.io.processes import Child
 from tilescope.knobs import combine, inherited
-from tilescope.processes import Child
 from tilescope.runs import toolchains
 from tilescope.runs.adapter import Adapter, Outcome, Progress
 from tilescope.runs.request import GOLDEN, Request

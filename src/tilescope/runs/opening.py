@@ -13,7 +13,7 @@ from tilescope.runs.run import FILES, RECORD, Run, is_run_folder
 from tilescope.runs.store import Store
 
 if TYPE_CHECKING:
-    from tilescope.reports.model import Report
+    from tilescope.model.report import Report
 
 
 def open_paths(
@@ -23,8 +23,8 @@ def open_paths(
 
     Keyword arguments are choices for the readers, such as `arch="blackhole"` for a TT-NN profile.
     """
-    from tilescope.reports.model import ReadOptions
-    from tilescope.reports.opening import read_paths, resolve
+    from tilescope.model.report import ReadOptions
+    from tilescope.readers.opening import read_paths, resolve
 
     if not paths:
         raise InputError("Name at least one file or folder to open.")
@@ -38,7 +38,7 @@ def open_paths(
 
 def as_run(*paths: str | os.PathLike[str]) -> Run | None:
     """The run that the paths name, if they name exactly one."""
-    from tilescope.reports.opening import resolve
+    from tilescope.readers.opening import resolve
 
     if len(paths) != 1:
         return None

@@ -20,7 +20,7 @@ from tilescope.runs.request import GOLDEN, Request
 if TYPE_CHECKING:
     import pandas as pd
 
-    from tilescope.reports.model import Report
+    from tilescope.model.report import Report
     from tilescope.runs.worker import Tensors
 
 FORMAT = 1
@@ -180,7 +180,7 @@ class Run:
         return self._read(with_log=self.log_path.exists())
 
     def _read(self, *, with_log: bool) -> Report:
-        from tilescope.reports.opening import read_paths
+        from tilescope.readers.opening import read_paths
         from tilescope.runs import toolchains
 
         self.require_folder()

@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from tilescope.errors import InputError
-from tilescope.processes import Child, Command
+from tilescope.io.processes import Child, Command
 from tilescope.runs.request import GOLDEN
 
 if TYPE_CHECKING:

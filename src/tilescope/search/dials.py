@@ -12,7 +12,7 @@ from typing import Any
 from tilescope.chips.formats import FIDELITY_PHASES, FORMATS
 from tilescope.knobs import OpOverrides
 from tilescope.knobs.overrides import lasting_key
-from tilescope.reports.golden_file import Summary
+from tilescope.readers.golden_file import Summary
 from tilescope.runs import Run
 from tilescope.search.strategies.climbing import Dial, Setting
 

@@ -13,7 +13,7 @@ from typing import Protocol
 import psutil
 
 from tilescope.errors import InputError, TilescopeError
-from tilescope.processes import Child, Command
+from tilescope.io.processes import Child, Command
 from tilescope.runs import Request, Store, Worker, launch
 from tilescope.runs.adapter import describe_exit
 from tilescope.search.journal import Trial

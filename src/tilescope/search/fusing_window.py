@@ -121,7 +121,7 @@ def _window_knobs(first: int, last: int) -> dict[str, str | None]:
 
 def _fused_nodes(run: Run) -> dict[int, str]:
     """By index, the ops that were fused in a golden run."""
-    from tilescope.reports.golden_file import Summary
+    from tilescope.readers.golden_file import Summary
 
     summary = run.report.part(Summary) or Summary()
     parts = {part for op in summary.ops for part in op.get("fused_parts", ())}

@@ -12,7 +12,7 @@ from tilescope.chips.formats import FIDELITY_PHASES, FORMATS
 from tilescope.knobs import OpOverrides
 from tilescope.knobs.overrides import KNOB
 from tilescope.netlist import Simulation
-from tilescope.reports.accuracy import Accuracy
+from tilescope.readers.accuracy import Accuracy
 from tilescope.runs import Run
 from tilescope.search.dials import Op, fused_parts, multiplies, placed_ops
 from tilescope.watcher import Finding

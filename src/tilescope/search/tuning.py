@@ -13,7 +13,7 @@ from tilescope.errors import InputError
 from tilescope.io.files import write_atomic
 from tilescope.knobs import KnobValues, OpOverrides, pybuda, write_knobs_file
 from tilescope.knobs.overrides import KNOB
-from tilescope.reports.golden_file import Summary
+from tilescope.readers.golden_file import Summary
 from tilescope.runs import Request, Run
 from tilescope.search.base import Bench, Options, figures_text
 from tilescope.search.dials import find_dials, overrides_for, placed_ops

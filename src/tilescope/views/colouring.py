@@ -10,8 +10,8 @@ import pandas as pd
 from markupsafe import Markup
 
 from tilescope import wording
-from tilescope.reports.model import Report
-from tilescope.reports.profiler import Profile
+from tilescope.model.report import Report
+from tilescope.readers.profiler import Profile
 from tilescope.views import markup, theme
 from tilescope.views.columns import duration, known, op_type, pct
 from tilescope.views.markup import h

@@ -12,7 +12,7 @@ from markupsafe import Markup
 from panel.viewable import Viewable
 
 from tilescope import wording
-from tilescope.reports.l1 import holdings
+from tilescope.readers.l1 import holdings
 from tilescope.views import markup, overrides
 from tilescope.views.base import View
 from tilescope.views.columns import duration, known, op_type, pct, plain, shape

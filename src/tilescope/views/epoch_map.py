@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pandas as pd
 
-from tilescope.reports.model import Chip, Report
+from tilescope.model.report import Chip, Report
 from tilescope.views.colouring import MEASURES, Colouring
 from tilescope.views.columns import known
 from tilescope.views.grid import Box, CoreGrid

@@ -8,7 +8,7 @@ from bokeh.models import ColumnDataSource, CustomJSTickFormatter, HoverTool, Lin
 from bokeh.plotting import figure
 
 from tilescope import wording
-from tilescope.reports.accuracy import TileErrors
+from tilescope.readers.accuracy import TileErrors
 from tilescope.views import markup, theme
 from tilescope.views.base import column, figure_pane
 from tilescope.views.browser_page import on_tap

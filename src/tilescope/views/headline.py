@@ -11,7 +11,7 @@ from markupsafe import Markup
 from panel.viewable import Viewable
 
 from tilescope import wording
-from tilescope.reports.model import Figure
+from tilescope.model.report import Figure
 from tilescope.runs import Run
 from tilescope.runs.summary import summarise
 from tilescope.views import markup

@@ -12,8 +12,8 @@ from markupsafe import Markup
 from panel.viewable import Viewable
 
 from tilescope import wording
-from tilescope.reports.log import LEVELS, LogFile
-from tilescope.reports.log_pages import PAGE_LINES, LogPage, LogQuery, Pager
+from tilescope.readers.log import LEVELS, LogFile
+from tilescope.readers.log_pages import PAGE_LINES, LogPage, LogQuery, Pager
 from tilescope.views import markup
 from tilescope.views.base import View
 from tilescope.views.html import Html

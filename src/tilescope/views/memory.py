@@ -11,9 +11,9 @@ from markupsafe import Markup
 from panel.viewable import Viewable
 
 from tilescope import wording
-from tilescope.reports.export import to_csv
-from tilescope.reports.l1 import L1Timeline, holdings
-from tilescope.reports.model import Report
+from tilescope.io.export import to_csv
+from tilescope.model.report import Report
+from tilescope.readers.l1 import L1Timeline, holdings
 from tilescope.views import markup, theme
 from tilescope.views.base import View, column, figure_pane, row
 from tilescope.views.browser_page import on_tap

@@ -8,7 +8,7 @@ import panel as pn
 from IPython import get_ipython
 
 from tilescope.errors import InputError
-from tilescope.reports.model import Report
+from tilescope.model.report import Report
 from tilescope.runs import Run
 from tilescope.views.app import VIEW_NAMES
 from tilescope.views.browser_page import open_page

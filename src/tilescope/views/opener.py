@@ -11,7 +11,7 @@ from typing import Any
 from panel.viewable import Viewable
 
 from tilescope.example_models import EXAMPLES
-from tilescope.reports.opening import recorded_examples
+from tilescope.readers.opening import recorded_examples
 from tilescope.runs.request import GOLDEN
 from tilescope.views import markup
 from tilescope.views.base import View

@@ -10,7 +10,7 @@ from markupsafe import Markup
 from panel.viewable import Viewable
 
 from tilescope import wording
-from tilescope.reports.accuracy import Accuracy
+from tilescope.readers.accuracy import Accuracy
 from tilescope.runs.request import DEFAULT_MIN_PCC
 from tilescope.views import markup, overrides
 from tilescope.views.base import View, column, row

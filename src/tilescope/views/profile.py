@@ -10,8 +10,8 @@ from markupsafe import Markup
 from panel.viewable import Viewable
 
 from tilescope import wording
-from tilescope.reports.model import Report
-from tilescope.reports.profiler import GROUPINGS, PEAKS, Profile, ProfileOptions
+from tilescope.model.report import Report
+from tilescope.readers.profiler import GROUPINGS, PEAKS, Profile, ProfileOptions
 from tilescope.runs import open_paths
 from tilescope.views import markup, theme
 from tilescope.views.base import View

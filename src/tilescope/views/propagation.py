@@ -12,8 +12,8 @@ from markupsafe import Markup
 from panel.viewable import Viewable
 
 from tilescope import wording
-from tilescope.reports.nvfuser.propagation import Fusion, Propagation, Trail
-from tilescope.reports.nvfuser.steps import SHARDING, ScheduleStep
+from tilescope.readers.nvfuser.propagation import Fusion, Propagation, Trail
+from tilescope.readers.nvfuser.steps import SHARDING, ScheduleStep
 from tilescope.views import markup, propagation_graph
 from tilescope.views.base import View, column, row
 from tilescope.views.columns import Column, whole

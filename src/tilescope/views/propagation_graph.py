@@ -7,8 +7,8 @@ from collections.abc import Collection, Mapping
 
 from markupsafe import Markup
 
-from tilescope.reports.nvfuser.propagation import Fusion
-from tilescope.reports.nvfuser.steps import ScheduleStep
+from tilescope.readers.nvfuser.propagation import Fusion
+from tilescope.readers.nvfuser.steps import ScheduleStep
 from tilescope.views.markup import h
 
 CSS = """

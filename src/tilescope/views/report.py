@@ -16,8 +16,8 @@ from markupsafe import Markup
 from tilescope import __version__
 from tilescope.errors import InputError
 from tilescope.io.files import write_atomic
+from tilescope.model.report import Report
 from tilescope.netlist import Deadlock, Simulation
-from tilescope.reports.model import Report
 from tilescope.runs import Run
 from tilescope.runs.archives import without_homes
 from tilescope.runs.request import DEFAULT_MIN_PCC

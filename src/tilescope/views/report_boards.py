@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from tilescope.reports.model import Report
+from tilescope.model.report import Report
 from tilescope.views import markup, theme
 from tilescope.views.colouring import Colouring
 from tilescope.views.epoch_map import chip_of, core_title

@@ -16,7 +16,7 @@ from markupsafe import Markup
 
 from tilescope import wording
 from tilescope.errors import InputError
-from tilescope.reports.export import to_csv
+from tilescope.io.export import to_csv
 from tilescope.views import markup, theme
 from tilescope.views.base import column
 from tilescope.views.columns import Column, every_column, filled, known

@@ -9,7 +9,7 @@ from typing import Any
 
 from tilescope import torch_export
 from tilescope.knobs import Settings, combine
-from tilescope.reports.model import Report
+from tilescope.model.report import Report
 from tilescope.runs import Request, Run, Store, toolchains
 from tilescope.workbench.commands import split_command
 from tilescope.workbench.library import Library

@@ -10,7 +10,7 @@ from typing import Any
 import param
 
 from tilescope.errors import InputError, TilescopeError
-from tilescope.reports.model import Report
+from tilescope.model.report import Report
 from tilescope.runs import Job, Run, Store, Worker, launch
 from tilescope.runs.request import GOLDEN
 from tilescope.runs.run import FILES

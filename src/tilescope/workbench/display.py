@@ -11,8 +11,8 @@ from typing import Any
 
 import param
 
-from tilescope.reports.aligning import same_op
-from tilescope.reports.model import Report
+from tilescope.analysis.aligning import same_op
+from tilescope.model.report import Report
 from tilescope.runs import Run, Store
 from tilescope.runs.opening import as_run
 from tilescope.workbench.selection import SELECTED, Selecting, first_place, fitted, has_op

@@ -9,8 +9,8 @@ from dataclasses import asdict, fields, replace
 import param
 
 from tilescope.errors import InputError
-from tilescope.reports.opening import resolve
-from tilescope.reports.profiler import Profile, ProfileOptions
+from tilescope.readers.opening import resolve
+from tilescope.readers.profiler import Profile, ProfileOptions
 from tilescope.runs import Run
 from tilescope.runs.bundle import Bundle, Selection, export_bundle
 from tilescope.sharing.folder import Shared, write_folder

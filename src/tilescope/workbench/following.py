@@ -9,8 +9,8 @@ from typing import Any
 import param
 
 from tilescope.errors import InputError
-from tilescope.reports import watcher as reader
-from tilescope.reports.model import Report
+from tilescope.model.report import Report
+from tilescope.readers import watcher as reader
 from tilescope.watcher import Finding, Follower, Thresholds, WatcherLog, diagnose
 from tilescope.workbench.opening import Opening
 

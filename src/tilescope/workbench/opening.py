@@ -11,7 +11,7 @@ from typing import Any
 
 import param
 
-from tilescope.reports.model import Report
+from tilescope.model.report import Report
 from tilescope.runs import Run, open_paths, toolchains
 from tilescope.runs.bundle import Bundle, is_bundle, open_bundle
 from tilescope.runs.opening import as_run

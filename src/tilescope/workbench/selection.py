@@ -8,7 +8,7 @@ import pandas as pd
 import param
 
 from tilescope.errors import unknown_op
-from tilescope.reports.model import Report
+from tilescope.model.report import Report
 from tilescope.workbench.shared_state import SharedState
 
 SELECTED = ("op", "core", "epoch", "device", "dump")

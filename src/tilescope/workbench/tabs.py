@@ -6,11 +6,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from tilescope.model.report import Report
 from tilescope.netlist import Netlist, Simulation
-from tilescope.reports.l1 import L1Timeline
-from tilescope.reports.log import LogFile
-from tilescope.reports.model import Report
-from tilescope.reports.nvfuser.propagation import Propagation
+from tilescope.readers.l1 import L1Timeline
+from tilescope.readers.log import LogFile
+from tilescope.readers.nvfuser.propagation import Propagation
 from tilescope.watcher import WatcherLog
 
 if TYPE_CHECKING:

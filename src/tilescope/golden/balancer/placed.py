@@ -12,8 +12,8 @@ from tilescope.golden.balancer.target import Target
 from tilescope.golden.graph import Graph
 from tilescope.io.files import write_atomic
 from tilescope.netlist import Estimate, Netlist, Simulation, descriptor_text, epoch_cycles, netlist_text
-from tilescope.reports.pybuda.writers import balancer_score_text, op_perf_text
-from tilescope.reports.simulation_file import simulation_text
+from tilescope.readers.pybuda.writers import balancer_score_text, op_perf_text
+from tilescope.readers.simulation_file import simulation_text
 
 _COMMENT = "Written by Tilescope's golden device, an independent model of PyBuda's compile."
 

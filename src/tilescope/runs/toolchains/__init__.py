@@ -14,7 +14,7 @@ from tilescope.runs.adapter import Toolchain
 from tilescope.runs.request import GOLDEN, Request
 
 if TYPE_CHECKING:
-    from tilescope.reports.model import Reader
+    from tilescope.model.report import Reader
 
 ENTRY_POINT = "tilescope.toolchains"
 

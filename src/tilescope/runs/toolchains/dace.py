@@ -12,9 +12,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from tilescope.io.processes import Command
 from tilescope.io.text import read_text
 from tilescope.knobs import Catalogue, Settings, find_knob
-from tilescope.processes import Command
 from tilescope.runs.adapter import Adapter, Outcome, Progress, Toolchain
 from tilescope.runs.run import Run
 from tilescope.runs.toolchains import evidence
@@ -23,7 +23,7 @@ from tilescope.runs.toolchains.gathering import Gatherer, Place
 from tilescope.runs.toolchains.stacks import effective
 
 if TYPE_CHECKING:
-    from tilescope.reports.model import Reader
+    from tilescope.model.report import Reader
 
 _HOOK = "tilescope_dace_hook"
 _HOOKS, _BUILD_FOLDER = "DACE_call_hooks", "DACE_default_build_folder"
@@ -109,7 +109,7 @@ class DaceAdapter(Adapter):
         self._gatherer.gather(final=False)
 
     def collect(self) -> None:
-        from tilescope.reports.dace.reader import write_remarks
+        from tilescope.readers.dace.reader import write_remarks
 
         builds = self._builds()
         for folder in (Path(build["folder"]) for build in builds):
@@ -124,7 +124,7 @@ class DaceAdapter(Adapter):
             write_remarks(self.files / "dace.json", self._notes, self._warnings)
 
     def conclude(self, exit_code: int | None, stopped: str | None) -> Outcome:
-        from tilescope.reports.dace.failures import INSTALL_COMPILER, last_failure
+        from tilescope.readers.dace.failures import INSTALL_COMPILER, last_failure
 
         outcome = dataclasses.replace(
             super().conclude(exit_code, stopped), ignored_knobs=self._ignored_knobs()
@@ -188,7 +188,7 @@ def _without_install() -> Sequence[Catalogue]:
 
 
 def _readers() -> Sequence[Reader]:
-    from tilescope.reports.dace import READER
+    from tilescope.readers.dace import READER
 
     return [READER]
 

@@ -12,7 +12,7 @@ from tilescope.runs.adapter import Adapter, Outcome, Progress, Toolchain, descri
 from tilescope.runs.request import GOLDEN
 
 if TYPE_CHECKING:
-    from tilescope.reports.model import Reader
+    from tilescope.model.report import Reader
 
 # Where each stage starts on the progress bar, by its rough share of a cold compile.
 _STAGES = {
@@ -64,8 +64,8 @@ class GoldenAdapter(Adapter):
 
 
 def _readers() -> Sequence[Reader]:
-    from tilescope.reports import accuracy, golden, simulation
-    from tilescope.reports.pybuda import reader
+    from tilescope.readers import accuracy, golden, simulation
+    from tilescope.readers.pybuda import reader
 
     return golden.READER, accuracy.READER, reader.READER, simulation.READER
 

@@ -13,7 +13,7 @@ from tilescope.runs.toolchains import evidence
 from tilescope.runs.toolchains.gathering import Gatherer, Place
 
 if TYPE_CHECKING:
-    from tilescope.reports.model import Reader
+    from tilescope.model.report import Reader
 
 
 class NvfuserAdapter(Adapter):
@@ -29,7 +29,7 @@ class NvfuserAdapter(Adapter):
 
 
 def _readers() -> Sequence[Reader]:
-    from tilescope.reports.nvfuser import READER
+    from tilescope.readers.nvfuser import READER
 
     return [READER]
 

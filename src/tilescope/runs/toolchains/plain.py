@@ -10,11 +10,11 @@ from tilescope.runs.adapter import Toolchain
 from tilescope.runs.toolchains.stacks import StackAdapter
 
 if TYPE_CHECKING:
-    from tilescope.reports.model import Reader
+    from tilescope.model.report import Reader
 
 
 def _readers() -> Sequence[Reader]:
-    from tilescope.reports import own_figures
+    from tilescope.readers import own_figures
 
     return [own_figures.READER]
 

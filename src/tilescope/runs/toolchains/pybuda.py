@@ -12,9 +12,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tilescope.errors import InputError
+from tilescope.io.processes import Command
 from tilescope.io.text import read_text
 from tilescope.knobs import Catalogue, find_knob, pybuda
-from tilescope.processes import Command
 from tilescope.runs.adapter import Outcome, Toolchain
 from tilescope.runs.request import Request
 from tilescope.runs.run import Run
@@ -24,7 +24,7 @@ from tilescope.runs.toolchains.mirror import Leftovers, Mirror
 from tilescope.runs.toolchains.stacks import PYBUDA_BUILD_FILES, PYBUDA_CWD_FILES, StackAdapter, effective
 
 if TYPE_CHECKING:
-    from tilescope.reports.model import Reader
+    from tilescope.model.report import Reader
 
 PRESET = pybuda.GOLDEN_PRESET.changed(
     {
@@ -140,8 +140,8 @@ def _claims(request: Request) -> bool:
 
 
 def _readers() -> Sequence[Reader]:
-    from tilescope.reports import pybuda_log
-    from tilescope.reports.pybuda import reader
+    from tilescope.readers import pybuda_log
+    from tilescope.readers.pybuda import reader
 
     return reader.READER, pybuda_log.READER
 

@@ -10,14 +10,14 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from tilescope.io.processes import Command
 from tilescope.knobs import Catalogue
-from tilescope.processes import Command
 from tilescope.runs.adapter import Adapter, Outcome, Progress
 from tilescope.runs.run import Run
 from tilescope.runs.toolchains.gathering import Gatherer, Place
 
 if TYPE_CHECKING:
-    from tilescope.reports.pybuda_log import CompileLog
+    from tilescope.readers.pybuda_log import CompileLog
 
 PYBUDA_CWD_FILES = ("op_perf.csv", "balancer_score.csv", "utilization.txt", "*_netlist.yaml")
 PYBUDA_BUILD_FILES = (
@@ -76,7 +76,7 @@ class StackAdapter(Adapter):
         if "ompil" not in line and "Balancer with" not in line:
             return None
         # Imported late, since a command that never compiles need not wait for pandas to start.
-        from tilescope.reports.pybuda_log import CompileLog
+        from tilescope.readers.pybuda_log import CompileLog
 
         log = self._log = self._log or CompileLog()
         log.take(line)

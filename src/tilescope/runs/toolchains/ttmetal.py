@@ -11,11 +11,11 @@ from tilescope.runs.toolchains import evidence
 from tilescope.runs.toolchains.stacks import StackAdapter
 
 if TYPE_CHECKING:
-    from tilescope.reports.model import Reader
+    from tilescope.model.report import Reader
 
 
 def _readers() -> Sequence[Reader]:
-    from tilescope.reports import profiler, watcher
+    from tilescope.readers import profiler, watcher
 
     return profiler.READER, watcher.READER
 

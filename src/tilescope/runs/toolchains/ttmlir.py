@@ -11,12 +11,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tilescope.errors import InputError
+from tilescope.io.processes import Command
 from tilescope.knobs import ttmlir
-from tilescope.processes import Command
 from tilescope.runs.adapter import Adapter, Toolchain
 
 if TYPE_CHECKING:
-    from tilescope.reports.model import Reader
+    from tilescope.model.report import Reader
 
 _PIPELINE = re.compile(r"--?ttir-to-ttnn-\w+-pipeline(=|$)")
 _OUTPUT = "ttnn.mlir"
@@ -57,7 +57,7 @@ class TtmlirAdapter(Adapter):
 
 
 def _readers() -> Sequence[Reader]:
-    from tilescope.reports.ttnn import GRAPH_READER, MLIR_READER
+    from tilescope.readers.ttnn import GRAPH_READER, MLIR_READER
 
     return MLIR_READER, GRAPH_READER
 

@@ -10,8 +10,8 @@ from markupsafe import Markup
 
 from tilescope import wording
 from tilescope.constraints import Answer, snippet
-from tilescope.reports.l1 import Holder
-from tilescope.reports.model import Chip
+from tilescope.model.report import Chip
+from tilescope.readers.l1 import Holder
 from tilescope.views import markup, theme
 from tilescope.views.base import column
 from tilescope.views.grid import Box, CoreGrid

@@ -28,7 +28,7 @@ from tilescope.constraints import (
 )
 from tilescope.errors import InputError, SetupError
 from tilescope.io.structured import load_json
-from tilescope.reports.model import Chip, Report
+from tilescope.model.report import Chip, Report
 from tilescope.views import markup
 from tilescope.views.base import View, column, row
 from tilescope.views.constraints import form

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from tilescope.reports.model import Report
+from tilescope.model.report import Report
 from tilescope.views.watcher.history import History
 from tilescope.watcher import Finding, WatcherLog
 from tilescope.watcher.diagnose.picture import Picture

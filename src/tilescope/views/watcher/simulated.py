@@ -9,10 +9,10 @@ import param
 from panel.viewable import Viewable
 
 from tilescope.chips.devices import Device
+from tilescope.model.join import join
 from tilescope.netlist import Netlist, Simulation, simulate
 from tilescope.netlist.simulation import STATES, EpochRun, OpTime
-from tilescope.reports.joining import join
-from tilescope.reports.simulation import simulation_report
+from tilescope.readers.simulation import simulation_report
 from tilescope.views import theme
 from tilescope.views.base import View, column, row
 from tilescope.views.epoch_map import core_title

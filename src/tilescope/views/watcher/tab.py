@@ -8,7 +8,7 @@ import param
 from panel.viewable import Viewable
 
 from tilescope.errors import InputError
-from tilescope.reports.opening import is_example
+from tilescope.readers.opening import is_example
 from tilescope.views import markup
 from tilescope.views.base import View, column, row
 from tilescope.views.html import Html

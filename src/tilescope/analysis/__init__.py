@@ -1,0 +1,1 @@
+"""Questions about a report, or about two."""

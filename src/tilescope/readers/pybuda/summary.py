@@ -1,0 +1,72 @@
+"""Each epoch's bottlenecks, and the headline figures that follow."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+import pandas as pd
+
+from tilescope.chips.devices import Device
+from tilescope.model.report import Basis, Figure, Report
+from tilescope.readers.pybuda.sheets import Row, Rows
+from tilescope.readers.pybuda.writers import SCORE_CLOCK_HZ
+
+_L1_DOUBT_PCT = 110
+"""Up to here, an excess may be the estimate's fault: real netlists that ran show some."""
+
+
+def summarise(report: Report, rows: Rows, device: Device | None, scores: Mapping[int, float]) -> None:
+    """Mark the slowest ops of each epoch in `rows`, and add the figures and the table of epochs."""
+    clock_hz = device.clock_hz if device else SCORE_CLOCK_HZ
+    epochs: dict[int, list[Row]] = {}
+    for row in rows.values():
+        if "epoch" in row:
+            epochs.setdefault(row["epoch"], []).append(row)
+    table = [_epoch(epoch, epochs.get(epoch, []), device, clock_hz) for epoch in sorted(epochs or scores)]
+    if table:
+        scored = [line | {"balancer score": scores.get(line["epoch"])} for line in table]
+        report.tables["Epochs"] = pd.DataFrame(scored).dropna(axis="columns", how="all")
+
+    if table and all("cycles per input" in line for line in table):
+        rate = clock_hz / sum(line["cycles per input"] for line in table)
+        untimed = [name for name, row in rows.items() if "limiter_cycles" not in row]
+        basis: Basis = "upper bound" if untimed else report.basis.get("limiter_cycles", "estimated")
+        report.figures["inputs_per_s"] = Figure("Throughput", rate, basis, "inputs/s", "higher")
+        if device is None:
+            report.notes.append("No file names the chip, so throughput is for a clock of 1 GHz.")
+        if untimed:
+            report.notes.append(
+                f"Cycles are unknown for {len(untimed)} of {len(rows)} ops, such as {untimed[0]}. They may "
+                "be slower than their epochs' bottlenecks, so throughput is an upper bound."
+            )
+    if table:
+        report.figures["epochs"] = Figure("Epochs", len(table), "stated", better="lower")
+    if shares := {name: row["l1_pct"] for name, row in rows.items() if "l1_pct" in row}:
+        fullest = max(shares, key=shares.__getitem__)
+        report.figures["peak_l1_pct"] = Figure("Peak L1", shares[fullest], "estimated", "%", "lower")
+        if over := sum(share > 100 for share in shares.values()):
+            slight = shares[fullest] <= _L1_DOUBT_PCT
+            (report.notes if slight else report.warnings).append(
+                f"Estimated L1 use is above what is usable for {over} of {len(rows)} ops, most for {fullest} "
+                f"({shares[fullest]:.1f}%). Other PyBuda releases, and L1 margins, allow a few percent more."
+            )
+
+
+def _epoch(epoch: int, rows: list[Row], device: Device | None, clock_hz: float) -> Row:
+    line: Row = {"epoch": epoch}
+    if rows:
+        line.update(ops=len(rows), cores=sum(row.get("cores", 0) for row in rows))
+    if timed := [row for row in rows if row.get("limiter_cycles", 0) > 0]:
+        cycles = max(row["limiter_cycles"] for row in timed)
+        for row in rows:
+            row["bottleneck"] = row.get("limiter_cycles") == cycles
+        slowest = [row for row in timed if row["bottleneck"]]
+        bounds = dict.fromkeys(row["bound"] for row in slowest if row.get("bound"))
+        line["bottleneck"] = ", ".join(row["name"] for row in slowest)
+        line |= {"bound": ", ".join(bounds) or None, "cycles per input": cycles}
+        line["inputs/s"] = clock_hz / cycles
+        if device:
+            available = device.rows * device.cols * len({row.get("device") for row in rows})
+            busy = sum(row.get("cores", 0) * row.get("cycles", 0) for row in rows) / cycles
+            line["utilisation %"] = 100 * busy / available
+    return line

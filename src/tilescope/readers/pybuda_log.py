@@ -1,0 +1,273 @@
+"""What a PyBuda log says: how far the compile got, how it ended, and how its tensors compared."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import pandas as pd
+
+from tilescope.io.text import without_colours
+from tilescope.model.report import Basis, Figure, Reader, ReadOptions, Report
+from tilescope.readers.log import RECORD, LogFile
+from tilescope.readers.log_search import is_run_output, matching_lines
+from tilescope.readers.tracebacks import last_raised
+
+__all__ = ["READER", "STAGES", "CompileLog"]
+
+STAGES = (
+    "init_compile",
+    "generate_initial_graph",
+    "post_initial_graph_pass",
+    "consteval_graph",
+    "post_pattern_matcher",
+    "optimized_graph",
+    "autograd",
+    "post_autograd_pass",
+    "pre_lowering_pass",
+    "buda_graph_pre_placer",
+    "balancer_pass",
+    "pre_netlist_pass",
+    "generate_netlist",
+    "backend_golden_verify",
+    "full",
+)
+
+_NUMBER = r"[-+]?(?:\d+\.?\d*(?:[eE][-+]?\d+)?|nan|inf)"
+_MESSAGES = {
+    "stage": r"Running compile stage (\w+)",
+    "stopped": r"Early stopping compilation at stage (\w+)",
+    "chip": r"Device architecture: (\S+)",
+    "grid": r"Device grid size: r = (\d+), c = (\d+)",
+    "chips": r"Using chips: (\[.*\])",
+    "amp": r"Automatic Mixed Precision Level = (\d+)",
+    "policy": r"Running Balancer with Policy: (?:PolicyType::)?(\w+)",
+    "target": r"target cycle count is set to (\d+)",
+    "score": rf"Balancer perf score : ({_NUMBER})",
+    "expected": rf"Expected perf: ({_NUMBER}) samples/s",
+    "retry": r"Compile failed, retrying compilation.*Retry count: (\d+)",
+    "setting": r"Setting ([A-Z][A-Z0-9]*_[A-Z0-9_]+) to (\S+)",
+    "error": r"(Compile error: .*|Found unsupported HW ops.*|\d+ Nodes have no valid grids.*"
+    r"|Could not satisfy all constraints.*)",
+    "verifying": r"(Verifying stage \w+|Running golden backend verify)",
+    "match": r"(?:Tensors match|PCC is correct but allclose failed) on (.+)",
+    "mismatch": r"Tensor (shape )?mismatch on (.+)",
+    "pcc": rf"PCC (\(correct\) )?got ?= ?({_NUMBER}), required ?= ?({_NUMBER})",
+    "verdict": r"((?:Stage \w+|Verify Golden): Data mismatch detected)",
+    "crash": r"^(?:E +)?([\w.]+(?:Error|Exception): .*)|\| FATAL +\|[^-]*- (.*)",
+}
+_ANY_MESSAGE = "|".join(_MESSAGES.values())
+_PATTERNS = {kind: re.compile(pattern, re.ASCII) for kind, pattern in _MESSAGES.items()}
+# Python's traceback and pytest's report quote source lines, which hold the same words as messages.
+_QUOTED_SOURCE = re.compile(r"logger\.\w+\(|\bassert |\braise |print\(")
+_FACTS = {
+    "chip": "Chip: {}",
+    "grid": "grid: {}x{}",
+    "chips": "chips: {}",
+    "amp": "AMP level: {}",
+    "policy": "balancer policy: {}",
+    "target": "target cycles: {}",
+}
+_SPEEDS = {"score": "Balancer score", "expected": "Expected speed"}
+_MAX_FINDINGS = 10
+
+
+@dataclass
+class LoggedCheck:
+    """One tensor compared with the framework's."""
+
+    line: int
+    stage: str | None
+    name: str
+    passed: bool
+    pcc: float = math.nan
+    required: float = math.nan
+
+
+@dataclass
+class CompileLog:
+    """Told lines in order, by `take`."""
+
+    stage: str | None = None
+    stopped_early: bool = False
+    retries: int = 0
+    retry_settings: dict[str, str] = field(default_factory=dict)
+    facts: dict[str, str] = field(default_factory=dict)
+    speeds: dict[str, float] = field(default_factory=dict)
+    errors: list[str] = field(default_factory=list)
+    mismatches: list[str] = field(default_factory=list)
+    checks: list[LoggedCheck] = field(default_factory=list)
+    _crash: str | None = None
+    """The last exception or fatal message since the stage began."""
+    _attempt_errors: int = 0
+    _verifying: str | None = None
+    _unclaimed_pcc: tuple[float, float] | None = None
+
+    @property
+    def fraction(self) -> float | None:
+        """A retry goes back to an earlier stage, so this can fall."""
+        return STAGES.index(self.stage) / (len(STAGES) - 1) if self.stage in STAGES else None
+
+    @property
+    def unfinished(self) -> bool:
+        return self.stage in STAGES[:-2] and not self.stopped_early
+
+    @property
+    def failures(self) -> list[str]:
+        """An exception may have been caught, so it counts only if the compile got no further."""
+        return self.errors or ([self._crash] if self._crash and self.unfinished else [])
+
+    @property
+    def verdict(self) -> str | None:
+        """None if the log does not say; a passing compile prints no last word."""
+        if self.mismatches or not all(check.passed for check in self.checks):
+            return "mismatch"
+        if self.failures:
+            return "failed"
+        return "passed" if self.checks and self.stage in (None, *STAGES[-2:]) else None
+
+    def take(self, line: str, number: int = 0) -> None:
+        line = line[:2000]
+        for kind, pattern in _PATTERNS.items():
+            if (found := pattern.search(line)) and not _QUOTED_SOURCE.search(line, 0, found.start()):
+                self._note(kind, found, number)
+                return
+
+    def _note(self, kind: str, found: re.Match[str], number: int) -> None:
+        if kind == "stage":
+            self.stage, self._crash = found[1].lower(), None
+            if self.stage == STAGES[0]:
+                self._attempt_errors, self._verifying = len(self.errors), None
+        elif kind == "stopped":
+            self.stopped_early = True
+        elif kind in _FACTS:
+            self.facts[kind] = _FACTS[kind].format(*found.groups())
+        elif kind in _SPEEDS:
+            self.speeds[kind] = float(found[1])
+        elif kind == "retry":
+            # What failed in this attempt is forgiven, but not what failed in an earlier module's compile.
+            self.retries += 1
+            del self.errors[self._attempt_errors :]
+        elif kind == "setting" and self.retries:
+            self.retry_settings[found[1]] = found[2]
+        elif kind == "error":
+            self.errors.append(f"{found[1].strip().rstrip(':')[:500]} (log line {number})")
+        elif kind == "crash" and self.stage:
+            self._crash = f"{(found[1] or found[2]).strip()[:500]} (log line {number})"
+        elif kind == "verifying":
+            self._verifying = found[1].removeprefix("Verifying stage ").removeprefix("Running ")
+        elif kind == "verdict":
+            self.mismatches.append(f"{found[1]} (log line {number})")
+        elif kind in ("match", "mismatch"):
+            self._check(LoggedCheck(number, self._verifying, found.groups()[-1].strip(), kind == "match"))
+        elif kind == "pcc":
+            self._pcc(float(found[2]), float(found[3]), correct=bool(found[1]))
+
+    def _check(self, check: LoggedCheck) -> None:
+        last = self.checks[-1] if self.checks else None
+        if not (
+            last and (last.stage, last.name, last.passed) == (check.stage, check.name, True) and check.passed
+        ):
+            self.checks.append(check)
+        if self._unclaimed_pcc and check.passed:
+            self.checks[-1].pcc, self.checks[-1].required = self._unclaimed_pcc
+        self._unclaimed_pcc = None
+
+    def _pcc(self, pcc: float, required: float, *, correct: bool) -> None:
+        """A PCC line names no tensor. It follows a mismatch, and is taken on either side of a match."""
+        last = self.checks[-1] if self.checks else None
+        if last and math.isnan(last.required) and (last.passed or not correct):
+            last.pcc, last.required = pcc, required
+        elif correct:
+            self._unclaimed_pcc = pcc, required
+
+
+def _recognises(head: str, path: Path) -> bool:
+    # A run's output is a log whatever it starts with.
+    if is_run_output(path):
+        return True
+    plain = without_colours(head)
+    # CI services and test runners put a time or a name before each line.
+    shapes = rf"^.{{0,80}}?{RECORD}|^(?:Running compile stage \w+|=+ test session starts =+)$"
+    return "\0" not in head and re.search(shapes, plain, re.MULTILINE) is not None
+
+
+def _read(paths: Sequence[Path], options: ReadOptions) -> Report:
+    report = Report(parts=[LogFile(path) for path in paths])
+    logs = {}
+    for path in paths:
+        log = CompileLog()
+        for number, line in matching_lines(path, _ANY_MESSAGE, report.warnings):
+            log.take(line, number)
+        if log != CompileLog():
+            logs[path] = log
+    if logs:
+        # Of several compiles' logs, the one that went wrong is the one to tell of.
+        path = max(
+            logs, key=lambda path: (logs[path].verdict in ("failed", "mismatch"), path.stat().st_mtime)
+        )
+        if len(logs) > 1:
+            report.warnings.append(f"{len(logs)} logs tell of a compile. The figures are those of {path}.")
+        _describe(logs[path], report)
+    # A run has an exit status to go by. A saved log cannot say whether its exception was caught.
+    if not report.findings:
+        raised = ((path, last_raised(path)) for path in paths if not is_run_output(path))
+        report.notes += [f"The last exception in {path.name}: {found}" for path, found in raised if found]
+    return report
+
+
+def _describe(log: CompileLog, report: Report) -> None:
+    report.verdict = log.verdict
+    report.parts.append(log)
+    failed = [
+        f"Tensor mismatch on {check.name}"
+        + ("" if math.isnan(check.required) else f": PCC {check.pcc:.6g}, required {check.required:g}")
+        + f" (log line {check.line})"
+        for check in log.checks
+        if not check.passed
+    ]
+    report.findings = [
+        text for each in (failed, log.mismatches, log.failures) for text in each[:_MAX_FINDINGS]
+    ]
+    if log.facts:
+        report.notes.append(f"From the log: {', '.join(log.facts.values())}.")
+    if log.retries:
+        settings = " ".join(f"{name}={value}" for name, value in log.retry_settings.items())
+        report.warnings.append(
+            f"The compile failed and was retried (retries: {log.retries})"
+            + (f", with knobs that PyBuda set itself: {settings}." if settings else ".")
+        )
+    if log.stopped_early or (log.failures and log.stage):
+        report.notes.append(f"The compile stopped at stage {log.stage}.")
+    elif log.unfinished:
+        report.notes.append(f"The log goes only as far as stage {log.stage}.")
+    for kind, speed in log.speeds.items():
+        key = "balancer_score" if kind == "score" else "expected_inputs_per_s"
+        report.figures[key] = Figure(_SPEEDS[kind], speed, "estimated", "inputs/s", "higher")
+    if log.checks:
+        _describe_checks(pd.DataFrame(map(vars, log.checks)), report)
+
+
+def _describe_checks(checks: pd.DataFrame, report: Report) -> None:
+    report.tables["Tensor checks"] = checks
+    scored = checks[checks.required.notna()]
+    if scored.empty:
+        return
+    # Within a compile, tensors come from PyBuda's own evaluation or its golden backend, not from a chip.
+    basis: Basis = "simulated" if scored.stage.notna().any() else "measured"
+    if scored.pcc.notna().any():
+        report.figures["pcc"] = Figure("Lowest PCC", float(scored.pcc.min()), basis, better="higher")
+    # Names change as the graph is lowered, and the model's outputs are not ops.
+    last = scored[scored.stage.fillna("") == scored.stage.fillna("").iloc[-1]]
+    ops = last[~last["name"].str.contains(r"\s|(?:^|\.)output", case=False)].drop_duplicates(
+        "name", keep="last"
+    )
+    if len(ops):
+        report.ops = ops[["name", "pcc"]].reindex(columns=report.ops.columns).reset_index(drop=True)
+        report.basis["pcc"] = basis
+
+
+READER = Reader("PyBuda or tt-metal console log", _recognises, _read)

@@ -1,0 +1,73 @@
+"""Watcher logs, console output with watcher faults, and kernel lists."""
+
+from __future__ import annotations
+
+import functools
+import re
+import threading
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from tilescope import watcher
+from tilescope.io.text import read_head
+from tilescope.model.report import Reader, ReadOptions, Report
+from tilescope.watcher import sources
+from tilescope.watcher.parse.log import stamp
+
+_NOT_OUTPUT = (".py", ".cpp", ".hpp", ".h", ".cc", ".md", ".rst", ".json", ".ipynb", ".yaml", ".csv", ".html")
+"""Sources and documents may quote the watcher."""
+_OWN_FILES = ("watcher.log", "kernel_names.txt", "kernel_elf_paths.txt")
+_LOG_NAME = re.compile(r".*watcher.*\.(?:log|txt)", re.IGNORECASE)
+_FIRST_LINE = re.compile(r"(?:At [\d.]+s starting)?\s*")
+_LARGE_BYTES, _QUIET_S = 4 * 2**20, 30
+_following = threading.Lock()
+_follower = functools.lru_cache(maxsize=1)(watcher.Follower)
+
+
+def _recognises(head: str, path: Path) -> bool:
+    if path.suffix in _NOT_OUTPUT or "\0" in head[:1000]:
+        return False
+    return sources.is_watcher_text(head) or _is_just_begun(head, path) or sources.has_watcher_text(path)
+
+
+def _is_just_begun(head: str, path: Path) -> bool:
+    """Until the watcher has written its legend, only the name says what the file is."""
+    return bool(_LOG_NAME.fullmatch(path.name) and _FIRST_LINE.fullmatch(head))
+
+
+def _is_large_and_growing(paths: Sequence[Path]) -> bool:
+    """A running command's folder is read again at every change, and should cost only what is new."""
+    stamps = filter(None, map(stamp, paths))
+    growing = any(size > _LARGE_BYTES and time.time() - at_ns / 1e9 < _QUIET_S for size, at_ns in stamps)
+    return growing and all(path.name in _OWN_FILES for path in paths)
+
+
+def _read(paths: Sequence[Path], options: ReadOptions) -> Report:
+    logs = {path: head for path in paths if not sources.is_kernel_list(head := read_head(path))}
+    if logs and not any(head.strip() for head in logs.values()):
+        warnings = [f"{path.name} is still empty." for path in logs]
+        stamps = {path: stamp(path) for path in paths}
+        log = watcher.WatcherLog(paths=list(paths), stamps=stamps, warnings=warnings)
+    elif _is_large_and_growing(paths):
+        with _following:
+            follower = _follower(*paths)
+            follower.poll(options.progress)
+            log = follower.log
+    else:
+        log = watcher.read(*paths, progress=options.progress)
+    return report_of(watcher.diagnose(log, options.choices.get("watcher_thresholds")))
+
+
+def report_of(finding: watcher.Finding) -> Report:
+    """Its parts are the `WatcherLog` and the `Finding`."""
+    told = finding.failed or finding.verdict == "waiting"
+    return Report(
+        verdict=finding.verdict,
+        findings=[finding.headline.replace("`", "")] if told else [],
+        warnings=[warning.replace("`", "") for warning in finding.warnings],
+        parts=[finding.log, finding],
+    )
+
+
+READER = Reader("watcher logs and console output with watcher faults", _recognises, _read)

@@ -1,0 +1,3 @@
+"""An earlier path of `tilescope.readers.nvfuser`."""
+
+from tilescope.readers.nvfuser import *  # noqa: F403
