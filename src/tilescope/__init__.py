@@ -12,10 +12,10 @@ if TYPE_CHECKING:
     from tilescope.runs import Run, Store
     from tilescope.runs import open_paths as open
     from tilescope.runs.comparing import compare
-    from tilescope.search.advising import advise
-    from tilescope.search.bisecting import bisect
-    from tilescope.search.sweeping import sweep
-    from tilescope.search.tuning import tune
+    from tilescope.search.advice.search import advise
+    from tilescope.search.bisect.knobs import bisect
+    from tilescope.search.sweep.search import sweep
+    from tilescope.search.tune.search import tune
     from tilescope.views.knobs.widgets import widgets
     from tilescope.views.notebook import show
     from tilescope.views.report import save_report
@@ -31,14 +31,14 @@ _EXPORTS = {
     "Store": "runs:Store",
     "TilescopeError": "errors:TilescopeError",
     "Workbench": "workbench:Workbench",
-    "advise": "search.advising:advise",
-    "bisect": "search.bisecting:bisect",
+    "advise": "search.advice.search:advise",
+    "bisect": "search.bisect.knobs:bisect",
     "compare": "runs.comparing:compare",
     "open": "runs:open_paths",
     "save_report": "views.report:save_report",
     "show": "views.notebook:show",
-    "sweep": "search.sweeping:sweep",
-    "tune": "search.tuning:tune",
+    "sweep": "search.sweep.search:sweep",
+    "tune": "search.tune.search:tune",
     "widgets": "views.knobs.widgets:widgets",
 }
 _PACKAGES = ("constraints", "numerics", "watcher")

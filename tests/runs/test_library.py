@@ -9,7 +9,7 @@ from support.stored_runs import stored
 from tilescope.errors import InputError
 from tilescope.runs import Request, Run, Store, launch
 from tilescope.runs.opening import find_run
-from tilescope.search.journal import keep
+from tilescope.search.engine.journal import keep
 
 
 def test_a_name_and_a_star_are_kept_apart_from_each_other_and_from_the_record():

@@ -6,8 +6,8 @@ from support.searching import TIME_LIMIT_S, hanging, shell
 import tilescope as ts
 from tilescope.golden import examples
 from tilescope.knobs import Settings, pybuda
-from tilescope.search.changes import Differences
-from tilescope.search.failures import Bound
+from tilescope.search.bisect.changes import Differences
+from tilescope.search.bisect.failures import Bound
 
 FOUR = {f"K{number}": 1 for number in range(4)}
 

@@ -17,7 +17,7 @@ from support.searching import shell
 
 import tilescope as ts
 from tilescope.golden import examples
-from tilescope.search.cluster import ClusterExecutor
+from tilescope.search.engine.cluster import ClusterExecutor
 
 _DASK = [sys.executable, "-m", "dask"]
 _QUIET = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
@@ -115,7 +115,7 @@ def test_a_search_does_not_wait_for_an_address_that_says_nothing(tmp_path, monke
             sweep.cancel()
             assert (sweep.result().status, sweep.error) == ("cancelled", None)
 
-        monkeypatch.setattr("tilescope.search.cluster._READY_S", 0.2)
+        monkeypatch.setattr("tilescope.search.engine.cluster._READY_S", 0.2)
         with pytest.raises(ts.InputError, match="No Dask scheduler answers"):
             ts.sweep(shell("echo {n}", tmp_path), {"n": [1]}, scheduler=address)
 

@@ -8,7 +8,7 @@ import pytest
 import tilescope as ts
 from tilescope.golden import examples
 from tilescope.runs import Request
-from tilescope.search.sources import changed, stamps_of
+from tilescope.search.engine.sources import changed, stamps_of
 
 TWO = {"n": [1, 2]}
 

@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tilescope.search.strategies.climbing import Climb, Dial, Reading
-from tilescope.search.strategies.grid import pareto_front, points
-from tilescope.search.strategies.narrowing import FewestChanges, ShortestWindow
+from tilescope.search.bisect.narrowing import FewestChanges, ShortestWindow
+from tilescope.search.sweep.grid import pareto_front, points
+from tilescope.search.tune.climbing import Climb, Dial, Reading
 
 seeded = settings(derandomize=True, deadline=None, max_examples=80)
 

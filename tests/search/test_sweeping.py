@@ -10,8 +10,8 @@ from support.searching import TIME_LIMIT_S, hanging, shell
 
 import tilescope as ts
 from tilescope.runs import Request
-from tilescope.search.axes import parse_axes
-from tilescope.search.sweeping import Sweep
+from tilescope.search.sweep.axes import parse_axes
+from tilescope.search.sweep.search import Sweep
 
 
 def test_a_golden_sweep_has_a_front_and_stays_out_of_the_run_list(bench):

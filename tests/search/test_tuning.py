@@ -12,8 +12,8 @@ from support import in_process
 import tilescope as ts
 from tilescope.golden.examples import Sketch
 from tilescope.knobs import OpOverrides, read_knobs_file
-from tilescope.search.dials import find_dials, overrides_for, placed_ops
-from tilescope.search.tuning import Tuning
+from tilescope.search.tune.dials import find_dials, overrides_for, placed_ops
+from tilescope.search.tune.search import Tuning
 
 
 def test_the_knobs_file_reproduces_a_result_that_no_preset_beats(bench, tmp_path, monkeypatch):

@@ -23,7 +23,7 @@ def command(
     """Name a run's main problem, suggest changes, and check whether they help."""
     from tilescope.knobs import Settings
     from tilescope.runs import Store
-    from tilescope.search.advising import Advice
+    from tilescope.search.advice.search import Advice
 
     advice = Advice(Store().get(run))
     if try_ or (try_all and advice.suggestions):

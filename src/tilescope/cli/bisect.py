@@ -51,9 +51,9 @@ def command(
     json: common.Json = False,
 ) -> None:
     """Find the smallest set of knob changes that still fails. Exit status 1 means that it was found."""
-    from tilescope.search.bisecting import KnobBisection, bisection
-    from tilescope.search.failures import Failure
-    from tilescope.search.fusing_window import FusingBisection
+    from tilescope.search.bisect.failures import Failure
+    from tilescope.search.bisect.fusing_window import FusingBisection
+    from tilescope.search.bisect.knobs import KnobBisection, bisection
 
     if bad is None and not fusing:
         raise InputError("Give the knobs that fail as --bad FILE, or ask for --fusing.")

@@ -14,7 +14,7 @@ from tilescope.errors import InputError, TilescopeError
 
 if TYPE_CHECKING:
     from tilescope.runs import Request
-    from tilescope.search.base import Search
+    from tilescope.search.engine.search import Search
 
 _TRIALS = "Running the trials"
 Subject = Annotated[

@@ -14,7 +14,7 @@ from tilescope.cli import common, searching
 from tilescope.errors import InputError
 
 if TYPE_CHECKING:
-    from tilescope.search.sweeping import Sweep
+    from tilescope.search.sweep.search import Sweep
 
 _SHOWN_FIGURES = 3
 
@@ -51,8 +51,8 @@ def command(
     json: common.Json = False,
 ) -> None:
     """Run every combination of some knobs' values, or a sample. A killed sweep resumes."""
-    from tilescope.search.axes import parse_axes
-    from tilescope.search.sweeping import Sweep
+    from tilescope.search.sweep.axes import parse_axes
+    from tilescope.search.sweep.search import Sweep
 
     if csv and (csv.is_dir() or not csv.parent.is_dir()):
         raise InputError("cannot be written. Name a file in a folder that exists.", path=csv)
@@ -98,7 +98,7 @@ def command(
 
 
 def _describe(sweep: Sweep) -> None:
-    from tilescope.search.axes import heading
+    from tilescope.search.sweep.axes import heading
 
     keys, front = sweep.figures[:_SHOWN_FIGURES], sweep.pareto()
     axes = (Column(heading(name), overflow="fold") for name in sweep.axes)

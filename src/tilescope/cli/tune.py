@@ -35,7 +35,7 @@ def command(
     """Find the fastest per-op formats and fidelity that hold a PCC floor on the golden device."""
     from tilescope.runs import Request
     from tilescope.runs.request import parse_shapes
-    from tilescope.search.tuning import Tuning
+    from tilescope.search.tune.search import Tuning
 
     request = Request(
         model=model,

@@ -9,11 +9,11 @@ from msgspec import Struct
 
 from tilescope.errors import InputError
 from tilescope.runs import Request, Run
-from tilescope.search.advising import Advice, Check, Suggestion
-from tilescope.search.base import Bench, Search
-from tilescope.search.bisection import Bisection, Step
-from tilescope.search.sweeping import Point, Sweep
-from tilescope.search.tuned import Tuned
+from tilescope.search.advice.search import Advice, Check, Suggestion
+from tilescope.search.bisect.search import Bisection, Step
+from tilescope.search.engine.search import Bench, Search
+from tilescope.search.sweep.search import Point, Sweep
+from tilescope.search.tune.result import Tuned
 
 Knobs = dict[str, str | None]
 

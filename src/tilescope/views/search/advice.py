@@ -8,7 +8,7 @@ from panel.viewable import Viewable
 
 from tilescope.errors import TilescopeError
 from tilescope.runs import Run
-from tilescope.search.advising import Advice, Suggestion
+from tilescope.search.advice.search import Advice, Suggestion
 from tilescope.views import markup
 from tilescope.views.html import Html
 from tilescope.views.markup import h

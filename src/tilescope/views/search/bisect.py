@@ -9,10 +9,10 @@ from panel.viewable import Viewable
 from tilescope.errors import InputError
 from tilescope.knobs import Settings
 from tilescope.runs.request import GOLDEN, Request
-from tilescope.search.base import figures_text
-from tilescope.search.bisecting import bisection
-from tilescope.search.bisection import Bisection, End
-from tilescope.search.failures import Failure
+from tilescope.search.bisect.failures import Failure
+from tilescope.search.bisect.knobs import bisection
+from tilescope.search.bisect.search import Bisection, End
+from tilescope.search.engine.search import figures_text
 from tilescope.views import markup
 from tilescope.views.base import column
 from tilescope.views.html import Html

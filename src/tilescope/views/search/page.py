@@ -9,7 +9,7 @@ from markupsafe import Markup
 
 from tilescope.errors import InputError, TilescopeError
 from tilescope.runs import Run
-from tilescope.search.base import Options, Search
+from tilescope.search.engine.search import Options, Search
 from tilescope.views import markup
 from tilescope.views.base import View
 from tilescope.views.markup import h

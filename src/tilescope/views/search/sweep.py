@@ -11,8 +11,8 @@ from tilescope import wording
 from tilescope.knobs import find_knob
 from tilescope.runs import Run
 from tilescope.runs.request import GOLDEN
-from tilescope.search.axes import heading, parse_axes, placeholders
-from tilescope.search.sweeping import Sweep
+from tilescope.search.sweep.axes import heading, parse_axes, placeholders
+from tilescope.search.sweep.search import Sweep
 from tilescope.views import markup
 from tilescope.views.base import column, row
 from tilescope.views.columns import Column, whole

@@ -9,7 +9,7 @@ from panel.viewable import Viewable
 
 from tilescope import wording
 from tilescope.runs.request import GOLDEN
-from tilescope.search.base import Options
+from tilescope.search.engine.search import Options
 from tilescope.views import markup
 from tilescope.views.base import View, column
 from tilescope.views.html import Html

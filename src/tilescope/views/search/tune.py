@@ -10,8 +10,8 @@ from tilescope import wording
 from tilescope.knobs.shell import knobs_file_text
 from tilescope.runs import Run
 from tilescope.runs.request import GOLDEN
-from tilescope.search.strategies.grid import pareto_front
-from tilescope.search.tuning import DEFAULT_MAX_GAIN_ERROR, DEFAULT_SAMPLES, Tuning
+from tilescope.search.sweep.grid import pareto_front
+from tilescope.search.tune.search import DEFAULT_MAX_GAIN_ERROR, DEFAULT_SAMPLES, Tuning
 from tilescope.views import markup
 from tilescope.views.base import column, row
 from tilescope.views.html import Html

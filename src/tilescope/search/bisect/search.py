@@ -10,9 +10,9 @@ from tilescope import wording
 from tilescope.errors import InputError
 from tilescope.knobs import Settings
 from tilescope.runs import Request, Run, Store, toolchains, trust
-from tilescope.search.base import Bench, Options, Search, figures_text
-from tilescope.search.failures import Failure
-from tilescope.search.strategies.narrowing import FewestChanges, ShortestWindow
+from tilescope.search.bisect.failures import Failure
+from tilescope.search.bisect.narrowing import FewestChanges, ShortestWindow
+from tilescope.search.engine.search import Bench, Options, Search, figures_text
 
 End = Mapping[str, Any] | Run | Request | None
 

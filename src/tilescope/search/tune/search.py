@@ -15,10 +15,10 @@ from tilescope.knobs import KnobValues, OpOverrides, pybuda, write_knobs_file
 from tilescope.knobs.overrides import KNOB
 from tilescope.readers.golden_file import Summary
 from tilescope.runs import Request, Run
-from tilescope.search.base import Bench, Options, figures_text
-from tilescope.search.dials import find_dials, overrides_for, placed_ops
-from tilescope.search.strategies.climbing import Climb, Reading, Setting
-from tilescope.search.tuned import NO_AMP, PRESETS, QUICK, Tuned
+from tilescope.search.engine.search import Bench, Options, figures_text
+from tilescope.search.tune.climbing import Climb, Reading, Setting
+from tilescope.search.tune.dials import find_dials, overrides_for, placed_ops
+from tilescope.search.tune.result import NO_AMP, PRESETS, QUICK, Tuned
 
 DEFAULT_MAX_GAIN_ERROR = 0.05
 DEFAULT_SAMPLES = 80

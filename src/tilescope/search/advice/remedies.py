@@ -14,7 +14,7 @@ from tilescope.knobs.overrides import KNOB
 from tilescope.netlist import Simulation
 from tilescope.readers.accuracy import Accuracy
 from tilescope.runs import Run
-from tilescope.search.dials import Op, fused_parts, multiplies, placed_ops
+from tilescope.search.tune.dials import Op, fused_parts, multiplies, placed_ops
 from tilescope.watcher import Finding
 
 _WORST_OPS = 3

@@ -10,13 +10,13 @@ from tilescope import wording
 from tilescope.errors import InputError
 from tilescope.knobs import inherited
 from tilescope.runs import Request
-from tilescope.search.base import Bench, Options
-from tilescope.search.bisection import Bisection, End
-from tilescope.search.changes import Change, Differences
-from tilescope.search.dials import fused_parts
-from tilescope.search.failures import Failure
-from tilescope.search.fusing_window import FusingBisection
-from tilescope.search.strategies.narrowing import FewestChanges
+from tilescope.search.bisect.changes import Change, Differences
+from tilescope.search.bisect.failures import Failure
+from tilescope.search.bisect.fusing_window import FusingBisection
+from tilescope.search.bisect.narrowing import FewestChanges
+from tilescope.search.bisect.search import Bisection, End
+from tilescope.search.engine.search import Bench, Options
+from tilescope.search.tune.dials import fused_parts
 
 
 class KnobBisection(Bisection):

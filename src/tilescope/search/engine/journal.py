@@ -21,7 +21,7 @@ from tilescope import __version__
 from tilescope.errors import InputError, TilescopeError
 from tilescope.io.files import write_json
 from tilescope.runs import Request, Run, Store
-from tilescope.search import sources
+from tilescope.search.engine import sources
 
 FORMAT = 2
 _RECORD, _LOCK, _REFUSED, _KEPT = "search.json", ".running", ".refused", ".kept"

@@ -20,9 +20,9 @@ from tilescope.errors import InputError
 from tilescope.knobs import Settings, combine, inherited
 from tilescope.runs import Request, Run, Store, Worker, toolchains
 from tilescope.runs.job import complete
-from tilescope.search.executors import Cancelled, Executor, LocalExecutor, default_jobs
-from tilescope.search.journal import Journal, Trial, keep
-from tilescope.search.progress import Progress, show_until
+from tilescope.search.engine.executors import Cancelled, Executor, LocalExecutor, default_jobs
+from tilescope.search.engine.journal import Journal, Trial, keep
+from tilescope.search.engine.progress import Progress, show_until
 
 _RECENT_TRIALS = 16
 _PATIENCE_S = 20
@@ -257,7 +257,7 @@ class Search:
         if not self.parallel or (jobs is None and (self.request.command or self._between)):
             jobs = 1
         if address := self._options.get("scheduler"):
-            from tilescope.search.cluster import ClusterExecutor
+            from tilescope.search.engine.cluster import ClusterExecutor
 
             self._stage = f"connecting to {address}"
             return ClusterExecutor(address, jobs, self._stop.is_set)

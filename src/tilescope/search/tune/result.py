@@ -10,8 +10,8 @@ from typing import Any, Unpack
 from tilescope import wording
 from tilescope.knobs import Settings
 from tilescope.runs import Request, Run
-from tilescope.search.base import Bench, Options, Search
-from tilescope.search.snippet import pybuda_snippet
+from tilescope.search.engine.search import Bench, Options, Search
+from tilescope.search.tune.snippet import pybuda_snippet
 
 NO_AMP = dict.fromkeys(("PYBUDA_AMP_LEVEL", "PYBUDA_AMP_LIGHT"))
 PRESETS: dict[str, Mapping[str, Any]] = {

@@ -22,8 +22,8 @@ from tilescope.io.files import write_json
 from tilescope.onnx_files import with_external_data
 from tilescope.runs import Request, Store
 from tilescope.runs.run import FILES, LOG, RECORD
-from tilescope.search.executors import POLL_S, Cancelled, LocalExecutor
-from tilescope.search.journal import Trial
+from tilescope.search.engine.executors import POLL_S, Cancelled, LocalExecutor
+from tilescope.search.engine.journal import Trial
 
 T = TypeVar("T")
 

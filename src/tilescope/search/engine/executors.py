@@ -16,7 +16,7 @@ from tilescope.errors import InputError, TilescopeError
 from tilescope.io.processes import Child, Command
 from tilescope.runs import Request, Store, Worker, launch
 from tilescope.runs.adapter import describe_exit
-from tilescope.search.journal import Trial
+from tilescope.search.engine.journal import Trial
 
 POLL_S = 0.1
 _BETWEEN_LIMIT_S = 600

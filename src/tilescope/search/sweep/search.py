@@ -12,10 +12,10 @@ from tilescope.errors import InputError
 from tilescope.knobs import check, find_knob, full_name, short_name
 from tilescope.knobs.settings import as_text
 from tilescope.runs import Request, Run
-from tilescope.search.axes import MAX_POINTS, UNSET, filled, placeholders
-from tilescope.search.base import Bench, Options, Search, figures_text
-from tilescope.search.journal import Trial
-from tilescope.search.strategies import grid
+from tilescope.search.engine.journal import Trial
+from tilescope.search.engine.search import Bench, Options, Search, figures_text
+from tilescope.search.sweep import grid
+from tilescope.search.sweep.axes import MAX_POINTS, UNSET, filled, placeholders
 
 if TYPE_CHECKING:
     import pandas as pd

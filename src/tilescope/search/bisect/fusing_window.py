@@ -8,11 +8,11 @@ from typing import Any, Unpack
 from tilescope.errors import InputError
 from tilescope.knobs.overrides import KNOB, OpOverrides, lasting_key
 from tilescope.runs import Request, Run
-from tilescope.search.base import Bench, Options
-from tilescope.search.bisection import Bisection, End
-from tilescope.search.dials import fused_parts
-from tilescope.search.failures import Failure
-from tilescope.search.strategies.narrowing import ShortestWindow
+from tilescope.search.bisect.failures import Failure
+from tilescope.search.bisect.narrowing import ShortestWindow
+from tilescope.search.bisect.search import Bisection, End
+from tilescope.search.engine.search import Bench, Options
+from tilescope.search.tune.dials import fused_parts
 
 _NO_FUSING = "PYBUDA_DISABLE_OP_FUSING"
 _WINDOW = ("PYBUDA_BISECT_FUSING", "PYBUDA_FUSE_OP_FIRST_IND", "PYBUDA_FUSE_OP_LAST_IND")

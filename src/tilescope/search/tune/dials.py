@@ -14,7 +14,7 @@ from tilescope.knobs import OpOverrides
 from tilescope.knobs.overrides import lasting_key
 from tilescope.readers.golden_file import Summary
 from tilescope.runs import Run
-from tilescope.search.strategies.climbing import Dial, Setting
+from tilescope.search.tune.climbing import Dial, Setting
 
 MOST_GROUPS = 14
 _FIELDS = ("fidelity", "weight_format", "out_format", "fp32_dest")

@@ -11,8 +11,8 @@ from tilescope import wording
 from tilescope.errors import InputError
 from tilescope.knobs import Settings, combine, find_knob
 from tilescope.runs import Request, Run, Store, launch, toolchains, trust
-from tilescope.search.base import Bench, Options, Search
-from tilescope.search.remedies import main_problem
+from tilescope.search.advice.remedies import main_problem
+from tilescope.search.engine.search import Bench, Options, Search
 
 MOST_SUGGESTIONS = 5
 _NOTICEABLE = 0.01

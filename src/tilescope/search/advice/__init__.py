@@ -1,0 +1,1 @@
+"""Name a run's main problem, and try the changes that may mend it."""

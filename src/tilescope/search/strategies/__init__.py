@@ -1,1 +1,0 @@
-"""What to try next. A strategy asks through a function that it is given, and is told plain values."""
