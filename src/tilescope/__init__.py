@@ -16,9 +16,9 @@ if TYPE_CHECKING:
     from tilescope.search.bisect.knobs import bisect
     from tilescope.search.sweep.search import sweep
     from tilescope.search.tune.search import tune
-    from tilescope.views.knobs.widgets import widgets
-    from tilescope.views.notebook import show
-    from tilescope.views.report import save_report
+    from tilescope.views.export.report import save_report
+    from tilescope.views.hosts.notebook import show
+    from tilescope.views.shell.knobs.widgets import widgets
     from tilescope.workbench import Workbench
 
 __version__ = "0.1.0"
@@ -35,11 +35,11 @@ _EXPORTS = {
     "bisect": "search.bisect.knobs:bisect",
     "compare": "runs.comparing:compare",
     "open": "runs:open_paths",
-    "save_report": "views.report:save_report",
-    "show": "views.notebook:show",
+    "save_report": "views.export.report:save_report",
+    "show": "views.hosts.notebook:show",
     "sweep": "search.sweep.search:sweep",
     "tune": "search.tune.search:tune",
-    "widgets": "views.knobs.widgets:widgets",
+    "widgets": "views.shell.knobs.widgets:widgets",
 }
 _PACKAGES = ("constraints", "numerics", "watcher")
 

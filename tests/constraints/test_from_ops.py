@@ -10,7 +10,7 @@ from tilescope.constraints import Query, ops, printed, query_for_op
 from tilescope.constraints.query import Shard
 from tilescope.model.report import Chip
 
-DATA = Path(__file__).parents[1] / "reports/ttnn/data"
+DATA = Path(__file__).parents[1] / "readers/ttnn/data"
 ROWS = "DEV_0_L1_HEIGHT_SHARDED"
 BLOCKS = {"in0_block_w": 2, "out_subblock_h": 1, "out_subblock_w": 4, "per_core_M": 3, "per_core_N": 4}
 

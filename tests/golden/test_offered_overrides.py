@@ -5,7 +5,7 @@ from support.golden_runs import Compiler, saved
 
 from tilescope.golden.examples import Sketch
 from tilescope.runs.opening import open_paths
-from tilescope.views import overrides
+from tilescope.views.shell import overrides
 
 PLACEMENT_ONLY = {"PYBUDA_COMPILE_DEPTH": "generate_netlist"}
 

@@ -22,7 +22,7 @@ from tilescope.io.text import (
 )
 
 TEXT = "größe “1\xa0234”\nnext\n"
-DATA = Path(__file__).parents[1] / "reports"
+DATA = Path(__file__).parents[1] / "readers"
 STARTS = {
     "watcher.log": log(chip()),
     "pybuda.log": "2024-07-01 10:00:00.000 | INFO     | pybuda.compile:run:1 - Running compile stage full\n",

@@ -7,7 +7,7 @@ import pytest
 import tilescope
 from tilescope.knobs import Settings, check, ttmlir
 
-SAMPLE = Path(__file__).parents[1] / "reports/ttnn/data/attention.mlir"
+SAMPLE = Path(__file__).parents[1] / "readers/ttnn/data/attention.mlir"
 
 
 def test_the_knobs_are_laid_over_the_options_already_given():

@@ -1,4 +1,4 @@
-"""A seeded random walk over every control of the app, which checks the page against the session at each step."""
+"""A seeded random walk over the controls. After each step the page must agree with the session."""
 
 import contextlib
 import random
@@ -113,8 +113,9 @@ class Walk:
         )
         if group not in groups:
             return False
-        find = """([group, at, label]) => walk.found.get(group)
-            .find((each, index) => label ? [each.ariaLabel, each.textContent].includes(label) : index === at)"""
+        find = """([group, at, label]) => label
+            ? walk.found.get(group).find((each) => [each.ariaLabel, each.textContent].includes(label))
+            : walk.found.get(group)[at]"""
         control = page.evaluate_handle(
             find, [group, self._random.randrange(groups[group]), label]
         ).as_element()

@@ -6,7 +6,7 @@ from support.searching import warm_bench
 
 import tilescope as ts
 from tilescope.runs.comparing import Side
-from tilescope.views.compare import Compare
+from tilescope.views.tabs.compare import Compare
 
 
 def on_a_row(code, cores, **fields):

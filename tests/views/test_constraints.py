@@ -9,7 +9,7 @@ from support.ttnn import real_ttnn, use_empty_cache
 
 from tilescope import InputError, Workbench
 from tilescope.constraints import Query, install
-from tilescope.views.constraints import Constraints, form
+from tilescope.views.tabs.constraints import Constraints, form
 
 TESTS = Path(__file__).parents[1]
 
@@ -89,7 +89,7 @@ def test_a_verdict_is_fresh_or_marked_stale(monkeypatch, tmp_path):
     bench.select("matmul_2")
     waiting = queue.SimpleQueue()
     bench.dispatch = waiting.put
-    monkeypatch.setattr("tilescope.views.constraints.page.session", real_ttnn)
+    monkeypatch.setattr("tilescope.views.tabs.constraints.page.session", real_ttnn)
     view = Constraints(bench)
 
     def answered(rows):

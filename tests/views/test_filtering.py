@@ -10,11 +10,12 @@ from support.searching import warm_bench
 
 import tilescope as ts
 from tilescope.errors import InputError
-from tilescope.views import compare, op_perf, precision, propagation, report
-from tilescope.views.columns import Column, every_column, filled, known
-from tilescope.views.constraints import results
-from tilescope.views.filtering import RowFilter, matching
-from tilescope.views.search.sweep import SweepPage
+from tilescope.views.export import report
+from tilescope.views.kit.columns import Column, every_column, filled, known
+from tilescope.views.kit.filtering import RowFilter, matching
+from tilescope.views.tabs import compare, op_perf, precision, propagation
+from tilescope.views.tabs.constraints import results
+from tilescope.views.tabs.search.sweep import SweepPage
 
 TESTS = Path(__file__).parents[1]
 PRECISION = precision.columns("", 0.99, False)

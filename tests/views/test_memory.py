@@ -4,9 +4,9 @@ import pandas as pd
 
 from tilescope import Report, Workbench
 from tilescope.model.report import Chip
-from tilescope.views.memory import Memory
+from tilescope.views.tabs.memory import Memory
 
-DATA = Path(__file__).parents[1] / "reports/ttnn/data"
+DATA = Path(__file__).parents[1] / "readers/ttnn/data"
 
 
 def test_placed_ops_are_stacked_in_epoch_order_against_the_chips_l1():

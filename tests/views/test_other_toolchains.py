@@ -10,7 +10,7 @@ from support import lacking
 
 pytestmark = pytest.mark.browser
 
-SHARDINGS = Path(__file__).parents[1] / "reports" / "data" / "nvfuser" / "CONSTRUCTED_shardings.log"
+SHARDINGS = Path(__file__).parents[1] / "readers" / "data" / "nvfuser" / "CONSTRUCTED_shardings.log"
 
 
 def saved(screen, name):

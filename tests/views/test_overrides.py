@@ -11,9 +11,9 @@ from support.searching import warm_bench
 
 import tilescope as ts
 from tilescope.knobs.overrides import KNOB
-from tilescope.views import overrides
-from tilescope.views.details import Details
-from tilescope.views.precision import Precision
+from tilescope.views.shell import overrides
+from tilescope.views.shell.details import Details
+from tilescope.views.tabs.precision import Precision
 
 SOFTMAX = ("softmax_47.dc.subtract.1", "softmax_47.dc.exp.2")
 

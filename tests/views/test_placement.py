@@ -6,11 +6,11 @@ import pandas as pd
 import pytest
 
 from tilescope.model.report import OP_COLUMNS, Chip, Figure, Report
-from tilescope.views.details import Details
-from tilescope.views.headline import Headline
-from tilescope.views.op_perf import OpPerf
-from tilescope.views.opener import Opener
-from tilescope.views.placement import Placement
+from tilescope.views.shell.details import Details
+from tilescope.views.shell.headline import Headline
+from tilescope.views.shell.opener import Opener
+from tilescope.views.shell.placement import Placement
+from tilescope.views.tabs.op_perf import OpPerf
 from tilescope.workbench import Workbench
 
 

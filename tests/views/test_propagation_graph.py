@@ -2,7 +2,7 @@ import re
 
 import tilescope as ts
 from tilescope.readers.nvfuser import Propagation
-from tilescope.views.propagation_graph import graph
+from tilescope.views.tabs.propagation_graph import graph
 
 
 def test_an_idle_step_back_shares_an_arrow_until_it_is_picked(tmp_path):

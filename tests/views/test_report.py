@@ -6,7 +6,7 @@ import pytest
 
 import tilescope as ts
 from tilescope.cli import export
-from tilescope.views.report import report_html
+from tilescope.views.export.report import report_html
 
 RELEASED = Path(__file__).parents[1] / "runs/released"
 

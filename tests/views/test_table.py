@@ -3,11 +3,11 @@ import re
 import pandas as pd
 import pytest
 
-from tilescope.views import op_perf
-from tilescope.views.columns import Column
-from tilescope.views.filtering import matching
-from tilescope.views.markup import h, prose
-from tilescope.views.table import PAGE_ROWS, Table
+from tilescope.views.kit.columns import Column
+from tilescope.views.kit.filtering import matching
+from tilescope.views.kit.markup import h, prose
+from tilescope.views.kit.table import PAGE_ROWS, Table
+from tilescope.views.tabs import op_perf
 from tilescope.workbench import Workbench
 
 COLUMNS = [Column("name", "Op"), Column("cycles", "Cycles"), Column("pcc", "PCC")]

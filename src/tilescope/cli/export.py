@@ -34,7 +34,7 @@ def command(
         raise InputError("End the name in .zip for a bundle, or in .html for a report.", path=file)
     bench = common.bench_on(subjects, op)
     if file.suffix.lower() in _REPORT_SUFFIXES:
-        from tilescope.views.report import report_html
+        from tilescope.views.export.report import report_html
 
         page, sent = report_html(bench), {}
         warnings = secret_warnings(secrets_in_report(page, bench.runs_on_show))

@@ -55,7 +55,7 @@ def command(
         if browser and common.has_display():
             webbrowser.open(url)
 
-    from tilescope.views.server import serve
+    from tilescope.views.hosts.server import serve
 
     session = SessionFile(bench)
     has_resumed = session.resume(with_screen=show_paths is None)

@@ -8,21 +8,21 @@ import panel as pn
 from markupsafe import Markup
 from panel.viewable import Viewable
 
-from tilescope.views import markup
-from tilescope.views.base import View, column, row
-from tilescope.views.details import Details
-from tilescope.views.headline import Headline, is_folded
-from tilescope.views.html import Html
-from tilescope.views.knobs import KnobEditor
-from tilescope.views.launcher import Launcher
-from tilescope.views.markup import h
-from tilescope.views.messages import Messages
-from tilescope.views.opener import Opener
-from tilescope.views.placement import Placement
+from tilescope.views.kit import markup
+from tilescope.views.kit.html import Html
+from tilescope.views.kit.markup import h
+from tilescope.views.kit.view import View, column, row
+from tilescope.views.shell.details import Details
+from tilescope.views.shell.headline import Headline, is_folded
+from tilescope.views.shell.knobs import KnobEditor
+from tilescope.views.shell.launcher import Launcher
+from tilescope.views.shell.messages import Messages
+from tilescope.views.shell.opener import Opener
+from tilescope.views.shell.placement import Placement
 from tilescope.workbench import Workbench
 from tilescope.workbench.tabs import FIRST_TAB, listed_tabs
 
-# Each tab's `module:Class` under this package. It is imported and built when the tab is first opened.
+# Each tab's `module:Class` under tabs/. It is imported and built when the tab is first opened.
 _TAB_VIEWS = {
     "Op perf": "op_perf:OpPerf",
     "Precision": "precision:Precision",
@@ -165,7 +165,7 @@ def _knobs(bench: Workbench, **styles: str) -> pn.Column:
 
 def _tab_view(bench: Workbench, title: str) -> View:
     module, _, name = _TAB_VIEWS[title].partition(":")
-    view: View = getattr(import_module(f"{__package__}.{module}"), name)(bench)
+    view: View = getattr(import_module(f"{__package__}.tabs.{module}"), name)(bench)
     return view
 
 

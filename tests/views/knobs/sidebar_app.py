@@ -7,8 +7,8 @@ import panel as pn
 from tilescope.knobs import Catalogue, ConfigFile, Knob, Settings, ttmetal
 from tilescope.runs import toolchains
 from tilescope.runs.adapter import Toolchain
-from tilescope.views.knobs import KnobEditor
-from tilescope.views.theme import asset
+from tilescope.views.kit.theme import asset
+from tilescope.views.shell.knobs import KnobEditor
 from tilescope.workbench import Workbench
 
 TOY = Catalogue(

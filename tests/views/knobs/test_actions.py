@@ -1,6 +1,6 @@
 import pytest
 
-from tilescope.views.knobs import actions
+from tilescope.views.shell.knobs import actions
 from tilescope.workbench import Workbench
 
 

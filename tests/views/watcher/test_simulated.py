@@ -3,8 +3,8 @@ import threading
 from support.netlists import TWO_EPOCHS, fork_join
 
 from tilescope.netlist import Simulation, netlist_text
-from tilescope.views.watcher.simulated_panels import PALETTE
-from tilescope.views.watcher.tab import Watcher
+from tilescope.views.tabs.watcher.simulated_panels import PALETTE
+from tilescope.views.tabs.watcher.tab import Watcher
 from tilescope.workbench import Workbench
 
 

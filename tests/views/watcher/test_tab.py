@@ -6,9 +6,9 @@ import pandas as pd
 import pytest
 from support.watcher_logs import chip, log, record
 
-from tilescope.views.watcher.colours import MODES, STATES
-from tilescope.views.watcher.heatmap import HOLLOW
-from tilescope.views.watcher.tab import Watcher
+from tilescope.views.tabs.watcher.colours import MODES, STATES
+from tilescope.views.tabs.watcher.heatmap import HOLLOW
+from tilescope.views.tabs.watcher.tab import Watcher
 from tilescope.workbench import Workbench
 
 STALLED, AT_SEMAPHORE = "CWFW,CRBW,UPMW,MWDD,K", "NTW,NSW,K,MWDD,K"
@@ -106,7 +106,7 @@ def test_thresholds_change_the_verdict_everywhere(show, loop):
 
 
 def test_playing_starts_again_and_stops_at_the_last_dump(show, loop, monkeypatch):
-    monkeypatch.setattr("tilescope.views.watcher.chip._FRAME_S", 0)
+    monkeypatch.setattr("tilescope.views.tabs.watcher.chip._FRAME_S", 0)
     view = show(log(*[chip({(0, 0): STALLED}, rows=1)] * 3))
 
     view.chips.below.act("play")

@@ -1,5 +1,0 @@
-"""The Search tab: advice, sweeps, bisection and tuning."""
-
-from tilescope.views.search.tab import SearchTab
-
-__all__ = ["SearchTab"]

@@ -1,0 +1,1 @@
+"""What is around the tabs: the headline, the sidebar, the grid and the details."""

@@ -1,0 +1,77 @@
+"""Open files by path or by upload, without holding up the page. A model is compiled."""
+
+from __future__ import annotations
+
+import os
+import shlex
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from panel.viewable import Viewable
+
+from tilescope.example_models import EXAMPLES
+from tilescope.readers.opening import recorded_examples
+from tilescope.runs.request import GOLDEN
+from tilescope.views.kit import markup
+from tilescope.views.kit.html import Html
+from tilescope.views.kit.markup import h
+from tilescope.views.kit.view import View
+
+_CSS = ":host { position: absolute !important; top: 0; right: 0; z-index: 1; }"
+
+
+class Opener(View):
+    watches = ("reading",)
+
+    def build(self) -> Viewable:
+        handlers: dict[str, Callable[[Any], object]] = {
+            "open": lambda text: self.open(_paths(text)),
+            "upload": self.open,
+        }
+        self.pane = Html(
+            self.bench, handlers, css=_CSS, sizing_mode="fixed", width=204, height=34, css_classes=["opener"]
+        )
+        return self.pane
+
+    def open(self, paths: Sequence[str | Path]) -> None:
+        if len(paths) == 1 and _is_model(str(paths[0])):
+            self.bench.use(GOLDEN)
+            self.bench.target = str(paths[0])
+            self.bench.start()
+        else:
+            self.bench.start_opening(*paths)
+
+    def update(self) -> None:
+        reading = self.bench.reading
+        examples = (h("option", value=f"example:{name}") for name in recorded_examples())
+        box = markup.text_input(
+            "Path to open",
+            data_enter="open",
+            placeholder="Open a path…",
+            title="A log, a CSV, a netlist or a folder on the machine that Tilescope runs on. Press Enter.",
+            list="recordings",
+            style="flex: 1",
+        )
+        self.pane.set(
+            h("div.row", box, markup.upload_button("Upload", "upload", multiple=True), style="gap: 6px"),
+            h("datalist", examples, id="recordings"),
+            reading and markup.meter(reading.fraction),
+        )
+        if reading:
+            self.later(0.25, self.refresh)
+
+
+def _is_model(name: str) -> bool:
+    kind, _, rest = name.partition(":")
+    return name.lower().endswith(".onnx") or kind == "hf" or (kind == "example" and rest in EXAMPLES)
+
+
+def _paths(text: str) -> list[str]:
+    """One path, spaces and all, if it exists; else several, as a shell would split them."""
+    if os.path.exists(text.strip()):  # noqa: PTH110 - unlike Path.exists, never raises on an odd name
+        return [text.strip()]
+    try:
+        return shlex.split(text)
+    except ValueError:
+        return [text.strip()]

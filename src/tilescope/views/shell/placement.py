@@ -1,0 +1,185 @@
+"""The placement map: one epoch of one chip on the core grid."""
+
+from __future__ import annotations
+
+import pandas as pd
+from markupsafe import Markup
+from panel.viewable import Viewable
+
+from tilescope.views.kit import markup, theme
+from tilescope.views.kit.columns import known
+from tilescope.views.kit.grid import Box, CoreGrid, Link
+from tilescope.views.kit.html import Html
+from tilescope.views.kit.markup import h
+from tilescope.views.kit.view import View, column
+from tilescope.views.shell.colouring import BY_OP, MEASURES, Colouring
+from tilescope.views.shell.epoch_map import draw_epoch
+
+_MAX_EPOCH_BARS = 100
+_ARROW = "#39414d"
+_CSS = """
+.segments button { padding: 0 7px; }
+.epochs { display: flex; flex: 0 1 auto; gap: 1px; height: 27px; max-width: 40%; }
+.legend { max-height: 33px; overflow: hidden; justify-content: end; }
+.epochs button { flex: 0 1 auto; width: 20px; height: 100%; padding: 0; border: 0; border-radius: 2px;
+  background: linear-gradient(0deg, var(--fill) var(--part), var(--ts-panel) 0) !important; }
+.epochs button:hover, .epochs button[aria-pressed=true] { outline: 2px solid var(--ts-accent); }
+"""
+
+
+class Placement(View):
+    watches = ("report", "op", "core", "epoch", "device", "colour_by")
+
+    def build(self) -> Viewable:
+        self.colouring = Colouring(self.bench.report)
+        self.controls = Html(self.bench, {"mode": self._set_mode, "worst": self._go_to_worst}, css=_CSS)
+        self.footer = Html(self.bench, {"epoch": self._set_epoch, "chip": self._set_chip}, css=_CSS)
+        self.grid = CoreGrid(
+            lambda x, y: self.bench.select(self._standing_in(), core=(x, y)), name="placement"
+        )
+        return column(self.controls, self.grid.root, self.footer, fill=True, gap=2)
+
+    def update(self) -> None:
+        report = self.bench.report
+        if self.colouring.report is not report:
+            self.colouring = Colouring(report)
+        # The choice is kept while a new run's accuracy is still on its way.
+        mode = self.bench.colour_by if self.bench.colour_by in self.colouring.modes else BY_OP
+        stand_in = self._standing_in()
+        cores = report.cores[report.cores["op"] == stand_in] if stand_in else self.bench.cores_on_show()
+        self._highlight(draw_epoch(self.grid, self.colouring, cores, mode))
+        legend = h(
+            "div.grow", self.colouring.legend(mode, cores), style="display: flex; justify-content: end"
+        )
+        measure = self._worst_by(mode)
+        tip = measure and f"Go to the worst core of any epoch, by {measure}"
+        worst = measure and markup.button("▲ Worst", "worst", measure, title=tip)
+        modes = markup.segments(self.colouring.modes, mode, "mode")
+        controls = h("span.muted.optional", h("span", "Colour by")), modes, worst
+        self.controls.set(h("div.row.wrap", controls, style="gap: 3px 6px; padding-right: 26px"))
+        self.footer.set(h("div.row", self._epochs(mode), self._chips(), legend, style="height: 33px"))
+
+    def _worst_by(self, mode: str) -> str | None:
+        """Coloured by op, the grid shows no measure. Then it is the error if there is one."""
+        measures = [each for each in self.colouring.modes if each != BY_OP]
+        return next((each for each in (mode, "error", *measures) if each in measures), None)
+
+    def _standing_in(self) -> str | None:
+        """Where ops take turns on the chip and none is selected, the longest that states its cores."""
+        if self.bench.epoch is not None or self.bench.op is not None or "time" not in self.colouring.values:
+            return None
+        return str(self.colouring.worst("time")["op"])
+
+    def _highlight(self, spans: dict[str, Box]) -> None:
+        op, core = self.bench.op, self.bench.core
+        marks = [Box(core[0] + 0.05, core[1] + 0.1, 0.9, 0.8, theme.HIGHLIGHT)] if core else []
+        links: list[Link] = []
+        if span := spans.get(op):
+            if not core or span.is_several:
+                marks.append(Box(span.x, span.y, span.width, span.height, theme.HIGHLIGHT))
+            producers, consumers = neighbours(self.bench.ops, op)
+            links += [_link(spans[name], span, _ARROW) for name in producers if name in spans]
+            links += [_link(span, spans[name], theme.HIGHLIGHT) for name in consumers if name in spans]
+        self.grid.highlight(marks, links)
+
+    def _epochs(self, mode: str) -> list[Markup]:
+        cores, now = self.bench.report.cores, self.bench.epoch
+        if now is None:
+            return [h("span.muted.clip", self._whose_cores())]
+        epochs = sorted(map(int, cores["epoch"].dropna().unique()))
+        if len(epochs) == 1:
+            return [h("span.nowrap", "Epoch ", h("b", now), h("span.muted", ", the only one"))]
+        at = epochs.index(now) if now in epochs else 0
+        if len(epochs) > _MAX_EPOCH_BARS:
+            picker = markup.slider("epoch", now, epochs[0], epochs[-1], "epoch")
+        else:
+            picker = h("div.epochs", self._epoch_bars(mode))
+        return [
+            markup.button("‹", "epoch", epochs[at - 1], disabled=at == 0, aria_label="Previous epoch"),
+            h("span.nowrap", "Epoch ", h("b", now), h("span.muted", f" of {epochs[0]}–{epochs[-1]}")),
+            markup.button(
+                "›",
+                "epoch",
+                epochs[(at + 1) % len(epochs)],
+                disabled=now == epochs[-1],
+                aria_label="Next epoch",
+            ),
+            picker,
+        ]
+
+    def _whose_cores(self) -> str:
+        if op := self.bench.op:
+            missing = self.bench.cores_on_show().empty
+            return f"The cores of {op}{' are not stated in the file' if missing else ''}."
+        if op := self._standing_in():
+            return f"The cores of {op}, the longest op that states them."
+        return "Select an op to see its cores."
+
+    def _epoch_bars(self, mode: str) -> list[Markup]:
+        """Each epoch's largest value, or how many cores it uses."""
+        epochs = self.bench.report.cores["epoch"]
+        if mode == BY_OP:
+            counts = epochs.value_counts().sort_index()
+            bars = [(e, n / counts.max(), theme.UNKNOWN, f"{n} cores") for e, n in counts.items()]
+        else:
+            measure, bars = MEASURES[mode], []
+            for epoch, value in self.colouring.values[mode].groupby(epochs).max().items():
+                part = self.colouring.fraction(mode, value) if known(value) else 0
+                text = f"up to {measure.write(value)}" if known(value) else "not known"
+                bars.append((epoch, part, theme.shade(measure.ramp, part), text))
+        return [
+            markup.button(
+                "",
+                "epoch",
+                int(epoch),
+                title=f"Epoch {epoch:.0f}: {text}",
+                aria_pressed=str(epoch == self.bench.epoch).lower(),
+                style=f"--part: {10 + 90 * part:.0f}%; --fill: {colour}",
+            )
+            for epoch, part, colour, text in bars
+        ]
+
+    def _chips(self) -> Markup | None:
+        cores = self.bench.report.cores
+        if self.bench.epoch is None or cores["device"].nunique() < 2:
+            return None
+        chips = sorted(map(int, cores.loc[cores["epoch"] == self.bench.epoch, "device"].dropna().unique()))
+        return markup.field("Chip", markup.select("chip", chips, self.bench.device, "chip"))
+
+    def _set_mode(self, mode: str) -> None:
+        self.bench.colour_by = mode
+
+    def _set_epoch(self, text: str) -> None:
+        cores = self.bench.report.cores
+        chips = [int(chip) for chip in cores.loc[cores["epoch"] == int(text), "device"].dropna().unique()]
+        device = self.bench.device if self.bench.device in chips else min(chips, default=None)
+        self.bench.param.update(epoch=int(text), device=device, core=None)
+
+    def _set_chip(self, text: str) -> None:
+        self.bench.param.update(device=int(text), core=None)
+
+    def _go_to_worst(self, mode: str) -> None:
+        core = self.colouring.worst(mode)
+        self.bench.colour_by = mode
+        self.bench.select(core["op"], core=(int(core["x"]), int(core["y"])))
+
+
+def neighbours(ops: pd.DataFrame, op: str) -> tuple[list[str], list[str]]:
+    """What an op reads from, and the ops that read from it."""
+    if "inputs" not in ops:
+        return [], []
+    inputs = {name: names for name, names in zip(ops["name"], ops["inputs"], strict=True) if known(names)}
+    return list(dict.fromkeys(inputs.get(op, ()))), [name for name, names in inputs.items() if op in names]
+
+
+def _link(source: Box, target: Box, colour: str) -> Link:
+    """From edge to edge, a little way inside each, so that it leaves the labels readable."""
+
+    def towards(box: Box, other: Box) -> tuple[float, float]:
+        x, y = other.centre
+        return (
+            min(max(x, box.x + 0.14), box.x + box.width - 0.14),
+            min(max(y - 0.32, box.y + 0.18), box.y + box.height - 0.18),
+        )
+
+    return towards(source, target), towards(target, source), colour

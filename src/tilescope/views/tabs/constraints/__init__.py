@@ -1,0 +1,5 @@
+"""The Constraints tab."""
+
+from tilescope.views.tabs.constraints.page import Constraints
+
+__all__ = ["Constraints"]

@@ -1,0 +1,150 @@
+"""The Tune page: the bounds, the best setting so far against the AMP presets, and its files."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from panel.viewable import Viewable
+
+from tilescope import wording
+from tilescope.knobs.shell import knobs_file_text
+from tilescope.runs import Run
+from tilescope.runs.request import GOLDEN
+from tilescope.search.sweep.grid import pareto_front
+from tilescope.search.tune.search import DEFAULT_MAX_GAIN_ERROR, DEFAULT_SAMPLES, Tuning
+from tilescope.views.kit import markup
+from tilescope.views.kit.html import Html
+from tilescope.views.kit.markup import h
+from tilescope.views.kit.view import column, row
+from tilescope.views.tabs.search import plot
+from tilescope.views.tabs.search.page import Page, box, number
+
+_FLOOR, _GAIN, _SAMPLES = "PCC at least", "Gain error at most", "Placements to try"
+_TUNED = "tuned"
+
+
+class TunePage(Page):
+    kind = "tune"
+
+    def build(self) -> Viewable:
+        bench = self.bench
+        self.form = Html(bench, {"start": self._start, "typed": lambda _: None}, draft="tune")
+        handlers = {
+            "open": self._open,
+            "use": self._use,
+            "knobs": self._save_knobs,
+            "snippet": self._save_snippet,
+        }
+        self.result = Html(
+            bench,
+            handlers,
+            sizing_mode="stretch_both",
+            css=":host { min-height: 0; } td.n, th.n { text-align: right; }",
+            css_classes=["tune-result"],
+        )
+        self.plot, key = plot.TradeOffPlot("tune", self.open), Html(bench)
+        key.set(plot.key("holds the bounds", "misses", floor=True))
+        self._picture = column(key, self.plot.root, fill=True, gap=2, flex="0 0 44%")
+        return column(self.form, row(self.result, self._picture, fill=True), fill=True)
+
+    def _start(self, _: str) -> None:
+        typed = self.form.fields
+        gain, samples = (
+            number(typed.get(_GAIN, ""), float, _GAIN),
+            number(typed.get(_SAMPLES, ""), int, _SAMPLES),
+        )
+        tuning = Tuning(
+            self.bench,
+            number(typed.get(_FLOOR, ""), float, "The PCC floor"),
+            max_gain_error=DEFAULT_MAX_GAIN_ERROR if gain is None else gain,
+            samples=DEFAULT_SAMPLES if samples is None else samples,
+            **self.options(),
+        )
+        self.begin(tuning)
+
+    def _open(self, name: str) -> None:
+        self.open(self.search.run if name == _TUNED else self.search.presets[name])
+
+    def _use(self, _: str) -> None:
+        knobs = self.search.knobs
+
+        def adopt(run: Run) -> None:
+            self.bench.adopt(run)
+            with self.bench.without_running():
+                self.bench.knobs = knobs
+
+        self.open(self.search.run, adopt)
+
+    def _save_knobs(self, _: str) -> None:
+        self.result.download("tuned.env", knobs_file_text(self.search.knobs))
+
+    def _save_snippet(self, _: str) -> None:
+        self.background(
+            lambda: self.search.snippet, lambda text: self.result.download("tuned_pybuda.py", text)
+        )
+
+    def update(self) -> None:
+        golden, typed = self.bench.toolchain == GOLDEN, self.form.fields
+        self.form.set(
+            h(
+                "div.row.wrap",
+                self.start_button("Start tuning", possible=golden),
+                box(_FLOOR, typed.get(_FLOOR), 70, "typed", placeholder=self.bench.min_pcc),
+                box(
+                    _GAIN,
+                    typed.get(_GAIN, DEFAULT_MAX_GAIN_ERROR),
+                    56,
+                    "typed",
+                    title="PCC cannot see a wrong scale",
+                ),
+                box(
+                    _SAMPLES,
+                    typed.get(_SAMPLES, DEFAULT_SAMPLES),
+                    56,
+                    "typed",
+                    title="More may find more speed",
+                ),
+                style="gap: 4px 14px",
+            )
+        )
+        tuning: Tuning | None = self.search
+        self._picture.visible = bool(tuning and tuning.measured)
+        if tuning is None:
+            advice = (
+                "Formats, fidelity and dest width are chosen op by op, for the sidebar's model and knobs."
+                if golden
+                else "Tuning needs a model on the golden device. To vary a command's knobs, use Sweep."
+            )
+            self.result.set(markup.empty("Find the fastest precision that is good enough", advice))
+            return
+        self.result.set(h("div.scroll.stack", self.messages(), tuning.run and self._found(tuning)))
+        measured, names = list(tuning.measured), {run: name for name, run in tuning.presets.copy().items()}
+        marks = [plot.Mark(run, names.get(run, f"Trial {run.id}"), tuning.holds(run)) for run in measured]
+        front = pareto_front([(run.inputs_per_s or 0, run.pcc or 0) for run in measured])
+        best = next((run for run in measured if tuning.run and run.figures == tuning.run.figures), None)
+        keys = "inputs_per_s", "pcc"
+        self.plot.show(marks, keys, [measured[index] for index in front], chosen=best, min_pcc=tuning.min_pcc)
+
+    def _found(self, tuning: Tuning) -> list[Any]:
+        def line(name: str, run: Run) -> Any:
+            figures = run.figures
+            numbers = (
+                wording.figure(key, figures[key]) if key in figures else "" for key in ("pcc", "inputs_per_s")
+            )
+            verdict = h("span.good", "✓ holds") if tuning.holds(run) else h("span.bad", "✕ misses")
+            link = markup.button(h("b", "Tuned") if name == _TUNED else name, "open", name, kind="link")
+            return h("tr", h("td", link), (h("td.n", text) for text in numbers), h("td", verdict))
+
+        first, *rest = tuning.summary.split("\n")
+        actions = h(
+            "div.row.wrap",
+            markup.button("Use these knobs", "use", kind="primary" if tuning.done and tuning.reached else ""),
+            markup.button("Save knobs file", "knobs"),
+            markup.button("Save PyBuda snippet", "snippet"),
+        )
+        runs = {_TUNED: tuning.run, **tuning.presets.copy()}
+        heads = h("tr", h("th.break", tuning.request.title), h("th.n", "PCC"), h("th.n", "Inputs/s"))
+        return [
+            h("div.card.stack", h("b", first), h("div", (h("div", text) for text in rest)), actions),
+            h("div", h("table", heads, (line(name, run) for name, run in runs.items() if run))),
+        ]
