@@ -17,7 +17,7 @@ from support.in_process import tilescope
 import tilescope as ts
 from tilescope.errors import SetupError
 from tilescope.runs import toolchains
-from tilescope.runs.toolchains.dace_install import find_install
+from tilescope.toolchains.dace.install import find_install
 
 PYTHON = os.environ.get("TILESCOPE_DACE_PYTHON", sys.executable)
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from tilescope.knobs import pybuda, ttmetal
 from tilescope.runs.adapter import Toolchain
-from tilescope.runs.toolchains.stacks import StackAdapter
+from tilescope.toolchains.shared.stacks import StackAdapter
 
 if TYPE_CHECKING:
     from tilescope.model.report import Reader

@@ -14,7 +14,7 @@ from tilescope.io.processes import Command
 from tilescope.knobs import Catalogue
 from tilescope.runs.adapter import Adapter, Outcome, Progress
 from tilescope.runs.run import Run
-from tilescope.runs.toolchains.gathering import Gatherer, Place
+from tilescope.toolchains.shared.gathering import Gatherer, Place
 
 if TYPE_CHECKING:
     from tilescope.readers.pybuda_log import CompileLog

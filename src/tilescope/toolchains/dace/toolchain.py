@@ -17,10 +17,10 @@ from tilescope.io.text import read_text
 from tilescope.knobs import Catalogue, Settings, find_knob
 from tilescope.runs.adapter import Adapter, Outcome, Progress, Toolchain
 from tilescope.runs.run import Run
-from tilescope.runs.toolchains import evidence
-from tilescope.runs.toolchains.dace_install import find_install
-from tilescope.runs.toolchains.gathering import Gatherer, Place
-from tilescope.runs.toolchains.stacks import effective
+from tilescope.toolchains.dace.install import find_install
+from tilescope.toolchains.shared import evidence
+from tilescope.toolchains.shared.gathering import Gatherer, Place
+from tilescope.toolchains.shared.stacks import effective
 
 if TYPE_CHECKING:
     from tilescope.model.report import Reader
@@ -52,7 +52,7 @@ class DaceAdapter(Adapter):
         self._environment = {**{name: text or "" for name, text in from_file.items()}, **environment}
 
         (self._hook / "code").mkdir(parents=True)
-        shutil.copyfile(Path(__file__).with_name("dace_hook.py"), self._hook / f"{_HOOK}.py")
+        shutil.copyfile(Path(__file__).with_name("hook.py"), self._hook / f"{_HOOK}.py")
         self._gatherer.watch(Place(self._hook / "code", ["*"], "code"))
         cache = Path(environment.get("XDG_CACHE_HOME") or Path.home() / ".cache", "tilescope")
         own = {

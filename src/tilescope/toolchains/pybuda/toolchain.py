@@ -18,10 +18,11 @@ from tilescope.knobs import Catalogue, find_knob, pybuda
 from tilescope.runs.adapter import Outcome, Toolchain
 from tilescope.runs.request import Request
 from tilescope.runs.run import Run
-from tilescope.runs.toolchains import evidence, ttmetal
-from tilescope.runs.toolchains.gathering import Place
-from tilescope.runs.toolchains.mirror import Leftovers, Mirror
-from tilescope.runs.toolchains.stacks import PYBUDA_BUILD_FILES, PYBUDA_CWD_FILES, StackAdapter, effective
+from tilescope.toolchains.shared import evidence
+from tilescope.toolchains.shared.gathering import Place
+from tilescope.toolchains.shared.mirror import Leftovers, Mirror
+from tilescope.toolchains.shared.stacks import PYBUDA_BUILD_FILES, PYBUDA_CWD_FILES, StackAdapter, effective
+from tilescope.toolchains.ttmetal import toolchain as ttmetal
 
 if TYPE_CHECKING:
     from tilescope.model.report import Reader

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import functools
+import pkgutil
 import warnings
-from importlib import import_module
 from importlib.metadata import entry_points
 from typing import TYPE_CHECKING
 
@@ -17,17 +17,8 @@ if TYPE_CHECKING:
     from tilescope.model.report import Reader
 
 ENTRY_POINT = "tilescope.toolchains"
-
-# Modules of this package that define TOOLCHAIN. Where readers disagree, the earlier toolchain's win.
-BUILT_IN = (
-    "golden",
-    "ttmlir",
-    "pybuda",
-    "ttmetal",
-    "dace",
-    "nvfuser",
-    "plain",
-)
+_BUILT_IN = "tilescope.toolchains:BUILT_IN"
+"""They are built on this package, so they are loaded by name, as plug-ins are."""
 
 # Runs a command that no toolchain claims.
 DEFAULT = "plain"
@@ -35,7 +26,7 @@ DEFAULT = "plain"
 
 @functools.cache
 def registered() -> dict[str, Toolchain]:
-    found: list[Toolchain] = [import_module(f"{__name__}.{module}").TOOLCHAIN for module in BUILT_IN]
+    found: list[Toolchain] = list(pkgutil.resolve_name(_BUILT_IN))
     for entry in entry_points(group=ENTRY_POINT):
         try:
             toolchain = entry.load()

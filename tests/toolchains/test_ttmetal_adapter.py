@@ -8,8 +8,8 @@ from support.profiles import op, write_capture
 
 from tilescope.knobs import Settings
 from tilescope.runs import Request, launch, toolchains
-from tilescope.runs.toolchains.gathering import Gatherer, Place
-from tilescope.runs.toolchains.stacks import StackAdapter, effective
+from tilescope.toolchains.shared.gathering import Gatherer, Place
+from tilescope.toolchains.shared.stacks import StackAdapter, effective
 
 CORE = "Device 0 worker core(x= 1,y= 2) virtual(x=19,y=20): CWFW,   W,   W,   W,   W  "
 CORE += "rmsg:D0G|BNT h_id:{} smsg:DDDD k_ids:8|0|0"

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 from tilescope.knobs import ttmetal
 from tilescope.runs.adapter import Toolchain
-from tilescope.runs.toolchains import evidence
-from tilescope.runs.toolchains.stacks import StackAdapter
+from tilescope.toolchains.shared import evidence
+from tilescope.toolchains.shared.stacks import StackAdapter
 
 if TYPE_CHECKING:
     from tilescope.model.report import Reader

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 from tilescope.knobs import Catalogue, nvfuser
 from tilescope.runs.adapter import Adapter, Toolchain
 from tilescope.runs.run import Run
-from tilescope.runs.toolchains import evidence
-from tilescope.runs.toolchains.gathering import Gatherer, Place
+from tilescope.toolchains.shared import evidence
+from tilescope.toolchains.shared.gathering import Gatherer, Place
 
 if TYPE_CHECKING:
     from tilescope.model.report import Reader

@@ -1,0 +1,1 @@
+"""The golden device: a model in, with no card."""

@@ -1,0 +1,1 @@
+"""A user's own tt-metal or TT-NN."""

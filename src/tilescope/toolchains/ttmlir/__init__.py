@@ -1,0 +1,1 @@
+"""tt-mlir's compiler."""
