@@ -10,7 +10,7 @@ from support.in_process import tilescope, tilescope_json
 
 from tilescope.runs import toolchains
 
-PAGE = Path(__file__).parents[3] / "docs" / "adding-a-toolchain.md"
+PAGE = Path(__file__).parents[2] / "docs" / "adding-a-toolchain.md"
 
 
 @pytest.fixture(autouse=True)
