@@ -10,6 +10,7 @@ from rich.text import Text
 
 from tilescope import wording
 from tilescope.cli import common
+from tilescope.model.status import Status
 
 if TYPE_CHECKING:
     from tilescope.runs import Run
@@ -48,7 +49,7 @@ def command(
                 "run": run.id,
                 "folder": run.folder,
                 "status": run.status,
-                "verified": run.status in ("passed", "mismatch") and not run.is_unverified,
+                "verified": run.status in (Status.PASSED, Status.MISMATCH) and not run.is_unverified,
                 **dict.fromkeys(("pcc", "inputs_per_s", "epochs")),
                 **run.figures,
                 "ignored_knobs": run.ignored_knobs,
@@ -57,7 +58,7 @@ def command(
         )
     else:
         _describe(run)
-    raise typer.Exit(0 if run.status == "passed" else common.FINDING)
+    raise typer.Exit(0 if run.status == Status.PASSED else common.FINDING)
 
 
 def _describe(run: Run) -> None:

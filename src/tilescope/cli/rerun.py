@@ -9,6 +9,7 @@ import typer
 from rich.text import Text
 
 from tilescope.cli import common
+from tilescope.model.status import Status
 
 
 def command(
@@ -56,4 +57,4 @@ def command(
             Text.assemble(common.status_text(again.status_word), f"  run {again.id}. {again.message or ''}")
         )
         common.out.print(f"See what changed: tilescope diff {earlier.id} {again.id}")
-    raise typer.Exit(0 if again.status == "passed" else common.FINDING)
+    raise typer.Exit(0 if again.status == Status.PASSED else common.FINDING)

@@ -10,6 +10,7 @@ from rich.text import Text
 
 from tilescope import wording
 from tilescope.cli import common
+from tilescope.model.status import Status
 
 if TYPE_CHECKING:
     from tilescope.runs import Run
@@ -70,7 +71,7 @@ def command(
         )
     else:
         _describe(run)
-    raise typer.Exit(0 if run.status == "passed" else common.FINDING)
+    raise typer.Exit(0 if run.status == Status.PASSED else common.FINDING)
 
 
 def _echo(text: str) -> None:

@@ -11,6 +11,7 @@ import typer
 
 from tilescope.cli import common
 from tilescope.errors import InputError, TilescopeError
+from tilescope.model.status import Status
 
 if TYPE_CHECKING:
     from tilescope.runs import Request
@@ -69,13 +70,15 @@ def follow(search: Search) -> None:
         common.warn(search.warnings[len(said) :])
         raise
     common.warn(search.warnings[len(said) :])
-    if search.status == "cancelled":
+    if search.status == Status.CANCELLED:
         common.err.print("Cancelled. The same command goes on from here.")
 
 
 def exit_status(search: Search, *, found: bool) -> typer.Exit:
     """A search that was cut short has neither found something nor shown that there is nothing."""
-    return typer.Exit(common.INTERRUPTED if search.status == "cancelled" else common.FINDING if found else 0)
+    return typer.Exit(
+        common.INTERRUPTED if search.status == Status.CANCELLED else common.FINDING if found else 0
+    )
 
 
 def outcome(search: Search) -> dict[str, Any]:

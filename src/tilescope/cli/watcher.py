@@ -11,6 +11,7 @@ import typer
 
 from tilescope.cli.common import FINDING, Json, err, print_json
 from tilescope.errors import InputError
+from tilescope.model.status import Verdict
 from tilescope.terminal import write
 
 if TYPE_CHECKING:
@@ -107,7 +108,7 @@ def _follow(names: list[str], thresholds: Thresholds) -> Finding:
     err.print(f"Following {follower.paths[0]}. Ctrl-C stops.")
     finding, said, live = diagnose(follower.log), None, True
     try:
-        while finding.verdict not in ("fault", "hung", "finished"):
+        while finding.verdict not in (Verdict.FAULT, Verdict.HUNG, Verdict.FINISHED):
             time.sleep(_POLL_S if said else 0)
             if follower.poll() or live != follower.live:
                 live = follower.live

@@ -9,6 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from tilescope.cli.common import out, warn
+from tilescope.model.status import Verdict
 from tilescope.terminal import Terminal
 from tilescope.watcher import Finding
 from tilescope.watcher.diagnose.picture import GLYPHS, Picture
@@ -33,7 +34,8 @@ _WIDEST = 110
 
 def print_finding(finding: Finding) -> None:
     console = Terminal(width=min(out.width, _WIDEST), soft_wrap=False)
-    colour = "red" if finding.failed else "yellow" if finding.verdict in ("waiting", "unknown") else "green"
+    is_open = finding.verdict in (Verdict.WAITING, Verdict.UNKNOWN)
+    colour = "red" if finding.failed else "yellow" if is_open else "green"
     console.print(
         Text.assemble(
             (f" {finding.title.upper()} ", f"bold reverse {colour}"), " ", _text(finding.headline, "bold")

@@ -8,10 +8,11 @@ from typing import TypeVar
 import pandas as pd
 
 from tilescope.model.report import CORE_COLUMNS, OP_COLUMNS, Report
+from tilescope.model.status import Verdict
 
 T = TypeVar("T")
 
-_WORST_FIRST = ("fault", "hung", "probably-hung", "failed", "mismatch")
+_WORST_FIRST = (Verdict.FAULT, Verdict.HUNG, Verdict.PROBABLY_HUNG, Verdict.FAILED, Verdict.MISMATCH)
 
 
 def join(reports: Sequence[Report]) -> Report:

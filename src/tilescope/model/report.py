@@ -9,7 +9,8 @@ from typing import Any, Literal, TypeVar
 
 import pandas as pd
 
-Basis = Literal["measured", "bit-exact", "estimated", "simulated", "lower bound", "upper bound", "stated"]
+from tilescope.model.status import Basis
+
 T = TypeVar("T")
 
 OP_COLUMNS = {

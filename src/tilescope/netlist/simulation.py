@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tilescope.chips.devices import DEVICES, Device
+from tilescope.model.status import Verdict
 from tilescope.netlist.deadlock import Deadlock, describe
 from tilescope.netlist.estimates import Estimate, estimate
 from tilescope.netlist.pipeline import Pipeline, Stage, pipelines
@@ -58,7 +59,7 @@ class Simulation:
 
     @property
     def verdict(self) -> str:
-        return "hung" if self.deadlock else "finished"
+        return Verdict.HUNG if self.deadlock else Verdict.FINISHED
 
     @property
     def cycles_per_input(self) -> int | None:

@@ -11,7 +11,8 @@ from typing import Any, Literal
 
 import pandas as pd
 
-from tilescope.model.report import CORE_COLUMNS, OP_COLUMNS, Basis, Chip, Figure, Report
+from tilescope.model.report import CORE_COLUMNS, OP_COLUMNS, Chip, Figure, Report
+from tilescope.model.status import Basis
 from tilescope.wording import count
 
 Cores = frozenset[tuple[int, int]]

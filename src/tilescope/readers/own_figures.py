@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Literal
 
 from tilescope.model.report import Figure, Reader, ReadOptions, Report
+from tilescope.model.status import Basis
 from tilescope.readers.log_search import is_log_with, matching_lines, unread_lines
 
 _MARK = "tilescope figure:"
@@ -32,7 +33,7 @@ def _read(paths: Sequence[Path], options: ReadOptions) -> Report:
                 continue  # The program's own source, as a traceback or `set -x` shows it.
             if found := _FIGURE.fullmatch(text):
                 unit, better = found["percent"] or found["unit"] or "", (found["better"] or "").lower()
-                figure = Figure(found["name"], float(found["value"]), "stated", unit, _BETTER.get(better))
+                figure = Figure(found["name"], float(found["value"]), Basis.STATED, unit, _BETTER.get(better))
                 report.figures[found["name"]] = figure
             else:
                 unread.append(number)

@@ -11,7 +11,8 @@ from pathlib import Path
 import pandas as pd
 
 from tilescope.io.text import without_colours
-from tilescope.model.report import Basis, Figure, Reader, ReadOptions, Report
+from tilescope.model.report import Figure, Reader, ReadOptions, Report
+from tilescope.model.status import Basis, Verdict
 from tilescope.readers.log import RECORD, LogFile
 from tilescope.readers.log_search import is_run_output, matching_lines
 from tilescope.readers.tracebacks import last_raised
@@ -124,10 +125,10 @@ class CompileLog:
     def verdict(self) -> str | None:
         """None if the log does not say; a passing compile prints no last word."""
         if self.mismatches or not all(check.passed for check in self.checks):
-            return "mismatch"
+            return Verdict.MISMATCH
         if self.failures:
-            return "failed"
-        return "passed" if self.checks and self.stage in (None, *STAGES[-2:]) else None
+            return Verdict.FAILED
+        return Verdict.PASSED if self.checks and self.stage in (None, *STAGES[-2:]) else None
 
     def take(self, line: str, number: int = 0) -> None:
         line = line[:2000]
@@ -207,7 +208,8 @@ def _read(paths: Sequence[Path], options: ReadOptions) -> Report:
     if logs:
         # Of several compiles' logs, the one that went wrong is the one to tell of.
         path = max(
-            logs, key=lambda path: (logs[path].verdict in ("failed", "mismatch"), path.stat().st_mtime)
+            logs,
+            key=lambda path: (logs[path].verdict in (Verdict.FAILED, Verdict.MISMATCH), path.stat().st_mtime),
         )
         if len(logs) > 1:
             report.warnings.append(f"{len(logs)} logs tell of a compile. The figures are those of {path}.")
@@ -246,7 +248,7 @@ def _describe(log: CompileLog, report: Report) -> None:
         report.notes.append(f"The log goes only as far as stage {log.stage}.")
     for kind, speed in log.speeds.items():
         key = "balancer_score" if kind == "score" else "expected_inputs_per_s"
-        report.figures[key] = Figure(_SPEEDS[kind], speed, "estimated", "inputs/s", "higher")
+        report.figures[key] = Figure(_SPEEDS[kind], speed, Basis.ESTIMATED, "inputs/s", "higher")
     if log.checks:
         _describe_checks(pd.DataFrame(map(vars, log.checks)), report)
 
@@ -257,7 +259,7 @@ def _describe_checks(checks: pd.DataFrame, report: Report) -> None:
     if scored.empty:
         return
     # Within a compile, tensors come from PyBuda's own evaluation or its golden backend, not from a chip.
-    basis: Basis = "simulated" if scored.stage.notna().any() else "measured"
+    basis: Basis = Basis.SIMULATED if scored.stage.notna().any() else Basis.MEASURED
     if scored.pcc.notna().any():
         report.figures["pcc"] = Figure("Lowest PCC", float(scored.pcc.min()), basis, better="higher")
     # Names change as the graph is lowered, and the model's outputs are not ops.

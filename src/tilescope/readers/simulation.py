@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from tilescope.model.report import CORE_COLUMNS, Figure, Reader, ReadOptions, Report
+from tilescope.model.status import Basis, Verdict
 
 if TYPE_CHECKING:
     from tilescope.netlist import Simulation
@@ -28,15 +29,17 @@ def simulation_report(simulation: Simulation) -> Report:
     report = Report(
         ops=pd.DataFrame(ops, columns=["name", "epoch", *SHARES]),
         cores=pd.DataFrame(cores, columns=[*CORE_COLUMNS, *SHARES]),
-        basis=dict.fromkeys(SHARES, "simulated"),
+        basis=dict.fromkeys(SHARES, Basis.SIMULATED),
         notes=list(simulation.notes),
         parts=[simulation],
     )
     if deadlock := simulation.deadlock:
-        report.verdict = "hung"
+        report.verdict = Verdict.HUNG
         report.findings = [deadlock.message]
     elif (cycles := simulation.cycles_per_input) is not None:
-        report.figures["cycles_per_input"] = Figure("Cycles per input", cycles, "simulated", better="lower")
+        report.figures["cycles_per_input"] = Figure(
+            "Cycles per input", cycles, Basis.SIMULATED, better="lower"
+        )
     return report
 
 

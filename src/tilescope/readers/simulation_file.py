@@ -10,6 +10,7 @@ from typing import Any
 from tilescope.errors import InputError
 from tilescope.io.structured import load_json
 from tilescope.io.text import read_text
+from tilescope.model.status import Basis
 from tilescope.netlist.deadlock import Deadlock, Wait
 from tilescope.netlist.read_ops import MAX_GRID
 from tilescope.netlist.simulation import STATES, EpochRun, OpTime, Simulation
@@ -20,7 +21,7 @@ MAX_BYTES = 64 * 2**20
 
 
 def simulation_text(simulation: Simulation) -> str:
-    return json.dumps({MARKER: VERSION, "basis": "simulated", **asdict(simulation)}) + "\n"
+    return json.dumps({MARKER: VERSION, "basis": Basis.SIMULATED, **asdict(simulation)}) + "\n"
 
 
 def read_simulation(path: Path) -> Simulation:

@@ -12,6 +12,7 @@ from pathlib import Path
 from tilescope import watcher
 from tilescope.io.text import read_head
 from tilescope.model.report import Reader, ReadOptions, Report
+from tilescope.model.status import Verdict
 from tilescope.watcher import sources
 from tilescope.watcher.parse.log import stamp
 
@@ -61,7 +62,7 @@ def _read(paths: Sequence[Path], options: ReadOptions) -> Report:
 
 def report_of(finding: watcher.Finding) -> Report:
     """Its parts are the `WatcherLog` and the `Finding`."""
-    told = finding.failed or finding.verdict == "waiting"
+    told = finding.failed or finding.verdict == Verdict.WAITING
     return Report(
         verdict=finding.verdict,
         findings=[finding.headline.replace("`", "")] if told else [],

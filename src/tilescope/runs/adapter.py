@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING
 from tilescope.errors import InputError
 from tilescope.io.processes import Command
 from tilescope.knobs import Catalogue, Settings, combine, inherited, to_environment
+from tilescope.model.status import Status, Verdict
 from tilescope.runs.request import Request
 from tilescope.runs.run import FILES, Run
 
@@ -83,11 +84,11 @@ class Adapter:
         finding = report.findings[0] if report.findings else None
         if ended := self.ended_from_outside(exit_code, stopped):
             return Outcome(ended.status, ended.message, figures)
-        if report.verdict in ("mismatch", "hung"):
+        if report.verdict in (Verdict.MISMATCH, Verdict.HUNG):
             return Outcome(report.verdict, finding, figures)
-        if exit_code or report.verdict in ("failed", "fault"):
-            return Outcome("failed", finding or self._failure(exit_code), figures)
-        return Outcome("passed", None, figures)
+        if exit_code or report.verdict in (Verdict.FAILED, Verdict.FAULT):
+            return Outcome(Status.FAILED, finding or self._failure(exit_code), figures)
+        return Outcome(Status.PASSED, None, figures)
 
     def _failure(self, exit_code: int | None) -> str:
         from tilescope.readers.tracebacks import last_raised
@@ -98,10 +99,10 @@ class Adapter:
         )
 
     def ended_from_outside(self, exit_code: int | None, stopped: str | None) -> Outcome | None:
-        if stopped == "timeout":
+        if stopped == Status.TIMEOUT:
             return Outcome(stopped, f"Stopped at the time limit of {self.request.timeout_s:g} s.")
         if exit_code in _KILLED:
-            return Outcome("interrupted", f"The process {describe_exit(exit_code)}, not by Tilescope.")
+            return Outcome(Status.INTERRUPTED, f"The process {describe_exit(exit_code)}, not by Tilescope.")
         return None
 
 

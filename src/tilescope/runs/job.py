@@ -22,6 +22,7 @@ from tilescope.errors import InputError, TilescopeError
 from tilescope.io.files import write_json
 from tilescope.io.processes import Child
 from tilescope.knobs import combine, inherited
+from tilescope.model.status import Status
 from tilescope.runs import toolchains
 from tilescope.runs.adapter import Adapter, Outcome, Progress
 from tilescope.runs.request import GOLDEN, Request
@@ -142,7 +143,7 @@ class Job:
     def cancel(self, *, keep_worker: bool = False) -> None:
         """End the whole process tree. With `keep_worker`, a golden compile is first asked to give up."""
         self._gently = keep_worker
-        self._stopped = self._stopped or "cancelled"
+        self._stopped = self._stopped or Status.CANCELLED
 
     def _leave(self) -> None:
         """Python is exiting, and the child, in a session of its own, would go on unwatched."""
@@ -158,16 +159,20 @@ class Job:
                 exit_code = process.exit_code
             finally:
                 self._adapter.collect()
-            cancelled = self._stopped == "cancelled"
-            outcome = Outcome("cancelled") if cancelled else self._adapter.conclude(exit_code, self._stopped)
+            cancelled = self._stopped == Status.CANCELLED
+            outcome = (
+                Outcome(Status.CANCELLED) if cancelled else self._adapter.conclude(exit_code, self._stopped)
+            )
         except NotStarted:
-            outcome = Outcome("cancelled")
+            outcome = Outcome(Status.CANCELLED)
         except TilescopeError as error:
-            outcome = Outcome("failed", str(error), bad_input=True)
+            outcome = Outcome(Status.FAILED, str(error), bad_input=True)
         except OSError as error:
-            outcome = Outcome("failed", f"The run's files could not be written: {error}", bad_input=True)
+            outcome = Outcome(Status.FAILED, f"The run's files could not be written: {error}", bad_input=True)
         except Exception as error:
-            outcome = Outcome("failed", f"Tilescope itself failed: {error!r}. The log has the traceback.")
+            outcome = Outcome(
+                Status.FAILED, f"Tilescope itself failed: {error!r}. The log has the traceback."
+            )
             with contextlib.suppress(OSError):
                 self._log.write(traceback.format_exc().encode())
         self._finish(outcome, exit_code)
@@ -197,9 +202,9 @@ class Job:
                 followed = now
                 self._adapter.follow()
             if self._request.timeout_s and now - started > self._request.timeout_s:
-                self._stopped = self._stopped or "timeout"
+                self._stopped = self._stopped or Status.TIMEOUT
         if process.ended:  # Its worker was closed.
-            self._stopped = self._stopped or "cancelled"
+            self._stopped = self._stopped or Status.CANCELLED
         elif self._gently and isinstance(process, Task):
             self._take(process.abandon())
 
@@ -231,7 +236,7 @@ class Job:
         except OSError as error:
             # The first record stays, and reads as interrupted once the lock is gone.
             message = f"The result of run {self.run.id} could not be saved: {error.strerror}."
-            self._outcome = Outcome("interrupted", message, bad_input=True)
+            self._outcome = Outcome(Status.INTERRUPTED, message, bad_input=True)
         finally:
             self._log.close()
             self._lock.close()
@@ -249,7 +254,7 @@ def _first_record(request: Request) -> dict[str, Any]:
         "format": FORMAT,
         "request": request.to_json(),
         "versions": versions,
-        "status": "running",
+        "status": Status.RUNNING,
         "started": _now(),
     }
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from tilescope.errors import InputError
+from tilescope.model.status import Status
 from tilescope.onnx_files import with_external_data
 from tilescope.runs.labels import LABEL, Label
 from tilescope.runs.run import FILES, LOG, RECORD, Run
@@ -23,7 +24,7 @@ class Packing:
 
     def add_run(self, run: Run, index: int, *, with_model: bool) -> None:
         run.require_folder()
-        if run.status == "running":
+        if run.status == Status.RUNNING:
             raise InputError(f"Run {run.id} is still running. Export it when it has ended.")
         record = {key: value for key, value in run.record.items() if key not in ("store", "bundled")}
         for source in (run.folder / LOG, run.folder / FILES):

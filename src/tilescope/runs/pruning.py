@@ -10,6 +10,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from tilescope.errors import InputError
+from tilescope.model.status import Status
 from tilescope.runs.run import RECORD, Run
 from tilescope.runs.store import TRASH, Store
 from tilescope.runs.summary import Summary
@@ -34,7 +35,7 @@ def plan_pruning(store: Store, *, keep: int, older_than_days: float | None = Non
     """The newest `keep` runs stay, and so does each that is starred, named, running or unreadable."""
     summaries, going, warnings = store.summaries(), [], []
     for summary in summaries[: max(len(summaries) - keep, 0)]:
-        if summary.starred or summary.name or summary.status == "running":
+        if summary.starred or summary.name or summary.status == Status.RUNNING:
             continue
         if summary.problem:
             warnings.append(f"Run {summary.id} stays, since it cannot be read. {summary.problem}")

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 from tilescope.errors import InputError
 from tilescope.io.text import read_text
 from tilescope.knobs import Settings
+from tilescope.model.status import Status
 from tilescope.runs.labels import Label, read_label
 from tilescope.runs.request import GOLDEN, Request
 
@@ -90,14 +91,14 @@ class Run:
     @property
     def record(self) -> Mapping[str, Any]:
         """The contents of run.json."""
-        if self._record is None or self._record["status"] == "running":
+        if self._record is None or self._record["status"] == Status.RUNNING:
             self.require_folder()
             # The lock is looked at first: its holder writes the last record before letting go.
             held = self.is_running
             self._record = read_record(self.folder / RECORD)
-            if self._record["status"] == "running" and not held:
+            if self._record["status"] == Status.RUNNING and not held:
                 message = "Its end was never recorded: Tilescope was killed, or the disk was full."
-                return {**self._record, "status": "interrupted", "message": message}
+                return {**self._record, "status": Status.INTERRUPTED, "message": message}
         return self._record
 
     @functools.cached_property
@@ -131,7 +132,7 @@ class Run:
     @property
     def is_unverified(self) -> bool:
         """A golden compile that found nothing wrong, but whose knobs kept it from checking accuracy."""
-        return self.status == "passed" and bool(self.request.model) and "rel_rms" not in self.figures
+        return self.status == Status.PASSED and bool(self.request.model) and "rel_rms" not in self.figures
 
     @property
     def status_word(self) -> str:
@@ -173,7 +174,7 @@ class Run:
     def report(self) -> Report:
         """Everything readable in the folder. It is read again only when a file has changed."""
         # The output of a running command is left to the log view, which reads only what is new.
-        return self._read(with_log=False) if self.status == "running" else self.final_report()
+        return self._read(with_log=False) if self.status == Status.RUNNING else self.final_report()
 
     def final_report(self) -> Report:
         """The report with the command's output read too, for when no more of it will come."""

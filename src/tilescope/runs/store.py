@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from tilescope.errors import InputError, TilescopeError
+from tilescope.model.status import Status
 from tilescope.runs.labels import relabel
 from tilescope.runs.run import Run, is_run_folder
 from tilescope.runs.summary import Summary, stamp_of, summarise
@@ -51,7 +52,7 @@ class Store:
         for number in self.ids():
             stamp = stamp_of(f"{self._runs}/{number}")
             known_stamp, summary = known.get(number, (None, None))
-            if summary is None or stamp != known_stamp or summary.status in ("running", "damaged"):
+            if summary is None or stamp != known_stamp or summary.status in (Status.RUNNING, Status.DAMAGED):
                 summary = summarise(run := Run(self._runs / number))
                 if not run.exists:
                     continue

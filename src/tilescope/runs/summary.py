@@ -6,6 +6,7 @@ import os
 from dataclasses import dataclass
 
 from tilescope.errors import InputError
+from tilescope.model.status import Status
 from tilescope.runs.labels import LABEL, Label, read_label
 from tilescope.runs.run import RECORD, Run
 
@@ -18,7 +19,7 @@ class Summary:
     title: str = ""
     """The model or the command."""
     toolchain: str = ""
-    status: str = "damaged"
+    status: str = Status.DAMAGED
     """The run's `status_word`, or `damaged` if its record cannot be read."""
     changes: str = ""
     started: str = ""

@@ -11,6 +11,7 @@ import param
 
 from tilescope.errors import InputError, TilescopeError
 from tilescope.model.report import Report
+from tilescope.model.status import Status
 from tilescope.runs import Job, Run, Store, Worker, launch
 from tilescope.runs.request import GOLDEN
 from tilescope.runs.run import FILES
@@ -117,7 +118,7 @@ class Controls(Sidebar):
                 if self.awaited == job.run and (report := job.run.report) is not shown:
                     show(shown := report)
                     pause_s = max(0.5, 4 * (time.monotonic() - began))
-            if job.result().status != "cancelled" or shown is not None or self.current == job.run:
+            if job.result().status != Status.CANCELLED or shown is not None or self.current == job.run:
                 show(job.run.report)
         except Exception as error:
             is_explained = True

@@ -13,13 +13,14 @@ import param
 
 from tilescope.analysis.aligning import same_op
 from tilescope.model.report import Report
+from tilescope.model.status import Status
 from tilescope.runs import Run, Store
 from tilescope.runs.opening import as_run
 from tilescope.workbench.selection import SELECTED, Selecting, first_place, fitted, has_op
 from tilescope.workbench.tabs import FIRST_TAB, LOG_TAB, suited_tab
 
 _MOST_OPENED = 12
-_UNFINISHED = ("running", "cancelled", "interrupted")
+_UNFINISHED = (Status.RUNNING, Status.CANCELLED, Status.INTERRUPTED)
 
 
 @dataclass(frozen=True)
@@ -118,7 +119,7 @@ class Display(Selecting):
             self._turn_on_show = max(turn, self._turn_on_show)
             is_same = subject == self.subject and bool(run or names)
             changes = fitted(report, self._selected()) if is_same else self._move_to(subject, report)
-            running = run is not None and run.status == "running"
+            running = run is not None and run.status == Status.RUNNING
             has_moved_on = not is_same or running != self._was_running
             # A command shows its log while it runs, and then what it left, unless the user went elsewhere.
             if run and run.request.command and has_moved_on and self.tab in (FIRST_TAB, LOG_TAB):

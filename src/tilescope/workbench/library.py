@@ -9,6 +9,7 @@ from typing import Any
 
 import param
 
+from tilescope.model.status import Status
 from tilescope.runs import Run
 from tilescope.workbench.following import Following
 
@@ -83,7 +84,7 @@ class Library(Following):
         if run is not None and was_running and (job is None or job.run != run):
             report = run.report
             with self.lock:
-                if self.current == run and (report is not self.report or run.status != "running"):
+                if self.current == run and (report is not self.report or run.status != Status.RUNNING):
                     self._show(self._turn_on_show, report, run, self.paths, self.choices)
 
     def _forget_deleted(self) -> Run | None:

@@ -13,6 +13,7 @@ from msgspec import Struct
 from tilescope.errors import InputError, TilescopeError
 from tilescope.io.stored import read_stored, write_stored
 from tilescope.knobs import Settings
+from tilescope.model.status import Status
 from tilescope.runs import Request, Run, toolchains
 from tilescope.search import saved
 from tilescope.watcher import Thresholds
@@ -235,7 +236,7 @@ def _recent_results(bench: Workbench) -> list[Run]:
     for run in reversed(bench.store.runs()[-_RECENT_RUNS:]):
         with contextlib.suppress(InputError):
             is_known = run.request.toolchain in toolchains.registered()
-            if len(results) < 2 and is_known and run.status != "running" and not run.report.ops.empty:
+            if len(results) < 2 and is_known and run.status != Status.RUNNING and not run.report.ops.empty:
                 results.append(run)
     return results
 

@@ -12,6 +12,7 @@ from tilescope.io.structured import load_json
 from tilescope.io.text import read_head, read_text
 from tilescope.knobs.dace import PROFILING_TRAP
 from tilescope.model.report import Reader, ReadOptions, Report
+from tilescope.model.status import Verdict
 from tilescope.readers.dace.failures import last_failure
 from tilescope.readers.dace.timings import Timings
 from tilescope.readers.log import LogFile
@@ -106,7 +107,7 @@ def _add_failure(report: Report, path: Path) -> None:
     report.parts.append(LogFile(path))
     if failure := last_failure(path):
         report.findings.append(failure)
-        report.verdict = "failed"
+        report.verdict = Verdict.FAILED
 
 
 READER = Reader("DaCe report, code or output", lambda head, path: _kind(head, path) is not None, _read)

@@ -17,6 +17,7 @@ import pandas as pd
 from tilescope import wording
 from tilescope.io.text import read_text
 from tilescope.model.report import Figure, Report
+from tilescope.model.status import Basis
 
 MAX_BYTES = 256 * 2**20
 PYTHON_CALL = "Python call to "
@@ -112,15 +113,15 @@ class Timings:
         ops = pd.DataFrame(self._rows())
         total_us = float(ops["total_us"].sum())
         report.ops = ops.assign(share_pct=100 * ops["total_us"] / (total_us or math.nan))
-        report.basis = dict.fromkeys(("duration_us", "spread_us", "total_us", "share_pct"), "measured")
+        report.basis = dict.fromkeys(("duration_us", "spread_us", "total_us", "share_pct"), Basis.MEASURED)
         report.notes.append(_NOTE)
         for kind in (_WHOLE, "call from Python"):
             if len(calls := ops[ops["type"] == kind]):
                 main = calls.loc[(calls["duration_us"] * calls["calls"]).idxmax()]
                 label = f"Median call of {main['program']}"
-                figure = Figure(label, float(main["duration_us"]), "measured", "µs", "lower")
+                figure = Figure(label, float(main["duration_us"]), Basis.MEASURED, "µs", "lower")
                 report.figures.setdefault("call_time_us", figure)
-        report.figures["total_time_us"] = Figure("All calls", total_us, "measured", "µs", "lower")
+        report.figures["total_time_us"] = Figure("All calls", total_us, Basis.MEASURED, "µs", "lower")
         return report
 
     def _rows(self) -> Iterator[dict[str, Any]]:

@@ -11,6 +11,7 @@ from typing import Any
 import pandas as pd
 
 from tilescope.model.report import Figure, Report
+from tilescope.model.status import Basis
 
 LINES = r"Fus# +NSegs|(^|[ :])(\d+ +\d+ +\d+\.\d{3}( +\d|$)|- +- +- +- +- +- )"
 """Finds the lines that `ProfileReader` wants."""
@@ -94,7 +95,7 @@ def profile_report(rows: Sequence[dict[str, Any]]) -> Report:
         report.ops = _kernel_ops(kernels)
         report.notes.append(_NOTE)
         total_us = float(report.ops["total_us"].sum())
-        report.figures["device_time_us"] = Figure("Kernel time", total_us, "measured", "µs", "lower")
+        report.figures["device_time_us"] = Figure("Kernel time", total_us, Basis.MEASURED, "µs", "lower")
     else:
         report.ops = pd.DataFrame(
             {
@@ -106,14 +107,14 @@ def profile_report(rows: Sequence[dict[str, Any]]) -> Report:
         report.notes.append(
             "No kernel was timed. Each row is a whole call by CUDA events, compiling included."
         )
-    report.basis = dict.fromkeys(("duration_us", "spread_us", "share_pct", "dram_pct"), "measured")
+    report.basis = dict.fromkeys(("duration_us", "spread_us", "share_pct", "dram_pct"), Basis.MEASURED)
     # Only the first row of an execution holds these, so a sum counts each once.
     for key, label, heading in (
         ("host_time_ms", "Host time", "HstTm"),
         ("compile_time_ms", "Compiling", "CmpTm"),
     ):
         total_ms = float(columns[f"{heading}(ms)"].astype(float).sum())
-        report.figures[key] = Figure(label, total_ms, "measured", "ms", "lower")
+        report.figures[key] = Figure(label, total_ms, Basis.MEASURED, "ms", "lower")
     return report
 
 

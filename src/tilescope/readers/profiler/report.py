@@ -9,7 +9,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from tilescope.model.report import Basis, Chip, Figure, ReadOptions, Report
+from tilescope.model.report import Chip, Figure, ReadOptions, Report
+from tilescope.model.status import Basis
 from tilescope.readers.op_calls import OpCall, OpCalls, stated_shard
 from tilescope.readers.profiler.capture import Capture, join_hosts, read_capture
 from tilescope.readers.profiler.peaks import PEAKS, Peaks, chosen_peaks, detected_peaks
@@ -51,7 +52,7 @@ def read_profile(paths: Sequence[Path], read_options: ReadOptions) -> Report:
     profile = Profile(options, peaks, signposts, capture.rows.device.nunique(), ops)
     calls = pd.Series([OpCall(each.attributes, output=stated_shard(each.attributes)) for each in programs])
     report.parts += [profile, OpCalls(calls.take(rows.program).set_axis(ops["name"]))]
-    bases: dict[Basis, tuple[str, ...]] = {"measured": _MEASURED, "estimated": _ESTIMATED}
+    bases: dict[Basis, tuple[str, ...]] = {Basis.MEASURED: _MEASURED, Basis.ESTIMATED: _ESTIMATED}
     report.basis = {name: basis for basis, names in bases.items() for name in names if name in ops}
     report.figures = _figures(profile)
     report.notes += _notes(profile)
@@ -104,15 +105,17 @@ def _figures(profile: Profile) -> dict[str, Figure]:
     total_us, long = float(ops.duration_us.sum()), ops.gap_us > LONG_GAP_US
     label = "Device time" if ops is profile.ops else "Device time, busiest chip"
     figures = {
-        "device_time_us": Figure(label, total_us, "measured", "µs", "lower"),
-        "gap_time_us": Figure("Gaps under 1 ms", float(ops.gap_us[~long].sum()), "measured", "µs", "lower"),
+        "device_time_us": Figure(label, total_us, Basis.MEASURED, "µs", "lower"),
+        "gap_time_us": Figure(
+            "Gaps under 1 ms", float(ops.gap_us[~long].sum()), Basis.MEASURED, "µs", "lower"
+        ),
     }
     if long.any():
         long_s = float(ops.gap_us[long].sum()) / 1e6
-        figures["long_gap_time_s"] = Figure("Longer gaps", long_s, "measured", "s", "lower")
+        figures["long_gap_time_s"] = Figure("Longer gaps", long_s, Basis.MEASURED, "s", "lower")
     if total_us and ops.dram_pct.notna().any():
         dram_pct = float((ops.dram_pct * ops.duration_us).sum()) / total_us
-        figures["dram_pct"] = Figure("DRAM use", dram_pct, "lower bound", "%")
+        figures["dram_pct"] = Figure("DRAM use", dram_pct, Basis.LOWER_BOUND, "%")
     return figures
 
 

@@ -15,6 +15,7 @@ from tilescope.chips.devices import Device
 from tilescope.errors import InputError
 from tilescope.io.text import read_head
 from tilescope.model.report import OP_COLUMNS, Chip, Figure, Report
+from tilescope.model.status import Basis
 from tilescope.netlist import Descriptor, Graph, Netlist, read_descriptor, read_netlist
 from tilescope.netlist.descriptors import descriptor_from
 from tilescope.netlist.read import netlist_from
@@ -118,12 +119,12 @@ def assemble(paths: Sequence[Path]) -> Report:
         if math.isclose(score.value, at_score_clock, rel_tol=1e-4):
             del report.figures["balancer_score"]  # It would only repeat the throughput.
     if netlist:
-        report.figures["microbatch"] = Figure("Microbatch", netlist.graphs[0].input_count, "stated")
+        report.figures["microbatch"] = Figure("Microbatch", netlist.graphs[0].input_count, Basis.STATED)
     table = pd.DataFrame(list(rows.values())).drop(columns="bandwidths", errors="ignore")
     report.ops = table.reindex(columns=list(dict.fromkeys([*OP_COLUMNS, *table])))
     for column in _ESTIMATED:
         if column in table:
-            report.basis.setdefault(column, "estimated")
+            report.basis.setdefault(column, Basis.ESTIMATED)
     report.warnings[:0] = map(str, files.errors)
     report.sources = files.opened
     return report
@@ -217,7 +218,7 @@ def _scores(report: Report, rows: Rows, files: _Files) -> dict[int, float]:
         report.tables["Balancer scores"] = pd.DataFrame(scores.items(), columns=["epoch", "score"])
         return {}
     if total:
-        report.figures["balancer_score"] = Figure("Balancer score", total, "estimated", better="higher")
+        report.figures["balancer_score"] = Figure("Balancer score", total, Basis.ESTIMATED, better="higher")
     return scores
 
 
@@ -237,5 +238,5 @@ def _add_silicon(report: Report, rows: Rows, files: _Files, device: Device | Non
         if device and "limiter_cycles" in row:
             row["duration_us"] = 1e6 * row["limiter_cycles"] / device.clock_hz
     merge.add(rows, measured)
-    report.basis |= dict.fromkeys((*merge.TIMING, "duration_us"), "measured")
+    report.basis |= dict.fromkeys((*merge.TIMING, "duration_us"), Basis.MEASURED)
     report.notes.append("Cycles are for one input, measured on silicon by the perf analyzer.")

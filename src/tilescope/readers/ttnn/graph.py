@@ -14,6 +14,7 @@ from tilescope.chips.formats import TILE
 from tilescope.errors import InputError
 from tilescope.io.structured import load_json
 from tilescope.model.report import Chip
+from tilescope.model.status import Basis
 from tilescope.readers.l1 import Cores, Holder, L1Map, Role, SequencedOp, circular_buffers, parse_cores
 from tilescope.readers.op_calls import OpCall, stated_shard
 from tilescope.readers.ttnn.sequence import OpSequence, assumed_chip, some
@@ -158,7 +159,7 @@ class _AllocationReplay:
             op.programs += 1
             self._finish(op)
         if self.unsized:
-            self.sequence.basis = "lower bound"
+            self.sequence.basis = Basis.LOWER_BOUND
             self.sequence.warnings.append(
                 f"No circular buffers were recorded for {some(self.unsized)}, so L1 use is a lower bound. "
                 "Capture with RunMode.NO_DISPATCH to get them."
@@ -264,7 +265,7 @@ def _empty_sequence(nodes: Sequence[Node], report: Mapping[str, Any]) -> OpSeque
         params = (node.get("params") or {} for node in nodes)
         chip, note = assumed_chip(parse_cores(each.get("core_range_set", "")) for each in params)
         notes += [note, "Tensors from before the capture are counted only if a captured op reads them."]
-    return OpSequence(chip, "measured", notes=notes)
+    return OpSequence(chip, Basis.MEASURED, notes=notes)
 
 
 def _bytes_per_core(total_bytes: int, tensor: Node, banks: int) -> int:

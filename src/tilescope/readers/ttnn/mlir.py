@@ -9,6 +9,7 @@ from pathlib import Path
 
 from tilescope.errors import InputError
 from tilescope.model.report import Chip
+from tilescope.model.status import Basis
 from tilescope.readers.l1 import Holder, L1Map, Role, SequencedOp
 from tilescope.readers.op_calls import OpCall, StatedShard
 from tilescope.readers.ttnn.layouts import TensorType, parse_tensor_type
@@ -73,7 +74,7 @@ def parse(text: str, path: Path) -> OpSequence:
     if chip is None:
         chip, note = assumed_chip(layout.core_ranges for layout in layouts if layout.in_l1)
         notes.append(note)
-    sequence = OpSequence(chip, "lower bound", notes=notes)
+    sequence = OpSequence(chip, Basis.LOWER_BOUND, notes=notes)
     seen: dict[str, int] = {}
     for function in functions:
         seen[function.name] = count = seen.get(function.name, 0) + 1

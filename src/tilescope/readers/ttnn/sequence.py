@@ -12,7 +12,8 @@ import pandas as pd
 from tilescope.chips.floorplans import FLOOR_PLANS
 from tilescope.errors import InputError
 from tilescope.io.text import read_text
-from tilescope.model.report import Basis, Chip, ReadOptions, Report
+from tilescope.model.report import Chip, ReadOptions, Report
+from tilescope.model.status import Basis
 from tilescope.readers.l1 import METAL_CHIPS, Cores, SequencedOp, sequence_report
 from tilescope.readers.op_calls import OpCall, OpCalls
 
@@ -67,7 +68,7 @@ def read_sequences(parse: Callable[[str, Path], OpSequence], paths: Sequence[Pat
         for op in sequence.ops
     ]
     bases = [sequence.basis for sequence in found.values()]
-    report = sequence_report(ops, chip, "lower bound" if "lower bound" in bases else bases[0])
+    report = sequence_report(ops, chip, Basis.LOWER_BOUND if Basis.LOWER_BOUND in bases else bases[0])
     calls = [call for sequence in found.values() for call in sequence.calls]
     report.parts.append(OpCalls(pd.Series(calls, index=[op.name for op in ops], dtype=object)))
     report.warnings += map(str, errors)

@@ -11,6 +11,7 @@ from tilescope import wording
 from tilescope.chips.formats import FIDELITY_PHASES, FORMATS
 from tilescope.knobs import OpOverrides
 from tilescope.knobs.overrides import KNOB
+from tilescope.model.status import Status
 from tilescope.netlist import Simulation
 from tilescope.readers.accuracy import Accuracy
 from tilescope.runs import Run
@@ -65,18 +66,18 @@ def main_problem(run: Run) -> Problem:
     if finding and finding.failed:
         return Problem("hang", finding.headline, None, list(_for_hang()))
     said = "\n".join([run.message or "", *report.findings])
-    if run.status == "failed" and (no_fit := _NO_FIT.search(said)):
+    if run.status == Status.FAILED and (no_fit := _NO_FIT.search(said)):
         text = said[said.rfind("\n", 0, no_fit.start()) + 1 :].partition("\n")[0]
         return Problem("l1", text, no_fit[1], list(_for_l1(run, no_fit[1])))
     ops = placed_ops(run)
-    if run.status == "mismatch":
+    if run.status == Status.MISMATCH:
         accuracy = report.part(Accuracy)
         first = accuracy.first_divergence if accuracy else None
         text = (
             f"The first op to diverge is {first}." if first else run.message or "The output does not match."
         )
         return Problem("accuracy", text, first, list(_for_accuracy(run, ops)))
-    if run.status == "passed" and ops:
+    if run.status == Status.PASSED and ops:
         op = max(ops, key=lambda op: op["limiter_cycles"])
         bound = f", bound by {op['bound']}" if "bound" in op else ""
         cycles = wording.number(op["limiter_cycles"])
@@ -85,7 +86,7 @@ def main_problem(run: Run) -> Problem:
         if equals[1:]:
             text += f" Just as slow: {wording.some_of(equals[1:])}."
         return Problem("bottleneck", text, op["name"], list(_for_speed(run, ops, op)))
-    if run.status == "timeout" and run.request.command and not finding:
+    if run.status == Status.TIMEOUT and run.request.command and not finding:
         hint = "If a card hangs, run again with TT_METAL_WATCHER=1 to see where."
         return Problem("none", f"{run.message} {hint}")
     return Problem("none", run.message or "This run shows no problem that a knob is known to mend.")

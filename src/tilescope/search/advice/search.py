@@ -10,6 +10,7 @@ from typing import Any, Self, Unpack
 from tilescope import wording
 from tilescope.errors import InputError
 from tilescope.knobs import Settings, combine, find_knob
+from tilescope.model.status import Status
 from tilescope.runs import Request, Run, Store, launch, toolchains, trust
 from tilescope.search.advice.remedies import main_problem
 from tilescope.search.engine.search import Bench, Options, Search
@@ -33,7 +34,7 @@ class Advice:
     """A run's main problem, and what to try. `kind` is accuracy, bottleneck, l1, deadlock, hang or none."""
 
     def __init__(self, run: Run, bench: Bench | None = None) -> None:
-        if run.status == "running":
+        if run.status == Status.RUNNING:
             raise InputError(f"Run {run.id} is still running. Wait for it to end.")
         problem = main_problem(run)
         self.run, self.kind, self.problem, self.op = run, problem.kind, problem.text, problem.op
@@ -111,7 +112,7 @@ def judge(kind: str, before: Run, after: Run) -> tuple[bool, str]:
         )
         if key in now
     ]
-    if after.status not in ("passed", "mismatch"):
+    if after.status not in (Status.PASSED, Status.MISMATCH):
         head = "No help" if after.status == before.status else "No help, and a new problem"
         return False, f"{head}: {(after.message or after.status).splitlines()[0]}"
     helped, head = _outcome(kind, before, after)
@@ -119,7 +120,7 @@ def judge(kind: str, before: Run, after: Run) -> tuple[bool, str]:
 
 
 def _outcome(kind: str, before: Run, after: Run) -> tuple[bool, str]:
-    passes = after.status == "passed"
+    passes = after.status == Status.PASSED
     if kind == "bottleneck":
         if not (before.inputs_per_s and after.inputs_per_s):
             return False, "No throughput to judge by"

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from tilescope import wording
 from tilescope.errors import InputError
 from tilescope.io.text import without_colours
+from tilescope.model.status import Status
 from tilescope.runs import Run
 from tilescope.runs.adapter import describe_exit
 
@@ -75,10 +76,10 @@ class Failure:
     def sign_in(self, run: Run) -> str | None:
         """In words, how the run fails; None if it does not."""
         if not self.is_specific:
-            if run.status == "failed" and run.request.command and run.exit_code:
+            if run.status == Status.FAILED and run.request.command and run.exit_code:
                 return describe_exit(run.exit_code)
-            return None if run.status == "passed" else run.status
-        if self.hang and run.status in ("hung", "timeout"):
+            return None if run.status == Status.PASSED else run.status
+        if self.hang and run.status in (Status.HUNG, Status.TIMEOUT):
             return run.status
         if self.exit_status is not None and self._exit_matches(run):
             return f"exit status {self.exit_status}"
@@ -87,7 +88,7 @@ class Failure:
             if value is not None and bound.is_broken_by(value):
                 return f"{bound.figure} {wording.figure(bound.figure, value)}"
         # An output that is not finite may have no PCC at all.
-        if self.min_pcc is not None and run.request.model and run.status == "mismatch":
+        if self.min_pcc is not None and run.request.model and run.status == Status.MISMATCH:
             return run.status
         return self._line_in(run)
 

@@ -9,6 +9,7 @@ from typing import Any, Unpack
 from tilescope import wording
 from tilescope.errors import InputError
 from tilescope.knobs import inherited
+from tilescope.model.status import Status
 from tilescope.runs import Request
 from tilescope.search.bisect.changes import Change, Differences
 from tilescope.search.bisect.failures import Failure
@@ -60,7 +61,7 @@ class KnobBisection(Bisection):
         changes, among = self.changes, wording.count(len(self.differences), "difference")
         if not changes:
             return "The two ends have not been checked."
-        if self.status != "finished":
+        if self.status != Status.FINISHED:
             head = f"The cause is among {len(changes)} of the {among}"
         elif len(self.differences) == 1:
             head = "The only difference is enough to fail"

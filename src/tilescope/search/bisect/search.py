@@ -9,6 +9,7 @@ from typing import Any, Unpack
 from tilescope import wording
 from tilescope.errors import InputError
 from tilescope.knobs import Settings
+from tilescope.model.status import Status
 from tilescope.runs import Request, Run, Store, toolchains, trust
 from tilescope.search.bisect.failures import Failure
 from tilescope.search.bisect.narrowing import FewestChanges, ShortestWindow
@@ -95,7 +96,7 @@ class Bisection(Search):
             run = self.steps[-1].run
             how = (
                 "passes"
-                if run.status == "passed"
+                if run.status == Status.PASSED
                 else f"ends as {run.status}, which is not the failure named"
             )
             raise InputError(
@@ -116,7 +117,11 @@ class Bisection(Search):
                 self._bad_is_refused = trial.refused
             elif trial.refused and not self._bad_is_refused:
                 sign = None
-            if sign is None and run.status != "passed" and (trial.refused or self._is_other_failure(run)):
+            if (
+                sign is None
+                and run.status != Status.PASSED
+                and (trial.refused or self._is_other_failure(run))
+            ):
                 self.warnings.append(
                     f"The trial with {title} went wrong in another way, and was counted as not failing: "
                     f"{run.message or run.status}"
@@ -129,7 +134,7 @@ class Bisection(Search):
 
     def _is_other_failure(self, run: Run) -> bool:
         """Rather than a mismatch in a run that did get as far as the figures in question."""
-        return run.status != "mismatch" or self._failure.missing_figure(run) is not None
+        return run.status != Status.MISMATCH or self._failure.missing_figure(run) is not None
 
     def _check_good(self, run: Run, sign: str | None, refused: bool) -> None:
         if refused:
@@ -142,7 +147,7 @@ class Bisection(Search):
 
     def _cost(self) -> str:
         runs = wording.count(self.runs, "run")
-        return f"It took {runs}." if self.status == "finished" else f"This is as far as {runs} got."
+        return f"It took {runs}." if self.status == Status.FINISHED else f"This is as far as {runs} got."
 
 
 def _request_to_bisect(subject: Bench | Request, bad: End, options: Options) -> Request:

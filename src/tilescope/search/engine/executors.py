@@ -14,6 +14,7 @@ import psutil
 
 from tilescope.errors import InputError, TilescopeError
 from tilescope.io.processes import Child, Command
+from tilescope.model.status import Status
 from tilescope.runs import Request, Store, Worker, launch
 from tilescope.runs.adapter import describe_exit
 from tilescope.search.engine.journal import Trial
@@ -65,7 +66,7 @@ class LocalExecutor:
                     job.cancel(keep_worker=not self._own)
         finally:
             self._idle.put(worker)
-        if job.run.status == "cancelled":
+        if job.run.status == Status.CANCELLED:
             raise Cancelled
         try:
             return Trial(job.result())

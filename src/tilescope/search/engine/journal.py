@@ -20,13 +20,14 @@ from typing import Any
 from tilescope import __version__
 from tilescope.errors import InputError, TilescopeError
 from tilescope.io.files import write_json
+from tilescope.model.status import Status
 from tilescope.runs import Request, Run, Store
 from tilescope.search.engine import sources
 
 FORMAT = 2
 _RECORD, _LOCK, _REFUSED, _KEPT = "search.json", ".running", ".refused", ".kept"
 _SOURCES = "sources.json"
-_UNFINISHED = ("running", "cancelled", "interrupted")
+_UNFINISHED = (Status.RUNNING, Status.CANCELLED, Status.INTERRUPTED)
 
 
 @dataclass(frozen=True)

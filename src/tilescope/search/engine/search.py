@@ -18,6 +18,7 @@ from typing import Any, ClassVar, Protocol, Self, TypedDict, Unpack
 from tilescope import wording
 from tilescope.errors import InputError
 from tilescope.knobs import Settings, combine, inherited
+from tilescope.model.status import Status
 from tilescope.runs import Request, Run, Store, Worker, toolchains
 from tilescope.runs.job import complete
 from tilescope.search.engine.executors import Cancelled, Executor, LocalExecutor, default_jobs
@@ -63,7 +64,7 @@ class Search:
             raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
         self.request = complete(subject if isinstance(subject, Request) else subject.request())
         self.catalogues = toolchains.choose(self.request).catalogues(self.request.interpreter)
-        self.status = "running"
+        self.status = Status.RUNNING
         """Then finished, cancelled or failed."""
         self.error: Exception | None = None
         self.warnings: list[str] = []
@@ -173,7 +174,7 @@ class Search:
 
     @property
     def progress(self) -> Progress:
-        left = 0 if self.status == "finished" else max(self._steps_left(), 0)
+        left = 0 if self.status == Status.FINISHED else max(self._steps_left(), 0)
         left_s = overdue_s = None
         if (durations_s := tuple(self._durations_s)) and not self.done:
             each_s, under_way_s = statistics.fmean(durations_s), time.monotonic() - self._last_end
@@ -239,15 +240,15 @@ class Search:
                 self._search()
             finally:
                 self._executor.close()
-            self.status = "finished"
+            self.status = Status.FINISHED
         except Cancelled:
-            self.status = "failed" if self.error else "cancelled"
+            self.status = Status.FAILED if self.error else Status.CANCELLED
         except Exception as error:
-            self.status, self.error = "failed", error
+            self.status, self.error = Status.FAILED, error
         finally:
             # A question that was at fault is asked afresh once the user has mended something.
             at_fault = isinstance(self.error, InputError) and self.runs > self.reused
-            self._journal.close(finished=self.status == "finished" or at_fault)
+            self._journal.close(finished=self.status == Status.FINISHED or at_fault)
             self._stage = self.status
             self._ended.set()
             atexit.unregister(self._abandon)

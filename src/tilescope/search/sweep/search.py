@@ -11,6 +11,7 @@ from tilescope import wording
 from tilescope.errors import InputError
 from tilescope.knobs import check, find_knob, full_name, short_name
 from tilescope.knobs.settings import as_text
+from tilescope.model.status import Status
 from tilescope.runs import Request, Run
 from tilescope.search.engine.journal import Trial
 from tilescope.search.engine.search import Bench, Options, Search, figures_text
@@ -20,7 +21,7 @@ from tilescope.search.sweep.axes import MAX_POINTS, UNSET, filled, placeholders
 if TYPE_CHECKING:
     import pandas as pd
 
-HANGS = ("hung", "timeout")
+HANGS = (Status.HUNG, Status.TIMEOUT)
 _BETTER = {"pcc": "higher", "inputs_per_s": "higher", "rel_rms": "lower"}
 _OWN_COLUMNS = ("point", "status", "pareto", "finding", "folder")
 
@@ -36,7 +37,9 @@ class Point:
 
     @property
     def outcome(self) -> str:
-        return "passed" if self.run.status == "passed" else "hung" if self.run.status in HANGS else "failed"
+        if self.run.status in HANGS:
+            return Status.HUNG
+        return Status.PASSED if self.run.status == Status.PASSED else Status.FAILED
 
     @property
     def title(self) -> str:
@@ -152,7 +155,7 @@ class Sweep(Search):
         with self._counting:
             self._points[index] = point
             self._refusals += trial.refused
-        said = figures_text(run) if run.status in ("passed", "mismatch") else point.finding
+        said = figures_text(run) if run.status in (Status.PASSED, Status.MISMATCH) else point.finding
         self.events.append(f"{run.status:8} {point.title}  {said or ''}".rstrip())
 
     @property
@@ -197,7 +200,7 @@ class Sweep(Search):
             raise InputError("A Pareto front is over two figures, such as inputs_per_s and pcc.")
         if not (pair := keys or self.trade_off):
             return []
-        points = [point for point in self.points if point.run.status in ("passed", "mismatch")]
+        points = [point for point in self.points if point.run.status in (Status.PASSED, Status.MISMATCH)]
 
         def score(point: Point, key: str) -> float:
             return point.run.figures.get(key, math.nan) * (1 if self.better(key) == "higher" else -1)
@@ -276,4 +279,4 @@ def _finding(run: Run) -> str | None:
     simulation = run.report.part(Simulation)
     if simulation and simulation.deadlock and simulation.deadlock.cycle:
         return f"deadlock at {simulation.deadlock.cycle[0].op} (simulated)"
-    return "time limit, with no watcher log" if run.status == "timeout" else run.message
+    return "time limit, with no watcher log" if run.status == Status.TIMEOUT else run.message

@@ -9,6 +9,7 @@ from typing import Any, Unpack
 
 from tilescope import wording
 from tilescope.knobs import Settings
+from tilescope.model.status import Status
 from tilescope.runs import Request, Run
 from tilescope.search.engine.search import Bench, Options, Search
 from tilescope.search.tune.snippet import pybuda_snippet
@@ -42,7 +43,7 @@ class Tuned(Search):
 
     def holds(self, run: Run) -> bool:
         gain = run.figures.get("gain", 1.0)
-        return run.status == "passed" and run.pcc is not None and abs(gain - 1) <= self.max_gain_error
+        return run.status == Status.PASSED and run.pcc is not None and abs(gain - 1) <= self.max_gain_error
 
     @property
     def reached(self) -> bool:
@@ -111,7 +112,7 @@ class Tuned(Search):
             f"and gain {self.run.figures.get('gain', 1):.3f} (simulated with exact arithmetic)"
         )
         if not self.reached:
-            so_far = "" if self.status == "finished" else " so far"
+            so_far = "" if self.status == Status.FINISHED else " so far"
             return f"No setting{so_far} reaches {bounds}.\nThe closest gives {found}."
         lines = [f"{found}{'' if self.status == 'finished' else ', so far'}."]
         if speedup := self.speedup:

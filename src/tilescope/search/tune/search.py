@@ -13,6 +13,7 @@ from tilescope.errors import InputError
 from tilescope.io.files import write_atomic
 from tilescope.knobs import KnobValues, OpOverrides, pybuda, write_knobs_file
 from tilescope.knobs.overrides import KNOB
+from tilescope.model.status import Status
 from tilescope.readers.golden_file import Summary
 from tilescope.runs import Request, Run
 from tilescope.search.engine.search import Bench, Options, figures_text
@@ -123,7 +124,7 @@ class Tuning(Tuned):
 
         def time(setting: Setting) -> float | None:
             run = self._try(self._with({**changes(setting), **_PLACE_ONLY})).run
-            return run.inputs_per_s if run.status == "passed" else None
+            return run.inputs_per_s if run.status == Status.PASSED else None
 
         def measure(setting: Setting) -> Reading | None:
             return _reading(self._measure(changes(setting)))
@@ -210,7 +211,7 @@ def _reading(run: Run) -> Reading | None:
     """A mismatch whose PCC is high enough has values that are not finite."""
     if run.pcc is None or not run.inputs_per_s or not math.isfinite(run.pcc):
         return None
-    if run.status != "passed" and run.pcc >= run.request.min_pcc:
+    if run.status != Status.PASSED and run.pcc >= run.request.min_pcc:
         return None
     return Reading(run.inputs_per_s, 1 - run.pcc, run.figures.get("gain", 1.0) - 1)
 

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 from tilescope.io.processes import Command
 from tilescope.io.text import read_text
 from tilescope.knobs import Catalogue, Settings, find_knob
+from tilescope.model.status import Status
 from tilescope.runs.adapter import Adapter, Outcome, Progress, Toolchain
 from tilescope.runs.run import Run
 from tilescope.toolchains.dace.install import find_install
@@ -130,12 +131,12 @@ class DaceAdapter(Adapter):
             super().conclude(exit_code, stopped), ignored_knobs=self._ignored_knobs()
         )
         is_timed = self._environment.get("TILESCOPE_DACE_TIMERS") != "off"
-        if outcome.status == "passed" and is_timed and not self._gatherer.has("report-*.json"):
+        if outcome.status == Status.PASSED and is_timed and not self._gatherer.has("report-*.json"):
             message = (
                 "Nothing was timed: the command called no DaCe program that it built, or left by os._exit."
             )
             return dataclasses.replace(outcome, message=message)
-        if outcome.status != "failed":
+        if outcome.status != Status.FAILED:
             return outcome
         if self._builds() and not self._has_compiler():
             return dataclasses.replace(outcome, message=INSTALL_COMPILER, bad_input=True)

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from tilescope.knobs import pybuda
+from tilescope.model.status import Status
 from tilescope.runs.adapter import Adapter, Outcome, Progress, Toolchain, describe_exit
 from tilescope.runs.request import GOLDEN
 
@@ -50,10 +51,10 @@ class GoldenAdapter(Adapter):
             return ended
         path = self.files / "golden.json"
         summary = json.loads(path.read_text()) if path.exists() else {}
-        if summary.get("status", "running") == "running":
+        if summary.get("status", Status.RUNNING) == Status.RUNNING:
             if exit_code == _BAD_INPUT and self._error:
-                return Outcome("failed", self._error, bad_input=True)
-            return Outcome("failed", f"The golden device {describe_exit(exit_code)}. Its log says more.")
+                return Outcome(Status.FAILED, self._error, bad_input=True)
+            return Outcome(Status.FAILED, f"The golden device {describe_exit(exit_code)}. Its log says more.")
         return Outcome(
             status=summary["status"],
             message=summary.get("error") or next(iter(summary.get("findings", [])), None),

@@ -15,6 +15,7 @@ from tilescope.errors import InputError
 from tilescope.io.processes import Command
 from tilescope.io.text import read_text
 from tilescope.knobs import Catalogue, find_knob, pybuda
+from tilescope.model.status import Status
 from tilescope.runs.adapter import Outcome, Toolchain
 from tilescope.runs.request import Request
 from tilescope.runs.run import Run
@@ -94,7 +95,7 @@ class PyBudaAdapter(StackAdapter):
 
     def conclude(self, exit_code: int | None, stopped: str | None) -> Outcome:
         outcome = super().conclude(exit_code, stopped)
-        messages = [outcome.message, self._missing_files() if outcome.status == "passed" else None]
+        messages = [outcome.message, self._missing_files() if outcome.status == Status.PASSED else None]
         for text, paths in (
             ("Entries that it removed are still in your folders", self._left.spared),
             ("Your earlier copies of files that it replaced are kept", self._left.replaced),

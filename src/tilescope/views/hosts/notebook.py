@@ -9,6 +9,7 @@ from IPython import get_ipython
 
 from tilescope.errors import InputError
 from tilescope.model.report import Report
+from tilescope.model.status import Status
 from tilescope.runs import Run
 from tilescope.views.app import VIEW_NAMES
 from tilescope.views.hosts.cell import Cell
@@ -52,7 +53,7 @@ def show(
 def _show_example(bench: Workbench) -> None:
     """It is compiled only if the store does not hold it already."""
     for summary in reversed(bench.store.summaries()):
-        if (summary.title, summary.status, summary.changes) == (bench.target, "passed", ""):
+        if (summary.title, summary.status, summary.changes) == (bench.target, Status.PASSED, ""):
             bench.take_up(bench.store.get(summary.id))
             return
     bench.start()

@@ -12,6 +12,7 @@ from panel.viewable import Viewable
 
 from tilescope import wording
 from tilescope.model.report import Figure
+from tilescope.model.status import Basis, Status
 from tilescope.runs import Run
 from tilescope.runs.summary import summarise
 from tilescope.views.kit import markup
@@ -192,7 +193,7 @@ def figure_tiles(
 ) -> list[Markup]:
     """Those that matter most go first."""
     shown = dict(figures)
-    if status == "hung" and (rate := shown.get("inputs_per_s")) and rate.basis != "measured":
+    if status == Status.HUNG and (rate := shown.get("inputs_per_s")) and rate.basis != Basis.MEASURED:
         shown["inputs_per_s"] = replace(rate, label=f"{rate.label} without the hang")
     return [
         _tile(key, shown[key], before.get(key)) for key in sorted(shown, key=lambda key: _RANKS.get(key, 0))

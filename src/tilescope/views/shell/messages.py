@@ -8,6 +8,7 @@ from typing import Any
 from markupsafe import Markup
 from panel.viewable import Viewable
 
+from tilescope.model.status import Status, Verdict
 from tilescope.runs import Run
 from tilescope.runs.summary import summarise
 from tilescope.views.kit import markup
@@ -15,7 +16,7 @@ from tilescope.views.kit.html import Html
 from tilescope.views.kit.markup import h
 from tilescope.views.kit.view import View
 
-_STUCK = ("hung", "probably-hung", "fault")
+_STUCK = (Verdict.HUNG, Verdict.PROBABLY_HUNG, Verdict.FAULT)
 _CSS = """
 .banner > div { font-size: 12.5px; max-height: 76px; overflow: auto; }
 .banner > div:has(details[open]) { max-height: 30vh; }
@@ -55,7 +56,7 @@ class Messages(View):
         findings = list(dict.fromkeys(filter(None, [run and run.message, *report.findings])))
         if not findings:
             return None
-        is_bad = markup.status_tone((run.status if run else report.verdict) or "unknown") == "bad"
+        is_bad = markup.status_tone((run.status if run else report.verdict) or Verdict.UNKNOWN) == "bad"
         on_advice = (bench.tab, bench.search_page) == ("Search", "Advice")
         links: list[Any] = [
             run is not None
@@ -77,7 +78,7 @@ def _dismiss(name: str) -> Markup:
 
 def _ended(run: Run) -> Markup:
     status = summarise(run).status
-    if status == "cancelled":
+    if status == Status.CANCELLED:
         return markup.banner("muted", _dismiss("unseen"), f"Run {run.id} was cancelled.")
     show = markup.button("Show it", "show", run.id, kind="link")
     return markup.banner(

@@ -8,6 +8,7 @@ from typing import Any
 
 import pandas as pd
 
+from tilescope.model.status import Status
 from tilescope.views.kit.columns import Column
 from tilescope.views.kit.markup import h
 from tilescope.views.kit.table import Table
@@ -28,7 +29,7 @@ class OpTable(Table):
     ) -> None:
         """Show the workbench's ops (or these rows) and its selection. A new selection redraws nothing."""
         bench = self._bench
-        partial = bench.current is not None and bench.current.status == "running"
+        partial = bench.current is not None and bench.current.status == Status.RUNNING
         asked = [getattr(bench, name) for name in overrides.WATCHES]
         state = (partial, id(bench.report), asked, columns, str(caption))
         if state != self._drawn:

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from tilescope.chips.floorplans import FEWEST_WORKERS
+from tilescope.model.status import Verdict
 from tilescope.watcher.diagnose import patterns, progress, suspects
 from tilescope.watcher.diagnose.classify import Classifier, JudgedCore
 from tilescope.watcher.diagnose.finding import Finding, Paragraph
@@ -37,7 +38,7 @@ class Activity:
 
     def finished(self) -> Finding:
         certain = "Certain: the log ends in a detach."
-        found = self._new("finished", "The run closed its device normally.", certain)
+        found = self._new(Verdict.FINISHED, "The run closed its device normally.", certain)
         found.notes.append(f"Every wait in its {count(len(self._run.dumps), 'dump')} came to an end.")
         return found
 
@@ -46,7 +47,7 @@ class Activity:
             headline = (
                 f"{_cores(paused).capitalize()} stopped at a `PAUSE()`. Press Enter in the program's console."
             )
-            found = self._new("waiting", headline, "Certain: a pause is not a hang.")
+            found = self._new(Verdict.WAITING, headline, "Certain: a pause is not a hang.")
             self._add_suspects(found, suspects.grouped(paused))
             return found
         active = self._with_status("active")
@@ -57,13 +58,13 @@ class Activity:
         if self._moved_since(op):
             return self._running(op, None)
         if still.dumps > 1 or still.before is None:
-            return self._stuck(op, still, still.verdict(self._thresholds) or "waiting")
+            return self._stuck(op, still, still.verdict(self._thresholds) or Verdict.WAITING)
         for chip in sorted({reading.core.device for reading in active}, key=str) if self._many_chips else ():
             on_chip = [reading for reading in active if reading.core.device == chip]
             alone = progress.stretch(self._log, self._run, self._at, [r.number for r in on_chip])
             waits_for_peers = any(suspects.rank_of(p) == suspects.PEER for r in on_chip for p in r.processors)
-            if alone.verdict(self._thresholds) == "hung" and not waits_for_peers:
-                found = self._stuck(suspects.oldest_op(on_chip), alone, "probably-hung", among=on_chip)
+            if alone.verdict(self._thresholds) == Verdict.HUNG and not waits_for_peers:
+                found = self._stuck(suspects.oldest_op(on_chip), alone, Verdict.PROBABLY_HUNG, among=on_chip)
                 found.confidence = f"Likely: chip {chip} has stood still while other chips have moved."
                 return found
         return self._running(op, still)
@@ -112,7 +113,7 @@ class Activity:
             headline = f"{who} {'has' if one else 'have'} not moved for {span}."
         else:
             headline = f"{who} {'is' if one else 'are'} {'waiting' if first.lead else 'running'}."
-            verdict = verdict if first.lead else "running"
+            verdict = verdict if first.lead else Verdict.RUNNING
         headline += f" Look {'' if one else 'first '}at {place(first.first.core, with_chip=self._many_chips)}"
         headline += (
             f", where {patterns.doing(first.lead, self._classifier.generation)}." if first.lead else "."
@@ -135,7 +136,7 @@ class Activity:
             where, values = place(ring.core, with_chip=self._many_chips), ", ".join(ring.state.ring[:4])
             found.notes.append(f"The ring buffer of {where}, newest first: {code(values)}.")
         found.notes += self._other_workers()
-        if verdict == "waiting":
+        if verdict == Verdict.WAITING:
             found.next_steps.insert(0, "Compare with a dump 10 s or more later: the whole log will do.")
         steps = [*found.next_steps[:4], _TRIAGE, *([_NARROW] if len(found.next_steps) < 3 else [])]
         found.next_steps = sorted(steps, key=patterns.RESET.__eq__)  # A reset destroys the evidence.
@@ -177,7 +178,7 @@ class Activity:
         )
         doubt = "one very long kernel" if op[0].op else "one very long kernel, or the same program in a loop,"
         limits = self._thresholds
-        if verdict == "hung":
+        if verdict == Verdict.HUNG:
             return f"High: {equal}. Only {doubt} would look the same."
         if still.dumps > 1:
             return (
@@ -223,7 +224,7 @@ class Activity:
             def seems_hung(core: JudgedCore) -> bool:
                 start = int(since[core.number])
                 unchanged = Stretch(dumps[start], dumps[self._at], self._at - start + 1, None)
-                return unchanged.verdict(self._thresholds) == "hung"
+                return unchanged.verdict(self._thresholds) == Verdict.HUNG
 
             if long := list(filter(seems_hung, op)):
                 where = places([reading.core for reading in long], with_chip=self._many_chips)
@@ -237,7 +238,7 @@ class Activity:
     def _nothing_active(self) -> Finding:
         dispatch, preloaded = self._with_status("infrastructure"), self._with_status("preloaded")
         if not any(reading.status != "unknown" for reading in self.readings):
-            return self._new("unknown", "The core lines are cut off before their state.", "")
+            return self._new(Verdict.UNKNOWN, "The core lines are cut off before their state.", "")
         busy = [r for r in dispatch if any(p.kind in ("dispatch_busy", "dispatch_jam") for p in r.processors)]
         workers = [r for r in self.readings if r.status != "infrastructure"]
         still = progress.stretch(self._log, self._run, self._at, [r.number for r in (*busy, *workers)])
@@ -245,15 +246,15 @@ class Activity:
             self._moved_since(busy + preloaded) or (still.dumps == 1 and still.before)
         ):
             headline = "The last dump fell between two ops, and cores have changed since the one before."
-            return self._new("running", headline, "Moderate: dispatch has work outstanding.")
+            return self._new(Verdict.RUNNING, headline, "Moderate: dispatch has work outstanding.")
         if busy and (still.dumps > 1 or not self._is_excerpt):
             return self._dispatch_stuck(busy, still)
         if self._is_excerpt:
             headline = f"No core in this excerpt of {len(self.readings)} is stuck or running a kernel."
-            found = self._new("idle", headline, "Low: the excerpt leaves out most of the chip.")
+            found = self._new(Verdict.IDLE, headline, "Low: the excerpt leaves out most of the chip.")
             found.next_steps.append("Open the whole dump, with every chip and its dispatch cores.")
         else:
-            found = self._new("idle", "No core is running a kernel.", "High, as of the last dump.")
+            found = self._new(Verdict.IDLE, "No core is running a kernel.", "High, as of the last dump.")
             found.next_steps.append(
                 "If the program hangs, look at the host (`py-spy dump`, `gdb`) or another chip."
             )
@@ -272,7 +273,7 @@ class Activity:
         return found
 
     def _dispatch_stuck(self, busy: Sequence[JudgedCore], still: Stretch) -> Finding:
-        verdict = still.verdict(self._thresholds) or "waiting"
+        verdict = still.verdict(self._thresholds) or Verdict.WAITING
         lasting = f", and has been for {duration(still.seconds)}" if still.seconds else ""
         headline = f"No worker is running, yet the dispatcher is still waiting{lasting}."
         found = self._new(verdict, headline, self._confidence(verdict, still, busy))

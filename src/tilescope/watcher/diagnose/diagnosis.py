@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from tilescope.errors import InputError
+from tilescope.model.status import Verdict
 from tilescope.watcher.diagnose import faults as fault_words
 from tilescope.watcher.diagnose import progress
 from tilescope.watcher.diagnose.activity import Activity
@@ -16,7 +17,7 @@ from tilescope.watcher.parse.console import ADVISORY, Fault
 from tilescope.watcher.parse.log import LoggedRun, ParsedLog, Unread
 from tilescope.wording import count
 
-_WORST_FIRST = ("fault", "hung", "probably-hung", "waiting", "unknown", "running", "idle", "finished")
+_WORST_FIRST = tuple(Verdict)
 _NEEDS_COMMA = ("assert", "runtime_args", "command_buffer", "corruption")
 """Faults whose last words would otherwise run on into "in KERNEL"."""
 
@@ -104,7 +105,7 @@ def _judge(
     worst = found.worst_fault
     told = [_described(fault) for fault in found.faults]
     if worst and worst.kind == "timeout" and found.suspects:
-        found.verdict = "hung" if found.verdict == "hung" else "probably-hung"
+        found.verdict = Verdict.HUNG if found.verdict == Verdict.HUNG else Verdict.PROBABLY_HUNG
         found.notes.append("The console says that tt-metal's operation time-out fired.")
     elif worst:
         _lead_with(found, worst, told)
@@ -118,8 +119,10 @@ def _judge(
 
 def _without_dumps(log: ParsedLog, run: LoggedRun | None) -> Finding:
     if log.runs and log.runs[-1].detached:
-        return Finding(log, "finished", "The run closed its device before the watcher saw a core.", run=run)
-    found = Finding(log, "unknown", "There is no dump of the cores here, and no fault.", run=run)
+        return Finding(
+            log, Verdict.FINISHED, "The run closed its device before the watcher saw a core.", run=run
+        )
+    found = Finding(log, Verdict.UNKNOWN, "There is no dump of the cores here, and no fault.", run=run)
     path = next((each.console.log_path for each in log.runs if each.console.log_path), None)
     found.next_steps.append(
         f"Open the log that the console names: {code(path)}."
@@ -171,7 +174,7 @@ def _lead_with(found: Finding, worst: Fault, told: list[tuple[str, Paragraph, li
             found.notes.append(
                 f"The log stops inside {found.run.dumps[-1].label}, when the watcher met the fault."
             )
-    found.verdict, found.headline = "fault", told[0][0]
+    found.verdict, found.headline = Verdict.FAULT, told[0][0]
     if worst.kind == "unreported":
         found.confidence = (
             "High: only a fault, under `TT_METAL_WATCHER_TEST_MODE`, cuts a line short like this."
@@ -201,5 +204,5 @@ def _mention_cut(found: Finding, run: LoggedRun, at: int) -> None:
         found.notes.append(text)
     else:
         found.notes.insert(0, f"Until then: {found.headline}")
-        found.verdict, found.headline = "unknown", text
+        found.verdict, found.headline = Verdict.UNKNOWN, text
         found.confidence = "The log alone cannot tell these apart."

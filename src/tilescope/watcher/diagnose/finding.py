@@ -6,6 +6,7 @@ import re
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+from tilescope.model.status import Verdict
 from tilescope.watcher.diagnose.classify import file_name
 from tilescope.watcher.parse.console import ADVISORY, Fault
 from tilescope.watcher.parse.log import LoggedRun, ParsedLog
@@ -14,7 +15,7 @@ from tilescope.watcher.parse.status import Core
 if TYPE_CHECKING:
     import pandas as pd
 
-FAILING = ("fault", "hung", "probably-hung")
+FAILING = (Verdict.FAULT, Verdict.HUNG, Verdict.PROBABLY_HUNG)
 _MOST_PARAGRAPHS = 6
 
 
@@ -84,7 +85,7 @@ class Finding:
     @property
     def signature(self) -> str:
         """The same for two runs that went wrong in the same way, on whichever core and at whatever time."""
-        first: Fault | Suspect | None = self.worst_fault if self.verdict == "fault" else None
+        first: Fault | Suspect | None = self.worst_fault if self.verdict == Verdict.FAULT else None
         first = first or next(iter(self.suspects), None)
         if first is None:
             return self.verdict

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tilescope.errors import InputError
+from tilescope.model.status import Verdict
 from tilescope.watcher.parse.log import ABSENT, Dump, LoggedRun, ParsedLog
 
 
@@ -43,8 +44,8 @@ class Stretch:
 
     def verdict(self, thresholds: Thresholds) -> str | None:
         if self.dumps >= thresholds.hung_dumps and self.seconds >= thresholds.hung_seconds:
-            return "hung"
-        return "probably-hung" if self.dumps >= thresholds.probable_dumps else None
+            return Verdict.HUNG
+        return Verdict.PROBABLY_HUNG if self.dumps >= thresholds.probable_dumps else None
 
 
 def is_cut_off(log: ParsedLog, run: LoggedRun, at: int) -> bool:

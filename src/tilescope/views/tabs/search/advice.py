@@ -7,6 +7,7 @@ from typing import Any
 from panel.viewable import Viewable
 
 from tilescope.errors import TilescopeError
+from tilescope.model.status import Status
 from tilescope.runs import Run
 from tilescope.search.advice.search import Advice, Suggestion
 from tilescope.views.kit import markup
@@ -82,7 +83,7 @@ class AdvicePage(Page):
         if self.search is not None:
             self._known[self.search.advice.run] = self.search.advice
         self.advice = advice = self._known.get(run)
-        if run is None or run.status == "running":
+        if run is None or run.status == Status.RUNNING:
             self.pane.set(markup.empty("Advice needs a finished run", "Press Run, or pick a run at the top."))
         elif advice is None:
             self.pane.set(markup.empty(f"Looking at run {run.id}…"))

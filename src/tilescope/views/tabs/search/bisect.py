@@ -8,6 +8,7 @@ from panel.viewable import Viewable
 
 from tilescope.errors import InputError
 from tilescope.knobs import Settings
+from tilescope.model.status import Status
 from tilescope.runs.request import GOLDEN, Request
 from tilescope.search.bisect.failures import Failure
 from tilescope.search.bisect.knobs import bisection
@@ -55,7 +56,7 @@ class BisectPage(Page):
         return {
             each.id: run_label(each)
             for each in self.bench.summaries
-            if each.toolchain == self.bench.toolchain and each.status != "running"
+            if each.toolchain == self.bench.toolchain and each.status != Status.RUNNING
         }
 
     def _end(self, choice: str) -> End:

@@ -8,6 +8,7 @@ from typing import Any
 from panel.viewable import Viewable
 
 from tilescope import wording
+from tilescope.model.status import Status
 from tilescope.runs.request import GOLDEN
 from tilescope.search.engine.search import Options
 from tilescope.views.kit import markup
@@ -92,7 +93,7 @@ class SearchTab(View):
         search = bench.search
         note = ""
         if search is not None and PAGES[bench.search_page].kind == search.kind:
-            if search.status == "cancelled":
+            if search.status == Status.CANCELLED:
                 note = "Cancelled. Start it again to go on."
             elif search.reused:
                 note = f"Resumed: {wording.count(search.reused, 'run')} taken over."

@@ -8,6 +8,7 @@ import param
 from panel.viewable import Viewable
 
 from tilescope.errors import InputError
+from tilescope.model.status import Verdict
 from tilescope.readers.opening import is_example
 from tilescope.views.kit import markup
 from tilescope.views.kit.html import Html
@@ -113,7 +114,7 @@ class Watcher(View):
             return
         changes: dict[str, Any] = {
             "scene": scene,
-            "live": bench.is_log_growing and scene.finding.verdict != "finished",
+            "live": bench.is_log_growing and scene.finding.verdict != Verdict.FINISHED,
         }
         cores = [core for cores in picture.chips.values() for core in cores]
         has_new_focus = before is not None and picture.focus and not before.picture.focus

@@ -1,0 +1,57 @@
+"""The fixed words for how a run ended, what its files show, and where a number came from."""
+
+from __future__ import annotations
+
+from enum import StrEnum
+
+
+class _Word(StrEnum):
+    """Compares, prints and goes into JSON as its plain text, also inside a list or a dictionary."""
+
+    def __repr__(self) -> str:
+        return repr(self.value)
+
+
+class Status(_Word):
+    """How a run or a search stands."""
+
+    RUNNING = "running"
+    PASSED = "passed"
+    MISMATCH = "mismatch"
+    HUNG = "hung"
+    FAILED = "failed"
+    TIMEOUT = "timeout"
+    CANCELLED = "cancelled"
+    INTERRUPTED = "interrupted"
+    DAMAGED = "damaged"
+    """The run's record cannot be read."""
+    FINISHED = "finished"
+    """A search has come to its end. A run ends in one of the others."""
+
+
+class Verdict(_Word):
+    """What the files of a compile, a simulation or the watcher show. The worst comes first."""
+
+    FAULT = "fault"
+    HUNG = "hung"
+    PROBABLY_HUNG = "probably-hung"
+    FAILED = "failed"
+    MISMATCH = "mismatch"
+    PASSED = "passed"
+    WAITING = "waiting"
+    UNKNOWN = "unknown"
+    RUNNING = "running"
+    IDLE = "idle"
+    FINISHED = "finished"
+
+
+class Basis(_Word):
+    """Where a number came from."""
+
+    MEASURED = "measured"
+    BIT_EXACT = "bit-exact"
+    ESTIMATED = "estimated"
+    SIMULATED = "simulated"
+    LOWER_BOUND = "lower bound"
+    UPPER_BOUND = "upper bound"
+    STATED = "stated"
