@@ -54,7 +54,11 @@ def choose(request: Request) -> Toolchain:
 
 
 def readers() -> list[Reader]:
-    return list(dict.fromkeys(reader for each in registered().values() for reader in each.readers()))
+    """The built-in readers, then those that plug-ins bring."""
+    from tilescope.readers import registry
+
+    brought = (reader for each in registered().values() for reader in each.readers())
+    return list(dict.fromkeys([*registry.BUILT_IN, *brought]))
 
 
 def catalogues(python: str | None = None) -> list[Catalogue]:

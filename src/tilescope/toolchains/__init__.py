@@ -8,5 +8,5 @@ from tilescope.toolchains.pybuda.toolchain import TOOLCHAIN as PYBUDA
 from tilescope.toolchains.ttmetal.toolchain import TOOLCHAIN as TTMETAL
 from tilescope.toolchains.ttmlir.toolchain import TOOLCHAIN as TTMLIR
 
-# Where two claim a command, or their readers disagree, the earlier one wins.
+# Where two claim a command, the earlier one wins.
 BUILT_IN = (GOLDEN, TTMLIR, PYBUDA, TTMETAL, DACE, NVFUSER, PLAIN)

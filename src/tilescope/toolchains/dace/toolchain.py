@@ -10,7 +10,7 @@ import re
 import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from tilescope.io.processes import Command
 from tilescope.io.text import read_text
@@ -22,9 +22,6 @@ from tilescope.toolchains.dace.install import find_install
 from tilescope.toolchains.shared import evidence
 from tilescope.toolchains.shared.gathering import Gatherer, Place
 from tilescope.toolchains.shared.stacks import effective
-
-if TYPE_CHECKING:
-    from tilescope.model.report import Reader
 
 _HOOK = "tilescope_dace_hook"
 _HOOKS, _BUILD_FOLDER = "DACE_call_hooks", "DACE_default_build_folder"
@@ -188,18 +185,11 @@ def _without_install() -> Sequence[Catalogue]:
     return [schemaless_catalogue()]
 
 
-def _readers() -> Sequence[Reader]:
-    from tilescope.readers.dace import READER
-
-    return [READER]
-
-
 TOOLCHAIN = Toolchain(
     name="dace",
     title="DaCe",
     catalogues=_catalogues,
     without_install=_without_install,
-    readers=_readers,
     adapter=DaceAdapter,
     # Without this a build is silent until it fails.
     preset=Settings({"DACE_debugprint": 1}),

@@ -4,16 +4,11 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from tilescope.knobs import pybuda
 from tilescope.model.status import Status
 from tilescope.runs.adapter import Adapter, Outcome, Progress, Toolchain, describe_exit
 from tilescope.runs.request import GOLDEN
-
-if TYPE_CHECKING:
-    from tilescope.model.report import Reader
 
 # Where each stage starts on the progress bar, by its rough share of a cold compile.
 _STAGES = {
@@ -64,18 +59,10 @@ class GoldenAdapter(Adapter):
         )
 
 
-def _readers() -> Sequence[Reader]:
-    from tilescope.readers import accuracy, golden, simulation
-    from tilescope.readers.pybuda import reader
-
-    return golden.READER, accuracy.READER, reader.READER, simulation.READER
-
-
 TOOLCHAIN = Toolchain(
     name=GOLDEN,
     title="Golden device",
     catalogues=lambda python: [pybuda.catalogue()],
-    readers=_readers,
     adapter=GoldenAdapter,
     preset=pybuda.GOLDEN_PRESET,
 )

@@ -4,16 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from tilescope.knobs import Catalogue, nvfuser
 from tilescope.runs.adapter import Adapter, Toolchain
 from tilescope.runs.run import Run
 from tilescope.toolchains.shared import evidence
 from tilescope.toolchains.shared.gathering import Gatherer, Place
-
-if TYPE_CHECKING:
-    from tilescope.model.report import Reader
 
 
 class NvfuserAdapter(Adapter):
@@ -28,17 +24,10 @@ class NvfuserAdapter(Adapter):
         self._gatherer.gather(final=True)
 
 
-def _readers() -> Sequence[Reader]:
-    from tilescope.readers.nvfuser import READER
-
-    return [READER]
-
-
 TOOLCHAIN = Toolchain(
     name="nvfuser",
     title="nvFuser",
     catalogues=lambda python: [nvfuser.catalogue()],
-    readers=_readers,
     adapter=NvfuserAdapter,
     claims=lambda request: evidence.points_to(
         request, knobs="NVFUSER_", words=r"\b(import|from) nvfuser|NVFUSER_"

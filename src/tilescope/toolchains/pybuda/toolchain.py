@@ -9,7 +9,6 @@ import shutil
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from tilescope.errors import InputError
 from tilescope.io.processes import Command
@@ -24,9 +23,6 @@ from tilescope.toolchains.shared.gathering import Place
 from tilescope.toolchains.shared.mirror import Leftovers, Mirror
 from tilescope.toolchains.shared.stacks import PYBUDA_BUILD_FILES, PYBUDA_CWD_FILES, StackAdapter, effective
 from tilescope.toolchains.ttmetal import toolchain as ttmetal
-
-if TYPE_CHECKING:
-    from tilescope.model.report import Reader
 
 PRESET = pybuda.GOLDEN_PRESET.changed(
     {
@@ -141,18 +137,10 @@ def _claims(request: Request) -> bool:
     return evidence.is_installed(request, "pybuda") and not ttmetal.TOOLCHAIN.claims(request)
 
 
-def _readers() -> Sequence[Reader]:
-    from tilescope.readers import pybuda_log
-    from tilescope.readers.pybuda import reader
-
-    return reader.READER, pybuda_log.READER
-
-
 TOOLCHAIN = Toolchain(
     name="pybuda",
     title="PyBuda",
     catalogues=lambda python: [pybuda.catalogue()],
-    readers=_readers,
     adapter=PyBudaAdapter,
     preset=PRESET,
     claims=_claims,

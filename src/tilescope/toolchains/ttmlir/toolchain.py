@@ -6,17 +6,12 @@ import dataclasses
 import re
 import shutil
 import time
-from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from tilescope.errors import InputError
 from tilescope.io.processes import Command
 from tilescope.knobs import ttmlir
 from tilescope.runs.adapter import Adapter, Toolchain
-
-if TYPE_CHECKING:
-    from tilescope.model.report import Reader
 
 _PIPELINE = re.compile(r"--?ttir-to-ttnn-\w+-pipeline(=|$)")
 _OUTPUT = "ttnn.mlir"
@@ -56,17 +51,10 @@ class TtmlirAdapter(Adapter):
             shutil.copyfile(output, self.files / _OUTPUT)
 
 
-def _readers() -> Sequence[Reader]:
-    from tilescope.readers.ttnn import GRAPH_READER, MLIR_READER
-
-    return MLIR_READER, GRAPH_READER
-
-
 TOOLCHAIN = Toolchain(
     name="ttmlir",
     title="tt-mlir",
     catalogues=lambda python: [ttmlir.catalogue()],
-    readers=_readers,
     adapter=TtmlirAdapter,
     claims=lambda request: any(Path(word).name == "ttmlir-opt" for word in request.command[:1]),
 )

@@ -1,0 +1,33 @@
+"""The built-in readers. A toolchain plug-in may bring more, which come after these."""
+
+from __future__ import annotations
+
+from tilescope.readers import (
+    accuracy,
+    dace,
+    golden,
+    nvfuser,
+    own_figures,
+    profiler,
+    pybuda_log,
+    simulation,
+    ttnn,
+    watcher,
+)
+from tilescope.readers.pybuda import reader as pybuda
+
+BUILT_IN = (
+    golden.READER,
+    accuracy.READER,
+    pybuda.READER,
+    simulation.READER,
+    ttnn.MLIR_READER,
+    ttnn.GRAPH_READER,
+    pybuda_log.READER,
+    profiler.READER,
+    watcher.READER,
+    dace.READER,
+    nvfuser.READER,
+    own_figures.READER,
+)
+"""Where two of them know the same thing, the earlier one's value is kept."""
