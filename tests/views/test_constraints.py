@@ -34,7 +34,7 @@ def test_shapes_are_read_as_people_type_them():
 @pytest.mark.browser
 def test_from_a_selected_op_to_a_snippet(served, monkeypatch, tmp_path):
     use_empty_cache(monkeypatch, tmp_path)
-    screen = served(TESTS / "reports/ttnn/data/attention.mlir", dark=True)
+    screen = served(TESTS / "readers/ttnn/data/attention.mlir", dark=True)
     page, field = screen.page, lambda name: screen.page.get_by_label(name, exact=True)
     screen.sees("Who holds L1 at the peak")
     screen.shot("memory")
@@ -83,7 +83,7 @@ def test_from_a_selected_op_to_a_snippet(served, monkeypatch, tmp_path):
 
 
 def test_a_verdict_is_fresh_or_marked_stale(monkeypatch, tmp_path):
-    first, second = TESTS / "reports/ttnn/data/attention.mlir", tmp_path / "taller.mlir"
+    first, second = TESTS / "readers/ttnn/data/attention.mlir", tmp_path / "taller.mlir"
     second.write_text(first.read_text().replace("512x", "1024x"))
     bench = Workbench.showing(first)
     bench.select("matmul_2")

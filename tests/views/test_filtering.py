@@ -140,9 +140,9 @@ def test_a_filter_made_from_a_cell_keeps_its_row_in_a_profile(profile):
 
 def test_a_filter_made_from_a_cell_keeps_its_row_in_the_other_tabs():
     data = [
-        TESTS / "reports/ttnn/data/attention.mlir",
-        TESTS / "reports/data/dace",
-        TESTS / "reports/data/nvfuser",
+        TESTS / "readers/ttnn/data/attention.mlir",
+        TESTS / "readers/data/dace",
+        TESTS / "readers/data/nvfuser",
     ]
     opened = [ts.open(path) for path in data]
     steps = propagation.PropagationView(ts.Workbench.showing(opened[2])).table
