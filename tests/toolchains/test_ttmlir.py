@@ -5,7 +5,8 @@ from pathlib import Path
 import pytest
 
 import tilescope
-from tilescope.knobs import Settings, check, ttmlir
+from tilescope.knobs import Settings, check
+from tilescope.toolchains.ttmlir import knobs as ttmlir
 
 SAMPLE = Path(__file__).parents[1] / "readers/ttnn/data/attention.mlir"
 

@@ -10,7 +10,6 @@ from tilescope.errors import InputError
 from tilescope.io.files import write_json
 from tilescope.io.structured import load_json
 from tilescope.io.text import read_head, read_text
-from tilescope.knobs.dace import PROFILING_TRAP
 from tilescope.model.report import Reader, ReadOptions, Report
 from tilescope.model.status import Verdict
 from tilescope.readers.dace.failures import last_failure
@@ -18,6 +17,10 @@ from tilescope.readers.dace.timings import Timings
 from tilescope.readers.log import LogFile
 from tilescope.readers.log_search import is_log_with, is_run_output, matching_lines
 
+PROFILING_TRAP = (
+    "DaCe's profiler repeats each call on the same arrays, so a program that updates them in place gives "
+    "other results. Never compare numbers from a profiled run."
+)
 _FORMAT_KEY, _FORMAT = "tilescope_dace", 1
 _MAX_BYTES = 32 * 2**20
 _OUTPUT_MARKS = (

@@ -65,7 +65,7 @@ class DaceAdapter(Adapter):
 
     def _config_file(self, cwd: Path, environment: Mapping[str, str]) -> Settings:
         """The settings of the one file that DaCe will read. The knobs do not show them, so they are told."""
-        from tilescope.knobs.dace import CONFIG, CONFIG_NAME, MAX_BYTES, config_values
+        from tilescope.toolchains.dace.knobs import CONFIG, CONFIG_NAME, MAX_BYTES, config_values
 
         local, named = cwd / CONFIG_NAME, environment.get(CONFIG)
         other = Path(environment.get("HOME", Path.home()), CONFIG_NAME) if named is None else cwd / named
@@ -173,14 +173,14 @@ class DaceAdapter(Adapter):
 
 
 def _catalogues(python: str | None) -> Sequence[Catalogue]:
-    from tilescope.knobs.dace import catalogue
+    from tilescope.toolchains.dace.knobs import catalogue
 
     install = find_install(python)
     return [catalogue(install.schema, install.version)]
 
 
 def _without_install() -> Sequence[Catalogue]:
-    from tilescope.knobs.dace import schemaless_catalogue
+    from tilescope.toolchains.dace.knobs import schemaless_catalogue
 
     return [schemaless_catalogue()]
 

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from pathlib import Path
 
-from tilescope.knobs import Catalogue, nvfuser
+from tilescope.knobs import Catalogue
 from tilescope.runs.adapter import Adapter, Toolchain
 from tilescope.runs.run import Run
+from tilescope.toolchains.nvfuser import knobs as nvfuser
 from tilescope.toolchains.shared import evidence
 from tilescope.toolchains.shared.gathering import Gatherer, Place
 

@@ -18,9 +18,9 @@ from tilescope.model.status import Status
 from tilescope.runs.adapter import Outcome, Toolchain
 from tilescope.runs.request import Request
 from tilescope.runs.run import Run
+from tilescope.toolchains.pybuda.mirror import Leftovers, Mirror
 from tilescope.toolchains.shared import evidence
 from tilescope.toolchains.shared.gathering import Place
-from tilescope.toolchains.shared.mirror import Leftovers, Mirror
 from tilescope.toolchains.shared.stacks import PYBUDA_BUILD_FILES, PYBUDA_CWD_FILES, StackAdapter, effective
 from tilescope.toolchains.ttmetal import toolchain as ttmetal
 

@@ -10,8 +10,8 @@ from pathlib import Path
 
 from tilescope.errors import InputError
 from tilescope.io.processes import Command
-from tilescope.knobs import ttmlir
 from tilescope.runs.adapter import Adapter, Toolchain
+from tilescope.toolchains.ttmlir import knobs as ttmlir
 
 _PIPELINE = re.compile(r"--?ttir-to-ttnn-\w+-pipeline(=|$)")
 _OUTPUT = "ttnn.mlir"

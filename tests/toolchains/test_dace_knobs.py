@@ -2,7 +2,8 @@ import pytest
 import yaml
 
 from tilescope.errors import InputError
-from tilescope.knobs import Settings, check, dace, risky_settings
+from tilescope.knobs import Settings, check, risky_settings
+from tilescope.toolchains.dace import knobs as dace
 
 
 def leaf(kind, default, **more):

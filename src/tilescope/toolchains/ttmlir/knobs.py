@@ -9,12 +9,13 @@ import functools
 import re
 import shlex
 from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
 
 from tilescope.knobs.catalogue import Catalogue, Nest, Preset, Problem
 from tilescope.knobs.environment import folded
 from tilescope.knobs.rules import Rule
 from tilescope.knobs.settings import Settings
-from tilescope.knobs.table import DATA, read_table
+from tilescope.knobs.table import read_table
 
 PIPELINE = "--ttir-to-ttnn-backend-pipeline"
 _PREFIX = "ttmlir."
@@ -87,7 +88,7 @@ def argument(settings: Mapping[str, str | None], given: str = PIPELINE) -> str:
 def catalogue() -> Catalogue:
     return Catalogue(
         "tt-mlir",
-        read_table(DATA / "ttmlir.csv", "tt-mlir", _RULES),
+        read_table(Path(__file__).with_name("knobs.csv"), "tt-mlir", _RULES),
         prefixes=(_PREFIX,),
         presets=(
             Preset("Optimizer", "Chooses op configs, with no sharding.", Settings({_LEVEL: 1})),

@@ -24,10 +24,6 @@ BUILD_FOLDER, USE_CACHE = "DACE_default_build_folder", "DACE_compiler_use_cache"
 CONFIG, PROFILING, TIMERS = "DACE_CONFIG", "DACE_profiling", "TILESCOPE_DACE_TIMERS"
 CONFIG_NAME = ".dace.conf"
 MAX_BYTES = 2**20
-PROFILING_TRAP = (
-    "DaCe's profiler repeats each call on the same arrays, so a program that updates them in place gives "
-    "other results. Never compare numbers from a profiled run."
-)
 
 _Key = tuple[str, ...]
 _SWITCH = Rule(
@@ -207,6 +203,8 @@ def _traps(knobs: Mapping[str, Knob], version: str, settings: Settings) -> Itera
         message = f"Runs share {BUILD_FOLDER} and may overwrite each other's builds. Unset, each has its own."
         yield Problem(BUILD_FOLDER, "warning", message, {BUILD_FOLDER: None})
     if is_on(PROFILING):
+        from tilescope.readers.dace.reader import PROFILING_TRAP  # Late, since it loads pandas.
+
         yield Problem(PROFILING, "warning", PROFILING_TRAP, {PROFILING: None})
     if settings.get(CONFIG):
         message = (

@@ -6,12 +6,13 @@ import functools
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 
 from tilescope.knobs.catalogue import Catalogue, Knob, Preset, Problem
 from tilescope.knobs.rules import Rule
 from tilescope.knobs.settings import Settings
 from tilescope.knobs.spelling import nearest
-from tilescope.knobs.table import DATA, read_table
+from tilescope.knobs.table import read_table
 
 __all__ = ["catalogue", "parse_options", "write_options"]
 
@@ -54,7 +55,7 @@ def _items(text: str) -> Iterator[tuple[str, tuple[str, ...]]]:
 
 @functools.cache
 def catalogue() -> Catalogue:
-    options = json.loads((DATA / "nvfuser_options.json").read_text(encoding="utf-8"))
+    options = json.loads(Path(__file__).with_name("options.json").read_text(encoding="utf-8"))
     rule = Rule("options", parse_options, "must look like name,name(argument,argument)")
     lists = (
         Knob(name, "nvfuser", "Options", "options", parse=rule, help=text, options=options[name])
@@ -62,7 +63,7 @@ def catalogue() -> Catalogue:
     )
     return Catalogue(
         "nvfuser",
-        [*lists, *read_table(DATA / "nvfuser.csv", "nvfuser")],
+        [*lists, *read_table(Path(__file__).with_name("knobs.csv"), "nvfuser")],
         prefixes=("NVFUSER_", "PYTORCH_NVFUSER_"),
         presets=(
             Preset(

@@ -2,8 +2,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tilescope.knobs import check, nvfuser
-from tilescope.knobs.nvfuser import parse_options, write_options
+from tilescope.knobs import check
+from tilescope.toolchains.nvfuser import knobs as nvfuser
+from tilescope.toolchains.nvfuser.knobs import parse_options, write_options
 
 
 def test_the_four_lists():
