@@ -17,7 +17,8 @@ from pathlib import Path
 
 import psutil
 
-from tilescope.constraints import Ttnn, mock_device
+from tilescope.constraints import Ttnn
+from tilescope.ttnn_env import mock_device
 
 PASSES, REPEATS = 21, 5
 CONFIG = {

@@ -11,8 +11,9 @@ import pytest
 from support import wait_for
 from support.ttnn import real_ttnn, use_empty_cache
 
-from tilescope.constraints import Query, Ttnn, placeholder, process
-from tilescope.constraints.process import Child, ChildCrashed
+from tilescope.constraints import Query, Ttnn
+from tilescope.ttnn_env import placeholder, process
+from tilescope.ttnn_env.process import Child, ChildCrashed
 
 TRUTH = json.loads(gzip.decompress((Path(__file__).with_name("data") / "l1-truth.json.gz").read_bytes()))
 RELU = {"op": "relu", "inputs": [{"shape": [32, 32], "memory": "l1"}], "output_memory": "l1"}

@@ -4,7 +4,8 @@ import subprocess
 
 from support import lacking
 from tilescope import SetupError
-from tilescope.constraints import Ttnn, install, mock_device
+from tilescope.constraints import Ttnn
+from tilescope.ttnn_env import install, mock_device
 
 
 @functools.cache

@@ -8,7 +8,8 @@ from support import wait_for
 from support.ttnn import real_ttnn, use_empty_cache
 
 from tilescope import InputError, Workbench
-from tilescope.constraints import Query, install
+from tilescope.constraints import Query
+from tilescope.ttnn_env import install
 from tilescope.views.tabs.constraints import Constraints, form
 
 TESTS = Path(__file__).parents[1]

@@ -23,7 +23,8 @@ def ttnn(
 
     Set TILESCOPE_TTNN_PYTHON to use your own ttnn instead.
     """
-    from tilescope.constraints import Ttnn, install
+    from tilescope.constraints import Ttnn
+    from tilescope.ttnn_env import install
 
     with err.status("Looking for ttnn") as status:
         install.setup(status.update if err.is_terminal else err.print, python=python, force=force)

@@ -11,12 +11,13 @@ import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Self
 
-from tilescope.constraints import calls, install
+from tilescope.constraints import calls
 from tilescope.constraints.answer import Answer, from_reply
-from tilescope.constraints.process import SCRIPT, Child, ChildCrashed
 from tilescope.constraints.query import Query
 from tilescope.errors import InputError, SetupError
 from tilescope.model.report import Chip
+from tilescope.ttnn_env import install
+from tilescope.ttnn_env.process import SCRIPT, Child, ChildCrashed
 
 QueryLike = Query | Mapping[str, Any]
 MAX_DISTINCT = 500

@@ -13,8 +13,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from tilescope.constraints.placeholder import COMPILER
 from tilescope.errors import SetupError
+from tilescope.ttnn_env.placeholder import COMPILER
 
 VERSION = "0.81.1"
 """Pinned, since the mock device is not an interface that Tenstorrent promises to keep."""

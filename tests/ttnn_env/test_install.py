@@ -4,7 +4,8 @@ import sys
 import pytest
 
 from tilescope import SetupError
-from tilescope.constraints import Ttnn, install
+from tilescope.constraints import Ttnn
+from tilescope.ttnn_env import install
 
 
 @pytest.fixture(autouse=True)

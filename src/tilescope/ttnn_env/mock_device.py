@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from tilescope.constraints import placeholder
-from tilescope.constraints.install import Installation
+from tilescope.ttnn_env import placeholder
+from tilescope.ttnn_env.install import Installation
 
 # An n150 and a p150: one chip each, harvested as those boards are sold.
 _CLUSTERS = {

@@ -16,10 +16,10 @@ import weakref
 from pathlib import Path
 from typing import Any
 
-from tilescope.constraints import mock_device
-from tilescope.constraints.install import Installation, cache_folder
+from tilescope.ttnn_env import mock_device
+from tilescope.ttnn_env.install import Installation, cache_folder
 
-SCRIPT = Path(__file__).with_name("child.py")
+SCRIPT = Path(__file__).parents[1] / "constraints/child.py"
 START_TIMEOUT_S = 180.0
 MEMORY_FOLDER = Path("/dev/shm")
 _MEMORY_ROOM_BYTES = 2**30
