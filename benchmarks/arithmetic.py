@@ -18,12 +18,12 @@ from pathlib import Path
 
 import onnxruntime
 
-from tilescope.golden import sources
 from tilescope.golden.balancer import choose_target, place
+from tilescope.golden.execution.accuracy import Verifier
+from tilescope.golden.execution.cache import Memo
 from tilescope.golden.footprints import footprints
 from tilescope.golden.frontend import Models
-from tilescope.golden.memo import Memo
-from tilescope.golden.verify import Verifier
+from tilescope.golden.importer import sources
 from tilescope.knobs import KnobValues, pybuda
 
 MODEL = "hf:Xenova/all-MiniLM-L6-v2"

@@ -16,7 +16,7 @@ import onnx
 import psutil
 
 import tilescope as ts
-from tilescope.golden.examples import encoder
+from tilescope.golden.importer.examples import encoder
 
 MINILM = "hf:Xenova/all-MiniLM-L6-v2"
 TOGGLES = [

@@ -14,7 +14,7 @@ from support.in_process import tilescope
 
 from tilescope.errors import InputError
 from tilescope.example_models import EXAMPLES
-from tilescope.golden.examples import BUILDERS, Sketch, encoder
+from tilescope.golden.importer.examples import BUILDERS, Sketch, encoder
 from tilescope.model.report import ReadOptions
 from tilescope.readers.golden import READER
 from tilescope.runs.opening import open_paths

@@ -11,7 +11,7 @@ from support.placing import CHIPS, Tiles, one_dense, one_op, ops, pinned, placed
 
 from tilescope.errors import InputError
 from tilescope.golden.balancer import DoesNotFit
-from tilescope.golden.examples import Sketch
+from tilescope.golden.importer.examples import Sketch
 from tilescope.knobs import pybuda
 
 POLICY = "PYBUDA_BALANCER_POLICY_TYPE"

@@ -3,7 +3,7 @@
 import pytest
 from support.golden_runs import Compiler, saved
 
-from tilescope.golden.examples import Sketch
+from tilescope.golden.importer.examples import Sketch
 from tilescope.runs.opening import open_paths
 from tilescope.views.shell import overrides
 

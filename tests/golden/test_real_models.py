@@ -6,7 +6,7 @@ from support import lacking
 from support.golden_runs import Compiler
 
 from tilescope.errors import InputError, SetupError
-from tilescope.golden import sources
+from tilescope.golden.importer import sources
 from tilescope.torch_export import export_module, is_module
 
 MINILM = "hf:Xenova/all-MiniLM-L6-v2"

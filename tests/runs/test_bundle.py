@@ -53,7 +53,7 @@ def bundle(tmp_path):
 def test_a_view_comes_back_whole_in_another_store_and_reruns_with_its_model(tmp_path):
     import onnx
 
-    from tilescope.golden.examples import BUILDERS
+    from tilescope.golden.importer.examples import BUILDERS
 
     onnx.save(BUILDERS["mlp"](), tmp_path / "mine.onnx", save_as_external_data=True, location="weights")
     sender = ts.Workbench(tmp_path / "mine.onnx")

@@ -4,7 +4,7 @@ from support import in_process
 from support.searching import TIME_LIMIT_S, hanging, shell
 
 import tilescope as ts
-from tilescope.golden import examples
+from tilescope.golden.importer import examples
 from tilescope.knobs import Settings, pybuda
 from tilescope.search.bisect.changes import Differences
 from tilescope.search.bisect.failures import Bound

@@ -16,7 +16,7 @@ from support.browser import running
 from support.searching import shell
 
 import tilescope as ts
-from tilescope.golden import examples
+from tilescope.golden.importer import examples
 from tilescope.search.engine.cluster import ClusterExecutor
 
 _DASK = [sys.executable, "-m", "dask"]

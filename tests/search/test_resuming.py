@@ -6,7 +6,7 @@ import onnx
 import pytest
 
 import tilescope as ts
-from tilescope.golden import examples
+from tilescope.golden.importer import examples
 from tilescope.runs import Request
 from tilescope.search.engine.sources import changed, stamps_of
 

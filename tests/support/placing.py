@@ -4,7 +4,7 @@ from functools import cache
 
 from support.golden_runs import knob_values, opened
 from tilescope.golden.balancer import choose_target, place
-from tilescope.golden.graph import TM, Edge, Graph, Node, Output
+from tilescope.golden.ir.graph import TM, Edge, Graph, Node, Output
 from tilescope.netlist import Shape, Tm, transformed
 
 DF = "Float16_b"

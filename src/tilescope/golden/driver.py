@@ -18,12 +18,12 @@ from tilescope.accuracy import file as accuracy_file
 from tilescope.errors import InputError, SetupError, TilescopeError
 from tilescope.golden.balancer import Placed, choose_target, place, write_placement
 from tilescope.golden.footprints import footprints
-from tilescope.golden.formats import FormatOptions, override_warnings
 from tilescope.golden.frontend import Frontend, Models, Sample
-from tilescope.golden.graph import Graph
+from tilescope.golden.importer.sources import safe_name
+from tilescope.golden.ir.graph import Graph
 from tilescope.golden.knob_use import idle_knobs, unmarked_knobs, unread_knobs
-from tilescope.golden.sources import safe_name
-from tilescope.golden.summary import amp_tags, drop_choices, host_notes, op_rows
+from tilescope.golden.op_rows import amp_tags, drop_choices, host_notes, op_rows
+from tilescope.golden.passes.formats import FormatOptions, override_warnings
 from tilescope.io.files import replacing, write_atomic
 from tilescope.io.structured import load_json
 from tilescope.io.text import read_text
@@ -33,7 +33,7 @@ from tilescope.readers.pybuda.writers import amp_settings_text
 from tilescope.wording import count
 
 if TYPE_CHECKING:
-    from tilescope.golden.verify import Verifier
+    from tilescope.golden.execution.accuracy import Verifier
 
 _LOWERED, _FUSED, _BALANCED, _LAST = (
     "post_initial_graph_pass",
@@ -90,7 +90,7 @@ class GoldenDevice:
     @cached_property
     def verifier(self) -> Verifier:
         # It loads numba, which placement should not wait for.
-        from tilescope.golden.verify import Verifier
+        from tilescope.golden.execution.accuracy import Verifier
 
         return Verifier()
 

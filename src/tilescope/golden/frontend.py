@@ -16,15 +16,9 @@ from typing import Any
 import numpy as np
 
 from tilescope.errors import InputError
-from tilescope.golden import sources
-from tilescope.golden.checks import Check, check_graph, onnx_reference, rounds_coarsely
-from tilescope.golden.epilogues import EpilogueOptions, merge_epilogues
-from tilescope.golden.evaluate import evaluate
-from tilescope.golden.formats import FormatOptions, assign_formats
-from tilescope.golden.fusing import FusingOptions, fuse
-from tilescope.golden.graph import Array, Graph, digest
-from tilescope.golden.importing import Model, fix_shapes, import_model
-from tilescope.golden.inputs import (
+from tilescope.golden.execution.graph_check import Check, check_graph, onnx_reference, rounds_coarsely
+from tilescope.golden.importer import sources
+from tilescope.golden.importer.inputs import (
     Declared,
     Dims,
     declared_inputs,
@@ -32,7 +26,13 @@ from tilescope.golden.inputs import (
     resolve_shapes,
     seeded_inputs,
 )
+from tilescope.golden.importer.model import Model, fix_shapes, import_model
+from tilescope.golden.ir.evaluate import evaluate
+from tilescope.golden.ir.graph import Array, Graph, digest
 from tilescope.golden.lowering import Lowered, LoweringOptions, lower
+from tilescope.golden.passes.epilogues import EpilogueOptions, merge_epilogues
+from tilescope.golden.passes.formats import FormatOptions, assign_formats
+from tilescope.golden.passes.fusing import FusingOptions, fuse
 from tilescope.knobs import KnobValues
 
 _CHECKS_KEPT = 32

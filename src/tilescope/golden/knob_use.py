@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterable
 
 from tilescope.errors import TilescopeError
 from tilescope.golden.balancer import Placed, choose_target, place
-from tilescope.golden.epilogues import EpilogueOptions
-from tilescope.golden.formats import FormatOptions
 from tilescope.golden.frontend import Frontend
-from tilescope.golden.fusing import FusingOptions
-from tilescope.golden.graph import Graph
+from tilescope.golden.ir.graph import Graph
 from tilescope.golden.lowering import LoweringOptions
+from tilescope.golden.passes.epilogues import EpilogueOptions
+from tilescope.golden.passes.formats import FormatOptions
+from tilescope.golden.passes.fusing import FusingOptions
 from tilescope.knobs import KnobValues, Settings, pybuda
 from tilescope.knobs.overrides import KNOB as OVERRIDES
 

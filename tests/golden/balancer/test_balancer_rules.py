@@ -6,7 +6,7 @@ from support.placing import Tiles, one_dense, one_op, ops, pinned, placed
 from tilescope.errors import InputError
 from tilescope.golden.balancer import DoesNotFit, write_placement
 from tilescope.golden.balancer.blocks import dest_tiles, legacy_ublock, ublock
-from tilescope.golden.balancer.floor import Floor
+from tilescope.golden.balancer.free_cores import Floor
 from tilescope.golden.balancer.l1_accumulate import accumulates_in_l1
 from tilescope.golden.balancer.schedule import SCHEDULERS
 from tilescope.netlist import Block, Op, read_descriptor, read_netlist

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 from tilescope.golden.balancer.blocks import block_of, dest_tiles, divisors, ublock
 from tilescope.golden.balancer.building import Draft
-from tilescope.golden.balancer.floor import Floor
+from tilescope.golden.balancer.free_cores import Floor
 from tilescope.golden.balancer.placer import Placer
 from tilescope.golden.balancer.rules import Rules
 from tilescope.golden.balancer.streaming import stacking_factor

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from tilescope.golden.graph import Edge, Graph, Node
+from tilescope.golden.ir.graph import Edge, Graph, Node
 
 
 def buffer_host_inputs(graph: Graph) -> Graph:

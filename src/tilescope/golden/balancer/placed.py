@@ -9,7 +9,7 @@ from typing import Any
 
 from tilescope.golden.balancer.overflows import Choice
 from tilescope.golden.balancer.target import Target
-from tilescope.golden.graph import Graph
+from tilescope.golden.ir.graph import Graph
 from tilescope.io.files import write_atomic
 from tilescope.netlist import Estimate, Netlist, Simulation, descriptor_text, epoch_cycles, netlist_text
 from tilescope.readers.pybuda.writers import balancer_score_text, op_perf_text

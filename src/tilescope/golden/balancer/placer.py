@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from tilescope.chips.devices import Device
-from tilescope.golden.balancer.floor import Floor, Spot
+from tilescope.golden.balancer.free_cores import Floor, Spot
 from tilescope.golden.balancer.legalize import Task
 from tilescope.golden.balancer.op_models import OpModel
 from tilescope.golden.balancer.streaming import edge_tms, stacking_factor

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from tilescope.golden.balancer.blocks import Pair
-from tilescope.golden.graph import Edge, Graph, Node
+from tilescope.golden.ir.graph import Edge, Graph, Node
 from tilescope.netlist import Shape, Tm
 
 Axes = tuple[bool, bool]

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tilescope.golden.graph import Array, Graph, Node, Output
-from tilescope.golden.importing import Model, OnnxNode
+from tilescope.golden.importer.model import Model, OnnxNode
+from tilescope.golden.ir.graph import Array, Graph, Node, Output
 from tilescope.golden.lowering import elementwise, movement, products, reductions  # noqa: F401 (they fill RULES)
 from tilescope.golden.lowering.builder import Builder, LoweringOptions
 from tilescope.golden.lowering.host import host_type, on_host

@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 
 from tilescope.errors import InputError
-from tilescope.golden.graph import Array, Edge, Kind, Node, Shape, digest
-from tilescope.golden.importing import Model, OnnxNode
-from tilescope.golden.inputs import Dims
+from tilescope.golden.importer.inputs import Dims
+from tilescope.golden.importer.model import Model, OnnxNode
+from tilescope.golden.importer.sources import safe_name
+from tilescope.golden.ir.graph import Array, Edge, Kind, Node, Shape, digest
 from tilescope.golden.lowering.layouts import Layout, as_matrices, broadcasts, find_tms, without_repeats
 from tilescope.golden.lowering.values import Value, constant
-from tilescope.golden.sources import safe_name
 from tilescope.knobs import KnobValues
 
 Operand = Value | float

@@ -11,13 +11,13 @@ import onnx
 from onnx import helper, numpy_helper
 
 from tilescope.errors import InputError
-from tilescope.golden.graph import Array
-from tilescope.golden.importing import Model, OnnxNode, is_foreign
-from tilescope.golden.inputs import spell
+from tilescope.golden.importer.inputs import spell
+from tilescope.golden.importer.model import Model, OnnxNode, is_foreign
+from tilescope.golden.importer.runtime import explained, open_session
+from tilescope.golden.ir.graph import Array
 from tilescope.golden.lowering.builder import Builder
 from tilescope.golden.lowering.layouts import as_matrices
 from tilescope.golden.lowering.values import Value, constant
-from tilescope.golden.runtime import explained, open_session
 
 
 def host_type(node: OnnxNode, values: Mapping[str, Value]) -> str:

@@ -16,9 +16,9 @@ from typing import Literal
 import numpy as np
 
 from tilescope.chips.formats import TILE
-from tilescope.golden.evaluate import rearrange
-from tilescope.golden.graph import TM, Array, Shape, in_tiles
-from tilescope.golden.inputs import Dims
+from tilescope.golden.importer.inputs import Dims
+from tilescope.golden.ir.evaluate import rearrange
+from tilescope.golden.ir.graph import TM, Array, Shape, in_tiles
 
 
 def as_matrices(shape: Sequence[int]) -> Shape:

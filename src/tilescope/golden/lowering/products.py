@@ -9,7 +9,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from tilescope.chips.formats import TILE
-from tilescope.golden.graph import Array
+from tilescope.golden.ir.graph import Array
 from tilescope.golden.lowering.builder import Builder
 from tilescope.golden.lowering.rules import Call, NoDeviceForm, lowers
 from tilescope.golden.lowering.values import Value, constant

@@ -12,7 +12,7 @@ from tilescope.golden.balancer.legalize import Task
 from tilescope.golden.balancer.op_models import Legal, OpModel
 from tilescope.golden.balancer.placer import Epoch, Placer, Ranking
 from tilescope.golden.balancer.rules import Rules
-from tilescope.golden.graph import Graph
+from tilescope.golden.ir.graph import Graph
 from tilescope.knobs import KnobValues
 
 Policy = Callable[[Sequence[Task], int], Epoch]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from tilescope.golden.balancer.placer import Epoch, Seat
 from tilescope.golden.balancer.rules import Rules
-from tilescope.golden.graph import Graph
+from tilescope.golden.ir.graph import Graph
 from tilescope.netlist import Feed, Route, limiter
 
 

@@ -9,8 +9,8 @@ import onnx
 import pytest
 from onnx.backend.test.case import node as onnx_cases
 
-from tilescope.golden.evaluate import evaluate
-from tilescope.golden.importing import fix_shapes, import_model
+from tilescope.golden.importer.model import fix_shapes, import_model
+from tilescope.golden.ir.evaluate import evaluate
 from tilescope.golden.lowering import RULES, LoweringOptions, lower
 
 # Training, values that are not tensors, and what onnxruntime itself refuses.

@@ -12,8 +12,8 @@ from onnx import TensorProto, helper
 from support.golden_runs import Compiler, saved
 
 from tilescope.errors import SetupError
-from tilescope.golden import sources
-from tilescope.golden.examples import Sketch, mlp
+from tilescope.golden.importer import sources
+from tilescope.golden.importer.examples import Sketch, mlp
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ import onnx
 
 from tilescope.errors import InputError, SetupError
 from tilescope.example_models import EXAMPLES
-from tilescope.golden.examples import BUILDERS
+from tilescope.golden.importer.examples import BUILDERS
 from tilescope.io.text import is_gzip
 from tilescope.onnx_files import external_entries, external_files, external_tensors
 

@@ -11,13 +11,14 @@ from support.golden_runs import Compiler, knob_values, opened, saved
 from support.truth import assert_same_bits, truth
 
 from tilescope import numerics
+from tilescope.accuracy import scorecard as findings
+from tilescope.accuracy.scores import measure_labels
 from tilescope.errors import InputError
-from tilescope.golden import examples, findings
-from tilescope.golden.execute import Executor
-from tilescope.golden.graph import TM, Edge, Graph, Node, Output
-from tilescope.golden.labels import measure_labels
-from tilescope.golden.memo import ENTRY_BYTES, Memo
-from tilescope.golden.verify import Verifier
+from tilescope.golden.execution.accuracy import Verifier
+from tilescope.golden.execution.arithmetic import Executor
+from tilescope.golden.execution.cache import ENTRY_BYTES, Memo
+from tilescope.golden.importer import examples
+from tilescope.golden.ir.graph import TM, Edge, Graph, Node, Output
 
 BF16 = dict.fromkeys(("out_format", "intermed_format", "acc_format"), "Float16_b")
 

@@ -22,7 +22,7 @@ from tilescope.golden.balancer.schedule import schedule
 from tilescope.golden.balancer.spare_l1 import spend_spare_l1
 from tilescope.golden.balancer.target import Target, count
 from tilescope.golden.balancer.work import jobs_of
-from tilescope.golden.graph import Graph, Node
+from tilescope.golden.ir.graph import Graph, Node
 from tilescope.knobs import KnobValues
 from tilescope.netlist import Netlist, Op, Simulation, estimate, find_deadlock, simulate
 from tilescope.netlist.pipeline import pipelines

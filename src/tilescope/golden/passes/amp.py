@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from tilescope.golden.graph import Node
+from tilescope.golden.ir.graph import Node
 
 _ANY = frozenset({"input", "parameter", "constant", "op", "host"})
 _STORED = frozenset({"input", "parameter", "constant"})

@@ -6,7 +6,7 @@ from collections import Counter, OrderedDict, deque
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Generic, TypeVar
 
-from tilescope.golden.graph import Array, Graph, Node
+from tilescope.golden.ir.graph import Array, Graph, Node
 
 T = TypeVar("T")
 

@@ -20,9 +20,9 @@ import onnx.inliner
 from onnx import helper, numpy_helper
 
 from tilescope.errors import InputError
-from tilescope.golden.graph import Array
-from tilescope.golden.inputs import Dims
-from tilescope.golden.runtime import explained, newest_versions, open_session
+from tilescope.golden.importer.inputs import Dims
+from tilescope.golden.importer.runtime import explained, newest_versions, open_session
+from tilescope.golden.ir.graph import Array
 
 OPSET = 20
 _STANDARD = ("", "ai.onnx")

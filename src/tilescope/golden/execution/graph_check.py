@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 from onnx import helper
 
-from tilescope.golden.evaluate import evaluate
-from tilescope.golden.graph import Array, Graph, Node
-from tilescope.golden.importing import Model
+from tilescope.golden.importer.model import Model
+from tilescope.golden.importer.runtime import explained, open_session
+from tilescope.golden.ir.evaluate import evaluate
+from tilescope.golden.ir.graph import Array, Graph, Node
 from tilescope.golden.lowering import Lowered
 from tilescope.golden.lowering.layouts import Layout
-from tilescope.golden.runtime import explained, open_session
 
 TOLERANCE = 5e-3
 """Relative RMS error. Float32 in another order differs by about 1e-6, and a decomposed gelu by 5e-4."""

@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Set
 from typing import Any
 
-from tilescope.golden.formats import FormatOptions, legal_formats, weights
-from tilescope.golden.graph import Graph, Node
+from tilescope.golden.ir.graph import Graph, Node
+from tilescope.golden.passes.formats import FormatOptions, legal_formats, weights
 from tilescope.wording import count
 
 

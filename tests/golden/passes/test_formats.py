@@ -5,7 +5,7 @@ from support.golden_runs import knob_values, opened
 
 from tilescope.chips.formats import FORMATS
 from tilescope.errors import InputError
-from tilescope.golden.formats import FormatOptions, legal_formats, override_warnings
+from tilescope.golden.passes.formats import FormatOptions, legal_formats, override_warnings
 
 
 @pytest.fixture(scope="module")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-from tilescope.golden.graph import BINARY_TYPES, Edge, Graph, Node
+from tilescope.golden.ir.graph import BINARY_TYPES, Edge, Graph, Node
 from tilescope.knobs import KnobValues
 
 

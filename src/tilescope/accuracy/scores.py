@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from tilescope.golden.graph import Array
+from tilescope.golden.ir.graph import Array
 from tilescope.numerics.metrics import Errors, measure
 
 

@@ -11,9 +11,9 @@ import numpy as np
 
 from tilescope.chips.formats import FIDELITY_PHASES, FORMATS
 from tilescope.errors import InputError
-from tilescope.golden.evaluate import apply_relu, compute, evaluate_node, rearrange
-from tilescope.golden.graph import Array, Edge, Graph, Node
-from tilescope.golden.memo import Memo, held_bytes
+from tilescope.golden.execution.cache import Memo, held_bytes
+from tilescope.golden.ir.evaluate import apply_relu, compute, evaluate_node, rearrange
+from tilescope.golden.ir.graph import Array, Edge, Graph, Node
 from tilescope.numerics.binary import OPERATIONS, combine
 from tilescope.numerics.convert import FLOAT_FORMATS, from_host, packed, unpacked
 from tilescope.numerics.dest import FRACTION_BITS, Dest

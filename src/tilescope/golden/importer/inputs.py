@@ -15,10 +15,10 @@ import numpy as np
 from onnx import helper
 
 from tilescope.errors import InputError
-from tilescope.golden.graph import Array
+from tilescope.golden.ir.graph import Array
 
 if TYPE_CHECKING:
-    from tilescope.golden.importing import Model
+    from tilescope.golden.importer.model import Model
 
 Dims = tuple[int, ...]
 MAX_INPUT_VALUES = 2**28

@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from onnx import TensorProto
 from support.golden_runs import knob_values, opened, saved
 
-from tilescope.golden.evaluate import evaluate, operand, rearrange
-from tilescope.golden.examples import Sketch
-from tilescope.golden.graph import TM, in_tiles
+from tilescope.golden.importer.examples import Sketch
+from tilescope.golden.ir.evaluate import evaluate, operand, rearrange
+from tilescope.golden.ir.graph import TM, in_tiles
 from tilescope.golden.lowering.layouts import Layout, as_matrices, find_tms
 
 

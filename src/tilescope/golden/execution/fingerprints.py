@@ -10,8 +10,8 @@ import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from tilescope.golden.execute import Setup
-from tilescope.golden.graph import Graph, Node
+from tilescope.golden.execution.arithmetic import Setup
+from tilescope.golden.ir.graph import Graph, Node
 
 _DEVICE_ONLY = frozenset({"m_k", "u_kt", "l1_acc", "approximate_mode", "srnd_fpu_en"})
 """Attributes that float32 ignores. `Setup` holds what they come to on the device."""

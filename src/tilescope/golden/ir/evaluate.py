@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
 
-from tilescope.golden.graph import TM, Array, Edge, Graph, Node
+from tilescope.golden.ir.graph import TM, Array, Edge, Graph, Node
 
 AXES = {"z": 0, "r": 1, "c": 2}
 

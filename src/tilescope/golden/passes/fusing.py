@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
-from tilescope.golden.graph import Edge, Graph, Node
+from tilescope.golden.ir.graph import Edge, Graph, Node
 from tilescope.knobs import KnobValues
 from tilescope.knobs.overrides import KNOB, OpOverride, OpOverrides
 

@@ -8,8 +8,8 @@ from typing import Any
 
 from tilescope.chips.formats import FORMATS
 from tilescope.errors import InputError
-from tilescope.golden.amp import LIGHT, RECIPES, AmpRule
-from tilescope.golden.graph import BINARY_TYPES, Graph, Node
+from tilescope.golden.ir.graph import BINARY_TYPES, Graph, Node
+from tilescope.golden.passes.amp import LIGHT, RECIPES, AmpRule
 from tilescope.knobs import KnobValues
 from tilescope.knobs.overrides import KNOB, OpOverride, OpOverrides
 

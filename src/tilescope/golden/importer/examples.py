@@ -10,7 +10,7 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
-from tilescope.golden.graph import Array
+from tilescope.golden.ir.graph import Array
 
 
 class Sketch:

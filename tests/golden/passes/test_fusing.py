@@ -8,10 +8,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.golden_runs import knob_values, opened, saved
 
-from tilescope.golden.evaluate import evaluate
-from tilescope.golden.examples import Sketch, encoder
-from tilescope.golden.fusing import FusingOptions, fuse
-from tilescope.golden.graph import Edge, Graph, Node, Output
+from tilescope.golden.importer.examples import Sketch, encoder
+from tilescope.golden.ir.evaluate import evaluate
+from tilescope.golden.ir.graph import Edge, Graph, Node, Output
+from tilescope.golden.passes.fusing import FusingOptions, fuse
 from tilescope.io.structured import load_yaml
 
 

@@ -9,14 +9,14 @@ from pathlib import Path
 import numpy as np
 
 from tilescope.accuracy.file import Footprint
+from tilescope.accuracy.scorecard import Score, Tally, Verdict
+from tilescope.accuracy.scores import measure_labels
 from tilescope.errors import unknown_op
-from tilescope.golden.evaluate import evaluate_node
-from tilescope.golden.execute import Arithmetic, Executor
-from tilescope.golden.findings import Score, Tally, Verdict
-from tilescope.golden.fingerprints import fingerprint
-from tilescope.golden.graph import Array, Graph, Node
-from tilescope.golden.labels import measure_labels
-from tilescope.golden.memo import Evaluation, Memo
+from tilescope.golden.execution.arithmetic import Arithmetic, Executor
+from tilescope.golden.execution.cache import Evaluation, Memo
+from tilescope.golden.execution.fingerprints import fingerprint
+from tilescope.golden.ir.evaluate import evaluate_node
+from tilescope.golden.ir.graph import Array, Graph, Node
 from tilescope.knobs import KnobValues
 from tilescope.numerics.metrics import measure
 from tilescope.wording import count

@@ -1,0 +1,1 @@
+"""Finding a model, choosing its inputs, and reading it as a list of ONNX nodes with known shapes."""

@@ -1,0 +1,1 @@
+"""Steps from one graph to the next: folding epilogues, fusing, and choosing formats."""
