@@ -20,7 +20,7 @@ import onnxruntime
 
 from tilescope.golden.balancer import choose_target, place
 from tilescope.golden.execution.accuracy import Verifier
-from tilescope.golden.execution.cache import Memo
+from tilescope.golden.execution.cache import RunCache
 from tilescope.golden.footprints import footprints
 from tilescope.golden.frontend import Models
 from tilescope.golden.importer import sources
@@ -53,7 +53,7 @@ def verification(changes, files, threads=1):
 
     def run():
         os.environ["TILESCOPE_THREADS"] = str(threads)
-        verifier.results, verifier.scores = Memo(0), Memo(0)
+        verifier.results, verifier.scores = RunCache(0), RunCache(0)
         with contextlib.redirect_stdout(None):
             arguments = placed.graph, inputs, sample.token, target.arch, knobs, files
             return verifier.verify(*arguments, min_pcc=0.99, footprints=cores)

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from tilescope.accuracy.file import FILE_NAME, MARK, METRICS, VERSION, Footprint, encode_tiles, plain
-from tilescope.golden.ir.graph import Graph
+from tilescope.golden.ir.graph import OpGraph
 from tilescope.io.files import write_atomic
 from tilescope.numerics.metrics import Errors, allowed_rel_rms
 
@@ -60,7 +60,7 @@ def describe(score: Score) -> str:
 class Tally:
     """Scores as they arrive, in the order of the graph."""
 
-    graph: Graph
+    graph: OpGraph
     files: Path
     total: int
     numerics: str

@@ -20,7 +20,7 @@ from tilescope.golden.balancer import Placed, choose_target, place, write_placem
 from tilescope.golden.footprints import footprints
 from tilescope.golden.frontend import Frontend, Models, Sample
 from tilescope.golden.importer.sources import safe_name
-from tilescope.golden.ir.graph import Graph
+from tilescope.golden.ir.graph import OpGraph
 from tilescope.golden.knob_use import idle_knobs, unmarked_knobs, unread_knobs
 from tilescope.golden.op_rows import amp_tags, drop_choices, host_notes, op_rows
 from tilescope.golden.passes.formats import FormatOptions, override_warnings
@@ -28,7 +28,7 @@ from tilescope.io.files import replacing, write_atomic
 from tilescope.io.structured import load_json
 from tilescope.io.text import read_text
 from tilescope.knobs import KnobValues, Settings, pybuda
-from tilescope.readers.golden_file import FILE_NAME, Summary, summary_text
+from tilescope.readers.golden_file import FILE_NAME, GoldenSummary, summary_text
 from tilescope.readers.pybuda.writers import amp_settings_text
 from tilescope.wording import count
 
@@ -62,7 +62,7 @@ def _collecting_seldom() -> Iterator[None]:
 
 
 @dataclass(frozen=True)
-class Request:
+class CompileRequest:
     model: str
     knobs: Settings = field(default_factory=Settings)
     shapes: dict[str, list[int]] = field(default_factory=dict)
@@ -70,7 +70,7 @@ class Request:
     min_pcc: float = 0.99
 
     @classmethod
-    def read(cls, folder: Path) -> Request:
+    def read(cls, folder: Path) -> CompileRequest:
         path = folder / "run.json"
         record = _stored(path)
         asked = record.get("request") if isinstance(record, dict) else None
@@ -98,7 +98,7 @@ class GoldenDevice:
         """The exit status: 0 for a pass, 1 for a finding, 2 for bad input."""
         try:
             with _collecting_seldom():
-                summary = _Compile(self, Request.read(folder), folder / "files").run()
+                summary = _Compile(self, CompileRequest.read(folder), folder / "files").run()
         except OSError as error:
             if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
                 raise
@@ -109,7 +109,7 @@ class GoldenDevice:
         return 2 if summary.bad_input else int(summary.status != "passed")
 
     def save_tensors(self, folder: Path, op: str, out: Path) -> int:
-        request = Request.read(folder)
+        request = CompileRequest.read(folder)
         knobs = KnobValues(request.knobs, pybuda.catalogue())
         frontend, sample = self.models.open(request.model, request.shapes, request.inputs, knobs)
         if _stored(folder / "files" / FILE_NAME).get("inputs_token") != sample.token:
@@ -131,13 +131,13 @@ class _Compile:
     frontend: Frontend
     sample: Sample
 
-    def __init__(self, device: GoldenDevice, request: Request, files: Path) -> None:
+    def __init__(self, device: GoldenDevice, request: CompileRequest, files: Path) -> None:
         self.device, self.request, self.files = device, request, files
         self.knobs = KnobValues(request.knobs, pybuda.catalogue())
-        self.summary = Summary()
+        self.summary = GoldenSummary()
         self.stage = ""
 
-    def run(self) -> Summary:
+    def run(self) -> GoldenSummary:
         summary = self.summary
         self.files.mkdir(exist_ok=True)
         summary.ignore(unmarked_knobs(self.request.knobs))
@@ -258,7 +258,7 @@ class _Compile:
             row.update(placed.op_facts.get(row["name"], {}))
             drop_choices(row, placed.overflows.get(row["name"], frozenset()))
 
-    def _verify_if_asked(self, graph: Graph) -> None:
+    def _verify_if_asked(self, graph: OpGraph) -> None:
         own_knob = _VERIFIED_BY.get(self.stage)
         if self.knobs.flag("PYBUDA_FORCE_VERIFY_ALL") or (own_knob and self.knobs.flag(own_knob)):
             print(f"Verifying stage {self.stage}")
@@ -268,7 +268,7 @@ class _Compile:
                 )
                 raise _Stop
 
-    def _check(self, stage: str, graph: Graph) -> bool:
+    def _check(self, stage: str, graph: OpGraph) -> bool:
         check = self.frontend.check(
             graph, self.frontend.lowered(self.knobs), self.sample, self.device.checkpoint
         )

@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from tilescope.errors import InputError
-from tilescope.golden.execution.graph_check import Check, check_graph, onnx_reference, rounds_coarsely
+from tilescope.golden.execution.graph_check import GraphCheck, check_graph, onnx_reference, rounds_coarsely
 from tilescope.golden.importer import sources
 from tilescope.golden.importer.inputs import (
     Declared,
@@ -28,7 +28,7 @@ from tilescope.golden.importer.inputs import (
 )
 from tilescope.golden.importer.model import Model, fix_shapes, import_model
 from tilescope.golden.ir.evaluate import evaluate
-from tilescope.golden.ir.graph import Array, Graph, digest
+from tilescope.golden.ir.graph import Array, OpGraph, digest
 from tilescope.golden.lowering import Lowered, LoweringOptions, lower
 from tilescope.golden.passes.epilogues import EpilogueOptions, merge_epilogues
 from tilescope.golden.passes.formats import FormatOptions, assign_formats
@@ -58,12 +58,12 @@ class Frontend:
         self._fuse = lru_cache(8)(fuse)
         self._assign = lru_cache(16)(assign_formats)
         self._reference: dict[str, Mapping[str, Array]] = {}
-        self._checks: dict[tuple[Graph, str], Check] = {}
+        self._checks: dict[tuple[OpGraph, str], GraphCheck] = {}
 
     def lowered(self, knobs: KnobValues) -> Lowered:
         return self._lower(LoweringOptions.read(knobs))
 
-    def merged(self, knobs: KnobValues) -> Graph:
+    def merged(self, knobs: KnobValues) -> OpGraph:
         graph = self.lowered(knobs).graph
         if not graph.ops:
             if empty := [name for name in self.model.inputs if 0 in self.model.shapes[name]]:
@@ -75,13 +75,15 @@ class Frontend:
             )
         return self._merge(graph, EpilogueOptions.read(knobs))
 
-    def fused(self, knobs: KnobValues) -> Graph:
+    def fused(self, knobs: KnobValues) -> OpGraph:
         return self._fuse(self.merged(knobs), FusingOptions.read(knobs))
 
-    def formatted(self, knobs: KnobValues, arch: str) -> Graph:
+    def formatted(self, knobs: KnobValues, arch: str) -> OpGraph:
         return self._assign(self.fused(knobs), FormatOptions.read(knobs, arch))
 
-    def check(self, graph: Graph, lowered: Lowered, sample: Sample, checkpoint: Callable[[], None]) -> Check:
+    def check(
+        self, graph: OpGraph, lowered: Lowered, sample: Sample, checkpoint: Callable[[], None]
+    ) -> GraphCheck:
         if sample.token not in self._reference:
             self._reference.clear()
             try:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from tilescope.errors import TilescopeError
 from tilescope.golden.balancer import Placed, choose_target, place
 from tilescope.golden.frontend import Frontend
-from tilescope.golden.ir.graph import Graph
+from tilescope.golden.ir.graph import OpGraph
 from tilescope.golden.lowering import LoweringOptions
 from tilescope.golden.passes.epilogues import EpilogueOptions
 from tilescope.golden.passes.formats import FormatOptions
@@ -116,7 +116,7 @@ def _is_on_as_in_the_preset(name: str, settings: Settings) -> bool:
     return knob.type == "bool" and name in pybuda.GOLDEN_PRESET and knob.is_on(settings[name])
 
 
-def _places_alike(graph: Graph, settings: Settings, placed: Placed) -> bool:
+def _places_alike(graph: OpGraph, settings: Settings, placed: Placed) -> bool:
     knobs = _values(settings)
     try:
         target = choose_target(knobs)

@@ -6,17 +6,17 @@ from collections import Counter
 from collections.abc import Set
 from typing import Any
 
-from tilescope.golden.ir.graph import Graph, Node
+from tilescope.golden.ir.graph import Node, OpGraph
 from tilescope.golden.passes.formats import FormatOptions, legal_formats, weights
 from tilescope.wording import count
 
 
-def op_rows(graph: Graph, options: FormatOptions) -> list[dict[str, Any]]:
+def op_rows(graph: OpGraph, options: FormatOptions) -> list[dict[str, Any]]:
     """A row of the op table for each device op and each host op."""
     return [_row(graph, node, options) for node in graph.nodes.values() if node.kind in ("op", "host")]
 
 
-def _row(graph: Graph, node: Node, options: FormatOptions) -> dict[str, Any]:
+def _row(graph: OpGraph, node: Node, options: FormatOptions) -> dict[str, Any]:
     row = {
         "name": node.name,
         "type": node.type,
@@ -49,7 +49,7 @@ def drop_choices(row: dict[str, Any], choices: Set[tuple[str, object]]) -> None:
         row["can_fp32_dest"] &= ("fp32_dest", True) not in choices
 
 
-def amp_tags(graph: Graph) -> dict[str, dict[str, str]]:
+def amp_tags(graph: OpGraph) -> dict[str, dict[str, str]]:
     return {
         op.name: {"original_op_name": op.original_name, "original_op_type": op.original_type}
         for op in graph.ops
@@ -57,7 +57,7 @@ def amp_tags(graph: Graph) -> dict[str, dict[str, str]]:
     }
 
 
-def host_notes(graph: Graph) -> list[str]:
+def host_notes(graph: OpGraph) -> list[str]:
     types = Counter(node.type for node in graph.nodes.values() if node.kind == "host")
     notes = []
     if types:

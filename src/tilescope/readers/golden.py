@@ -14,9 +14,9 @@ from tilescope.errors import InputError
 from tilescope.io.structured import load_json
 from tilescope.io.text import read_text
 from tilescope.model.report import Figure, Reader, ReadOptions, Report
-from tilescope.readers.golden_file import MARK, VERSION, Summary
+from tilescope.readers.golden_file import MARK, VERSION, GoldenSummary
 
-__all__ = ["READER", "Summary"]
+__all__ = ["READER", "GoldenSummary"]
 
 _MAX_BYTES = 2**28
 _HEADLINES = {
@@ -41,7 +41,9 @@ def _read(paths: Sequence[Path], options: ReadOptions) -> Report:
         )
     try:
         report = _report(
-            Summary(**{item.name: stored[item.name] for item in fields(Summary) if item.name in stored})
+            GoldenSummary(
+                **{item.name: stored[item.name] for item in fields(GoldenSummary) if item.name in stored}
+            )
         )
     except (TypeError, ValueError, KeyError, AttributeError):
         raise InputError(
@@ -53,7 +55,7 @@ def _read(paths: Sequence[Path], options: ReadOptions) -> Report:
     return report
 
 
-def _report(summary: Summary) -> Report:
+def _report(summary: GoldenSummary) -> Report:
     report = Report(
         verdict=None if summary.status == "running" else str(summary.status),
         findings=[str(text) for text in (summary.error, *summary.findings) if text],
@@ -77,7 +79,7 @@ def _frozen(value: Any) -> Any:
     return tuple(map(_frozen, value)) if isinstance(value, list) else value
 
 
-def _knob_warnings(summary: Summary) -> list[str]:
+def _knob_warnings(summary: GoldenSummary) -> list[str]:
     by_reason = defaultdict(list)
     for name, reason in summary.ignored_because.items():
         by_reason[reason].append(name)

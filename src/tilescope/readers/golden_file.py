@@ -14,7 +14,7 @@ VERSION = 1
 
 
 @dataclass
-class Summary:
+class GoldenSummary:
     status: str = "running"
     """In the end passed, mismatch, hung or failed."""
     error: str | None = None
@@ -48,7 +48,7 @@ class Summary:
         self.ignored_knobs = list(self.ignored_because)
 
 
-def summary_text(summary: Summary) -> str:
+def summary_text(summary: GoldenSummary) -> str:
     """A field to a line: `indent` would take the slow encoder through every op."""
     fields = {MARK: VERSION, **vars(summary)}
     fields["checks"] = {

@@ -6,7 +6,7 @@ from support.placing import Tiles, one_dense, one_op, ops, pinned, placed
 from tilescope.errors import InputError
 from tilescope.golden.balancer import DoesNotFit, write_placement
 from tilescope.golden.balancer.blocks import dest_tiles, legacy_ublock, ublock
-from tilescope.golden.balancer.free_cores import Floor
+from tilescope.golden.balancer.free_cores import FreeCores
 from tilescope.golden.balancer.l1_accumulate import accumulates_in_l1
 from tilescope.golden.balancer.schedule import SCHEDULERS
 from tilescope.netlist import Block, Op, read_descriptor, read_netlist
@@ -113,17 +113,17 @@ def test_throughput_is_the_clock_over_each_epochs_slowest_op():
 
 
 def test_rectangles_go_to_the_first_free_place_row_by_row():
-    floor = Floor(3, 4, auto_transpose=False)
+    free_cores = FreeCores(3, 4, auto_transpose=False)
 
-    spots = [floor.take(grid) for grid in [(2, 2), (1, 2), (1, 3), (1, 1), (3, 1), (2, 1)]]
+    spots = [free_cores.take(grid) for grid in [(2, 2), (1, 2), (1, 3), (1, 1), (3, 1), (2, 1)]]
 
-    assert [spot and spot.loc for spot in spots] == [(0, 0), (0, 2), (2, 0), (1, 2), None, (1, 3)]
+    assert [position and position.loc for position in spots] == [(0, 0), (0, 2), (2, 0), (1, 2), None, (1, 3)]
 
 
 def test_a_tall_op_is_turned_only_if_it_sticks_out_and_lands_no_later():
-    floor = Floor(6, 8, auto_transpose=True)
+    free_cores = FreeCores(6, 8, auto_transpose=True)
 
-    spots = [floor.take(grid) for grid in [(2, 2), (2, 1), (4, 1), (3, 1)]]
+    spots = [free_cores.take(grid) for grid in [(2, 2), (2, 1), (4, 1), (3, 1)]]
 
     assert spots == [((0, 0), False), ((0, 2), False), ((0, 3), True), ((0, 7), False)]
 

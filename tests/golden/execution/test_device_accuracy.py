@@ -15,10 +15,10 @@ from tilescope.accuracy import scorecard as findings
 from tilescope.accuracy.scores import measure_labels
 from tilescope.errors import InputError
 from tilescope.golden.execution.accuracy import Verifier
-from tilescope.golden.execution.arithmetic import Executor
-from tilescope.golden.execution.cache import ENTRY_BYTES, Memo
+from tilescope.golden.execution.arithmetic import OpRunner
+from tilescope.golden.execution.cache import ENTRY_BYTES, RunCache
 from tilescope.golden.importer import examples
-from tilescope.golden.ir.graph import TM, Edge, Graph, Node, Output
+from tilescope.golden.ir.graph import TM, Edge, Node, OpGraph, Output
 
 BF16 = dict.fromkeys(("out_format", "intermed_format", "acc_format"), "Float16_b")
 
@@ -49,7 +49,7 @@ def one_op(op_type, shape, *operands, **fields):
     ]
     edges = tuple(Edge(node.name, node.shape if i < 2 else shape) for i, node in enumerate(nodes))
     nodes.append(Node("op", "op", shape, op_type, edges, **BF16 | fields))
-    return Graph("one", {node.name: node for node in nodes}, (Output("y", "op"),))
+    return OpGraph("one", {node.name: node for node in nodes}, (Output("y", "op"),))
 
 
 def on_device(graph, arch="wormhole_b0"):
@@ -191,7 +191,7 @@ def test_a_nearly_constant_row_statistic_diverges_only_as_an_output(tmp_path):
     column = np.linspace(64, 65, 32, dtype=np.float32)[:, None]
     direct = one_op("nop", (1, 32, 1), column)
     reader = replace(direct.nodes["op"], name="next", inputs=(Edge("op", (1, 32, 1)),))
-    inner = Graph("two", {**direct.nodes, "next": reader}, (Output("y", "next"),))
+    inner = OpGraph("two", {**direct.nodes, "next": reader}, (Output("y", "next"),))
     for graph, first in ((direct, "op"), (inner, "next")):
         assert not Verifier().verify(graph, {}, "", "blackhole", knob_values(), tmp_path, min_pcc=0.99).passed
         assert accuracy({"files": tmp_path})["progress"]["first_divergence"] == first
@@ -251,13 +251,13 @@ class Session:
         (frontend, sample), knobs = opened("example:mlp"), knob_values(PYBUDA_DISABLE_OP_FUSING=1)
         self.graph = frontend.formatted(knobs, "wormhole_b0")
         self.inputs = frontend.lowered(knobs).feed(sample.arrays)
-        run = Executor.run
+        run = OpRunner.run
 
-        def recorded(executor, node, values, *, alone=False):
+        def recorded(runner, node, values, *, alone=False):
             self.executed.append((node.name, alone))
-            return run(executor, node, values, alone=alone)
+            return run(runner, node, values, alone=alone)
 
-        monkeypatch.setattr(Executor, "run", recorded)
+        monkeypatch.setattr(OpRunner, "run", recorded)
 
     def changed(self, name, **fields):
         return self.graph.with_nodes(
@@ -315,27 +315,27 @@ def test_caches_keep_to_their_budget_and_any_budget_gives_the_same_results(sessi
         for data_format in ("Bfp8_b", "Bfp4_b"):
             graph = session.changed(op.name, out_format=data_format)
             assert session.verify(graph, small) == session.verify(graph)
-    memos = small.references, small.weights, small.results, small.scores
-    assert all(0 < memo.used_bytes <= memo.budget_bytes for memo in memos)
+    caches = small.references, small.weights, small.results, small.scores
+    assert all(0 < cache.used_bytes <= cache.budget_bytes for cache in caches)
 
 
 def test_a_model_larger_than_the_memo_keeps_the_part_that_fits():
-    memo, hits = Memo(3 * ENTRY_BYTES), []
+    cache, hits = RunCache(3 * ENTRY_BYTES), []
     for keys in ("abcde", "abcde", "xy", "cxy"):
-        memo.start_run()
-        hits.append("".join(key for key in keys if memo.get(key) or memo.put(key, key, 0)))
+        cache.start_run()
+        hits.append("".join(key for key in keys if cache.get(key) or cache.put(key, key, 0)))
     assert hits == ["", "abc", "", "cxy"]
 
 
 def test_a_memo_stops_growing_long_before_its_budget_and_idle_runs_age_nothing():
-    memo = Memo(2**30, runs_kept=3)
+    cache = RunCache(2**30, runs_kept=3)
     for run in range(100):
-        memo.start_run()
-        memo.get("shared") or memo.put("shared", True, 0)
-        memo.put(run, True, 0)
+        cache.start_run()
+        cache.get("shared") or cache.put("shared", True, 0)
+        cache.put(run, True, 0)
     for _ in range(10):
-        memo.start_run()
-    assert [key for key in ("shared", *range(100)) if memo.get(key)] == ["shared", 97, 98, 99]
+        cache.start_run()
+    assert [key for key in ("shared", *range(100)) if cache.get(key)] == ["shared", 97, 98, 99]
 
 
 def test_scores_are_saved_as_they_arrive(session, monkeypatch):

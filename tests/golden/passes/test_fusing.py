@@ -10,7 +10,7 @@ from support.golden_runs import knob_values, opened, saved
 
 from tilescope.golden.importer.examples import Sketch, encoder
 from tilescope.golden.ir.evaluate import evaluate
-from tilescope.golden.ir.graph import Edge, Graph, Node, Output
+from tilescope.golden.ir.graph import Edge, Node, OpGraph, Output
 from tilescope.golden.passes.fusing import FusingOptions, fuse
 from tilescope.io.structured import load_yaml
 
@@ -175,7 +175,7 @@ def test_fusing_any_graph_keeps_its_values_and_the_limits(steps):
     for op_type, *reaches in steps:
         edges = tuple(Edge(nodes[-min(back, len(nodes))].name, shape) for back in reaches)
         nodes.append(Node(f"op{len(nodes)}", "op", shape, op_type, edges))
-    graph = Graph("random", {node.name: node for node in nodes}, (Output("y", nodes[-1].name),))
+    graph = OpGraph("random", {node.name: node for node in nodes}, (Output("y", nodes[-1].name),))
 
     fused = fuse(graph, FusingOptions(enabled=True))
 

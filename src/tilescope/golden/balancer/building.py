@@ -1,4 +1,4 @@
-"""From seated ops to a netlist: names, edges with their TMs, and a queue wherever data leaves the cores."""
+"""From placed ops to a netlist: names, edges with their TMs, and a queue wherever data leaves the cores."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from collections import ChainMap
 from dataclasses import dataclass, field, replace
 
 from tilescope.golden.balancer.blocks import Pair, block_of, largest_divisor
-from tilescope.golden.balancer.placer import Epoch, Seat
+from tilescope.golden.balancer.placer import Epoch, PlacedOp
 from tilescope.golden.balancer.rules import Rules
 from tilescope.golden.balancer.streaming import UNSTREAMED, edge_tms, stacking_factor
 from tilescope.golden.balancer.target import count
@@ -23,7 +23,7 @@ class Draft:
     """One epoch's part of the netlist. It can be changed, or thrown away, without touching the rest."""
 
     graph: Graph
-    seats: Epoch
+    placed_ops: Epoch
     ops: dict[str, Op] = field(default_factory=dict)
     queues: dict[str, Queue] = field(default_factory=dict)
     """Those that no earlier epoch has."""
@@ -31,8 +31,8 @@ class Draft:
     """For each new parameter or constant queue, whether its readers preload it."""
 
     def l1_bytes(self, op: Op) -> int:
-        seat = self.seats.get(op.name)
-        return sum(l1_buffers(op, seat.model.feeds if seat else [Feed("noc", op.shape)]).values())
+        placed = self.placed_ops.get(op.name)
+        return sum(l1_buffers(op, placed.model.feeds if placed else [Feed("noc", op.shape)]).values())
 
     def queue_between(self, producer: Op, consumer: Op, index: int, entries: int) -> Queue:
         """Send one edge within the epoch through DRAM."""
@@ -42,7 +42,7 @@ class Draft:
         return self.queues[name]
 
 
-class Builder:
+class NetlistBuilder:
     def __init__(self, name: str, rules: Rules, knobs: KnobValues):
         self._name = name
         self._rules = rules
@@ -51,19 +51,19 @@ class Builder:
         self._queues: dict[str, Queue] = {}
         self._preloaded: dict[str, bool] = {}
         self.graphs: list[Graph] = []
-        self.seats: dict[str, Seat] = {}
+        self.placed_ops: dict[str, PlacedOp] = {}
         self.ops: dict[str, Op] = {}
 
     def draft(self, epoch: Epoch) -> Draft:
         number, microbatch = len(self.graphs), self._rules.microbatch
         suffix = "" if self._rules.device.arch == "grayskull" else f"_temporal_epoch_{number}"
         draft = Draft(Graph(f"fwd_0_{number}{suffix}", number, [], microbatch), epoch)
-        for name, seat in epoch.items():
-            op = draft.ops[name] = _named(seat)
+        for name, placed in epoch.items():
+            op = draft.ops[name] = _named(placed)
             draft.graph.ops.append(op)
             for index in range(len(op.inputs)):
-                self._wire(draft, seat, op, index)
-            if seat.task.work.to_host:
+                self._wire(draft, placed, op, index)
+            if placed.task.work.to_host:
                 queue = _queue_behind(op, f"{self._name}.output_{name}", 2 * microbatch, "output")
                 block = block_of(op.block.t, *op.shape[1:], op.block[3:])
                 draft.queues[queue.name] = replace(
@@ -75,34 +75,36 @@ class Builder:
         self.graphs.append(draft.graph)
         self._queues.update(draft.queues)
         self._preloaded.update(draft.preloaded)
-        self.seats.update(draft.seats)
+        self.placed_ops.update(draft.placed_ops)
         self.ops.update(draft.ops)
 
     def netlist(self) -> Netlist:
         queues = sorted(self._queues.values(), key=lambda queue: _ROLES.index(queue.role))
         return Netlist(self._rules.device.arch, {queue.name: queue for queue in queues}, self.graphs)
 
-    def _wire(self, draft: Draft, seat: Seat, op: Op, index: int) -> None:
-        source, operand = seat.task.work.inputs[index], op.inputs[index]
+    def _wire(self, draft: Draft, placed: PlacedOp, op: Op, index: int) -> None:
+        source, operand = placed.task.work.inputs[index], op.inputs[index]
         if source.kind == "op":
-            self._wire_to_op(draft, seat, op, index)
+            self._wire_to_op(draft, placed, op, index)
             return
-        operand.tms = edge_tms(UNSTREAMED, source, seat.model.stream)
+        operand.tms = edge_tms(UNSTREAMED, source, placed.model.stream)
         if source.is_fixed:
-            preloaded = seat.model.feeds[index].route == "preloaded"
+            preloaded = placed.model.feeds[index].route == "preloaded"
             operand.source = self._fixed_queue(draft, operand.source, source, op.grid, preloaded)
         elif operand.source not in self._queues and operand.source not in draft.queues:
             queue = _host_filled(operand.source, source, op.grid if self._reblock_inputs else (1, 1))
             queue.entries, queue.loc, queue.role = self._input_entries, self._rules.input_route, "input"
             draft.queues[queue.name] = queue
 
-    def _wire_to_op(self, draft: Draft, seat: Seat, op: Op, index: int) -> None:
-        source, operand = seat.task.work.inputs[index], op.inputs[index]
+    def _wire_to_op(self, draft: Draft, placed: PlacedOp, op: Op, index: int) -> None:
+        source, operand = placed.task.work.inputs[index], op.inputs[index]
         name, microbatch = operand.source, self._rules.microbatch
         near = name in draft.ops
-        producer, made = (draft.ops[name], draft.seats[name]) if near else (self.ops[name], self.seats[name])
-        operand.tms = edge_tms(made.model.stream, source, seat.model.stream)
-        if near and index not in seat.queued:
+        producer, made = (
+            (draft.ops[name], draft.placed_ops[name]) if near else (self.ops[name], self.placed_ops[name])
+        )
+        operand.tms = edge_tms(made.model.stream, source, placed.model.stream)
+        if near and index not in placed.queued:
             blocks = made.model.op.buf_size_mb * stacking_factor(operand.tms, producer)
             producer.buf_size_mb = max(producer.buf_size_mb, blocks)
             return
@@ -118,7 +120,10 @@ class Builder:
             # A netlist unpads before any other TM, so the queue holds the tensor with its slices put back.
             rows, cols = work.shape.rows // queue.grid[0], work.shape.cols // queue.grid[1]
             queue.block = block_of(work.shape.z, rows, cols, queue.block[3:])
-            operand.tms = (Tm("unpad", tiles=work.padding), *edge_tms(UNSTREAMED, source, seat.model.stream))
+            operand.tms = (
+                Tm("unpad", tiles=work.padding),
+                *edge_tms(UNSTREAMED, source, placed.model.stream),
+            )
 
     def _fixed_queue(self, draft: Draft, name: str, source: Input, grid: Pair, preloaded: bool) -> str:
         """Readers share a queue if they agree on its padding and on preloading it. Otherwise it is cloned."""
@@ -136,8 +141,8 @@ class Builder:
         return candidate
 
 
-def _named(seat: Seat) -> Op:
-    node, kernel = seat.task.job.node, seat.model.op
+def _named(placed: PlacedOp) -> Op:
+    node, kernel = placed.task.job.node, placed.model.op
     op = replace(
         kernel,
         name=node.name,
@@ -145,10 +150,10 @@ def _named(seat: Seat) -> Op:
             Operand(edge.source, operand.df, kernel_broadcast_tiles=operand.kernel_broadcast_tiles)
             for edge, operand in zip(node.inputs, kernel.inputs, strict=True)
         ],
-        loc=seat.spot.loc,
-        transposed=seat.spot.transposed,
+        loc=placed.position.loc,
+        transposed=placed.position.transposed,
         attributes=dict(kernel.attributes),
-        untilize_output=seat.task.work.to_host,
+        untilize_output=placed.task.work.to_host,
     )
     if op.fused:
         parts = zip(op.fused.parts, node.parts, strict=True)

@@ -21,11 +21,11 @@ _HEADER_BYTES = 32
 class _Channel:
     def __init__(self) -> None:
         self.fixed_bytes = 0
-        self._lent: list[tuple[int, int, int]] = []
+        self._dynamic: list[tuple[int, int, int]] = []
         """Start, end and last epoch of each dynamic buffer, by address."""
 
     def used_bytes(self) -> int:
-        return self.fixed_bytes + sum(end - start for start, end, _ in self._lent)
+        return self.fixed_bytes + sum(end - start for start, end, _ in self._dynamic)
 
     def take(self, size_bytes: int, epochs: Pair | None) -> int:
         """Fixed buffers must all come first, and then the dynamic ones in order of their first epoch."""
@@ -33,12 +33,12 @@ class _Channel:
         if epochs is None:
             self.fixed_bytes += size_bytes
             return address
-        self._lent = sorted(span for span in self._lent if span[2] >= epochs[0])
-        for start, end, _ in self._lent:
+        self._dynamic = sorted(span for span in self._dynamic if span[2] >= epochs[0])
+        for start, end, _ in self._dynamic:
             if address + size_bytes <= start:
                 break
             address = end
-        self._lent.append((address, address + size_bytes, epochs[1]))
+        self._dynamic.append((address, address + size_bytes, epochs[1]))
         return address
 
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 from tilescope.golden.balancer.blocks import block_of, dest_tiles, divisors, ublock
 from tilescope.golden.balancer.building import Draft
-from tilescope.golden.balancer.free_cores import Floor
+from tilescope.golden.balancer.free_cores import FreeCores
 from tilescope.golden.balancer.placer import Placer
 from tilescope.golden.balancer.rules import Rules
 from tilescope.golden.balancer.streaming import stacking_factor
@@ -37,7 +37,7 @@ class ForkJoin:
         self._placer = placer
         self._rules = rules
         self._knobs = knobs
-        self._floor: Floor | None = None
+        self._free_cores: FreeCores | None = None
         self._grown: list[tuple[Op, int]] = []
         self.log: list[str] = []
 
@@ -59,7 +59,9 @@ class ForkJoin:
             for op, index in self._grown:
                 # Two inputs' worth lets the fork start the next input while the join finishes this one.
                 whole = (
-                    draft.seats[op.name].task.work.inputs[index].seen.tiles if op.name in draft.seats else 0
+                    draft.placed_ops[op.name].task.work.inputs[index].seen.tiles
+                    if op.name in draft.placed_ops
+                    else 0
                 )
                 self._grow_input(op, index, 2 * whole)
         return True
@@ -107,18 +109,18 @@ class ForkJoin:
                 short, f"queue {draft.queue_between(producer, join, short.operand, entries).name} added"
             )
             return True
-        if self._floor is None:
-            self._floor = self._placer.empty_floor()
-            for seat in draft.seats.values():
-                self._floor.take(seat.model.grid)
+        if self._free_cores is None:
+            self._free_cores = self._placer.all_cores()
+            for placed in draft.placed_ops.values():
+                self._free_cores.take(placed.model.grid)
         operand = join.inputs[short.operand]
         for nop in nops:
-            spot = self._floor.take(nop.grid)
-            if spot is None:
+            position = self._free_cores.take(nop.grid)
+            if position is None:
                 return False
             names = (f"buffer_{number}_{producer.name}_{join.name}" for number in itertools.count())
             nop.name = next(name for name in names if name not in draft.ops)
-            nop.loc, nop.transposed = spot
+            nop.loc, nop.transposed = position
             nop.inputs[0].source, operand.source = operand.source, nop.name
             draft.ops[nop.name] = nop
             draft.graph.ops.insert(draft.graph.ops.index(join), nop)
@@ -128,7 +130,7 @@ class ForkJoin:
     def _nops(self, short: Shortfall, producer: Op, join: Op) -> list[Op]:
         """On the fewest cores that keep up with the epoch and need at most PYBUDA_MAX_FORK_NOPS in a row."""
         most = max(count(self._knobs, "PYBUDA_MAX_FORK_NOPS"), 1)
-        slowest = max(seat.model.limiter_cycles for seat in self._draft.seats.values())
+        slowest = max(placed.model.limiter_cycles for placed in self._draft.placed_ops.values())
         blocks = 2 * stacking_factor(join.inputs[short.operand].tms, producer)
         options = []
         for nop in self._nop_shapes(producer, blocks):

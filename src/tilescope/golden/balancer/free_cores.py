@@ -7,12 +7,12 @@ from typing import NamedTuple
 from tilescope.golden.balancer.blocks import Pair
 
 
-class Spot(NamedTuple):
+class Position(NamedTuple):
     loc: Pair
     transposed: bool
 
 
-class Floor:
+class FreeCores:
     def __init__(self, rows: int, cols: int, *, auto_transpose: bool):
         self._cols = cols
         self._auto_transpose = auto_transpose
@@ -21,7 +21,7 @@ class Floor:
         self._row_heights: dict[int, int] = {}
         """By top row, the tallest op that starts there."""
 
-    def take(self, grid: Pair) -> Spot | None:
+    def take(self, grid: Pair) -> Position | None:
         """The first free rectangle, scanning row by row from the top left."""
         rows, cols = grid
         loc, transposed = self._first_free(rows, cols), False
@@ -35,7 +35,7 @@ class Floor:
         for row in range(top, top + rows):
             self._taken[row] |= (2**cols - 1) << left
         self._row_heights[top] = max(rows, self._row_heights.get(top, 0))
-        return Spot(loc, transposed)
+        return Position(loc, transposed)
 
     def _first_free(self, rows: int, cols: int) -> Pair | None:
         window = 2**cols - 1

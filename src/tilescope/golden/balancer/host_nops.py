@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from tilescope.golden.ir.graph import Edge, Graph, Node
+from tilescope.golden.ir.graph import Edge, Node, OpGraph
 
 
-def buffer_host_inputs(graph: Graph) -> Graph:
+def buffer_host_inputs(graph: OpGraph) -> OpGraph:
     nodes: list[Node] = []
     nops: dict[str, str] = {}
     for node in graph.nodes.values():

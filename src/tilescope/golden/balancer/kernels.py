@@ -7,7 +7,7 @@ from typing import Any
 from tilescope.chips.formats import TILE
 from tilescope.golden.balancer.blocks import Pair, block_of, dest_tiles, legacy_ublock, ublock
 from tilescope.golden.balancer.rules import Rules
-from tilescope.golden.balancer.work import Input, Part, Work
+from tilescope.golden.balancer.work import Input, SubOp, Work
 from tilescope.netlist import Block, Fused, FusedPart, Op, Operand
 
 
@@ -68,7 +68,7 @@ def _splice_attributes(work: Work, block: Block) -> dict[str, Any]:
     return attributes
 
 
-def _fused_part(part: Part, work: Work, block: Block) -> FusedPart:
+def _fused_part(part: SubOp, work: Work, block: Block) -> FusedPart:
     own = None
     if part.shape[1:] != work.shape[1:]:
         tall, wide = part.shape.rows == work.shape.rows, part.shape.cols == work.shape.cols

@@ -10,7 +10,7 @@ from tilescope.golden.balancer.blocks import Pair
 from tilescope.golden.balancer.op_models import Legal, legal_models
 from tilescope.golden.balancer.rejections import explain, grid_text
 from tilescope.golden.balancer.rules import Rules
-from tilescope.golden.balancer.work import Job, Work
+from tilescope.golden.balancer.work import DeviceOp, Work
 from tilescope.knobs import KnobValues
 from tilescope.knobs.overrides import OpOverrides
 
@@ -22,9 +22,9 @@ class DoesNotFit(TilescopeError):
 
 
 @dataclass(frozen=True, eq=False)
-class Task:
+class PlacementTask:
     name: str
-    job: Job
+    job: DeviceOp
     legal: Legal
     legal_grids: list[Pair]
     """Before any override, since they are what an override may choose from."""
@@ -35,7 +35,7 @@ class Task:
         return self.legal.work
 
 
-def legalize(jobs: list[Job], rules: Rules, knobs: KnobValues) -> list[Task]:
+def legalize(jobs: list[DeviceOp], rules: Rules, knobs: KnobValues) -> list[PlacementTask]:
     overrides = OpOverrides.parse(knobs.text("TILESCOPE_OP_OVERRIDES"))
     break_all = knobs.flag("PYBUDA_SINGLE_OP_EPOCHS")
     known: dict[Work, tuple[Legal, list[Pair]]] = {}
@@ -51,7 +51,7 @@ def legalize(jobs: list[Job], rules: Rules, knobs: KnobValues) -> list[Task]:
         override = overrides.for_op(job.name, [part.name for part in job.node.parts])
         if override.grid_shape:
             legal = _pinned(job.name, legal, override.grid_shape, rules)
-        tasks.append(Task(job.name, job, legal, grids, break_all or bool(override.epoch_break)))
+        tasks.append(PlacementTask(job.name, job, legal, grids, break_all or bool(override.epoch_break)))
     if misfits:
         (name, work), others = misfits[0], [name for name, _ in misfits[1:]]
         message = explain(name, work, rules, padding.forbidding_knob(work, knobs))

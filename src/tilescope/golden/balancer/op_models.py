@@ -65,7 +65,7 @@ def legal_models(work: Work, rules: Rules) -> Legal:
     models = [
         model
         for op, stream in candidates(work, rules)
-        for feeds, buffers in [squeeze(op, work, rules)]
+        for feeds, buffers in [shrink_to_fit(op, work, rules)]
         if sum(buffers.values()) <= rules.device.usable_l1_bytes
         for model in _with_each_u_kt(op, stream, feeds, buffers, work, rules)
     ]
@@ -87,7 +87,7 @@ def candidates(work: Work, rules: Rules) -> Iterator[tuple[Op, Pair]]:
             yield kernel(work, grid, stream, rules), stream
 
 
-def squeeze(op: Op, work: Work, rules: Rules) -> tuple[list[Feed], dict[str, int]]:
+def shrink_to_fit(op: Op, work: Work, rules: Rules) -> tuple[list[Feed], dict[str, int]]:
     """Give up preloading, largest first, and then double buffering, until `op` fits or nothing is left."""
     feeds = [Feed(_route(source, rules), source.stored) for source in work.inputs]
     buffers = l1_buffers(op, feeds)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import lru_cache
 
 from tilescope.chips.formats import FORMATS
-from tilescope.golden.balancer.op_models import Legal, candidates, squeeze
+from tilescope.golden.balancer.op_models import Legal, candidates, shrink_to_fit
 from tilescope.golden.balancer.rules import Rules
 from tilescope.golden.balancer.work import Work
 
@@ -22,7 +22,7 @@ def overflowing(legal: Legal, rules: Rules) -> frozenset[Choice]:
 
     def fits(changed: Work) -> bool:
         return any(
-            sum(squeeze(op, changed, rules)[1].values()) <= rules.device.usable_l1_bytes
+            sum(shrink_to_fit(op, changed, rules)[1].values()) <= rules.device.usable_l1_bytes
             for op, _ in candidates(changed, rules)
             if op.grid in grids
         )

@@ -9,7 +9,7 @@ from typing import Any
 
 from tilescope.golden.balancer.overflows import Choice
 from tilescope.golden.balancer.target import Target
-from tilescope.golden.ir.graph import Graph
+from tilescope.golden.ir.graph import OpGraph
 from tilescope.io.files import write_atomic
 from tilescope.netlist import Estimate, Netlist, Simulation, descriptor_text, epoch_cycles, netlist_text
 from tilescope.readers.pybuda.writers import balancer_score_text, op_perf_text
@@ -20,7 +20,7 @@ _COMMENT = "Written by Tilescope's golden device, an independent model of PyBuda
 
 @dataclass(frozen=True)
 class Placed:
-    graph: Graph
+    graph: OpGraph
     """As given, with `m_k`, `u_kt` and `l1_acc` on its matmuls. Nops and padding are not in it."""
     target: Target
     netlist: Netlist

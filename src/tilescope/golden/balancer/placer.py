@@ -6,26 +6,26 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from tilescope.chips.devices import Device
-from tilescope.golden.balancer.free_cores import Floor, Spot
-from tilescope.golden.balancer.legalize import Task
+from tilescope.golden.balancer.free_cores import FreeCores, Position
+from tilescope.golden.balancer.legalize import PlacementTask
 from tilescope.golden.balancer.op_models import OpModel
 from tilescope.golden.balancer.streaming import edge_tms, stacking_factor
 from tilescope.netlist import TILE_BYTES
 
-Ranking = Callable[[Task], Sequence[OpModel]]
+Ranking = Callable[[PlacementTask], Sequence[OpModel]]
 """An op's models, best first."""
 
 
 @dataclass(frozen=True, slots=True)
-class Seat:
-    task: Task
+class PlacedOp:
+    task: PlacementTask
     model: OpModel
-    spot: Spot
+    position: Position
     queued: frozenset[int]
     """Operands that go through a DRAM queue although their producer is in this epoch."""
 
 
-Epoch = dict[str, Seat]
+Epoch = dict[str, PlacedOp]
 """By op name, in schedule order."""
 
 
@@ -36,24 +36,26 @@ class Placer:
     may_cut: bool
     """Whether an edge that no pair of models satisfies gets a queue. If not, it ends the epoch."""
 
-    def empty_floor(self) -> Floor:
-        return Floor(self.device.rows, self.device.cols, auto_transpose=self.auto_transpose)
+    def all_cores(self) -> FreeCores:
+        return FreeCores(self.device.rows, self.device.cols, auto_transpose=self.auto_transpose)
 
-    def fill(self, tasks: Iterable[Task], ranking: Ranking) -> Epoch:
-        """Seat ops until one finds no room or must start an epoch. The first always has room."""
-        floor = self.empty_floor()
+    def fill(self, tasks: Iterable[PlacementTask], ranking: Ranking) -> Epoch:
+        """Place ops until one finds no room or must start an epoch. The first always has room."""
+        free_cores = self.all_cores()
         epoch: Epoch = {}
         for task in tasks:
             if epoch and (task.starts_epoch or not task.job.through_host.isdisjoint(epoch)):
                 break
             model, cut = self._choose(task, ranking(task), epoch)
-            spot = floor.take(model.grid) if self.may_cut or not cut else None
-            if spot is None:
+            position = free_cores.take(model.grid) if self.may_cut or not cut else None
+            if position is None:
                 break
-            epoch[task.name] = Seat(task, model, spot, cut | _padded_edges(task, epoch))
+            epoch[task.name] = PlacedOp(task, model, position, cut | _padded_edges(task, epoch))
         return epoch
 
-    def _choose(self, task: Task, models: Sequence[OpModel], epoch: Epoch) -> tuple[OpModel, frozenset[int]]:
+    def _choose(
+        self, task: PlacementTask, models: Sequence[OpModel], epoch: Epoch
+    ) -> tuple[OpModel, frozenset[int]]:
         """The best model whose producers can hold what it stacks; else the best, and the edges to cut."""
         padded = _padded_edges(task, epoch)
         producers = [
@@ -82,7 +84,7 @@ class Placer:
         return 1 + (self.device.usable_l1_bytes - producer.l1_bytes) // output_bytes
 
 
-def _padded_edges(task: Task, epoch: Epoch) -> frozenset[int]:
+def _padded_edges(task: PlacementTask, epoch: Epoch) -> frozenset[int]:
     """Tiles can be added or dropped only as they are read from a queue."""
     return frozenset(
         index

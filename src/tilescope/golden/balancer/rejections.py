@@ -7,7 +7,7 @@ from dataclasses import replace
 from tilescope.chips.devices import DEVICES
 from tilescope.chips.formats import FORMATS
 from tilescope.golden.balancer.blocks import Pair
-from tilescope.golden.balancer.op_models import candidates, legal_models, squeeze
+from tilescope.golden.balancer.op_models import candidates, legal_models, shrink_to_fit
 from tilescope.golden.balancer.padding import paddings
 from tilescope.golden.balancer.rules import Rules
 from tilescope.golden.balancer.streaming import why_unstreamed
@@ -20,7 +20,7 @@ def grid_text(grid: Pair) -> str:
 
 def explain(name: str, work: Work, rules: Rules, padding_knob: str) -> str:
     """`padding_knob` is the one that forbids padding this op, if any does."""
-    tried = [(op, stream, squeeze(op, work, rules)[1]) for op, stream in candidates(work, rules)]
+    tried = [(op, stream, shrink_to_fit(op, work, rules)[1]) for op, stream in candidates(work, rules)]
     op, stream, buffers = min(tried, key=lambda each: sum(each[2].values()))
     device, need_bytes = rules.device, sum(buffers.values())
     over_bytes = need_bytes - device.usable_l1_bytes

@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Callable
 
-from tilescope.golden.balancer.legalize import Task
+from tilescope.golden.balancer.legalize import PlacementTask
 from tilescope.knobs import KnobValues
 
 Producers = dict[str, list[str]]
 """For each device op, in topological order, the device ops that it waits for."""
 
 
-def schedule(tasks: list[Task], knobs: KnobValues, notes: list[str]) -> list[Task]:
+def schedule(tasks: list[PlacementTask], knobs: KnobValues, notes: list[str]) -> list[PlacementTask]:
     name = knobs.text("PYBUDA_SCHEDULER_POLICY") or "ModuleInputsBFS"
     if name not in SCHEDULERS:
         notes.append(f"PYBUDA_SCHEDULER_POLICY={name} is unknown, so ModuleInputsBFS ran, as in PyBuda.")

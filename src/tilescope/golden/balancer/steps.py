@@ -6,7 +6,7 @@ from collections import Counter
 from dataclasses import replace
 from typing import Any
 
-from tilescope.golden.balancer.building import Builder
+from tilescope.golden.balancer.building import NetlistBuilder
 from tilescope.golden.balancer.dram import allocate
 from tilescope.golden.balancer.fork_join import ForkJoin
 from tilescope.golden.balancer.host_nops import buffer_host_inputs
@@ -14,7 +14,7 @@ from tilescope.golden.balancer.l1_accumulate import accumulates_in_l1
 from tilescope.golden.balancer.legalize import legalize
 from tilescope.golden.balancer.overflows import overflowing
 from tilescope.golden.balancer.placed import Placed
-from tilescope.golden.balancer.placer import Placer, Seat
+from tilescope.golden.balancer.placer import PlacedOp, Placer
 from tilescope.golden.balancer.policies import POLICIES, Policy, Setting, policy_name
 from tilescope.golden.balancer.rejections import grid_text
 from tilescope.golden.balancer.rules import read_rules
@@ -22,7 +22,7 @@ from tilescope.golden.balancer.schedule import schedule
 from tilescope.golden.balancer.spare_l1 import spend_spare_l1
 from tilescope.golden.balancer.target import Target, count
 from tilescope.golden.balancer.work import jobs_of
-from tilescope.golden.ir.graph import Graph, Node
+from tilescope.golden.ir.graph import Node, OpGraph
 from tilescope.knobs import KnobValues
 from tilescope.netlist import Netlist, Op, Simulation, estimate, find_deadlock, simulate
 from tilescope.netlist.pipeline import pipelines
@@ -30,7 +30,7 @@ from tilescope.netlist.pipeline import pipelines
 _CUT_TYPES = ("FastCut", "ConsumerOperandDataEdgesFirst", "ProducerUserDataEdgesFirst")
 
 
-def place(graph: Graph, target: Target, knobs: KnobValues) -> Placed:
+def place(graph: OpGraph, target: Target, knobs: KnobValues) -> Placed:
     """Give every op a grid, cores and an epoch. If that cannot be done, DoesNotFit says why."""
     notes: list[str] = []
     name = policy_name(knobs, notes)
@@ -55,14 +55,16 @@ def place(graph: Graph, target: Target, knobs: KnobValues) -> Placed:
 
     if target.device.l1_reserved_bytes < 0:
         notes.append("PYBUDA_EXTRA_L1_MARGIN gives ops more L1 than a core has, so no card could run this.")
-    notes += [_padding_note(seat) for seat in builder.seats.values() if any(seat.task.work.padding)]
+    notes += [
+        _padding_note(placed) for placed in builder.placed_ops.values() if any(placed.task.work.padding)
+    ]
     notes += _unchecked_edges(netlist)
     return Placed(
         graph.with_nodes(_with_blocking(node, builder.ops) for node in graph.nodes.values()),
         target,
         netlist,
         estimate(netlist, target.device),
-        {op: _facts(seat) for op, seat in builder.seats.items()},
+        {op: _facts(placed) for op, placed in builder.placed_ops.items()},
         {task.name: overflowing(task.legal, rules) for task in tasks},
         _simulated(netlist, target, knobs, log),
         notes,
@@ -70,11 +72,11 @@ def place(graph: Graph, target: Target, knobs: KnobValues) -> Placed:
     )
 
 
-def _build_epochs(setting: Setting, policy: Policy) -> Builder:
+def _build_epochs(setting: Setting, policy: Policy) -> NetlistBuilder:
     rules, knobs = setting.rules, setting.knobs
-    builder = Builder(setting.graph.name, rules, knobs)
+    builder = NetlistBuilder(setting.graph.name, rules, knobs)
     most_ops = rules.device.rows * rules.device.cols
-    while upcoming := setting.tasks[len(builder.seats) : len(builder.seats) + most_ops]:
+    while upcoming := setting.tasks[len(builder.placed_ops) : len(builder.placed_ops) + most_ops]:
         epoch = policy(upcoming, len(builder.graphs))
         while True:
             draft = builder.draft(epoch)
@@ -121,12 +123,15 @@ def _with_blocking(node: Node, ops: dict[str, Op]) -> Node:
     return replace(node, attrs={**node.attrs, **blocking})
 
 
-def _facts(seat: Seat) -> dict[str, Any]:
-    facts = {"legal_grids": list(map(grid_text, seat.task.legal_grids)), "t_stream": list(seat.model.stream)}
-    work = seat.task.work
+def _facts(placed: PlacedOp) -> dict[str, Any]:
+    facts = {
+        "legal_grids": list(map(grid_text, placed.task.legal_grids)),
+        "t_stream": list(placed.model.stream),
+    }
+    work = placed.task.work
     return {**facts, "padded_tiles": list(work.shape[1:])} if any(work.padding) else facts
 
 
-def _padding_note(seat: Seat) -> str:
-    (_, rows, cols), padded = seat.task.job.node.tiles, seat.task.work.shape
-    return f"{seat.task.name} is padded from {rows} x {cols} tiles to {padded.rows} x {padded.cols}."
+def _padding_note(placed: PlacedOp) -> str:
+    (_, rows, cols), padded = placed.task.job.node.tiles, placed.task.work.shape
+    return f"{placed.task.name} is padded from {rows} x {cols} tiles to {padded.rows} x {padded.cols}."

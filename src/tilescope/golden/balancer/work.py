@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from tilescope.golden.balancer.blocks import Pair
-from tilescope.golden.ir.graph import Edge, Graph, Node
+from tilescope.golden.ir.graph import Edge, Node, OpGraph
 from tilescope.netlist import Shape, Tm
 
 Axes = tuple[bool, bool]
@@ -32,7 +32,7 @@ class Input(NamedTuple):
         return any(tm.kind == "broadcast" and tm.axis == axis for tm in self.tms)
 
 
-class Part(NamedTuple):
+class SubOp(NamedTuple):
     """A sub-op of a fused op, with its operands and output named as in a netlist."""
 
     type: str
@@ -53,7 +53,7 @@ class Work(NamedTuple):
     acc_df: str
     fidelity: str
     attributes: tuple[tuple[str, Any], ...]
-    parts: tuple[Part, ...]
+    parts: tuple[SubOp, ...]
     splits: Axes
     """Whether cores, or steps of t, may share this axis."""
     to_host: bool
@@ -71,7 +71,7 @@ class Work(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Job:
+class DeviceOp:
     node: Node
     work: Work
     through_host: frozenset[str]
@@ -82,7 +82,7 @@ class Job:
         return self.node.name
 
 
-def jobs_of(graph: Graph) -> list[Job]:
+def jobs_of(graph: OpGraph) -> list[DeviceOp]:
     """The device ops, producers first."""
     behind: dict[str, frozenset[str]] = {}
     jobs = []
@@ -92,11 +92,11 @@ def jobs_of(graph: Graph) -> list[Job]:
         if node.kind == "host":
             behind[node.name] = through_host | {name for name in sources if graph.nodes[name].kind == "op"}
         elif node.kind == "op":
-            jobs.append(Job(node, _work(graph, node), through_host))
+            jobs.append(DeviceOp(node, _work(graph, node), through_host))
     return jobs
 
 
-def _work(graph: Graph, node: Node) -> Work:
+def _work(graph: OpGraph, node: Node) -> Work:
     inputs = []
     for index, edge in enumerate(node.inputs):
         source = graph.nodes[edge.source]
@@ -140,28 +140,28 @@ def _splits(node: Node) -> Axes:
     return "r" not in whole, "c" not in whole
 
 
-def _parts(node: Node) -> tuple[Part, ...]:
+def _parts(node: Node) -> tuple[SubOp, ...]:
     """A result stays in dest if only the next part reads it, as it is. Otherwise it takes a buffer."""
     reads: dict[str, list[tuple[int, Edge]]] = {part.name: [] for part in node.parts}
     for position, part in enumerate(node.parts):
         for edge in part.inputs:
             reads.get(edge.source, []).append((position, edge))
-    homes: dict[str, str] = {}
+    buffers: dict[str, str] = {}
     busy_until: list[int] = []
     parts = []
     for position, part in enumerate(node.parts):
         uses = reads[part.name]
         if not uses:
-            home = "output"
+            buffer = "output"
         elif [(reader, edge.tms) for reader, edge in uses] == [(position + 1, ())]:
-            home = "dest"
+            buffer = "dest"
         else:
             slot = next((i for i, end in enumerate(busy_until) if end < position), len(busy_until))
             busy_until[slot : slot + 1] = [uses[-1][0]]
-            home = f"intermed{slot}"
-        homes[part.name] = home
-        sources = tuple(homes.get(edge.source, edge.source) for edge in part.inputs)
+            buffer = f"intermed{slot}"
+        buffers[part.name] = buffer
+        sources = tuple(buffers.get(edge.source, edge.source) for edge in part.inputs)
         inner_tiles = part.inputs[0].tiles[2] if part.type == "matmul" else 1
         tms = tuple(map(_tms, part.inputs))
-        parts.append(Part(part.type, sources, tms, home, Shape(*part.tiles), inner_tiles))
+        parts.append(SubOp(part.type, sources, tms, buffer, Shape(*part.tiles), inner_tiles))
     return tuple(parts)

@@ -12,11 +12,11 @@ from tilescope.accuracy.file import Footprint
 from tilescope.accuracy.scorecard import Score, Tally, Verdict
 from tilescope.accuracy.scores import measure_labels
 from tilescope.errors import unknown_op
-from tilescope.golden.execution.arithmetic import Arithmetic, Executor
-from tilescope.golden.execution.cache import Evaluation, Memo
+from tilescope.golden.execution.arithmetic import Arithmetic, OpRunner
+from tilescope.golden.execution.cache import Evaluation, RunCache
 from tilescope.golden.execution.fingerprints import fingerprint
 from tilescope.golden.ir.evaluate import evaluate_node
-from tilescope.golden.ir.graph import Array, Graph, Node
+from tilescope.golden.ir.graph import Array, Node, OpGraph
 from tilescope.knobs import KnobValues
 from tilescope.numerics.metrics import measure
 from tilescope.wording import count
@@ -33,7 +33,7 @@ def _arithmetic(arch: str, knobs: KnobValues) -> Arithmetic | None:
     return Arithmetic(arch, preview=knobs.text("TILESCOPE_NUMERICS") == "preview")
 
 
-def _notes(graph: Graph, arithmetic: Arithmetic | None) -> list[str]:
+def _notes(graph: OpGraph, arithmetic: Arithmetic | None) -> list[str]:
     if arithmetic is None:
         return [
             "TT_BACKEND_GOLDEN_QUANTIZE is unset, so every op ran in float32: formats and fidelity cannot "
@@ -57,7 +57,7 @@ def _notes(graph: Graph, arithmetic: Arithmetic | None) -> list[str]:
     return notes
 
 
-def _scored(graph: Graph) -> list[Node]:
+def _scored(graph: OpGraph) -> list[Node]:
     outputs = {output.source for output in graph.outputs}
     return [
         node
@@ -72,14 +72,14 @@ class Verifier:
     """Keeps tensors and scores between runs, so that a run recomputes only what its knobs changed."""
 
     def __init__(self, budget_bytes: int = 768 * MIB):
-        self.references: Memo[Array] = Memo(budget_bytes // 3)
-        self.weights: Memo[Array] = Memo(budget_bytes * 3 // 8)
-        self.results: Memo[Array] = Memo(budget_bytes // 4)
-        self.scores: Memo[Score] = Memo(budget_bytes // 96, runs_kept=64)
+        self.references: RunCache[Array] = RunCache(budget_bytes // 3)
+        self.weights: RunCache[Array] = RunCache(budget_bytes * 3 // 8)
+        self.results: RunCache[Array] = RunCache(budget_bytes // 4)
+        self.scores: RunCache[Score] = RunCache(budget_bytes // 96, runs_kept=64)
 
     def verify(
         self,
-        graph: Graph,
+        graph: OpGraph,
         inputs: Mapping[str, Array],
         inputs_token: str,
         arch: str,
@@ -114,7 +114,7 @@ class Verifier:
 
     def tensors(
         self,
-        graph: Graph,
+        graph: OpGraph,
         inputs: Mapping[str, Array],
         inputs_token: str,
         arch: str,
@@ -132,28 +132,28 @@ class _Run:
     def __init__(
         self,
         caches: Verifier,
-        graph: Graph,
+        graph: OpGraph,
         inputs: Mapping[str, Array],
         inputs_token: str,
         arithmetic: Arithmetic | None,
         checkpoint: Callable[[], None],
     ):
         self.caches, self.graph, self.inputs, self.checkpoint = caches, graph, inputs, checkpoint
-        self.executor = Executor(graph, arithmetic, caches.weights) if arithmetic else None
-        self.keys = fingerprint(graph, inputs_token, self.executor.setups if self.executor else {})
-        for memo in (caches.references, caches.weights, caches.results, caches.scores):
-            memo.start_run()
+        self.runner = OpRunner(graph, arithmetic, caches.weights) if arithmetic else None
+        self.keys = fingerprint(graph, inputs_token, self.runner.setups if self.runner else {})
+        for cache in (caches.references, caches.weights, caches.results, caches.scores):
+            cache.start_run()
 
     def in_float32(self, wanted: Iterable[str]) -> Callable[[str], Array]:
-        keys, memo = self.keys.reference, self.caches.references
-        evaluation = Evaluation(self.graph, self.inputs, keys, memo, evaluate_node, wanted)
+        keys, cache = self.keys.reference, self.caches.references
+        evaluation = Evaluation(self.graph, self.inputs, keys, cache, evaluate_node, wanted)
         return functools.partial(evaluation.take, checkpoint=self.checkpoint)
 
     def on_device(self, wanted: Iterable[str]) -> Callable[[str], Array]:
-        if self.executor is None:
+        if self.runner is None:
             return self.in_float32(wanted)
-        keys, memo = self.keys.device, self.caches.results
-        evaluation = Evaluation(self.graph, self.inputs, keys, memo, self.executor.run, wanted)
+        keys, cache = self.keys.device, self.caches.results
+        evaluation = Evaluation(self.graph, self.inputs, keys, cache, self.runner.run, wanted)
         return functools.partial(evaluation.take, checkpoint=self.checkpoint)
 
     def _score(self, name: str, key: bytes, device: Array, reference: Array) -> Score:
@@ -169,7 +169,7 @@ class _Run:
         known = {node.name: self.caches.scores.get(self.keys.device[node.name]) for node in nodes}
         missing = [name for name, score in known.items() if score is None]
         reference = self.in_float32(missing)
-        device = self.on_device(missing) if self.executor else None
+        device = self.on_device(missing) if self.runner else None
         for name, score in known.items():
             if score is None:
                 wanted = reference(name)
@@ -177,7 +177,7 @@ class _Run:
             report(name, score)
 
     def score_alone(self, report: Callable[[str, Score], None]) -> None:
-        assert self.executor
+        assert self.runner
         known = [(op, self.caches.scores.get(self.keys.alone[op.name])) for op in self.graph.ops]
         reference = self.in_float32(
             name
@@ -193,6 +193,6 @@ class _Run:
                     {edge.source: reference(edge.source) for edge in op.inputs},
                 )
                 score = self._score(
-                    op.name, self.keys.alone[op.name], self.executor.run(op, values, alone=True), wanted
+                    op.name, self.keys.alone[op.name], self.runner.run(op, values, alone=True), wanted
                 )
             report(op.name, score)

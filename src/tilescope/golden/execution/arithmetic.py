@@ -11,9 +11,9 @@ import numpy as np
 
 from tilescope.chips.formats import FIDELITY_PHASES, FORMATS
 from tilescope.errors import InputError
-from tilescope.golden.execution.cache import Memo, held_bytes
+from tilescope.golden.execution.cache import RunCache, held_bytes
 from tilescope.golden.ir.evaluate import apply_relu, compute, evaluate_node, rearrange
-from tilescope.golden.ir.graph import Array, Edge, Graph, Node
+from tilescope.golden.ir.graph import Array, Edge, Node, OpGraph
 from tilescope.numerics.binary import OPERATIONS, combine
 from tilescope.numerics.convert import FLOAT_FORMATS, from_host, packed, unpacked
 from tilescope.numerics.dest import FRACTION_BITS, Dest
@@ -63,10 +63,10 @@ class Arithmetic:
         )
 
 
-class Executor:
+class OpRunner:
     """Runs the nodes of one graph. `queues` keeps weights as converted for the device."""
 
-    def __init__(self, graph: Graph, arithmetic: Arithmetic, queues: Memo[Array]):
+    def __init__(self, graph: OpGraph, arithmetic: Arithmetic, queues: RunCache[Array]):
         self._nodes, self._queues = graph.nodes, queues
         self.setups = {op.name: arithmetic.setup(op) for op in graph.ops}
 

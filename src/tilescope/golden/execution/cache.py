@@ -6,7 +6,7 @@ from collections import Counter, OrderedDict, deque
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Generic, TypeVar
 
-from tilescope.golden.ir.graph import Array, Graph, Node
+from tilescope.golden.ir.graph import Array, Node, OpGraph
 
 T = TypeVar("T")
 
@@ -14,14 +14,14 @@ ENTRY_BYTES = 1024
 """Charged for each entry beside its data, so that many tiny ones are bounded too."""
 
 
-class Memo(Generic[T]):
+class RunCache(Generic[T]):
     """Drops what has gone unused the longest, but nothing that the current run has used.
 
     A run walks the whole model. If that exceeded the budget, plain LRU would drop each entry before the next
     run came back for it. This keeps the part that fits.
 
     A small model would take hundreds of runs to fill the budget. So an entry also goes once `runs_kept` runs
-    have added to the memo without using it.
+    have added to the cache without using it.
     """
 
     def __init__(self, budget_bytes: int, runs_kept: int = 8):
@@ -75,14 +75,14 @@ class Evaluation:
 
     def __init__(
         self,
-        graph: Graph,
+        graph: OpGraph,
         inputs: Mapping[str, Array],
         keys: Mapping[str, bytes],
-        memo: Memo[Array],
+        cache: RunCache[Array],
         compute: Callable[[Node, Mapping[str, Array]], Array],
         wanted: Iterable[str],
     ):
-        self._keys, self._memo, self._compute = keys, memo, compute
+        self._keys, self._cache, self._compute = keys, cache, compute
         self._awaited = Counter(wanted)
         self._values: dict[str, Array] = {}
         self._missing: list[Node] = []
@@ -91,7 +91,7 @@ class Evaluation:
                 continue
             known = inputs[node.name] if node.kind == "input" else node.data
             if known is None:
-                known = memo.get(keys[node.name])
+                known = cache.get(keys[node.name])
             if known is None:
                 self._missing.append(node)
                 self._awaited.update([edge.source for edge in node.inputs])
@@ -103,7 +103,7 @@ class Evaluation:
             checkpoint()
             node = self._missing.pop()
             value = self._values[node.name] = self._compute(node, self._values)
-            self._memo.put(self._keys[node.name], value, held_bytes(value))
+            self._cache.put(self._keys[node.name], value, held_bytes(value))
             for edge in node.inputs:
                 self._release(edge.source)
         value = self._values[name]

@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from tilescope.golden.execution.arithmetic import Setup
-from tilescope.golden.ir.graph import Graph, Node
+from tilescope.golden.ir.graph import Node, OpGraph
 
 _DEVICE_ONLY = frozenset({"m_k", "u_kt", "l1_acc", "approximate_mode", "srnd_fpu_en"})
 """Attributes that float32 ignores. `Setup` holds what they come to on the device."""
@@ -42,7 +42,7 @@ def _meaning(node: Node) -> tuple[object, ...]:
     )
 
 
-def fingerprint(graph: Graph, inputs_token: str, setups: Mapping[str, Setup]) -> Keys:
+def fingerprint(graph: OpGraph, inputs_token: str, setups: Mapping[str, Setup]) -> Keys:
     """An op with no setup is computed in float32."""
     keys = Keys({}, {}, {})
     for name, node in graph.nodes.items():

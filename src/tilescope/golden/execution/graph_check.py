@@ -13,7 +13,7 @@ from onnx import helper
 from tilescope.golden.importer.model import Model
 from tilescope.golden.importer.runtime import explained, open_session
 from tilescope.golden.ir.evaluate import evaluate
-from tilescope.golden.ir.graph import Array, Graph, Node
+from tilescope.golden.ir.graph import Array, Node, OpGraph
 from tilescope.golden.lowering import Lowered
 from tilescope.golden.lowering.layouts import Layout
 
@@ -27,7 +27,7 @@ _MASKED = 1e30
 
 
 @dataclass(frozen=True)
-class Check:
+class GraphCheck:
     tensors: int
     worst_rel_rms: float
     mismatch: str | None
@@ -54,14 +54,14 @@ def rounds_coarsely(model: Model) -> bool:
 
 
 def check_graph(
-    graph: Graph,
+    graph: OpGraph,
     lowered: Lowered,
     arrays: Mapping[str, Array],
     reference: Mapping[str, Array],
     checkpoint: Callable[[], None],
     *,
     coarse: bool,
-) -> Check:
+) -> GraphCheck:
     """`graph` is `lowered.graph`, or a later pass's. Tensors that were merged away are skipped.
 
     If `coarse`, each op starts from onnxruntime's own tensors, so that drift is not taken for a fault.
@@ -88,7 +88,7 @@ def check_graph(
             if errors[-1] > tolerance and not mismatch:
                 extent = _extent(errors[-1], node)
                 mismatch = f"Even in float32, {node.name} differs from onnxruntime's {name} {extent}."
-    return Check(len(errors), max(errors, default=0.0), mismatch)
+    return GraphCheck(len(errors), max(errors, default=0.0), mismatch)
 
 
 def _extent(error: float, node: Node) -> str:

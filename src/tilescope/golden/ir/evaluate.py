@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
 
-from tilescope.golden.ir.graph import TM, Array, Edge, Graph, Node
+from tilescope.golden.ir.graph import TM, Array, Edge, Node, OpGraph
 
 AXES = {"z": 0, "r": 1, "c": 2}
 
@@ -117,7 +117,9 @@ def evaluate_node(node: Node, values: Mapping[str, Array]) -> Array:
 
 
 def evaluate(
-    graph: Graph, inputs: Mapping[str, Array], substitute: Callable[[Node], Array | None] = lambda node: None
+    graph: OpGraph,
+    inputs: Mapping[str, Array],
+    substitute: Callable[[Node], Array | None] = lambda node: None,
 ) -> Iterator[tuple[Node, Array]]:
     """Yield every node with its value, holding each value only until its last reader has run.
 

@@ -10,12 +10,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from tilescope.golden.importer.model import Model, OnnxNode
-from tilescope.golden.ir.graph import Array, Graph, Node, Output
+from tilescope.golden.ir.graph import Array, Node, OpGraph, Output
 from tilescope.golden.lowering import elementwise, movement, products, reductions  # noqa: F401 (they fill RULES)
 from tilescope.golden.lowering.builder import Builder, LoweringOptions
 from tilescope.golden.lowering.host import host_type, on_host
 from tilescope.golden.lowering.rules import RULES, Call, NoDeviceForm
-from tilescope.golden.lowering.values import Value, constant
+from tilescope.golden.lowering.values import OnnxValue, constant
 
 __all__ = ["RULES", "Lowered", "LoweringOptions", "lower"]
 
@@ -26,8 +26,8 @@ _ALWAYS_ON_DEVICE = {"MatMul", "Gemm", "Conv"}
 
 @dataclass(frozen=True, eq=False)
 class Lowered:
-    graph: Graph
-    tensors: Mapping[str, Value]
+    graph: OpGraph
+    tensors: Mapping[str, OnnxValue]
     """Where each ONNX tensor is to be found."""
     inputs: Mapping[str, str]
     """The node of each ONNX input that is used."""
@@ -66,20 +66,20 @@ def lower(model: Model, options: LoweringOptions) -> Lowered:
                 b.masks.update(value.name for value in results.values())
         values |= results
     outputs = tuple(Output(name, values[name].name) for name in model.outputs if not values[name].is_constant)
-    graph = Graph(model.name, _needed(b.nodes, outputs), outputs)
+    graph = OpGraph(model.name, _needed(b.nodes, outputs), outputs)
     tensors = {
         name: value for name, value in values.items() if not value.is_constant and value.name in graph.nodes
     }
     return Lowered(graph, tensors, {name: tensors[name].name for name in model.inputs if name in tensors})
 
 
-def _reads_only_masks(b: Builder, node: OnnxNode, values: Mapping[str, Value]) -> bool:
+def _reads_only_masks(b: Builder, node: OnnxNode, values: Mapping[str, OnnxValue]) -> bool:
     return all(values[name].is_constant or values[name].name in b.masks for name in node.inputs if name)
 
 
 def _on_device(
-    b: Builder, node: OnnxNode, index: int, values: Mapping[str, Value], wanted: list[str]
-) -> dict[str, Value] | None:
+    b: Builder, node: OnnxNode, index: int, values: Mapping[str, OnnxValue], wanted: list[str]
+) -> dict[str, OnnxValue] | None:
     rule, model = RULES.get(node.type), b.model
     if rule is None or node.outputs[0] not in model.shapes:
         return None
@@ -99,7 +99,7 @@ def _on_device(
         result = rule.lower(
             b, Call(node.type, operands, dict(node.attrs), node.outputs, model.shapes[node.outputs[0]])
         )
-        results = dict(zip(node.outputs, [result] if isinstance(result, Value) else result, strict=False))
+        results = dict(zip(node.outputs, [result] if isinstance(result, OnnxValue) else result, strict=False))
         if all(name in results for name in wanted):
             return results
     return None

@@ -15,10 +15,10 @@ from tilescope.golden.importer.model import Model, OnnxNode
 from tilescope.golden.importer.sources import safe_name
 from tilescope.golden.ir.graph import Array, Edge, Kind, Node, Shape, digest
 from tilescope.golden.lowering.layouts import Layout, as_matrices, broadcasts, find_tms, without_repeats
-from tilescope.golden.lowering.values import Value, constant
+from tilescope.golden.lowering.values import OnnxValue, constant
 from tilescope.knobs import KnobValues
 
-Operand = Value | float
+Operand = OnnxValue | float
 
 
 @dataclass(frozen=True)
@@ -76,22 +76,24 @@ class Builder:
         """A weight is cloned for each reader, so that each may have it in a format of its own."""
         return f"{name}_fork_clone{len(self.nodes)}" if name in self.nodes else name
 
-    def _add(self, name: str, kind: Kind, shape: Shape, **fields: Any) -> Value:
+    def _add(self, name: str, kind: Kind, shape: Shape, **fields: Any) -> OnnxValue:
         name = self._unique(name)
         if kind in ("op", "host"):
             fields |= {"original_type": self._type, "original_name": self._base, "origin": self._origin}
         fields.setdefault("out_format", self._float_format)
         self.nodes[name] = Node(name, kind, shape, **fields)
-        return Value(name, Layout(shape))
+        return OnnxValue(name, Layout(shape))
 
     def _format(self, dtype: np.dtype[Any]) -> str:
         return self._float_format if dtype.kind == "f" else "Int32"
 
-    def input(self, name: str) -> Value:
+    def input(self, name: str) -> OnnxValue:
         shape, out_format = self.model.shapes[name], self._format(self.model.dtypes[name])
         return self._add(safe_name(name), "input", as_matrices(shape), out_format=out_format).reshape(shape)
 
-    def op(self, op_type: str, edges: Sequence[Edge], shape: Shape, name: str = "", **attrs: Any) -> Value:
+    def op(
+        self, op_type: str, edges: Sequence[Edge], shape: Shape, name: str = "", **attrs: Any
+    ) -> OnnxValue:
         return self._add(
             name or self._name(op_type), "op", shape, type=op_type, inputs=tuple(edges), attrs=attrs
         )
@@ -99,11 +101,11 @@ class Builder:
     def host(
         self,
         op_type: str,
-        sources: Sequence[Value],
+        sources: Sequence[OnnxValue],
         shape: Shape,
         function: Callable[..., Array],
         dtype: Any = "f4",
-    ) -> Value:
+    ) -> OnnxValue:
         """`function` takes the sources as their layouts show them."""
         name = self._name(op_type)
         layouts = [source.layout for source in sources]
@@ -127,7 +129,7 @@ class Builder:
         }
         return self._add(name, "host", shape, **fields)
 
-    def store(self, value: Value, name: str = "") -> Value:
+    def store(self, value: OnnxValue, name: str = "") -> OnnxValue:
         """Make a node of a constant whose layout ends in three dimensions."""
         data = value.array.astype(np.float32, copy=False)
         is_weight = bool(value.name) and data.size > 1
@@ -140,24 +142,24 @@ class Builder:
         kind: Kind = "parameter" if is_weight else "constant"
         return self._add(name, kind, as_matrices(data.shape), data=data, token=digest(*identity, data.shape))
 
-    def edge(self, value: Value, shape: Shape, name: str = "") -> Edge:
+    def edge(self, value: OnnxValue, shape: Shape, name: str = "") -> Edge:
         """Read a value whose layout ends in `shape`. What no TM can rearrange goes by way of the host."""
         value = value.through(without_repeats(value.layout))
         value = self.store(value, name) if value.is_constant else self._within_reach(value)
         return Edge(value.name, shape, (*(find_tms(value.layout) or ()), *broadcasts(value.shape, shape)))
 
-    def _within_reach(self, value: Value) -> Value:
+    def _within_reach(self, value: OnnxValue) -> OnnxValue:
         if find_tms(value.layout) is not None:
             return value
         key = (value.name, value.layout)
         if key not in self._relayouts:
             self._relayouts[key] = self.host("relayout", [value], as_matrices(value.shape), lambda x: x).name
-        return Value(self._relayouts[key], Layout(value.shape))
+        return OnnxValue(self._relayouts[key], Layout(value.shape))
 
-    def on_device(self, value: Value) -> bool:
+    def on_device(self, value: OnnxValue) -> bool:
         return not value.is_constant and self.nodes[value.name].kind == "op"
 
-    def as_rows(self, x: Value) -> Value:
+    def as_rows(self, x: OnnxValue) -> OnnxValue:
         """The same rows, three-dimensional, grouped however spares a trip to the host."""
         z, rows, cols = as_matrices(x.shape)
         shapes = [(z, rows, cols), (1, z * rows, cols)]
@@ -174,28 +176,28 @@ class Builder:
         best = next((shape for shape in options if find_tms(x.layout.reshape(shape)) is not None), shapes[0])
         return self._within_reach(x.reshape(best))
 
-    def elementwise(self, op_type: str, *operands: Operand, **attrs: Any) -> Value:
+    def elementwise(self, op_type: str, *operands: Operand, **attrs: Any) -> OnnxValue:
         """Order within a tensor is all one to such an op, so it works on an operand as that is stored."""
-        values = [operand if isinstance(operand, Value) else constant(operand) for operand in operands]
+        values = [operand if isinstance(operand, OnnxValue) else constant(operand) for operand in operands]
         shape = np.broadcast_shapes(*(value.shape for value in values))
         whole = [v for v in values if not v.is_constant and math.prod(v.shape) == math.prod(shape)]
         frames = [value.layout.reshape(shape) for value in sorted(whole, key=self.on_device, reverse=True)]
         frames.append(Layout(as_matrices(shape)).reshape(shape))
 
-        def within(frame: Layout) -> list[Value]:
+        def within(frame: Layout) -> list[OnnxValue]:
             return [value.through(value.layout.expand(shape).undo(frame)) for value in values]
 
-        def detours(frame: Layout) -> int:
+        def host_trips(frame: Layout) -> int:
             moved = [
                 v for v in within(frame) if not v.is_constant and find_tms(without_repeats(v.layout)) is None
             ]
             return sum(2 if self.on_device(value) else 1 for value in moved)
 
-        frame = frames[0] if detours(frames[0]) == 0 else min(frames, key=detours)
+        frame = frames[0] if host_trips(frames[0]) == 0 else min(frames, key=host_trips)
         stored = as_matrices(frame.stored)
         return self.op(op_type, [self.edge(v, stored) for v in within(frame)], stored, **attrs).through(frame)
 
-    def matmul(self, a: Value, b: Value) -> Value:
+    def matmul(self, a: OnnxValue, b: OnnxValue) -> OnnxValue:
         """NumPy's rules, for operands of at least two dimensions."""
         batch: Dims = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
         result = (*batch, a.shape[-2], b.shape[-1])
@@ -209,7 +211,7 @@ class Builder:
             edges.append(self.edge(value.through(layout), as_matrices(full)))
         return self.op("matmul", edges, (*edges[0].shape[:2], result[-1])).reshape(result)
 
-    def row_sum(self, x: Value) -> Value:
+    def row_sum(self, x: OnnxValue) -> OnnxValue:
         """The device has no sum but a matmul with a column of ones."""
         rows = self.as_rows(x)
         z, height, width = as_matrices(rows.shape)
@@ -221,7 +223,7 @@ class Builder:
         ]
         return self.op("matmul", edges, (z, height, 1), f"{name}.lc1").reshape((*x.shape[:-1], 1))
 
-    def row_max(self, x: Value) -> Value:
+    def row_max(self, x: OnnxValue) -> OnnxValue:
         rows = self.as_rows(x)
         shape = as_matrices(rows.shape)
         edges = [self.edge(rows, shape)]

@@ -17,14 +17,14 @@ from tilescope.golden.importer.runtime import explained, open_session
 from tilescope.golden.ir.graph import Array
 from tilescope.golden.lowering.builder import Builder
 from tilescope.golden.lowering.layouts import as_matrices
-from tilescope.golden.lowering.values import Value, constant
+from tilescope.golden.lowering.values import OnnxValue, constant
 
 
-def host_type(node: OnnxNode, values: Mapping[str, Value]) -> str:
+def host_type(node: OnnxNode, values: Mapping[str, OnnxValue]) -> str:
     return "embedding" if node.type == "Gather" and values[node.inputs[0]].is_constant else node.type.lower()
 
 
-def on_host(b: Builder, node: OnnxNode, values: Mapping[str, Value], output: str) -> Value:
+def on_host(b: Builder, node: OnnxNode, values: Mapping[str, OnnxValue], output: str) -> OnnxValue:
     """One output of the node. If it reads only constants, it is worked out here and now."""
     operands = {name: values[name] for name in node.inputs if name}
     fixed = {name: value.array for name, value in operands.items() if value.is_constant}
@@ -56,10 +56,10 @@ def _lookup(node: OnnxNode) -> Callable[[Mapping[str, Array]], Array]:
     def run(arrays: Mapping[str, Array]) -> Array:
         (table, indices), axis = (arrays[name] for name in node.inputs), node.attrs.get("axis", 0)
         rows = table.shape[axis]
-        strays = indices[(indices >= rows) | (indices < -rows)]
-        if strays.size:
+        out_of_range = indices[(indices >= rows) | (indices < -rows)]
+        if out_of_range.size:
             raise InputError(
-                f"{node.inputs[1]} holds {strays[0]}, but {node.name} looks it up in a table of "
+                f"{node.inputs[1]} holds {out_of_range[0]}, but {node.name} looks it up in a table of "
                 f"{rows:,} rows. Give Inputs (inputs=) with values from 0 to {rows - 1}."
             )
         return np.asarray(np.take(table, indices, axis))

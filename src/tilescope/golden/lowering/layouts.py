@@ -27,7 +27,7 @@ def as_matrices(shape: Sequence[int]) -> Shape:
 
 
 @dataclass(frozen=True)
-class Step:
+class LayoutStep:
     kind: Literal["reshape", "permute", "expand", "crop"]
     shape: Dims
     order: Dims = ()
@@ -36,19 +36,19 @@ class Step:
 @dataclass(frozen=True)
 class Layout:
     stored: Dims
-    steps: tuple[Step, ...] = ()
+    steps: tuple[LayoutStep, ...] = ()
 
     @property
     def shape(self) -> Dims:
         return self.steps[-1].shape if self.steps else self.stored
 
-    def _then(self, step: Step) -> Layout:
+    def _then(self, step: LayoutStep) -> Layout:
         return replace(self, steps=(*self.steps, step))
 
     def reshape(self, shape: Sequence[int]) -> Layout:
         if self.steps and self.steps[-1].kind == "reshape":
             return replace(self, steps=self.steps[:-1]).reshape(shape)
-        return self if tuple(shape) == self.shape else self._then(Step("reshape", tuple(shape)))
+        return self if tuple(shape) == self.shape else self._then(LayoutStep("reshape", tuple(shape)))
 
     def permute(self, order: Sequence[int]) -> Layout:
         if self.steps and self.steps[-1].kind == "permute":
@@ -60,12 +60,12 @@ class Layout:
         return (
             self.reshape(shape)
             if moved == sorted(moved)
-            else self._then(Step("permute", shape, tuple(order)))
+            else self._then(LayoutStep("permute", shape, tuple(order)))
         )
 
     def expand(self, shape: Sequence[int]) -> Layout:
         same = math.prod(shape) == math.prod(self.shape)
-        return self.reshape(shape) if same else self._then(Step("expand", tuple(shape)))
+        return self.reshape(shape) if same else self._then(LayoutStep("expand", tuple(shape)))
 
     def undo(self, other: Layout) -> Layout:
         """From `other`'s shape back to how it is stored. It must hold only reshapes and permutes."""
@@ -108,7 +108,7 @@ def without_repeats(layout: Layout) -> Layout:
         first = positions[(slice(None),) * axis + (slice(1),)]
         if positions.strides[axis] == 0 or (positions == first).all():
             positions = first
-    return Layout(layout.stored, (*layout.steps, Step("crop", positions.shape)))
+    return Layout(layout.stored, (*layout.steps, LayoutStep("crop", positions.shape)))
 
 
 @lru_cache(maxsize=4096)

@@ -9,9 +9,9 @@ from tilescope.chips.formats import TILE
 from tilescope.golden.lowering.builder import Builder
 from tilescope.golden.lowering.layouts import as_matrices, find_tms
 from tilescope.golden.lowering.rules import Call, NoDeviceForm, lowers
-from tilescope.golden.lowering.values import Value
+from tilescope.golden.lowering.values import OnnxValue
 
-Piece = tuple[Value, int, int]
+Piece = tuple[OnnxValue, int, int]
 """A value, with where to start and stop along an axis."""
 
 _LONGEST_SPLICE = 130 * TILE
@@ -26,24 +26,24 @@ _LONGEST_SPLICE = 130 * TILE
     Unsqueeze="reshape",
     Identity="nop",
 )
-def _reshape(b: Builder, call: Call) -> Value:
+def _reshape(b: Builder, call: Call) -> OnnxValue:
     return call[0].reshape(call.shape)
 
 
 @lowers(moves_only=True, Transpose="transpose")
-def _transpose(b: Builder, call: Call) -> Value:
+def _transpose(b: Builder, call: Call) -> OnnxValue:
     return call[0].permute(call.attrs.get("perm", range(call[0].rank)[::-1]))
 
 
 @lowers(Cast="cast", Dropout="dropout", Expand="broadcast")
-def _unchanged(b: Builder, call: Call) -> Value:
+def _unchanged(b: Builder, call: Call) -> OnnxValue:
     """A cast between floats is the format pass's business, and dropout does nothing in inference."""
     if math.prod(call.shape) != math.prod(call[0].shape) or call.setting("", 2):
         raise NoDeviceForm
     return call[0].reshape(call.shape)
 
 
-def _splice(b: Builder, pieces: Sequence[Piece], axis: int) -> Value:
+def _splice(b: Builder, pieces: Sequence[Piece], axis: int) -> OnnxValue:
     first = pieces[0][0]
     axis %= first.rank
     if axis == 1 and all(value.is_stored_channels_last for value, _, _ in pieces):
@@ -67,7 +67,7 @@ def _splice(b: Builder, pieces: Sequence[Piece], axis: int) -> Value:
 
 
 @lowers(Concat="concatenate")
-def _concatenate(b: Builder, call: Call) -> Value:
+def _concatenate(b: Builder, call: Call) -> OnnxValue:
     if b.options.concat_on_host and call.outputs[0] in b.model.outputs:
         raise NoDeviceForm
     axis, most = call.attrs["axis"], b.options.max_concat_inputs
@@ -82,7 +82,7 @@ def _concatenate(b: Builder, call: Call) -> Value:
 
 
 @lowers(Split="select")
-def _split(b: Builder, call: Call) -> list[Value]:
+def _split(b: Builder, call: Call) -> list[OnnxValue]:
     axis, start, results = call.attrs.get("axis", 0), 0, []
     for name in call.outputs:
         if name not in b.model.shapes:
@@ -94,7 +94,7 @@ def _split(b: Builder, call: Call) -> list[Value]:
 
 
 @lowers(Slice="select")
-def _slice(b: Builder, call: Call) -> Value:
+def _slice(b: Builder, call: Call) -> OnnxValue:
     result, starts = call[0], call.setting("starts", 1)
     axes = call.setting("axes", 3, range(len(starts)))
     if set(call.setting("steps", 4, [1])) != {1}:
@@ -107,7 +107,7 @@ def _slice(b: Builder, call: Call) -> Value:
 
 
 @lowers(Gather="select")
-def _pick(b: Builder, call: Call) -> Value:
+def _pick(b: Builder, call: Call) -> OnnxValue:
     """One constant index. A lookup by a tensor of them is an embedding, which the host does."""
     if not call[1].is_constant or math.prod(call[1].shape) != 1:
         raise NoDeviceForm

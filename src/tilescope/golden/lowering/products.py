@@ -12,11 +12,11 @@ from tilescope.chips.formats import TILE
 from tilescope.golden.ir.graph import Array
 from tilescope.golden.lowering.builder import Builder
 from tilescope.golden.lowering.rules import Call, NoDeviceForm, lowers
-from tilescope.golden.lowering.values import Value, constant
+from tilescope.golden.lowering.values import OnnxValue, constant
 
 
 @lowers(MatMul="matmul")
-def _matmul(b: Builder, call: Call) -> Value:
+def _matmul(b: Builder, call: Call) -> OnnxValue:
     left, right = call.operands
     left = left.reshape((1, *left.shape)) if left.rank == 1 else left
     right = right.reshape((*right.shape, 1)) if right.rank == 1 else right
@@ -24,7 +24,7 @@ def _matmul(b: Builder, call: Call) -> Value:
 
 
 @lowers(Gemm="matmul")
-def _gemm(b: Builder, call: Call) -> Value:
+def _gemm(b: Builder, call: Call) -> OnnxValue:
     left, right = (
         call[at].permute((1, 0)) if call.attrs.get(f"trans{side}") else call[at]
         for at, side in enumerate("AB")
@@ -39,7 +39,7 @@ def _gemm(b: Builder, call: Call) -> Value:
 
 
 @lowers(Einsum="matmul")
-def _einsum(b: Builder, call: Call) -> Value:
+def _einsum(b: Builder, call: Call) -> OnnxValue:
     """Only the equations that are one batched matmul."""
     terms, arrow, result = call.attrs["equation"].replace(" ", "").partition("->")
     left, _, right = terms.partition(",")
@@ -56,7 +56,7 @@ def _einsum(b: Builder, call: Call) -> Value:
     )
     inner = [letter for letter in left if letter not in result]
 
-    def grouped(value: Value, term: str, *groups: list[str]) -> Value:
+    def grouped(value: OnnxValue, term: str, *groups: list[str]) -> OnnxValue:
         moved = value.permute([term.index(letter) for group in groups for letter in group])
         return moved.reshape([math.prod(sizes[letter] for letter in group) for group in groups])
 
@@ -70,7 +70,7 @@ def _einsum(b: Builder, call: Call) -> Value:
 
 
 @lowers(Conv="conv2d")
-def _convolve(b: Builder, call: Call) -> Value:
+def _convolve(b: Builder, call: Call) -> OnnxValue:
     x, weight = call[0], call[1]
     images, filters, *pixels = call.shape
     kernel, groups = weight.shape[2:], call.attrs.get("group", 1)
@@ -111,7 +111,7 @@ def _padding(call: Call, spans: Sequence[int], strides: Sequence[int]) -> list[t
     return [(t // 2, t - t // 2) if mode == "SAME_UPPER" else (t - t // 2, t // 2) for t in totals]
 
 
-def _pack_groups(weight: Value, groups: int) -> tuple[Value, int]:
+def _pack_groups(weight: OnnxValue, groups: int) -> tuple[OnnxValue, int]:
     """Join narrow groups, with zeros between them, until each fills a tile's width."""
     filters, channels, *kernel = weight.shape
     width = filters // groups

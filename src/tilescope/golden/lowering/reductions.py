@@ -8,13 +8,15 @@ from collections.abc import Callable, Iterable
 from tilescope.golden.lowering.builder import Builder
 from tilescope.golden.lowering.layouts import inverse
 from tilescope.golden.lowering.rules import Call, NoDeviceForm, lowers
-from tilescope.golden.lowering.values import Value
+from tilescope.golden.lowering.values import OnnxValue
 
 _SOFTMAX_EPSILON = 1e-10
 """PyBuda adds it to the sum, in case every exponential has underflowed."""
 
 
-def _along(b: Builder, x: Value, axes: Iterable[int], function: Callable[[Value], Value]) -> Value:
+def _along(
+    b: Builder, x: OnnxValue, axes: Iterable[int], function: Callable[[OnnxValue], OnnxValue]
+) -> OnnxValue:
     """Gather the axes into rows for `function`, which keeps each row's length or makes it one."""
     inner = sorted({axis % x.rank for axis in axes})
     outer = [axis for axis in range(x.rank) if axis not in inner]
@@ -26,17 +28,17 @@ def _along(b: Builder, x: Value, axes: Iterable[int], function: Callable[[Value]
     )
 
 
-def _mean(b: Builder, rows: Value) -> Value:
+def _mean(b: Builder, rows: OnnxValue) -> OnnxValue:
     return b.elementwise("multiply", 1 / rows.shape[-1], b.row_sum(rows))
 
 
-def _unit_variance(b: Builder, rows: Value, epsilon: float) -> Value:
+def _unit_variance(b: Builder, rows: OnnxValue, epsilon: float) -> OnnxValue:
     variance = b.elementwise("add", _mean(b, b.elementwise("multiply", rows, rows)), epsilon)
     return b.elementwise("multiply", rows, b.elementwise("reciprocal", b.elementwise("sqrt", variance)))
 
 
-def _standardised(b: Builder, call: Call, x: Value, first_axis: int) -> Value:
-    def normalise(rows: Value) -> Value:
+def _standardised(b: Builder, call: Call, x: OnnxValue, first_axis: int) -> OnnxValue:
+    def normalise(rows: OnnxValue) -> OnnxValue:
         centred = rows if call.type == "RMSNormalization" else b.elementwise("subtract", rows, _mean(b, rows))
         return _unit_variance(b, centred, call.attrs.get("epsilon", 1e-5))
 
@@ -44,8 +46,8 @@ def _standardised(b: Builder, call: Call, x: Value, first_axis: int) -> Value:
 
 
 @lowers(Softmax="softmax", LogSoftmax="log_softmax")
-def _softmax(b: Builder, call: Call) -> Value:
-    def normalise(rows: Value) -> Value:
+def _softmax(b: Builder, call: Call) -> OnnxValue:
+    def normalise(rows: OnnxValue) -> OnnxValue:
         if b.options.stable_softmax:
             rows = b.elementwise("subtract", rows, b.row_max(rows))
         powers = b.elementwise("exp", rows)
@@ -61,13 +63,13 @@ def _softmax(b: Builder, call: Call) -> Value:
 
 
 @lowers(LayerNormalization="layernorm", RMSNormalization="rmsnorm")
-def _layer_norm(b: Builder, call: Call) -> Value:
+def _layer_norm(b: Builder, call: Call) -> OnnxValue:
     scaled = b.elementwise("multiply", _standardised(b, call, call[0], call.attrs.get("axis", -1)), call[1])
     return b.elementwise("add", scaled, call[2]) if call.optional(2) else scaled
 
 
 @lowers(InstanceNormalization="instancenorm")
-def _instance_norm(b: Builder, call: Call) -> Value:
+def _instance_norm(b: Builder, call: Call) -> OnnxValue:
     x, gain, bias = call.operands
     by_channel = (x.shape[1], *[1] * (x.rank - 2))
     scaled = b.elementwise("multiply", _standardised(b, call, x, 2), gain.reshape(by_channel))
@@ -82,13 +84,13 @@ def _instance_norm(b: Builder, call: Call) -> Value:
     GlobalAveragePool="avg_pool2d",
     GlobalMaxPool="max_pool2d",
 )
-def _reduce(b: Builder, call: Call) -> Value:
+def _reduce(b: Builder, call: Call) -> OnnxValue:
     x = call[0]
     axes = range(2, x.rank) if call.type.startswith("Global") else call.setting("axes", 1)
     if not x.rank or (not axes and call.attrs.get("noop_with_empty_axes")):
         raise NoDeviceForm
 
-    def reduced(rows: Value) -> Value:
+    def reduced(rows: OnnxValue) -> OnnxValue:
         if "Max" in call.type:
             return b.row_max(rows)
         if call.type == "ReduceL2":

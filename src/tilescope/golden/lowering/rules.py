@@ -8,7 +8,7 @@ from typing import Any
 
 from tilescope.golden.importer.inputs import Dims
 from tilescope.golden.lowering.builder import Builder
-from tilescope.golden.lowering.values import Value
+from tilescope.golden.lowering.values import OnnxValue
 
 
 class NoDeviceForm(Exception):
@@ -20,22 +20,22 @@ class Call:
     """One ONNX node, with its operands."""
 
     type: str
-    values: Sequence[Value | None]
+    values: Sequence[OnnxValue | None]
     attrs: dict[str, Any]
     outputs: tuple[str, ...]
     shape: Dims
     """Of the first output."""
 
-    def __getitem__(self, index: int) -> Value:
+    def __getitem__(self, index: int) -> OnnxValue:
         value = self.optional(index)
         assert value is not None
         return value
 
-    def optional(self, index: int) -> Value | None:
+    def optional(self, index: int) -> OnnxValue | None:
         return self.values[index] if index < len(self.values) else None
 
     @property
-    def operands(self) -> list[Value]:
+    def operands(self) -> list[OnnxValue]:
         return [value for value in self.values if value is not None]
 
     def setting(self, name: str, index: int, default: Any = None) -> Any:
@@ -48,11 +48,11 @@ class Call:
         return value.array.tolist()
 
 
-Lower = Callable[[Builder, Call], Value | Sequence[Value]]
+Lower = Callable[[Builder, Call], OnnxValue | Sequence[OnnxValue]]
 
 
 @dataclass(frozen=True)
-class Rule:
+class LoweringRule:
     original_type: str
     """PyBuda's name for the op."""
     lower: Lower
@@ -60,14 +60,14 @@ class Rule:
     """It emits nothing, so it serves for integers too."""
 
 
-RULES: dict[str, Rule] = {}
+RULES: dict[str, LoweringRule] = {}
 
 
 def lowers(*, moves_only: bool = False, **original_types: str) -> Callable[[Lower], Lower]:
     """Register a function for ONNX op types, each given with PyBuda's name for it."""
 
     def register(lower: Lower) -> Lower:
-        RULES.update({op: Rule(name, lower, moves_only) for op, name in original_types.items()})
+        RULES.update({op: LoweringRule(name, lower, moves_only) for op, name in original_types.items()})
         return lower
 
     return register

@@ -14,7 +14,7 @@ from tilescope.golden.lowering.layouts import Layout, find_tms
 
 
 @dataclass(frozen=True, eq=False)
-class Value:
+class OnnxValue:
     name: str
     """The node that holds it, or a constant's name in the model. "" for a constant that lowering made."""
     layout: Layout
@@ -37,13 +37,13 @@ class Value:
         assert self.data is not None
         return self.layout.apply(self.data)
 
-    def through(self, layout: Layout) -> Value:
+    def through(self, layout: Layout) -> OnnxValue:
         return replace(self, layout=layout)
 
-    def reshape(self, shape: Sequence[int]) -> Value:
+    def reshape(self, shape: Sequence[int]) -> OnnxValue:
         return self.through(self.layout.reshape(shape))
 
-    def permute(self, order: Sequence[int]) -> Value:
+    def permute(self, order: Sequence[int]) -> OnnxValue:
         return self.through(self.layout.permute(order))
 
     @property
@@ -53,16 +53,16 @@ class Value:
             return False
         return find_tms(self.by_pixel().layout) is not None
 
-    def by_pixel(self) -> Value:
+    def by_pixel(self) -> OnnxValue:
         moved = self.permute([0, *range(2, self.rank), 1])
         return moved.reshape((self.shape[0], math.prod(self.shape[2:]), self.shape[1]))
 
-    def as_image(self, pixels: Sequence[int]) -> Value:
+    def as_image(self, pixels: Sequence[int]) -> OnnxValue:
         """The inverse of `by_pixel`."""
         image = self.reshape((self.shape[0], *pixels, self.shape[-1]))
         return image.permute([0, image.rank - 1, *range(1, image.rank - 1)])
 
 
-def constant(values: Array | float, name: str = "") -> Value:
+def constant(values: Array | float, name: str = "") -> OnnxValue:
     array = np.asarray(values)
-    return Value(name, Layout(array.shape), array)
+    return OnnxValue(name, Layout(array.shape), array)

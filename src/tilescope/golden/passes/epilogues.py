@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-from tilescope.golden.ir.graph import BINARY_TYPES, Edge, Graph, Node
+from tilescope.golden.ir.graph import BINARY_TYPES, Edge, Node, OpGraph
 from tilescope.knobs import KnobValues
 
 
@@ -18,7 +18,7 @@ class EpilogueOptions:
         return cls(not knobs.flag("PYBUDA_NO_FUSE_MATMUL_BIAS"), knobs.flag("PYBUDA_FUSE_MATMUL_GELU"))
 
 
-def merge_epilogues(graph: Graph, options: EpilogueOptions) -> Graph:
+def merge_epilogues(graph: OpGraph, options: EpilogueOptions) -> OpGraph:
     """The merged op keeps the producer's name, as in PyBuda."""
     nodes: dict[str, Node] = {}
     renamed: dict[str, str] = {}

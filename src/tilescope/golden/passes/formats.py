@@ -8,7 +8,7 @@ from typing import Any
 
 from tilescope.chips.formats import FORMATS
 from tilescope.errors import InputError
-from tilescope.golden.ir.graph import BINARY_TYPES, Graph, Node
+from tilescope.golden.ir.graph import BINARY_TYPES, Node, OpGraph
 from tilescope.golden.passes.amp import LIGHT, RECIPES, AmpRule
 from tilescope.knobs import KnobValues
 from tilescope.knobs.overrides import KNOB, OpOverride, OpOverrides
@@ -76,7 +76,7 @@ def _half(data_format: str) -> str:
     return in_family("Float16_b", FORMATS[data_format].family)
 
 
-def weights(graph: Graph, node: Node) -> list[Node]:
+def weights(graph: OpGraph, node: Node) -> list[Node]:
     return [graph.nodes[edge.source] for edge in node.inputs if graph.nodes[edge.source].kind == "parameter"]
 
 
@@ -84,7 +84,7 @@ def override_of(node: Node, overrides: OpOverrides) -> OpOverride:
     return overrides.for_op(node.name, [part.name for part in node.parts])
 
 
-def legal_formats(graph: Graph, node: Node, options: FormatOptions) -> list[str]:
+def legal_formats(graph: OpGraph, node: Node, options: FormatOptions) -> list[str]:
     """The formats that an op's output or a weight can be given without a repair undoing the choice."""
     if node.type == "nop":
         return [node.out_format]
@@ -100,7 +100,7 @@ def legal_formats(graph: Graph, node: Node, options: FormatOptions) -> list[str]
     ]
 
 
-def assign_formats(graph: Graph, options: FormatOptions) -> Graph:
+def assign_formats(graph: OpGraph, options: FormatOptions) -> OpGraph:
     choice = _Choice(graph, options)
     overrides = OpOverrides.parse(options.overrides)
     for rule in RECIPES.get(options.amp_recipe, ()):
@@ -117,7 +117,7 @@ def assign_formats(graph: Graph, options: FormatOptions) -> Graph:
 class _Choice:
     """Every node's settings by name, while rules overwrite one another."""
 
-    def __init__(self, graph: Graph, options: FormatOptions) -> None:
+    def __init__(self, graph: OpGraph, options: FormatOptions) -> None:
         self.graph, self.options = graph, options
         floats = (node for node in graph.nodes.values() if FORMATS[node.out_format].family)
         self.out = {node.name: self._on_chip(self._under_default(node.out_format)) for node in floats}
@@ -236,7 +236,7 @@ class _Choice:
         return {"srnd_fpu_en": True} if options.stochastic and rounds else {}
 
 
-def override_warnings(graph: Graph, options: FormatOptions) -> list[str]:
+def override_warnings(graph: OpGraph, options: FormatOptions) -> list[str]:
     """Say which overrides name no op, and which the repairs undid. `graph` has its formats."""
     overrides = OpOverrides.parse(options.overrides)
     names = [each.name for node in graph.ops for each in (node, *node.parts)]

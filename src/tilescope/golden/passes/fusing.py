@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
-from tilescope.golden.ir.graph import Edge, Graph, Node
+from tilescope.golden.ir.graph import Edge, Node, OpGraph
 from tilescope.knobs import KnobValues
 from tilescope.knobs.overrides import KNOB, OpOverride, OpOverrides
 
@@ -56,7 +56,7 @@ class _Group:
     override: OpOverride = field(default_factory=OpOverride)
 
 
-def fuse(graph: Graph, options: FusingOptions) -> Graph:
+def fuse(graph: OpGraph, options: FusingOptions) -> OpGraph:
     groups = _find_groups(graph, options) if options.enabled else {}
     nodes: list[Node] = []
     renamed: dict[str, str] = {}
@@ -70,7 +70,7 @@ def fuse(graph: Graph, options: FusingOptions) -> Graph:
     return graph.with_nodes(nodes, renamed)
 
 
-def _find_groups(graph: Graph, options: FusingOptions) -> Mapping[str, _Group]:
+def _find_groups(graph: OpGraph, options: FusingOptions) -> Mapping[str, _Group]:
     """From the outputs back, an op joins the group that holds all its consumers.
 
     A group then has one output by construction, and no path can leave it and come back.
@@ -115,7 +115,7 @@ def _edges_with(group: _Group, node: Node) -> set[Edge]:
 
 
 def _group_to_join(
-    graph: Graph, node: Node, groups: Mapping[str, _Group], options: FusingOptions
+    graph: OpGraph, node: Node, groups: Mapping[str, _Group], options: FusingOptions
 ) -> _Group | None:
     readers = graph.consumers[node.name]
     if node.name in graph.leaving or node.type in options.last_types or not readers:

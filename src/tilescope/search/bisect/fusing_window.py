@@ -121,9 +121,9 @@ def _window_knobs(first: int, last: int) -> dict[str, str | None]:
 
 def _fused_nodes(run: Run) -> dict[int, str]:
     """By index, the ops that were fused in a golden run."""
-    from tilescope.readers.golden_file import Summary
+    from tilescope.readers.golden_file import GoldenSummary
 
-    summary = run.report.part(Summary) or Summary()
+    summary = run.report.part(GoldenSummary) or GoldenSummary()
     parts = {part for op in summary.ops for part in op.get("fused_parts", ())}
     if not parts:
         raise InputError(f"No op is fused in the failing run, so fusing is not the cause. See {run.folder}.")

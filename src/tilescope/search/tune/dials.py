@@ -12,7 +12,7 @@ from typing import Any
 from tilescope.chips.formats import FIDELITY_PHASES, FORMATS
 from tilescope.knobs import OpOverrides
 from tilescope.knobs.overrides import lasting_key
-from tilescope.readers.golden_file import Summary
+from tilescope.readers.golden_file import GoldenSummary
 from tilescope.runs import Run
 from tilescope.search.tune.climbing import Dial, Setting
 
@@ -43,7 +43,7 @@ def placed_ops(run: Run) -> list[Op]:
 
 def fused_parts(run: Run) -> dict[str, tuple[str, ...]]:
     """The parts of each fused op of a golden run."""
-    summary = run.report.part(Summary) or Summary()
+    summary = run.report.part(GoldenSummary) or GoldenSummary()
     return {op["name"]: tuple(op["fused_parts"]) for op in summary.ops if op.get("fused_parts")}
 
 

@@ -14,7 +14,7 @@ from tilescope.io.files import write_atomic
 from tilescope.knobs import KnobValues, OpOverrides, pybuda, write_knobs_file
 from tilescope.knobs.overrides import KNOB
 from tilescope.model.status import Status
-from tilescope.readers.golden_file import Summary
+from tilescope.readers.golden_file import GoldenSummary
 from tilescope.runs import Request, Run
 from tilescope.search.engine.search import Bench, Options, figures_text
 from tilescope.search.tune.climbing import Climb, Reading, Setting
@@ -191,7 +191,7 @@ class Tuning(Tuned):
         if self._unseen_inputs:
             return [request.replace(inputs=self._unseen_inputs)]
         if request.inputs:
-            summary = confirmed.report.part(Summary) or Summary()
+            summary = confirmed.report.part(GoldenSummary) or GoldenSummary()
             shapes = {name: tuple(shape) for name, shape in summary.input_shapes.items()}
             request = request.replace(inputs=None, shapes=shapes)
             self.warnings.append(

@@ -8,14 +8,14 @@ from functools import cache, lru_cache
 from typing import Any
 
 from tilescope.golden.balancer.blocks import Pair
-from tilescope.golden.balancer.legalize import Task
+from tilescope.golden.balancer.legalize import PlacementTask
 from tilescope.golden.balancer.op_models import Legal, OpModel
 from tilescope.golden.balancer.placer import Epoch, Placer, Ranking
 from tilescope.golden.balancer.rules import Rules
-from tilescope.golden.ir.graph import Graph
+from tilescope.golden.ir.graph import OpGraph
 from tilescope.knobs import KnobValues
 
-Policy = Callable[[Sequence[Task], int], Epoch]
+Policy = Callable[[Sequence[PlacementTask], int], Epoch]
 """From the next ops of the schedule and an epoch's number, to that epoch."""
 
 Key = Callable[[Legal, OpModel, OpModel], Any]
@@ -26,8 +26,8 @@ _NEAR_BEST = 1.25
 
 @dataclass(frozen=True)
 class Setting:
-    graph: Graph
-    tasks: Sequence[Task]
+    graph: OpGraph
+    tasks: Sequence[PlacementTask]
     rules: Rules
     placer: Placer
     knobs: KnobValues

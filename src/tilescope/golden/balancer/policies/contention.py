@@ -2,42 +2,46 @@
 
 from __future__ import annotations
 
-from tilescope.golden.balancer.placer import Epoch, Seat
+from tilescope.golden.balancer.placer import Epoch, PlacedOp
 from tilescope.golden.balancer.rules import Rules
-from tilescope.golden.ir.graph import Graph
+from tilescope.golden.ir.graph import OpGraph
 from tilescope.netlist import Feed, Route, limiter
 
 
-def limiter_cycles(epoch: Epoch, graph: Graph, rules: Rules) -> dict[str, int]:
-    wires = {name: (_feeds(seat, epoch), _output(seat, epoch, graph, rules)) for name, seat in epoch.items()}
+def limiter_cycles(epoch: Epoch, graph: OpGraph, rules: Rules) -> dict[str, int]:
+    wires = {
+        name: (_feeds(placed, epoch), _output(placed, epoch, graph, rules)) for name, placed in epoch.items()
+    }
     users = {"dram": 0, "host": 0}
     for name, (feeds, output) in wires.items():
         for route in users.keys() & {output, *(feed.route for feed in feeds)}:
             users[route] += epoch[name].model.cores
     return {
         name: limiter(
-            seat.model.op,
+            placed.model.op,
             *wires[name],
-            seat.model.cycles,
+            placed.model.cycles,
             rules.device,
             microbatch=rules.microbatch,
             dram_cores=users["dram"],
             host_cores=users["host"],
         ).cycles
-        for name, seat in epoch.items()
+        for name, placed in epoch.items()
     }
 
 
-def _feeds(seat: Seat, epoch: Epoch) -> list[Feed]:
+def _feeds(placed: PlacedOp, epoch: Epoch) -> list[Feed]:
     return [
         Feed("dram", feed.stored)
-        if feed.route == "noc" and (edge.source not in epoch or index in seat.queued)
+        if feed.route == "noc" and (edge.source not in epoch or index in placed.queued)
         else feed
-        for index, (edge, feed) in enumerate(zip(seat.task.job.node.inputs, seat.model.feeds, strict=True))
+        for index, (edge, feed) in enumerate(
+            zip(placed.task.job.node.inputs, placed.model.feeds, strict=True)
+        )
     ]
 
 
-def _output(seat: Seat, epoch: Epoch, graph: Graph, rules: Rules) -> Route:
-    if seat.task.work.to_host:
+def _output(placed: PlacedOp, epoch: Epoch, graph: OpGraph, rules: Rules) -> Route:
+    if placed.task.work.to_host:
         return rules.output_route
-    return "noc" if all(name in epoch for name in graph.consumers[seat.task.name]) else "dram"
+    return "noc" if all(name in epoch for name in graph.consumers[placed.task.name]) else "dram"

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
-from tilescope.golden.balancer.legalize import Task
+from tilescope.golden.balancer.legalize import PlacementTask
 from tilescope.golden.balancer.op_models import Legal, OpModel
 from tilescope.golden.balancer.placer import Epoch, Ranking
 from tilescope.golden.balancer.policies.base import Policy, Setting, greedy, ranked_by
@@ -21,7 +21,7 @@ _FULL = 0.98
 _NEAR_SLOWEST = 0.9
 
 
-class Trial(NamedTuple):
+class ScoredEpoch(NamedTuple):
     score: float
     epoch: Epoch
     cycles: dict[str, int]
@@ -63,7 +63,7 @@ class Ribbon:
 
         self._ranking = ranking
 
-    def next_epoch(self, tasks: Sequence[Task], number: int) -> Epoch:
+    def next_epoch(self, tasks: Sequence[PlacementTask], number: int) -> Epoch:
         knobs = self._setting.knobs
         height = count(knobs, f"PYBUDA_RIBBON2_RIBBON_FOR_EPOCH{number}")
         heights = [height] if height else range(1, self._setting.rules.device.rows + 1)
@@ -75,40 +75,42 @@ class Ribbon:
             best = max(best, derived, key=lambda trial: trial.score)
         return best.epoch
 
-    def _best(self, tasks: Sequence[Task], heights: Sequence[int], target: int) -> Trial:
-        trials: dict[tuple[OpModel, ...], Trial] = {}
+    def _best(self, tasks: Sequence[PlacementTask], heights: Sequence[int], target: int) -> ScoredEpoch:
+        trials: dict[tuple[OpModel, ...], ScoredEpoch] = {}
         for height in heights:
             ranking = self._ranking(height, target)
             epoch = self._setting.placer.fill(tasks, ranking)
-            models = tuple(seat.model for seat in epoch.values())
+            models = tuple(placed.model for placed in epoch.values())
             if models not in trials:
                 trials[models] = self._enlarged(self._scored(epoch), ranking)
         return max(trials.values(), key=lambda trial: trial.score)
 
-    def _scored(self, epoch: Epoch) -> Trial:
+    def _scored(self, epoch: Epoch) -> ScoredEpoch:
         """Useful work for each cycle of the slowest op."""
         cycles = limiter_cycles(epoch, self._setting.graph, self._setting.rules)
         work = 0.0
-        for seat in epoch.values():
-            ideal = ideal_cycles(seat.model.op, self._setting.rules.device.arch)
-            work += seat.model.cores * (ideal or seat.model.cycles / self._penalty)
-        return Trial(work / max(*cycles.values(), 1), epoch, cycles)
+        for placed in epoch.values():
+            ideal = ideal_cycles(placed.model.op, self._setting.rules.device.arch)
+            work += placed.model.cores * (ideal or placed.model.cycles / self._penalty)
+        return ScoredEpoch(work / max(*cycles.values(), 1), epoch, cycles)
 
-    def _enlarged(self, trial: Trial, ranking: Ranking) -> Trial:
+    def _enlarged(self, trial: ScoredEpoch, ranking: Ranking) -> ScoredEpoch:
         """Spend spare cores on the slowest ops, for as long as everything still fits and the score rises."""
         device = self._setting.rules.device
         for _ in range(self._rounds):
-            seats = trial.epoch.values()
-            if sum(seat.model.cores for seat in seats) >= _FULL * device.rows * device.cols:
+            placed_ops = trial.epoch.values()
+            if sum(placed.model.cores for placed in placed_ops) >= _FULL * device.rows * device.cols:
                 break
             bar = _NEAR_SLOWEST * max(trial.cycles.values())
             choices = {
-                seat.task: (_faster(seat.model, ranking(seat.task)) if trial.cycles[name] >= bar else [])
-                + [seat.model]
-                for name, seat in trial.epoch.items()
+                placed.task: (
+                    _faster(placed.model, ranking(placed.task)) if trial.cycles[name] >= bar else []
+                )
+                + [placed.model]
+                for name, placed in trial.epoch.items()
             }
             epoch = self._setting.placer.fill(choices, choices.__getitem__)
-            if len(epoch) < len(seats) or (larger := self._scored(epoch)).score <= trial.score:
+            if len(epoch) < len(placed_ops) or (larger := self._scored(epoch)).score <= trial.score:
                 break
             trial = larger
         return trial

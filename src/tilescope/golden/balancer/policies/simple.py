@@ -6,7 +6,7 @@ import random
 from collections.abc import Sequence
 from typing import Any
 
-from tilescope.golden.balancer.legalize import Task
+from tilescope.golden.balancer.legalize import PlacementTask
 from tilescope.golden.balancer.op_models import Legal, OpModel
 from tilescope.golden.balancer.policies.base import Policy, Setting, greedy, ranked_by
 
@@ -33,7 +33,7 @@ def maximize_t_minimize_grid(setting: Setting) -> Policy:
 def random_models(setting: Setting) -> Policy:
     seed = setting.knobs.number("PYBUDA_BALANCER_RANDOM_POLICY_SEED")
 
-    def ranking(task: Task) -> Sequence[OpModel]:
+    def ranking(task: PlacementTask) -> Sequence[OpModel]:
         # Seeded by name, so that an op keeps its draw when the rest of the graph changes.
         models = task.legal.models
         first = random.Random(f"{seed} {task.name}").randrange(len(models))
