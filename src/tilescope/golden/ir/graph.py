@@ -142,7 +142,7 @@ class Output:
 
 
 @dataclass(frozen=True, eq=False)
-class Graph:
+class OpGraph:
     name: str
     nodes: Mapping[str, Node]
     """By name, producers first."""
@@ -171,7 +171,7 @@ class Graph:
     def in_formats(self, node: Node) -> tuple[str, ...]:
         return tuple(self.nodes[edge.source].out_format for edge in node.inputs)
 
-    def with_nodes(self, nodes: Iterable[Node], renamed: Mapping[str, str] | None = None) -> Graph:
+    def with_nodes(self, nodes: Iterable[Node], renamed: Mapping[str, str] | None = None) -> OpGraph:
         """The same name and outputs over these nodes, which must come producers first."""
         outputs = tuple(Output(out.name, (renamed or {}).get(out.source, out.source)) for out in self.outputs)
-        return Graph(self.name, {node.name: node for node in nodes}, outputs)
+        return OpGraph(self.name, {node.name: node for node in nodes}, outputs)
