@@ -157,9 +157,11 @@ def visit(chromium):
             context = browser.new_context(
                 viewport={"width": size[0], "height": size[1]},
                 color_scheme="dark" if dark else "light",
+                reduced_motion="reduce",
                 permissions=["clipboard-read", "clipboard-write"],
             )
             screens.append(Screen(context.new_page()))
+            screens[-1].address = url
             screens[-1].page.goto(url)
             return screens[-1]
 

@@ -75,6 +75,10 @@ def run_all(screen):
     raise AssertionError("The kernel never became idle.")
 
 
+def printed_errors(screen):
+    return screen.window.locator("[data-mime-type='application/vnd.jupyter.stderr']").all_text_contents()
+
+
 def save(screen):
     """Outputs that were not saved are gone after a reload."""
     screen.window.evaluate("jupyterapp.shell.currentWidget.context.save()")

@@ -1,8 +1,10 @@
 // What the random walk needs from inside the page: its controls, and what it shows.
 () => {
-  const within = (root) => [...root.querySelectorAll("*")].flatMap((each) => [each, ...each.shadowRoot ? within(each.shadowRoot) : []]);
+  let roots = [];
+  const findRoots = () => roots = [...Bokeh.index.all_views()].map((view) => view.el?.shadowRoot).filter(Boolean);
+  const all = (selector) => roots.flatMap((root) => [...root.querySelectorAll(selector)]);
   const inSight = (each) => each.checkVisibility() && each.getBoundingClientRect().width > 0;
-  const pane = (name) => within(document).filter((each) => each.classList.contains(name) && each.shadowRoot && inSight(each));
+  const pane = (name) => all(`.${name}`).filter((each) => each.shadowRoot && inSight(each));
   const inPane = (name, selector) => pane(name).flatMap((each) => [...each.shadowRoot.querySelectorAll(selector)]);
 
   // Controls of one kind form a group, so that 200 rows are no likelier to be tried than one button.
@@ -16,7 +18,8 @@
   window.walk = {
     groups() {
       const selector = "button, select, input, textarea, summary, [data-action], .bk-events";
-      const controls = within(document).filter((each) => each.matches(selector) && !each.disabled && (inSight(each) || each.type === "file" && inSight(each.parentNode)));
+      findRoots();
+      const controls = all(selector).filter((each) => !each.disabled && (inSight(each) || each.type === "file" && inSight(each.parentNode)));
       this.found = Map.groupBy(controls, groupOf);
       return Object.fromEntries([...this.found].map(([group, members]) => [group, members.length]));
     },
@@ -32,7 +35,8 @@
 
     // Resolves once the server has taken all that was sent before now, and its answer is drawn.
     async answer() {
-      const [link] = within(document).filter((each) => each.matches("dialog[data-frame]"));
+      findRoots();
+      const [link] = all("dialog[data-frame]");
       for (let round = 0; round < 2; round++) {
         const before = link.dataset.frame, deadline = performance.now() + 100000;
         while (link.dataset.frame === before) {
@@ -44,18 +48,19 @@
     },
 
     shown() {
+      findRoots();
       const [picker] = inPane("headline", "[name='Run on show']"), [target] = inPane("launcher", "[name=target]");
       const table = [...pane("op-perf"), ...pane("precision")][0];
-      const toolbar = table && within(table.getRootNode()).find((each) => each.matches(".optional"));
+      const toolbar = table && table.previousElementSibling.shadowRoot.querySelector(".optional");
       const grid = [...Bokeh.index.all_views()].find((view) => view.model.name === "placement" && inSight(view.el));
       const labels = grid?.model.renderers.at(-1).data_source.data.text;
-      const knobs = within(document).filter((each) => each.matches(".knob select") && inSight(each));
+      const knobs = all(".knob select").filter(inSight);
       return {
         shown: picker.value.startsWith("files") ? picker.selectedOptions[0].text.replace(/ \(\d+\)$/, "") : picker.value || null,
         status: inPane("headline", ".badge")[0]?.textContent.slice(2).toLowerCase().replace(" ", "-") ?? null,
         figures: Object.fromEntries(inPane("headline", "[data-figure]").map((each) => [each.dataset.figure, each.querySelector("b").textContent])),
-        tabs: within(document).filter((each) => each.matches("[role=tab]")).map((each) => each.textContent),
-        tab: within(document).find((each) => each.matches("[role=tab][aria-selected=true]")).textContent,
+        tabs: all("[role=tab]").map((each) => each.textContent),
+        tab: all("[role=tab][aria-selected=true]")[0].textContent,
         toolchain: inPane("launcher", "[name=Toolchain]")[0]?.value,
         target: target && !target.matches(":focus") ? target.value : undefined,
         knobs: Object.fromEntries(knobs.filter((each) => each.ariaLabel === "PYBUDA_AMP_LIGHT").map((each) => [each.ariaLabel, each.value])),
@@ -65,8 +70,8 @@
         row: table?.shadowRoot.querySelector("tr[aria-selected] td")?.textContent,
         rows: toolbar && Number(toolbar.textContent.match(/([\d,]+) rows?$/)[1].replaceAll(",", "")),
         placed: labels && [...new Set(labels.map((text) => text.replace(/^▲ ?/, "")).filter(Boolean))].sort(),
-        stale: [...pane("stale"), ...pane("failed")].map((each) => each.className),
-        locked: within(document).some((each) => each.matches("dialog[open]")),
+        stale: [...pane("out-of-date"), ...pane("failed")].map((each) => each.className),
+        locked: all("dialog[open]").length > 0,
       };
     },
   };

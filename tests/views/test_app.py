@@ -68,7 +68,7 @@ def test_from_the_example_to_the_worst_core_of_a_real_model(served):
 
     page.reload()
     screen.finished(3, "MISMATCH")
-    expect(figure(screen, "pcc")).to_contain_text("▼")
+    screen.sees("Before: run 2")
 
 
 def test_a_served_run_brings_its_knobs_and_every_tab_opens(served):

@@ -101,8 +101,9 @@ def test_a_walk_through_a_notebook_cell(visit, files, tmp_path, seed):
         walk = Walk(screen.cell, facts, files, tmp_path, 1000 + seed)
         walk.run(STEPS)
         report(walk)
-        assert screen.window.locator("[data-mime-type='application/vnd.jupyter.stderr']").count() == 0
+        printed = lab.printed_errors(screen)
         screen.window.close()
+    assert printed == []
 
 
 def test_the_walk_notices_a_screen_that_lags_behind_the_session():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import logging
 import threading
 from collections.abc import Callable
@@ -22,6 +23,8 @@ class _LockedParameters(param.parameterized.Parameters):
 
 class _ParamAccessor:
     def __get__(self, instance: object, owner: type) -> Any:
+        if instance is None:
+            return inspect.getattr_static(param.Parameterized, "param").__get__(None, owner)
         return _LockedParameters(owner, self=instance)
 
 

@@ -17,7 +17,7 @@ from tilescope.workbench import Workbench
 
 T = TypeVar("T")
 
-_STALE, _FAILED = "stale", "failed"
+_STALE, _FAILED = "out-of-date", "failed"
 
 
 class View(Viewer):
