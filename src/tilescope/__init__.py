@@ -41,7 +41,7 @@ _EXPORTS = {
     "tune": "search.tune.search:tune",
     "widgets": "views.shell.knobs.widgets:widgets",
 }
-_PACKAGES = ("constraints", "numerics", "watcher")
+_PACKAGES = ("constraints", "netlist", "numerics", "plugin", "watcher")
 
 __all__ = [
     "InputError",

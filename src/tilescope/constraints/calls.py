@@ -25,7 +25,7 @@ def steps(queries: Sequence[Query]) -> list[Node]:
 
 
 def snippet(*queries: Query | Mapping[str, Any]) -> str:
-    """A ttnn script that runs a query, or a chain of them, on uninitialised tensors."""
+    """A ttnn script that runs `queries`, each on the output of the one before, on uninitialised tensors."""
     parsed = [Query.parse(query) for query in queries]
     lines = ["import ttnn", "", f"device = ttnn.open_device(device_id=0)  # {parsed[0].arch}"]
     for step in steps(parsed):

@@ -95,9 +95,11 @@ class ChainPlan:
 def plan_chain(
     ttnn: Ttnn, chain: Mapping[str, Any], *, progress: Callable[[int, int], None] | None = None
 ) -> ChainPlan:
-    """`chain` has `input` (a tensor), `ops` (each a query whose other inputs are under `with`) and `arch`.
+    """Choose layouts that `ttnn` accepts for a chain of ops, keeping as much as possible sharded in L1.
 
-    `progress` is told, before each query, how many ops have a layout so far and how many there are.
+    Args:
+        chain: Has `input` (a tensor), `ops` (each a query whose other inputs are under `with`) and `arch`.
+        progress: Told, before each query, how many ops have a layout so far and how many there are.
     """
     queries = _parse(chain)
     search = _Search(ttnn, queries, progress or (lambda *_: None))

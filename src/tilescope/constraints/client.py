@@ -25,10 +25,14 @@ MAX_DISTINCT = 500
 
 
 class Ttnn:
-    """A session with the real ttnn on mock devices. Threads may share it; requests take turns."""
+    """A session with the real ttnn on mock devices, which threads may share. Raises SetupError without one.
+
+    Args:
+        timeout_s: The time allowed for a query.
+        cache: Use and keep the answers of earlier sessions.
+    """
 
     def __init__(self, *, timeout_s: float = 60.0, cache: bool = True):
-        """Raises SetupError if ttnn is not installed. With `cache`, answers outlive the process."""
         self.installation = install.find()
         self.timeout_s = timeout_s
         self._children: dict[str, Child] = {}
@@ -56,7 +60,7 @@ class Ttnn:
         return self._chips[arch]
 
     def ask(self, query: QueryLike) -> Answer:
-        """Raises InputError for a malformed query. An op that ttnn refuses is an answer, not an error."""
+        """An op that ttnn refuses is an answer. Only a malformed `query` raises InputError."""
         return self.ask_in_sequence([Query.parse(query)])[0]
 
     def ask_all(self, queries: Iterable[QueryLike]) -> Iterator[Answer]:

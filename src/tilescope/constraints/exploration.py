@@ -16,7 +16,10 @@ COLUMNS = ["input", "output", "program", "cores", "l1_bytes", "l1_pct", "cb_peak
 
 
 class Exploration:
-    """Iterate to get each answer as it comes, or call `run`. Stopping early keeps the answers so far."""
+    """Ask `ttnn` about the other layouts and configs of `query`, with uneven grids too if `every_grid`.
+
+    Iterate to get each answer as it comes, or call `run`. Stopping early keeps the answers so far.
+    """
 
     def __init__(self, ttnn: Ttnn, query: QueryLike, *, every_grid: bool = False):
         self.query = Query.parse(query)

@@ -24,7 +24,7 @@ _DTYPES |= {name.replace("_", ""): short for short, long in ops.DTYPES.items() f
 
 
 def query_for_op(report: Report, name: str) -> tuple[Query, list[str]]:
-    """A query with the op's shapes, types, memory and configs, and a note for each thing assumed."""
+    """The query that matches the op `name` of `report`, and a note for each thing that was assumed."""
     rows = report.ops[report.ops["name"] == name]
     if rows.empty:
         raise unknown_op(name, report.ops["name"])

@@ -27,7 +27,11 @@ class Variant:
 
 
 def nearest_legal(ttnn: Ttnn, query: QueryLike, *, cancelled: Callable[[], bool] = bool) -> Variant | None:
-    """Keeps the op, its shapes and its attrs. None if no layout, config or type that was tried helps."""
+    """The smallest change to `query` that `ttnn` accepts. It gives up once `cancelled` returns True.
+
+    Returns:
+        The same op and shapes with another layout, config or type. None if none that was tried helps.
+    """
     query = Query.parse(query)
     if (answer := ttnn.ask(query)).legal:
         return Variant(answer, ())

@@ -82,6 +82,7 @@ class Report:
     sources: list[Path] = field(default_factory=list)
 
     def part(self, kind: type[T]) -> T | None:
+        """The first of `parts` that is of this `kind`, such as `tilescope.watcher.Finding`."""
         return next((part for part in self.parts if isinstance(part, kind)), None)
 
 

@@ -23,6 +23,7 @@ _GRAPH_KEYS = ("target_device", "input_count")
 
 
 def read_netlist(path: Path) -> Netlist:
+    """The netlist in the YAML file or placement.json at `path`."""
     return parse_netlist(read_text(path, max_bytes=MAX_BYTES), path)
 
 

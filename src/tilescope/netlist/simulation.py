@@ -71,7 +71,7 @@ class Simulation:
 
 
 def simulate(netlist: Netlist, device: Device | None = None) -> Simulation:
-    """Each op takes its limiter cycles for an input, spread evenly over its steps. Epochs run in turn."""
+    """Time the epochs of `netlist` in turn, and find any deadlock. `device` is by default the stock chip."""
     estimates = estimate(netlist, device or DEVICES[netlist.arch])
     every = [pipeline for pipeline in pipelines(netlist) if pipeline.stages]
     work = sum(len(stage.runs) for pipeline in every for stage in pipeline.stages.values())

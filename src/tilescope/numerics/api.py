@@ -73,13 +73,16 @@ def _own(result: Floats, source: Floats) -> Floats:
 
 
 def quantize(x: ArrayLike, data_format: str) -> Floats:
-    """`x` as the host converts weights and inputs. Block floats share an exponent along the last axis."""
+    """`x` as the host converts it to `data_format`. Block floats share an exponent along the last axis."""
     array = _floats("x", x)
     return _own(from_host(array, _format(data_format)), array)
 
 
 def pack(dest: ArrayLike, data_format: str, *, fp32_dest: bool = False, precise: bool = False) -> Floats:
-    """`dest` as the packer converts an op's result. `precise` is tt-metal's `bfp8_pack_precise`."""
+    """`dest`, which is 32 bits wide if `fp32_dest`, as the packer converts it to `data_format`.
+
+    `precise` is tt-metal's `bfp8_pack_precise`.
+    """
     array, data_format = _floats("dest", dest), _format(data_format)
     spec = FORMATS[data_format]
     if precise and not fp32_dest and spec.is_block_float and spec.family == "B":
@@ -116,14 +119,15 @@ def matmul(
 ) -> Floats:
     """The contents of dest after `in0 @ in1`, with shapes as in `numpy.matmul`.
 
-    The operands are taken as the source registers hold them, so `quantize` them first: the multiplier reads
-    at most ten fraction bits. `float16` says that they are of the 5-bit-exponent family.
-
-    K is one chain, unless `block_tiles` cuts it into blocks. Between blocks the sum waits in `spill_format`
-    (dest's own by default), where the packer adds to it if `l1_accumulate` is set.
-
-    `stochastic_seed` rounds a 16-bit dest at random, without the hardware's bias: an idealisation. `preview`
-    is one float32 GEMM, which shows the fidelity and nothing else.
+    Args:
+        in0, in1: As the source registers hold them, so `quantize` them first: ten fraction bits are read.
+        fidelity, fp32_dest, arch: The math fidelity, whether dest is 32 bits wide, and the chip.
+        float16: The operands are of the 5-bit-exponent family.
+        block_tiles: Cuts K into blocks of this many tiles. Without it, K is one chain.
+        spill_format: The format in which the sum waits between blocks. By default dest's own.
+        l1_accumulate: The packer adds each block to the waiting sum.
+        stochastic_seed: Rounds a 16-bit dest at random, without the hardware's bias: an idealisation.
+        preview: One float32 GEMM, which shows the fidelity and nothing else.
     """
     left, right = _floats("in0", in0), _floats("in1", in1)
     if not left.ndim or not right.ndim:
@@ -160,7 +164,11 @@ def elementwise(
     float16: bool = False,
     stochastic_seed: int | None = None,
 ) -> Floats:
-    """The contents of dest after `add`, `subtract` or `multiply`. The options are those of `matmul`."""
+    """The contents of dest after the `operation` "add", "subtract" or "multiply".
+
+    Args:
+        in0, in1, fidelity, fp32_dest, arch, float16, stochastic_seed: As for `matmul`.
+    """
     operation = _choice("an elementwise operation", operation, OPERATIONS)
     first, second = _floats("in0", in0), _floats("in1", in1)
     shape = _broadcast(first.shape, second.shape, "shapes")
@@ -179,7 +187,10 @@ def vector_unit(
     fp32_dest: bool = False,
     arch: str = "wormhole_b0",
 ) -> Floats:
-    """A model, not bit-exact, of `exp`, `gelu`, `reciprocal`, `sigmoid`, `sqrt` or `tanh` in either mode."""
+    """A model, not bit-exact, of the `function` exp, gelu, reciprocal, sigmoid, sqrt or tanh of `x`.
+
+    `approximate` chooses the unit's fast mode. `fp32_dest` and `arch` are as for `matmul`.
+    """
     function, array = _choice("a modelled function", function, FUNCTIONS), _floats("x", x)
     dest_format = _dest(fp32_dest, arch).data_format
     dest = apply_function(

@@ -127,7 +127,7 @@ class Comparison:
 
 
 def compare(before: Subject | Side, after: Subject | Side) -> Comparison:
-    """What differs between two runs, reports, run numbers or paths."""
+    """What differs between `before` and `after`. Each is a run, a report, a run's number or a path."""
     old, new = (side if isinstance(side, Side) else Side.of(side) for side in (before, after))
     ops = op_changes(old.report.ops, new.report.ops)
     warnings = [

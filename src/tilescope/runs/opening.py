@@ -21,7 +21,10 @@ def open_paths(
 ) -> Report:
     """Read files or folders, recognised by their content, into one report.
 
-    Keyword arguments are choices for the readers, such as `arch="blackhole"` for a TT-NN profile.
+    Args:
+        paths: Files, folders, or `example:NAME`.
+        progress: Called with the share that has been read, from 0 to 1.
+        choices: For the readers, such as `arch="blackhole"` for a TT-NN profile.
     """
     from tilescope.model.report import ReadOptions
     from tilescope.readers.opening import read_paths, resolve

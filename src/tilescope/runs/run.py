@@ -200,7 +200,7 @@ class Run:
         return self.report.cores
 
     def tensors(self, op: str) -> Tensors:
-        """The device's and the float32 reference's output of one op of a golden run, computed again."""
+        """The device's and the float32 reference's output of one `op` of a golden run, computed again."""
         from tilescope.runs.worker import Worker
 
         with Worker() as worker:

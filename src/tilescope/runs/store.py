@@ -26,6 +26,8 @@ _DELETED = ".deleted-"
 
 
 class Store:
+    """The runs kept in the folder `root`, which by default is `$TILESCOPE_HOME`, else `./.tilescope`."""
+
     def __init__(self, root: str | os.PathLike[str] | None = None) -> None:
         self.root = Path(root or os.environ.get("TILESCOPE_HOME") or ".tilescope").expanduser().absolute()
         self._runs = self.root / "runs"
@@ -61,7 +63,7 @@ class Store:
         return [summary for _, summary in fresh.values()]
 
     def get(self, reference: str | int | os.PathLike[str]) -> Run:
-        """A run by its number, as `last`, by its folder, or by its name."""
+        """The run that `reference` names: by its number, as `last`, by its folder, or by its name."""
         name, ids = str(reference), self.ids()
         if name == "last" and ids:
             name = ids[-1]

@@ -102,7 +102,7 @@ class _FollowedFile:
 
 
 class Follower:
-    """Reads only what was added to its files since the last `poll`. They need not exist yet.
+    """Reads only what was added to `paths` since the last `poll`. They need not exist yet.
 
     A half-written line waits for its end. When a file is truncated or replaced, `log` starts again.
     """
@@ -129,7 +129,7 @@ class Follower:
         self._files = [_FollowedFile(path, self.log) for path in self.paths]
 
     def poll(self, progress: Progress | None = None) -> bool:
-        """Read what is new, and say whether `log` or `state` changed."""
+        """Read what is new, telling `progress` the share read. True if `log` or `state` changed."""
         state_before, log_before = self.state, self.log
         rewritten = [(file, cause) for file in self._files if (cause := file.restart_cause())]
         if rewritten:

@@ -57,7 +57,9 @@ def has_watcher_text(path: Path) -> bool:
 def read(*sources: str | PathLike[str] | Stream, progress: Progress | None = None) -> WatcherLog:
     """Read watcher logs, console output and kernel lists, plain or gzipped, into one log.
 
-    A source is a file, a folder that holds some, or a name paired with an open binary stream.
+    Args:
+        sources: Each is a file, a folder that holds some, or a name paired with an open binary stream.
+        progress: Called with the share that has been read, from 0 to 1.
     """
     found: list[Path | Stream] = []
     for source in sources:
@@ -80,7 +82,7 @@ def read(*sources: str | PathLike[str] | Stream, progress: Progress | None = Non
 
 
 def parse(text: str) -> WatcherLog:
-    """Read pasted text: any part of a log, console output, or both."""
+    """Read pasted `text`: any part of a log, console output, or both."""
     return read(("The pasted text", io.BytesIO(text.encode(errors="replace"))))
 
 

@@ -20,8 +20,13 @@ __all__ = ["Workbench"]
 class Workbench(Library):
     """Set knobs, run, and look at the result. Views of one workbench stay in step with it and each other.
 
-    `model` is an ONNX file, `hf:OWNER/REPO`, `example:NAME`, or a `torch.nn.Module` with sample `inputs`.
-    Give `command` instead to run a real toolchain.
+    Args:
+        model: An ONNX file, `hf:OWNER/REPO`, `example:NAME`, or a `torch.nn.Module` with sample `inputs`.
+        command: In place of a model, a command line or its words, to run a real toolchain.
+        knobs: Laid over the toolchain's preset.
+        inputs: The model's inputs, as an `.npz` file or arrays by name. Seeded if left out.
+        home: The folder of the run store. See `Store`.
+        params: `shapes`, `min_pcc` and `timeout_s`, and for a command `toolchain`, `python` and `cwd`.
     """
 
     def __init__(
@@ -55,7 +60,7 @@ class Workbench(Library):
 
     @classmethod
     def showing(cls, subject: Workbench | Run | Report | str | os.PathLike[str] | None) -> Workbench:
-        """The workbench itself, or a new one with this run, report or path on show."""
+        """A new workbench with `subject` on show. A workbench is returned as it is."""
         bench = subject if isinstance(subject, Workbench) else cls()
         if isinstance(subject, Run):
             bench.take_up(subject)

@@ -44,7 +44,7 @@ class Controls(Sidebar):
         return run
 
     def run(self, changes: Mapping[str, Any] | None = None, /, **knobs: Any) -> Run:
-        """Run, wait, and put the result on show. Knobs given here hold for this run only."""
+        """Run, wait, and put the result on show. `changes` and `knobs` set knobs for this run only."""
         job, turn = self._launch({**(changes or {}), **knobs})
         try:
             report = job.result().report
@@ -56,12 +56,13 @@ class Controls(Sidebar):
         return job.run
 
     def start(self, changes: Mapping[str, Any] | None = None, /, **knobs: Any) -> Job:
-        """Run without waiting. Results go on show as they arrive."""
+        """As `run`, with its `changes` and `knobs`, but without waiting. Results go on show as they come."""
         job, turn = self._launch({**(changes or {}), **knobs})
         threading.Thread(target=self._follow, args=(job, turn), daemon=True).start()
         return job
 
     def cancel(self) -> None:
+        """Stop the run in progress."""
         if (job := self.job) is not None:
             job.cancel()
 
@@ -76,7 +77,7 @@ class Controls(Sidebar):
         self.worker.close()
 
     def tensors(self, op: str | None = None) -> Tensors:
-        """The device's and the reference's output of an op of the run on show, by default the selected."""
+        """The device's and the reference's output of an `op` of the run on show, or of the selected one."""
         op = op or self.op
         if self.current is None or op is None:
             raise InputError("Compile on the golden device, then select an op or give its name.")

@@ -31,9 +31,15 @@ class Exporting(Controls):
     def export(
         self, path: str | os.PathLike[str], *, with_model: bool = False, runs: Sequence[Run] = ()
     ) -> list[str]:
-        """Save what is on show and its baseline (or these runs) with the selection.
+        """Save what is on show and its baseline as a bundle, with the selection.
 
-        Returns warnings, first of all of text that looks like a secret.
+        Args:
+            path: The zip file to write.
+            with_model: Include the ONNX file and its inputs.
+            runs: Save these in place of what is on show.
+
+        Returns:
+            Warnings, first of all of text that looks like a secret.
         """
         bundle = self.bundle_on_show(runs)
         found = review(bundle, with_model=with_model).secrets
@@ -47,7 +53,10 @@ class Exporting(Controls):
         force: bool = False,
         runs: Sequence[Run] = (),
     ) -> Shared:
-        """Write that bundle, a notebook that reopens it and `binder/` into a folder that is ready to push."""
+        """Write a bundle, a notebook that reopens it and `binder/` into a `folder` that is ready to push.
+
+        `with_model` and `runs` are as for `export`. `force` replaces files of yours that are in the way.
+        """
         bundle = self.bundle_on_show(runs)
         found = review(bundle, with_model=with_model, for_binder=True).secrets
         shared = write_folder(bundle, folder, with_model=with_model, force=force)

@@ -33,7 +33,7 @@ class Opening(Exporting):
     reading = param.Parameter(None, doc="The Reading that was started last, until it ends.")
 
     def open(self, *paths: PathName, **choices: Any) -> Report:
-        """Put files, folders, a run's folder or a bundle on show. Nothing is run."""
+        """Put `paths` on show: files, folders or a bundle. `choices` are as for `tilescope.open`."""
         put_on_show = self.load(*paths, **choices)
         with self.lock:
             put_on_show()

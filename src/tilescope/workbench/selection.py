@@ -28,7 +28,7 @@ class Selecting(SharedState):
         return self.report.ops
 
     def select(self, op: str | None = None, *, core: tuple[int, int] | None = None) -> None:
-        """Select an op and go to its epoch, or select a core of the epoch on show and the op on it."""
+        """Select an `op` and go to its epoch, or select a `core` of the epoch on show and the op on it."""
         with self.lock:
             if op is None and core is not None:
                 here = self.cores_on_show()

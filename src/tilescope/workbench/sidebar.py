@@ -68,12 +68,12 @@ class Sidebar(Display):
         return Settings() if self.toolchain == GOLDEN else inherited(os.environ, self.catalogues)
 
     def set(self, changes: Mapping[str, Any] | None = None, /, **knobs: Any) -> None:
-        """Change knobs for all later runs. None unsets one, and False switches one off the right way."""
+        """Keep `changes` and `knobs` for all later runs. None unsets a knob, and False switches it off."""
         with self.lock:
             self.knobs = combine(self.knobs, {**(changes or {}), **knobs}, self.catalogues)
 
     def reset(self, *names: str) -> None:
-        """Put these knobs, or all of them, back to the preset."""
+        """Put the knobs of these `names`, or all of them, back to the preset."""
         given = {full_name(name, self.catalogues) for name in names}
         kept = {name: value for name, value in self.knobs.items() if names and name not in given}
         self.knobs = combine(self.preset, kept, self.catalogues)
@@ -141,7 +141,7 @@ class Sidebar(Display):
     # Someone else's run
 
     def adopt(self, run: Run) -> None:
-        """Take over a run's target, knobs and options. Someone else's command then waits for `approve`."""
+        """Take over the target, knobs and options of `run`. Someone else's command waits for `approve`."""
         request = trust.request_of(run, self.store)
         self.use(toolchains.choose(request).name)
         if not self.store.made(run):
@@ -163,7 +163,7 @@ class Sidebar(Display):
         return [line for line in trust.concerns(self._request({})) if line in theirs]
 
     def approve(self) -> None:
-        """Agree to run the `concerns`."""
+        """Agree to run a command that was adopted from someone else, with the `concerns` about it."""
         self.unapproved.pop(self.toolchain, None)
 
 

@@ -56,7 +56,10 @@ class Advice:
         return [] if self._home.made(self.run) else trust.concerns(self._request)
 
     def try_it(self, *numbers: int, trusted: bool = False, **options: Unpack[Options]) -> Self:
-        """Run these suggestions, counted from 1, or all of them. Each then has its `verdict`."""
+        """Run the suggestions of these `numbers`, from 1, or all of them. Each then has its `verdict`.
+
+        `trusted` agrees to run a command that came from someone else. `options` are those of `Options`.
+        """
         self.check(*numbers, trusted=trusted, **options).start().result()
         return self
 
@@ -138,7 +141,7 @@ def _outcome(kind: str, before: Run, after: Run) -> tuple[bool, str]:
 
 
 def advise(subject: Bench | Request | Run) -> Advice:
-    """Advice on a run, on a workbench's run on show, or on a request, which is run first."""
+    """Advice on `subject`: a run, a workbench's run on show, or a request, which is run first."""
     if isinstance(subject, Run):
         return Advice(subject)
     if isinstance(subject, Request):

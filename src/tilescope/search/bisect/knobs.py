@@ -128,11 +128,18 @@ def bisect(
     wait: bool = True,
     **options: Unpack[Options],
 ) -> Bisection:
-    """Find the smallest set of changes from `good` to `bad` that still fails.
+    """Find the smallest set of knob changes that still fails. By default, to fail is not to pass.
 
-    Each end is a run, or knobs to lay over the subject's. With `fusing`, narrow the fusing window under the
-    bad knobs instead. Failing is not passing, unless `exit_status`, `pattern` (a regular expression for a
-    line of the log), `min_pcc`, `hang` or `fails_if` (such as "error>1e-6") say what it is.
+    Args:
+        subject: A workbench, whose model or command and knobs are the starting point.
+        good, bad: Each is a run, or knobs to lay over the subject's.
+        fusing, nodes: Narrow the fusing window instead. A command needs its graph's node count, or more.
+        exit_status, pattern: A run fails with this status, or if a line of its log matches this regex.
+        min_pcc, hang: A run fails below this PCC, or if it hangs or meets its time limit.
+        fails_if: A run fails past these bounds on its figures, such as "error>1e-6".
+        repeats: For a flaky failure, pass only after this many runs in a row.
+        wait: False returns at once, with the search running.
+        options: Where and how the trials run. See `Options`.
     """
     failure = Failure(exit_status=exit_status, pattern=pattern, min_pcc=min_pcc, hang=hang, fails_if=fails_if)
     started = bisection(subject, good, bad, failure, repeats, fusing, nodes, **options).start()

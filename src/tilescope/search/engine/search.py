@@ -50,6 +50,7 @@ class Options(TypedDict, total=False):
     fresh: bool
     """Start again, although the same search was left unfinished."""
     home: str | PathLike[str] | None
+    """The folder of the run store, if not the workbench's."""
 
 
 class Search:

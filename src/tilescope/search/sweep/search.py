@@ -260,9 +260,14 @@ def sweep(
     wait: bool = True,
     **options: Unpack[Options],
 ) -> Sweep:
-    """Run every combination of `vary`'s values, or a seeded `sample` of them.
+    """Run every combination of some knobs' values.
 
-    A name is a knob, unless the command has `{name}` in it. None unsets a knob.
+    Args:
+        subject: A workbench, whose model or command and knobs are the starting point.
+        vary: Values by name. A name is a knob, unless the command has `{name}` in it. None unsets a knob.
+        sample, seed: Run only this many combinations, drawn with this seed.
+        wait: False returns at once, with the search running.
+        options: Where and how the trials run. See `Options`.
     """
     started = Sweep(subject, vary, sample=sample, seed=seed, **options).start()
     return started.result() if wait else started

@@ -227,10 +227,17 @@ def tune(
     wait: bool = True,
     **options: Unpack[Options],
 ) -> Tuning:
-    """Search per-op formats and fidelity for the highest estimated throughput that holds `min_pcc`.
+    """Search per-op formats and fidelity for the highest estimated throughput that holds a PCC.
 
-    `samples` is how many placements are tried. The result's `knobs` go to the file `out`, and can be given
-    to `Workbench.set`.
+    Args:
+        subject: A workbench with a model, whose knobs are the starting point.
+        min_pcc: The lowest PCC that passes. By default the subject's.
+        max_gain_error: How far the output's scale may be from 1, which PCC cannot see.
+        samples: How many placements are tried.
+        unseen_inputs: An `.npz` file to check the result on. Seeded if left out.
+        out: The file for the result's `knobs`, which can also be given to `Workbench.set`.
+        wait: False returns at once, with the search running.
+        options: Where and how the trials run. See `Options`.
     """
     started = Tuning(
         subject,

@@ -39,7 +39,7 @@ _POLICY = "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inl
 
 
 def save_report(subject: Workbench | Run | Report, path: str | os.PathLike[str]) -> None:
-    """Write findings, a grid that can be clicked, and the tables as one HTML file. Warns of secrets in it."""
+    """Write `subject` to `path` as one HTML file: findings, a grid and the tables. Warns of secrets in it."""
     page = report_html(bench := Workbench.showing(subject))
     for warning in secret_warnings(secrets_in_report(page, bench.runs_on_show)):
         warnings.warn(warning, stacklevel=2)

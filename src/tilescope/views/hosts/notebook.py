@@ -28,11 +28,12 @@ def show(
     height: int | None = None,
     view: str | None = None,
 ) -> pn.viewable.Viewable:
-    """The app, bound to a workbench or opened on a run, a report or a path.
+    """The app, for the last line of a cell or for `display`. Views of one workbench share its selection.
 
-    With none, it shows the bundled example. Make it the last line of a cell, or pass it to `display`.
-    It is as tall as the window allows, unless given a `height` in pixels. `view` is "Knobs", "Grid" or the
-    title of a tab, to show that alone. All that is shown of one workbench shares its selection.
+    Args:
+        subject: A workbench to bind to, or a run, a report or a path to open. By default the bundled example.
+        height: In pixels. By default it is as tall as the window allows.
+        view: "Knobs", "Grid" or the title of a tab, to show that alone.
     """
     if view is not None and view not in VIEW_NAMES:
         raise InputError(f"There is no view called {view!r}. Choose from {', '.join(VIEW_NAMES)}.")

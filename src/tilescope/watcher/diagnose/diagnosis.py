@@ -30,10 +30,13 @@ def diagnose(
     live: bool = False,
     op_names: Mapping[int, str] | None = None,
 ) -> Finding:
-    """Say whether the program hung or faulted, and which core to look at.
+    """Say whether the program that wrote `log` hung or faulted, and which core to look at.
 
-    `run` counts from 1 over the runs that have dumps; by default the last is judged, or the worst of each
-    file's last. With `live`, a half-written dump is no cause for alarm. `op_names` is by op id.
+    Args:
+        thresholds: When equal dumps count as a hang.
+        run: Counts from 1 over the runs with dumps. By default the last, or the worst of each file's last.
+        live: The log is still being written, so a half-written dump is no cause for alarm.
+        op_names: Names by op id.
     """
     runs = [each for each in log.runs if each.dumps]
     if run is not None and not 1 <= run <= len(runs):

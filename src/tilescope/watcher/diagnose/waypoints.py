@@ -67,5 +67,5 @@ def meanings(code: str, generation: int | None = None) -> tuple[Waypoint, ...]:
 
 
 def explain(code: str, generation: int | None = None) -> str:
-    """A waypoint in words, such as "waits for pages in a circular buffer (`cb_wait_front`)"."""
+    """The waypoint `code` in words. A few mean something else in each `generation` of log, 0 to 8."""
     return ", or ".join(waypoint.text for waypoint in meanings(code, generation))

@@ -20,9 +20,10 @@ _TRAP = '<div role="note" style="line-height: 1.4; padding: 2px 8px; border-left
 
 
 def widgets(bench: Workbench, *names: str) -> ipywidgets.VBox:
-    """A control for each named knob, and under them the explanation of any trap that they are in.
+    """A control for each of these `names` of knobs, linked both ways with `bench`, and any trap explained.
 
-    `box.children[i]` is the Checkbox, Dropdown or Text of `names[i]`. Close the box to unlink it.
+    Returns:
+        A box whose `children[i]` is the Checkbox, Dropdown or Text of `names[i]`. Close it to unlink it.
     """
     if not names:
         raise InputError('Name the knobs to show, as in widgets(bench, "PYBUDA_AMP_LEVEL").')
