@@ -1,6 +1,7 @@
 """Write the reference pages from the code: `make docs`. A test fails when they are out of date."""
 
 import inspect
+import runpy
 from pathlib import Path
 
 import typer.main
@@ -99,7 +100,8 @@ def knob_page():
 
 
 def pages():
-    return {"reference.md": command_page(), "knob-reference.md": knob_page()}
+    python_page = runpy.run_path(Path(__file__).with_name("generate_python.py"))["page"]
+    return {"reference.md": command_page(), "knob-reference.md": knob_page(), "python.md": python_page()}
 
 
 if __name__ == "__main__":

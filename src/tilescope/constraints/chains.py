@@ -74,12 +74,14 @@ class ChainPlan:
         return all(step.answer.legal for step in self.steps)
 
     def table(self) -> pd.DataFrame:
+        """A row for each step, with its layouts, its L1 use, and why it reshards or spills."""
         table = answer_table([step.answer for step in self.steps], self.chip.usable_l1_bytes)
         table.insert(0, "step", [step.name for step in self.steps])
         table.insert(1, "action", [step.action for step in self.steps])
         return table.drop(columns="reason").assign(why=[step.why for step in self.steps])
 
     def snippet(self) -> str:
+        """A ttnn script that runs the plan."""
         return calls.snippet(*(step.answer.query for step in self.steps if step.answer.query))
 
     def report(self) -> Report:

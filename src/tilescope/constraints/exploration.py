@@ -37,6 +37,7 @@ class Exploration:
             yield self.answers[-1]
 
     def run(self) -> Exploration:
+        """Ask about every candidate that is left."""
         for _ in self:
             pass
         return self

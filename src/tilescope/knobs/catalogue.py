@@ -137,12 +137,14 @@ Check = Callable[[Settings], Iterable[Problem]]
 
 
 class Catalogue(Mapping[str, Knob]):
-    """Knobs by name, in the order of their groups.
+    """A toolchain's `knobs` by name, in the order of their groups, under the catalogue's own `name`.
 
-    prefixes:  starts of names that belong here, so an unknown one is a mistake. Editors hide the first.
-    exclusive: sets of switches of which choosing one unsets the others.
-    checks:    traps that the knobs' own fields cannot express.
-    copy_as:   texts that the editor offers to copy beside the shell lines, by label.
+    Args:
+        prefixes: Starts of names that belong here, so an unknown one is a mistake. Editors hide the first.
+        presets, nests, config_files: See `Preset`, `Nest` and `ConfigFile`.
+        checks: Each is given the settings, and yields a `Problem` for a trap that a `Knob` cannot express.
+        exclusive: Sets of switches of which choosing one unsets the others.
+        copy_as: By label, makes a text that the editor offers to copy beside the shell lines.
     """
 
     def __init__(

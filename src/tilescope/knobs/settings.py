@@ -45,7 +45,7 @@ def _escaped(character: str) -> str:
 
 
 class Settings(Mapping[str, str | None]):
-    """Immutable and ordered. A value of None means unset; a name that is absent is inherited."""
+    """Immutable `values` in order. None means unset, and a name that is absent is inherited."""
 
     __slots__ = ("_texts",)
 

@@ -68,7 +68,7 @@ class Adapter:
         return Command(argv, environment, Path(self.request.cwd) if self.request.cwd else None)
 
     def progress(self, line: str) -> Progress | None:
-        """Called with each line of output."""
+        """Called with each `line` of output."""
         return None
 
     def follow(self) -> None:
@@ -78,7 +78,7 @@ class Adapter:
         """Called once the process tree is gone, however it ended: gather files and tidy up."""
 
     def conclude(self, exit_code: int | None, stopped: str | None) -> Outcome:
-        """`stopped` is "timeout" if the time limit ended the command. Not called for a cancelled run."""
+        """Judge a run that was not cancelled. `stopped` is "timeout" if `exit_code` is due to the limit."""
         report = self.run.final_report()
         figures = {name: figure.value for name, figure in report.figures.items()}
         finding = report.findings[0] if report.findings else None

@@ -71,7 +71,7 @@ class Comparison:
     figures: pd.DataFrame
     """`figure`, `label`, `unit`, `basis`, `before`, `after` and `change` for each headline number."""
     ops: pd.DataFrame
-    """Every op of either side, the largest change first. See `reports.aligning.op_changes`."""
+    """Every op of either side, the largest change first."""
     texts: dict[str, str]
     """A unified diff of each text, such as generated code, that differs."""
     warnings: list[str]

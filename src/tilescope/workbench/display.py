@@ -46,8 +46,8 @@ class Display(Selecting):
     choices = param.Dict({}, doc="What their readers were told.")
     opened = param.List([], doc="Each Opened of this session, the latest first.")
 
-    tab = param.String(FIRST_TAB)
-    colour_by = param.String("op")
+    tab = param.String(FIRST_TAB, doc="The title of the open tab.")
+    colour_by = param.String("op", doc="What colours the grid, such as error or cycles.")
     folded = param.Boolean(None, allow_None=True, doc="Whether the sidebar is. None leaves it to the app.")
     filling = param.String("", doc="The panel that fills the app: grid, details, tab, or none.")
 

@@ -17,11 +17,11 @@ SELECTED = ("op", "core", "epoch", "device", "dump")
 class Selecting(SharedState):
     report = param.Parameter(None, doc="The Report on show.")
 
-    op = param.String(None, allow_None=True)
+    op = param.String(None, allow_None=True, doc="The selected op's name.")
     core = param.Parameter(None, doc="Logical (x, y): column, then row.")
-    epoch = param.Integer(None, allow_None=True)
-    device = param.Integer(None, allow_None=True)
-    dump = param.Integer(None, allow_None=True)
+    epoch = param.Integer(None, allow_None=True, doc="The epoch on show.")
+    device = param.Integer(None, allow_None=True, doc="The chip on show.")
+    dump = param.Integer(None, allow_None=True, doc="The watcher dump on show.")
 
     @property
     def ops(self) -> pd.DataFrame:

@@ -66,7 +66,7 @@ class Search:
         self.request = complete(subject if isinstance(subject, Request) else subject.request())
         self.catalogues = toolchains.choose(self.request).catalogues(self.request.interpreter)
         self.status = Status.RUNNING
-        """Then finished, cancelled or failed."""
+        """running, and then finished, cancelled or failed."""
         self.error: Exception | None = None
         self.warnings: list[str] = []
         self.events: list[str] = []

@@ -129,6 +129,7 @@ class Finding:
         return pd.DataFrame(rows, columns=columns)
 
     def to_json(self) -> dict[str, Any]:
+        """What `tilescope watcher --json` prints."""
         return {
             "verdict": self.verdict,
             "headline": self.headline,
