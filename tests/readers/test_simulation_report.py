@@ -28,9 +28,9 @@ def test_a_saved_simulation_joins_its_netlist(tmp_path, blocks, verdict):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        (": 1,", ": 2,", "in format 2"),
-        ('"states": "', '"states": "?', "damaged"),
-        ('"ops"', '"o"', "damaged"),
+        (": 1,", ": 2,", r"newer Tilescope \(format 2"),
+        ('"states": "', '"states": "?', "do not match the snapshots. Simulate the netlist again"),
+        ('"ops"', '"o"', r"missing required field `ops` - at `\$\.epochs\[0\]`"),
     ],
 )
 def test_a_file_that_cannot_be_trusted_is_refused(tmp_path, old, new, message):

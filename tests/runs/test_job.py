@@ -87,7 +87,7 @@ def test_a_record_from_a_newer_release_says_so():
     run = launch(python("")).result()
     record = run.folder / "run.json"
     record.write_text(json.dumps({**json.loads(record.read_text()), "format": 2}))
-    with pytest.raises(InputError, match=r"newer Tilescope \(run format 2"):
+    with pytest.raises(InputError, match=r"newer Tilescope \(format 2"):
         _ = Run(run.folder).status
 
 

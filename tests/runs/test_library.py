@@ -81,7 +81,9 @@ def test_damage_is_listed_and_can_be_deleted():
     first, second = store.summaries()
 
     assert (first.status, second.status, mislabelled.name) == ("damaged", "passed", "")
-    assert "not a Tilescope run record" in first.problem and "label.json: is damaged" in second.problem
+    assert (
+        "not a Tilescope run record" in first.problem and "label.json: is not a run's label" in second.problem
+    )
     store.delete(broken)
     store.label(mislabelled, name="mended")
     assert [(each.name, each.problem) for each in store.summaries()] == [("mended", "")]

@@ -85,9 +85,9 @@ def check_knobs(
     """
     from tilescope.knobs import Settings, check, combine, inherited
     from tilescope.runs import toolchains
-    from tilescope.runs.request import GOLDEN
 
-    golden = golden or toolchain == GOLDEN
+    device = toolchains.for_models()
+    golden = golden or toolchain == device.name
     catalogues = _catalogues(toolchain, python)
     parsed = [_read(path) for path in [*(files or []), *([knobs] if knobs else [])]]
     skipped = [warning for each in parsed for warning in each.warnings]
@@ -97,7 +97,7 @@ def check_knobs(
     from_shell = not (parsed or set_ or unset)
     if from_shell:
         given = inherited(os.environ, catalogues).changed(_strays(catalogues))
-    settings = combine(toolchains.get(GOLDEN).preset if golden else {}, given, catalogues)
+    settings = combine(device.preset if golden else {}, given, catalogues)
     problems = check(settings, catalogues, golden=golden)
     found = sum(problem.level != "info" for problem in problems)
     if json:

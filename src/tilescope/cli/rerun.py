@@ -33,7 +33,7 @@ def command(
         python=python or request.python,
         cwd=cwd or request.cwd,
     )
-    if theirs := earlier.record.get("inherited"):
+    if theirs := earlier.inherited:
         shell = {**os.environ, **inherited(os.environ, toolchains.catalogues())}
         common.warn(
             trust.visible(f"Run {earlier.id} inherited {name}={text} from its shell. Repeat that with --set.")

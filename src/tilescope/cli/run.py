@@ -64,7 +64,7 @@ def command(
                 "message": run.message,
                 "toolchain": run.request.toolchain,
                 "knobs": run.knobs,
-                "inherited": run.record.get("inherited", {}),
+                "inherited": run.inherited,
                 "ignored_knobs": run.ignored_knobs,
                 "warnings": run.report.warnings,
             }
@@ -93,7 +93,7 @@ def _describe(run: Run) -> None:
         "Toolchain": request.toolchain,
         "Knobs": " ".join(f"{name}={text}" for name, text in run.knobs.items() if text is not None),
         "Unset": " ".join(name for name, text in run.knobs.items() if text is None),
-        "Inherited": " ".join(f"{name}={text}" for name, text in run.record.get("inherited", {}).items()),
+        "Inherited": " ".join(f"{name}={text}" for name, text in run.inherited.items()),
         "No effect": " ".join(run.ignored_knobs),
         "Gathered": ", ".join(gathered),
     }

@@ -48,8 +48,9 @@ def request_for(words: Sequence[str], shape: list[str] | None, **fields: Any) ->
     """Words after `--` are a command, unless they are one word that is plainly a model."""
     from tilescope.runs import Request
     from tilescope.runs.request import parse_shapes
+    from tilescope.runs.target import ModelTarget
 
-    is_model = words[0].startswith(("hf:", "example:")) or words[0].lower().endswith(".onnx")
+    is_model = ModelTarget(words[0]).file is None or words[0].lower().endswith(".onnx")
     if len(words) == 1 and (is_model or "--" not in sys.argv):
         return Request(model=words[0], shapes=parse_shapes(shape or []), **fields)
     if is_model:

@@ -116,7 +116,7 @@ def _describe(sweep: Sweep) -> None:
         )
     common.out.print(table, soft_wrap=False)
     if front and (pair := sweep.trade_off):
-        basis = " PCC is simulated and inputs/s estimated." if sweep.request.model else ""
+        basis = "" if sweep.toolchain.needs_card else " PCC is simulated and inputs/s estimated."
         common.out.print(f"* No other point is better on both {pair[0]} and {pair[1]}.{basis}", style="dim")
     common.out.print(sweep.summary)
     for finding, points in sweep.hangs.items():

@@ -81,7 +81,7 @@ def command(
         common.out.print(tuning.summary)
         if run:
             common.out.print(f"Knobs file: {common.shown_path(tuning.knobs_file)}")
-            common.out.print(f"For PyBuda: {common.shown_path(tuning.snippet_file)}")
+            common.out.print(f"For {tuning.tunable.snippet_for}: {common.shown_path(tuning.snippet_file)}")
             common.out.print(f"Repeat it: {tuning.command}")
             common.out.print(f"See it: tilescope serve {common.shown_path(run.folder)}")
     raise searching.exit_status(tuning, found=not tuning.reached)

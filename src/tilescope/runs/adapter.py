@@ -1,25 +1,30 @@
-"""What a toolchain gives Tilescope: its knobs, its readers, and an adapter that runs it."""
+"""What a toolchain gives Tilescope: its knobs, its readers, an adapter that runs it, and what it can do."""
 
 from __future__ import annotations
 
+import contextlib
 import os
 import re
 import shutil
 import signal
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 from tilescope.errors import InputError
-from tilescope.io.processes import Command
-from tilescope.knobs import Catalogue, Settings, combine, inherited, to_environment
+from tilescope.io.processes import Child, Command
+from tilescope.knobs import Catalogue, Knob, Settings, combine, inherited, to_environment
 from tilescope.model.status import Status, Verdict
 from tilescope.runs.request import Request
-from tilescope.runs.run import FILES, Run
+from tilescope.runs.target import CommandTarget, Target
+from tilescope.runs.worker import Task, Tensors, Worker
 
 if TYPE_CHECKING:
     from tilescope.model.report import Reader
+    from tilescope.runs.remedies import MainProblem, Remedy
+    from tilescope.runs.run import Run
+    from tilescope.runs.tunable import Tunable
 
 _KILLED = {-signal.SIGKILL, -signal.SIGTERM, -signal.SIGHUP, -signal.SIGINT}
 
@@ -43,11 +48,14 @@ class Outcome:
 class Adapter:
     """Takes one run through a toolchain. As it stands it runs any command under the knobs."""
 
+    packages: ClassVar[Sequence[str]] = ()
+    """Those installed beside Tilescope whose versions bear on a result. Each run records them."""
+
     def __init__(self, run: Run, catalogues: Sequence[Catalogue]) -> None:
         self.run = run
         self.request = run.request
         self.catalogues = catalogues
-        self.files = run.folder / FILES
+        self.files = run.files
         """Whatever is put here is read into the run's report."""
 
     def command(self) -> Command:
@@ -66,6 +74,16 @@ class Adapter:
             elif argv[0].endswith(".py"):
                 argv.insert(0, str(python))
         return Command(argv, environment, Path(self.request.cwd) if self.request.cwd else None)
+
+    def start_process(
+        self, worker: Worker, given_up: Callable[[], bool]
+    ) -> contextlib.AbstractContextManager[Child | Task]:
+        """Start `command`. A device that stays warm between runs gives the worker a task instead."""
+        return contextlib.nullcontext(Child(self.command()))
+
+    def has_results(self) -> bool:
+        """Whether a run in progress is worth putting on show, in place of the last result."""
+        return True
 
     def progress(self, line: str) -> Progress | None:
         """Called with each `line` of output."""
@@ -120,6 +138,43 @@ class Toolchain:
     """Whether a command is evidently meant for it, when the user names no toolchain."""
     without_install: Callable[[], Sequence[Catalogue]] = tuple
     """What is known of its catalogues where it is not installed, such as how to read its config file."""
+
+    # Capabilities. General code asks these, and never which toolchain it has.
+
+    takes: type[Target] = CommandTarget
+    needs_card: bool = True
+    """If not, its figures are simulated, and a run may overlap or supersede another."""
+    checks_accuracy: bool = False
+    """It holds its output to the request's `min_pcc`, and gives the figures `pcc` and `rel_rms`."""
+    takes_overrides: bool = False
+    """It obeys TILESCOPE_OP_OVERRIDES."""
+    only_marked_knobs: bool = False
+    """It shares a real compiler's catalogue, of which only the knobs marked `golden` act on it."""
+    tensors: Callable[[Run, str, Worker], Tensors] | None = None
+    """Gives one op's output in a finished run, by the op's name."""
+    fused_nodes: Callable[[Run], dict[int, str]] | None = None
+    """Gives the ops that a run fused, by their index in the fusing window."""
+    tunable: Tunable | None = None
+    remedies: Callable[[Run, MainProblem], Iterable[Remedy]] = lambda run, problem: ()
+    example_target: str = ""
+    example_sweep: Sequence[tuple[str, str]] = ()
+    """Knobs and their values, as typed into the Sweep page."""
+
+    @property
+    def runs_user_code(self) -> bool:
+        """If so, a run sees the shell's knobs, and someone else's is never repeated unasked."""
+        return self.takes is CommandTarget
+
+    def acting_knobs(self, python: str | None = None) -> list[Knob]:
+        """Those of its catalogues that do something on it."""
+        knobs = (knob for catalogue in self.catalogues(python) for knob in catalogue.values())
+        return [knob for knob in knobs if knob.golden or not self.only_marked_knobs]
+
+    @property
+    def options(self) -> tuple[str, ...]:
+        """The fields of a request that mean something to it."""
+        floor = ("min_pcc",) if self.checks_accuracy else ()
+        return (*self.takes.options, *floor, "timeout_s")
 
 
 def _refuse_shell_syntax(program: str) -> None:

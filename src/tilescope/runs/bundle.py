@@ -13,23 +13,24 @@ import re
 import shutil
 import zipfile
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
+
+import msgspec
 
 from tilescope import __version__
 from tilescope.errors import InputError
-from tilescope.io.files import file_digest, replacing, write_json
+from tilescope.io.files import file_digest, replacing
+from tilescope.io.stored import StoredFormat, write_stored
 from tilescope.runs import archives
 from tilescope.runs.labels import LABEL, Label, read_label
 from tilescope.runs.packing import Packing
-from tilescope.runs.run import DAMAGED, FILES, RECORD, Run, read_record
+from tilescope.runs.record import RECORD, Record, read_record
+from tilescope.runs.run import FILES, Run
 from tilescope.runs.store import Store
 
-FORMAT = 1
 MANIFEST = "bundle.json"
-_MARK = "tilescope_bundle"
-_MAX_MANIFEST_BYTES = 2**20
 _FIRST_ENTRY = re.compile(rf"PK\x03\x04.{{26}}({MANIFEST}|runs/0/{RECORD})".encode(), re.DOTALL)
 
 
@@ -56,6 +57,36 @@ class Bundle:
     selection: Selection = Selection()
 
 
+class _Manifest(msgspec.Struct, kw_only=True):
+    tilescope_bundle: int
+    tilescope: str = ""
+    """The release that wrote it."""
+    runs: list[str]
+    """Their numbers in the sender's store."""
+    files: Annotated[int, msgspec.Meta(ge=0)]
+    choices: dict[str, Any]
+    selection: Selection
+
+
+class _Receipt(msgspec.Struct):
+    """What an earlier import of a bundle left in the store."""
+
+    format: int
+    runs: dict[str, str]
+    """By number, the digest of each one's record."""
+    paths: list[str]
+
+
+_MANIFEST_FORMAT = StoredFormat(
+    _Manifest,
+    "a Tilescope bundle's manifest",
+    "Make a bundle with `tilescope export`.",
+    version_key="tilescope_bundle",
+    max_bytes=2**20,
+)
+_RECEIPT_FORMAT = StoredFormat(_Receipt, "the receipt of an import")
+
+
 def pack(bundle: Bundle, *, with_model: bool = False) -> Packing:
     """Everything that the bundle's file would hold."""
     if not (bundle.runs or bundle.paths):
@@ -65,14 +96,15 @@ def pack(bundle: Bundle, *, with_model: bool = False) -> Packing:
         packing.add_run(run, index, with_model=with_model)
     for index, source in enumerate(bundle.paths):
         packing.add_opened(source, index, with_model=with_model)
-    packing.texts[MANIFEST] = {
-        _MARK: FORMAT,
-        "tilescope": __version__,
-        "runs": [run.id for run in bundle.runs],
-        "files": len(bundle.paths),
-        "choices": _plain_choices(bundle.choices),
-        "selection": asdict(bundle.selection),
-    }
+    manifest = _Manifest(
+        tilescope_bundle=_MANIFEST_FORMAT.newest,
+        tilescope=__version__,
+        runs=[run.id for run in bundle.runs],
+        files=len(bundle.paths),
+        choices=_plain_choices(bundle.choices),
+        selection=bundle.selection,
+    )
+    packing.texts[MANIFEST] = msgspec.to_builtins(manifest)
     return packing
 
 
@@ -105,10 +137,10 @@ def import_bundle(path: str | os.PathLike[str], store: Store | None = None) -> B
         manifest = _manifest(archive, source)
         stack.enter_context(store.writing())
         extras = stack.enter_context(_kept_on_success(store))
-        drafts = [stack.enter_context(store.draft()) for _ in manifest["runs"]]
+        drafts = [stack.enter_context(store.draft()) for _ in manifest.runs]
         for prefix in ("models", "files"):
             archives.extract(archive, f"{prefix}/", extras / prefix)
-        for index, (draft, name) in enumerate(zip(drafts, manifest["runs"], strict=True)):
+        for index, (draft, name) in enumerate(zip(drafts, manifest.runs, strict=True)):
             archives.extract(archive, f"runs/{index}/", draft)
             try:
                 record, label = read_record(draft / RECORD), read_label(draft)
@@ -116,17 +148,15 @@ def import_bundle(path: str | os.PathLike[str], store: Store | None = None) -> B
                 raise InputError(str(error).replace(str(draft), f"runs/{index}"), path=source) from None
             (draft / FILES).mkdir(exist_ok=True)
             if label.starred:  # Which runs to keep is for this store's owner to say.
-                write_json(draft / LABEL, Label(label.name).to_json())
-            write_json(
-                draft / RECORD, _as_imported(record, {"bundle": source.name, "run": str(name)}, extras)
-            )
-        paths = [file for index in range(manifest["files"]) for file in (extras / "files").glob(f"{index}/*")]
+                write_stored(draft / LABEL, Label(name=label.name))
+            write_stored(draft / RECORD, _as_imported(record, {"bundle": source.name, "run": name}, extras))
+        paths = [file for index in range(manifest.files) for file in (extras / "files").glob(f"{index}/*")]
         if not (paths or drafts):
             raise InputError("lacks the files that it lists. Export it again.", path=source)
         runs = [*map(store.publish, drafts)]
     with contextlib.suppress(OSError):  # Without a receipt, opening it imports it again.
-        write_json(_receipt_path(source, store), _receipt(runs, paths, store))
-    return Bundle(runs, paths, manifest["choices"], manifest["selection"])
+        write_stored(_receipt_path(source, store), _receipt(runs, paths, store))
+    return Bundle(runs, paths, manifest.choices, manifest.selection)
 
 
 def open_bundle(path: str | os.PathLike[str], store: Store | None = None) -> Bundle:
@@ -134,13 +164,13 @@ def open_bundle(path: str | os.PathLike[str], store: Store | None = None) -> Bun
     source, store = Path(path).expanduser(), store or Store()
     with archives.open_checked(source) as archive:
         manifest = _manifest(archive, source)
-    with contextlib.suppress(OSError, InputError, *DAMAGED):
-        kept = json.loads(_receipt_path(source, store).read_bytes())
-        runs = [store.get(number) for number in kept["runs"]]
-        paths = [store.root / name for name in kept["paths"]]
+    with contextlib.suppress(OSError, InputError):
+        kept = _RECEIPT_FORMAT.read(_receipt_path(source, store))
+        runs = [store.get(number) for number in kept.runs]
+        paths = [store.root / name for name in kept.paths]
         # The number of a deleted run may have gone to another.
         if kept == _receipt(runs, paths, store) and all(path.exists() for path in paths):
-            return Bundle(runs, paths, manifest["choices"], manifest["selection"])
+            return Bundle(runs, paths, manifest.choices, manifest.selection)
     return import_bundle(source, store)
 
 
@@ -148,12 +178,9 @@ def _receipt_path(source: Path, store: Store) -> Path:
     return store.root / "imports" / f"{file_digest(source)}.json"
 
 
-def _receipt(runs: Sequence[Run], paths: Sequence[Path], store: Store) -> dict[str, Any]:
-    return {
-        "format": FORMAT,
-        "runs": {run.id: file_digest(run.folder / RECORD) for run in runs},
-        "paths": [str(path.relative_to(store.root)) for path in paths],
-    }
+def _receipt(runs: Sequence[Run], paths: Sequence[Path], store: Store) -> _Receipt:
+    digests = {run.id: file_digest(run.folder / RECORD) for run in runs}
+    return _Receipt(_RECEIPT_FORMAT.newest, digests, [str(path.relative_to(store.root)) for path in paths])
 
 
 def is_bundle(path: Path) -> bool:
@@ -168,55 +195,29 @@ def is_bundle(path: Path) -> bool:
     return False
 
 
-def _as_imported(record: dict[str, Any], origin: dict[str, str], extras: Path) -> dict[str, Any]:
-    bundled = record.pop("bundled", None)
-    for key in ("model", "inputs"):
-        name = bundled.get(key) if isinstance(bundled, dict) else None
-        if isinstance(name, str) and (extras / name).resolve().is_relative_to(extras.resolve()):
+def _as_imported(record: Record, origin: dict[str, str], extras: Path) -> Record:
+    for key, name in record.pop("bundled", {}).items():
+        if key in ("model", "inputs") and (extras / name).resolve().is_relative_to(extras.resolve()):
             record["request"][key] = str(extras / name)
     return {**record, "store": None, "imported": origin}
 
 
-def _manifest(archive: zipfile.ZipFile, path: Path) -> dict[str, Any]:
-    try:
-        with archive.open(MANIFEST) as stream:
-            manifest = dict(json.loads(stream.read(_MAX_MANIFEST_BYTES)))
-        if manifest[_MARK] > FORMAT:
-            raise InputError(
-                f"is a bundle of format {manifest[_MARK]}, from a newer Tilescope. This one reads up to "
-                f"format {FORMAT}. Upgrade Tilescope to import it.",
-                path=path,
-            )
-        runs, files = list(manifest["runs"]), int(manifest["files"])
-        if not 0 < len(runs) + files <= len(archive.infolist()):
-            raise ValueError("it lists no runs, or more than it holds")
-        choices, selection = _plain_choices(manifest["choices"]), _selection(manifest["selection"])
-        return {"runs": runs, "files": files, "choices": choices, "selection": selection}
-    except DAMAGED as error:
+def _manifest(archive: zipfile.ZipFile, path: Path) -> _Manifest:
+    if MANIFEST not in archive.namelist():
         raise InputError(
-            f"is not a Tilescope bundle: its {MANIFEST} is missing or damaged ({error}). "
-            "Make one with `tilescope export`.",
-            path=path,
-        ) from None
+            f"is not a Tilescope bundle: it has no {MANIFEST}. Make one with `tilescope export`.", path=path
+        )
+    with archive.open(MANIFEST) as stream:
+        manifest = _MANIFEST_FORMAT.parse(stream.read(_MANIFEST_FORMAT.max_bytes), path / MANIFEST)
+    if not 0 < len(manifest.runs) + manifest.files <= len(archive.infolist()):
+        raise _MANIFEST_FORMAT.refusal(path / MANIFEST, "it lists no runs, or more than the bundle holds")
+    manifest.choices = _plain_choices(manifest.choices)
+    return manifest
 
 
 def _plain_choices(choices: dict[str, Any]) -> dict[str, Any]:
     """They become keywords of `open_paths`, whose own `progress` is a function."""
     return {key: v for key, v in choices.items() if isinstance(v, str | int | float) and key != "progress"}
-
-
-def _selection(stored: dict[str, Any]) -> Selection:
-    kinds: dict[str, Any] = {
-        "tab": str,
-        "op": str,
-        "colour_by": str,
-        "pinned": bool,
-        "core": lambda xy: (int(xy[0]), int(xy[-1])),
-    }
-    names = (item.name for item in fields(Selection))
-    return Selection(
-        **{name: kinds.get(name, int)(stored[name]) for name in names if stored.get(name) not in (None, [])}
-    )
 
 
 @contextlib.contextmanager

@@ -48,7 +48,7 @@ class Side:
         """All that were in force; None if the files do not say."""
         if self.run is None:
             return self.report.part(Settings)
-        return Settings({**self.run.record.get("inherited", {}), **self.run.knobs})
+        return Settings({**self.run.inherited, **self.run.knobs})
 
     @property
     def setup(self) -> dict[str, str]:

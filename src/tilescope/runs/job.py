@@ -15,7 +15,7 @@ from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 from tilescope import __version__
 from tilescope.errors import InputError, TilescopeError
@@ -25,8 +25,9 @@ from tilescope.knobs import combine, inherited
 from tilescope.model.status import Status
 from tilescope.runs import toolchains
 from tilescope.runs.adapter import Adapter, Outcome, Progress
-from tilescope.runs.request import GOLDEN, Request
-from tilescope.runs.run import FILES, FORMAT, LOCK, LOG, RECORD, Run
+from tilescope.runs.record import RECORD, RECORD_FORMAT, Record
+from tilescope.runs.request import Request
+from tilescope.runs.run import FILES, LOCK, LOG, Run
 from tilescope.runs.store import Store
 from tilescope.runs.worker import NotStarted, Task, Worker
 
@@ -42,36 +43,21 @@ def launch(
     *,
     on_output: Callable[[str], None] | None = None,
 ) -> Job:
-    """Start a run and return at once. A golden compile uses `worker` if given, and so may be warm."""
+    """Start a run and return at once. A device that can stay warm uses `worker`, if one is given."""
     return Job(complete(request), store or Store(), worker, on_output)
 
 
 def complete(request: Request) -> Request:
     """Check a request and settle what it leaves open, so that it means the same wherever it is run."""
-    if bool(request.model) == bool(request.command):
-        raise InputError(
-            "Give either a model (an ONNX file, hf:OWNER/REPO or example:NAME) or a command to run."
-        )
+    toolchains.check(request)
     toolchain = toolchains.choose(request)
-    if (toolchain.name == GOLDEN) != bool(request.model):
-        raise InputError("The golden device takes a model, and every other toolchain takes a command.")
-    if not -1 <= request.min_pcc <= 1:
-        raise InputError(f"A PCC lies between -1 and 1, so {request.min_pcc} cannot be a floor. Try 0.99.")
     if request.timeout_s is not None and not request.timeout_s > 0:
         raise InputError(f"The time limit must be above zero seconds, not {request.timeout_s}.")
     cwd = Path(request.cwd or ".").expanduser().absolute()
     if not cwd.is_dir():
         raise InputError("is not a folder, so it cannot be the working folder.", path=cwd)
-    model = request.model
-    if model and not model.startswith(("hf:", "example:")):
-        model = str(cwd / Path(model).expanduser())
-    return request.replace(
-        toolchain=toolchain.name,
-        knobs=combine(toolchain.preset, request.knobs, toolchain.catalogues(request.interpreter)),
-        model=model,
-        inputs=request.inputs and str(cwd / Path(request.inputs).expanduser()),
-        cwd=str(cwd) if request.command else None,
-    )
+    knobs = combine(toolchain.preset, request.knobs, toolchain.catalogues(request.interpreter))
+    return request.with_full_paths().replace(toolchain=toolchain.name, knobs=knobs)
 
 
 class Job:
@@ -94,8 +80,15 @@ class Job:
 
         toolchain = toolchains.choose(request)
         catalogues = toolchain.catalogues(request.interpreter)
-        self._record = _first_record(request)
-        if request.command:
+        versions = {"tilescope": __version__, "python": platform.python_version()}
+        self._record: Record = {
+            "format": RECORD_FORMAT.newest,
+            "request": request.to_json(),
+            "versions": versions | {package: version(package) for package in toolchain.adapter.packages},
+            "status": Status.RUNNING,
+            "started": _now(),
+        }
+        if toolchain.runs_user_code:
             shell = inherited(os.environ, catalogues)
             self._record["inherited"] = {name: shell[name] for name in shell if name not in request.knobs}
         with store.draft() as draft:
@@ -121,6 +114,10 @@ class Job:
         return self._stopped is not None
 
     @property
+    def has_results(self) -> bool:
+        return self._adapter.has_results()
+
+    @property
     def elapsed_s(self) -> float:
         return time.monotonic() - self._started
 
@@ -141,7 +138,7 @@ class Job:
         return self.run
 
     def cancel(self, *, keep_worker: bool = False) -> None:
-        """End the whole process tree. With `keep_worker`, a golden compile is first asked to give up."""
+        """End the whole process tree. With `keep_worker`, a warm device is first asked to give up."""
         self._gently = keep_worker
         self._stopped = self._stopped or Status.CANCELLED
 
@@ -180,13 +177,8 @@ class Job:
     @contextlib.contextmanager
     def _process(self) -> Iterator[Child | Task]:
         with contextlib.ExitStack() as stack:
-            process: Child | Task
-            if self._request.model:
-                worker = self._worker or stack.enter_context(Worker())
-                task = worker.task({"compile": str(self.run.folder)}, lambda: bool(self._stopped))
-                process = stack.enter_context(task)
-            else:
-                process = Child(self._adapter.command())
+            worker = self._worker or stack.enter_context(Worker())
+            process = stack.enter_context(self._adapter.start_process(worker, lambda: self.is_stopping))
             self.pid = process.pid
             try:
                 yield process
@@ -222,15 +214,15 @@ class Job:
 
     def _finish(self, outcome: Outcome, exit_code: int | None) -> None:
         self._outcome = outcome
-        self._record.update(
-            status=outcome.status,
-            message=outcome.message,
-            exit_code=exit_code,
-            figures=outcome.figures,
-            ignored_knobs=list(outcome.ignored_knobs),
-            finished=_now(),
-            duration_s=round(self.elapsed_s, 3),
-        )
+        self._record |= {
+            "status": outcome.status,
+            "message": outcome.message,
+            "exit_code": exit_code,
+            "figures": outcome.figures,
+            "ignored_knobs": list(outcome.ignored_knobs),
+            "finished": _now(),
+            "duration_s": round(self.elapsed_s, 3),
+        }
         try:
             write_json(self.run.folder / RECORD, self._record)
         except OSError as error:
@@ -244,19 +236,6 @@ class Job:
                 (self.run.folder / LOCK).unlink()
             self._ended.set()
             atexit.unregister(self._leave)
-
-
-def _first_record(request: Request) -> dict[str, Any]:
-    versions = {"tilescope": __version__, "python": platform.python_version()}
-    if request.model:
-        versions.update({package: version(package) for package in ("numpy", "numba", "onnx", "onnxruntime")})
-    return {
-        "format": FORMAT,
-        "request": request.to_json(),
-        "versions": versions,
-        "status": Status.RUNNING,
-        "started": _now(),
-    }
 
 
 def _now() -> str:

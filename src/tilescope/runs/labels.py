@@ -2,45 +2,31 @@
 
 from __future__ import annotations
 
-import json
-from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from tilescope.errors import InputError
-from tilescope.io.files import write_json
-from tilescope.io.text import read_text
+from msgspec import Struct
 
-FORMAT = 1
+from tilescope.errors import InputError
+from tilescope.io.stored import NewerFormatError, StoredFormat, write_stored
+
 LABEL = "label.json"
 MAX_NAME_LENGTH = 80
 
 
-class _NewerLabel(InputError):
-    """It may hold more than this release knows of, so it is not written over."""
-
-
-@dataclass(frozen=True)
-class Label:
+class Label(Struct, frozen=True, kw_only=True):
+    format: int = 1
     name: str = ""
     starred: bool = False
 
-    def to_json(self) -> dict[str, object]:
-        return {"format": FORMAT, **asdict(self)}
+
+_FORMAT = StoredFormat(Label, "a run's label", "Name or star the run again.")
 
 
 def read_label(folder: Path) -> Label:
     path = folder / LABEL
-    if not path.exists():
-        return Label()
-    try:
-        stored = json.loads(read_text(path, max_bytes=2**16))
-        if stored["format"] > FORMAT:
-            raise _NewerLabel("was written by a newer Tilescope. Upgrade Tilescope to read it.", path=path)
-        label = Label(stored["name"], stored["starred"])
-        if not isinstance(label.starred, bool) or _name_problem(label.name):
-            raise ValueError("its name or star is not one that a run can have")
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
-        raise InputError(f"is damaged ({error}). Name or star the run again.", path=path) from None
+    label = _FORMAT.read(path) if path.exists() else Label()
+    if problem := _name_problem(label.name):
+        raise _FORMAT.refusal(path, problem)
     return label
 
 
@@ -51,12 +37,12 @@ def relabel(folder: Path, *, name: str | None, starred: bool | None) -> None:
             raise InputError(f"A run cannot be called {name[:MAX_NAME_LENGTH]!r}: {problem}.")
     try:
         old = read_label(folder)
-    except _NewerLabel:
+    except NewerFormatError:
         raise
     except InputError:
         old = Label()
-    new = Label(old.name if name is None else name, old.starred if starred is None else bool(starred))
-    write_json(folder / LABEL, new.to_json())
+    name = old.name if name is None else name
+    write_stored(folder / LABEL, Label(name=name, starred=old.starred if starred is None else bool(starred)))
 
 
 def _name_problem(name: str) -> str | None:

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 from tilescope.errors import InputError
 from tilescope.runs import toolchains
-from tilescope.runs.run import FILES, RECORD, Run, is_run_folder
+from tilescope.runs.record import RECORD
+from tilescope.runs.run import Run, is_run_folder
 from tilescope.runs.store import Store
 
 if TYPE_CHECKING:
@@ -35,7 +36,7 @@ def open_paths(
     if run := as_run(*paths):
         if not choices:
             return run.report
-        return read_paths([run.folder / FILES], toolchains.readers(), options, lenient=True)
+        return read_paths([run.files], toolchains.readers(), options, lenient=True)
     return read_paths([resolve(path) for path in paths], toolchains.readers(), options)
 
 

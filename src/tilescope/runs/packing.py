@@ -6,11 +6,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from tilescope.errors import InputError
 from tilescope.model.status import Status
 from tilescope.onnx_files import with_external_data
 from tilescope.runs.labels import LABEL, Label
-from tilescope.runs.run import FILES, LOG, RECORD, Run
+from tilescope.runs.record import RECORD
+from tilescope.runs.run import Run
+from tilescope.runs.target import ModelTarget
 
 _MODEL_SUFFIXES = (".onnx", ".onnx_data", ".data", ".pt", ".pth", ".ckpt", ".safetensors", ".npy", ".npz")
 
@@ -27,13 +31,13 @@ class Packing:
         if run.status == Status.RUNNING:
             raise InputError(f"Run {run.id} is still running. Export it when it has ended.")
         record = {key: value for key, value in run.record.items() if key not in ("store", "bundled")}
-        for source in (run.folder / LOG, run.folder / FILES):
+        for source in (run.log_path, run.files):
             self.files.update(_contents(source, f"runs/{index}", self.warnings))
         if with_model:
             record["bundled"] = _add_model(run, index, self.files)
         self.texts[f"runs/{index}/{RECORD}"] = record
         if run.name:
-            self.texts[f"runs/{index}/{LABEL}"] = Label(run.name).to_json()
+            self.texts[f"runs/{index}/{LABEL}"] = msgspec.to_builtins(Label(name=run.name))
 
     def add_opened(self, source: Path, index: int, *, with_model: bool) -> None:
         found = _contents(source.resolve(), f"files/{index}", self.warnings)
@@ -74,9 +78,8 @@ def _add_model(run: Run, index: int, entries: dict[str, Path]) -> dict[str, str]
     """The names in the bundle of the run's own model and inputs. Bundled and Hub models need no copy."""
     names = {}
     for key, text in (("model", run.request.model), ("inputs", run.request.inputs)):
-        if text is None or text.startswith(("hf:", "example:")):
+        if text is None or (file := ModelTarget(text).file) is None:
             continue
-        file = Path(text)
         # A stranger's record may name any file of this machine, to have it sent back.
         if "imported" in run.record and not file.resolve().is_relative_to(run.folder.parents[1].resolve()):
             raise InputError(f"Run {run.id} was imported without its {key}. Export it without the model.")

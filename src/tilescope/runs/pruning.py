@@ -11,7 +11,8 @@ from pathlib import Path
 
 from tilescope.errors import InputError
 from tilescope.model.status import Status
-from tilescope.runs.run import RECORD, Run
+from tilescope.runs.record import RECORD
+from tilescope.runs.run import Run
 from tilescope.runs.store import TRASH, Store
 from tilescope.runs.summary import Summary
 

@@ -4,22 +4,23 @@ from __future__ import annotations
 
 import dataclasses
 import re
-import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from tilescope.errors import InputError
 from tilescope.knobs import Settings
+from tilescope.runs.target import CommandTarget, ModelTarget, Target
 
-GOLDEN = "golden"
 DEFAULT_MIN_PCC = 0.99
 
 
 @dataclass(frozen=True)
 class Request:
-    """A model for the golden device, or a command for a real toolchain."""
+    """A model or a command, and how to run it."""
 
     model: str | None = None
     command: tuple[str, ...] = ()
@@ -29,14 +30,24 @@ class Request:
     """Laid over the toolchain's preset when the run starts. A stored run holds the outcome of that."""
     shapes: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
     inputs: str | None = None
-    min_pcc: float = DEFAULT_MIN_PCC
-    timeout_s: float | None = None
+    min_pcc: int | float = DEFAULT_MIN_PCC
+    timeout_s: int | float | None = None
     python: str | None = None
     cwd: str | None = None
 
+    @classmethod
+    def of(cls, target: Target, **fields: Any) -> Request:
+        if isinstance(target, ModelTarget):
+            return cls(model=target.title, **fields)
+        return cls(command=target.words, **fields)
+
+    @property
+    def target(self) -> Target:
+        return ModelTarget(self.model) if self.model else CommandTarget(self.command)
+
     @property
     def title(self) -> str:
-        return self.model or shlex.join(self.command)
+        return self.target.title
 
     @property
     def interpreter(self) -> str | None:
@@ -53,6 +64,16 @@ class Request:
     def replace(self, **changes: Any) -> Request:
         return dataclasses.replace(self, **changes)
 
+    def with_full_paths(self) -> Request:
+        """So that it means the same from any working folder."""
+        cwd, target = Path(self.cwd or ".").expanduser().absolute(), self.target
+        file = target.file if isinstance(target, ModelTarget) else None
+        return self.replace(
+            model=str(cwd / file) if file else self.model,
+            inputs=self.inputs and str(cwd / Path(self.inputs).expanduser()),
+            cwd=str(cwd) if "cwd" in target.options else None,
+        )
+
     def to_json(self) -> dict[str, Any]:
         plain = {item.name: getattr(self, item.name) for item in dataclasses.fields(self)}
         shapes = {name: list(shape) for name, shape in self.shapes.items()}
@@ -60,11 +81,16 @@ class Request:
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> Request:
-        known = {item.name: stored[item.name] for item in dataclasses.fields(cls) if item.name in stored}
-        known["command"] = tuple(map(str, known.get("command", ())))
-        known["knobs"] = Settings(known.get("knobs", {}))
-        known["shapes"] = {name: tuple(shape) for name, shape in known.get("shapes", {}).items()}
-        return cls(**known)
+        return msgspec.convert(stored, cls, dec_hook=_stored_knobs)
+
+
+def _stored_knobs(kind: type[Settings], stored: object) -> Settings:
+    return kind(msgspec.convert(stored, dict[str, Any]))
+
+
+def check_floor(min_pcc: float) -> None:
+    if not -1 <= min_pcc <= 1:
+        raise InputError(f"A PCC lies between -1 and 1, so {min_pcc} cannot be a floor. Try 0.99.")
 
 
 def parse_shapes(texts: list[str]) -> dict[str, tuple[int, ...]]:

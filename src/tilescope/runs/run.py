@@ -5,29 +5,26 @@ from __future__ import annotations
 import contextlib
 import fcntl
 import functools
-import json
 import os
-from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from tilescope.errors import InputError
-from tilescope.io.text import read_text
 from tilescope.knobs import Settings
 from tilescope.model.status import Status
+from tilescope.runs import toolchains
+from tilescope.runs.adapter import Toolchain
 from tilescope.runs.labels import Label, read_label
-from tilescope.runs.request import GOLDEN, Request
+from tilescope.runs.record import RECORD, Record, read_record
+from tilescope.runs.request import Request
+from tilescope.runs.worker import Tensors, Worker
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from tilescope.model.report import Report
-    from tilescope.runs.worker import Tensors
 
-FORMAT = 1
-RECORD, LOG, FILES, LOCK = "run.json", "output.log", "files", ".running"
-DAMAGED = (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError)
-"""What making sense of a stranger's JSON can raise."""
+LOG, FILES, LOCK = "output.log", "files", ".running"
 
 
 class Run:
@@ -38,7 +35,7 @@ class Run:
 
     def __init__(self, folder: str | os.PathLike[str]) -> None:
         self.folder = Path(folder).absolute()
-        self._record: dict[str, Any] | None = None
+        self._record: Record | None = None
         self._report: tuple[object, Report] | None = None
 
     def __repr__(self) -> str:
@@ -89,7 +86,7 @@ class Run:
         return _is_held(self.folder / LOCK)
 
     @property
-    def record(self) -> Mapping[str, Any]:
+    def record(self) -> Record:
         """The contents of run.json."""
         if self._record is None or self._record["status"] == Status.RUNNING:
             self.require_folder()
@@ -106,33 +103,41 @@ class Run:
         return Request.from_json((self._record or self.record)["request"])
 
     @property
+    def toolchain(self) -> Toolchain:
+        return toolchains.of_stored(self.request)
+
+    @property
     def knobs(self) -> Settings:
         return self.request.knobs
 
     @property
+    def inherited(self) -> dict[str, str | None]:
+        """The knobs that it got from the shell."""
+        return dict(self.record.get("inherited", {}))
+
+    @property
     def changes(self) -> str:
         """In a few words, how its knobs differ from the toolchain's preset."""
-        from tilescope.runs import toolchains
-
-        toolchain = toolchains.registered().get(self.request.toolchain or "")
-        preset = toolchain.preset if toolchain else Settings()
-        # The golden device inherits nothing, so there unsetting matters only against the preset.
-        absent = None if self.request.model else object()
+        toolchain = self.toolchain
+        # Only user code inherits the shell's knobs. Elsewhere, unsetting matters only against the preset.
+        absent = object() if toolchain.runs_user_code else None
         return " ".join(
             f"{name}={value}" if value is not None else f"-{name}"
             for name, value in self.knobs.items()
-            if preset.get(name, absent) != value
+            if toolchain.preset.get(name, absent) != value
         )
 
     @property
     def status(self) -> str:
         """running, passed, mismatch, hung, failed, timeout, cancelled or interrupted."""
-        return str(self.record["status"])
+        return self.record["status"]
 
     @property
     def is_unverified(self) -> bool:
-        """A golden compile that found nothing wrong, but whose knobs kept it from checking accuracy."""
-        return self.status == Status.PASSED and bool(self.request.model) and "rel_rms" not in self.figures
+        """A run that found nothing wrong, but whose knobs kept it from checking accuracy."""
+        return (
+            self.status == Status.PASSED and self.toolchain.checks_accuracy and "rel_rms" not in self.figures
+        )
 
     @property
     def status_word(self) -> str:
@@ -167,6 +172,11 @@ class Run:
         return list(self.record.get("ignored_knobs", []))
 
     @property
+    def files(self) -> Path:
+        """The folder of what the compiler left."""
+        return self.folder / FILES
+
+    @property
     def log_path(self) -> Path:
         return self.folder / LOG
 
@@ -182,12 +192,11 @@ class Run:
 
     def _read(self, *, with_log: bool) -> Report:
         from tilescope.readers.opening import read_paths
-        from tilescope.runs import toolchains
 
         self.require_folder()
         stamp = with_log, self.stamp()
         if self._report is None or self._report[0] != stamp:
-            paths = [self.folder / FILES, *([self.log_path] if with_log else [])]
+            paths = [self.files, *([self.log_path] if with_log else [])]
             self._report = stamp, read_paths(paths, toolchains.readers(), lenient=True)
         return self._report[1]
 
@@ -200,16 +209,14 @@ class Run:
         return self.report.cores
 
     def tensors(self, op: str) -> Tensors:
-        """The device's and the float32 reference's output of one `op` of a golden run, computed again."""
-        from tilescope.runs.worker import Worker
-
+        """The device's and the float32 reference's output of one `op`, where the toolchain has them."""
         with Worker() as worker:
             return worker.tensors(self, op)
 
     def stamp(self) -> object:
         """A value that changes whenever one of the compiler's files does."""
         stamps = []
-        for path in (self.folder / FILES).rglob("[!.]*"):
+        for path in self.files.rglob("[!.]*"):
             try:
                 status = path.stat()
             except OSError:
@@ -220,50 +227,6 @@ class Run:
 
 def is_run_folder(path: Path) -> bool:
     return (path / RECORD).is_file()
-
-
-def read_record(path: Path) -> dict[str, Any]:
-    try:
-        record = json.loads(read_text(path, max_bytes=16 * 2**20))
-        if record["format"] > FORMAT:
-            raise InputError(
-                f"was written by a newer Tilescope (run format {record['format']}; this one reads up to "
-                f"{FORMAT}). Upgrade Tilescope to open it.",
-                path=path,
-            )
-        _check_types(record)
-    except DAMAGED as error:
-        raise InputError(
-            f"is not a Tilescope run record ({type(error).__name__}: {error}). "
-            f"The compiler's own files can still be opened from {FILES}/ beside it.",
-            path=path,
-            line=getattr(error, "lineno", None),
-        ) from None
-    return dict(record)
-
-
-def _check_types(record: dict[str, Any]) -> None:
-    """A record may be a stranger's, and what reads it later takes these for granted."""
-    request, text = Request.from_json(record["request"]), str | None
-    expected: dict[str, tuple[Any, Any]] = {
-        "status": (record["status"], str),
-        "min_pcc": (request.min_pcc, int | float),
-        "timeout_s": (request.timeout_s, int | float | None),
-        "ignored_knobs": (record.get("ignored_knobs", []), list),
-        "message": (record.get("message"), text),
-        **{key: (getattr(request, key), text) for key in ("model", "toolchain", "inputs", "python", "cwd")},
-        **{key: (record.get(key, {}), dict) for key in ("versions", "inherited")},
-        **{key: (value, int | float) for key, value in record.get("figures", {}).items()},
-    }
-    for key, (value, kind) in expected.items():
-        if not isinstance(value, kind):
-            raise TypeError(f"{key} cannot be {value!r:.40}")
-    # Else a "model" could be taken up as a command line, without being shown as one.
-    is_golden = request.toolchain == GOLDEN if request.toolchain else bool(request.model)
-    if (bool(request.model), bool(request.command)) != (is_golden, not is_golden):
-        raise ValueError("it must have either a model for the golden device, or a command")
-    if not -1 <= request.min_pcc <= 1:
-        raise ValueError(f"min_pcc cannot be {request.min_pcc!r:.40}")
 
 
 def _is_held(lock: Path) -> bool:

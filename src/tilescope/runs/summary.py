@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from tilescope.errors import InputError
 from tilescope.model.status import Status
 from tilescope.runs.labels import LABEL, Label, read_label
-from tilescope.runs.run import RECORD, Run
+from tilescope.runs.record import RECORD
+from tilescope.runs.run import Run
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,7 @@ class Summary:
     starred: bool = False
     title: str = ""
     """The model or the command."""
+    short_title: str = ""
     toolchain: str = ""
     status: str = Status.DAMAGED
     """The run's `status_word`, or `damaged` if its record cannot be read."""
@@ -52,10 +54,11 @@ def summarise(run: Run) -> Summary:
             name=label.name,
             starred=label.starred,
             title=request.title,
+            short_title=request.target.short_title,
             toolchain=request.toolchain or "",
             status=run.status_word,
             changes=run.changes,
-            started=str(run.record.get("started") or ""),
+            started=run.record.get("started", ""),
             pcc=run.pcc,
             inputs_per_s=run.inputs_per_s,
             problem=problem,

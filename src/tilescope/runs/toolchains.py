@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING
 from tilescope.errors import InputError, SetupError
 from tilescope.knobs import Catalogue
 from tilescope.runs.adapter import Toolchain
-from tilescope.runs.request import GOLDEN, Request
+from tilescope.runs.request import Request, check_floor
+from tilescope.runs.target import ModelTarget
 
 if TYPE_CHECKING:
     from tilescope.model.report import Reader
@@ -45,12 +46,38 @@ def get(name: str) -> Toolchain:
     return registered()[name]
 
 
+def for_models() -> Toolchain:
+    """The one that gets a model when the user names no toolchain."""
+    return next(each for each in registered().values() if each.takes is ModelTarget)
+
+
 def choose(request: Request) -> Toolchain:
     if request.toolchain:
         return get(request.toolchain)
-    if request.model:
-        return get(GOLDEN)
+    if isinstance(request.target, ModelTarget):
+        return for_models()
     return next((each for each in registered().values() if each.claims(request)), None) or get(DEFAULT)
+
+
+def of_stored(request: Request) -> Toolchain:
+    """A run can be looked at where its plug-in is not installed. It then has no capabilities."""
+    name = request.toolchain or (for_models().name if request.model else DEFAULT)
+    return registered().get(name) or Toolchain(name, name, takes=type(request.target))
+
+
+def check(request: Request) -> None:
+    """Refuse a request that contradicts itself. Else a "model" could be run as a command line, unasked."""
+    if bool(request.model) == bool(request.command):
+        raise InputError(
+            "Give either a model (an ONNX file, hf:OWNER/REPO or example:NAME) or a command to run."
+        )
+    toolchain = of_stored(request)
+    if not isinstance(request.target, toolchain.takes):
+        raise InputError(
+            f"A toolchain takes either a model or a command, and {toolchain.name} takes "
+            f"a {toolchain.takes.label.lower()}."
+        )
+    check_floor(request.min_pcc)
 
 
 def readers() -> list[Reader]:

@@ -47,8 +47,8 @@ def _at_home(text: str) -> str:
 
 
 def concerns(request: Request) -> list[str]:
-    """The command and each variable that can run code. A golden compile has neither: it only reads."""
-    if not request.command:
+    """The command and each variable that can run code. A model has neither: it is only read."""
+    if not toolchains.of_stored(request).runs_user_code:
         return []
     return [visible(f"Command: {request.title}"), *knob_concerns(request.knobs)[0]]
 

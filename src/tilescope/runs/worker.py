@@ -1,4 +1,7 @@
-"""The golden device's process. Kept between runs it stays warm; killed, it is simply started again."""
+"""A device's process that is kept between runs, so that it stays warm. If killed, it is started again.
+
+It reads one line of JSON for each task, ends each with a `_DONE` line, and abandons one on SIGUSR1.
+"""
 
 from __future__ import annotations
 
@@ -7,17 +10,14 @@ import json
 import re
 import signal
 import sys
-import tempfile
 import threading
 import time
 import weakref
 from collections.abc import Callable, Iterator, Mapping
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from tilescope.errors import InputError
 from tilescope.io.processes import Child, Command
-from tilescope.runs.request import GOLDEN
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -44,6 +44,7 @@ class Worker:
 
     def __init__(self, environment: Mapping[str, str] | None = None) -> None:
         self._environment = environment or {}
+        self._module = ""
         self.turn = threading.Lock()
         self._children: list[Child] = []
         weakref.finalize(self, _end_all, self._children)
@@ -62,13 +63,15 @@ class Worker:
         _end_all(self._children)
 
     @contextlib.contextmanager
-    def task(self, message: dict[str, str], given_up: Callable[[], bool] = lambda: False) -> Iterator[Task]:
-        """Wait for this task's turn and begin it. It is ended with the block."""
+    def task(
+        self, module: str, message: dict[str, str], given_up: Callable[[], bool] = lambda: False
+    ) -> Iterator[Task]:
+        """Wait for this task's turn and give it to `python -m MODULE --serve`. It is ended with the block."""
         while not self.turn.acquire(timeout=_POLL_S):
             if given_up():
                 raise NotStarted
         try:
-            task = Task(child := self._ready_child(given_up))
+            task = Task(child := self._ready_child(module, given_up))
             try:
                 child.send_line(json.dumps(message))
                 yield task
@@ -77,39 +80,25 @@ class Worker:
         finally:
             self.turn.release()
 
-    def _ready_child(self, given_up: Callable[[], bool]) -> Child:
+    def _ready_child(self, module: str, given_up: Callable[[], bool]) -> Child:
         child = next(iter(self._children), None)
-        if child is not None and not _answers(child, given_up):
+        if child is not None and not (module == self._module and _answers(child, given_up)):
             child = None
             self.close()
         if given_up():
             raise NotStarted
         if child is None:
             # -P: a stray numpy.py in the user's folder must not be imported.
-            argv = [sys.executable, "-P", "-m", "tilescope.golden", "--serve"]
+            argv = [sys.executable, "-P", "-m", module, "--serve"]
+            self._module = module
             self._children.append(child := Child(Command(argv, self._environment), piped_input=True))
         return child
 
     def tensors(self, run: Run, op: str) -> Tensors:
-        import numpy as np
-
-        if run.request.toolchain != GOLDEN:
-            raise InputError(f"Run {run.id} is not a golden compile, so its tensors cannot be computed.")
+        if run.toolchain.tensors is None:
+            raise InputError(f"Run {run.id} is of {run.toolchain.name}, which cannot give an op's tensors.")
         run.require_folder()
-        with tempfile.TemporaryDirectory() as scratch:
-            out = Path(scratch, "tensors.npz")
-            output = b""
-            with self.task({"tensors": str(run.folder), "op": op, "out": str(out)}) as task:
-                while task.exit_code is None:
-                    output += task.read(0.1)
-                if task.ended:
-                    raise InputError("The golden device was closed before it had the tensors. Ask again.")
-                output += task.end()
-            if task.exit_code:
-                text = output.decode(errors="replace").strip()
-                raise InputError(text.rpartition("Error: ")[2] or "The golden device stopped unexpectedly.")
-            with np.load(out) as arrays:
-                return Tensors(arrays["device"], arrays["reference"])
+        return run.toolchain.tensors(run, op, self)
 
 
 class Task:

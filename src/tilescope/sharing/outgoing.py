@@ -57,9 +57,9 @@ def facts(run: Run) -> list[tuple[str, str]]:
     """What a run's record tells of how it was started."""
     request = run.request
     rows = {
-        "Model" if request.model else "Command": request.title,
+        request.target.label: request.title,
         "Knobs": run.changes or "the defaults",
-        "Inherited": " ".join(f"{name}={text}" for name, text in run.record.get("inherited", {}).items()),
+        "Inherited": " ".join(f"{name}={text}" for name, text in run.inherited.items()),
         "Inputs": request.inputs,
         "Interpreter": request.python,
         "Working folder": request.cwd,
@@ -125,9 +125,9 @@ def _sizes(packing: Packing, prefix: str) -> dict[str, int]:
 def _in_record(run: Run) -> Iterator[Secret]:
     request, owner = run.request, f"Run {run.id}'s"
     texts = {
-        "model" if request.model else "command": request.model or " ".join(request.command),
+        request.target.label.lower(): request.model or " ".join(request.command),
         **{f"knob {name}": f"{name}={text}" for name, text in request.knobs.items()},
-        **{f"inherited {name}": f"{name}={text}" for name, text in run.record.get("inherited", {}).items()},
+        **{f"inherited {name}": f"{name}={text}" for name, text in run.inherited.items()},
         "name": run.name,
         "message": run.message or "",
     }

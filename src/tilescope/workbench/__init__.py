@@ -11,7 +11,7 @@ from tilescope import torch_export
 from tilescope.knobs import Settings, combine
 from tilescope.model.report import Report
 from tilescope.runs import Request, Run, Store, toolchains
-from tilescope.workbench.commands import split_command
+from tilescope.runs.target import CommandTarget
 from tilescope.workbench.library import Library
 
 __all__ = ["Workbench"]
@@ -48,7 +48,7 @@ class Workbench(Library):
         if command is not None:
             params["target"] = command if isinstance(command, str) else shlex.join(map(str, command))
             given: dict[str, Any] = {name: params.get(name) for name in ("toolchain", "python", "cwd")}
-            asked = Request(command=split_command(params["target"]), knobs=Settings(knobs or {}), **given)
+            asked = Request.of(CommandTarget.parse(params["target"]), knobs=Settings(knobs or {}), **given)
             params["toolchain"] = toolchains.choose(asked).name
         elif model is not None:
             params["target"] = os.fspath(model)

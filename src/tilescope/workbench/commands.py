@@ -5,8 +5,6 @@ from __future__ import annotations
 import re
 import shlex
 
-from tilescope.errors import InputError
-
 # What a shell leaves alone: an escaped character, and quoted text (but for `$` between double quotes).
 _QUOTED = re.compile(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*\"""", re.DOTALL)
 _EXPANSION = r"\$[({]?\w+[)}]?|`"
@@ -20,13 +18,6 @@ _SHELL_SYNTAX = re.compile(
     """,
     re.VERBOSE,
 )
-
-
-def split_command(command: str) -> tuple[str, ...]:
-    try:
-        return tuple(shlex.split(command))
-    except ValueError as error:
-        raise InputError(f"The command cannot be split into words ({error}). Check its quotes.") from None
 
 
 def shell_syntax(command: str) -> list[str]:

@@ -13,8 +13,6 @@ from tilescope.errors import InputError, TilescopeError
 from tilescope.model.report import Report
 from tilescope.model.status import Status
 from tilescope.runs import Job, Run, Store, Worker, launch
-from tilescope.runs.request import GOLDEN
-from tilescope.runs.run import FILES
 from tilescope.runs.worker import Tensors
 from tilescope.workbench.sidebar import Sidebar
 
@@ -67,7 +65,7 @@ class Controls(Sidebar):
             job.cancel()
 
     def close(self) -> None:
-        """End the run and the search in progress, and the warm golden device."""
+        """End the run and the search in progress, and the warm device."""
         if (search := self.search) is not None:
             search.cancel()
             search.wait()
@@ -80,16 +78,17 @@ class Controls(Sidebar):
         """The device's and the reference's output of an `op` of the run on show, or of the selected one."""
         op = op or self.op
         if self.current is None or op is None:
-            raise InputError("Compile on the golden device, then select an op or give its name.")
+            raise InputError("Put a run on show, then select an op or give its name.")
         return self.worker.tensors(self.current, op)
 
     def _launch(self, changes: Mapping[str, Any]) -> tuple[Job, int]:
         with self.lock:
             request = self.request(changes)
-            if request.command and self.search and not self.search.done and self.search.request.command:
+            searching = self.search and not self.search.done
+            if self.capabilities.needs_card and searching and self.search.toolchain.needs_card:
                 raise InputError("A search is still running commands. Wait for it, or cancel it first.")
             earlier = self.job if self.job is not None and not self.job.done else None
-            if earlier and earlier.run.request.command:
+            if earlier and earlier.run.toolchain.needs_card:
                 raise InputError("A command is still running. Wait for it, or cancel it first.")
             job = launch(request, self.store, self.worker)
             if earlier:
@@ -112,8 +111,7 @@ class Controls(Sidebar):
         shown, pause_s, is_explained = None, 0.02, False
         try:
             while not job.wait(pause_s):
-                # The last result stays up until there is a new placement. Its netlist is written last.
-                if job.run.request.model and not any((job.run.folder / FILES).glob("[!.]*_netlist.yaml")):
+                if not job.has_results:
                     continue
                 began = time.monotonic()
                 if self.awaited == job.run and (report := job.run.report) is not shown:
@@ -143,7 +141,7 @@ class Controls(Sidebar):
 
     @param.depends("knobs", watch=True)
     def _rerun(self) -> None:
-        if self.run_on_change and self.toolchain == GOLDEN and not self._quiet:
+        if self.run_on_change and not (self._quiet or self.capabilities.needs_card or self.concerns):
             self.start()
 
     @param.depends("search", watch=True)

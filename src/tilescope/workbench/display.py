@@ -122,7 +122,7 @@ class Display(Selecting):
             running = run is not None and run.status == Status.RUNNING
             has_moved_on = not is_same or running != self._was_running
             # A command shows its log while it runs, and then what it left, unless the user went elsewhere.
-            if run and run.request.command and has_moved_on and self.tab in (FIRST_TAB, LOG_TAB):
+            if run and run.toolchain.runs_user_code and has_moved_on and self.tab in (FIRST_TAB, LOG_TAB):
                 changes["tab"] = LOG_TAB if running else suited_tab(report) or LOG_TAB
             self.subject, self._was_running = subject, running
             self.param.update(report=report, current=run, paths=names, choices=choices, **changes)

@@ -5,25 +5,22 @@ from __future__ import annotations
 import contextlib
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import param
 
 from tilescope.errors import InputError, SetupError
 from tilescope.knobs import Catalogue, Settings, combine, full_name, inherited
-from tilescope.runs import Request, Run, Store, toolchains, trust
-from tilescope.runs.request import DEFAULT_MIN_PCC, GOLDEN
-from tilescope.workbench.commands import split_command
+from tilescope.runs import Request, Run, Store, Toolchain, toolchains, trust
+from tilescope.runs.request import DEFAULT_MIN_PCC
 from tilescope.workbench.display import Display
 
-DEFAULT_MODEL = "example:encoder"
 OPTIONS = ("shapes", "inputs", "min_pcc", "timeout_s", "python", "cwd")
 
 
 class Sidebar(Display):
-    toolchain = param.String(GOLDEN)
-    target = param.String(DEFAULT_MODEL, doc="The model, or for a real toolchain the command line.")
+    toolchain = param.String()
+    target = param.String(doc="The model or the command line, whichever the toolchain takes.")
     knobs = param.ClassSelector(class_=Settings, default=Settings(), doc="The preset's knobs and yours.")
     shapes = param.Dict({})
     inputs = param.String(None, allow_None=True)
@@ -36,36 +33,41 @@ class Sidebar(Display):
     )
 
     def __init__(self, store: Store, **params: Any) -> None:
-        super().__init__(store, **params)
+        first = toolchains.for_models()
+        super().__init__(store, **{"toolchain": first.name, "target": first.example_target, **params})
         self._kept: dict[str, tuple[str, Settings]] = {}
         self.unapproved: dict[str, Request] = {}
         """By toolchain, someone else's request that was adopted and has yet to be agreed to."""
         self._quiet = False
 
+    @property
+    def capabilities(self) -> Toolchain:
+        """The toolchain in use, to ask what it can do."""
+        return toolchains.get(self.toolchain)
+
     # Knobs
 
     @property
     def preset(self) -> Settings:
-        return toolchains.get(self.toolchain).preset
+        return self.capabilities.preset
 
     @property
     def catalogues(self) -> Sequence[Catalogue]:
-        return toolchains.get(self.toolchain).catalogues(self.interpreter)
+        return self.capabilities.catalogues(self.interpreter)
 
     @property
     def interpreter(self) -> str | None:
         """Whose install the knobs describe. Asking may start it, so someone else's command has no say."""
-        if self.toolchain != GOLDEN and self.toolchain not in self.unapproved:
+        if self.capabilities.runs_user_code and self.toolchain not in self.unapproved:
             with contextlib.suppress(InputError):
-                return Request(
-                    command=split_command(self.target), python=self.python, cwd=self.cwd
-                ).interpreter
+                target = self.capabilities.takes.parse(self.target)
+                return Request.of(target, python=self.python, cwd=self.cwd).interpreter
         return self.python or None
 
     @property
     def inherited(self) -> Settings:
-        """Knobs set in the shell that started Tilescope. A command sees them; the golden device does not."""
-        return Settings() if self.toolchain == GOLDEN else inherited(os.environ, self.catalogues)
+        """Knobs set in the shell that started Tilescope. Only user code sees them."""
+        return inherited(os.environ, self.catalogues) if self.capabilities.runs_user_code else Settings()
 
     def set(self, changes: Mapping[str, Any] | None = None, /, **knobs: Any) -> None:
         """Keep `changes` and `knobs` for all later runs. None unsets a knob, and False switches it off."""
@@ -80,7 +82,7 @@ class Sidebar(Display):
 
     def use(self, toolchain: str) -> None:
         """Change toolchain. Each keeps its own target and knobs."""
-        fresh = DEFAULT_MODEL if toolchain == GOLDEN else "", toolchains.get(toolchain).preset
+        fresh = toolchains.get(toolchain).example_target, toolchains.get(toolchain).preset
         with self.without_running():
             self._kept = self.targets()
             target, knobs = self._kept.get(toolchain, fresh)
@@ -105,10 +107,8 @@ class Sidebar(Display):
         return self._request(changes or {})
 
     def _request(self, changes: Mapping[str, Any]) -> Request:
-        golden = self.toolchain == GOLDEN
-        return Request(
-            model=self.target.strip() if golden else None,
-            command=() if golden else split_command(self.target),
+        return Request.of(
+            self.capabilities.takes.parse(self.target),
             toolchain=self.toolchain,
             knobs=combine(self.knobs, changes, self.catalogues),
             **{name: getattr(self, name) for name in OPTIONS},
@@ -128,6 +128,14 @@ class Sidebar(Display):
     def _forget_error(self) -> None:
         """An error was about the settings as they were."""
         self.error = ""
+
+    def has_target_of(self, request: Request) -> bool:
+        """Whether the two name the same model or command, however it is spelt."""
+        try:
+            ours = Request.of(self.capabilities.takes.parse(self.target), cwd=self.cwd)
+        except InputError:
+            return False
+        return ours.with_full_paths().target == request.with_full_paths().target
 
     def differs_from(self, run: Run) -> bool:
         """Whether `adopt` would change anything."""
@@ -169,14 +177,5 @@ class Sidebar(Display):
 
 def _comparable(request: Request) -> Request:
     """With its paths in full, as a stored run has them."""
-
-    def in_full(path: str | None) -> str | None:
-        return path and str(Path(request.cwd or ".", Path(path).expanduser()).absolute())
-
-    is_file = request.model and not request.model.startswith(("hf:", "example:"))
-    return request.replace(
-        model=in_full(request.model) if is_file else request.model,
-        inputs=in_full(request.inputs),
-        cwd=str(Path(request.cwd or ".").expanduser().absolute()) if request.command else None,
-        python=request.python if request.command else None,
-    )
+    python = request.python if "python" in request.target.options else None
+    return request.with_full_paths().replace(python=python)

@@ -12,7 +12,7 @@ from tilescope.errors import InputError
 from tilescope.knobs import Settings, combine, find_knob
 from tilescope.model.status import Status
 from tilescope.runs import Request, Run, Store, launch, toolchains, trust
-from tilescope.search.advice.remedies import main_problem
+from tilescope.search.advice.problems import main_problem, remedies_for
 from tilescope.search.engine.search import Bench, Options, Search
 
 MOST_SUGGESTIONS = 5
@@ -37,13 +37,14 @@ class Advice:
         if run.status == Status.RUNNING:
             raise InputError(f"Run {run.id} is still running. Wait for it to end.")
         problem = main_problem(run)
-        self.run, self.kind, self.problem, self.op = run, problem.kind, problem.text, problem.op
+        self.run, self.kind, self.problem = run, problem.kind, problem.text
+        self.op = next(iter(problem.ops), None)
         self._bench = bench
         self._home = bench.store if bench else Store()
         self._request = trust.request_of(run, self._home)
         catalogues = toolchains.choose(self._request).catalogues(self._request.python)
         distinct: dict[Settings, Suggestion] = {}
-        for remedy in problem.remedies:
+        for remedy in remedies_for(run, problem):
             knobs = combine(run.knobs, remedy.changes, catalogues)
             changes = Settings({name: text for name, text in knobs.items() if text != run.knobs.get(name)})
             if changes and all(find_knob(name, catalogues) for name in changes):
@@ -110,7 +111,7 @@ def judge(kind: str, before: Run, after: Run) -> tuple[bool, str]:
     moves = [
         f"{label} {wording.transition(write, was.get(key, math.nan), now[key])} ({basis})"
         for key, label, write, basis in (
-            ("pcc", "PCC", wording.pcc, "simulated" if after.request.model else "from the log"),
+            ("pcc", "PCC", wording.pcc, "from the log" if after.toolchain.needs_card else "simulated"),
             ("inputs_per_s", "inputs/s", wording.number, "estimated"),
         )
         if key in now

@@ -76,7 +76,7 @@ class Failure:
     def sign_in(self, run: Run) -> str | None:
         """In words, how the run fails; None if it does not."""
         if not self.is_specific:
-            if run.status == Status.FAILED and run.request.command and run.exit_code:
+            if run.status == Status.FAILED and run.toolchain.runs_user_code and run.exit_code:
                 return describe_exit(run.exit_code)
             return None if run.status == Status.PASSED else run.status
         if self.hang and run.status in (Status.HUNG, Status.TIMEOUT):
@@ -88,7 +88,7 @@ class Failure:
             if value is not None and bound.is_broken_by(value):
                 return f"{bound.figure} {wording.figure(bound.figure, value)}"
         # An output that is not finite may have no PCC at all.
-        if self.min_pcc is not None and run.request.model and run.status == Status.MISMATCH:
+        if self.min_pcc is not None and run.toolchain.checks_accuracy and run.status == Status.MISMATCH:
             return run.status
         return self._line_in(run)
 

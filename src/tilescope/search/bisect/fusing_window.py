@@ -7,14 +7,14 @@ from typing import Any, Unpack
 
 from tilescope.errors import InputError
 from tilescope.knobs.overrides import KNOB, OpOverrides, lasting_key
-from tilescope.runs import Request, Run
+from tilescope.runs import Request
+from tilescope.runs.op_rows import fused_parts
 from tilescope.search.bisect.failures import Failure
 from tilescope.search.bisect.narrowing import ShortestWindow
 from tilescope.search.bisect.search import Bisection, End
 from tilescope.search.engine.search import Bench, Options
-from tilescope.search.tune.dials import fused_parts
 
-_NO_FUSING = "PYBUDA_DISABLE_OP_FUSING"
+NO_FUSING = "PYBUDA_DISABLE_OP_FUSING"
 _WINDOW = ("PYBUDA_BISECT_FUSING", "PYBUDA_FUSE_OP_FIRST_IND", "PYBUDA_FUSE_OP_LAST_IND")
 
 
@@ -31,12 +31,12 @@ class FusingBisection(Bisection):
         **options: Unpack[Options],
     ) -> None:
         super().__init__(subject, bad, failure, repeats, **options)
-        if self.request.command and not (nodes and nodes > 0):
+        if not self.toolchain.fused_nodes and not (nodes and nodes > 0):
             raise InputError(
                 "Say how many nodes the graph has, inputs and constants included, with Nodes (nodes=). "
                 "A generous guess costs only a run or two more."
             )
-        self._fused = self._changed(self._end(bad), dict.fromkeys((_NO_FUSING, *_WINDOW)))
+        self._fused = self._changed(self._end(bad), dict.fromkeys((NO_FUSING, *_WINDOW)))
         self._places: Sequence[int] = range(nodes or 0)
         """The node indices worth telling apart."""
         self._names: dict[int, str] = {}
@@ -53,7 +53,7 @@ class FusingBisection(Bisection):
 
     @property
     def ops(self) -> list[str]:
-        """The ops in the window. Only the golden device tells their names."""
+        """The ops in the window. Empty where the toolchain does not tell their names."""
         first, last = self.window or (0, -1)
         return [name for index, name in self._names.items() if first <= index <= last]
 
@@ -82,12 +82,13 @@ class FusingBisection(Bisection):
         return dict(self._fused), vars(self._failure), self._repeats, len(self._places)
 
     def _search(self) -> None:
-        # For a command the whole window is checked, which shows whether the count of nodes was enough.
-        whole = _window_knobs(0, self._places[-1]) if self.request.command else {}
-        ends = self._changed(self._fused, {_NO_FUSING: True}), self._changed(self._fused, whole)
+        fused_nodes = self.toolchain.fused_nodes
+        # Where the user guessed the count of nodes, checking the whole window shows whether it was enough.
+        whole = {} if fused_nodes else _window_knobs(0, self._places[-1])
+        ends = self._changed(self._fused, {NO_FUSING: True}), self._changed(self._fused, whole)
         self._check_ends(*ends, ("no fusing", "all fusing"))
-        if self.request.model:
-            self._names = _fused_nodes(self.steps[-1].run)
+        if fused_nodes:
+            self._names = fused_nodes(self.steps[-1].run)
             self._parts = fused_parts(self.steps[-1].run)
             self._places = list(self._names)
             self._strategy = ShortestWindow(len(self._places), self._fails_between)
@@ -117,14 +118,3 @@ class FusingBisection(Bisection):
 
 def _window_knobs(first: int, last: int) -> dict[str, str | None]:
     return dict(zip(_WINDOW, ("1", str(first), str(last)), strict=True))
-
-
-def _fused_nodes(run: Run) -> dict[int, str]:
-    """By index, the ops that were fused in a golden run."""
-    from tilescope.readers.golden_file import GoldenSummary
-
-    summary = run.report.part(GoldenSummary) or GoldenSummary()
-    parts = {part for op in summary.ops for part in op.get("fused_parts", ())}
-    if not parts:
-        raise InputError(f"No op is fused in the failing run, so fusing is not the cause. See {run.folder}.")
-    return dict(sorted((index, name) for name, index in summary.fusing_index.items() if name in parts))

@@ -8,16 +8,15 @@ from typing import Any, Unpack
 
 from tilescope import wording
 from tilescope.errors import InputError
-from tilescope.knobs import inherited
 from tilescope.model.status import Status
 from tilescope.runs import Request
+from tilescope.runs.op_rows import fused_parts
 from tilescope.search.bisect.changes import Change, Differences
 from tilescope.search.bisect.failures import Failure
 from tilescope.search.bisect.fusing_window import FusingBisection
 from tilescope.search.bisect.narrowing import FewestChanges
 from tilescope.search.bisect.search import Bisection, End
 from tilescope.search.engine.search import Bench, Options
-from tilescope.search.tune.dials import fused_parts
 
 
 class KnobBisection(Bisection):
@@ -34,7 +33,7 @@ class KnobBisection(Bisection):
     ) -> None:
         super().__init__(subject, bad, failure, repeats, **options)
         self._good, self._bad = self._end(good), self._end(bad)
-        shell = {**os.environ, **inherited(os.environ, self.catalogues)} if self.request.command else {}
+        shell = {**os.environ, **self._inherited} if self.toolchain.runs_user_code else {}
         self._differences = Differences(self._good, self._bad, self.catalogues, shell)
         self.differences = self._differences.changes
         if exported := [name for name in self._bad if name not in self._good and name in shell]:
@@ -77,7 +76,7 @@ class KnobBisection(Bisection):
     def _search(self) -> None:
         self._check_ends(self._good, self._bad, ("the good knobs", "the bad knobs"))
         self.failing = self.steps[-1].run
-        if self.request.model:
+        if self.toolchain.takes_overrides:
             self._differences.follow_fused_ops(fused_parts(self.steps[0].run), fused_parts(self.failing))
         self._stage = "narrowing down"
         self._strategy.run()

@@ -40,7 +40,7 @@ class Bisection(Search):
             raise InputError(f"Each trial has to run at least once, so repeats cannot be {repeats}.")
         if failure.min_pcc is not None:
             self.request = self.request.replace(min_pcc=failure.min_pcc)
-        if failure.hang and self.request.command and not self.request.timeout_s:
+        if failure.hang and self.toolchain.runs_user_code and not self.request.timeout_s:
             raise InputError(
                 "A command that hangs never ends by itself. Give a time limit with Time limit (timeout_s=)."
             )
@@ -68,7 +68,7 @@ class Bisection(Search):
 
     def _end(self, end: End) -> Settings:
         """A run's knobs are all there is to it. Others are laid over the subject's."""
-        if isinstance(end, Run) and self.request.command and not self.home.made(end):
+        if isinstance(end, Run) and self.toolchain.runs_user_code and not self.home.made(end):
             lines, alarming = trust.knob_concerns(end.knobs)
             if alarming:
                 listed = "".join(f"\n  {line}" for line in lines)
@@ -80,7 +80,7 @@ class Bisection(Search):
                 f"Run {end.id} is of {end.request.title}. Its knobs are tried on {self.request.title}."
             )
         if isinstance(end, Run | Request):
-            return self._changed(toolchains.choose(self.request).preset, end.knobs)
+            return self._changed(self.toolchain.preset, end.knobs)
         return self._changed(self.request.knobs, end or {})
 
     def _check_ends(self, good: Settings, bad: Settings, titles: tuple[str, str]) -> None:
@@ -154,7 +154,7 @@ def _request_to_bisect(subject: Bench | Request, bad: End, options: Options) -> 
     """A stored run failed with its own model or command, inputs and floor, so those are what is run."""
     home = Store(options.get("home")) if isinstance(subject, Request) else subject.store
     # Someone else's command is never run unasked. Only its knobs are tried, on the subject's.
-    if not isinstance(bad, Run) or (bad.request.command and not home.made(bad)):
+    if not isinstance(bad, Run) or (bad.toolchain.runs_user_code and not home.made(bad)):
         return subject if isinstance(subject, Request) else subject.request()
     theirs = trust.request_of(bad, home)
     try:

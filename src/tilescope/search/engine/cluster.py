@@ -12,16 +12,18 @@ import time
 import uuid
 import zlib
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
+import msgspec
+
 from tilescope import __version__
 from tilescope.errors import InputError, SetupError, TilescopeError
-from tilescope.io.files import write_json
+from tilescope.io.stored import write_stored
 from tilescope.onnx_files import with_external_data
-from tilescope.runs import Request, Store
-from tilescope.runs.run import FILES, LOG, RECORD
+from tilescope.runs import Request, Store, toolchains
+from tilescope.runs.record import RECORD, read_record
+from tilescope.runs.run import FILES, LOG
 from tilescope.search.engine.executors import POLL_S, Cancelled, LocalExecutor
 from tilescope.search.engine.journal import Trial
 
@@ -29,14 +31,22 @@ T = TypeVar("T")
 
 _CONNECT_S = 15
 _READY_S = 3 * _CONNECT_S
-_GOODBYE_S = 3
+_CLOSE_S = 3
 _ATTEMPTS = 4
 _GONE = ("closing", "closed")
-_DEVICE_FILE = "PYBUDA_OVERRIDE_DEVICE_YAML"
 
 
-@dataclass(frozen=True)
-class _Answer:
+class _Order(msgspec.Struct):
+    """What a worker is asked. It has no version, since every worker has the client's release."""
+
+    request: dict[str, Any]
+    before: Sequence[str]
+    """The command to run first."""
+    paths: tuple[str, ...]
+    """The client's files that the trial needs."""
+
+
+class _Answer(msgspec.Struct):
     files: dict[str, bytes]
     """The run's folder, each file compressed."""
     refused: bool
@@ -97,10 +107,10 @@ class ClusterExecutor:
 
         # Files go only to a worker that says it lacks them, so one that joins late is served too.
         paths, sending, problem = _needed_files(request), False, ""
+        order = json.dumps(msgspec.to_builtins(_Order(request.to_json(), before, paths)))
         for _ in range(_ATTEMPTS):
             try:
                 files = _result(_in_background(lambda: self._send(paths)), stopped) if sending else None
-                order = json.dumps({"request": request.to_json(), "before": before, "paths": paths})
                 answer = self._wait(
                     self._client.submit(_trial, self._search, order, files, pure=False), stopped
                 )
@@ -129,7 +139,7 @@ class ClusterExecutor:
         future.add_done_callback(lambda _: ended.set())
         while not ended.wait(POLL_S):
             if stopped():
-                concurrent.futures.wait([_in_background(future.cancel)], _GOODBYE_S)
+                concurrent.futures.wait([_in_background(future.cancel)], _CLOSE_S)
                 raise Cancelled
             if self._client.status in _GONE:
                 raise OSError("the scheduler is gone")
@@ -137,9 +147,9 @@ class ClusterExecutor:
         return answer
 
     def close(self) -> None:
-        concurrent.futures.wait([_in_background(self._say_goodbye)], _GOODBYE_S)
+        concurrent.futures.wait([_in_background(self._tidy_and_close)], _CLOSE_S)
 
-    def _say_goodbye(self) -> None:
+    def _tidy_and_close(self) -> None:
         with contextlib.suppress(Exception):  # A cluster that is gone has nothing left to tidy.
             self._client.run(_leave, self._search, on_error="ignore")
         self._client.close()
@@ -173,9 +183,14 @@ def _result(future: concurrent.futures.Future[T], stopped: Callable[[], bool]) -
     return future.result()
 
 
-def _needed_files(request: Request) -> list[str]:
-    named = (request.model, request.inputs, request.knobs.get(_DEVICE_FILE)) if request.model else ()
-    return [name for name in named if name and Path(name).is_file()]
+def _needed_files(request: Request) -> tuple[str, ...]:
+    """A command must be installed on the workers, with whatever it reads."""
+    toolchain = toolchains.choose(request)
+    if toolchain.runs_user_code:
+        return ()
+    knobs = (request.knobs.get(knob.name) for knob in toolchain.acting_knobs() if knob.type == "path")
+    named = request.model, request.inputs, *knobs
+    return tuple(name for name in named if name and Path(name).is_file())
 
 
 def _contents(paths: Sequence[str]) -> dict[str, bytes]:
@@ -200,10 +215,10 @@ def _stored(answer: _Answer, request: Request, store: Store) -> Trial:
     with store.draft() as draft:
         (draft / FILES).mkdir()
         _write(draft, {name: zlib.decompress(data) for name, data in answer.files.items()})
-        record = json.loads((draft / RECORD).read_bytes())
+        record = read_record(draft / RECORD)
         # The worker's paths mean nothing here. With ours, the run can be repeated and recognised.
-        record.update(request=request.to_json(), store=store.mark, ran_on=answer.ran_on)
-        write_json(draft / RECORD, record)
+        record |= {"request": request.to_json(), "store": store.mark, "ran_on": answer.ran_on}
+        write_stored(draft / RECORD, record)
         return Trial(store.publish(draft), answer.refused)
 
 
@@ -216,8 +231,8 @@ def _write(folder: Path, files: dict[str, bytes]) -> None:
 # What follows runs on the workers.
 
 
-class _Desk:
-    """What a worker keeps for one search: the files it was sent, and a warm golden device."""
+class _SearchOnWorker:
+    """What a worker keeps for one search: the files it was sent, and a warm device."""
 
     def __init__(self) -> None:
         self.scratch = tempfile.TemporaryDirectory(prefix="tilescope-", ignore_cleanup_errors=True)
@@ -229,7 +244,7 @@ class _Desk:
         self.scratch.cleanup()
 
 
-_desks: dict[str, _Desk] = {}
+_searches: dict[str, _SearchOnWorker] = {}
 _one_at_a_time = threading.Lock()
 """However many threads a worker has, it may have only one card."""
 
@@ -238,27 +253,27 @@ def _trial(search: str, order: str, files: dict[str, bytes] | None) -> _Answer |
     """None if the files have to be sent."""
     from distributed import get_worker
 
-    worker, asked = get_worker(), json.loads(order)
-    key, paths = worker.get_current_task(), tuple(asked["paths"])
+    worker, asked = get_worker(), msgspec.convert(json.loads(order), _Order)
+    key, paths = worker.get_current_task(), asked.paths
 
     def stopped() -> bool:
         """Also true once the client has died, so that a hung test does not keep the card."""
         return getattr(worker.state.tasks.get(key), "state", "cancelled") == "cancelled"
 
     with _one_at_a_time:
-        # A search whose client was killed never says goodbye.
-        for other in _desks.keys() - {search}:
-            _desks.pop(other).close()
-        desk = _desks[search] = _desks.get(search) or _Desk()
-        if paths not in desk.received:
+        # A search whose client was killed was never tidied up.
+        for other in _searches.keys() - {search}:
+            _searches.pop(other).close()
+        kept = _searches[search] = _searches.get(search) or _SearchOnWorker()
+        if paths not in kept.received:
             if paths and files is None:
                 return None
-            desk.received[paths] = Path(tempfile.mkdtemp(dir=desk.scratch.name))
-            _write(desk.received[paths], files or {})
-        here = {path: str(desk.received[paths] / str(at) / Path(path).name) for at, path in enumerate(paths)}
-        with tempfile.TemporaryDirectory(dir=desk.scratch.name) as home, contextlib.suppress(Cancelled):
-            request = _relocated(Request.from_json(asked["request"]), here)
-            trial = desk.executor.run(request, Store(home), asked["before"], stopped)
+            kept.received[paths] = Path(tempfile.mkdtemp(dir=kept.scratch.name))
+            _write(kept.received[paths], files or {})
+        here = {path: str(kept.received[paths] / str(at) / Path(path).name) for at, path in enumerate(paths)}
+        with tempfile.TemporaryDirectory(dir=kept.scratch.name) as home, contextlib.suppress(Cancelled):
+            request = _relocated(Request.from_json(asked.request), here)
+            trial = kept.executor.run(request, Store(home), asked.before, stopped)
             folder = trial.run.folder
             wanted = [folder / RECORD, folder / LOG, *filter(Path.is_file, (folder / FILES).rglob("*"))]
             packed = {str(path.relative_to(folder)): zlib.compress(path.read_bytes(), 1) for path in wanted}
@@ -269,11 +284,12 @@ def _trial(search: str, order: str, files: dict[str, bytes] | None) -> _Answer |
 
 
 def _relocated(request: Request, here: dict[str, str]) -> Request:
-    device = request.knobs.get(_DEVICE_FILE)
     return request.replace(
         model=here.get(request.model or "", request.model),
         inputs=here.get(request.inputs or "", request.inputs),
-        knobs=request.knobs.changed({_DEVICE_FILE: here[device]} if device and device in here else {}),
+        knobs=request.knobs.changed(
+            {name: here[text] for name, text in request.knobs.items() if text in here}
+        ),
         cwd=request.cwd if request.cwd and Path(request.cwd).is_dir() else None,
     )
 
@@ -283,7 +299,7 @@ def _leave(search: str) -> None:
 
     def tidy() -> None:
         with _one_at_a_time:
-            if search in _desks:
-                _desks.pop(search).close()
+            if search in _searches:
+                _searches.pop(search).close()
 
     threading.Thread(target=tidy, daemon=True).start()

@@ -1,4 +1,4 @@
-"""Run trials on this machine. Golden compiles go to processes that stay warm from one trial to the next."""
+"""Run trials on this machine. Models go to processes that stay warm from one trial to the next."""
 
 from __future__ import annotations
 
@@ -79,7 +79,7 @@ class LocalExecutor:
 
 
 def default_jobs() -> int:
-    """For golden compiles. One process already uses several threads, and each more starts cold."""
+    """For models. One process already uses several threads, and each more starts cold."""
     processors = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     return max(1, min(processors // 2, psutil.virtual_memory().available // _WORKER_BYTES, _MOST_JOBS))
 

@@ -17,17 +17,32 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from tilescope import __version__
 from tilescope.errors import InputError, TilescopeError
-from tilescope.io.files import write_json
+from tilescope.io.stored import StoredFormat, write_stored
 from tilescope.model.status import Status
-from tilescope.runs import Request, Run, Store
+from tilescope.runs import Request, Run, Store, toolchains
 from tilescope.search.engine import sources
 
-FORMAT = 2
 _RECORD, _LOCK, _REFUSED, _KEPT = "search.json", ".running", ".refused", ".kept"
 _SOURCES = "sources.json"
 _UNFINISHED = (Status.RUNNING, Status.CANCELLED, Status.INTERRUPTED)
+
+
+class _SearchRecord(msgspec.Struct):
+    format: int
+    kind: str
+    title: str
+    key: str
+    """The same for two searches that ask the same of the same release."""
+    finished: bool
+
+
+_RECORD_FORMAT = StoredFormat(_SearchRecord, "a search's record", newest=2)
+_SOURCES_FORMAT = StoredFormat(dict[str, sources.Stamp], "a list of a search's files")
+"""Its version is that of the record beside it."""
 
 
 @dataclass(frozen=True)
@@ -59,23 +74,25 @@ class Journal:
         self.outdated_by: str | None = None
         """The changed file that kept an unfinished search from being taken up."""
         key = _digest([__version__, request.to_json(), question])
-        self._record = {"format": FORMAT, "kind": kind, "title": request.title, "key": key, "finished": False}
+        self._record = _SearchRecord(_RECORD_FORMAT.newest, kind, request.title, key, finished=False)
         root = home.root / "searches"
         try:
             root.mkdir(parents=True, exist_ok=True)
             (home.root / "runs").mkdir(exist_ok=True)
             earlier = sorted(root.glob(f"{kind}-*"), key=lambda path: (len(path.name), path), reverse=True)
-            if not any(self._take_up(folder, fresh=fresh) for folder in earlier):
+            if not any(self._resume(folder, fresh=fresh) for folder in earlier):
                 self._stamps = sources.stamps_of(request, question)
                 self._claim(_new_folder(root, kind))
-                write_json(self.folder / _SOURCES, self._stamps)
-                write_json(self.folder / _RECORD, self._record)
+                write_stored(self.folder / _SOURCES, self._stamps)
+                write_stored(self.folder / _RECORD, self._record)
         except OSError as error:
             raise TilescopeError(
                 f"Cannot keep a search under {root}: {error.strerror}. Free some space, or point "
                 "TILESCOPE_HOME at a folder that you can write."
             ) from None
-        self._outputs = sources.maybe_outputs(self._stamps) if request.command else []
+        self._outputs = (
+            sources.maybe_outputs(self._stamps) if toolchains.choose(request).runs_user_code else []
+        )
         self.store = _TrialStore(self.folder, home)
         self._finished: dict[str, list[Run]] = defaultdict(list)
         for run in self.store.runs():
@@ -83,13 +100,16 @@ class Journal:
                 if run.status not in _UNFINISHED and not (run.folder / _REFUSED).exists():
                     self._finished[_digest(run.request.to_json())].append(run)
 
-    def _take_up(self, folder: Path, *, fresh: bool) -> bool:
-        """One that is passed over is closed, or the search after this one would take it up."""
+    def _resume(self, folder: Path, *, fresh: bool) -> bool:
+        """Whether the folder holds this search, unfinished and up to date. If so, it is now this journal's.
+
+        One that is out of date, or passed over by `fresh`, is marked finished so that it is never resumed.
+        """
         try:
-            if json.loads((folder / _RECORD).read_bytes()) != self._record:
+            if _RECORD_FORMAT.read(folder / _RECORD) != self._record:
                 return False
-            self._stamps = dict(json.loads((folder / _SOURCES).read_bytes()))
-        except (OSError, ValueError, TypeError):
+            self._stamps = _SOURCES_FORMAT.read(folder / _SOURCES)
+        except InputError:
             return False
         if not self._claim(folder):
             return False
@@ -121,12 +141,12 @@ class Journal:
         if written := sources.changed({path: self._stamps[path] for path in self._outputs}):
             self._outputs = [path for path in self._outputs if path not in written]
             self._stamps = {path: stamp for path, stamp in self._stamps.items() if path not in written}
-            write_json(self.folder / _SOURCES, self._stamps)
+            write_stored(self.folder / _SOURCES, self._stamps)
 
     def close(self, *, finished: bool) -> None:
         with self._lock, contextlib.suppress(OSError):
             if finished:
-                write_json(self.folder / _RECORD, {**self._record, "finished": True})
+                write_stored(self.folder / _RECORD, msgspec.structs.replace(self._record, finished=True))
 
 
 def keep(run: Run, home: Store) -> Run:

@@ -64,7 +64,11 @@ class Search:
         if unknown := options.keys() - Options.__optional_keys__:
             raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
         self.request = complete(subject if isinstance(subject, Request) else subject.request())
-        self.catalogues = toolchains.choose(self.request).catalogues(self.request.interpreter)
+        self.toolchain = toolchains.choose(self.request)
+        self.catalogues = self.toolchain.catalogues(self.request.interpreter)
+        self._inherited = (
+            dict(inherited(os.environ, self.catalogues)) if self.toolchain.runs_user_code else {}
+        )
         self.status = Status.RUNNING
         """running, and then finished, cancelled or failed."""
         self.error: Exception | None = None
@@ -90,7 +94,7 @@ class Search:
         self._last_end, self._jobs = time.monotonic(), 1
 
     def lent_by(self, bench: Bench | None) -> Self:
-        """Use a workbench's store and warm golden device, and appear in its Search tab."""
+        """Use a workbench's store and warm device, and appear in its Search tab."""
         self._bench, home = bench, self._options.get("home")
         self.home = bench.store if bench and not home else Store(home)
         return self
@@ -128,8 +132,8 @@ class Search:
             with self._counting:
                 self._journal.note(trial)
             self._last_end = time.monotonic()
-            # The first golden compile is cold, and says little of the others.
-            if self.runs > self.reused or request.command:
+            # A model's first compile is cold, and says little of the others.
+            if self.runs > self.reused or self.toolchain.runs_user_code:
                 self._durations_s.append(self._last_end - began)
         with self._counting:
             self.runs += 1
@@ -186,8 +190,8 @@ class Search:
     def start(self) -> Self:
         """Begin, and return at once."""
         fresh = self._options.get("fresh", False)
-        shell = dict(inherited(os.environ, self.catalogues)) if self.request.command else {}
-        self._journal = Journal(self.home, self.kind, self.request, [self._question(), shell], fresh=fresh)
+        question = [self._question(), self._inherited]
+        self._journal = Journal(self.home, self.kind, self.request, question, fresh=fresh)
         if self._journal.outdated_by:
             self.warnings.append(
                 f"The same search was left unfinished, but {self._journal.outdated_by} has changed since. "
@@ -256,7 +260,9 @@ class Search:
 
     def _connect(self) -> Executor:
         jobs = self._options.get("jobs")
-        if not self.parallel or (jobs is None and (self.request.command or self._between)):
+        # Trials may share a card, or write the same files. Only the user can tell that they do not.
+        may_clash = self.toolchain.needs_card or self.toolchain.runs_user_code or self._between
+        if not self.parallel or (jobs is None and may_clash):
             jobs = 1
         if address := self._options.get("scheduler"):
             from tilescope.search.engine.cluster import ClusterExecutor

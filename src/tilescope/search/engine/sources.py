@@ -13,8 +13,9 @@ from typing import Any
 
 from tilescope.onnx_files import with_external_data
 from tilescope.runs import Request
+from tilescope.runs.target import ModelTarget
 
-Stamp = list[int] | None
+Stamp = tuple[int, int, int] | None
 
 _CODE = (".py", ".sh", ".bash", ".c", ".cc", ".cpp", ".cu", ".h", ".hpp", ".so")
 _MODELS = (".onnx", ".pt", ".pth", ".safetensors", ".tflite")
@@ -27,23 +28,16 @@ _WORD = re.compile(r"""[^\s=:;,|&<>()'"]+""")
 
 def stamps_of(request: Request, question: Any) -> dict[str, Stamp]:
     """Every file that the search names anywhere. For a command, also the code and models around it."""
-    cwd = Path(request.cwd or ".").absolute()
-    texts = set(_texts([request.to_json(), question]))
-    words = texts | {word for text in texts for word in _WORD.findall(text)}
-    named = {
-        cwd / re.sub("^~(?=/)", lambda _: str(Path.home()), word) for word in words if _NAME.search(word)
-    }
-    files = set(filter(os.path.isfile, named))
-    if request.command:
-        folders = {
-            cwd,
-            *filter(os.path.isdir, named),
-            *(path.parent for path in files if _is_code(path.name)),
-        }
-        files.update(path for folder in folders for path in _code_under(folder))
-        files.update(Path(found).absolute() for found in [shutil.which(request.command[0])] if found)
-    elif request.model and (model := Path(request.model)) in files:
-        files.update(with_external_data(model))
+    cwd, target = Path(request.cwd or ".").absolute(), request.target
+    files = set(filter(os.path.isfile, set(_named([request.to_json(), question], cwd))))
+    if not isinstance(target, ModelTarget):
+        beside_scripts = (path.parent for path in files if _is_code(path.name))
+        for folder in {cwd, *filter(os.path.isdir, _named(target.words, cwd)), *beside_scripts}:
+            files.update(_code_under(folder))
+        if program := shutil.which(target.words[0]):
+            files.add(Path(program).absolute())
+    elif target.file and target.file in files:
+        files.update(with_external_data(target.file))
     return {str(path): _stamp(path) for path in sorted(files)}
 
 
@@ -60,12 +54,14 @@ def _is_code(name: str) -> bool:
     return name.endswith(_CODE + _MODELS)
 
 
-def _texts(value: Any) -> Iterator[str]:
+def _named(value: Any, cwd: Path) -> Iterator[Path]:
+    """The paths that any text in plain data may stand for, whole or word by word."""
     if isinstance(value, str):
-        yield value
+        words = filter(_NAME.search, {value, *_WORD.findall(value)})
+        yield from (cwd / os.path.expanduser(word) for word in words)  # noqa: PTH111 (Path's may raise)
     elif isinstance(value, Mapping | list | tuple):
         for item in value.values() if isinstance(value, Mapping) else value:
-            yield from _texts(item)
+            yield from _named(item, cwd)
 
 
 def _code_under(root: Path) -> Iterator[Path]:
@@ -89,4 +85,4 @@ def _stamp(path: str | Path) -> Stamp:
         status = Path(path).stat()
     except (OSError, ValueError):
         return None
-    return [status.st_size, status.st_mtime_ns, status.st_ctime_ns]
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns

@@ -124,7 +124,7 @@ class Sweep(Search):
                 continue
             for text in values[:100]:
                 knobs = self._request_for({**self._plan[-1], name: text}).knobs
-                problems = check(knobs, self.catalogues, golden=bool(self.request.model))
+                problems = check(knobs, self.catalogues, golden=self.toolchain.only_marked_knobs)
                 own = (each for each in problems if each.knob == self._variable(name))
                 found += [each.message for each in own if each.level != "info"]
         return list(dict.fromkeys(found))
@@ -147,7 +147,7 @@ class Sweep(Search):
 
     def _record(self, index: int, trial: Trial) -> None:
         run = trial.run
-        if run.request.command and run.figures.keys() - self._better.keys():
+        if run.toolchain.runs_user_code and run.figures.keys() - self._better.keys():
             directions = {key: figure.better or "" for key, figure in run.report.figures.items()}
             self._better = dict.fromkeys(run.figures, "") | directions | self._better
         # A report is large, and a new Run does not hold one.

@@ -5,22 +5,19 @@ from __future__ import annotations
 import json
 import re
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from tilescope.chips.formats import FIDELITY_PHASES, FORMATS
 from tilescope.knobs import OpOverrides
 from tilescope.knobs.overrides import lasting_key
-from tilescope.readers.golden_file import GoldenSummary
-from tilescope.runs import Run
+from tilescope.runs.op_rows import Op, multiplies, override_fields
 from tilescope.search.tune.climbing import Dial, Setting
 
 MOST_GROUPS = 14
 _FIELDS = ("fidelity", "weight_format", "out_format", "fp32_dest")
 _NARROWEST_BITS = 4
-
-Op = Mapping[str, Any]
 
 
 @dataclass(frozen=True)
@@ -31,33 +28,6 @@ class OpDial:
     values: tuple[Any, ...]
     """The most accurate first."""
     dial: Dial
-
-
-def placed_ops(run: Run) -> list[Op]:
-    """The rows of a run's op table that are on cores, without their empty cells."""
-    ops = run.ops
-    if "limiter_cycles" not in ops:
-        return []
-    return [row.dropna().to_dict() for _, row in ops[ops["limiter_cycles"].notna()].iterrows()]
-
-
-def fused_parts(run: Run) -> dict[str, tuple[str, ...]]:
-    """The parts of each fused op of a golden run."""
-    summary = run.report.part(GoldenSummary) or GoldenSummary()
-    return {op["name"]: tuple(op["fused_parts"]) for op in summary.ops if op.get("fused_parts")}
-
-
-def override_fields(op: Op, overrides: OpOverrides) -> dict[str, Any]:
-    """What is overridden for an op, under its own name or a sub-op's."""
-    chosen = vars(overrides.for_op(op["name"], op.get("fused_parts", ())))
-    return {field: value for field, value in chosen.items() if value is not None}
-
-
-def multiplies(op: Op) -> bool:
-    """Whether fidelity bears on it."""
-    return op["type"] in ("matmul", "multiply") or any(
-        "multiply" in part for part in op.get("fused_parts", ())
-    )
 
 
 def find_dials(ops: Sequence[Op], pinned: OpOverrides) -> list[OpDial]:

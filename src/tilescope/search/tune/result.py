@@ -1,27 +1,18 @@
-"""What a tune has found, and how it compares with the AMP presets. It can be read while the tune runs."""
+"""What a tune has found, and how it compares with the presets. It can be read while the tune runs."""
 
 from __future__ import annotations
 
 import shlex
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Unpack
 
 from tilescope import wording
+from tilescope.errors import InputError
 from tilescope.knobs import Settings
 from tilescope.model.status import Status
 from tilescope.runs import Request, Run
+from tilescope.runs.tunable import Tunable
 from tilescope.search.engine.search import Bench, Options, Search
-from tilescope.search.tune.snippet import pybuda_snippet
-
-NO_AMP = dict.fromkeys(("PYBUDA_AMP_LEVEL", "PYBUDA_AMP_LIGHT"))
-PRESETS: dict[str, Mapping[str, Any]] = {
-    "no AMP": NO_AMP,
-    **{f"PYBUDA_AMP_LIGHT={level}": {**NO_AMP, "PYBUDA_AMP_LIGHT": level} for level in (1, 2, 3)},
-    **{f"PYBUDA_AMP_LEVEL={level}": {**NO_AMP, "PYBUDA_AMP_LEVEL": level} for level in (1, 2)},
-}
-QUICK = {"TILESCOPE_OP_ALONE": 0}
-"""Leaves out each op's own error, which the search has no use for. No other figure changes."""
 
 
 class Tuned(Search):
@@ -40,6 +31,12 @@ class Tuned(Search):
         """The fastest that holds the bounds, or else the closest. In the end it is in the user's run list."""
         self.unseen: list[Run] = []
         """The result's knobs on inputs that the search did not see."""
+
+    @property
+    def tunable(self) -> Tunable:
+        if self.toolchain.tunable is None:
+            raise InputError(f"{self.toolchain.name} cannot be tuned. To vary its knobs, sweep.")
+        return self.toolchain.tunable
 
     def holds(self, run: Run) -> bool:
         gain = run.figures.get("gain", 1.0)
@@ -77,8 +74,8 @@ class Tuned(Search):
     @property
     def knobs(self) -> Settings:
         """All the knobs of `run`, with the search's own short cut taken out again."""
-        own = {name: self.request.knobs[name] for name in QUICK if name in self.request.knobs}
-        return self.run.knobs.without(*QUICK).changed(own) if self.run else Settings()
+        own = {name: self.request.knobs[name] for name in self.tunable.quick if name in self.request.knobs}
+        return self.run.knobs.without(*self.tunable.quick).changed(own) if self.run else Settings()
 
     @property
     def knobs_file(self) -> Path:
@@ -86,17 +83,21 @@ class Tuned(Search):
 
     @property
     def snippet_file(self) -> Path:
-        return self.knobs_file.with_name(f"{self.knobs_file.stem}_pybuda.py")
+        return self.knobs_file.with_name(f"{self.knobs_file.stem}_{self.tunable.snippet_for.lower()}.py")
 
     @property
     def snippet(self) -> str:
-        return pybuda_snippet(self.run) if self.run else ""
+        return self.tunable.snippet(self.run) if self.run else ""
 
     @property
     def command(self) -> str:
         """What gives the same figures again. The knobs file holds neither shapes nor inputs."""
         request = self.request
-        words = ["tilescope", "compile", request.title, "--knobs", str(self.knobs_file)]
+        knobs = ["--knobs", str(self.knobs_file)]
+        if self.toolchain.runs_user_code:
+            run = ["tilescope", "run", "--toolchain", self.toolchain.name]
+            return shlex.join([*run, *knobs, "--", *request.command])
+        words = ["tilescope", "compile", request.title, *knobs]
         for name, shape in request.shapes.items():
             words += ["--shape", f"{name}={'x'.join(map(str, shape))}"]
         words += ["--inputs", request.inputs] if request.inputs else []
@@ -115,12 +116,13 @@ class Tuned(Search):
             so_far = "" if self.status == Status.FINISHED else " so far"
             return f"No setting{so_far} reaches {bounds}.\nThe closest gives {found}."
         lines = [f"{found}{'' if self.status == 'finished' else ', so far'}."]
+        preset = self.tunable.presets_called
         if speedup := self.speedup:
             lines.append(
-                f"That is {speedup:.2f}x the best AMP preset that holds the floor ({self.best_preset})."
+                f"That is {speedup:.2f}x the best {preset} that holds the floor ({self.best_preset})."
             )
-        elif len(self.presets) == len(PRESETS):
-            lines.append(f"No AMP preset reaches {bounds}.")
+        elif len(self.presets) == len(self.tunable.presets):
+            lines.append(f"No {preset} reaches {bounds}.")
         if (unseen := self.unseen_pcc) is not None:
             which = "" if self._unseen_inputs else f", the lowest of {len(self.unseen)} seeds"
             lines.append(f"On inputs that the search did not see, the PCC is {wording.pcc(unseen)}{which}.")

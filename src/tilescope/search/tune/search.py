@@ -11,30 +11,20 @@ from typing import Any, Unpack
 
 from tilescope.errors import InputError
 from tilescope.io.files import write_atomic
-from tilescope.knobs import KnobValues, OpOverrides, pybuda, write_knobs_file
+from tilescope.knobs import OpOverrides, write_knobs_file
 from tilescope.knobs.overrides import KNOB
 from tilescope.model.status import Status
-from tilescope.readers.golden_file import GoldenSummary
 from tilescope.runs import Request, Run
+from tilescope.runs.op_rows import placed_ops
+from tilescope.runs.request import check_floor
 from tilescope.search.engine.search import Bench, Options, figures_text
 from tilescope.search.tune.climbing import Climb, Reading, Setting
-from tilescope.search.tune.dials import find_dials, overrides_for, placed_ops
-from tilescope.search.tune.result import NO_AMP, PRESETS, QUICK, Tuned
+from tilescope.search.tune.dials import find_dials, overrides_for
+from tilescope.search.tune.result import Tuned
 
 DEFAULT_MAX_GAIN_ERROR = 0.05
 DEFAULT_SAMPLES = 80
-_SEED = "TILESCOPE_INPUT_SEED"
 _UNSEEN_SEEDS = 3
-# Where to start if the knobs without AMP miss the floor, the cheapest first.
-_WIDE_DEST = {**NO_AMP, "TILESCOPE_FP32_DEST": 1}
-_CAREFUL: dict[str, Mapping[str, Any]] = {
-    "a 32-bit dest": _WIDE_DEST,
-    "a 32-bit dest at HiFi4": {**_WIDE_DEST, "TILESCOPE_FIDELITY": "HiFi4"},
-    "Float32 at HiFi4": {**_WIDE_DEST, "TILESCOPE_FIDELITY": "HiFi4", "PYBUDA_DEFAULT_DF": "Float32"},
-}
-# Each of these would have accuracy go unchecked, or checked by something other than the exact arithmetic.
-_SHORT_CUTS = ("PYBUDA_COMPILE_DEPTH", "PYBUDA_VERIFY_RESULTS_OFF_BY_DEFAULT", "TILESCOPE_NUMERICS")
-_PLACE_ONLY = {"PYBUDA_COMPILE_DEPTH": "generate_netlist", "PYBUDA_FORCE_FULL_COMPILE_DEPTH": None}
 
 
 class Tuning(Tuned):
@@ -51,10 +41,7 @@ class Tuning(Tuned):
     ) -> None:
         super().__init__(subject, **options)
         self.min_pcc = self.request.min_pcc if min_pcc is None else min_pcc
-        if not self.request.model:
-            raise InputError("Tuning needs a model on the golden device. To vary a command's knobs, sweep.")
-        if not -1 <= self.min_pcc <= 1:
-            raise InputError(f"A PCC lies between -1 and 1, so {self.min_pcc} cannot be a floor. Try 0.99.")
+        check_floor(self.min_pcc)
         if not max_gain_error >= 0 or samples < 0:
             raise InputError("The bound on gain error and the number of samples cannot be below zero.")
         if unseen_inputs and not Path(unseen_inputs).expanduser().is_file():
@@ -65,8 +52,11 @@ class Tuning(Tuned):
         self._out = Path(out).expanduser().absolute() if out else None
         if self._out and (self._out.is_dir() or not self._out.parent.is_dir()):
             raise InputError("cannot be written. Name a file in a folder that exists.", path=self._out)
-        exact = {name: None for name in _SHORT_CUTS if name in self.request.knobs}
-        knobs = self.request.knobs.changed({**exact, "TT_BACKEND_GOLDEN_QUANTIZE": 1})
+        # A knob that is absent already is not unset, so that the result's file does not list it.
+        exact = self.tunable.exact.items()
+        knobs = self.request.knobs.changed(
+            {name: value for name, value in exact if value is not None or name in self.request.knobs}
+        )
         self.request = self.request.replace(knobs=knobs, min_pcc=self.min_pcc)
         self.max_gain_error, self._samples = max_gain_error, samples
         self._unseen_inputs = str(Path(unseen_inputs).expanduser().absolute()) if unseen_inputs else None
@@ -85,11 +75,11 @@ class Tuning(Tuned):
     def _steps_left(self) -> int:
         if self._climb:
             return self._climb.steps_left + self._closing_steps
-        return len(PRESETS) - len(self.presets) + 3 * self._samples // 2 + self._closing_steps
+        return len(self.tunable.presets) - len(self.presets) + 3 * self._samples // 2 + self._closing_steps
 
     def _search(self) -> None:
         try:
-            self._stage = "trying the AMP presets"
+            self._stage = f"trying the {self.tunable.presets_called}s"
             start = self._try_starts()
             if start is not None:
                 self._stage = "climbing"
@@ -100,18 +90,18 @@ class Tuning(Tuned):
 
     def _try_starts(self) -> Run | None:
         """Returns the run to climb down from, if any holds the bounds."""
-        for name, changes in PRESETS.items():
+        for name, changes in self.tunable.presets.items():
             self.presets[name] = self._measure(changes, name, must_run=not self.presets)
-        if any(self.request.knobs.get(name) for name in NO_AMP):
+        title, first_changes = next(iter(self.tunable.presets.items()))
+        first = self.presets[title]
+        if any(self.request.knobs.get(name) for name in first_changes):
             self._measure({}, "your knobs")
-        if self.holds(self.presets["no AMP"]):
-            return self.presets["no AMP"]
+        if self.holds(first):
+            return first
         self._stage = "trying more precision"
-        start = next(
-            filter(self.holds, (self._measure(changes, name) for name, changes in _CAREFUL.items())), None
-        )
+        careful = (self._measure(changes, name) for name, changes in self.tunable.careful.items())
+        start = next(filter(self.holds, careful), None)
         if self.run is None:
-            first = self.presets["no AMP"]
             why = first.message or "Its output is constant, or nothing of it runs on the device."
             raise InputError(f"No setting gives this model a PCC and a throughput to tune for. {why}")
         return start
@@ -123,7 +113,7 @@ class Tuning(Tuned):
             return {**start.knobs, KNOB: overrides_for(dials, setting, self._pinned)}
 
         def time(setting: Setting) -> float | None:
-            run = self._try(self._with({**changes(setting), **_PLACE_ONLY})).run
+            run = self._try(self._with({**changes(setting), **self.tunable.speed_only})).run
             return run.inputs_per_s if run.status == Status.PASSED else None
 
         def measure(setting: Setting) -> Reading | None:
@@ -141,7 +131,7 @@ class Tuning(Tuned):
         self._climb.run()
 
     def _measure(self, changes: Mapping[str, Any], title: str = "", *, must_run: bool = False) -> Run:
-        trial = self._try(self._with({**changes, **QUICK}))
+        trial = self._try(self._with({**changes, **self.tunable.quick}))
         run = trial.run
         if trial.refused and must_run:
             raise InputError(run.message or "The model could not be compiled.")
@@ -170,7 +160,8 @@ class Tuning(Tuned):
         self._closing_steps -= 1
         self._stage = "checking on unseen inputs"
         for request in self._unseen_requests(confirmed) if self.holds(confirmed) else ():
-            self.unseen.append(run := self._try(request).run)
+            quick = request.replace(knobs=request.knobs.changed(self.tunable.quick))
+            self.unseen.append(run := self._try(quick).run)
             self._closing_steps -= 1
             if run.pcc is None:
                 self.warnings.append(f"There is no PCC on unseen inputs. {run.message or ''}".strip())
@@ -186,20 +177,14 @@ class Tuning(Tuned):
             shutil.rmtree(run.folder, ignore_errors=True)
 
     def _unseen_requests(self, confirmed: Run) -> list[Request]:
-        knobs = confirmed.knobs.changed(QUICK)
-        request = self.request.replace(knobs=knobs)
         if self._unseen_inputs:
-            return [request.replace(inputs=self._unseen_inputs)]
-        if request.inputs:
-            summary = confirmed.report.part(GoldenSummary) or GoldenSummary()
-            shapes = {name: tuple(shape) for name, shape in summary.input_shapes.items()}
-            request = request.replace(inputs=None, shapes=shapes)
+            return [confirmed.request.replace(inputs=self._unseen_inputs)]
+        if self.request.inputs:
             self.warnings.append(
                 "The unseen inputs are seeded, and may be unlike yours. "
                 "Give real ones with Python's unseen_inputs=."
             )
-        seed = KnobValues(knobs, pybuda.catalogue()).number(_SEED) or 0
-        return [request.replace(knobs=knobs.changed({_SEED: seed + 1 + n})) for n in range(_UNSEEN_SEEDS)]
+        return [self.tunable.reseeded(confirmed, 1 + n) for n in range(_UNSEEN_SEEDS)]
 
     def _write(self) -> None:
         if self.run is not None:

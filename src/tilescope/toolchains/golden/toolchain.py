@@ -4,11 +4,19 @@ from __future__ import annotations
 
 import json
 import re
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 
+from tilescope.errors import InputError
 from tilescope.knobs import pybuda
 from tilescope.model.status import Status
+from tilescope.runs import Run
 from tilescope.runs.adapter import Adapter, Outcome, Progress, Toolchain, describe_exit
-from tilescope.runs.request import GOLDEN
+from tilescope.runs.target import ModelTarget
+from tilescope.runs.worker import Task, Worker
+from tilescope.toolchains.golden.tuning import TUNABLE
+from tilescope.toolchains.golden.worker import compiling, tensors
+from tilescope.toolchains.pybuda.remedies import remedies
 
 # Where each stage starts on the progress bar, by its rough share of a cold compile.
 _STAGES = {
@@ -26,9 +34,17 @@ _FIGURES = ("pcc", "inputs_per_s", "epochs", "gain", "rel_rms", "peak_l1_pct", "
 
 
 class GoldenAdapter(Adapter):
+    packages = ("numpy", "numba", "onnx", "onnxruntime")
     _fraction = 0.0
     _error: str | None = None
     """As logged. On a full disk it cannot reach golden.json."""
+
+    def start_process(self, worker: Worker, given_up: Callable[[], bool]) -> AbstractContextManager[Task]:
+        return compiling(self.run, worker, given_up)
+
+    def has_results(self) -> bool:
+        """Once there is a placement. Its netlist is written last."""
+        return any(self.files.glob("[!.]*_netlist.yaml"))
 
     def progress(self, line: str) -> Progress | None:
         if line.startswith("Error: "):
@@ -59,10 +75,32 @@ class GoldenAdapter(Adapter):
         )
 
 
+def _fused_nodes(run: Run) -> dict[int, str]:
+    """By index, the ops that were fused in a golden run."""
+    from tilescope.readers.golden_file import GoldenSummary
+
+    summary = run.report.part(GoldenSummary) or GoldenSummary()
+    parts = {part for op in summary.ops for part in op.get("fused_parts", ())}
+    if not parts:
+        raise InputError(f"No op is fused in the failing run, so fusing is not the cause. See {run.folder}.")
+    return dict(sorted((index, name) for name, index in summary.fusing_index.items() if name in parts))
+
+
 TOOLCHAIN = Toolchain(
-    name=GOLDEN,
+    name="golden",
     title="Golden device",
     catalogues=lambda python: [pybuda.catalogue()],
     adapter=GoldenAdapter,
     preset=pybuda.GOLDEN_PRESET,
+    takes=ModelTarget,
+    needs_card=False,
+    checks_accuracy=True,
+    takes_overrides=True,
+    only_marked_knobs=True,
+    tensors=tensors,
+    fused_nodes=_fused_nodes,
+    tunable=TUNABLE,
+    remedies=remedies,
+    example_target="example:encoder",
+    example_sweep=[("PYBUDA_AMP_LIGHT", "unset,1,2,3"), ("TILESCOPE_FP32_DEST", "off,on")],
 )

@@ -19,6 +19,7 @@ from tilescope.runs.adapter import Outcome, Toolchain
 from tilescope.runs.request import Request
 from tilescope.runs.run import Run
 from tilescope.toolchains.pybuda.mirror import Leftovers, Mirror
+from tilescope.toolchains.pybuda.remedies import remedies
 from tilescope.toolchains.shared import evidence
 from tilescope.toolchains.shared.gathering import Place
 from tilescope.toolchains.shared.stacks import PYBUDA_BUILD_FILES, PYBUDA_CWD_FILES, StackAdapter, effective
@@ -144,4 +145,5 @@ TOOLCHAIN = Toolchain(
     adapter=PyBudaAdapter,
     preset=PRESET,
     claims=_claims,
+    remedies=remedies,
 )

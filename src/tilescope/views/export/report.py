@@ -196,7 +196,7 @@ def _run_facts(run: Run) -> list[Any]:
             stream.seek(max(run.log_path.stat().st_size - _LOG_BYTES, 0))
             log = stream.read()
     versions = ", ".join(f"{name} {number}" for name, number in run.record.get("versions", {}).items())
-    inherited = " ".join(f"{name}={text}" for name, text in run.record.get("inherited", {}).items())
+    inherited = " ".join(f"{name}={text}" for name, text in run.inherited.items())
     return [
         h("h2", "Knobs"),
         h("pre", run.knobs.to_shell() or "None."),

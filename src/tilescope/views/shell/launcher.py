@@ -12,7 +12,7 @@ from panel.viewable import Viewable
 from tilescope.errors import InputError
 from tilescope.example_models import EXAMPLES
 from tilescope.runs import Job, toolchains
-from tilescope.runs.request import DEFAULT_MIN_PCC, GOLDEN, parse_shapes
+from tilescope.runs.request import DEFAULT_MIN_PCC, parse_shapes
 from tilescope.views.kit import markup
 from tilescope.views.kit.html import Html
 from tilescope.views.kit.markup import h
@@ -88,19 +88,18 @@ class Launcher(View):
 
     def update(self) -> None:
         bench, job = self.bench, self.bench.job
-        golden = bench.toolchain == GOLDEN
-        titles = {name: toolchain.title for name, toolchain in toolchains.registered().items()}
+        toolchain = bench.capabilities
+        titles = {name: each.title for name, each in toolchains.registered().items()}
         target = markup.text_input(
             "target",
             bench.target,
             "target",
             data_enter="run",
-            data_live=golden,  # A command names an interpreter, which is started to list its knobs.
-            aria_label="Model" if golden else "Command",
-            placeholder="model.onnx, hf:OWNER/REPO or example:NAME"
-            if golden
-            else "pytest tests/test_model.py",
-            list="models" if golden else None,
+            # A command names an interpreter, which is started to list its knobs.
+            data_live=not toolchain.runs_user_code,
+            aria_label=toolchain.takes.label,
+            placeholder=toolchain.takes.hint,
+            list=None if toolchain.runs_user_code else "models",
             style="height: 30px",
         )
         self.pane.set(
@@ -124,15 +123,15 @@ class Launcher(View):
                     "div.row",
                     markup.button("Run", "run", kind="primary", style="flex: 0 1 84px"),
                     markup.button("Cancel", "cancel", disabled=job is None),
-                    golden
+                    not toolchain.needs_card
                     and markup.checkbox(
                         "Run on change", bench.run_on_change, "auto", style="flex: none; margin-left: auto"
                     ),
                     style="gap: 6px",
                 ),
                 self._asking and self._question(),
-                not golden and self._shell_hint(),
-                self._options(golden),
+                toolchain.runs_user_code and self._shell_hint(),
+                self._options(),
                 job is not None and markup.meter(job.progress.fraction),
                 style="gap: 7px",
             )
@@ -140,14 +139,13 @@ class Launcher(View):
         if job is not None:
             self.later(0.25, self.refresh)
 
-    def _options(self, golden: bool) -> Markup:
+    def _options(self) -> Markup:
         bench, job = self.bench, self.bench.job
         values = {name: getattr(bench, name) for name in _OPTIONS}
         values["shapes"] = " ".join(f"{name}={'x'.join(map(str, to))}" for name, to in bench.shapes.items())
-        names = ("shapes", "inputs", "min_pcc", "timeout_s") if golden else ("python", "cwd", "timeout_s")
         fields = (
             markup.field(label, markup.text_input(name, values[name], name, placeholder=hint), above=True)
-            for name in names
+            for name in bench.capabilities.options
             for label, hint, _ in [_OPTIONS[name]]
         )
         stage = job and progress_text(job)
@@ -161,7 +159,7 @@ class Launcher(View):
         for name in _OPTIONS.keys() & self.pane.fields.keys():
             self._set_option(name, self.pane.fields[name])
         self.bench.target = self.pane.fields.get("target", self.bench.target)
-        if self.bench.toolchain != GOLDEN and shell_syntax(self.bench.target):
+        if self.bench.capabilities.runs_user_code and shell_syntax(self.bench.target):
             self._held_back = self.bench.target
             self.refresh()
         else:
@@ -177,7 +175,10 @@ class Launcher(View):
         self.refresh()
         # A second click on Run would only start the same compile over.
         is_under_way = (
-            job and not job.is_stopping and job.run.request.model and not bench.differs_from(job.run)
+            job
+            and not job.is_stopping
+            and not job.run.toolchain.needs_card
+            and not bench.differs_from(job.run)
         )
         if not self._asking and not is_under_way:
             bench.start()

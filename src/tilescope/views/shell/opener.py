@@ -12,7 +12,7 @@ from panel.viewable import Viewable
 
 from tilescope.example_models import EXAMPLES
 from tilescope.readers.opening import recorded_examples
-from tilescope.runs.request import GOLDEN
+from tilescope.runs import toolchains
 from tilescope.views.kit import markup
 from tilescope.views.kit.html import Html
 from tilescope.views.kit.markup import h
@@ -36,7 +36,7 @@ class Opener(View):
 
     def open(self, paths: Sequence[str | Path]) -> None:
         if len(paths) == 1 and _is_model(str(paths[0])):
-            self.bench.use(GOLDEN)
+            self.bench.use(toolchains.for_models().name)
             self.bench.target = str(paths[0])
             self.bench.start()
         else:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -13,7 +12,6 @@ from tilescope.chips.formats import FIDELITY_PHASES
 from tilescope.errors import InputError
 from tilescope.knobs.overrides import KNOB, OpOverride, OpOverrides, is_glob, own_keys
 from tilescope.runs import trust
-from tilescope.runs.request import GOLDEN
 from tilescope.views.kit.columns import known
 from tilescope.workbench import Workbench
 
@@ -37,16 +35,16 @@ _LAYER_NUMBER = re.compile(r"(?<=_)\d+")
 
 
 def can_edit(bench: Workbench) -> bool:
-    return bench.current is not None and bench.current.request.toolchain == GOLDEN
+    return bench.current is not None and bench.current.toolchain.takes_overrides
 
 
 def is_taken_up(bench: Workbench) -> bool:
     """Whether the next run would be of the model on show, at its shapes."""
-    if not can_edit(bench) or bench.toolchain != GOLDEN:
+    if not can_edit(bench) or bench.toolchain != bench.current.toolchain.name:
         return False
     shown = trust.request_of(bench.current, bench.store)
     sizes = [{name: tuple(shape) for name, shape in each.items()} for each in (shown.shapes, bench.shapes)]
-    return _located(shown.title) == _located(bench.target.strip()) and sizes[0] == sizes[1]
+    return bench.has_target_of(shown) and sizes[0] == sizes[1]
 
 
 def write(field: str, value: Any) -> str:
@@ -206,7 +204,3 @@ def _parts(op: Op) -> Sequence[str]:
 
 def _patterns(op: Op) -> list[str]:
     return [_LAYER_NUMBER.sub("*", name, count=1) for name in _parts(op) or [op["name"]]]
-
-
-def _located(model: str) -> str | Path:
-    return model if model.startswith(("hf:", "example:")) else Path(model).expanduser().absolute()

@@ -3,20 +3,11 @@
 from __future__ import annotations
 
 import re
-from pathlib import Path
 
 from tilescope.runs.summary import Summary
 
 _KNOB_PREFIX = re.compile(r"(?<![^ -])(PYBUDA|TILESCOPE|TT_METAL)_")
 _LONGEST_TITLE, _LONGEST_CHANGES = 50, 80
-
-
-def short_title(summary: Summary) -> str:
-    """The model, or the command, without the folder of its first word."""
-    if summary.toolchain == "golden":
-        return Path(summary.title).name
-    program, space, arguments = summary.title.partition(" ")
-    return f"{Path(program).name}{space}{arguments}"
 
 
 def short_changes(summary: Summary) -> str:
@@ -27,7 +18,7 @@ def run_label(summary: Summary) -> str:
     parts = (
         f"{'★ ' if summary.starred else ''}Run {summary.id}",
         summary.name,
-        short_title(summary)[:_LONGEST_TITLE],
+        summary.short_title[:_LONGEST_TITLE],
         short_changes(summary)[:_LONGEST_CHANGES],
         summary.status,
     )

@@ -17,7 +17,7 @@ from tilescope.views.kit import markup
 from tilescope.views.kit.html import Html
 from tilescope.views.kit.markup import h
 from tilescope.views.kit.view import View
-from tilescope.views.shell.run_names import short_changes, short_title
+from tilescope.views.shell.run_names import short_changes
 
 _PAGE_ROWS = 50
 _KEPT_BY_PRUNING = 20
@@ -129,7 +129,7 @@ class RunList(View):
             ),
             h(
                 "td",
-                h("div.clip", short_title(summary), title=summary.title),
+                h("div.clip", summary.short_title, title=summary.title),
                 h("div.clip.small.muted", " · ".join(filter(None, [about, _when(summary)])), title=about),
             ),
             h("td", markup.status_badge(summary.status)),

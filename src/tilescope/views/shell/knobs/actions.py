@@ -12,7 +12,6 @@ from tilescope.knobs import Parsed, combine, find_knob, parse_shell, risky_setti
 from tilescope.knobs.names import with_full_names
 from tilescope.knobs.settings import quote
 from tilescope.knobs.shell import MAX_BYTES, parse_knobs_file
-from tilescope.runs.request import GOLDEN
 from tilescope.workbench import Workbench
 
 
@@ -75,7 +74,7 @@ def load(bench: Workbench, name: str, content: bytes, risky: str | None = None) 
         return Notice(
             f"No knob was found in {name}, so your knobs stay as they are.", "error", parsed.warnings
         )
-    risks = [] if bench.toolchain == GOLDEN else risky_settings(parsed.settings, bench.catalogues)
+    risks = risky_settings(parsed.settings, bench.catalogues) if bench.capabilities.runs_user_code else []
     if risks and risky is None:
         details = [f"{risk.name}={quote(risk.value)} {risk.reason}." for risk in risks]
         answers = {"drop": "Load without these", "keep": "I trust it: load all"}

@@ -15,7 +15,6 @@ from panel.custom import JSComponent
 from tilescope.errors import TilescopeError
 from tilescope.knobs import Settings
 from tilescope.knobs.shell import MAX_BYTES
-from tilescope.runs.request import GOLDEN
 from tilescope.views.kit.theme import asset
 from tilescope.views.kit.view import View
 from tilescope.views.shell.knobs import actions
@@ -69,7 +68,7 @@ class KnobEditor(View):
         else:
             if self._complaint and bench.error == self._complaint:
                 bench.error = self._complaint = ""
-        golden = bench.toolchain == GOLDEN
+        golden = bench.capabilities.only_marked_knobs
         changes = {
             "state": json.dumps(describe_settings(bench.knobs, bench.preset, shell, catalogues, golden))
         }

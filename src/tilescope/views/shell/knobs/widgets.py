@@ -12,7 +12,6 @@ import ipywidgets
 from tilescope.errors import InputError
 from tilescope.knobs import Catalogue, Knob, check, combine, find_knob
 from tilescope.knobs.checks import nearest_name
-from tilescope.runs.request import GOLDEN
 from tilescope.views.shell.knobs import actions
 from tilescope.workbench import Workbench
 
@@ -73,7 +72,7 @@ class _KnobBox(ipywidgets.VBox):
         finally:
             self._showing = False
         names = {knob.name for knob in self._knobs}
-        problems = check(settings, catalogues, golden=self._bench.toolchain == GOLDEN)
+        problems = check(settings, catalogues, golden=self._bench.capabilities.only_marked_knobs)
         self._traps.value = "".join(_TRAP.format(html.escape(p.message)) for p in problems if p.knob in names)
 
 

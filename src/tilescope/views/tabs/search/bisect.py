@@ -7,10 +7,11 @@ from typing import Any
 from panel.viewable import Viewable
 
 from tilescope.errors import InputError
-from tilescope.knobs import Settings
+from tilescope.knobs import Settings, find_knob
 from tilescope.model.status import Status
-from tilescope.runs.request import GOLDEN, Request
+from tilescope.runs.request import Request
 from tilescope.search.bisect.failures import Failure
+from tilescope.search.bisect.fusing_window import NO_FUSING
 from tilescope.search.bisect.knobs import bisection
 from tilescope.search.bisect.search import Bisection, End
 from tilescope.search.engine.search import figures_text
@@ -132,7 +133,8 @@ class BisectPage(Page):
     def _draw_form(self) -> None:
         typed, runs = self.form.fields, self._runs()
         good, sign = typed.get("Good", _PRESET), typed.get("Fails if", "any")
-        fusing = {_FUSING: "no fusing: find the fused op"}
+        can_fuse = find_knob(NO_FUSING, self.bench.catalogues)
+        fusing = {_FUSING: "no fusing: find the fused op"} if can_fuse else {}
 
         def choice(label: str, options: dict[str, str], value: str) -> Any:
             return markup.field(label, markup.select(label, options, value, "edit", style="max-width: 260px"))
@@ -142,7 +144,7 @@ class BisectPage(Page):
             choice("Good", {_PRESET: "the preset alone", **fusing, **runs}, good),
             choice("Bad", {_SIDEBAR: "the sidebar's knobs", **runs}, typed.get("Bad", _SIDEBAR)),
             good == _FUSING
-            and self.bench.toolchain != GOLDEN
+            and not self.bench.capabilities.fused_nodes
             and box(
                 "Nodes",
                 typed.get("Nodes"),

@@ -40,7 +40,7 @@ class Page(View):
         job = self.bench.job
         if self.busy:
             raise InputError("A search is still running. Wait for it, or cancel it first.")
-        if job is not None and job.run.request.command and search.request.command:
+        if job is not None and job.run.toolchain.needs_card and search.toolchain.needs_card:
             raise InputError("A command is still running. Wait for it, or cancel it first.")
         self.bench.error = ""
         search.start()

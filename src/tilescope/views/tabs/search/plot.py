@@ -87,7 +87,7 @@ class TradeOffPlot:
         chosen: Run | None,
         min_pcc: float | None,
     ) -> None:
-        """`min_pcc` is given for golden compiles, whose figures are then labelled with their basis."""
+        """`min_pcc` is given where the toolchain checks accuracy. The axes then name their basis."""
         across, up = keys
         height = _nines if up == "pcc" else float
         self._marks = [

@@ -9,8 +9,7 @@ from panel.viewable import Viewable
 
 from tilescope import wording
 from tilescope.knobs import find_knob
-from tilescope.runs import Run
-from tilescope.runs.request import GOLDEN
+from tilescope.runs import Run, toolchains
 from tilescope.search.sweep.axes import heading, parse_axes, placeholders
 from tilescope.search.sweep.search import Sweep
 from tilescope.views.kit import markup
@@ -22,7 +21,6 @@ from tilescope.views.kit.view import column, row
 from tilescope.views.tabs.search import plot
 from tilescope.views.tabs.search.page import Page, box, number
 
-_FIRST_AXES = [["PYBUDA_AMP_LIGHT", "unset,1,2,3"], ["TILESCOPE_FP32_DEST", "off,on"]]
 _SHOWN_HANGS = 4
 _CSS = """
 .axes { display: grid; grid-template-columns: repeat(auto-fill, minmax(min(440px, 100%), 1fr)); }
@@ -35,7 +33,11 @@ class SweepPage(Page):
 
     def build(self) -> Viewable:
         bench = self.bench
-        first = {GOLDEN: [list(axis) for axis in _FIRST_AXES]}
+        first = {
+            name: [list(axis) for axis in toolchain.example_sweep]
+            for name, toolchain in toolchains.registered().items()
+            if toolchain.example_sweep
+        }
         self._axes: dict[str, list[list[str]]] = bench.drafts.setdefault("sweep axes", first)
         """By toolchain: each name and its values, as typed."""
         self._keys: dict[str, str] = {}
@@ -94,9 +96,10 @@ class SweepPage(Page):
         self.begin(Sweep(self.bench, vary, sample=sample, seed=seed or 0, **self.options()))
 
     def _draw_form(self) -> None:
-        bench, golden = self.bench, self.bench.toolchain == GOLDEN
-        knobs = (knob for catalogue in bench.catalogues for knob in catalogue.values())
-        names = [*placeholders([bench.target]), *(knob.name for knob in knobs if knob.golden or not golden)]
+        bench, toolchain = self.bench, self.bench.capabilities
+        acting = (knob.name for knob in toolchain.acting_knobs(bench.interpreter))
+        names = [*placeholders([bench.target]), *acting]
+        hint = "Knob, or NAME of a {NAME} in the command" if toolchain.runs_user_code else "Knob"
         rows = (
             h(
                 "div.row",
@@ -105,7 +108,7 @@ class SweepPage(Page):
                     name,
                     "edit",
                     list="names",
-                    placeholder="Knob" if golden else "Knob, or NAME of a {NAME} in the command",
+                    placeholder=hint,
                     style="flex: 3 1 0",
                 ),
                 markup.text_input(
@@ -206,7 +209,7 @@ class SweepPage(Page):
 
     def _draw_plot(self, sweep: Sweep, keys: tuple[str, str]) -> None:
         marks = [plot.Mark(point.run, point.title, point.outcome == "passed") for point in sweep.points]
-        min_pcc = sweep.request.min_pcc if sweep.request.model else None
+        min_pcc = sweep.request.min_pcc if sweep.toolchain.checks_accuracy else None
         front = [point.run for point in sweep.pareto(*keys)]
         self.plot.show(marks, keys, front, chosen=self._chosen, min_pcc=min_pcc)
         labels = {key: plot.label(key) for key in sweep.figures}

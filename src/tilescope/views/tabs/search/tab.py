@@ -9,7 +9,6 @@ from panel.viewable import Viewable
 
 from tilescope import wording
 from tilescope.model.status import Status
-from tilescope.runs.request import GOLDEN
 from tilescope.search.engine.search import Options
 from tilescope.views.kit import markup
 from tilescope.views.kit.html import Html
@@ -51,7 +50,7 @@ class SearchTab(View):
         typed = self.bar.fields
         return {
             "jobs": number(typed.get(_JOBS, ""), int, _JOBS),
-            "between": typed.get(_BETWEEN) if self.bench.toolchain != GOLDEN else None,
+            "between": typed.get(_BETWEEN) if self.bench.capabilities.needs_card else None,
             "scheduler": typed.get(_SCHEDULER, "").strip(),
         }
 
@@ -101,11 +100,11 @@ class SearchTab(View):
         def option(label: str, width_px: int, placeholder: str, tip: str) -> Any:
             return box(label, typed.get(label), width_px, "typed", placeholder=placeholder, title=tip)
 
-        is_command = bench.toolchain != GOLDEN
         return [
             h("span.grow.clip.muted", note),
             bench.search_page == "Sweep"
-            and option(_JOBS, 52, "1" if is_command else "auto", "Trials at once"),
-            is_command and option(_BETWEEN, 130, "tt-smi -r 0", "A command, such as a board reset"),
+            and option(_JOBS, 52, "1" if bench.capabilities.runs_user_code else "auto", "Trials at once"),
+            bench.capabilities.needs_card
+            and option(_BETWEEN, 130, "tt-smi -r 0", "A command, such as a board reset"),
             option(_SCHEDULER, 140, "tcp://HOST:8786", "A scheduler's address. Empty runs trials here."),
         ]

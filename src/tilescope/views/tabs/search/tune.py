@@ -9,7 +9,6 @@ from panel.viewable import Viewable
 from tilescope import wording
 from tilescope.knobs.shell import knobs_file_text
 from tilescope.runs import Run
-from tilescope.runs.request import GOLDEN
 from tilescope.search.sweep.grid import pareto_front
 from tilescope.search.tune.search import DEFAULT_MAX_GAIN_ERROR, DEFAULT_SAMPLES, Tuning
 from tilescope.views.kit import markup
@@ -84,11 +83,11 @@ class TunePage(Page):
         )
 
     def update(self) -> None:
-        golden, typed = self.bench.toolchain == GOLDEN, self.form.fields
+        can_tune, typed = self.bench.capabilities.tunable is not None, self.form.fields
         self.form.set(
             h(
                 "div.row.wrap",
-                self.start_button("Start tuning", possible=golden),
+                self.start_button("Start tuning", possible=can_tune),
                 box(_FLOOR, typed.get(_FLOOR), 70, "typed", placeholder=self.bench.min_pcc),
                 box(
                     _GAIN,
@@ -112,8 +111,8 @@ class TunePage(Page):
         if tuning is None:
             advice = (
                 "Formats, fidelity and dest width are chosen op by op, for the sidebar's model and knobs."
-                if golden
-                else "Tuning needs a model on the golden device. To vary a command's knobs, use Sweep."
+                if can_tune
+                else "This toolchain cannot be tuned. Choose a device that needs no card, or use Sweep."
             )
             self.result.set(markup.empty("Find the fastest precision that is good enough", advice))
             return
@@ -140,7 +139,7 @@ class TunePage(Page):
             "div.row.wrap",
             markup.button("Use these knobs", "use", kind="primary" if tuning.done and tuning.reached else ""),
             markup.button("Save knobs file", "knobs"),
-            markup.button("Save PyBuda snippet", "snippet"),
+            markup.button(f"Save {tuning.tunable.snippet_for} snippet", "snippet"),
         )
         runs = {_TUNED: tuning.run, **tuning.presets.copy()}
         heads = h("tr", h("th.break", tuning.request.title), h("th.n", "PCC"), h("th.n", "Inputs/s"))

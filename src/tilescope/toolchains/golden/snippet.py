@@ -11,7 +11,7 @@ from typing import Any
 from tilescope.knobs import KnobValues, OpOverrides, pybuda
 from tilescope.knobs.overrides import KNOB
 from tilescope.runs import Run
-from tilescope.search.tune.dials import override_fields, placed_ops
+from tilescope.runs.op_rows import override_fields, placed_ops
 
 _HEAD = """\
 # From Tilescope's golden device, which names ops as PyBuda does but may number them differently.
