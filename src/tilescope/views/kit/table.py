@@ -22,7 +22,7 @@ from tilescope.views.kit.columns import Column, every_column, filled, known
 from tilescope.views.kit.filtering import HINT, RowFilter
 from tilescope.views.kit.html import Html
 from tilescope.views.kit.markup import h
-from tilescope.views.kit.view import column
+from tilescope.views.view import column
 from tilescope.workbench import Workbench
 
 PAGE_ROWS = 200

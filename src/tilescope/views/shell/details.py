@@ -17,11 +17,11 @@ from tilescope.views.kit import markup
 from tilescope.views.kit.columns import duration, known, op_type, pct, plain, shape
 from tilescope.views.kit.html import Html
 from tilescope.views.kit.markup import h
-from tilescope.views.kit.view import View
 from tilescope.views.shell import overrides
 from tilescope.views.shell.epoch_map import core_title
 from tilescope.views.shell.placement import neighbours
 from tilescope.views.tabs.memory import role_colours
+from tilescope.views.view import View
 
 _CSS = """
 :host { min-height: 0; container-type: inline-size; }

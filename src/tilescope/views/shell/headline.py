@@ -18,9 +18,9 @@ from tilescope.runs.summary import summarise
 from tilescope.views.kit import markup
 from tilescope.views.kit.html import Html
 from tilescope.views.kit.markup import h
-from tilescope.views.kit.view import View
 from tilescope.views.shell.launcher import progress_text
 from tilescope.views.shell.run_names import run_label
+from tilescope.views.view import View
 from tilescope.workbench import Workbench
 from tilescope.workbench.display import Opened
 from tilescope.workbench.sidebar import OPTIONS

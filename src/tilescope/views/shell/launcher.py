@@ -16,7 +16,7 @@ from tilescope.runs.request import DEFAULT_MIN_PCC, parse_shapes
 from tilescope.views.kit import markup
 from tilescope.views.kit.html import Html
 from tilescope.views.kit.markup import h
-from tilescope.views.kit.view import View
+from tilescope.views.view import View
 from tilescope.workbench.commands import shell_syntax, through_shell
 
 _SUGGESTED = {

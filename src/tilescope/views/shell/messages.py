@@ -14,7 +14,7 @@ from tilescope.runs.summary import summarise
 from tilescope.views.kit import markup
 from tilescope.views.kit.html import Html
 from tilescope.views.kit.markup import h
-from tilescope.views.kit.view import View
+from tilescope.views.view import View
 
 _STUCK = (Verdict.HUNG, Verdict.PROBABLY_HUNG, Verdict.FAULT)
 _CSS = """

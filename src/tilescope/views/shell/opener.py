@@ -16,7 +16,7 @@ from tilescope.runs import toolchains
 from tilescope.views.kit import markup
 from tilescope.views.kit.html import Html
 from tilescope.views.kit.markup import h
-from tilescope.views.kit.view import View
+from tilescope.views.view import View
 
 _CSS = ":host { position: absolute !important; top: 0; right: 0; z-index: 1; }"
 

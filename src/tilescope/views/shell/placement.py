@@ -11,9 +11,9 @@ from tilescope.views.kit.columns import known
 from tilescope.views.kit.grid import Box, CoreGrid, Link
 from tilescope.views.kit.html import Html
 from tilescope.views.kit.markup import h
-from tilescope.views.kit.view import View, column
 from tilescope.views.shell.colouring import BY_OP, MEASURES, Colouring
 from tilescope.views.shell.epoch_map import draw_epoch
+from tilescope.views.view import View, column
 
 _MAX_EPOCH_BARS = 100
 _ARROW = "#39414d"

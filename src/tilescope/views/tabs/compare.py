@@ -19,9 +19,9 @@ from tilescope.views.kit.grid import Box, CoreGrid
 from tilescope.views.kit.html import Html
 from tilescope.views.kit.markup import h
 from tilescope.views.kit.table import Table
-from tilescope.views.kit.view import View, column, row
 from tilescope.views.shell.colouring import BY_OP, Colouring
 from tilescope.views.shell.epoch_map import draw_epoch
+from tilescope.views.view import View, column, row
 from tilescope.workbench import Workbench
 
 _OPS = "Ops"

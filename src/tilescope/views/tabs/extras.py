@@ -9,7 +9,7 @@ from tilescope.views.kit import markup
 from tilescope.views.kit.html import Html
 from tilescope.views.kit.markup import h
 from tilescope.views.kit.table import Table
-from tilescope.views.kit.view import View, column
+from tilescope.views.view import View, column
 
 _MAX_TEXT = 500_000
 

@@ -17,7 +17,7 @@ from tilescope.readers.log_pages import PAGE_LINES, LogPage, LogQuery, Pager
 from tilescope.views.kit import markup
 from tilescope.views.kit.html import Html
 from tilescope.views.kit.markup import h
-from tilescope.views.kit.view import View
+from tilescope.views.view import View
 
 _FOLLOW_S = 0.5
 _MAX_LINE_CHARACTERS = 2000

@@ -19,7 +19,7 @@ from tilescope.views.kit.browser_page import on_tap
 from tilescope.views.kit.grid import fill
 from tilescope.views.kit.html import Html
 from tilescope.views.kit.markup import h
-from tilescope.views.kit.view import View, column, figure_pane, row
+from tilescope.views.view import View, column, figure_pane, row
 
 ROLE_COLOURS = {
     "circular buffers": theme.ORANGE,

@@ -17,7 +17,7 @@ from tilescope.views.kit import markup, theme
 from tilescope.views.kit.columns import op_type
 from tilescope.views.kit.html import Html
 from tilescope.views.kit.markup import h
-from tilescope.views.kit.view import View
+from tilescope.views.view import View
 
 _GROUPING_LABELS = dict(zip(GROUPINGS, ("Op type", "Type and memory", "Category"), strict=True))
 _REST = "All others"

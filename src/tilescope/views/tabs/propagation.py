@@ -19,8 +19,8 @@ from tilescope.views.kit.columns import Column, whole
 from tilescope.views.kit.html import Html
 from tilescope.views.kit.markup import h
 from tilescope.views.kit.table import Table
-from tilescope.views.kit.view import View, column, row
 from tilescope.views.tabs import propagation_graph
+from tilescope.views.view import View, column, row
 
 _DRAWN_STEPS = 400
 _TOLD_STEPS = 30

@@ -16,8 +16,8 @@ from tilescope.runs.summary import Summary
 from tilescope.views.kit import markup
 from tilescope.views.kit.html import Html
 from tilescope.views.kit.markup import h
-from tilescope.views.kit.view import View
 from tilescope.views.shell.run_names import short_changes
+from tilescope.views.view import View
 
 _PAGE_ROWS = 50
 _KEPT_BY_PRUNING = 20

@@ -31,7 +31,7 @@ from tilescope.views.export.report import report_html
 from tilescope.views.kit import markup
 from tilescope.views.kit.html import Html
 from tilescope.views.kit.markup import h
-from tilescope.views.kit.view import View
+from tilescope.views.view import View
 
 _WITH_MODEL = "Include my model and inputs"
 _FOLDER, _FORCE = "Folder to write", "Replace my files"

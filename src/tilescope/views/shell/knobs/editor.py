@@ -16,10 +16,10 @@ from tilescope.errors import TilescopeError
 from tilescope.knobs import Settings
 from tilescope.knobs.shell import MAX_BYTES
 from tilescope.views.kit.theme import asset
-from tilescope.views.kit.view import View
 from tilescope.views.shell.knobs import actions
 from tilescope.views.shell.knobs.actions import Notice
 from tilescope.views.shell.knobs.state import describe_catalogues, describe_settings
+from tilescope.views.view import View
 
 
 def _source(*names: str) -> str:

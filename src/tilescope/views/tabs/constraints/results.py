@@ -16,7 +16,7 @@ from tilescope.views.kit.columns import Column
 from tilescope.views.kit.html import Html
 from tilescope.views.kit.markup import h
 from tilescope.views.kit.table import Table
-from tilescope.views.kit.view import column
+from tilescope.views.view import column
 from tilescope.workbench import Workbench
 
 _ACTION_TONES = {"sharded": "good", "refused": "bad"}

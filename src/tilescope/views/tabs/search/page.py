@@ -12,7 +12,7 @@ from tilescope.runs import Run
 from tilescope.search.engine.search import Options, Search
 from tilescope.views.kit import markup
 from tilescope.views.kit.markup import h
-from tilescope.views.kit.view import View
+from tilescope.views.view import View
 from tilescope.workbench import Workbench
 
 N = TypeVar("N", int, float)

@@ -9,13 +9,13 @@ from panel.viewable import Viewable
 
 from tilescope.views.kit.html import Html
 from tilescope.views.kit.markup import h
-from tilescope.views.kit.view import View, column, row
 from tilescope.views.tabs.watcher import controls, floor
 from tilescope.views.tabs.watcher.colours import FIXTURES, PIPS, colour_by
 from tilescope.views.tabs.watcher.feed import Scene
 from tilescope.views.tabs.watcher.heatmap import Heatmap
 from tilescope.views.tabs.watcher.history import PALETTE
 from tilescope.views.tabs.watcher.timeline import Timeline
+from tilescope.views.view import View, column, row
 from tilescope.watcher.diagnose.layout import ChipLayout, Tile
 from tilescope.watcher.diagnose.progress import unchanged_since
 from tilescope.watcher.parse.status import Core
