@@ -92,7 +92,7 @@ def test_the_kernels_server_gives_its_path_once_for_a_ticket_and_to_nobody_else(
 
 
 def test_an_unknown_view_is_refused_with_the_names_of_the_others():
-    with pytest.raises(ts.InputError, match="no view called 'grid'. Choose from Knobs, Grid, Op perf"):
+    with pytest.raises(ts.InputError, match=r"no view called 'grid'\. Choose from Knobs, Grid, Op perf"):
         ts.show(ts.Workbench(), view="grid")
 
 

@@ -1,4 +1,4 @@
-"""Whatever is done to a workbench, in whatever order, it goes on working and shows what was asked for last."""
+"""Whatever is done to a workbench, in any order, it goes on working and shows what was asked for last."""
 
 import tempfile
 from pathlib import Path

@@ -10,6 +10,7 @@ from panel.viewable import Viewable
 
 from tilescope.views.kit import markup
 from tilescope.views.kit.html import Html
+from tilescope.views.kit.layout import column, row
 from tilescope.views.kit.markup import h
 from tilescope.views.shell.details import Details
 from tilescope.views.shell.headline import Headline, is_folded
@@ -18,7 +19,7 @@ from tilescope.views.shell.launcher import Launcher
 from tilescope.views.shell.messages import Messages
 from tilescope.views.shell.opener import Opener
 from tilescope.views.shell.placement import Placement
-from tilescope.views.view import View, column, row
+from tilescope.views.view import View
 from tilescope.workbench import Workbench
 from tilescope.workbench.tabs import FIRST_TAB, listed_tabs
 

@@ -7,7 +7,6 @@ import threading
 from collections.abc import Callable
 from typing import Any, ClassVar, TypeVar
 
-import panel as pn
 import param
 from panel.viewable import Viewable, Viewer
 
@@ -114,24 +113,3 @@ class View(Viewer):
     def _set_class(self, name: str, wanted: bool) -> None:
         others = [each for each in self.root.css_classes if each != name]
         self.root.css_classes = sorted([*others, name] if wanted else others)
-
-
-def column(*children: Any, fill: bool = False, gap: int = 8, **styles: str) -> pn.Column:
-    """Children top to bottom. With `fill` it takes all the height that is left. Keywords are CSS."""
-    # Panel gives each column an invisible scroll button, which would take a gap of its own.
-    return pn.Column(*children, stylesheets=[".scroll-button { display: none; }"], **_box(fill, gap, styles))
-
-
-def row(*children: Any, fill: bool = False, gap: int = 12, **styles: str) -> pn.Row:
-    return pn.Row(*children, **_box(fill, gap, styles))
-
-
-def figure_pane(figure: Any, **params: Any) -> pn.pane.Bokeh:
-    """Give a `height` for a fixed one; otherwise the figure fills its container."""
-    sizing_mode = "stretch_width" if "height" in params else "stretch_both"
-    return pn.pane.Bokeh(figure, **{"sizing_mode": sizing_mode, "margin": 0, **params})
-
-
-def _box(fill: bool, gap: int, styles: dict[str, str]) -> dict[str, Any]:
-    css = {"gap": f"{gap}px", **{name.replace("_", "-"): value for name, value in styles.items()}}
-    return {"sizing_mode": "stretch_both" if fill else "stretch_width", "margin": 0, "styles": css}

@@ -77,6 +77,9 @@ class Opening(Exporting):
 
         self._read(Reading("the run"), load)
 
+    def new_upload_folder(self) -> Path:
+        return self.store.new_folder("uploads")
+
     def go_back_to(self, opened: Opened) -> None:
         if opened.report is not None:
             self.show_report(opened.report)

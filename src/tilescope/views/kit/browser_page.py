@@ -13,7 +13,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, ClassVar
 
 import panel as pn
 import param
@@ -22,8 +22,8 @@ from panel.custom import JSComponent
 from panel.io.state import set_curdoc
 from panel.viewable import Viewable
 
+from tilescope.views.kit.session import Session
 from tilescope.views.kit.theme import asset
-from tilescope.workbench import Workbench
 
 Change = Callable[[], object]
 
@@ -38,15 +38,15 @@ _current: ContextVar[BrowserPage | None] = ContextVar("page", default=None)
 class NoPage:
     """For views that no browser shows. They change at once."""
 
-    def __init__(self, bench: Workbench) -> None:
-        self.bench = bench
+    def __init__(self, session: Session) -> None:
+        self.session = session
 
     def watch(self, names: Sequence[str], callback: Callable[..., None]) -> None:
-        self.bench.param.watch(callback, list(names))
+        self.session.param.watch(callback, list(names))
 
     def post(self, change: Change) -> None:
         """Have a change made. Safe from any thread."""
-        self.bench.dispatch(lambda: self.attempt(change))
+        self.session.dispatch(lambda: self.attempt(change))
 
     def act(self, change: Change) -> None:
         """Do what the user asked for."""
@@ -59,12 +59,12 @@ class NoPage:
         try:
             change()
         except Exception as error:
-            self.bench.report_failure("the page", error)
+            self.session.report_failure("the page", error)
 
 
 class BrowserPage(NoPage):
-    def __init__(self, bench: Workbench, document: Document, owner: str) -> None:
-        super().__init__(bench)
+    def __init__(self, session: Session, document: Document, owner: str) -> None:
+        super().__init__(session)
         self.link = Link(self._hear, owner=owner)
         self._document, self._loop = document, asyncio.get_running_loop()
         self._changes: deque[Change] = deque()
@@ -73,14 +73,14 @@ class BrowserPage(NoPage):
         self._is_loaded = self._is_closed = self._is_scheduled = False
         self._waiting: asyncio.TimerHandle | None = None
         self._closing = contextlib.ExitStack()
-        self._closing.enter_context(bench.on_a_page())
+        self._closing.enter_context(session.on_a_page())
         # After a lost connection the page is loaded anew, which brings the whole session.
         document.config.reconnect_session = False
         document.on_session_destroyed(lambda context: self._close())
         pn.state.onload(self._start)
 
     def watch(self, names: Sequence[str], callback: Callable[..., None]) -> None:
-        self._closing.callback(self.bench.param.unwatch, self.bench.param.watch(callback, list(names)))
+        self._closing.callback(self.session.param.unwatch, self.session.param.watch(callback, list(names)))
 
     def post(self, change: Change) -> None:
         self._changes.append(change)
@@ -99,7 +99,7 @@ class BrowserPage(NoPage):
     def changing(self) -> Iterator[None]:
         token = _current.set(self)
         try:
-            with self.bench.lock:
+            with self.session.lock:
                 yield
                 self._catch_up()
         finally:
@@ -159,7 +159,7 @@ class BrowserPage(NoPage):
 
     def _close(self) -> None:
         self._is_closed = True
-        with self.bench.lock:
+        with self.session.lock:
             self._closing.close()
 
 
@@ -170,7 +170,7 @@ class Link(JSComponent):
     owner = param.String(doc='What holds the session: "server" or "kernel".')
 
     _esm = asset("link.js")
-    _stylesheets = [asset("html.css"), asset("link.css")]  # noqa: RUF012
+    _stylesheets: ClassVar[list[str]] = [asset("html.css"), asset("link.css")]
 
     def __init__(self, hear: Callable[[int], None], **params: Any) -> None:
         super().__init__(width=0, height=0, margin=0, css_classes=["link"], **params)
@@ -180,9 +180,9 @@ class Link(JSComponent):
         self._hear(drawn)
 
 
-def current_page(bench: Workbench) -> NoPage:
+def current_page(session: Session) -> NoPage:
     """The page that is being built or changed."""
-    return _current.get() or NoPage(bench)
+    return _current.get() or NoPage(session)
 
 
 def on_tap(figure: Any, handler: Callable[[float, float], object]) -> None:
@@ -196,9 +196,9 @@ def on_tap(figure: Any, handler: Callable[[float, float], object]) -> None:
     figure.on_event("tap", tapped)
 
 
-def open_page(bench: Workbench, build: Callable[[], Viewable], *, owner: str = "server") -> pn.Column:
+def open_page(session: Session, build: Callable[[], Viewable], *, owner: str = "server") -> pn.Column:
     """Build views for the browser session that is being served now."""
-    page = BrowserPage(bench, pn.state.curdoc, owner)
+    page = BrowserPage(session, pn.state.curdoc, owner)
     with page.changing():
         content = build()
     return pn.Column(

@@ -20,7 +20,7 @@ from bokeh.models import (
 
 from tilescope.views.kit import theme
 from tilescope.views.kit.browser_page import on_tap
-from tilescope.views.view import figure_pane
+from tilescope.views.kit.layout import figure_pane
 
 _GAP = 0.035
 _LABEL_SIZE = "10.5px"

@@ -16,8 +16,8 @@ from panel.custom import JSComponent
 from tilescope.errors import InputError, TilescopeError
 from tilescope.views.kit import markup
 from tilescope.views.kit.browser_page import current_page
+from tilescope.views.kit.session import Session
 from tilescope.views.kit.theme import asset
-from tilescope.workbench import Workbench
 
 MAX_UPLOAD_BYTES = 2**31
 _PIECE_BYTES = 2 << 20
@@ -28,7 +28,7 @@ class Html(JSComponent):
     """Handlers get the control's value as text; an upload's gets the paths of the saved files.
     The handler of an action written `verb:subject` is that of `verb`, and gets the subject too.
 
-    A `TilescopeError` that one raises becomes the workbench's error banner, until the user tries again.
+    A `TilescopeError` that one raises becomes the session's error banner, until the user tries again.
     With a `draft` name, what the controls hold is kept in the session for the next page.
     """
 
@@ -39,7 +39,7 @@ class Html(JSComponent):
 
     def __init__(
         self,
-        bench: Workbench,
+        session: Session,
         handlers: Mapping[str, Callable[..., object]] | None = None,
         *,
         css: str = "",
@@ -47,14 +47,14 @@ class Html(JSComponent):
         **params: Any,
     ) -> None:
         super().__init__(**{"sizing_mode": "stretch_width", "margin": 0, "stylesheets": [css], **params})
-        self._bench, self._page = bench, current_page(bench)
+        self._session, self._page = session, current_page(session)
         self._complaint = "", ""
         """The action that failed last, and its error."""
         self._handlers = handlers or {}
         self._uploads: list[Path] = []
         self._downloads: dict[int, tuple[str, bytes]] = {}
         self._tickets = itertools.count()
-        self.fields: dict[str, str] = bench.drafts.setdefault(draft, {}) if draft else {}
+        self.fields: dict[str, str] = session.drafts.setdefault(draft, {}) if draft else {}
         """What the named controls held when the last action was sent."""
 
     def set(self, *children: Any) -> None:
@@ -85,12 +85,12 @@ class Html(JSComponent):
             self._handlers[verb](*([value, subject] if subject else [value]))
         except TilescopeError as error:
             self._complaint = action, str(error)
-            self._bench.error = str(error)
+            self._session.error = str(error)
 
     def _forget_complaint(self, action: str | None = None) -> None:
         failed_action, complaint = self._complaint
-        if action in (None, failed_action) and self._bench.error == complaint:
-            self._bench.error = ""
+        if action in (None, failed_action) and self._session.error == complaint:
+            self._session.error = ""
 
     def _handle_msg(self, message: dict[str, Any]) -> None:
         self._page.act(lambda: self._answer(message))
@@ -120,7 +120,7 @@ class Html(JSComponent):
         try:
             self._receive(message)
         except (OSError, InputError) as error:
-            self._bench.error = f"{message['name']} could not be uploaded: {error}"
+            self._session.error = f"{message['name']} could not be uploaded: {error}"
             self._send_msg({"received": False})
             return
         self._send_msg({"received": True})
@@ -132,7 +132,7 @@ class Html(JSComponent):
             raise InputError("it is larger than 2 GiB. Open it by its path instead.")
         if chunk["offset"] == 0:
             self._uploads = self._uploads if chunk["index"] else []
-            folder = self._uploads[0].parent if self._uploads else self._bench.store.new_folder("uploads")
+            folder = self._uploads[0].parent if self._uploads else self._session.new_upload_folder()
             self._uploads.append(folder / (Path(chunk["name"]).name.lstrip(".") or "upload"))
         with self._uploads[-1].open("ab") as stream:
             stream.write(base64.b64decode(chunk["data"]))

@@ -21,9 +21,9 @@ from tilescope.views.kit import markup, theme
 from tilescope.views.kit.columns import Column, every_column, filled, known
 from tilescope.views.kit.filtering import HINT, RowFilter
 from tilescope.views.kit.html import Html
+from tilescope.views.kit.layout import column
 from tilescope.views.kit.markup import h
-from tilescope.views.view import column
-from tilescope.workbench import Workbench
+from tilescope.views.kit.session import Session
 
 PAGE_ROWS = 200
 _KEPT_END = 12
@@ -44,7 +44,7 @@ class Table:
 
     def __init__(
         self,
-        bench: Workbench,
+        session: Session,
         name: str,
         *,
         key: str = "name",
@@ -58,7 +58,7 @@ class Table:
         self._on_pick, self._on_edit = on_pick, on_edit
         self._columns: Sequence[Column] = ()
         self._filter = RowFilter(self.frame, ())
-        self._arrangement: _Arrangement = bench.drafts.setdefault(f"table {name}", _Arrangement())
+        self._arrangement: _Arrangement = session.drafts.setdefault(f"table {name}", _Arrangement())
         self._caption: Any = None
         self._applied_query, self._complaint, self._start = "", "", 0
         self._selected: object = None
@@ -67,9 +67,9 @@ class Table:
         self._drawn_rows: dict[str, tuple[pd.Series, list[Markup]]] = {}
         """By the name that the browser knows it by, each row of the page and its cells."""
         actions = {"filter": self.filter, "page": self._turn, "export": self._export, **(handlers or {})}
-        self.toolbar = Html(bench, actions)
+        self.toolbar = Html(session, actions)
         self.body = Html(
-            bench,
+            session,
             {"sort": self.sort, "pick": self._click, "edit": self._choose},
             css=theme.asset("table.css"),
             sizing_mode="stretch_both",

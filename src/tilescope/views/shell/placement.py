@@ -10,10 +10,11 @@ from tilescope.views.kit import markup, theme
 from tilescope.views.kit.columns import known
 from tilescope.views.kit.grid import Box, CoreGrid, Link
 from tilescope.views.kit.html import Html
+from tilescope.views.kit.layout import column
 from tilescope.views.kit.markup import h
 from tilescope.views.shell.colouring import BY_OP, MEASURES, Colouring
 from tilescope.views.shell.epoch_map import draw_epoch
-from tilescope.views.view import View, column
+from tilescope.views.view import View
 
 _MAX_EPOCH_BARS = 100
 _ARROW = "#39414d"

@@ -17,11 +17,12 @@ from tilescope.views.kit import markup, theme
 from tilescope.views.kit.columns import Column, known
 from tilescope.views.kit.grid import Box, CoreGrid
 from tilescope.views.kit.html import Html
+from tilescope.views.kit.layout import column, row
 from tilescope.views.kit.markup import h
 from tilescope.views.kit.table import Table
 from tilescope.views.shell.colouring import BY_OP, Colouring
 from tilescope.views.shell.epoch_map import draw_epoch
-from tilescope.views.view import View, column, row
+from tilescope.views.view import View
 from tilescope.workbench import Workbench
 
 _OPS = "Ops"

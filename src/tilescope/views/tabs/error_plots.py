@@ -13,8 +13,8 @@ from tilescope.views.kit import markup, theme
 from tilescope.views.kit.browser_page import on_tap
 from tilescope.views.kit.grid import fill
 from tilescope.views.kit.html import Html
+from tilescope.views.kit.layout import column, figure_pane
 from tilescope.views.kit.markup import h
-from tilescope.views.view import column, figure_pane
 from tilescope.workbench import Workbench
 
 # The axis is logarithmic, so an exact op is drawn at its foot and a non-finite one at its head.

@@ -7,9 +7,10 @@ from panel.viewable import Viewable
 
 from tilescope.views.kit import markup
 from tilescope.views.kit.html import Html
+from tilescope.views.kit.layout import column
 from tilescope.views.kit.markup import h
 from tilescope.views.kit.table import Table
-from tilescope.views.view import View, column
+from tilescope.views.view import View
 
 _MAX_TEXT = 500_000
 

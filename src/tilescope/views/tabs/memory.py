@@ -18,8 +18,9 @@ from tilescope.views.kit import markup, theme
 from tilescope.views.kit.browser_page import on_tap
 from tilescope.views.kit.grid import fill
 from tilescope.views.kit.html import Html
+from tilescope.views.kit.layout import column, figure_pane, row
 from tilescope.views.kit.markup import h
-from tilescope.views.view import View, column, figure_pane, row
+from tilescope.views.view import View
 
 ROLE_COLOURS = {
     "circular buffers": theme.ORANGE,

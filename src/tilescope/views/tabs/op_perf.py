@@ -10,10 +10,11 @@ from tilescope import wording
 from tilescope.views.kit import markup
 from tilescope.views.kit.columns import Column, known, op_type, pct, whole
 from tilescope.views.kit.html import Html
+from tilescope.views.kit.layout import column
 from tilescope.views.shell import overrides
 from tilescope.views.tabs.op_table import OpTable
 from tilescope.views.tabs.profile import ProfileStrip
-from tilescope.views.view import View, column
+from tilescope.views.view import View
 
 
 def _slowest(row: pd.Series) -> str:

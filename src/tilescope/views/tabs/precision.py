@@ -15,11 +15,12 @@ from tilescope.runs.request import DEFAULT_MIN_PCC
 from tilescope.views.kit import markup
 from tilescope.views.kit.columns import Column, op_type, shape
 from tilescope.views.kit.html import Html
+from tilescope.views.kit.layout import column, row
 from tilescope.views.kit.markup import h
 from tilescope.views.shell import overrides
 from tilescope.views.tabs.error_plots import ErrorPlots
 from tilescope.views.tabs.op_table import OpTable
-from tilescope.views.view import View, column, row
+from tilescope.views.view import View
 
 _SCOPES = {"accumulated": "", "op alone": "_alone"}
 _SCOPE_TIPS = {

@@ -17,10 +17,11 @@ from tilescope.readers.nvfuser.steps import SHARDING, ScheduleStep
 from tilescope.views.kit import markup
 from tilescope.views.kit.columns import Column, whole
 from tilescope.views.kit.html import Html
+from tilescope.views.kit.layout import column, row
 from tilescope.views.kit.markup import h
 from tilescope.views.kit.table import Table
 from tilescope.views.tabs import propagation_graph
-from tilescope.views.view import View, column, row
+from tilescope.views.view import View
 
 _DRAWN_STEPS = 400
 _TOLD_STEPS = 30

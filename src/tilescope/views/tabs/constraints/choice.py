@@ -15,9 +15,9 @@ from tilescope.readers.l1 import Holder
 from tilescope.views.kit import markup, theme
 from tilescope.views.kit.grid import Box, CoreGrid
 from tilescope.views.kit.html import Html
+from tilescope.views.kit.layout import column
 from tilescope.views.kit.markup import h
 from tilescope.views.tabs.memory import ROLE_COLOURS
-from tilescope.views.view import column
 from tilescope.workbench import Workbench
 
 _WORKING = "rgba(128, 138, 152, 0.36)"

@@ -31,11 +31,12 @@ from tilescope.io.structured import load_json
 from tilescope.model.report import Chip, Report
 from tilescope.views.kit import markup
 from tilescope.views.kit.html import Html
+from tilescope.views.kit.layout import column, row
 from tilescope.views.kit.markup import h
 from tilescope.views.tabs.constraints import form
 from tilescope.views.tabs.constraints.choice import Choice
 from tilescope.views.tabs.constraints.results import Results
-from tilescope.views.view import View, column, row
+from tilescope.views.view import View
 
 T = TypeVar("T")
 

@@ -14,9 +14,9 @@ from tilescope.constraints.exploration import answer_table
 from tilescope.views.kit import markup
 from tilescope.views.kit.columns import Column
 from tilescope.views.kit.html import Html
+from tilescope.views.kit.layout import column
 from tilescope.views.kit.markup import h
 from tilescope.views.kit.table import Table
-from tilescope.views.view import column
 from tilescope.workbench import Workbench
 
 _ACTION_TONES = {"sharded": "good", "refused": "bad"}

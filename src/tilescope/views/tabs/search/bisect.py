@@ -17,10 +17,10 @@ from tilescope.search.bisect.search import Bisection, End
 from tilescope.search.engine.search import figures_text
 from tilescope.views.kit import markup
 from tilescope.views.kit.html import Html
+from tilescope.views.kit.layout import column
 from tilescope.views.kit.markup import h
 from tilescope.views.shell.run_names import run_label
 from tilescope.views.tabs.search.page import Page, box, number
-from tilescope.views.view import column
 
 _LISTED_CHANGES = 12
 _PRESET, _SIDEBAR, _FUSING = "preset", "sidebar", "fusing"

@@ -13,8 +13,8 @@ from tilescope.runs import Run
 from tilescope.views.kit import markup, theme
 from tilescope.views.kit.browser_page import on_tap
 from tilescope.views.kit.grid import fill
+from tilescope.views.kit.layout import figure_pane
 from tilescope.views.kit.markup import h
-from tilescope.views.view import figure_pane
 
 _LABELS = {"inputs_per_s": "Inputs/s", "pcc": "PCC", "rel_rms": "Error", "peak_l1_pct": "Peak L1, %"}
 _BASES = {"inputs_per_s": " (estimated)", "pcc": " (simulated)"}

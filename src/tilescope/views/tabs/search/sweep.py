@@ -15,11 +15,11 @@ from tilescope.search.sweep.search import Sweep
 from tilescope.views.kit import markup
 from tilescope.views.kit.columns import Column, whole
 from tilescope.views.kit.html import Html
+from tilescope.views.kit.layout import column, row
 from tilescope.views.kit.markup import h
 from tilescope.views.kit.table import Table
 from tilescope.views.tabs.search import plot
 from tilescope.views.tabs.search.page import Page, box, number
-from tilescope.views.view import column, row
 
 _SHOWN_HANGS = 4
 _CSS = """

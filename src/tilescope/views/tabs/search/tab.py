@@ -12,13 +12,14 @@ from tilescope.model.status import Status
 from tilescope.search.engine.search import Options
 from tilescope.views.kit import markup
 from tilescope.views.kit.html import Html
+from tilescope.views.kit.layout import column
 from tilescope.views.kit.markup import h
 from tilescope.views.tabs.search.advice import AdvicePage
 from tilescope.views.tabs.search.bisect import BisectPage
 from tilescope.views.tabs.search.page import Page, box, number
 from tilescope.views.tabs.search.sweep import SweepPage
 from tilescope.views.tabs.search.tune import TunePage
-from tilescope.views.view import View, column
+from tilescope.views.view import View
 
 PAGES: dict[str, type[Page]] = {
     "Advice": AdvicePage,

@@ -13,10 +13,10 @@ from tilescope.search.sweep.grid import pareto_front
 from tilescope.search.tune.search import DEFAULT_MAX_GAIN_ERROR, DEFAULT_SAMPLES, Tuning
 from tilescope.views.kit import markup
 from tilescope.views.kit.html import Html
+from tilescope.views.kit.layout import column, row
 from tilescope.views.kit.markup import h
 from tilescope.views.tabs.search import plot
 from tilescope.views.tabs.search.page import Page, box, number
-from tilescope.views.view import column, row
 
 _FLOOR, _GAIN, _SAMPLES = "PCC at least", "Gain error at most", "Placements to try"
 _TUNED = "tuned"

@@ -8,6 +8,7 @@ import param
 from panel.viewable import Viewable
 
 from tilescope.views.kit.html import Html
+from tilescope.views.kit.layout import column, row
 from tilescope.views.kit.markup import h
 from tilescope.views.tabs.watcher import controls, floor
 from tilescope.views.tabs.watcher.colours import FIXTURES, PIPS, colour_by
@@ -15,7 +16,7 @@ from tilescope.views.tabs.watcher.feed import Scene
 from tilescope.views.tabs.watcher.heatmap import Heatmap
 from tilescope.views.tabs.watcher.history import PALETTE
 from tilescope.views.tabs.watcher.timeline import Timeline
-from tilescope.views.view import View, column, row
+from tilescope.views.view import View
 from tilescope.watcher.diagnose.layout import ChipLayout, Tile
 from tilescope.watcher.diagnose.progress import unchanged_since
 from tilescope.watcher.parse.status import Core

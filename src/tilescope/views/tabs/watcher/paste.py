@@ -41,6 +41,6 @@ def invitation() -> Markup:
 def keep(bench: Workbench, text: str) -> Path:
     """Keep the paste as a file, so that it opens, exports and reloads like any other."""
     watcher.parse(text)  # Says what is wrong in terms of the paste, and before anything is kept.
-    path = bench.store.new_folder("uploads") / PASTED_LOG
+    path = bench.new_upload_folder() / PASTED_LOG
     write_atomic(path, text)
     return path

@@ -16,12 +16,13 @@ from tilescope.readers.simulation import simulation_report
 from tilescope.views.kit import theme
 from tilescope.views.kit.grid import Box, Link
 from tilescope.views.kit.html import Html
+from tilescope.views.kit.layout import column, row
 from tilescope.views.shell.epoch_map import core_title
 from tilescope.views.tabs.watcher import simulated_panels as panels
 from tilescope.views.tabs.watcher.heatmap import Cell, Heatmap
 from tilescope.views.tabs.watcher.simulated_panels import GLYPHS, PALETTE
 from tilescope.views.tabs.watcher.timeline import Lane, Timeline
-from tilescope.views.view import View, column, row
+from tilescope.views.view import View
 
 _MAX_LANES = 6
 _LANE_CHARACTERS = 20

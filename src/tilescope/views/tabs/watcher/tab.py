@@ -12,12 +12,13 @@ from tilescope.model.status import Verdict
 from tilescope.readers.opening import is_example
 from tilescope.views.kit import markup
 from tilescope.views.kit.html import Html
+from tilescope.views.kit.layout import column, row
 from tilescope.views.kit.markup import h
 from tilescope.views.tabs.watcher import controls, feed, panels, paste
 from tilescope.views.tabs.watcher.chip import ChipView
 from tilescope.views.tabs.watcher.feed import Scene
 from tilescope.views.tabs.watcher.simulated import Simulated
-from tilescope.views.view import View, column, row
+from tilescope.views.view import View
 from tilescope.watcher import Thresholds, WatcherLog
 from tilescope.watcher.parse.status import Core
 from tilescope.workbench.following import with_finding

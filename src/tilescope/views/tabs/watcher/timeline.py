@@ -9,7 +9,7 @@ from itertools import groupby
 
 from tilescope.views.kit import theme
 from tilescope.views.kit.grid import Box, CoreGrid
-from tilescope.views.view import column
+from tilescope.views.kit.layout import column
 
 _LANE_PX, _AXIS_PX, _TALLEST_PX = 19, 26, 220
 _TICKS = 7
