@@ -18,10 +18,10 @@ from pathlib import Path
 
 import onnxruntime
 
+from tilescope.accuracy.file import worst
 from tilescope.golden.balancer import choose_target, place
-from tilescope.golden.execution.accuracy import Verifier
-from tilescope.golden.execution.cache import RunCache
-from tilescope.golden.footprints import footprints
+from tilescope.golden.execution.accuracy import Execution
+from tilescope.golden.execution.cache import Caches, RunCache
 from tilescope.golden.frontend import Models
 from tilescope.golden.importer import sources
 from tilescope.knobs import KnobValues, pybuda
@@ -37,7 +37,7 @@ CASES = [  # Title, knobs, the ratio required and the one aimed for.
     ("exact, HiFi4, Float32 dest", {"TILESCOPE_FIDELITY": "HiFi4", "TILESCOPE_FP32_DEST": 1}, 40, 28),
     ("preview", {"TILESCOPE_NUMERICS": "preview"}, 3, 2),
 ]
-models, verifier = Models(), Verifier()
+models, caches = Models(), Caches()
 
 
 def knob_values(changes):
@@ -49,14 +49,14 @@ def verification(changes, files, threads=1):
     frontend, sample = models.open(MODEL, SHAPES, None, knobs)
     target = choose_target(knobs)
     placed = place(frontend.formatted(knobs, target.arch), target, knobs)
-    inputs, cores = frontend.lowered(knobs).feed(sample.arrays), footprints(placed)
+    inputs, cores = frontend.lowered(knobs).feed(sample.arrays), placed.footprints
 
     def run():
         os.environ["TILESCOPE_THREADS"] = str(threads)
-        verifier.results, verifier.scores = RunCache(0), RunCache(0)
+        caches.results, caches.scores = RunCache(0), RunCache(0)
         with contextlib.redirect_stdout(None):
-            arguments = placed.graph, inputs, sample.token, target.arch, knobs, files
-            return verifier.verify(*arguments, min_pcc=0.99, footprints=cores)
+            execution = Execution(caches, placed.graph, inputs, sample.token, target.arch, knobs)
+            return worst(execution.score(files, 0.99, cores).outputs.values())
 
     return run
 

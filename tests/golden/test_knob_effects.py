@@ -99,10 +99,10 @@ SMALL_ENDS = {"TILESCOPE_OP_OVERRIDES": {"fork": {"grid": "2x2"}, "join": {"grid
 
 # Model, other knobs, the knob, its value, a measure, and the measure without the knob and with it.
 EXACT = [
-    ("mlp", CHIPS["grayskull"], "GOLDEN_WORMHOLE_B0", 1, lambda r: r.target.cols, 12, 8),
+    ("mlp", CHIPS["grayskull"], "GOLDEN_WORMHOLE_B0", 1, lambda r: r.target.device.cols, 12, 8),
     ("mlp", CHIPS["grayskull"], "PYBUDA_GOLDEN_BLACKHOLE", 1, lambda r: r.netlist.arch, "grayskull", "blackhole"),
     (one_op("exp", 1, 10, 1), {POLICY: "CNN"}, "PYBUDA_FORCE_EMULATE_HARVESTED", 0, tallest, 10, 5),
-    ("mlp", CHIPS["grayskull"], "PYBUDA_FORCE_EMULATE_HARVESTED", 1, lambda r: r.target.rows, 10, 8),
+    ("mlp", CHIPS["grayskull"], "PYBUDA_FORCE_EMULATE_HARVESTED", 1, lambda r: r.target.device.rows, 10, 8),
     ("mlp", {POLICY: "CNN"}, "TILESCOPE_HARVESTED_ROWS", 7, tallest, 4, 2),
     (one_dense(4, 12, 12), pinned("1x1"), "TT_BACKEND_OVERLAY_MAX_EXTRA_BLOB_SIZE", 131072, u_kts, 6, 4),
     (one_dense(4, 12, 12), pinned("1x1"), "PYBUDA_EXTRA_L1_MARGIN", 270000, u_kts, 6, 12),

@@ -1,11 +1,13 @@
+import base64
 import json
 import math
+from pathlib import Path
 
 import numpy as np
 import pytest
 from support.golden_runs import Compiler
 
-from tilescope.accuracy.file import Footprint, encode_tiles
+from tilescope.accuracy.file import Footprint
 from tilescope.errors import InputError
 from tilescope.readers.accuracy import READER, Accuracy, TileErrors
 from tilescope.readers.opening import read_paths
@@ -15,13 +17,14 @@ from tilescope.readers.pybuda.reader import READER as PYBUDA
 def saved(folder, error_squares, footprint, **changes):
     energy = np.stack([error_squares, np.ones_like(error_squares)]).astype(float)
     progress = {"numerics": "exact", "min_pcc": 0.99, "first_divergence": None, "complete": False}
+    tiles = {"tiles": energy.shape[1:], "energy": base64.b64encode(energy.tobytes()).decode()}
     document = {
-        "tilescope_accuracy": 1,
+        "tilescope_accuracy": 2,
         "progress": {**progress, "verified": 1, "total": 2},
-        "output": {},
+        "outputs": {},
         "findings": [],
         "notes": [],
-        "ops": [{"name": "a", "pcc": None, "rel_rms": 0.5, "footprint": footprint, **encode_tiles(energy)}],
+        "ops": [{"name": "a", "accumulated": {"1": {"rel_rms": 0.5}}, "footprint": footprint, **tiles}],
     }
     path = folder / "accuracy.json"
     path.write_text(json.dumps(document | changes))
@@ -53,13 +56,47 @@ def test_a_run_in_progress_has_tile_maps_but_no_headline(tmp_path):
     assert report.ops[["pcc", "pcc_alone"]].isna().all(axis=None)
 
 
-def test_bad_files_are_explained(tmp_path):
-    with pytest.raises(InputError, match="has format 2"):
-        read_paths([saved(tmp_path, [[1]], None, tilescope_accuracy=2)], [READER])
+@pytest.mark.parametrize(
+    ("footprint", "changes", "words"),
+    [
+        (None, {"tilescope_accuracy": 3}, "newer Tilescope"),
+        (None, {"notes": "text"}, r"Expected `array`, got `str` - at `\$.notes`"),
+        (None, {"ops": [{"name": "a", "tiles": [2, 2], "energy": ""}]}, r"at `\$.ops\[0\]`"),
+        (None, {"tilescope_accuracy": 1, "output": {}, "ops": [{"name": "a"}]}, "missing required field"),
+        (Footprint(0, 0, 0, 10**9, 1, False, 1, 1, 1, 1), {}, r"at `\$.ops\[0\].footprint\[3\]`"),
+    ],
+)
+def test_bad_files_are_explained(tmp_path, footprint, changes, words):
+    with pytest.raises(InputError, match=words):
+        read_paths([saved(tmp_path, [[1]], footprint, **changes)], [READER])
+
+
+def test_a_file_that_is_cut_short_is_explained(tmp_path):
     path = saved(tmp_path, [[1]], None)
     path.write_text(path.read_text()[:-20])
-    with pytest.raises(InputError, match="cut short or damaged"):
+    with pytest.raises(InputError, match=r"is not a whole accuracy.json.*Compile the model again"):
         read_paths([path], [READER])
+
+
+def test_format_1_as_released_opens_whole():
+    path = Path(__file__).parents[1] / "runs" / "released" / "run-format-1" / "files" / "accuracy.json"
+    released = json.loads(path.read_text())
+
+    report = read_paths([path], [READER])
+
+    ops, cores = report.ops.set_index("name"), report.cores.groupby("op").size()
+    assert released["tilescope_accuracy"] == 1 and list(ops.index) == [row["name"] for row in released["ops"]]
+    for row in released["ops"]:
+        name, tiles, energy, footprint = (row.pop(key) for key in ("name", "tiles", "energy", "footprint"))
+        error, reference = np.frombuffer(base64.b64decode(energy)).reshape(2, *tiles)
+        assert len(row) == 9 and ops.loc[name, list(row)].to_dict() == row
+        assert np.array_equal(report.part(TileErrors).for_op(name), np.sqrt(error / reference))
+        assert cores[name] == footprint[3] * footprint[4]
+    assert {key: figure.value for key, figure in report.figures.items()} | {"non_finite": 0} == released[
+        "output"
+    ]
+    assert report.part(Accuracy) == Accuracy(**released["progress"])
+    assert (report.findings, report.notes) == (released["findings"], released["notes"])
 
 
 def test_every_core_of_a_real_compile_has_its_error(tmp_path):

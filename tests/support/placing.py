@@ -4,7 +4,7 @@ from functools import cache
 
 from support.golden_runs import knob_values, opened
 from tilescope.golden.balancer import choose_target, place
-from tilescope.golden.ir.graph import TM, Edge, Node, OpGraph, Output
+from tilescope.golden.ir.graph import Edge, Node, OpGraph, Output
 from tilescope.netlist import Shape, Tm, transformed
 
 DF = "Float16_b"
@@ -31,7 +31,7 @@ class Tiles:
     def edge(self, operand):
         name, *tms = (operand,) if isinstance(operand, str) else operand
         z, rows, cols = transformed(Shape(*self.nodes[name].tiles), [Tm(*tm) for tm in tms])
-        return Edge(name, (z, 32 * rows, 32 * cols), tuple(TM(*tm) for tm in tms))
+        return Edge(name, (z, 32 * rows, 32 * cols), tuple(Tm(*tm) for tm in tms))
 
     def input(self, *tiles, name="x"):
         return self.node(name, "input", tiles)

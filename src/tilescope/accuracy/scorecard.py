@@ -1,18 +1,14 @@
-"""What a verification found, in words and in accuracy.json."""
+"""The scores of a run as they arrive: judged against a floor, logged, and saved as accuracy.json."""
 
 from __future__ import annotations
 
-import json
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
 
-from tilescope.accuracy.file import FILE_NAME, MARK, METRICS, VERSION, Footprint, encode_tiles, plain
-from tilescope.golden.ir.graph import OpGraph
-from tilescope.io.files import write_atomic
-from tilescope.numerics.metrics import Errors, allowed_rel_rms
+from tilescope.accuracy.file import FIRST_SAMPLE, Accuracy, AccuracyFile, Figures, Footprint, OpScores, worst
+from tilescope.accuracy.scores import Score
 
 SAVE_INTERVAL_S = 0.5
 _OPS_PER_INTERVAL = 200
@@ -20,162 +16,109 @@ _OPS_PER_INTERVAL = 200
 GAIN_TOLERANCE = 0.05
 
 
-@dataclass(frozen=True)
-class Verdict:
-    pcc: float | None
-    """The lowest over the graph's outputs."""
-    passed: bool
-    findings: list[str]
-    notes: list[str]
-
-
-class Score(NamedTuple):
-    errors: Errors
-    row: dict[str, Any]
-    """The same, as the file holds it."""
-    labels: str
-    """For indices and booleans, how many are wrong, in words."""
-
-    @classmethod
-    def of(cls, errors: Errors, labels: str = "") -> Score:
-        row = {metric: plain(getattr(errors, metric)) for metric in (*METRICS, "masked")}
-        return cls(errors, row | encode_tiles(errors.tile_energy), labels)
-
-
-def describe(score: Score) -> str:
-    errors = score.errors
-    if score.labels:
-        return score.labels + ("" if errors.pcc is None else f", PCC {errors.pcc:.6f} as one-hot vectors")
-    words = ["no PCC (the reference does not vary)" if errors.pcc is None else f"PCC {errors.pcc:.6f}"]
-    if plain(errors.rel_rms) is not None:
-        words.append(f"relative RMS error {100 * errors.rel_rms:.3g}%")
-    if errors.gain is not None:
-        words.append(f"gain {errors.gain:.3f}")
-    if errors.non_finite:
-        words.append(f"{errors.non_finite:,} non-finite value{'s' * (errors.non_finite > 1)}")
-    return ", ".join(words)
-
-
 @dataclass
-class Tally:
-    """Scores as they arrive, in the order of the graph."""
+class Scorecard:
+    """A device adds each op's score in the order of its program, and ends with `save(complete=True)`."""
 
-    graph: OpGraph
-    files: Path
+    folder: Path
+    outputs: Mapping[str, str]
+    """The op that gives each output of the model."""
     total: int
-    numerics: str
+    """How many times `add` will be called, over all samples."""
     min_pcc: float
-    notes: list[str]
-    footprints: Mapping[str, Footprint]
-    show_all_fails: bool
-    show_matching: bool
-    scores: dict[str, Score] = field(default_factory=dict)
-    alone: dict[str, Score] = field(default_factory=dict)
-    failing: list[str] = field(default_factory=list)
-    _saved_at: float = field(default_factory=time.monotonic)
+    numerics: str
+    notes: Sequence[str] = ()
+    footprints: Mapping[str, Footprint] = field(default_factory=dict)
+    show_all_fails: bool = False
+    show_matching: bool = False
+    sample: str = FIRST_SAMPLE
+    """Set it before each sample's scores. An op must have the same number of tiles in every sample."""
 
-    def add(self, name: str, score: Score) -> None:
-        self.scores[name] = score
-        if self._diverges(name, score.errors):
-            self.failing.append(name)
-            if self.show_all_fails or len(self.failing) == 1:
-                print(f"Mismatch at {name}: {describe(score)}")
+    def __post_init__(self) -> None:
+        self._ops: dict[str, OpScores] = {}
+        self._output_scores: dict[str, dict[str, Score]] = {}
+        """By sample, and then by op."""
+        self._diverging: dict[str, Score] = {}
+        self._added = self._added_alone = 0
+        self._saved_at = time.monotonic()
+
+    def add(self, op: str, score: Score, *, is_row_statistic: bool = False) -> None:
+        """A row statistic, such as layernorm's variance, may barely vary, so a small error excuses it."""
+        errors, energy = score.errors, score.errors.tile_energy
+        if op in self._ops:
+            self._ops[op].energy = (self._ops[op].tile_energy() + energy).tobytes()
+        else:
+            self._ops[op] = OpScores(op, energy.shape[1:], energy.tobytes(), self.footprints.get(op))
+        self._ops[op].accumulated[self.sample] = score.figures
+        if op in self.outputs.values():
+            self._output_scores.setdefault(self.sample, {})[op] = score
+        if not (errors.meets(self.min_pcc) or (is_row_statistic and errors.is_near(self.min_pcc))):
+            if self.show_all_fails or not self._diverging:
+                print(f"Mismatch at {op}: {score}")
+            self._diverging.setdefault(op, score)
         elif self.show_matching:
-            print(f"Match at {name}: {describe(score)}")
-        if len(self.scores) < self.total:
+            print(f"Match at {op}: {score}")
+        self._added += 1
+        if self._added < self.total:
             self._save_if_due()
 
-    def _diverges(self, name: str, errors: Errors) -> bool:
-        if errors.meets(self.min_pcc):
-            return False
-        # A statistic of each row, such as layernorm's variance, may be nearly the same in all of them. Its
-        # PCC is then low however small the error.
-        is_statistic = self.graph.nodes[name].shape[2] == 1 and name not in self.graph.leaving
-        return not (is_statistic and errors.is_near(self.min_pcc))
-
-    def add_alone(self, name: str, score: Score) -> None:
-        self.alone[name] = score
+    def add_alone(self, op: str, score: Score) -> None:
+        """The score of an op that has been added, when it is given the reference's inputs."""
+        self._ops[op].alone[self.sample] = score.figures
+        self._added_alone += 1
         self._save_if_due()
 
     def _save_if_due(self) -> None:
         if time.monotonic() - self._saved_at >= SAVE_INTERVAL_S * max(1, self.total / _OPS_PER_INTERVAL):
             self.save(complete=False)
 
-    def _outputs(self) -> dict[str, Score]:
-        """Empty until all are known, since the worst of some would mislead."""
-        if any(output.source not in self.scores for output in self.graph.outputs):
-            return {}
-        return {output.name: self.scores[output.source] for output in self.graph.outputs}
-
-    def _worst_output(self) -> Errors | None:
-        outputs = (score.errors for score in self._outputs().values())
-        return min(outputs, key=lambda each: (each.pcc is None, each.pcc, -each.rel_rms), default=None)
-
-    def _requirement(self, score: Score) -> str:
-        if score.errors.pcc is not None:
-            return f"a PCC of {self.min_pcc:g}" + ("" if score.labels else " and finite values")
-        allowed = allowed_rel_rms(self.min_pcc)
-        if score.labels:
-            return f"at most {50 * allowed**2:.2g}% of them wrong"
-        return f"a relative RMS error of at most {100 * allowed:.3g}% and finite values"
-
-    def verdict(self) -> Verdict:
-        outputs, notes = self._outputs(), list(self.notes)
-        findings = [
-            f"Output {name} does not match float32: {describe(score)}. It needs {self._requirement(score)}."
-            for name, score in outputs.items()
-            if not score.errors.meets(self.min_pcc)
-        ]
-        passed = not findings
-        divergence = findings if findings else notes
-        if self.failing:
-            first, *later = self.failing
-            divergence.append(f"The first op to diverge is {first}: {describe(self.scores[first])}.")
-            if self.show_all_fails:
-                divergence += [f"{name} diverges too: {describe(self.scores[name])}." for name in later]
-            elif later:
-                divergence[-1] += f" {len(later):,} more after it; SHOW_ALL_FAILS=1 lists them."
-        for name, score in outputs.items():
-            if not score.errors.meets(self.min_pcc):
-                continue
-            if score.labels:
-                notes.append(f"Output {name} passes with {describe(score)}.")
-            elif (gain := score.errors.gain) is not None and abs(gain - 1) > GAIN_TOLERANCE:
-                notes.append(
-                    f"Output {name} passes on PCC, but its gain is {gain:.3f}. PCC cannot see a wrong scale."
-                )
-        if any(score.errors.masked for score in self.scores.values()):
+    def save(self, *, complete: bool) -> AccuracyFile:
+        """The run has passed if the result has no findings."""
+        findings, notes, outputs = self._judge_outputs()
+        if any(figures.masked for op in self._ops.values() for figures in op.accumulated.values()):
             notes.append(
                 "Attention-mask values are left out of the figures; `masked` counts them for each op."
             )
-        worst = self._worst_output()
-        return Verdict(worst.pcc if worst else None, passed, findings, notes)
-
-    def save(self, *, complete: bool) -> None:
-        rows = [
-            {"name": name, **score.row, "footprint": self.footprints.get(name)}
-            for name, score in self.scores.items()
-        ]
-        for row in rows:
-            if alone := self.alone.get(row["name"]):
-                row.update({f"{metric}_alone": alone.row[metric] for metric in METRICS})
-        verdict, worst = self.verdict(), self._worst_output()
-        document = {
-            MARK: VERSION,
-            "progress": {
-                "numerics": self.numerics,
-                "min_pcc": self.min_pcc,
-                "first_divergence": next(iter(self.failing), None),
-                "verified": len(self.scores),
-                "total": self.total,
-                "complete": complete,
-            },
-            "output": {metric: plain(getattr(worst, metric)) for metric in METRICS} if worst else {},
-            "findings": verdict.findings,
-            "notes": verdict.notes,
-            "ops": rows,
-        }
-        write_atomic(self.files / FILE_NAME, json.dumps(document) + "\n")
-        alone_so_far = f", {len(self.alone)} of them alone" if self.alone else ""
-        print(f"Verified {len(self.scores)} of {self.total} ops{alone_so_far}", flush=True)
+        # Ops may diverge and the outputs still pass. That is worth a note, but is no finding.
+        if findings:
+            findings, notes = [*findings, *self._divergence()], [*self.notes, *notes]
+        else:
+            notes = [*self.notes, *self._divergence(), *notes]
+        first_divergence = next(iter(self._diverging), None)
+        progress = Accuracy(self.numerics, self.min_pcc, first_divergence, self._added, self.total, complete)
+        document = AccuracyFile(progress, findings, notes, outputs, list(self._ops.values()))
+        document.write(self.folder)
+        alone_so_far = f", {self._added_alone} of them alone" if self._added_alone else ""
+        print(f"Verified {self._added} of {self.total} ops{alone_so_far}", flush=True)
         self._saved_at = time.monotonic()
+        return document
+
+    def _judge_outputs(self) -> tuple[list[str], list[str], dict[str, Figures]]:
+        """Findings, notes, and each sample's worst output."""
+        findings, notes, worst_outputs = [], [], {}
+        for sample, scores in self._output_scores.items():
+            if scores.keys() != set(self.outputs.values()):
+                continue  # The worst of only some outputs would mislead.
+            worst_outputs[sample] = worst(scores[op].figures for op in self.outputs.values())
+            for name, op in self.outputs.items():
+                score, gain = scores[op], scores[op].errors.gain
+                output = f"Output {name}" + (f" of sample {sample}" if len(self._output_scores) > 1 else "")
+                if not score.errors.meets(self.min_pcc):
+                    needed = score.requirement(self.min_pcc)
+                    findings.append(f"{output} does not match float32: {score}. It needs {needed}.")
+                elif score.wrong_labels:
+                    notes.append(f"{output} passes with {score}.")
+                elif gain is not None and abs(gain - 1) > GAIN_TOLERANCE:
+                    notes.append(
+                        f"{output} passes on PCC, but its gain is {gain:.3f}. PCC cannot see a wrong scale."
+                    )
+        return findings, notes, worst_outputs
+
+    def _divergence(self) -> list[str]:
+        if not self._diverging:
+            return []
+        first, *later = self._diverging
+        sentence = f"The first op to diverge is {first}: {self._diverging[first]}."
+        if later and not self.show_all_fails:
+            return [f"{sentence} {len(later):,} more after it; SHOW_ALL_FAILS=1 lists them."]
+        return [sentence, *(f"{op} diverges too: {self._diverging[op]}." for op in later)]

@@ -6,6 +6,7 @@ takes one JSON line for each job on stdin, and abandons a job on SIGUSR1 without
 
 from __future__ import annotations
 
+import gc
 import json
 import os
 import signal
@@ -65,6 +66,8 @@ def main(arguments: list[str]) -> int:
     sys.stdout.reconfigure(line_buffering=True, errors="backslashreplace")  # type: ignore[union-attr]
     # BLAS's idle threads spin, and take the processors that device arithmetic needs. Set before NumPy loads.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # A compile keeps most of what it builds. At the usual pace, a large graph is searched over and over.
+    gc.set_threshold(20_000)
     if arguments == ["--serve"]:
         return _serve()
     from tilescope.golden.driver import GoldenDevice

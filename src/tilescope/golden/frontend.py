@@ -16,11 +16,10 @@ from typing import Any
 import numpy as np
 
 from tilescope.errors import InputError
-from tilescope.golden.execution.graph_check import GraphCheck, check_graph, onnx_reference, rounds_coarsely
+from tilescope.golden.execution.graph_check import check_graph, onnx_reference, rounds_coarsely
 from tilescope.golden.importer import sources
 from tilescope.golden.importer.inputs import (
     Declared,
-    Dims,
     declared_inputs,
     read_inputs,
     resolve_shapes,
@@ -28,12 +27,13 @@ from tilescope.golden.importer.inputs import (
 )
 from tilescope.golden.importer.model import Model, fix_shapes, import_model
 from tilescope.golden.ir.evaluate import evaluate
-from tilescope.golden.ir.graph import Array, OpGraph, digest
+from tilescope.golden.ir.graph import Array, Dims, OpGraph, digest
 from tilescope.golden.lowering import Lowered, LoweringOptions, lower
 from tilescope.golden.passes.epilogues import EpilogueOptions, merge_epilogues
 from tilescope.golden.passes.formats import FormatOptions, assign_formats
 from tilescope.golden.passes.fusing import FusingOptions, fuse
 from tilescope.knobs import KnobValues
+from tilescope.readers.golden_file import GraphCheck
 
 _CHECKS_KEPT = 32
 
@@ -109,7 +109,7 @@ class Frontend:
 
 
 @dataclass
-class _Known:
+class _LoadedModel:
     source: sources.Source
     files: list[Path]
     stamp: str
@@ -122,7 +122,7 @@ class Models:
     """Remembers the last model, until its files or its shapes change."""
 
     def __init__(self) -> None:
-        self._known: _Known | None = None
+        self._known: _LoadedModel | None = None
 
     def open(
         self, model: str, shapes: Mapping[str, Sequence[int]], inputs: str | None, knobs: KnobValues
@@ -131,7 +131,7 @@ class Models:
         if known is None or known.source != source or known.stamp != _stamp(known.files):
             self._known = known = None
             proto, files = sources.load(source)
-            self._known = known = _Known(source, files, _stamp(files), declared_inputs(proto))
+            self._known = known = _LoadedModel(source, files, _stamp(files), declared_inputs(proto))
         arrays = read_inputs(Path(inputs), known.declared) if inputs else {}
         sizes, notes = resolve_shapes(known.declared, shapes, arrays)
         if known.frontend is None or known.shapes != sizes:
@@ -151,9 +151,8 @@ class Models:
             arrays, origin = seeded_inputs(known.frontend.model, knobs.number("TILESCOPE_INPUT_SEED") or 0)
         if source.path is None:
             notes.insert(0, f"example:{source.name} is untrained: its weights are random.")
-        return known.frontend, Sample(
-            arrays, digest(sizes, *(a.tobytes() for a in arrays.values())), [*notes, origin]
-        )
+        inputs_token = digest(sizes, *(array.tobytes() for array in arrays.values()))
+        return known.frontend, Sample(arrays, inputs_token, [*notes, origin])
 
 
 def _stamp(files: Sequence[Path]) -> str:

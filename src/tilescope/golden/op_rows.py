@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Set
 from typing import Any
 
+from tilescope.golden.balancer import Placed
 from tilescope.golden.ir.graph import Node, OpGraph
 from tilescope.golden.passes.formats import FormatOptions, legal_formats, weights
 from tilescope.wording import count
 
 
-def op_rows(graph: OpGraph, options: FormatOptions) -> list[dict[str, Any]]:
-    """A row of the op table for each device op and each host op."""
+def op_rows(graph: OpGraph, options: FormatOptions) -> list[Any]:
+    """A `GoldenOp` for each device op and each host op."""
     return [_row(graph, node, options) for node in graph.nodes.values() if node.kind in ("op", "host")]
 
 
@@ -26,11 +26,7 @@ def _row(graph: OpGraph, node: Node, options: FormatOptions) -> dict[str, Any]:
         "out_shape": node.shape,
     }
     if node.kind == "host":
-        return row | {
-            "cores": 0,
-            "inputs": [edge.source for edge in node.inputs],
-            "out_format": node.out_format,
-        }
+        return row | {"cores": 0, "inputs": node.sources, "out_format": node.out_format}
     held = weights(graph, node)
     return row | {
         "fused_parts": [part.name for part in node.parts],
@@ -41,12 +37,14 @@ def _row(graph: OpGraph, node: Node, options: FormatOptions) -> dict[str, Any]:
     }
 
 
-def drop_choices(row: dict[str, Any], choices: Set[tuple[str, object]]) -> None:
-    """Take these fields and values out of the overrides that a row offers."""
-    if choices:
-        for field, column in (("out_format", "legal_formats"), ("weight_format", "legal_weight_formats")):
-            row[column] = [name for name in row[column] if (field, name) not in choices]
-        row["can_fp32_dest"] &= ("fp32_dest", True) not in choices
+def add_placement(rows: list[Any], placed: Placed) -> None:
+    """Add what the balancer knows, and stop offering the overrides under which an op would not fit L1."""
+    for row in rows:
+        row.update(placed.op_facts.get(row["name"], {}))
+        if choices := placed.overflows.get(row["name"]):
+            for field, column in (("out_format", "legal_formats"), ("weight_format", "legal_weight_formats")):
+                row[column] = [name for name in row[column] if (field, name) not in choices]
+            row["can_fp32_dest"] &= ("fp32_dest", True) not in choices
 
 
 def amp_tags(graph: OpGraph) -> dict[str, dict[str, str]]:

@@ -1,41 +1,34 @@
-"""The golden device's accuracy.json: error by op, by core and by tile."""
+"""Read accuracy.json: error by op, by core and by tile."""
 
 from __future__ import annotations
 
-import json
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from msgspec.structs import asdict
 from numpy.typing import NDArray
 
-from tilescope.accuracy.file import MARK, METRICS, VERSION, Footprint, decode_tiles
-from tilescope.errors import InputError
-from tilescope.io.text import read_text
+from tilescope.accuracy.file import VERSION_KEY, Accuracy, Figures, Footprint, OpScores, read_accuracy, worst
 from tilescope.model.report import CORE_COLUMNS, Figure, Reader, ReadOptions, Report
+from tilescope.model.status import Basis
 
-__all__ = ["READER", "Accuracy", "TileErrors"]
+__all__ = ["HEADLINES", "READER", "Accuracy", "TileErrors", "headlines", "left_out"]
 
-_MAX_BYTES = 256 * 2**20
-_COLUMNS = [*METRICS, "masked", *(f"{metric}_alone" for metric in METRICS)]
-
-
-@dataclass(frozen=True)
-class Accuracy:
-    """How the verification stands."""
-
-    numerics: str
-    """exact, preview, or float32 where the formats were ignored."""
-    min_pcc: float
-    first_divergence: str | None
-    """The first op whose accumulated error misses `min_pcc` or that has a non-finite value."""
-    verified: int
-    total: int
-    complete: bool
-    """Whether the op-alone figures are in too, if they were asked for."""
+HEADLINES = {
+    "pcc": Figure("PCC", 0, Basis.SIMULATED, better="higher"),
+    "rel_rms": Figure("Relative RMS error", 0, Basis.SIMULATED, better="lower"),
+    "gain": Figure("Gain", 0, Basis.SIMULATED),
+}
+_METRICS = ("pcc", "rel_rms", "gain", "non_finite")
+_COLUMNS = [*_METRICS, "masked", *(f"{metric}_alone" for metric in _METRICS)]
+_SEVERAL_SAMPLES = (
+    "The headline and each op's figures are those of its worst sample. Non-finite and masked values, and the "
+    "errors of tiles and cores, are taken over all samples."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,70 +40,65 @@ class TileErrors:
         return _relative(self.energies[name]) if name in self.energies else None
 
 
+def headlines(source: object, templates: Mapping[str, Figure]) -> dict[str, Figure]:
+    """Each template with the value of the attribute of its name, unless that is None."""
+    values = {key: value for key in templates if (value := getattr(source, key)) is not None}
+    return {key: replace(templates[key], value=float(value)) for key, value in values.items()}
+
+
+def left_out(others: Sequence[Path]) -> list[str]:
+    return [f"{other} is of another compile and was left out. Open it on its own." for other in others]
+
+
 def _relative(energy: NDArray[np.float64]) -> NDArray[np.float64]:
     with np.errstate(divide="ignore", invalid="ignore"):
         return np.where(energy[0] == 0, 0.0, np.sqrt(energy[0] / energy[1]))
 
 
-def _core_rows(name: str, energy: NDArray[np.float64], at: Footprint) -> Iterator[tuple[Any, ...]]:
-    down, across = (at.slice_rows, at.grid_rows, at.block_rows), (at.slice_cols, at.grid_cols, at.block_cols)
-    padded = np.zeros((2, down[0] * down[1] * down[2], across[0] * across[1] * across[2]))
-    padded[:, : energy.shape[1], : energy.shape[2]] = energy
-    errors = _relative(padded.reshape(2, *down, *across).sum(axis=(1, 3, 4, 6)))
+def _core_rows(op: OpScores, at: Footprint) -> Iterator[tuple[Any, ...]]:
+    # The blocks of an axis go to its cores in turn, starting over with each slice.
+    energy, by_core = op.tile_energy(), np.zeros((2, at.grid_rows, at.grid_cols))
+    core_rows = np.arange(energy.shape[1]) // at.block_rows % at.grid_rows
+    core_cols = np.arange(energy.shape[2]) // at.block_cols % at.grid_cols
+    np.add.at(by_core, np.ix_(np.arange(2), core_rows, core_cols), energy)
+    errors = _relative(by_core)
     for y, row in enumerate((errors.T if at.transposed else errors).tolist(), at.y):
         for x, error in enumerate(row, at.x):
-            yield 0, at.epoch, x, y, name, error
+            yield 0, at.epoch, x, y, op.name, error
 
 
-def _report(document: dict[str, Any]) -> Report:
-    rows = document["ops"]
-    energies = {row["name"]: decode_tiles(row) for row in rows}
-    ops = pd.DataFrame(rows, columns=["name", *_COLUMNS]).astype(dict.fromkeys(_COLUMNS, float))
-    cores = [
-        core
-        for row in rows
-        if row.get("footprint")
-        for core in _core_rows(row["name"], energies[row["name"]], Footprint(*row["footprint"]))
-    ]
-    figures = {
-        key: Figure(label, float(document["output"][key]), "simulated", better=better)
-        for key, label, better in _FIGURES
-        if document["output"].get(key) is not None
-    }
-    return Report(
-        ops=ops,
-        cores=pd.DataFrame(cores, columns=[*CORE_COLUMNS, "rel_rms"]),
-        figures=figures,
-        basis=dict.fromkeys(_COLUMNS, "simulated"),
-        findings=[str(text) for text in document["findings"]],
-        notes=[str(text) for text in document["notes"]],
-        parts=[TileErrors(energies), Accuracy(**document["progress"])],
-    )
-
-
-_FIGURES: tuple[tuple[str, str, Any], ...] = (
-    ("pcc", "PCC", "higher"),
-    ("rel_rms", "Relative RMS error", "lower"),
-    ("gain", "Gain", None),
-)
+def _over_samples(samples: Collection[Figures], suffix: str = "") -> dict[str, Any]:
+    row = asdict(worst(samples))
+    row["non_finite"] = sum(each.non_finite for each in samples)
+    row["masked"] = sum(each.masked for each in samples)
+    return {metric + suffix: value for metric, value in row.items()} if samples else {}
 
 
 def _read(paths: Sequence[Path], _: ReadOptions) -> Report:
-    path = paths[0]
-    try:
-        document = json.loads(read_text(path, max_bytes=_MAX_BYTES))
-        if document[MARK] != VERSION:
-            problem = f"has format {document[MARK]!r}, and this Tilescope reads {VERSION}. Upgrade Tilescope."
-            raise InputError(problem, path=path)
-        report = _report(document)
-    except (ValueError, LookupError, TypeError, AttributeError, MemoryError) as error:
-        problem = f"is cut short or damaged ({type(error).__name__}: {error}). Compile the model again."
-        raise InputError(problem, path=path, line=getattr(error, "lineno", None)) from None
-    report.sources = [path]
-    report.warnings = [
-        f"{other} is from another compile and was left out. Open it apart." for other in paths[1:]
+    stored = read_accuracy(paths[0])
+    rows = [
+        {"name": op.name}
+        | _over_samples(op.accumulated.values())
+        | _over_samples(op.alone.values(), "_alone")
+        for op in stored.ops
     ]
+    cores = [core for op in stored.ops if op.footprint for core in _core_rows(op, op.footprint)]
+    report = Report(
+        ops=pd.DataFrame(rows, columns=["name", *_COLUMNS]).astype(dict.fromkeys(_COLUMNS, float)),
+        cores=pd.DataFrame(cores, columns=[*CORE_COLUMNS, "rel_rms"]),
+        figures=headlines(worst(stored.outputs.values()), HEADLINES),
+        basis=dict.fromkeys(_COLUMNS, Basis.SIMULATED),
+        findings=stored.findings,
+        notes=stored.notes,
+        warnings=left_out(paths[1:]),
+        parts=[TileErrors({op.name: op.tile_energy() for op in stored.ops}), stored.progress],
+        sources=[paths[0]],
+    )
+    if len(stored.outputs) > 1:
+        report.notes.append(_SEVERAL_SAMPLES)
+        samples = [{"sample": name, **asdict(figures)} for name, figures in stored.outputs.items()]
+        report.tables["Samples"] = pd.DataFrame(samples)
     return report
 
 
-READER = Reader("the golden device's accuracy.json", lambda head, _: f'"{MARK}"' in head[:200], _read)
+READER = Reader("the golden device's accuracy.json", lambda head, _: f'"{VERSION_KEY}"' in head[:200], _read)

@@ -1,22 +1,57 @@
-"""golden.json: the outcome of a golden compile. Apart from its reader, so that writing it loads no pandas."""
-
-from __future__ import annotations
+"""The format of golden.json, the outcome of a golden compile. Writing it loads no pandas."""
 
 import json
-import math
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any
+from pathlib import Path
+from typing import Required, TypedDict
+
+import msgspec
+
+from tilescope.io.files import write_atomic
+from tilescope.io.stored import StoredFormat
+from tilescope.model.status import Status
 
 FILE_NAME = "golden.json"
-MARK = "tilescope_golden"
-VERSION = 1
+VERSION_KEY = "tilescope_golden"
 
 
-@dataclass
-class GoldenSummary:
-    status: str = "running"
-    """In the end passed, mismatch, hung or failed."""
+class GraphCheck(msgspec.Struct, frozen=True):
+    """How a stage's graph, in float32, compares with onnxruntime."""
+
+    tensors: int
+    worst_rel_rms: float | None
+    """None if it is infinite."""
+    mismatch: str | None
+    """A sentence about the first tensor that differs."""
+
+
+class GoldenOp(TypedDict, total=False):
+    """What the compile knows about an op that PyBuda's files cannot carry."""
+
+    name: Required[str]
+    type: str
+    host: bool
+    origin: tuple[str, ...]
+    in_shapes: tuple[tuple[int, ...], ...]
+    out_shape: tuple[int, ...]
+    # Host ops only.
+    cores: int
+    inputs: tuple[str, ...]
+    out_format: str
+    # Device ops only.
+    fused_parts: tuple[str, ...]
+    weight_format: str | None
+    legal_formats: tuple[str, ...]
+    legal_weight_formats: tuple[str, ...]
+    can_fp32_dest: bool
+    legal_grids: tuple[str, ...]
+    t_stream: tuple[int, int]
+    padded_tiles: tuple[int, int]
+
+
+class GoldenSummary(msgspec.Struct, tag_field=VERSION_KEY, tag=1):
+    """docs/golden-device.md says what each field means."""
+
+    status: Status = Status.RUNNING
     error: str | None = None
     bad_input: bool = False
     pcc: float | None = None
@@ -26,33 +61,25 @@ class GoldenSummary:
     epochs: int | None = None
     peak_l1_pct: float | None = None
     microbatch: int | None = None
-    ignored_knobs: list[str] = field(default_factory=list)
-    """Set, but not modelled or never consulted."""
-    ignored_because: dict[str, str] = field(default_factory=dict)
-    idle_knobs: list[str] = field(default_factory=list)
-    """Consulted, but the netlist comes out the same without them."""
-    findings: list[str] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
+    ignored_knobs: list[str] = []
+    ignored_because: dict[str, str] = {}
+    idle_knobs: list[str] = []
+    findings: list[str] = []
+    warnings: list[str] = []
+    notes: list[str] = []
     inputs_token: str | None = None
-    input_shapes: dict[str, list[int]] = field(default_factory=dict)
-    checks: dict[str, dict[str, Any]] = field(default_factory=dict)
-    """By stage: how its graph, in float32, compares with onnxruntime."""
+    input_shapes: dict[str, list[int]] = {}
+    checks: dict[str, GraphCheck] = {}
     fusing_nodes: int | None = None
-    fusing_index: dict[str, int] = field(default_factory=dict)
-    """How many nodes PYBUDA_FUSE_OP_FIRST_IND and _LAST_IND count over, and each op's index among them."""
-    ops: list[dict[str, Any]] = field(default_factory=list)
+    fusing_index: dict[str, int] = {}
+    ops: list[GoldenOp] = []
 
-    def ignore(self, reasons: Mapping[str, str]) -> None:
-        self.ignored_because |= reasons
-        self.ignored_knobs = list(self.ignored_because)
+    def write(self, folder: Path) -> None:
+        """A field to a line: `indent` would take the slow encoder through every op."""
+        lines = (f' "{name}": {json.dumps(value)}' for name, value in msgspec.to_builtins(self).items())
+        write_atomic(folder / FILE_NAME, "{\n" + ",\n".join(lines) + "\n}\n")
 
 
-def summary_text(summary: GoldenSummary) -> str:
-    """A field to a line: `indent` would take the slow encoder through every op."""
-    fields = {MARK: VERSION, **vars(summary)}
-    fields["checks"] = {
-        stage: check if math.isfinite(check["worst_rel_rms"]) else check | {"worst_rel_rms": None}
-        for stage, check in summary.checks.items()
-    }
-    return "{\n" + ",\n".join(f' "{name}": {json.dumps(value)}' for name, value in fields.items()) + "\n}\n"
+FORMAT = StoredFormat(
+    GoldenSummary, "a whole golden.json", "Run the compile again.", version_key=VERSION_KEY, max_bytes=2**28
+)

@@ -2,7 +2,6 @@
 
 import json
 from dataclasses import replace
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -11,14 +10,15 @@ from support.golden_runs import Compiler, knob_values, opened, saved
 from support.truth import assert_same_bits, truth
 
 from tilescope import numerics
-from tilescope.accuracy import scorecard as findings
-from tilescope.accuracy.scores import measure_labels
+from tilescope.accuracy import scorecard
+from tilescope.accuracy.file import read_accuracy
 from tilescope.errors import InputError
-from tilescope.golden.execution.accuracy import Verifier
+from tilescope.golden.execution.accuracy import Execution
 from tilescope.golden.execution.arithmetic import OpRunner
-from tilescope.golden.execution.cache import ENTRY_BYTES, RunCache
+from tilescope.golden.execution.cache import ENTRY_BYTES, Caches, RunCache
 from tilescope.golden.importer import examples
-from tilescope.golden.ir.graph import TM, Edge, Node, OpGraph, Output
+from tilescope.golden.ir.graph import Edge, Node, OpGraph, Output
+from tilescope.netlist import Tm
 
 BF16 = dict.fromkeys(("out_format", "intermed_format", "acc_format"), "Float16_b")
 
@@ -34,11 +34,23 @@ def one_layer(tmp_path_factory):
 
 
 def accuracy(run):
-    return json.loads((run["files"] / "accuracy.json").read_text())
+    return read_accuracy(run["files"] / "accuracy.json")
+
+
+def accumulated(run):
+    return {op.name: op.accumulated["1"] for op in accuracy(run).ops}
+
+
+def alone(run):
+    return {op.name: op.alone["1"] for op in accuracy(run).ops if op.alone}
 
 
 def output_error(run):
-    return accuracy(run)["output"]["rel_rms"]
+    return accuracy(run).outputs["1"].rel_rms
+
+
+def execution(graph, arch="wormhole_b0"):
+    return Execution(Caches(), graph, {}, "", arch, knob_values())
 
 
 def one_op(op_type, shape, *operands, **fields):
@@ -53,7 +65,7 @@ def one_op(op_type, shape, *operands, **fields):
 
 
 def on_device(graph, arch="wormhole_b0"):
-    return Verifier().tensors(graph, {}, "", arch, knob_values(), "op")[0][0]
+    return execution(graph, arch).tensors("op")[0][0]
 
 
 @pytest.mark.parametrize(
@@ -84,7 +96,7 @@ def test_a_bias_and_a_relu_follow_the_product():
 
 def test_a_fused_op_runs_its_parts_through_the_intermediate_format():
     arrays, shape = truth("eltwise"), (1, 32, 32)
-    turned = Edge("input1", shape, (TM("transpose"),))
+    turned = Edge("input1", shape, (Tm("transpose"),))
     parts = (
         Node("product", "op", shape, "multiply", (Edge("input0", shape), Edge("input1", shape))),
         Node("total", "op", shape, "subtract", (Edge("product", shape), turned)),
@@ -103,7 +115,7 @@ def test_a_format_with_no_model_is_refused():
 def test_without_quantize_formats_move_nothing(compile_model):
     run = compile_model("example:mlp", {"TT_BACKEND_GOLDEN_QUANTIZE": None, "PYBUDA_AMP_LIGHT": 3})
     assert output_error(run) == 0
-    assert "ran in float32" in accuracy(run)["notes"][0]
+    assert "ran in float32" in accuracy(run).notes[0]
     assert output_error(compile_model("example:mlp", {"PYBUDA_AMP_LIGHT": 3})) > 0.05
 
 
@@ -116,30 +128,29 @@ def test_the_preview_is_labelled_and_sees_formats_but_not_the_dest(compile_model
 
     exact, preview = both()
     assert output_error(preview) < output_error(exact) / 2
-    assert accuracy(preview)["notes"][0].startswith("Preview arithmetic")
+    assert accuracy(preview).notes[0].startswith("Preview arithmetic")
     exact, preview = both(PYBUDA_AMP_LIGHT=3)
     assert output_error(preview) == pytest.approx(output_error(exact), rel=0.1)
 
 
-def test_op_alone_error_tells_the_culprit_from_its_heirs(compile_model):
-    first, *_, last = (row["name"] for row in accuracy(compile_model("example:mlp"))["ops"])
+def test_op_alone_error_tells_the_cause_from_the_ops_after_it(compile_model):
+    first, *_, last = accumulated(compile_model("example:mlp"))
     knobs = {"TILESCOPE_OP_OVERRIDES": json.dumps({first: {"weight_format": "Bfp2_b"}})}
-    document = accuracy(compile_model("example:mlp", knobs))
-    rows = {row["name"]: row for row in document["ops"]}
+    run = compile_model("example:mlp", knobs)
 
-    assert document["progress"]["first_divergence"] == first
-    assert rows[first]["rel_rms_alone"] == rows[first]["rel_rms"] > 0.3
-    assert rows[last]["rel_rms"] > 5 * rows[last]["rel_rms_alone"]
-    assert "pcc_alone" not in accuracy(compile_model("example:mlp", {"TILESCOPE_OP_ALONE": 0}))["ops"][0]
+    assert accuracy(run).progress.first_divergence == first
+    assert alone(run)[first].rel_rms == accumulated(run)[first].rel_rms > 0.3
+    assert accumulated(run)[last].rel_rms > 5 * alone(run)[last].rel_rms
+    assert alone(compile_model("example:mlp", {"TILESCOPE_OP_ALONE": 0})) == {}
 
 
 def test_show_all_fails_and_show_matching(compile_model, capsys):
     def log(min_pcc, **knobs):
         run = compile_model("example:mlp", knobs, min_pcc=min_pcc)
         text = capsys.readouterr().out
-        return text.count("Mismatch at "), text.count("Match at "), len(accuracy(run)["findings"])
+        return text.count("Mismatch at "), text.count("Match at "), len(accuracy(run).findings)
 
-    ops = accuracy(compile_model("example:mlp"))["progress"]["total"]
+    ops = accuracy(compile_model("example:mlp")).progress.total
     assert ops > 2
     assert log(1.0) == (1, 0, 2)
     assert log(1.0, SHOW_ALL_FAILS=1) == (ops, 0, ops + 1)
@@ -150,7 +161,7 @@ def test_show_all_fails_and_show_matching(compile_model, capsys):
 def test_approximate_exp_costs_accuracy_in_softmax(compile_model, one_layer):
     def worst_alone(**knobs):
         run = compile_model(one_layer, {"PYBUDA_DISABLE_OP_FUSING": 1, **knobs})
-        return max(row["rel_rms_alone"] for row in accuracy(run)["ops"] if ".exp" in row["name"])
+        return max(figures.rel_rms for name, figures in alone(run).items() if ".exp" in name)
 
     assert worst_alone() < 0.01
     assert worst_alone(PYBUDA_EXP_APPROX=1) == pytest.approx(0.018, abs=0.006)
@@ -159,8 +170,8 @@ def test_approximate_exp_costs_accuracy_in_softmax(compile_model, one_layer):
 def test_l1_accumulation_and_stochastic_rounding_each_curb_the_growth_of_a_long_sum(compile_model, one_layer):
     def growth(**knobs):
         run = compile_model(one_layer, {"PYBUDA_DISABLE_OP_FUSING": 1, **knobs})
-        rows = [row for row in accuracy(run)["ops"] if row["name"].startswith("matmul")]
-        return np.mean([row["gain_alone"] - 1 for row in rows]), accuracy(run)["notes"]
+        rows = [figures for name, figures in alone(run).items() if name.startswith("matmul")]
+        return np.mean([row.gain - 1 for row in rows]), accuracy(run).notes
 
     plain, _ = growth(PYBUDA_DISABLE_L1_ACCUMULATE=1)
     stochastic, notes = growth(PYBUDA_DISABLE_L1_ACCUMULATE=1, PYBUDA_ENABLE_STOCHASTIC_ROUNDING=1)
@@ -182,8 +193,8 @@ def test_padded_input_with_a_mask_of_the_lowest_float(compile_model, tmp_path, n
     run = compile_model(saved(model, tmp_path), knobs, inputs=str(tmp_path / "in.npz"))
 
     document = accuracy(run)
-    assert run["status"] == "passed" and document["progress"]["first_divergence"] is None
-    assert max(row["masked"] for row in document["ops"]) == 128 * 40
+    assert run["status"] == "passed" and document.progress.first_divergence is None
+    assert max(figures.masked for figures in accumulated(run).values()) == 128 * 40
 
 
 def test_a_nearly_constant_row_statistic_diverges_only_as_an_output(tmp_path):
@@ -193,23 +204,8 @@ def test_a_nearly_constant_row_statistic_diverges_only_as_an_output(tmp_path):
     reader = replace(direct.nodes["op"], name="next", inputs=(Edge("op", (1, 32, 1)),))
     inner = OpGraph("two", {**direct.nodes, "next": reader}, (Output("y", "next"),))
     for graph, first in ((direct, "op"), (inner, "next")):
-        assert not Verifier().verify(graph, {}, "", "blackhole", knob_values(), tmp_path, min_pcc=0.99).passed
-        assert accuracy({"files": tmp_path})["progress"]["first_divergence"] == first
-
-
-def test_labels_are_measured_as_one_hot_vectors():
-    random = np.random.default_rng(0)
-    reference = random.integers(5, size=(1, 40, 3))
-    device = np.where(random.random(reference.shape) < 0.2, 0, reference)
-    ours, theirs = (np.eye(5)[labels.ravel()] for labels in (device, reference))
-    a, b = ours - ours.mean(0), theirs - theirs.mean(0)
-
-    errors = measure_labels(device, reference)
-
-    assert errors.pcc == pytest.approx((a * b).sum() / np.linalg.norm(a) / np.linalg.norm(b))
-    assert errors.rel_rms == pytest.approx(np.linalg.norm(ours - theirs) / np.linalg.norm(theirs))
-    assert measure_labels(2**40 - device, 2**40 - reference) == errors
-    assert measure_labels(0 * device, reference).pcc == 0
+        assert execution(graph, "blackhole").score(tmp_path, 0.99, {}).findings
+        assert accuracy({"files": tmp_path}).progress.first_divergence == first
 
 
 @pytest.mark.parametrize(
@@ -232,22 +228,22 @@ def test_an_argmax_that_is_out_by_one_is_wrong(compile_model, tmp_path, rows, ti
     run = compile_model(saved(model, tmp_path), inputs=str(tmp_path / "in.npz"))
 
     assert run["status"] == status
-    assert words in " ".join(run["findings"] + accuracy(run)["notes"])
+    assert words in " ".join(run["findings"] + accuracy(run).notes)
 
 
 def test_a_single_value_that_fails_is_told_the_bound_that_it_missed(tmp_path):
     graph = one_op("nop", (1, 1, 1), np.full((1, 1), 1.9, np.float32), out_format="Bfp2_b")
 
-    verdict = Verifier().verify(graph, {}, "", "blackhole", knob_values(), tmp_path, min_pcc=0.99)
+    verdict = execution(graph, "blackhole").score(tmp_path, 0.99, {})
 
     assert verdict.findings[0].endswith("It needs a relative RMS error of at most 14.1% and finite values.")
 
 
 class Session:
-    """One verifier, and the ops that each of its runs executes."""
+    """One set of caches, and the ops that each of its runs executes."""
 
     def __init__(self, folder, monkeypatch, **options):
-        self.verifier, self.folder, self.executed = Verifier(**options), folder, []
+        self.caches, self.folder, self.executed = Caches(**options), folder, []
         (frontend, sample), knobs = opened("example:mlp"), knob_values(PYBUDA_DISABLE_OP_FUSING=1)
         self.graph = frontend.formatted(knobs, "wormhole_b0")
         self.inputs = frontend.lowered(knobs).feed(sample.arrays)
@@ -264,10 +260,14 @@ class Session:
             {**self.graph.nodes, name: replace(self.graph.nodes[name], **fields)}.values()
         )
 
-    def verify(self, graph, verifier=None, **options):
+    def execution(self, graph, caches=None, **options):
+        return Execution(
+            caches or self.caches, graph, self.inputs, "seed 0", "wormhole_b0", knob_values(), **options
+        )
+
+    def verify(self, graph, caches=None, **options):
         self.executed.clear()
-        arguments = graph, self.inputs, "seed 0", "wormhole_b0", knob_values(), self.folder
-        (verifier or self.verifier).verify(*arguments, min_pcc=0.99, **options)
+        self.execution(graph, caches, **options).score(self.folder, 0.99, {})
         return (self.folder / "accuracy.json").read_text()
 
 
@@ -284,7 +284,7 @@ def test_a_warm_run_starts_at_the_op_that_changed_and_equals_a_cold_one(session)
     warm = session.verify(session.changed(middle, fidelity="LoFi"))
 
     assert session.executed == [*((name, False) for name in names[names.index(middle) :]), (middle, True)]
-    assert warm == session.verify(session.changed(middle, fidelity="LoFi"), Verifier()) != before
+    assert warm == session.verify(session.changed(middle, fidelity="LoFi"), Caches()) != before
     assert session.verify(session.graph) == before and session.executed == []
 
 
@@ -306,11 +306,11 @@ def test_an_abandoned_run_leaves_the_caches_sound(session):
         session.verify(session.graph, checkpoint=stop_after_two)
     resumed = session.verify(session.graph)
     assert session.executed[0] == (session.graph.ops[2].name, False)
-    assert resumed == session.verify(session.graph, Verifier())
+    assert resumed == session.verify(session.graph, Caches())
 
 
 def test_caches_keep_to_their_budget_and_any_budget_gives_the_same_results(session):
-    small = Verifier(budget_bytes=2**21)
+    small = Caches(budget_bytes=2**21)
     for op in session.graph.ops:
         for data_format in ("Bfp8_b", "Bfp4_b"):
             graph = session.changed(op.name, out_format=data_format)
@@ -319,7 +319,7 @@ def test_caches_keep_to_their_budget_and_any_budget_gives_the_same_results(sessi
     assert all(0 < cache.used_bytes <= cache.budget_bytes for cache in caches)
 
 
-def test_a_model_larger_than_the_memo_keeps_the_part_that_fits():
+def test_a_model_larger_than_the_cache_keeps_the_part_that_fits():
     cache, hits = RunCache(3 * ENTRY_BYTES), []
     for keys in ("abcde", "abcde", "xy", "cxy"):
         cache.start_run()
@@ -327,7 +327,7 @@ def test_a_model_larger_than_the_memo_keeps_the_part_that_fits():
     assert hits == ["", "abc", "", "cxy"]
 
 
-def test_a_memo_stops_growing_long_before_its_budget_and_idle_runs_age_nothing():
+def test_a_cache_stops_growing_long_before_its_budget_and_idle_runs_age_nothing():
     cache = RunCache(2**30, runs_kept=3)
     for run in range(100):
         cache.start_run()
@@ -339,38 +339,23 @@ def test_a_memo_stops_growing_long_before_its_budget_and_idle_runs_age_nothing()
 
 
 def test_scores_are_saved_as_they_arrive(session, monkeypatch):
-    monkeypatch.setattr(findings, "SAVE_INTERVAL_S", 0)
+    monkeypatch.setattr(scorecard, "SAVE_INTERVAL_S", 0)
     seen = {}
 
     def look():
         if (path := session.folder / "accuracy.json").exists():
-            document = json.loads(path.read_text())
-            seen[len(document["ops"])] = document["progress"]["complete"], bool(document["output"])
+            document = read_accuracy(path)
+            seen[len(document.ops)] = document.progress.complete, bool(document.outputs)
 
     session.verify(session.graph, checkpoint=look)
     total = len(session.graph.ops)
     assert seen == {count: (False, count == total) for count in range(1, total + 1)}
 
 
-def test_a_large_graph_is_saved_less_often(tmp_path, monkeypatch, capsys):
-    graph, clock = one_op("nop", (1, 1, 1), np.ones((1, 1), np.float32)), SimpleNamespace(now=0)
-    monkeypatch.setattr(findings, "time", SimpleNamespace(monotonic=lambda: clock.now))
-    score = findings.Score.of(numerics.compare(np.ones(1), np.ones(1)))
-
-    def saves(total):
-        tally = findings.Tally(graph, tmp_path, total, "exact", 0.99, [], {}, False, False, _saved_at=0)
-        for index in range(1, total):
-            clock.now = index / 64
-            tally.add(f"op{index}", score)
-        return capsys.readouterr().out.count("Verified")
-
-    assert saves(200) == saves(800) == 6
-
-
 def test_tensors_on_demand_are_those_that_were_scored(session):
-    row = json.loads(session.verify(session.graph))["ops"][2]
-    arguments = session.graph, session.inputs, "seed 0", "wormhole_b0", knob_values()
-    device, reference = Verifier().tensors(*arguments, row["name"])
-    assert np.corrcoef(device.ravel(), reference.ravel())[0, 1] == pytest.approx(row["pcc"], abs=1e-9)
-    with pytest.raises(InputError, match=f"Did you mean {row['name']}"):
-        session.verifier.tensors(*arguments, row["name"] + "x")
+    op = session.execution(session.graph).score(session.folder, 0.99, {}).ops[2]
+    device, reference = session.execution(session.graph, Caches()).tensors(op.name)
+    pcc = np.corrcoef(device.ravel(), reference.ravel())[0, 1]
+    assert pcc == pytest.approx(op.accumulated["1"].pcc, abs=1e-9)
+    with pytest.raises(InputError, match=f"Did you mean {op.name}"):
+        session.execution(session.graph).tensors(op.name + "x")

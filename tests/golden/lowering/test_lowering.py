@@ -12,8 +12,9 @@ from support.golden_runs import knob_values, opened, saved
 
 from tilescope.golden.importer.examples import Sketch
 from tilescope.golden.ir.evaluate import evaluate, operand, rearrange
-from tilescope.golden.ir.graph import TM, in_tiles
+from tilescope.golden.ir.graph import in_tiles
 from tilescope.golden.lowering.layouts import Layout, as_matrices, find_tms
+from tilescope.netlist import Tm
 
 
 @pytest.fixture
@@ -62,9 +63,9 @@ def test_attention_heads_are_tms_as_in_a_real_bert_netlist():
     graph = opened("example:encoder")[0].lowered(knob_values()).graph
     by_origin = {op.origin[0]: [edge.tms for edge in op.inputs] for op in graph.ops}
 
-    assert by_origin["layer.0.scores/MatMul"] == [(TM("hslice", 6),), (TM("transpose"), TM("vslice", 6))]
-    assert by_origin["layer.0.context/MatMul"] == [(), (TM("hslice", 6),)]
-    assert by_origin["layer.0.attention/MatMul"] == [(TM("hstack", 6),), ()]
+    assert by_origin["layer.0.scores/MatMul"] == [(Tm("hslice", 6),), (Tm("transpose"), Tm("vslice", 6))]
+    assert by_origin["layer.0.context/MatMul"] == [(), (Tm("hslice", 6),)]
+    assert by_origin["layer.0.attention/MatMul"] == [(Tm("hstack", 6),), ()]
     assert types(graph, "host") == ["embedding", "cast", "sub", "mul"]
 
 

@@ -6,8 +6,7 @@ import math
 from functools import lru_cache
 
 from tilescope.netlist import Block
-
-Pair = tuple[int, int]
+from tilescope.netlist.types import Pair as Pair
 
 
 @lru_cache(maxsize=4096)

@@ -99,16 +99,15 @@ class NetlistBuilder:
     def _wire_to_op(self, draft: Draft, placed: PlacedOp, op: Op, index: int) -> None:
         source, operand = placed.task.work.inputs[index], op.inputs[index]
         name, microbatch = operand.source, self._rules.microbatch
-        near = name in draft.ops
-        producer, made = (
-            (draft.ops[name], draft.placed_ops[name]) if near else (self.ops[name], self.placed_ops[name])
-        )
+        in_this_epoch = name in draft.ops
+        holder = draft if in_this_epoch else self
+        producer, made = holder.ops[name], holder.placed_ops[name]
         operand.tms = edge_tms(made.model.stream, source, placed.model.stream)
-        if near and index not in placed.queued:
+        if in_this_epoch and index not in placed.queued:
             blocks = made.model.op.buf_size_mb * stacking_factor(operand.tms, producer)
             producer.buf_size_mb = max(producer.buf_size_mb, blocks)
             return
-        if near:
+        if in_this_epoch:
             queue = draft.queue_between(producer, op, index, 2 * microbatch)
         else:
             queue = _queue_behind(producer, f"e2e_{name}_0", microbatch, "epoch_to_epoch")
@@ -142,7 +141,7 @@ class NetlistBuilder:
 
 
 def _named(placed: PlacedOp) -> Op:
-    node, kernel = placed.task.job.node, placed.model.op
+    node, kernel = placed.task.node, placed.model.op
     op = replace(
         kernel,
         name=node.name,

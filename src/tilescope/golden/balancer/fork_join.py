@@ -58,12 +58,8 @@ class ForkJoin:
         if self._grown and self._knobs.flag("PYBUDA_MAX_FORK_JOIN_BUF"):
             for op, index in self._grown:
                 # Two inputs' worth lets the fork start the next input while the join finishes this one.
-                whole = (
-                    draft.placed_ops[op.name].task.work.inputs[index].seen.tiles
-                    if op.name in draft.placed_ops
-                    else 0
-                )
-                self._grow_input(op, index, 2 * whole)
+                if placed := draft.placed_ops.get(op.name):
+                    self._grow_input(op, index, 2 * placed.task.work.inputs[index].seen.tiles)
         return True
 
     def _room_bytes(self, op: Op) -> int:

@@ -20,6 +20,5 @@ def buffer_host_inputs(graph: OpGraph) -> OpGraph:
                 edge = Edge(source.name, source.shape)
                 nop = Node(name, "op", source.shape, "nop", (edge,), out_format=source.out_format)
                 nodes.append(replace(nop, intermed_format=node.intermed_format, acc_format=node.acc_format))
-        edges = tuple(replace(edge, source=nops.get(edge.source, edge.source)) for edge in node.inputs)
-        nodes.append(replace(node, inputs=edges))
+        nodes.append(node.reading(nops))
     return graph.with_nodes(nodes)

@@ -8,6 +8,7 @@ from tilescope.chips.formats import TILE
 from tilescope.golden.balancer.blocks import Pair, block_of, dest_tiles, legacy_ublock, ublock
 from tilescope.golden.balancer.rules import Rules
 from tilescope.golden.balancer.work import Input, SubOp, Work
+from tilescope.golden.ir.kinds import KINDS
 from tilescope.netlist import Block, Fused, FusedPart, Op, Operand
 
 
@@ -30,7 +31,7 @@ def kernel(work: Work, grid: Pair, stream: Pair, rules: Rules) -> Op:
     op = Op("", work.type, operands, grid, block, work.out_df, work.intermed_df, work.acc_df, work.fidelity)
     op.ublock_order = order
     op.attributes = _splice_attributes(work, block) if joined else attributes
-    if work.type == "matmul":
+    if work.is_product:
         op.m_k, op.u_kt = work.inputs[0].seen.cols, 1
         if rules.min_matmul_buffer:
             op.attributes["min_buffer_input"] = int(rules.min_buffer_in1 and _in1_saves_more(op))
@@ -75,7 +76,7 @@ def _fused_part(part: SubOp, work: Work, block: Block) -> FusedPart:
         rows, height = (block.rows, block.ublock_rt) if tall else (part.shape.rows, 1)
         cols, width = (block.cols, block.ublock_ct) if wide else (part.shape.cols, 1)
         own = block_of(1, rows, cols, (height, width))
-    elif part.type == "matmul":
+    elif KINDS[part.type].is_product:
         own = block
     # Inside the kernel, a broadcast fills one core's block rather than the whole tensor.
     extent = {"r": (own or block).rows, "c": (own or block).cols}

@@ -10,11 +10,11 @@ from tilescope.golden.balancer.blocks import Pair
 from tilescope.golden.balancer.op_models import Legal, legal_models
 from tilescope.golden.balancer.rejections import explain, grid_text
 from tilescope.golden.balancer.rules import Rules
-from tilescope.golden.balancer.work import DeviceOp, Work
+from tilescope.golden.balancer.work import Work, producers_through_host, work_of
+from tilescope.golden.ir.graph import Node, OpGraph
 from tilescope.knobs import KnobValues
 from tilescope.knobs.overrides import OpOverrides
-
-_NAMES_SHOWN = 5
+from tilescope.wording import some_of
 
 
 class DoesNotFit(TilescopeError):
@@ -24,7 +24,9 @@ class DoesNotFit(TilescopeError):
 @dataclass(frozen=True, eq=False)
 class PlacementTask:
     name: str
-    job: DeviceOp
+    node: Node
+    through_host: frozenset[str]
+    """Device ops whose output reaches this one by way of host ops. They must be in earlier epochs."""
     legal: Legal
     legal_grids: list[Pair]
     """Before any override, since they are what an override may choose from."""
@@ -35,29 +37,34 @@ class PlacementTask:
         return self.legal.work
 
 
-def legalize(jobs: list[DeviceOp], rules: Rules, knobs: KnobValues) -> list[PlacementTask]:
+def legalize(graph: OpGraph, rules: Rules, knobs: KnobValues) -> list[PlacementTask]:
     overrides = OpOverrides.parse(knobs.text("TILESCOPE_OP_OVERRIDES"))
     break_all = knobs.flag("PYBUDA_SINGLE_OP_EPOCHS")
     known: dict[Work, tuple[Legal, list[Pair]]] = {}
     tasks, misfits = [], []
-    for job in jobs:
-        if job.work not in known:
-            legal = _repaired(padding.as_requested(job.work, knobs), rules, knobs)
-            known[job.work] = legal, legal.grids
-        legal, grids = known[job.work]
+    through_host = producers_through_host(graph)
+    for node in graph.ops:
+        name, work = node.name, work_of(graph, node)
+        if work not in known:
+            legal = _repaired(padding.as_requested(work, knobs), rules, knobs)
+            known[work] = legal, legal.grids
+        legal, grids = known[work]
         if not grids:
-            misfits.append((job.name, legal.work))
+            misfits.append((name, legal.work))
             continue
-        override = overrides.for_op(job.name, [part.name for part in job.node.parts])
+        override = overrides.for_op(name, [part.name for part in node.parts])
         if override.grid_shape:
-            legal = _pinned(job.name, legal, override.grid_shape, rules)
-        tasks.append(PlacementTask(job.name, job, legal, grids, break_all or bool(override.epoch_break)))
+            legal = _pinned(name, legal, override.grid_shape, rules)
+        tasks.append(
+            PlacementTask(
+                name, node, through_host[name], legal, grids, break_all or bool(override.epoch_break)
+            )
+        )
     if misfits:
         (name, work), others = misfits[0], [name for name, _ in misfits[1:]]
         message = explain(name, work, rules, padding.forbidding_knob(work, knobs))
         if others:
-            more = f" and {len(others) - _NAMES_SHOWN} more" if len(others) > _NAMES_SHOWN else ""
-            message += f"\nThese fit no grid either: {', '.join(others[:_NAMES_SHOWN])}{more}."
+            message += f"\nThese fit no grid either: {some_of(others, 5)}."
         raise DoesNotFit(message)
     return tasks
 

@@ -24,7 +24,7 @@ def forbidding_knob(work: Work, knobs: KnobValues) -> str:
     for name in ("PYBUDA_DISABLE_PADDING_PASS", "PYBUDA_PADDING_PASS_DISABLE_BUDA_OP"):
         if knobs.flag(name):
             return name
-    name = "PYBUDA_PADDING_PASS_MATMUL" if work.type == "matmul" else "PYBUDA_PADDING_PASS_ELEMENT_WISE"
+    name = "PYBUDA_PADDING_PASS_MATMUL" if work.is_product else "PYBUDA_PADDING_PASS_ELEMENT_WISE"
     return "" if knobs.flag(name) else name
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from tilescope.accuracy.file import Footprint
 from tilescope.golden.balancer.overflows import Choice
 from tilescope.golden.balancer.target import Target
 from tilescope.golden.ir.graph import OpGraph
@@ -41,14 +42,22 @@ class Placed:
         return len(self.netlist.graphs)
 
     @property
-    def microbatch(self) -> int:
-        return self.target.microbatch
+    def footprints(self) -> dict[str, Footprint]:
+        """Which core makes which tiles, so that an op's error can be told core by core."""
+        found = {}
+        for epoch in self.netlist.graphs:
+            for op in epoch.ops:
+                if op.name in self.graph.nodes and op.loc is not None:
+                    (top, left), (slice_rows, slice_cols) = op.loc, self.op_facts[op.name]["t_stream"]
+                    tiles = slice_rows, slice_cols, op.block.rows, op.block.cols
+                    found[op.name] = Footprint(epoch.epoch, left, top, *op.grid, op.transposed, *tiles)
+        return found
 
     @property
     def inputs_per_s(self) -> float | None:
         """The clock over the sum of each epoch's slowest limiter cycles. None if no op runs on the device."""
         cycles = sum(epoch_cycles(self.netlist, self.estimates).values())
-        return self.target.clock_hz / cycles if cycles else None
+        return self.target.device.clock_hz / cycles if cycles else None
 
     @property
     def hung(self) -> bool:

@@ -44,7 +44,7 @@ class Placer:
         free_cores = self.all_cores()
         epoch: Epoch = {}
         for task in tasks:
-            if epoch and (task.starts_epoch or not task.job.through_host.isdisjoint(epoch)):
+            if epoch and (task.starts_epoch or not task.through_host.isdisjoint(epoch)):
                 break
             model, cut = self._choose(task, ranking(task), epoch)
             position = free_cores.take(model.grid) if self.may_cut or not cut else None
@@ -60,7 +60,7 @@ class Placer:
         padded = _padded_edges(task, epoch)
         producers = [
             (index, epoch[edge.source].model)
-            for index, edge in enumerate(task.job.node.inputs)
+            for index, edge in enumerate(task.node.inputs)
             if edge.source in epoch and index not in padded and epoch[edge.source].model.op.block.t > 1
         ]
         cuts: dict[tuple[int, int], frozenset[int]] = {}
@@ -88,7 +88,7 @@ def _padded_edges(task: PlacementTask, epoch: Epoch) -> frozenset[int]:
     """Tiles can be added or dropped only as they are read from a queue."""
     return frozenset(
         index
-        for index, (edge, source) in enumerate(zip(task.job.node.inputs, task.work.inputs, strict=True))
+        for index, (edge, source) in enumerate(zip(task.node.inputs, task.work.inputs, strict=True))
         if edge.source in epoch
         and (any(epoch[edge.source].task.work.padding) or (source.tms and source.tms[-1].kind == "pad"))
     )

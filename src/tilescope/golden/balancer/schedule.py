@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections import deque
 from collections.abc import Callable
+from graphlib import TopologicalSorter
 
 from tilescope.golden.balancer.legalize import PlacementTask
 from tilescope.knobs import KnobValues
@@ -19,26 +19,13 @@ def schedule(tasks: list[PlacementTask], knobs: KnobValues, notes: list[str]) ->
     by_name = {task.name: task for task in tasks}
     producers = {}
     for task in tasks:
-        direct = [edge.source for edge in task.job.node.inputs if edge.source in by_name]
-        producers[task.name] = list(dict.fromkeys([*direct, *sorted(task.job.through_host)]))
+        direct = [edge.source for edge in task.node.inputs if edge.source in by_name]
+        producers[task.name] = list(dict.fromkeys([*direct, *sorted(task.through_host)]))
     return [by_name[op] for op in SCHEDULERS.get(name, breadth_first)(producers)]
 
 
 def breadth_first(producers: Producers) -> list[str]:
-    consumers: dict[str, list[str]] = {name: [] for name in producers}
-    for name, sources in producers.items():
-        for source in sources:
-            consumers[source].append(name)
-    waiting = {name: len(sources) for name, sources in producers.items()}
-    ready = deque(name for name, count in waiting.items() if not count)
-    order = []
-    while ready:
-        order.append(ready.popleft())
-        for name in consumers[order[-1]]:
-            waiting[name] -= 1
-            if not waiting[name]:
-                ready.append(name)
-    return order
+    return list(TopologicalSorter(producers).static_order())
 
 
 def longest_path(producers: Producers) -> list[str]:

@@ -1,4 +1,4 @@
-"""The passes of the back half, in order."""
+"""The steps of balancing and placement, in order."""
 
 from __future__ import annotations
 
@@ -21,7 +21,6 @@ from tilescope.golden.balancer.rules import read_rules
 from tilescope.golden.balancer.schedule import schedule
 from tilescope.golden.balancer.spare_l1 import spend_spare_l1
 from tilescope.golden.balancer.target import Target, count
-from tilescope.golden.balancer.work import jobs_of
 from tilescope.golden.ir.graph import Node, OpGraph
 from tilescope.knobs import KnobValues
 from tilescope.netlist import Netlist, Op, Simulation, estimate, find_deadlock, simulate
@@ -39,7 +38,7 @@ def place(graph: OpGraph, target: Target, knobs: KnobValues) -> Placed:
     rules = read_rules(target, knobs, every_model=not prune or name == "Random")
     buffer_inputs = rules.input_route == "host" and knobs.flag("PYBUDA_ENABLE_HOST_INPUT_NOP_BUFFERING")
     buffered = buffer_host_inputs(graph) if buffer_inputs else graph
-    tasks = schedule(legalize(jobs_of(buffered), rules, knobs), knobs, notes)
+    tasks = schedule(legalize(buffered, rules, knobs), knobs, notes)
     placer = Placer(
         target.device,
         auto_transpose=knobs.flag("PYBUDA_ENABLE_AUTO_TRANSPOSE"),
@@ -101,7 +100,7 @@ def _simulated(netlist: Netlist, target: Target, knobs: KnobValues, log: list[st
     simulation = simulate(replace(netlist, graphs=graphs), target.device)
     if simulation.cycles_per_input:
         total = sum(run.cycles for run in simulation.epochs)
-        rate = target.clock_hz * inputs / total
+        rate = target.device.clock_hz * inputs / total
         log.append(f"Expected perf: {rate:.1f} samples/s (Total cycles {total} for {inputs} inputs)")
     return simulation
 
@@ -116,7 +115,7 @@ def _unchecked_edges(netlist: Netlist) -> list[str]:
 
 def _with_blocking(node: Node, ops: dict[str, Op]) -> Node:
     """What the arithmetic depends on: how a matmul's inner dimension is cut up and added."""
-    if node.kind != "op" or node.type != "matmul":
+    if node.kind != "op" or not node.op_kind.is_product:
         return node
     op = ops[node.name]
     blocking = {"m_k": op.m_k, "u_kt": op.u_kt, "l1_acc": op.attributes.get("l1_acc", False)}
@@ -133,5 +132,5 @@ def _facts(placed: PlacedOp) -> dict[str, Any]:
 
 
 def _padding_note(placed: PlacedOp) -> str:
-    (_, rows, cols), padded = placed.task.job.node.tiles, placed.task.work.shape
+    (_, rows, cols), padded = placed.task.node.tiles, placed.task.work.shape
     return f"{placed.task.name} is padded from {rows} x {cols} tiles to {padded.rows} x {padded.cols}."

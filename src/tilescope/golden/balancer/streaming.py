@@ -25,7 +25,7 @@ def streams(work: Work, grid: Pair, rules: Rules) -> list[Pair]:
     found = [UNSTREAMED]
     if why_unstreamed(work, rules):
         return found
-    limit = (rules.max_matmul_stream if work.type == "matmul" else 0) or math.inf
+    limit = (rules.max_matmul_stream if work.is_product else 0) or math.inf
     for axis in (0, 1):
         if work.splits[axis]:
             for factor in divisors(work.shape[axis + 1] // grid[axis])[1:]:

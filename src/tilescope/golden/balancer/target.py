@@ -27,22 +27,6 @@ class Target:
     def arch(self) -> str:
         return self.device.arch
 
-    @property
-    def rows(self) -> int:
-        return self.device.rows
-
-    @property
-    def cols(self) -> int:
-        return self.device.cols
-
-    @property
-    def usable_l1_bytes(self) -> int:
-        return self.device.usable_l1_bytes
-
-    @property
-    def clock_hz(self) -> float:
-        return self.device.clock_hz
-
 
 def count(knobs: KnobValues, name: str) -> int:
     """A knob that cannot be negative; 0 if it has no value."""

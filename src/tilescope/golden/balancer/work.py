@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from tilescope.golden.balancer.blocks import Pair
 from tilescope.golden.ir.graph import Edge, Node, OpGraph
+from tilescope.golden.ir.kinds import KINDS
 from tilescope.netlist import Shape, Tm
 
 Axes = tuple[bool, bool]
@@ -60,49 +60,40 @@ class Work(NamedTuple):
     padding: Pair = (0, 0)
 
     @property
+    def is_product(self) -> bool:
+        return KINDS[self.type].is_product
+
+    @property
     def is_sum(self) -> bool:
         """A matmul that only adds up rows or columns: one operand is a single constant tile, repeated."""
-        sides = self.inputs[:2] if self.type == "matmul" else ()
+        sides = self.inputs[:2] if self.is_product else ()
         return any(side.kind == "constant" and side.stored.tiles == 1 and side.tms for side in sides)
 
     @property
     def is_dense_matmul(self) -> bool:
-        return self.type == "matmul" and not self.is_sum
+        return self.is_product and not self.is_sum
 
 
-@dataclass(frozen=True, eq=False)
-class DeviceOp:
-    node: Node
-    work: Work
-    through_host: frozenset[str]
-    """Device ops whose output reaches this one by way of host ops. They must be in earlier epochs."""
-
-    @property
-    def name(self) -> str:
-        return self.node.name
-
-
-def jobs_of(graph: OpGraph) -> list[DeviceOp]:
-    """The device ops, producers first."""
-    behind: dict[str, frozenset[str]] = {}
-    jobs = []
-    for node in graph.nodes.values():
-        sources = [edge.source for edge in node.inputs]
-        through_host = frozenset().union(*(behind[source] for source in sources if source in behind))
+def producers_through_host(graph: OpGraph) -> dict[str, frozenset[str]]:
+    """For each node, the device ops whose output reaches it by way of host ops."""
+    found: dict[str, frozenset[str]] = {}
+    behind_host_op: dict[str, frozenset[str]] = {}
+    for name, node in graph.nodes.items():
+        found[name] = frozenset().union(*(behind_host_op.get(source, ()) for source in node.sources))
         if node.kind == "host":
-            behind[node.name] = through_host | {name for name in sources if graph.nodes[name].kind == "op"}
-        elif node.kind == "op":
-            jobs.append(DeviceOp(node, _work(graph, node), through_host))
-    return jobs
+            behind_host_op[name] = found[name] | {
+                each for each in node.sources if graph.nodes[each].kind == "op"
+            }
+    return found
 
 
-def _work(graph: OpGraph, node: Node) -> Work:
+def work_of(graph: OpGraph, node: Node) -> Work:
     inputs = []
     for index, edge in enumerate(node.inputs):
         source = graph.nodes[edge.source]
         kind = "host" if source.kind == "input" else source.kind
         stored, seen = Shape(*source.tiles), Shape(*edge.tiles)
-        inputs.append(Input(kind, source.out_format, stored, _tms(edge), seen, _follows(node, index)))
+        inputs.append(Input(kind, source.out_format, stored, edge.tms, seen, _follows(node, index)))
     return Work(
         node.type,
         Shape(*node.tiles),
@@ -118,17 +109,12 @@ def _work(graph: OpGraph, node: Node) -> Work:
     )
 
 
-def _tms(edge: Edge) -> tuple[Tm, ...]:
-    return tuple(Tm(tm.kind, tm.factor, tm.axis) for tm in edge.tms)
-
-
 def _follows(node: Node, index: int) -> Axes:
-    if node.type == "matmul" and index < 2:
+    if node.op_kind.is_product and index < 2:
         return index == 0, index == 1
     for part in node.parts:
-        sources = [edge.source for edge in part.inputs]
-        if part.type == "matmul" and f"input{index}" in sources:
-            return _follows(part, sources.index(f"input{index}"))
+        if part.op_kind.is_product and f"input{index}" in part.sources:
+            return _follows(part, part.sources.index(f"input{index}"))
     seen, made = node.inputs[index].tiles, node.tiles
     return seen[1] == made[1], seen[2] == made[2]
 
@@ -136,7 +122,7 @@ def _follows(node: Node, index: int) -> Axes:
 def _splits(node: Node) -> Axes:
     whole = {node.attrs.get("dim")}
     # A sum inside a fused op needs all of the axis that it adds up.
-    whole |= {"c" if part.shape[2] == 1 else "r" for part in node.parts if part.type == "matmul"}
+    whole |= {"c" if part.shape[2] == 1 else "r" for part in node.parts if part.op_kind.is_product}
     return "r" not in whole, "c" not in whole
 
 
@@ -161,7 +147,7 @@ def _parts(node: Node) -> tuple[SubOp, ...]:
             buffer = f"intermed{slot}"
         buffers[part.name] = buffer
         sources = tuple(buffers.get(edge.source, edge.source) for edge in part.inputs)
-        inner_tiles = part.inputs[0].tiles[2] if part.type == "matmul" else 1
-        tms = tuple(map(_tms, part.inputs))
+        inner_tiles = part.inputs[0].tiles[2] if part.op_kind.is_product else 1
+        tms = tuple(edge.tms for edge in part.inputs)
         parts.append(SubOp(part.type, sources, tms, buffer, Shape(*part.tiles), inner_tiles))
     return tuple(parts)

@@ -1,198 +1,136 @@
-"""Running the lowered graph with device arithmetic, and comparing each op with the graph in float32."""
+"""Running a graph with device arithmetic, and scoring each op against the same graph in float32."""
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 import numpy as np
 
-from tilescope.accuracy.file import Footprint
-from tilescope.accuracy.scorecard import Score, Tally, Verdict
-from tilescope.accuracy.scores import measure_labels
+from tilescope.accuracy.file import AccuracyFile, Footprint
+from tilescope.accuracy.scorecard import Scorecard
+from tilescope.accuracy.scores import Score, score_labels, score_values
 from tilescope.errors import unknown_op
-from tilescope.golden.execution.arithmetic import Arithmetic, OpRunner
-from tilescope.golden.execution.cache import Evaluation, RunCache
+from tilescope.golden.execution.arithmetic import OpRunner
+from tilescope.golden.execution.cache import Caches, Evaluation
 from tilescope.golden.execution.fingerprints import fingerprint
 from tilescope.golden.ir.evaluate import evaluate_node
-from tilescope.golden.ir.graph import Array, Node, OpGraph
+from tilescope.golden.ir.graph import Array, OpGraph
 from tilescope.knobs import KnobValues
-from tilescope.numerics.metrics import measure
-from tilescope.wording import count
 
-__all__ = ["Verdict", "Verifier"]
-
-MIB = 2**20
 _ONLY_MOVE_VALUES = ("im2col", "relayout")
+_NOTES = {
+    "float32": "TT_BACKEND_GOLDEN_QUANTIZE is unset, so every op ran in float32: formats and fidelity cannot "
+    "move these figures.",
+    "preview": "Preview arithmetic: formats and fidelity act, but each sum is rounded once. It cannot show "
+    "dest width, L1 accumulation or stochastic rounding, and flatters a long K. Confirm with "
+    "TILESCOPE_NUMERICS=exact.",
+    "exact": "Accuracy is simulated. Matmul, elementwise and packing steps follow bit-exact rules; the "
+    "vector unit, and the order of steps in a fused op, are approximate.",
+}
 
 
-def _arithmetic(arch: str, knobs: KnobValues) -> Arithmetic | None:
-    if not knobs.flag("TT_BACKEND_GOLDEN_QUANTIZE"):
-        return None
-    return Arithmetic(arch, preview=knobs.text("TILESCOPE_NUMERICS") == "preview")
+class Execution:
+    """One graph on one sample of inputs. It computes only what `caches` lacks from earlier runs."""
 
-
-def _notes(graph: OpGraph, arithmetic: Arithmetic | None) -> list[str]:
-    if arithmetic is None:
-        return [
-            "TT_BACKEND_GOLDEN_QUANTIZE is unset, so every op ran in float32: formats and fidelity cannot "
-            "move these figures."
-        ]
-    if arithmetic.preview:
-        notes = [
-            "Preview arithmetic: formats and fidelity act, but each sum is rounded once. It cannot show dest "
-            "width, L1 accumulation or stochastic rounding, and flatters a long K. Confirm with "
-            "TILESCOPE_NUMERICS=exact."
-        ]
-    else:
-        notes = [
-            "Accuracy is simulated. Matmul, elementwise and packing steps follow bit-exact rules; the vector "
-            "unit, and the order of steps in a fused op, are approximate."
-        ]
-    if arithmetic.arch == "grayskull":
-        notes.append("Grayskull's accuracy is approximate, using Wormhole arithmetic.")
-    if not arithmetic.preview and any(op.attrs.get("srnd_fpu_en") for op in graph.ops):
-        notes.append("Stochastic rounding is a seeded idealisation, without the hardware's upward bias.")
-    return notes
-
-
-def _scored(graph: OpGraph) -> list[Node]:
-    outputs = {output.source for output in graph.outputs}
-    return [
-        node
-        for node in graph.nodes.values()
-        if node.kind == "op"
-        or node.name in outputs
-        or (node.kind == "host" and node.type not in _ONLY_MOVE_VALUES)
-    ]
-
-
-class Verifier:
-    """Keeps tensors and scores between runs, so that a run recomputes only what its knobs changed."""
-
-    def __init__(self, budget_bytes: int = 768 * MIB):
-        self.references: RunCache[Array] = RunCache(budget_bytes // 3)
-        self.weights: RunCache[Array] = RunCache(budget_bytes * 3 // 8)
-        self.results: RunCache[Array] = RunCache(budget_bytes // 4)
-        self.scores: RunCache[Score] = RunCache(budget_bytes // 96, runs_kept=64)
-
-    def verify(
-        self,
-        graph: OpGraph,
-        inputs: Mapping[str, Array],
-        inputs_token: str,
-        arch: str,
-        knobs: KnobValues,
-        files: Path,
-        *,
-        min_pcc: float,
-        checkpoint: Callable[[], None] = lambda: None,
-        footprints: Mapping[str, Footprint] | None = None,
-    ) -> Verdict:
-        """Write accuracy.json as the scores arrive. `checkpoint` may raise between ops to abandon the run."""
-        arithmetic, nodes = _arithmetic(arch, knobs), _scored(graph)
-        run = _Run(self, graph, inputs, inputs_token, arithmetic, checkpoint)
-        tally = Tally(
-            graph,
-            files,
-            total=len(nodes),
-            numerics="float32" if arithmetic is None else "preview" if arithmetic.preview else "exact",
-            min_pcc=min_pcc,
-            notes=_notes(graph, arithmetic),
-            footprints=footprints or {},
-            show_all_fails=knobs.flag("SHOW_ALL_FAILS"),
-            show_matching=knobs.flag("SHOW_MATCHING"),
-        )
-        op_alone = arithmetic is not None and knobs.flag("TILESCOPE_OP_ALONE")
-        run.score_accumulated(nodes, tally.add)
-        if op_alone:
-            tally.save(complete=False)
-            run.score_alone(tally.add_alone)
-        tally.save(complete=True)
-        return tally.verdict()
-
-    def tensors(
-        self,
-        graph: OpGraph,
-        inputs: Mapping[str, Array],
-        inputs_token: str,
-        arch: str,
-        knobs: KnobValues,
-        op: str,
-    ) -> tuple[Array, Array]:
-        """One node's values on the device and in float32."""
-        if op not in graph.nodes:
-            raise unknown_op(op, (node.name for node in _scored(graph)))
-        run = _Run(self, graph, inputs, inputs_token, _arithmetic(arch, knobs), lambda: None)
-        return np.array(run.on_device([op])(op)), np.array(run.in_float32([op])(op))
-
-
-class _Run:
     def __init__(
         self,
-        caches: Verifier,
+        caches: Caches,
         graph: OpGraph,
         inputs: Mapping[str, Array],
         inputs_token: str,
-        arithmetic: Arithmetic | None,
-        checkpoint: Callable[[], None],
+        arch: str,
+        knobs: KnobValues,
+        checkpoint: Callable[[], None] = lambda: None,
     ):
-        self.caches, self.graph, self.inputs, self.checkpoint = caches, graph, inputs, checkpoint
-        self.runner = OpRunner(graph, arithmetic, caches.weights) if arithmetic else None
+        """`checkpoint` is called between ops, and may raise to abandon the run."""
+        self.caches, self.graph, self.inputs = caches, graph, inputs
+        self.arch, self.knobs, self.checkpoint = arch, knobs, checkpoint
+        self.numerics, self.runner = "float32", None
+        if knobs.flag("TT_BACKEND_GOLDEN_QUANTIZE"):
+            self.numerics = "preview" if knobs.text("TILESCOPE_NUMERICS") == "preview" else "exact"
+            self.runner = OpRunner(graph, arch, caches.weights, preview=self.numerics == "preview")
         self.keys = fingerprint(graph, inputs_token, self.runner.setups if self.runner else {})
-        for cache in (caches.references, caches.weights, caches.results, caches.scores):
-            cache.start_run()
+        caches.start_run()
 
-    def in_float32(self, wanted: Iterable[str]) -> Callable[[str], Array]:
+    def score(self, folder: Path, min_pcc: float, footprints: Mapping[str, Footprint]) -> AccuracyFile:
+        """Write accuracy.json as the scores arrive."""
+        card = Scorecard(
+            folder,
+            outputs={output.name: output.source for output in self.graph.outputs},
+            total=len(self._scored_nodes()),
+            min_pcc=min_pcc,
+            numerics=self.numerics,
+            notes=self._notes(),
+            footprints=footprints,
+            show_all_fails=self.knobs.flag("SHOW_ALL_FAILS"),
+            show_matching=self.knobs.flag("SHOW_MATCHING"),
+        )
+        self._score_accumulated(card)
+        if self.runner and self.knobs.flag("TILESCOPE_OP_ALONE"):
+            card.save(complete=False)
+            self._score_alone(card, self.runner)
+        return card.save(complete=True)
+
+    def tensors(self, op: str) -> tuple[Array, Array]:
+        """One node's values on the device and in float32."""
+        if op not in self.graph.nodes:
+            raise unknown_op(op, self._scored_nodes())
+        device = self._on_device([op]) or self._in_float32([op])
+        return np.array(device.take(op)), np.array(self._in_float32([op]).take(op))
+
+    def _notes(self) -> list[str]:
+        notes = [_NOTES[self.numerics]]
+        if self.runner and self.arch == "grayskull":
+            notes.append("Grayskull's accuracy is approximate, using Wormhole arithmetic.")
+        if self.numerics == "exact" and any(op.attrs.get("srnd_fpu_en") for op in self.graph.ops):
+            notes.append("Stochastic rounding is a seeded idealisation, without the hardware's upward bias.")
+        return notes
+
+    def _scored_nodes(self) -> list[str]:
+        outputs = {output.source for output in self.graph.outputs}
+        return [
+            name
+            for name, node in self.graph.nodes.items()
+            if name in outputs or (node.kind in ("op", "host") and node.type not in _ONLY_MOVE_VALUES)
+        ]
+
+    def _in_float32(self, wanted: Iterable[str]) -> Evaluation:
         keys, cache = self.keys.reference, self.caches.references
-        evaluation = Evaluation(self.graph, self.inputs, keys, cache, evaluate_node, wanted)
-        return functools.partial(evaluation.take, checkpoint=self.checkpoint)
+        return Evaluation(self.graph, self.inputs, keys, cache, evaluate_node, wanted, self.checkpoint)
 
-    def on_device(self, wanted: Iterable[str]) -> Callable[[str], Array]:
+    def _on_device(self, wanted: Iterable[str]) -> Evaluation | None:
         if self.runner is None:
-            return self.in_float32(wanted)
+            return None
         keys, cache = self.keys.device, self.caches.results
-        evaluation = Evaluation(self.graph, self.inputs, keys, cache, self.runner.run, wanted)
-        return functools.partial(evaluation.take, checkpoint=self.checkpoint)
+        return Evaluation(self.graph, self.inputs, keys, cache, self.runner.run, wanted, self.checkpoint)
 
-    def _score(self, name: str, key: bytes, device: Array, reference: Array) -> Score:
-        if self.graph.nodes[name].holds_labels:
-            tally = f"{np.count_nonzero(device != reference):,} of {count(reference.size, 'label')} wrong"
-            score = Score.of(measure_labels(device, reference), tally)
-        else:
-            score = Score.of(measure(np.asarray(device, np.float32), np.asarray(reference, np.float32)))
-        self.caches.scores.put(key, score, 3 * score.errors.tile_energy.nbytes + 1024)
+    def _score(self, name: str, key: str, device: Array, reference: Array) -> Score:
+        score = (score_labels if self.graph.nodes[name].holds_labels else score_values)(device, reference)
+        self.caches.scores.put(key, score, score.errors.tile_energy.nbytes + 1024)
         return score
 
-    def score_accumulated(self, nodes: Sequence[Node], report: Callable[[str, Score], None]) -> None:
-        known = {node.name: self.caches.scores.get(self.keys.device[node.name]) for node in nodes}
+    def _score_accumulated(self, card: Scorecard) -> None:
+        known = {name: self.caches.scores.get(self.keys.device[name]) for name in self._scored_nodes()}
         missing = [name for name, score in known.items() if score is None]
-        reference = self.in_float32(missing)
-        device = self.on_device(missing) if self.runner else None
+        reference, device = self._in_float32(missing), self._on_device(missing)
         for name, score in known.items():
             if score is None:
-                wanted = reference(name)
-                score = self._score(name, self.keys.device[name], device(name) if device else wanted, wanted)
-            report(name, score)
+                wanted = reference.take(name)
+                score = self._score(
+                    name, self.keys.device[name], device.take(name) if device else wanted, wanted
+                )
+            is_inner_column = self.graph.nodes[name].shape[2] == 1 and name not in self.graph.leaving
+            card.add(name, score, is_row_statistic=is_inner_column)
 
-    def score_alone(self, report: Callable[[str, Score], None]) -> None:
-        assert self.runner
+    def _score_alone(self, card: Scorecard, runner: OpRunner) -> None:
         known = [(op, self.caches.scores.get(self.keys.alone[op.name])) for op in self.graph.ops]
-        reference = self.in_float32(
-            name
-            for op, score in known
-            if score is None
-            for name in (op.name, *(edge.source for edge in op.inputs))
-        )
+        missing = [op for op, score in known if score is None]
+        reference = self._in_float32(name for op in missing for name in (op.name, *op.sources))
         for op, score in known:
             if score is None:
                 self.checkpoint()
-                wanted, values = (
-                    reference(op.name),
-                    {edge.source: reference(edge.source) for edge in op.inputs},
-                )
-                score = self._score(
-                    op.name, self.keys.alone[op.name], self.runner.run(op, values, alone=True), wanted
-                )
-            report(op.name, score)
+                wanted = reference.take(op.name)
+                result = runner.run(op, {name: reference.take(name) for name in op.sources}, alone=True)
+                score = self._score(op.name, self.keys.alone[op.name], result, wanted)
+            card.add_alone(op.name, score)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import zlib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +11,7 @@ import numpy as np
 from tilescope.chips.formats import FIDELITY_PHASES, FORMATS
 from tilescope.errors import InputError
 from tilescope.golden.execution.cache import RunCache, held_bytes
-from tilescope.golden.ir.evaluate import apply_relu, compute, evaluate_node, rearrange
+from tilescope.golden.ir.evaluate import apply_relu, compute, evaluate_node, rearrange, spread
 from tilescope.golden.ir.graph import Array, Edge, Node, OpGraph
 from tilescope.numerics.binary import OPERATIONS, combine
 from tilescope.numerics.convert import FLOAT_FORMATS, from_host, packed, unpacked
@@ -38,37 +37,32 @@ class Setup(NamedTuple):
     l1_accumulate: bool
 
 
-@dataclass(frozen=True)
-class Arithmetic:
-    arch: str
-    preview: bool
-
-    def setup(self, op: Node) -> Setup:
-        attrs, steps = op.attrs, op.parts or (op,)
-        l1_accumulate = bool(attrs.get("l1_acc"))
-        blocked = op.type == "matmul" and attrs.get("m_k", 1) > 1 and not self.preview
-        blocked = blocked and (l1_accumulate or op.intermed_format != op.acc_format)
-        multiplies = any(step.type in ("matmul", "multiply") for step in steps)
-        stochastic = attrs.get("srnd_fpu_en") and not self.preview
-        return Setup(
-            self.arch,
-            self.preview,
-            op.acc_format,
-            op.intermed_format,
-            FIDELITY_PHASES[op.fidelity] if multiplies else 1,
-            bool(attrs.get("approximate_mode")),
-            zlib.crc32(op.name.encode()) if stochastic else None,
-            attrs["u_kt"] if blocked else 0,
-            blocked and l1_accumulate,
-        )
+def _setup(op: Node, arch: str, preview: bool) -> Setup:
+    attrs = op.attrs
+    l1_accumulate = bool(attrs.get("l1_acc"))
+    # Blocks of K alter a sum only if its partial results are added in L1, or spilled in another format.
+    has_blocks = op.op_kind.is_product and attrs.get("m_k", 1) > 1 and not preview
+    blocks_matter = has_blocks and (l1_accumulate or op.intermed_format != op.acc_format)
+    uses_fidelity = any(step.op_kind.uses_fidelity for step in op.parts or (op,))
+    return Setup(
+        arch,
+        preview,
+        op.acc_format,
+        op.intermed_format,
+        phases=FIDELITY_PHASES[op.fidelity] if uses_fidelity else 1,
+        approximate=bool(attrs.get("approximate_mode")),
+        seed=zlib.crc32(op.name.encode()) if attrs.get("srnd_fpu_en") and not preview else None,
+        block_tiles=attrs["u_kt"] if blocks_matter else 0,
+        l1_accumulate=blocks_matter and l1_accumulate,
+    )
 
 
 class OpRunner:
     """Runs the nodes of one graph. `queues` keeps weights as converted for the device."""
 
-    def __init__(self, graph: OpGraph, arithmetic: Arithmetic, queues: RunCache[Array]):
+    def __init__(self, graph: OpGraph, arch: str, queues: RunCache[Array], *, preview: bool):
         self._nodes, self._queues = graph.nodes, queues
-        self.setups = {op.name: arithmetic.setup(op) for op in graph.ops}
+        self.setups = {op.name: _setup(op, arch, preview) for op in graph.ops}
 
     def run(self, node: Node, values: Mapping[str, Array], *, alone: bool = False) -> Array:
         """With `alone`, `values` are the reference's, and are first converted to their producers' formats."""
@@ -78,7 +72,7 @@ class OpRunner:
         formats = [self._nodes[edge.source].out_format for edge in node.inputs]
         mode = _dest(node, formats, setup)
         operands = [
-            self._read(edge, values[edge.source], setup, alone, is_in1=index == 1 and node.type == "matmul")
+            self._read(edge, values[edge.source], setup, alone, is_in1=index == 1 and node.op_kind.is_product)
             for index, edge in enumerate(node.inputs)
         ]
         if not node.parts:
@@ -134,7 +128,7 @@ def _dest(op: Node, in_formats: Sequence[str], setup: Setup) -> Dest:
 def _step(node: Node, arrays: Sequence[Array], setup: Setup, mode: Dest, out_format: str) -> Array:
     """An op, or a part of a fused op."""
     held = setup.acc_format
-    if node.type == "matmul":
+    if node.op_kind.is_product:
         dest = _matmul(node, arrays, setup, mode)
     elif node.type in OPERATIONS:
         first, second = arrays
@@ -144,8 +138,7 @@ def _step(node: Node, arrays: Sequence[Array], setup: Setup, mode: Dest, out_for
     elif node.type in FUNCTIONS:
         dest = apply_function(node.type, arrays[0], held, approximate=setup.approximate, arch=setup.arch)
     else:
-        spread = [_spread(edge, array) for edge, array in zip(node.inputs, arrays, strict=True)]
-        dest = packed(compute(node, spread), held)
+        dest = packed(compute(node, list(map(spread, node.inputs, arrays))), held)
     if dest.shape != node.shape:
         dest = np.broadcast_to(dest, node.shape).copy()
     if node.attrs.get("relu_en"):
@@ -154,13 +147,9 @@ def _step(node: Node, arrays: Sequence[Array], setup: Setup, mode: Dest, out_for
     return dest if out_format == held else packed(dest, out_format, in_place=held != "Float32")
 
 
-def _spread(edge: Edge, array: Array) -> Array:
-    return array if array.shape == edge.shape else np.broadcast_to(array, edge.shape)
-
-
 def _matmul(node: Node, arrays: Sequence[Array], setup: Setup, mode: Dest) -> Array:
-    in0, in_panels = _spread(node.inputs[0], arrays[0]), arrays[1].ndim == 4
-    in1 = arrays[1][0] if in_panels else _spread(node.inputs[1], arrays[1])
+    in0, in_panels = spread(node.inputs[0], arrays[0]), arrays[1].ndim == 4
+    in1 = arrays[1][0] if in_panels else spread(node.inputs[1], arrays[1])
     held, seed, has_bias = setup.acc_format, setup.seed or 0, bool(node.attrs.get("bias"))
     if setup.preview:
         if in_panels:

@@ -4,9 +4,12 @@ from __future__ import annotations
 
 from collections import Counter, OrderedDict, deque
 from collections.abc import Callable, Hashable, Iterable, Mapping
-from typing import Generic, TypeVar
+from typing import TYPE_CHECKING, Generic, TypeVar
 
 from tilescope.golden.ir.graph import Array, Node, OpGraph
+
+if TYPE_CHECKING:
+    from tilescope.accuracy.scores import Score
 
 T = TypeVar("T")
 
@@ -62,6 +65,20 @@ class RunCache(Generic[T]):
         self.used_bytes += size
 
 
+class Caches:
+    """What is kept between runs, so that a run recomputes only what its knobs changed."""
+
+    def __init__(self, budget_bytes: int = 768 * 2**20):
+        self.references: RunCache[Array] = RunCache(budget_bytes // 3)
+        self.weights: RunCache[Array] = RunCache(budget_bytes * 3 // 8)
+        self.results: RunCache[Array] = RunCache(budget_bytes // 4)
+        self.scores: RunCache[Score] = RunCache(budget_bytes // 96, runs_kept=64)
+
+    def start_run(self) -> None:
+        for cache in (self.references, self.weights, self.results, self.scores):
+            cache.start_run()
+
+
 def held_bytes(array: Array) -> int:
     """A view keeps the whole of its base alive."""
     return max(array.nbytes, getattr(array.base, "nbytes", 0))
@@ -77,12 +94,13 @@ class Evaluation:
         self,
         graph: OpGraph,
         inputs: Mapping[str, Array],
-        keys: Mapping[str, bytes],
+        keys: Mapping[str, str],
         cache: RunCache[Array],
         compute: Callable[[Node, Mapping[str, Array]], Array],
         wanted: Iterable[str],
+        checkpoint: Callable[[], None],
     ):
-        self._keys, self._cache, self._compute = keys, cache, compute
+        self._keys, self._cache, self._compute, self._checkpoint = keys, cache, compute, checkpoint
         self._awaited = Counter(wanted)
         self._values: dict[str, Array] = {}
         self._missing: list[Node] = []
@@ -98,9 +116,9 @@ class Evaluation:
             else:
                 self._values[node.name] = known
 
-    def take(self, name: str, checkpoint: Callable[[], None]) -> Array:
+    def take(self, name: str) -> Array:
         while name not in self._values:
-            checkpoint()
+            self._checkpoint()
             node = self._missing.pop()
             value = self._values[node.name] = self._compute(node, self._values)
             self._cache.put(self._keys[node.name], value, held_bytes(value))

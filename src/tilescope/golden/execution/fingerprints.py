@@ -6,12 +6,11 @@ its key and those of the ops after it.
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 
 from tilescope.golden.execution.arithmetic import Setup
-from tilescope.golden.ir.graph import Node, OpGraph
+from tilescope.golden.ir.graph import Node, OpGraph, digest
 
 _DEVICE_ONLY = frozenset({"m_k", "u_kt", "l1_acc", "approximate_mode", "srnd_fpu_en"})
 """Attributes that float32 ignores. `Setup` holds what they come to on the device."""
@@ -19,15 +18,11 @@ _DEVICE_ONLY = frozenset({"m_k", "u_kt", "l1_acc", "approximate_mode", "srnd_fpu
 
 @dataclass(frozen=True)
 class Keys:
-    reference: dict[str, bytes]
-    device: dict[str, bytes]
+    reference: dict[str, str]
+    device: dict[str, str]
     """Equal to the reference's for a tensor that the device has had no hand in."""
-    alone: dict[str, bytes]
+    alone: dict[str, str]
     """For each device op, run on reference inputs."""
-
-
-def _digest(*parts: bytes) -> bytes:
-    return hashlib.blake2b(b"".join(parts), digest_size=16).digest()
 
 
 def _meaning(node: Node) -> tuple[object, ...]:
@@ -48,16 +43,16 @@ def fingerprint(graph: OpGraph, inputs_token: str, setups: Mapping[str, Setup]) 
     for name, node in graph.nodes.items():
         if not node.inputs:
             token = f"{inputs_token} {name}" if node.kind == "input" else node.token
-            keys.reference[name] = keys.device[name] = _digest(f"{token} {node.shape}".encode())
+            keys.reference[name] = keys.device[name] = digest(token, node.shape)
             continue
         true_inputs = [keys.reference[edge.source] for edge in node.inputs]
         device_inputs = [keys.device[edge.source] for edge in node.inputs]
-        own = keys.reference[name] = _digest(repr(_meaning(node)).encode(), *true_inputs)
+        own = keys.reference[name] = digest(_meaning(node), true_inputs)
         if name in setups:
             setup = graph.in_formats(node), node.out_format, *setups[name]
-            own = keys.alone[name] = _digest(own, repr(setup).encode())
+            own = keys.alone[name] = digest(own, setup)
         elif device_inputs == true_inputs:
             keys.device[name] = own
             continue
-        keys.device[name] = _digest(own, *device_inputs)
+        keys.device[name] = digest(own, device_inputs)
     return keys

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -16,6 +15,7 @@ from tilescope.golden.ir.evaluate import evaluate
 from tilescope.golden.ir.graph import Array, Node, OpGraph
 from tilescope.golden.lowering import Lowered
 from tilescope.golden.lowering.layouts import Layout
+from tilescope.readers.golden_file import GraphCheck
 
 TOLERANCE = 5e-3
 """Relative RMS error. Float32 in another order differs by about 1e-6, and a decomposed gelu by 5e-4."""
@@ -24,14 +24,6 @@ COARSE_TOLERANCE = 0.05
 _NOISE = 1e-6
 """What is left of a tensor that should cancel to zero."""
 _MASKED = 1e30
-
-
-@dataclass(frozen=True)
-class GraphCheck:
-    tensors: int
-    worst_rel_rms: float
-    mismatch: str | None
-    """A sentence about the first tensor that differs."""
 
 
 def onnx_reference(original: Any, model: Model, arrays: Mapping[str, Array]) -> dict[str, Array]:
@@ -71,7 +63,7 @@ def check_graph(
         if name in reference:
             held[value.name].append(name)
 
-    def onnxruntimes(node: Node) -> Array | None:
+    def from_onnxruntime(node: Node) -> Array | None:
         names = held.get(node.stands_for or node.name)
         if not (coarse and names):
             return None
@@ -80,7 +72,7 @@ def check_graph(
         return stored.astype(np.float32) if stored.dtype.kind == "f" else stored
 
     errors, mismatch, tolerance = [], None, COARSE_TOLERANCE if coarse else TOLERANCE
-    for node, array in evaluate(graph, lowered.feed(arrays), onnxruntimes):
+    for node, array in evaluate(graph, lowered.feed(arrays), from_onnxruntime):
         checkpoint()
         for name in held.get(node.stands_for or node.name, ()):
             compare = _share_unequal if node.holds_labels else difference
@@ -88,7 +80,8 @@ def check_graph(
             if errors[-1] > tolerance and not mismatch:
                 extent = _extent(errors[-1], node)
                 mismatch = f"Even in float32, {node.name} differs from onnxruntime's {name} {extent}."
-    return GraphCheck(len(errors), max(errors, default=0.0), mismatch)
+    largest = max(errors, default=0.0)
+    return GraphCheck(len(errors), float(largest) if np.isfinite(largest) else None, mismatch)
 
 
 def _extent(error: float, node: Node) -> str:

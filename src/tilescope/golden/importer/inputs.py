@@ -9,18 +9,15 @@ import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from onnx import helper
 
 from tilescope.errors import InputError
-from tilescope.golden.ir.graph import Array
+from tilescope.golden.importer.model import Model
+from tilescope.golden.ir.graph import Array, Dims
 
-if TYPE_CHECKING:
-    from tilescope.golden.importer.model import Model
-
-Dims = tuple[int, ...]
 MAX_INPUT_VALUES = 2**28
 _USUAL_SIZES = {r"(?i)batch": 1, r"(?i)^(?!.*(past|total)).*seq": 128}
 _KEEPS_VALUES = {
@@ -78,9 +75,8 @@ def resolve_shapes(
     known: dict[str, Dims] = {}
     sizes: dict[str, int] = {}
     given = [(name, tuple(shape), "Shapes (shapes=)") for name, shape in shapes.items()]
-    for name, shape, origin in given + [
-        (name, array.shape, "Inputs (inputs=)") for name, array in arrays.items()
-    ]:
+    given += [(name, array.shape, "Inputs (inputs=)") for name, array in arrays.items()]
+    for name, shape, origin in given:
         if name not in by_name:
             raise InputError(
                 f"{origin} names {name}, which is no input of the model. It has: {', '.join(by_name)}."
@@ -224,10 +220,10 @@ def seeded_inputs(model: Model, seed: int) -> tuple[dict[str, Array], str]:
 
 def _table_size(model: Model, name: str) -> int | None:
     """The fewest rows among the tables that this input looks up."""
-    carriers, sizes = {name}, []
+    same_values, sizes = {name}, []
     for node in model.nodes:
-        if node.type in _KEEPS_VALUES and node.inputs[0] in carriers:
-            carriers.add(node.outputs[0])
-        elif node.type in ("Gather", "GatherElements") and node.inputs[1] in carriers:
+        if node.type in _KEEPS_VALUES and node.inputs[0] in same_values:
+            same_values.add(node.outputs[0])
+        elif node.type in ("Gather", "GatherElements") and node.inputs[1] in same_values:
             sizes.append(model.shapes[node.inputs[0]][node.attrs.get("axis", 0)])
     return min(sizes, default=None)

@@ -20,9 +20,8 @@ import onnx.inliner
 from onnx import helper, numpy_helper
 
 from tilescope.errors import InputError
-from tilescope.golden.importer.inputs import Dims
 from tilescope.golden.importer.runtime import explained, newest_versions, open_session
-from tilescope.golden.ir.graph import Array
+from tilescope.golden.ir.graph import Array, Dims
 
 OPSET = 20
 _STANDARD = ("", "ai.onnx")

@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
 
-from tilescope.golden.ir.graph import TM, Array, Edge, Node, OpGraph
+from tilescope.golden.ir.graph import Array, Edge, Node, OpGraph
+from tilescope.netlist import Tm
 
-AXES = {"z": 0, "r": 1, "c": 2}
 
-
-def rearrange(array: Array, tms: Sequence[TM]) -> Array:
+def rearrange(array: Array, tms: Sequence[Tm]) -> Array:
     """Apply the TMs that move values. Axes that are broadcast keep their size of one."""
     for tm in tms:
         (z, rows, cols), n = array.shape, tm.factor
@@ -32,36 +30,11 @@ def rearrange(array: Array, tms: Sequence[TM]) -> Array:
 
 def operand(edge: Edge, array: Array) -> Array:
     """The producer's array as the consumer sees it. Broadcast axes are views with a stride of zero."""
-    array = rearrange(array, edge.tms)
+    return spread(edge, rearrange(array, edge.tms))
+
+
+def spread(edge: Edge, array: Array) -> Array:
     return array if array.shape == edge.shape else np.broadcast_to(array, edge.shape)
-
-
-def gelu(x: Array) -> Array:
-    """x times the normal distribution function, by Abramowitz and Stegun 7.1.26 (within 1.5e-7)."""
-    distance = np.abs(x) * np.float32(math.sqrt(0.5))
-    t = 1 / (1 + 0.3275911 * distance)
-    series = t * (0.254829592 + t * (-0.284496736 + t * (1.421413741 + t * (-1.453152027 + t * 1.061405429))))
-    tail = 0.5 * series * np.exp(-distance * distance)
-    return np.asarray(x * np.where(x < 0, tail, 1 - tail))
-
-
-_PLAIN: dict[str, Callable[..., Array]] = {
-    "add": np.add,
-    "subtract": np.subtract,
-    "multiply": np.multiply,
-    "maximum": np.maximum,
-    "nop": lambda x: x,
-    "exp": np.exp,
-    "log": np.log,
-    "sqrt": np.sqrt,
-    "reciprocal": np.reciprocal,
-    "sigmoid": lambda x: 1 / (1 + np.exp(-x)),
-    "tanh": np.tanh,
-    "gelu": gelu,
-    "sine": np.sin,
-    "cosine": np.cos,
-    "abs": np.abs,
-}
 
 
 def apply_relu(node: Node, result: Array) -> Array:
@@ -74,35 +47,13 @@ def apply_relu(node: Node, result: Array) -> Array:
 
 def compute(node: Node, operands: Sequence[Array]) -> Array:
     """One device op in float32, from operands whose TMs have been applied."""
-    with np.errstate(all="ignore"):
-        return apply_relu(node, _arithmetic(node, operands))
-
-
-def _arithmetic(node: Node, operands: Sequence[Array]) -> Array:
-    first, attrs = operands[0], node.attrs
-    if node.type in _PLAIN:
-        return _PLAIN[node.type](*operands)
-    if node.type == "matmul":
-        second = operands[1]
-        # BLAS cannot take a stride of zero within a matrix.
-        result = first @ (np.ascontiguousarray(second) if 0 in second.strides[1:] else second)
-        if attrs.get("bias"):
-            result += operands[2]
-        return _PLAIN[attrs.get("sfpu_op", "nop")](result)
-    if node.type == "fused_op":
-        values = {f"input{index}": array for index, array in enumerate(operands)}
-        for part in node.parts:
-            values[part.name] = evaluate_node(part, values)
-        return values[node.parts[-1].name]
-    if node.type == "lrelu":
-        return np.where(first < 0, first * np.float32(attrs["slope"]), first)
-    if node.type == "power":
-        return np.asarray(math.prod([first] * attrs["exp"]))
-    axis = AXES[attrs["dim"]]
-    if node.type == "reduce":
-        return np.asarray(first.max(axis=axis, keepdims=True))
-    spans = zip(operands, attrs["spans"], strict=True)
-    return np.concatenate([array[(slice(None),) * axis + (slice(*span),)] for array, span in spans], axis)
+    if (function := node.op_kind.compute) is not None:
+        with np.errstate(all="ignore"):
+            return apply_relu(node, function(node.attrs, *operands))
+    values = {f"input{index}": array for index, array in enumerate(operands)}
+    for part in node.parts:
+        values[part.name] = evaluate_node(part, values)
+    return apply_relu(node, values[node.parts[-1].name])
 
 
 def evaluate_node(node: Node, values: Mapping[str, Array]) -> Array:

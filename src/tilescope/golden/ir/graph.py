@@ -14,15 +14,15 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal
 
-from numpy.typing import NDArray
-
 from tilescope.chips.formats import TILE
+from tilescope.golden.ir.kinds import KINDS, OpKind
+from tilescope.golden.ir.kinds import Array as Array
+from tilescope.netlist import Tm
 
-Array = NDArray[Any]
+Dims = tuple[int, ...]
+"""The shape of an ONNX tensor."""
 Shape = tuple[int, int, int]
 Kind = Literal["input", "parameter", "constant", "op", "host"]
-
-BINARY_TYPES = frozenset({"add", "subtract", "multiply", "maximum"})
 
 
 def digest(*parts: object) -> str:
@@ -38,29 +38,12 @@ def in_tiles(shape: Shape) -> Shape:
 
 
 @dataclass(frozen=True)
-class TM:
-    """A tensor manipulation on an edge, as a netlist spells it.
-
-    `transpose` swaps rows and columns. `hslice`, `vslice`, `hstack` and `vstack` take `factor`, and always
-    cut between tiles. `broadcast` repeats a single tile `factor` times along `axis` (z, r or c), and
-    `tile_broadcast` spreads one row or column through its tile. Broadcasts come last on an edge.
-    """
-
-    kind: str
-    factor: int = 1
-    axis: str = ""
-
-    @property
-    def is_broadcast(self) -> bool:
-        return self.kind in ("broadcast", "tile_broadcast")
-
-
-@dataclass(frozen=True)
 class Edge:
     source: str
     shape: Shape
     """What the consumer sees, after every TM."""
-    tms: tuple[TM, ...] = ()
+    tms: tuple[Tm, ...] = ()
+    """Slices and stacks always cut between tiles. Broadcasts come last, and only they have an `axis`."""
 
     @property
     def tiles(self) -> Shape:
@@ -69,28 +52,13 @@ class Edge:
 
 @dataclass(frozen=True)
 class Node:
-    """A graph input, a parameter, a constant, a device op or a host op.
-
-    Device ops, by `type`:
-
-    - `matmul`: (Z, R, K) by (Z, K, C). With attribute `bias`, a third input is added; with `sfpu_op`
-      (gelu), that function follows.
-    - `add`, `subtract`, `multiply`, `maximum`: both inputs have the output's shape.
-    - `nop`, `exp`, `log`, `sqrt`, `reciprocal`, `sigmoid`, `tanh`, `gelu`, `sine`, `cosine`, `abs`,
-      `lrelu` (attribute `slope`), `power` (attribute `exp`, a positive integer).
-    - `reduce`: attributes `dim` (r or c) and `type` (max). Sums are matmuls with a constant.
-    - `splice`: joins the `spans` of its inputs, each (start, stop) in values, along `dim` (z, r or c).
-    - `fused_op`: runs `parts` in order, and the last gives the output.
-
-    Any of them may end in a ReLU (`relu_en`), capped at `relu_threshold` if `relu_mode` is max. Other
-    attributes, such as `approximate_mode` and `u_kt`, have their netlist meaning.
-    """
+    """A graph input, a parameter, a constant, a device op or a host op."""
 
     name: str
     kind: Kind
     shape: Shape
     type: str = ""
-    """The netlist type of a device op. For a host op: embedding, im2col, relayout, or its ONNX type."""
+    """For a device op, a key of `KINDS`. For a host op: embedding, im2col, relayout, or its ONNX type."""
     inputs: tuple[Edge, ...] = ()
     attrs: Mapping[str, Any] = field(default_factory=dict, hash=False)
     parts: tuple[Node, ...] = ()
@@ -122,9 +90,18 @@ class Node:
         return in_tiles(self.shape)
 
     @property
+    def op_kind(self) -> OpKind:
+        return KINDS[self.type]
+
+    @property
+    def sources(self) -> list[str]:
+        """The node that each input comes from."""
+        return [edge.source for edge in self.inputs]
+
+    @property
     def is_sum(self) -> bool:
         """A matmul with a column of ones. PyBuda too knows these by name."""
-        return self.type == "matmul" and ".reduce_sum." in self.name
+        return ".reduce_sum." in self.name and self.op_kind.is_product
 
     def reading(self, renamed: Mapping[str, str]) -> Node:
         """The same node, with its edges following producers that have been renamed."""

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from tilescope.chips.op_types import MATMUL
 from tilescope.errors import InputError
-from tilescope.golden.importer.inputs import Dims
 from tilescope.golden.importer.model import Model, OnnxNode
 from tilescope.golden.importer.sources import safe_name
-from tilescope.golden.ir.graph import Array, Edge, Kind, Node, Shape, digest
+from tilescope.golden.ir.graph import Array, Dims, Edge, Kind, Node, Shape, digest
 from tilescope.golden.lowering.layouts import Layout, as_matrices, broadcasts, find_tms, without_repeats
 from tilescope.golden.lowering.values import OnnxValue, constant
 from tilescope.knobs import KnobValues
@@ -145,10 +145,11 @@ class Builder:
     def edge(self, value: OnnxValue, shape: Shape, name: str = "") -> Edge:
         """Read a value whose layout ends in `shape`. What no TM can rearrange goes by way of the host."""
         value = value.through(without_repeats(value.layout))
-        value = self.store(value, name) if value.is_constant else self._within_reach(value)
+        value = self.store(value, name) if value.is_constant else self._readable(value)
         return Edge(value.name, shape, (*(find_tms(value.layout) or ()), *broadcasts(value.shape, shape)))
 
-    def _within_reach(self, value: OnnxValue) -> OnnxValue:
+    def _readable(self, value: OnnxValue) -> OnnxValue:
+        """The value itself if TMs can give its layout, and else a copy that the host rearranges."""
         if find_tms(value.layout) is not None:
             return value
         key = (value.name, value.layout)
@@ -167,17 +168,16 @@ class Builder:
             shapes.reverse()
         if x.is_constant:
             return x.reshape(shapes[0])
-        if rows == 1 and not self.on_device(
-            x
-        ):  # It is on the host anyway, and a tile for each row is wasteful.
-            return self._within_reach(x.reshape(shapes[0]))
+        if rows == 1 and not self.on_device(x):
+            # It is on the host anyway, and a tile for each row is wasteful.
+            return self._readable(x.reshape(shapes[0]))
         stored = x.layout.stored
         options = [*([stored] if stored[-1] == cols else []), *shapes]
         best = next((shape for shape in options if find_tms(x.layout.reshape(shape)) is not None), shapes[0])
-        return self._within_reach(x.reshape(best))
+        return self._readable(x.reshape(best))
 
     def elementwise(self, op_type: str, *operands: Operand, **attrs: Any) -> OnnxValue:
-        """Order within a tensor is all one to such an op, so it works on an operand as that is stored."""
+        """Such an op does not care how values are ordered, so it works on an operand as that is stored."""
         values = [operand if isinstance(operand, OnnxValue) else constant(operand) for operand in operands]
         shape = np.broadcast_shapes(*(value.shape for value in values))
         whole = [v for v in values if not v.is_constant and math.prod(v.shape) == math.prod(shape)]
@@ -209,7 +209,7 @@ class Builder:
             full = (*batch, *value.shape[-2:])
             layout = value.layout.expand(full).reshape(as_matrices(full))
             edges.append(self.edge(value.through(layout), as_matrices(full)))
-        return self.op("matmul", edges, (*edges[0].shape[:2], result[-1])).reshape(result)
+        return self.op(MATMUL, edges, (*edges[0].shape[:2], result[-1])).reshape(result)
 
     def row_sum(self, x: OnnxValue) -> OnnxValue:
         """The device has no sum but a matmul with a column of ones."""
@@ -221,7 +221,7 @@ class Builder:
             self.edge(rows, (z, height, width)),
             self.edge(ones, (z, width, 1), f"lc.input_tensor.{name}.0"),
         ]
-        return self.op("matmul", edges, (z, height, 1), f"{name}.lc1").reshape((*x.shape[:-1], 1))
+        return self.op(MATMUL, edges, (z, height, 1), f"{name}.lc1").reshape((*x.shape[:-1], 1))
 
     def row_max(self, x: OnnxValue) -> OnnxValue:
         rows = self.as_rows(x)

@@ -16,9 +16,9 @@ from typing import Literal
 import numpy as np
 
 from tilescope.chips.formats import TILE
-from tilescope.golden.importer.inputs import Dims
 from tilescope.golden.ir.evaluate import rearrange
-from tilescope.golden.ir.graph import TM, Array, Shape, in_tiles
+from tilescope.golden.ir.graph import Array, Dims, Shape, in_tiles
+from tilescope.netlist import Tm
 
 
 def as_matrices(shape: Sequence[int]) -> Shape:
@@ -112,7 +112,7 @@ def without_repeats(layout: Layout) -> Layout:
 
 
 @lru_cache(maxsize=4096)
-def find_tms(layout: Layout) -> tuple[TM, ...] | None:
+def find_tms(layout: Layout) -> tuple[Tm, ...] | None:
     """The fewest TMs that do what a layout does between two 3-D shapes, or None if there are none."""
     if math.prod(layout.shape) != math.prod(layout.stored):
         return None
@@ -125,12 +125,12 @@ def find_tms(layout: Layout) -> tuple[TM, ...] | None:
     return None
 
 
-def _candidates(start: Shape, goal: Shape) -> Iterator[tuple[TM, ...]]:
+def _candidates(start: Shape, goal: Shape) -> Iterator[tuple[Tm, ...]]:
     """A transpose or none, then the slices and stacks that reach the goal's rows and columns."""
     for turned, rows_first in itertools.product((False, True), repeat=2):
         rows, cols = (start[2], start[1]) if turned else start[1:]
         cuts = [_cut("h", cols, goal[2]), _cut("v", rows, goal[1])]
-        tms, z = [TM("transpose")] if turned else [], start[0]
+        tms, z = [Tm("transpose")] if turned else [], start[0]
         for cut in reversed(cuts) if rows_first else cuts:
             if cut is None or (cut.kind.endswith("stack") and z % cut.factor):
                 break
@@ -140,16 +140,16 @@ def _candidates(start: Shape, goal: Shape) -> Iterator[tuple[TM, ...]]:
             yield tuple(tms)
 
 
-def _cut(direction: str, size: int, goal: int) -> TM | None:
+def _cut(direction: str, size: int, goal: int) -> Tm | None:
     small, large = sorted((size, goal))
     if size != goal and (large % small or small % TILE):
         return None
-    return TM(direction + ("slice" if size > goal else "stack"), large // small)
+    return Tm(direction + ("slice" if size > goal else "stack"), large // small)
 
 
-def broadcasts(have: Sequence[int], want: Shape) -> tuple[TM, ...]:
+def broadcasts(have: Sequence[int], want: Shape) -> tuple[Tm, ...]:
     spread = [
         (axis, tiles) for axis, a, b, tiles in zip("zrc", have, want, in_tiles(want), strict=True) if a != b
     ]
-    within = [TM("tile_broadcast", axis=axis) for axis, _ in spread if axis != "z"]
-    return (*within, *(TM("broadcast", tiles, axis) for axis, tiles in reversed(spread) if tiles > 1))
+    within = [Tm("tile_broadcast", axis=axis) for axis, _ in spread if axis != "z"]
+    return (*within, *(Tm("broadcast", tiles, axis) for axis, tiles in reversed(spread) if tiles > 1))

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from tilescope.golden.importer.inputs import Dims
+from tilescope.golden.ir.graph import Dims
 from tilescope.golden.lowering.builder import Builder
 from tilescope.golden.lowering.values import OnnxValue
 

@@ -8,8 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tilescope.golden.importer.inputs import Dims
-from tilescope.golden.ir.graph import Array
+from tilescope.golden.ir.graph import Array, Dims
 from tilescope.golden.lowering.layouts import Layout, find_tms
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from tilescope.chips.op_types import FUSED_OP, MATMUL
 from tilescope.golden.ir.graph import Node
 
 _ANY = frozenset({"input", "parameter", "constant", "op", "host"})
@@ -39,16 +40,16 @@ RECIPES = {
     1: (
         _all_in("softmax", "Float16_b"),
         _all_in("layernorm", "Float16_b"),
-        AmpRule("matmul", "Bfp8_b", "Bfp8_b", "Float16_b", "HiFi2", "Bfp8_b", slice(1, 3), _STORED),
-        _all_in("fused_op", "Float16_b", slice(None)),
+        AmpRule(MATMUL, "Bfp8_b", "Bfp8_b", "Float16_b", "HiFi2", "Bfp8_b", slice(1, 3), _STORED),
+        _all_in(FUSED_OP, "Float16_b", slice(None)),
     ),
     2: (
-        AmpRule("matmul", "Bfp8", "Float16", "Float16", None, "Bfp8", slice(3)),
-        _all_in("matmul", "Float16", name_part="softmax"),
-        _all_in("matmul", "Float16", name_part="layernorm"),
+        AmpRule(MATMUL, "Bfp8", "Float16", "Float16", None, "Bfp8", slice(3)),
+        _all_in(MATMUL, "Float16", name_part="softmax"),
+        _all_in(MATMUL, "Float16", name_part="layernorm"),
         _all_in("multiply", "Float16", name_part="softmax"),
         AmpRule("gelu", intermed="Bfp8"),
-        _all_in("fused_op", "Float16", slice(3)),
+        _all_in(FUSED_OP, "Float16", slice(3)),
     ),
 }
 """By level. PyBuda's rules for broadcast matmuls and buffers are left out: this graph has neither."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-from tilescope.golden.ir.graph import BINARY_TYPES, Edge, Node, OpGraph
+from tilescope.golden.ir.graph import Edge, Node, OpGraph
 from tilescope.knobs import KnobValues
 
 
@@ -29,7 +29,7 @@ def merge_epilogues(graph: OpGraph, options: EpilogueOptions) -> OpGraph:
             is_sole_use = (
                 graph.consumers[edge.source] == (node.name,)
                 and edge.source not in graph.leaving
-                and [other.source for other in original.inputs].count(edge.source) == 1
+                and original.sources.count(edge.source) == 1
             )
             if not (is_sole_use and producer.kind == node.kind == "op") or edge.tms:
                 continue
@@ -51,9 +51,9 @@ def _merged(
     done = producer.attrs
     if done.get("relu_en"):
         return None
-    if node.type == "nop" and (producer.type == "matmul" or producer.type in BINARY_TYPES):
+    if node.type == "nop" and producer.op_kind.takes_relu:
         return replace(producer, attrs={**done, **node.attrs})
-    if producer.type != "matmul" or producer.is_sum or done.get("sfpu_op"):
+    if not producer.op_kind.is_product or producer.is_sum or done.get("sfpu_op"):
         return None
     if node.type == "gelu" and options.gelu:
         return replace(producer, attrs={**done, "sfpu_op": "gelu"})

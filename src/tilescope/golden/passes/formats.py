@@ -8,7 +8,7 @@ from typing import Any
 
 from tilescope.chips.formats import FORMATS
 from tilescope.errors import InputError
-from tilescope.golden.ir.graph import BINARY_TYPES, Node, OpGraph
+from tilescope.golden.ir.graph import Node, OpGraph
 from tilescope.golden.passes.amp import LIGHT, RECIPES, AmpRule
 from tilescope.knobs import KnobValues
 from tilescope.knobs.overrides import KNOB, OpOverride, OpOverrides
@@ -17,7 +17,6 @@ _FAMILIES = {
     "B": ("Float32", "Float16_b", "Bfp8_b", "Bfp4_b", "Bfp2_b"),
     "A": ("Float16", "Bfp8", "Bfp4", "Bfp2"),
 }
-_APPROXIMATE_TYPES = ("exp", "reciprocal")
 
 
 @dataclass(frozen=True)
@@ -67,9 +66,9 @@ def in_family(data_format: str, family: str | None) -> str:
     """The format of the same width with the other exponent. Float32 has only Float16 to go to."""
     if FORMATS[data_format].family == family:
         return data_format
-    return (
-        "Float16" if data_format == "Float32" else f"{data_format}_b" if family == "B" else data_format[:-2]
-    )
+    if data_format == "Float32":
+        return "Float16"
+    return f"{data_format}_b" if family == "B" else data_format.removesuffix("_b")
 
 
 def _half(data_format: str) -> str:
@@ -101,20 +100,20 @@ def legal_formats(graph: OpGraph, node: Node, options: FormatOptions) -> list[st
 
 
 def assign_formats(graph: OpGraph, options: FormatOptions) -> OpGraph:
-    choice = _Choice(graph, options)
+    choice = _FormatChoices(graph, options)
     overrides = OpOverrides.parse(options.overrides)
     for rule in RECIPES.get(options.amp_recipe, ()):
         for node in filter(rule.matches, graph.ops):
             choice.apply_rule(rule, node)
     for node in graph.ops:
-        if options.amp_light and node.type == "matmul":
+        if options.amp_light and node.op_kind.is_product:
             choice.lighten(node, *LIGHT[options.amp_light])
         choice.apply_override(override_of(node, overrides), node)
     choice.repair()
     return graph.with_nodes(map(choice.applied_to, graph.nodes.values()))
 
 
-class _Choice:
+class _FormatChoices:
     """Every node's settings by name, while rules overwrite one another."""
 
     def __init__(self, graph: OpGraph, options: FormatOptions) -> None:
@@ -168,7 +167,7 @@ class _Choice:
     def repair(self) -> None:
         self._share_families()
         for node in self.graph.ops:
-            sources = [edge.source for edge in node.inputs]
+            sources = node.sources
             family = FORMATS[self.out[sources[0]]].family
             for table in (self.acc, self.intermed):
                 if table[node.name] != "Float32":
@@ -192,7 +191,7 @@ class _Choice:
             return name
 
         for node in self.graph.ops:
-            tied = [edge.source for edge in node.inputs] + ([node.name] if node.type == "nop" else [])
+            tied = node.sources + ([node.name] if node.type == "nop" else [])
             for name in tied[1:]:
                 parent[root(name)] = root(tied[0])
         votes: dict[str, Counter[str | None]] = defaultdict(Counter)
@@ -217,7 +216,7 @@ class _Choice:
             replace(
                 part,
                 out_format=self.out[name] if part is node.parts[-1] else self.intermed[name],
-                attrs={**part.attrs, **flags} if part.type in _APPROXIMATE_TYPES else part.attrs,
+                attrs={**part.attrs, **flags} if part.op_kind.can_approximate else part.attrs,
                 **shared,
             )
             for part in node.parts
@@ -226,13 +225,10 @@ class _Choice:
 
     def _flags(self, node: Node) -> dict[str, bool]:
         options = self.options
-        if (
-            options.approximate_fused
-            if node.parts
-            else options.approximate and node.type in _APPROXIMATE_TYPES
-        ):
+        approximates_alone = options.approximate and node.op_kind.can_approximate
+        if options.approximate_fused if node.parts else approximates_alone:
             return {"approximate_mode": True}
-        rounds = (node.type == "matmul" or node.type in BINARY_TYPES) and self.acc[node.name] != "Float32"
+        rounds = node.op_kind.can_round_stochastically and self.acc[node.name] != "Float32"
         return {"srnd_fpu_en": True} if options.stochastic and rounds else {}
 
 

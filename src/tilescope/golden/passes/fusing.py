@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
+from tilescope.chips.op_types import FUSED_OP
 from tilescope.golden.ir.graph import Edge, Node, OpGraph
 from tilescope.knobs import KnobValues
 from tilescope.knobs.overrides import KNOB, OpOverride, OpOverrides
@@ -103,7 +104,7 @@ def _find_groups(graph: OpGraph, options: FusingOptions) -> Mapping[str, _Group]
 def _can_fuse(node: Node, options: FusingOptions) -> bool:
     if node.kind != "op" or {node.type, node.original_type} & options.exempt_types:
         return False
-    return options.sums if node.is_sum else node.type not in ("matmul", "reduce", "splice")
+    return options.sums if node.is_sum else node.op_kind.can_fuse
 
 
 def _clash(one: OpOverride, other: OpOverride) -> bool:
@@ -124,7 +125,7 @@ def _group_to_join(
     if group is None or any(groups.get(reader) is not group for reader in readers):
         return None
     tms = [tm for edge in group.edges if edge.source == node.name for tm in edge.tms]
-    if not all(tm.is_broadcast and tm.axis != "z" and options.broadcasts for tm in tms):
+    if not all(tm.axis in ("r", "c") and options.broadcasts for tm in tms):
         return None
     edges = _edges_with(group, node)
     from_dram = sum(graph.nodes[edge.source].kind != "op" for edge in edges)
@@ -145,7 +146,7 @@ def _fused_op(name: str, members: list[Node]) -> Node:
         name,
         "op",
         parts[-1].shape,
-        "fused_op",
+        FUSED_OP,
         tuple(outer),
         parts=parts,
         out_format=parts[-1].out_format,

@@ -35,9 +35,7 @@ def _feeds(placed: PlacedOp, epoch: Epoch) -> list[Feed]:
         Feed("dram", feed.stored)
         if feed.route == "noc" and (edge.source not in epoch or index in placed.queued)
         else feed
-        for index, (edge, feed) in enumerate(
-            zip(placed.task.job.node.inputs, placed.model.feeds, strict=True)
-        )
+        for index, (edge, feed) in enumerate(zip(placed.task.node.inputs, placed.model.feeds, strict=True))
     ]
 
 

@@ -40,7 +40,7 @@ def derived_target(ops: Iterable[Legal]) -> int:
     """A little above what some matmul takes on the smallest grid that holds its weights."""
     best_times, holding_times = [], []
     for legal in ops:
-        if legal.work.type != "matmul":
+        if not legal.work.is_product:
             continue
         leads = [model for model, lead in with_leads(legal, True) if model is lead]
         best_times.append(min(model.cycles for model in _nearest_wanted_rows(legal, leads)))
