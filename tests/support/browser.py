@@ -56,7 +56,7 @@ class Screen:
 
     def cell(self, index=0):
         """The same window, looking at the app or view in one of the notebook's outputs."""
-        element = self.window.locator("iframe[title=Tilescope][src]").nth(index)
+        element = self.window.locator("iframe[title=Tilescope]").nth(index)
         element.scroll_into_view_if_needed()
         framed = copy.copy(self)
         framed.page = element.element_handle().content_frame()

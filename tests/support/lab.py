@@ -37,6 +37,10 @@ def jupyterlab(folder, *options, python=sys.executable):
     """Run `tilescope lab` in a folder with settings of its own, and yield its address."""
     private = ("JUPYTER_CONFIG_DIR", "JUPYTER_DATA_DIR", "JUPYTER_RUNTIME_DIR", "IPYTHONDIR")
     environment = {**os.environ, **{name: str(folder / f".{name.lower()}") for name in private}}
+    # Else a question about Jupyter's news covers a corner of the app.
+    settings = folder / ".jupyter_config_dir/lab/user-settings/@jupyterlab/apputils-extension"
+    settings.mkdir(parents=True, exist_ok=True)
+    (settings / "notification.jupyterlab-settings").write_text('{"fetchNews": "false"}')
     offline = [
         "--LabApp.expose_app_in_browser=True",
         "--LabApp.news_url=None",

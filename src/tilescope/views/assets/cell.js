@@ -1,8 +1,8 @@
-// Points a cell's frame at the server in the kernel: through Jupyter's proxy if it has one, else directly.
-async (frame, {name, port, ticket, show}) => {
-  const say = (text) => frame.replaceWith(Object.assign(document.createElement("p"), {textContent: text}));
-  const jupyter = JSON.parse(document.getElementById("jupyter-config-data")?.textContent ?? "null");
-  const isRemote = jupyter && !["localhost", "127.0.0.1", "[::1]"].includes(location.hostname);
+// Runs in a cell's frame, and takes it to the kernel's server: through Jupyter's proxy if it has one, else directly.
+async ({name, port, ticket, show}) => {
+  const say = (text) => document.body.append(text);
+  const jupyter = JSON.parse(parent.document.getElementById("jupyter-config-data")?.textContent ?? "null");
+  const isRemote = jupyter && !["localhost", "127.0.0.1", "[::1]"].includes(parent.location.hostname);
   const roots = [jupyter && `${jupyter.baseUrl}proxy/${port}/`, !isRemote && `http://127.0.0.1:${port}/`];
   let hasProxy = true;
 
@@ -20,7 +20,7 @@ async (frame, {name, port, ticket, show}) => {
     else await new Promise((resolve) => setTimeout(resolve, 300));  // Another copy of this output may be storing it.
     const known = JSON.parse(localStorage.getItem(key));
     if (known?.name !== name) return say("Run this cell again to show Tilescope in this browser.");
-    frame.src = `${root}${known.path}?show=${show}`;
+    location.replace(`${root}${known.path}?show=${show}`);
     return;
   }
   say(hasProxy || !isRemote

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import secrets
 from typing import Any
 
 import panel as pn
@@ -12,12 +11,6 @@ import param
 from tilescope.views.hosts.kernel_server import kernel_server
 from tilescope.views.kit.markup import h
 from tilescope.views.kit.theme import asset
-
-# Inside a Panel layout the frame is in a shadow root, where `document` does not look.
-_FIND = """(function find(root) {
-  const roots = () => [...root.querySelectorAll("*")].map((each) => each.shadowRoot).filter(Boolean);
-  return root.querySelector("iframe[name=%s]:not([src])") ?? roots().map(find).find(Boolean);
-})(document)"""
 
 
 class Cell(pn.Column):
@@ -41,8 +34,9 @@ class Cell(pn.Column):
 
 
 def _frame(shown: int, css_height: str) -> str:
-    server, name = kernel_server(), f"tilescope-{secrets.token_hex(6)}"
+    server = kernel_server()
     address = {"name": server.name, "port": server.port, "ticket": server.new_ticket(), "show": shown}
+    script = f"<script>(\n{asset('cell.js')})({json.dumps(address)});</script>"
+    first_page = f'<body style="color: gray; font: 14px sans-serif">{script}'
     style = f"display: block; width: calc(100% - 2px); height: {css_height}; border: 1px solid #8884"
-    frame = h("iframe", name=name, title="Tilescope", allow="clipboard-write", style=style)
-    return f"{frame}<script>(\n{asset('cell.js')})({_FIND % name}, {json.dumps(address)});</script>"
+    return str(h("iframe", srcdoc=first_page, title="Tilescope", allow="clipboard-write", style=style))

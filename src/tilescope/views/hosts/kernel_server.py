@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import asyncio
 import functools
+import logging
 import secrets
 import threading
 import time
@@ -54,6 +55,8 @@ class KernelServer:
         return self._path if self._tickets.pop(ticket, 0) > time.monotonic() else None
 
     async def _serve(self, listening: Future[int]) -> None:
+        # It would warn, in the notebook, that any origin is allowed.
+        logging.getLogger("bokeh.server.util").setLevel(logging.ERROR)
         try:
             server = bokeh_server(
                 {f"/{self._path}": self._page},

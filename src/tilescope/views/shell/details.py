@@ -31,12 +31,13 @@ _CSS = """
 .card > .title { padding-right: 18px; }
 h2 { font-size: 14px; }
 @container (width < 330px) {
+  table { font-size: 11px; }
   dl.facts:has(.extreme) { grid-template-columns: minmax(0, 1fr); row-gap: 0; }
   .overrides.overrides { grid-template-columns: repeat(2, minmax(0, 1fr)); }
 }
 .extreme { justify-content: space-between; align-items: baseline; }
 .extreme button.link { overflow: hidden; text-overflow: ellipsis; white-space: nowrap !important; }
-th, td { padding: 0 8px 0 0; }
+th, td { padding: 0 6px 0 0; white-space: nowrap; }
 .overrides { display: grid; grid-template-columns: repeat(3, minmax(0, 1fr)); gap: 4px 6px; }
 .overrides select { height: 24px; font-size: 12px !important; }
 .overrides select.set { border-color: var(--ts-accent); background: var(--ts-selected); }
