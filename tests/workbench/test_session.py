@@ -9,7 +9,8 @@ from support import wait_for
 from support.searching import warm_bench
 
 import tilescope as ts
-from tilescope.workbench.commands import shell_syntax, split_command, through_shell
+from tilescope.runs.target import CommandTarget
+from tilescope.workbench.commands import shell_syntax, through_shell
 from tilescope.workbench.session_file import SessionFile
 
 LOG = "example:wormhole-hang"
@@ -173,4 +174,4 @@ def test_two_stored_runs_are_bisected_on_their_own_model_and_floor():
 def test_what_only_a_shell_would_act_on_is_found(command, parts):
     assert shell_syntax(command) == parts
     assert shell_syntax(through_shell(command)) == []
-    assert split_command(through_shell(command))[-1] == command
+    assert CommandTarget.parse(through_shell(command)).words[-1] == command
