@@ -14,8 +14,6 @@ import yaml
 
 from tilescope.errors import InputError
 
-__all__ = ["MAX_ALIASED_VALUES", "MAX_DEPTH", "Section", "load_json", "load_yaml"]
-
 MAX_DEPTH = 64
 MAX_ALIASED_VALUES = 1_000_000
 """How many values all of a document's aliases may stand for."""

@@ -12,14 +12,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
 
 from tilescope.errors import InputError
-from tilescope.io.table_numbers import read_numbers
+from tilescope.io.table_numbers import convert_numbers
 from tilescope.io.text import DamagedFileError, TextSource, decode_text, read_head, stream_decoder
-
-__all__ = ["Header", "Sheet", "find_header", "read_header", "read_sheet"]
 
 MAX_BYTES = 4 * 2**30
 MAX_ROWS = 2_000_000
@@ -88,28 +85,24 @@ def read_sheet(
     """Read the named columns, under the caller's spelling. Cells are stripped, and blank ones are null."""
     header = read_header(path, required)
     wanted = {name: at for name in (*texts, *wholes, *decimals) if (at := header.position(name)) is not None}
-    types = {at: _CATEGORY if name in texts else pa.string() for name, at in wanted.items()}
     stream = _Utf8Stream(path, progress)
-    table, lines = _read_cells(stream, header, types)
-    table = table.rename_columns(list(wanted)).unify_dictionaries().combine_chunks()
-
-    has_data = np.zeros(len(table), bool)
-    for column in table.columns:
-        if not has_data.all():
-            has_data |= _matches(column, r"\S")
+    frame = _read_cells(stream, header, wanted, texts)
+    for name in wanted.keys() & texts:
+        frame[name] = _stripped(frame[name])
     # Files joined with `cat` repeat their header, and perhaps their byte-order mark.
     first, at = next(iter(wanted.items()))
-    has_data &= ~_matches(table[first], rf"^\x{{feff}}?\s*\Q{header.names[at]}\E\s*$")
-    in_order = np.flatnonzero(has_data)[np.argsort(lines[has_data])]
-    if not np.array_equal(in_order, np.arange(len(table))):
-        table, lines = table.take(in_order), lines[in_order]
+    if (is_header := frame[first].isin([header.names[at], f"\ufeff{header.names[at]}"])).any():
+        frame = frame[~is_header]
+    warnings, rounded = convert_numbers(frame, wholes, decimals, header.delimiter, path)
+    return Sheet(frame.dropna(how="all"), stream.warnings + warnings, rounded)
 
-    columns = {name: _categories(table[name]) for name in wanted if name in texts}
-    cells = {name: table[name] for name in wanted if name not in texts}
-    numbers = read_numbers(cells, wholes, lines, delimiter=header.delimiter, path=path)
-    frame = pd.DataFrame(columns | numbers.columns, copy=False)
-    frame.index = pd.Index(lines, name="line")
-    return Sheet(frame, stream.warnings + numbers.warnings, numbers.rounded)
+
+def _stripped(cells: pd.Series) -> pd.Categorical:
+    """Only the distinct texts are touched, since a profile repeats a few long ones many times."""
+    stripped = [text.strip() or None for text in cells.cat.categories]
+    # A null cell has the code -1, and so takes the None at the end.
+    codes, names = pd.factorize(pd.array([*stripped, None], dtype=object))
+    return pd.Categorical.from_codes(codes[cells.cat.codes], pd.Index(names, dtype=object))
 
 
 class _Utf8Stream(io.RawIOBase):
@@ -153,45 +146,50 @@ class _Utf8Stream(io.RawIOBase):
             yield b"\n"
 
 
-def _read_cells(stream: _Utf8Stream, header: Header, wanted: dict[int, pa.DataType]) -> tuple[pa.Table, Any]:
-    """The wanted columns of every row below the header, in no order, and the line of each row."""
+def _read_cells(
+    stream: _Utf8Stream, header: Header, wanted: dict[str, int], texts: Collection[str]
+) -> pd.DataFrame:
+    """The wanted columns of every row below the header, as text, by line number."""
     path, width = stream.path, len(header.names)
+    types = {str(at): _CATEGORY if name in texts else pa.string() for name, at in wanted.items()}
+    uneven: dict[int, str] = {}
+
+    def set_aside(row: arrow_csv.InvalidRow) -> str:
+        uneven[row.number] = row.text
+        return "skip"
+
     names = [str(at) for at in range(width)]
-    types = {names[at]: kind for at, kind in wanted.items()}
-    uneven = _UnevenRows(header)
+    reading = arrow_csv.ReadOptions(
+        use_threads=False,
+        block_size=BLOCK_BYTES,
+        column_names=names,
+        skip_rows=header.line - 1,
+        skip_rows_after_names=1,
+    )
     parsing = arrow_csv.ParseOptions(
         delimiter=header.delimiter,
         newlines_in_values=True,
         ignore_empty_lines=False,
-        invalid_row_handler=uneven,
+        invalid_row_handler=set_aside,
     )
     converting = arrow_csv.ConvertOptions(
         include_columns=list(types), column_types=types, null_values=[""], strings_can_be_null=True
     )
-    reading = arrow_csv.ReadOptions(
-        use_threads=False,
-        block_size=BLOCK_BYTES,
-        skip_rows=header.line - 1,
-        skip_rows_after_names=1,
-        column_names=names,
-    )
     try:
         table = arrow_csv.read_csv(io.BufferedReader(stream), reading, parsing, converting)
     except pa.ArrowInvalid:
-        raise InputError(uneven.problem, path=path, line=uneven.problem_line) from None
-    first_line, uneven_lines = header.line + 1, np.array(uneven.lines, int)
-    all_lines = np.arange(len(table) + len(uneven_lines)) + first_line
-    lines = np.concatenate([np.delete(all_lines, uneven_lines - first_line), uneven_lines])
-    if uneven.lines:
-        reading.skip_rows = reading.skip_rows_after_names = 0
-        padded = arrow_csv.read_csv(
-            pa.BufferReader(uneven.padded.getvalue().encode()), reading, parsing, converting
-        )
-        table = pa.concat_tables([table, padded])
+        problem = f"has a row longer than the {BLOCK_BYTES // 2**20} MiB allowed. Check its quotes."
+        raise InputError(problem, path=path) from None
 
-    short = uneven.short_lines
-    if short and short[-1] == all_lines[-1] and (stream.ends_mid_line or len(short) == 1):
-        table, lines = table[:-1], lines[:-1]
+    lines = pd.RangeIndex(len(table) + len(uneven), name="line") + header.line + 1
+    rows, short = {}, []
+    for line, text in uneven.items():
+        cells = _cells(text, header, path, line)
+        rows[line] = {str(at): cells[at] or None for at in wanted.values() if at < len(cells)}
+        if 0 < len(cells) < width:
+            short.append(line)
+    if short and short[-1] == lines[-1] and (stream.ends_mid_line or len(short) == 1):
+        del rows[short[-1]]
         stream.warnings.append(
             f"{path.name} is half-written: line {short.pop()} stops part-way and is left out. "
             "Later rows may be missing."
@@ -201,51 +199,21 @@ def _read_cells(stream: _Utf8Stream, header: Header, wanted: dict[int, pa.DataTy
             f"{path.name}, line {short[0]}: fewer cells than the header has ({len(short):,} such rows). "
             "The missing cells are read as blank."
         )
-    return table, lines
+    table = pa.concat_tables([table, pa.Table.from_pylist(list(rows.values()), table.schema)])
+    frame = table.rename_columns(list(wanted)).to_pandas()
+    frame.index = lines.drop(list(uneven)).append(pd.Index(list(rows), dtype=int, name="line"))
+    return frame.sort_index()
 
 
-class _UnevenRows:
-    """pyarrow hands over each row that has not as many cells as the header. It is padded and read again."""
-
-    def __init__(self, header: Header) -> None:
-        self._delimiter, self.padded = header.delimiter, io.StringIO()
-        self.lines: list[int] = []
-        self.short_lines: list[int] = []
-        self.problem = f"has a row longer than the {BLOCK_BYTES // 2**20} MiB allowed. Check its quotes."
-        self.problem_line: int | None = None
-
-    def __call__(self, row: arrow_csv.InvalidRow) -> str:
-        width = row.expected_columns
-        try:
-            # A row of ``` ends a table that was copied from a chat or a bug report.
-            cells = [] if row.text == "```" else next(csv.reader([row.text], delimiter=self._delimiter))
-        except csv.Error as error:
-            self.problem, self.problem_line = f"is not CSV ({error}). Check its quotes.", row.number
-            return "error"
-        if "".join(cells[width:]).strip():
-            remedy = f"A cell that holds {self._delimiter!r} must be in double quotes."
-            self.problem = f"has {len(cells)} cells where the header has {width}. {remedy}"
-            self.problem_line = row.number
-            return "error"
-        if len(cells) < width and "".join(cells).strip():
-            self.short_lines.append(row.number)
-        self.lines.append(row.number)
-        csv.writer(self.padded, delimiter=self._delimiter).writerow((cells + [""] * width)[:width])
-        return "skip"
-
-
-def _matches(column: pa.ChunkedArray, pattern: str) -> Any:
-    cells = column.combine_chunks()
-    if cells.type == _CATEGORY:
-        matches = pc.match_substring_regex(cells.dictionary, pattern).take(cells.indices)
-    else:
-        matches = pc.match_substring_regex(cells, pattern)
-    return matches.fill_null(False).to_numpy(zero_copy_only=False)
-
-
-def _categories(column: pa.ChunkedArray) -> pd.Categorical:
-    cells = column.combine_chunks()
-    stripped = [text.strip() or None for text in cells.dictionary.to_pylist()]
-    codes, names = pd.factorize(pd.array([*stripped, None], dtype=object))
-    indices = cells.indices.fill_null(len(stripped)).to_numpy()
-    return pd.Categorical.from_codes(codes[indices], pd.Index(names, dtype=object))
+def _cells(row: str, header: Header, path: Path, line: int) -> list[str]:
+    """Split a row that pyarrow set aside for having more or fewer cells than the header."""
+    try:
+        cells = next(csv.reader([row], delimiter=header.delimiter))
+    except csv.Error as error:
+        raise InputError(f"is not CSV ({error}). Check its quotes.", path=path, line=line) from None
+    if "".join(cells[len(header.names) :]).strip():
+        problem = f"has {len(cells)} cells where the header has {len(header.names)}."
+        remedy = f"A cell that holds {header.delimiter!r} must be in double quotes."
+        raise InputError(f"{problem} {remedy}", path=path, line=line)
+    # A row of ``` ends a table that was copied from a chat or a bug report.
+    return [] if "".join(cells).strip() in ("", "```") else cells

@@ -10,7 +10,7 @@ import re
 import zlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import IO, Protocol, cast
+from typing import IO, TypeAlias
 
 import webencodings
 
@@ -24,9 +24,7 @@ MAX_UNPACKED_LINE_BYTES = 64 * 2**20
 COLOUR_CODE = re.compile(r"\x1b\[[0-9;?]*[ -/]*[@-~]")
 """A terminal's control sequence: a colour, or a move of the cursor."""
 
-
-class Decoder(Protocol):
-    def decode(self, data: bytes, /, final: bool = False) -> str: ...
+Decoder: TypeAlias = "webencodings.IncrementalDecoder | io.IncrementalNewlineDecoder"
 
 
 class DamagedFileError(InputError):
@@ -52,7 +50,7 @@ def decode_text(data: bytes, *, keep_cr: bool = False) -> str:
 def stream_decoder(*, keep_cr: bool = False, errors: str = "replace") -> Decoder:
     """Decodes output that comes in pieces. It is UTF-8, unless a byte-order mark says otherwise."""
     decoder = webencodings.IncrementalDecoder("utf-8", errors)
-    return cast(Decoder, decoder) if keep_cr else io.IncrementalNewlineDecoder(decoder, translate=True)
+    return decoder if keep_cr else io.IncrementalNewlineDecoder(decoder, translate=True)
 
 
 def is_gzip(start: bytes) -> bool:
