@@ -90,7 +90,7 @@ def gather_knobs(
 ) -> Settings:
     """`--knobs`, then `--set`, then `--unset`: later ones win. Pass `ask` if a command is to be run."""
     from tilescope.knobs import Settings
-    from tilescope.knobs.typed import variable
+    from tilescope.knobs.typed_names import variable
 
     changes: dict[str, str | None] = {}
     if file is not None:

@@ -40,7 +40,7 @@ def list_knobs(
     json: common.Json = False,
 ) -> None:
     """List knobs with their values, defaults and help."""
-    from tilescope.knobs.finding import search
+    from tilescope.knobs.search import search
 
     knobs = [knob for catalogue in _catalogues(toolchain, python) for knob in catalogue.values()]
     knobs = [knob for knob in search(knobs, words or []) if knob.golden >= golden and knob.front_page >= main]
