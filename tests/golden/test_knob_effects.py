@@ -4,21 +4,27 @@
 # ruff: noqa: E501
 
 import re
+from collections import Counter
 
+import numpy as np
 import pytest
 from support.golden_runs import Compiler, saved
 from support.placing import CHIPS, Tiles, one_dense, one_op, ops, pinned, placed
 
+from tilescope.accuracy.file import read_accuracy
 from tilescope.errors import InputError
 from tilescope.golden.balancer import DoesNotFit
+from tilescope.golden.balancer.policies.ribbon import Ribbon
 from tilescope.golden.importer.examples import Sketch
 from tilescope.knobs import pybuda
+from tilescope.netlist import read_netlist
 
 POLICY = "PYBUDA_BALANCER_POLICY_TYPE"
 RIBBON = {POLICY: "Ribbon"}
 LEGACY = RIBBON | {"PYBUDA_RIBBON_LEGACY": 1}
 RANDOM = {POLICY: "Random"}
 STREAMED = {POLICY: "MaximizeTMinimizeGrid"}
+NO_ENLARGING = {"PYBUDA_RIBBON2_CONSERVATIVE_OPTIMIZATION_ITERATIONS": 0}
 NO_GROWTH = {"PYBUDA_FORK_JOIN_SKIP_EXPANDING_BUFFERS": 1}
 
 
@@ -155,6 +161,8 @@ EXACT = [
     ("fork-join", NO_GROWTH, "PYBUDA_DISABLE_FORK_JOIN_NOPS", 1, lambda r: r.hung, False, True),
     (merged_heads(), pinned("1x1", "heads"), "PYBUDA_GRAPHSOLVER_SELF_CUT_TYPE", "None", lambda r: (r.epochs, len(queues(r, "buffering"))), (1, 1), (2, 0)),
     (big_fork(), SMALL_ENDS, "PYBUDA_FORK_JOIN_EXPAND_FORK_OUTPUT_BUF", 0, lambda r: (nops(r) > 0, r.hung), (False, False), (True, False)),
+    # One core takes 2 x 8 x 1771 cycles, 14 times the target, and eight take 1.8 times it. Once those bands are ignored, a block of 8 tiles wins.
+    (one_op("exp", 2, 1, 8), aiming_at(2000) | NO_ENLARGING, "PYBUDA_TEMP_BALANCER_DISABLE_TARGET_PROXIMITY", 1, grids, [(1, 8)], [(1, 1)]),
     (big_fork(48), SMALL_ENDS | NO_GROWTH, "PYBUDA_MAX_FORK_NOPS", 1, nops, 2, 1),
 ]  # fmt: skip
 
@@ -171,10 +179,7 @@ MOVES = [
     ("encoder", {"PYBUDA_SINGLE_OP_EPOCHS": 1}, "PYBUDA_DISABLE_DYNAMIC_DRAM", 1, dram_top, +1),
     (one_dense(1, 12, 12), {}, "PYBUDA_DEFAULT_DRAM_PARAMETERS", 1, speed, -1),
     (one_dense(1, 12, 12), {}, "TILESCOPE_MICROBATCH", 1, speed, -1),
-    ("encoder", RANDOM, "PYBUDA_BALANCER_RANDOM_POLICY_SEED", 1, grids, None),
     ("encoder", aiming_at(10_000), "PYBUDA_RIBBON2_CALCULATE_TARGET_CYCLES", 1, speed, +1),
-    ("encoder", aiming_at(1000), "PYBUDA_TEMP_RIBBON2_LEGACY_UTIL_EVAL", 1, grids, None),
-    ("encoder", aiming_at(10_000), "PYBUDA_TEMP_BALANCER_DISABLE_TARGET_PROXIMITY", 1, grids, None),
 ]  # fmt: skip
 
 PADDING = [
@@ -185,58 +190,169 @@ PADDING = [
 ]
 
 NO_VERIFY = {"PYBUDA_VERIFY_RESULTS_OFF_BY_DEFAULT": 1}
-BISECT = NO_VERIFY | {"PYBUDA_BISECT_FUSING": 1}
-OVERFLOWS = {"PYBUDA_FORCE_VERIFY_ALL": 1, "PYBUDA_DISABLE_STABLE_SOFTMAX": 1}
+BISECT = {"PYBUDA_BISECT_FUSING": 1}
+UNFUSED = NO_VERIFY | {"PYBUDA_DISABLE_OP_FUSING": 1}
+OVERFLOWS = {"PYBUDA_DISABLE_STABLE_SOFTMAX": 1}
+SPLIT_SIGMOID = {"PYBUDA_DECOMPOSE_SIGMOID": 1}
 
-# Whole compiles of `block`: what must differ (the netlist, the accuracy or the log), other knobs, the knob, its value.
-WHOLE = [
-    ("netlist", NO_VERIFY, "PYBUDA_DISABLE_STABLE_SOFTMAX", 1),
-    ("netlist", NO_VERIFY, "PYBUDA_DECOMPOSE_GELU", 1),
-    ("netlist", NO_VERIFY, "PYBUDA_DECOMPOSE_SIGMOID", 1),
-    ("netlist", NO_VERIFY, "PYBUDA_CONCAT_ON_HOST", 1),
-    ("netlist", NO_VERIFY, "PYBUDA_MAX_CONCAT_INPUTS", 2),
-    ("netlist", NO_VERIFY, "PYBUDA_NO_FUSE_MATMUL_BIAS", 1),
-    ("netlist", NO_VERIFY, "PYBUDA_FUSE_MATMUL_GELU", 1),
-    ("netlist", NO_VERIFY, "PYBUDA_DISABLE_OP_FUSING", 1),
-    ("netlist", NO_VERIFY, "PYBUDA_DISABLE_FUSE_TAGS", "softmax"),
-    ("netlist", NO_VERIFY, "PYBUDA_BISECT_FUSING", 1),
-    ("netlist", BISECT, "PYBUDA_FUSE_OP_FIRST_IND", 7),
-    ("netlist", BISECT, "PYBUDA_FUSE_OP_LAST_IND", 99),
-    ("netlist", NO_VERIFY, "PYBUDA_FUSE_REDUCE", 1),
-    ("netlist", NO_VERIFY | {"PYBUDA_FUSE_REDUCE": 1}, "PYBUDA_NO_FUSE_MATMUL", 1),
-    ("netlist", NO_VERIFY, "PYBUDA_FUSE_DISABLE_BROADCAST", 1),
-    ("netlist", NO_VERIFY, "PYBUDA_FUSE_STOP_ON_RECIPROCAL", 1),
-    ("netlist", NO_VERIFY | {"TILESCOPE_OP_OVERRIDES": {"sigmoid_*": {"out_format": "Float32"}}}, "PYBUDA_FUSE_DF_OVERRIDE", 0),
-    ("netlist", NO_VERIFY, "PYBUDA_GRAPH_NAME_SUFFIX", "mine"),
-    ("netlist", NO_VERIFY, "PYBUDA_SCHEDULER_POLICY", "Topological"),
-    ("netlist", NO_VERIFY, "PYBUDA_COMPILE_DEPTH", "balancer_pass"),
-    ("netlist", NO_VERIFY | {"PYBUDA_COMPILE_DEPTH": "balancer_pass"}, "PYBUDA_FORCE_FULL_COMPILE_DEPTH", 1),
-    ("netlist", NO_VERIFY, "PYBUDA_OVERRIDE_DEVICE_YAML", "small.yaml"),
-    ("netlist", OVERFLOWS, "PYBUDA_CONTINUE_ON_MISMATCH", 1),
-    ("accuracy", {}, "PYBUDA_DEFAULT_DF", "Bfp8_b"),
-    ("accuracy", {}, "PYBUDA_AMP_LEVEL", 1),
-    ("accuracy", {}, "PYBUDA_AMP_LIGHT", 1),
-    ("accuracy", {}, "PYBUDA_EXP_APPROX", 1),
-    ("accuracy", {}, "PYBUDA_ENABLE_STOCHASTIC_ROUNDING", 1),
-    ("accuracy", {}, "PYBUDA_VERIFY_RESULTS_OFF_BY_DEFAULT", 1),
-    ("accuracy", {}, "TT_BACKEND_GOLDEN_QUANTIZE", None),
-    ("accuracy", {}, "TILESCOPE_FIDELITY", "LoFi"),
-    ("accuracy", {}, "TILESCOPE_FP32_DEST", 1),
-    ("accuracy", {}, "TILESCOPE_NUMERICS", "preview"),
-    ("accuracy", {}, "TILESCOPE_INPUT_SEED", 1),
-    ("accuracy", {}, "TILESCOPE_OP_ALONE", 0),
-    ("accuracy", {}, "TILESCOPE_OP_OVERRIDES", {"matmul_*": {"fidelity": "LoFi"}}),
-    ("log", NO_VERIFY, "PYBUDA_FORCE_VERIFY_ALL", 1),
-    ("log", NO_VERIFY, "PYBUDA_VERIFY_POST_AUTOGRAD_PASSES", 1),
-    ("log", NO_VERIFY, "PYBUDA_VERIFY_POST_PLACER", 1),
-    ("log", NO_VERIFY, "PYBUDA_SHOW_FLOPS_ESTIMATE", 1),
-    ("log", {}, "SHOW_MATCHING", 1),
-    ("log", {"PYBUDA_DISABLE_STABLE_SOFTMAX": 1}, "SHOW_ALL_FAILS", 1),
+# The nodes of the model `block`, as the fusing window counts them:
+#   0 x, 1 weight, 2 bias, 3 matmul, 4 gelu, 5 sigmoid, 6 the constant 100, 7 multiply,
+#   softmax as 8 reduce, 9 subtract, 10 exp, 11 ones, 12 matmul, 13 epsilon, 14 add, 15 reciprocal, 16 multiply,
+#   17 sine, 18 abs, 19 splice.
+# A fused op ends at exp and holds no matmul, reduce or splice, which leaves nine ops, these three among them.
+GATE, POWERS, DIVISION = "gelu+sigmoid+multiply", "subtract+exp", "add+reciprocal+multiply"
+# 0.5 x (1 + tanh(x (a x x + b))), from the inside out.
+TANH_GELU = "multiply+multiply+add+multiply+tanh+add+multiply+multiply"
+
+# Other knobs, the knob, its value, the ops of `block` that it takes away, and those that it adds.
+OP_CHANGES = [
+    ({}, "PYBUDA_DISABLE_STABLE_SOFTMAX", 1, f"{GATE} reduce {POWERS}", f"{GATE}+exp"),
+    ({}, "PYBUDA_DECOMPOSE_GELU", 1, GATE, f"{TANH_GELU}+sigmoid+multiply"),
+    ({}, "PYBUDA_DECOMPOSE_SIGMOID", 1, GATE, "gelu+multiply+exp add+reciprocal+multiply"),
+    ({}, "PYBUDA_CONCAT_ON_HOST", 1, "splice_of_3", "host_concat"),
+    ({}, "PYBUDA_MAX_CONCAT_INPUTS", 2, "splice_of_3", "splice_of_2 splice_of_2"),
+    ({}, "PYBUDA_NO_FUSE_MATMUL_BIAS", 1, f"matmul_with_bias {GATE}", f"matmul add+{GATE}"),
+    ({}, "PYBUDA_FUSE_MATMUL_GELU", 1, f"matmul_with_bias {GATE}", "matmul_with_bias_and_gelu sigmoid+multiply"),
+    ({}, "PYBUDA_DISABLE_OP_FUSING", 1, f"{GATE} {POWERS} {DIVISION}", "gelu sigmoid multiply subtract exp add reciprocal multiply"),
+    ({}, "PYBUDA_DISABLE_FUSE_TAGS", "softmax", f"{POWERS} {DIVISION}", "subtract exp add reciprocal multiply"),
+    # The window is nodes 0 to (20 - 1) // 2 = 9, with both ends included.
+    ({}, "PYBUDA_BISECT_FUSING", 1, f"{POWERS} {DIVISION}", "subtract exp add reciprocal multiply"),
+    (BISECT, "PYBUDA_FUSE_OP_FIRST_IND", 5, GATE, "gelu sigmoid+multiply"),
+    (BISECT, "PYBUDA_FUSE_OP_LAST_IND", 15, "subtract exp add reciprocal", f"{POWERS} add+reciprocal"),
+    ({}, "PYBUDA_FUSE_REDUCE", 1, f"matmul {DIVISION}", f"matmul+{DIVISION}"),
+    ({"PYBUDA_FUSE_REDUCE": 1}, "PYBUDA_NO_FUSE_MATMUL", 1, f"matmul+{DIVISION}", f"matmul {DIVISION}"),
+    # Softmax and a decomposed sigmoid each multiply by a reciprocal, but only softmax broadcasts it.
+    (SPLIT_SIGMOID, "PYBUDA_FUSE_DISABLE_BROADCAST", 1, DIVISION, "add+reciprocal multiply"),
+    (SPLIT_SIGMOID, "PYBUDA_FUSE_STOP_ON_RECIPROCAL", 1, f"{DIVISION} {DIVISION}", "add+reciprocal multiply add+reciprocal multiply"),
+    ({"TILESCOPE_OP_OVERRIDES": {"sigmoid_*": {"out_format": "Float32"}}}, "PYBUDA_FUSE_DF_OVERRIDE", 0, GATE, "gelu sigmoid multiply"),
 ]  # fmt: skip
 
 
-def names(cases):
-    return [case[2] for case in cases]
+def netlist_ops(run):
+    (path,) = run["files"].glob("*_netlist.yaml")
+    return list(read_netlist(path).ops())
+
+
+def label(op):
+    if op.fused:
+        return "+".join(part.type for part in op.fused.parts)
+    if op.type == "splice":
+        return f"splice_of_{len(op.inputs)}"
+    folded = [word for word in (op.attributes.get("bias") and "bias", op.attributes.get("sfpu_op")) if word]
+    return f"{op.type}_with_{'_and_'.join(folded)}" if folded else op.type
+
+
+def op_labels(run):
+    return Counter(
+        [*map(label, netlist_ops(run)), *(f"host_{op['type']}" for op in run["ops"] if op["host"])]
+    )
+
+
+def dense_formats(run):
+    """Output, intermediate, accumulator and fidelity, and then the activation, the weight and the bias."""
+    op = netlist_ops(run)[0]
+    return " ".join(
+        [op.out_df, op.intermed_df, op.acc_df, op.fidelity, *(operand.df for operand in op.inputs)]
+    )
+
+
+def tally(field):
+    return lambda run: Counter(getattr(op, field) for op in netlist_ops(run))
+
+
+def types_with(attribute):
+    return lambda run: {op.type for op in netlist_ops(run) if op.attributes.get(attribute)}
+
+
+def logged(pattern):
+    return lambda run: re.findall(pattern, run["log"])
+
+
+def log_lines(start):
+    return lambda run: len(re.findall(f"(?m)^{start}", run["log"]))
+
+
+def last_stage(run):
+    return re.findall(r"Running compile stage (\w+)", run["log"])[-1], any(
+        run["files"].glob("*_netlist.yaml")
+    )
+
+
+def scored_ops(run):
+    """How many have an accumulated error, and how many an error of their own."""
+    path = run["files"] / "accuracy.json"
+    scores = read_accuracy(path).ops if path.exists() else []
+    return len(scores), sum(bool(op.alone) for op in scores)
+
+
+def dense_gain(run):
+    return read_accuracy(run["files"] / "accuracy.json").ops[0].accumulated["1"].gain
+
+
+def stays_on_2x2(run):
+    return max(max(core) for op in netlist_ops(run) for core in op.cores) < 2
+
+
+checked_stages = logged(r"Verifying stage (\w+)")
+BF16_DENSE = "Float16_b Float16_b Float16_b HiFi3 Float16_b Float16_b Float16_b"
+LOWERED, BALANCED, LAST = "post_initial_graph_pass", "balancer_pass", "backend_golden_verify"
+STOPS_EARLY = NO_VERIFY | {"PYBUDA_COMPILE_DEPTH": BALANCED}
+
+# A measure of a compile of `block`, other knobs, the knob, its value, and the measure without the knob and with it.
+WHOLE = [
+    (lambda run: [path.name for path in run["files"].glob("*_netlist.yaml")], NO_VERIFY, "PYBUDA_GRAPH_NAME_SUFFIX", "mine", ["model_netlist.yaml"], ["mine_model_netlist.yaml"]),
+    # Breadth first, the three readers of x come first.
+    (lambda run: [op.type for op in netlist_ops(run)[:3]], NO_VERIFY, "PYBUDA_SCHEDULER_POLICY", "Topological", ["matmul", "sine", "abs"], ["matmul", "fused_op", "reduce"]),
+    (last_stage, NO_VERIFY, "PYBUDA_COMPILE_DEPTH", BALANCED, (LAST, True), (BALANCED, False)),
+    (last_stage, STOPS_EARLY, "PYBUDA_FORCE_FULL_COMPILE_DEPTH", 1, (BALANCED, False), (LAST, True)),
+    (lambda run: (*last_stage(run), run["status"]), OVERFLOWS | {"PYBUDA_FORCE_VERIFY_ALL": 1}, "PYBUDA_CONTINUE_ON_MISMATCH", 1, (LOWERED, False, "mismatch"), (LAST, True, "mismatch")),
+    # Nine ops of one core each, on four cores, take three epochs.
+    (lambda run: (stays_on_2x2(run), run["epochs"]), NO_VERIFY | {POLICY: "MinimizeGrid"}, "PYBUDA_OVERRIDE_DEVICE_YAML", "small.yaml", (False, 1), (True, 3)),
+    # What goes to the host cannot be block float.
+    (tally("out_df"), NO_VERIFY, "PYBUDA_DEFAULT_DF", "Bfp8_b", {"Float16_b": 9}, {"Bfp8_b": 8, "Float16_b": 1}),
+    # The fused op that follows takes the matmul's output back to Float16_b.
+    (dense_formats, NO_VERIFY, "PYBUDA_AMP_LEVEL", 1, BF16_DENSE, "Float16_b Bfp8_b Float16_b HiFi2 Float16_b Bfp8_b Bfp8_b"),
+    (dense_formats, NO_VERIFY, "PYBUDA_AMP_LIGHT", 1, BF16_DENSE, "Float16_b Float16_b Float16_b HiFi2 Float16_b Bfp8_b Bfp8_b"),
+    (dense_formats, NO_VERIFY, "PYBUDA_AMP_LIGHT", 3, BF16_DENSE, "Float16_b Float16_b Float16_b LoFi Float16_b Bfp4_b Bfp4_b"),
+    (types_with("approximate_mode"), UNFUSED, "PYBUDA_EXP_APPROX", 1, set(), {"exp", "reciprocal"}),
+    (types_with("srnd_fpu_en"), UNFUSED, "PYBUDA_ENABLE_STOCHASTIC_ROUNDING", 1, set(), {"matmul", "add", "subtract", "multiply"}),
+    (tally("acc_df"), NO_VERIFY, "TILESCOPE_FP32_DEST", 1, {"Float16_b": 9}, {"Float32": 9}),
+    (tally("fidelity"), NO_VERIFY, "TILESCOPE_FIDELITY", "LoFi", {"HiFi3": 9}, {"LoFi": 9}),
+    # LoFi cuts bf16's 7 fraction bits to 4 in one operand and 6 in the other. Over a mantissa of about 1.44,
+    # that loses ((2**-4 - 2**-7) + (2**-6 - 2**-7)) / 2 / 1.44 = 2.2%.
+    (dense_gain, {}, "TILESCOPE_FIDELITY", "LoFi", pytest.approx(1, abs=0.005), pytest.approx(0.978, abs=0.005)),
+    (lambda run: [op.name for op in netlist_ops(run) if op.fidelity == "LoFi"], NO_VERIFY, "TILESCOPE_OP_OVERRIDES", {"matmul_*": {"fidelity": "LoFi"}}, [], ["matmul_0"]),
+    (scored_ops, {}, "PYBUDA_VERIFY_RESULTS_OFF_BY_DEFAULT", 1, (9, 9), (0, 0)),
+    (scored_ops, {}, "TILESCOPE_OP_ALONE", 0, (9, 9), (9, 0)),
+    (checked_stages, NO_VERIFY, "PYBUDA_FORCE_VERIFY_ALL", 1, [], [LOWERED, "pre_lowering_pass", "buda_graph_pre_placer", BALANCED]),
+    (checked_stages, NO_VERIFY, "PYBUDA_VERIFY_POST_AUTOGRAD_PASSES", 1, [], [LOWERED]),
+    (checked_stages, NO_VERIFY, "PYBUDA_VERIFY_POST_PLACER", 1, [], [BALANCED]),
+    # The dense layer, and softmax's sum as a matmul with one column.
+    (logged(r"([\d,]+) FLOPs"), NO_VERIFY, "PYBUDA_SHOW_FLOPS_ESTIMATE", 1, [], [f"{2 * 64 * 64 * (64 + 1):,}"]),
+    (log_lines("Match at"), {}, "SHOW_MATCHING", 1, 0, 9),
+    # The op that overflows, and the three after it: the sum, the division and the splice.
+    (log_lines("Mismatch at"), OVERFLOWS, "SHOW_ALL_FAILS", 1, 1, 4),
+]  # fmt: skip
+
+# The sum 256 + 1023 / 32. Near 256 bf16 has steps of 2, so a 16-bit dest, which takes 16 products at a time,
+# never gets past 256. Rounded once, the sum is 288. (Smaller terms would be rounded before they reach dest:
+# the adder holds eight products to a quarter here.) The knob, its value, and the sum that it gives.
+TRUE_SUM = 256 + 1023 / 32
+LONG_SUM = [
+    ("TT_BACKEND_GOLDEN_QUANTIZE", None, pytest.approx(TRUE_SUM)),
+    ("TILESCOPE_NUMERICS", "preview", pytest.approx(288)),
+    ("TILESCOPE_FP32_DEST", 1, pytest.approx(288)),
+    ("PYBUDA_ENABLE_STOCHASTIC_ROUNDING", 1, pytest.approx(TRUE_SUM, abs=1)),  # Right on average.
+]
+TESTED_ON_THEIR_OWN = [
+    "PYBUDA_BALANCER_RANDOM_POLICY_SEED",
+    "PYBUDA_TEMP_RIBBON2_LEGACY_UTIL_EVAL",
+    "TILESCOPE_INPUT_SEED",
+]
+
+
+def names(cases, column=2):
+    return [case[column] for case in cases]
 
 
 @pytest.mark.parametrize(
@@ -251,8 +367,7 @@ def test_exact_effect(model, base, knob, value, measure, before, after):
 def test_direction_of_effect(model, base, knob, value, measure, sign):
     before, after = measure(placed(model, **base)), measure(placed(model, **base | {knob: value}))
 
-    assert before != after
-    assert sign is None or (after - before) * sign > 0
+    assert (after - before) * sign > 0
 
 
 @pytest.mark.parametrize(("net", "base", "knob", "value"), PADDING, ids=names(PADDING))
@@ -274,26 +389,92 @@ def block(tmp_path_factory):
     return Compiler(folder), saved(net.model(joined), folder)
 
 
-@pytest.mark.parametrize(("aspect", "base", "knob", "value"), WHOLE, ids=names(WHOLE))
-def test_effect_on_a_whole_compile(block, capsys, monkeypatch, aspect, base, knob, value):
+@pytest.fixture
+def compile_block(block, capsys, monkeypatch):
     compile_, model = block
     monkeypatch.chdir(compile_.root)
 
-    def outcome(knobs):
-        run, log = compile_(model, knobs), capsys.readouterr().out
+    def compiled(knobs, acting="", **request):
+        """`acting` is a knob that the run must not report as having done nothing."""
+        run = compile_(model, knobs, min_pcc=0.5, **request)
         assert run["error"] is None
-        assert knob not in run["ignored_knobs"] + run["idle_knobs"]
-        if aspect == "log":  # Progress is reported by the clock.
-            return re.sub(r"Verified .*\n", "", log)
-        return [path.read_text() for path in run["files"].glob(f"*{aspect}.*")]
+        assert acting not in run["ignored_knobs"] + run["idle_knobs"]
+        return run | {"log": capsys.readouterr().out}
 
-    assert outcome(base) == outcome(base) != outcome(base | {knob: value})
+    return compiled
+
+
+@pytest.mark.parametrize(("base", "knob", "value", "removed", "added"), OP_CHANGES, ids=names(OP_CHANGES, 1))
+def test_effect_on_the_ops(compile_block, base, knob, value, removed, added):
+    before = op_labels(compile_block(NO_VERIFY | base))
+    after = op_labels(compile_block(NO_VERIFY | base | {knob: value}, knob))
+
+    assert (before - after, after - before) == (Counter(removed.split()), Counter(added.split()))
+
+
+@pytest.mark.parametrize(("measure", "base", "knob", "value", "before", "after"), WHOLE, ids=names(WHOLE))
+def test_effect_on_a_whole_compile(compile_block, measure, base, knob, value, before, after):
+    assert measure(compile_block(base)) == before
+    assert measure(compile_block(base | {knob: value}, knob)) == after
+
+
+@pytest.mark.parametrize(("knob", "value", "expected"), LONG_SUM, ids=names(LONG_SUM, 0))
+def test_effect_on_a_long_sum(tmp_path, knob, value, expected):
+    net, weights = Sketch(), np.full((1024, 32), 1 / 32, np.float32)
+    weights[0] = 256
+    model = net.model(net.op("MatMul", "sum", net.input("x", (32, 1024)), net.constant("w", weights)))
+    np.savez(tmp_path / "ones.npz", x=np.ones((32, 1024)))
+    compile_, one_chain = Compiler(tmp_path), {"PYBUDA_DISABLE_L1_ACCUMULATE": 1}
+
+    def mean_sum(knobs):
+        return TRUE_SUM * compile_(saved(model, tmp_path), knobs, inputs=str(tmp_path / "ones.npz"))["gain"]
+
+    assert mean_sum(one_chain) == pytest.approx(256)
+    assert mean_sum(one_chain | {knob: value}) == expected
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+def test_the_input_seed_gives_that_seeds_normal_values(compile_block, tmp_path, seed):
+    np.savez(tmp_path / "in.npz", x=np.random.default_rng(seed).standard_normal((64, 64)))
+
+    seeded = compile_block({"TILESCOPE_INPUT_SEED": seed}, "TILESCOPE_INPUT_SEED")
+    given = compile_block({}, inputs=str(tmp_path / "in.npz"))
+
+    assert (seeded["inputs_token"], seeded["pcc"]) == (given["inputs_token"], given["pcc"])
+
+
+def test_the_random_policys_seed_repeats_its_draw_and_seeds_reach_every_grid():
+    def draws():
+        net = one_op("exp", 1, 2, 2)
+        return [
+            grids(placed(net, **RANDOM, PYBUDA_BALANCER_RANDOM_POLICY_SEED=seed))[0] for seed in range(60)
+        ]
+
+    assert draws() == draws()
+    assert set(draws()) == {(1, 1), (1, 2), (2, 1), (2, 2)}
+
+
+@pytest.mark.parametrize(("legacy", "share"), [(0, 1 / 8), (1, 1 / 128)])
+def test_the_share_of_a_core_that_ribbon_credits_to_an_op_that_is_no_matmul(monkeypatch, legacy, share):
+    """An exp keeps its one core busy, so that share is the whole score of its epoch."""
+    scored, scores = Ribbon._scored, set()
+
+    def recorded(ribbon, epoch):
+        result = scored(ribbon, epoch)
+        scores.add(result.score)
+        return result
+
+    monkeypatch.setattr(Ribbon, "_scored", recorded)
+    placed(one_op("exp", 1, 1, 1), **RIBBON, PYBUDA_TEMP_RIBBON2_LEGACY_UTIL_EVAL=legacy)
+
+    assert scores == {share}
 
 
 def test_the_tables_hold_every_marked_knob_and_no_other():
     catalogue = pybuda.catalogue()
     marked = {name for name, knob in catalogue.items() if knob.golden}
-    tested = {re.sub("EPOCH0$", "EPOCH<n>", name) for name in names(EXACT + MOVES + PADDING + WHOLE)}
+    in_tables = names(EXACT + MOVES + PADDING + WHOLE) + names(OP_CHANGES, 1) + names(LONG_SUM, 0)
+    tested = {re.sub("EPOCH0$", "EPOCH<n>", name) for name in in_tables + TESTED_ON_THEIR_OWN}
 
     assert tested == marked
     assert sum(catalogue[name].toolchain == "pybuda" for name in marked) >= 45
