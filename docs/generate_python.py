@@ -105,7 +105,7 @@ SECTIONS = {
                     "Nest",
                     "ConfigFile",
                 ),
-                *("Reader", "ReadOptions", "Figure", "Chip"),
+                *("Reader", "ReadOptions", "Figure", "Chip", "Remedy", "Tensors", "Tunable"),
             )
         },
         "tilescope.plugin:Settings": "",

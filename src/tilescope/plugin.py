@@ -4,13 +4,19 @@ Most commands load every plug-in. `Report`, `Reader`, `ReadOptions`, `Figure` an
 them, so they are imported only when they are first used.
 """
 
+import dataclasses
 from typing import TYPE_CHECKING, Any
 
 from tilescope.errors import InputError, SetupError
 from tilescope.io.processes import Command
 from tilescope.knobs import RULES, Catalogue, ConfigFile, Knob, Nest, Preset, Problem, Rule, Settings
+from tilescope.knobs.overrides import KNOB
+from tilescope.knobs.pybuda import catalogue
 from tilescope.runs.adapter import Adapter, Outcome, Progress, Toolchain
+from tilescope.runs.remedies import Remedy
 from tilescope.runs.request import Request
+from tilescope.runs.tunable import Tunable
+from tilescope.runs.worker import Tensors
 
 if TYPE_CHECKING:
     from tilescope.model.report import Chip, Figure, Reader, ReadOptions, Report
@@ -18,6 +24,10 @@ if TYPE_CHECKING:
 __all__ = ["Adapter", "Command", "InputError", "Outcome", "Progress", "Request", "SetupError", "Toolchain"]
 __all__ += ["RULES", "Catalogue", "ConfigFile", "Knob", "Nest", "Preset", "Problem", "Rule", "Settings"]
 __all__ += ["Chip", "Figure", "ReadOptions", "Reader", "Report"]
+__all__ += ["OVERRIDES_KNOB", "Remedy", "Tensors", "Tunable"]
+
+OVERRIDES_KNOB = dataclasses.replace(catalogue()[KNOB], group="Overrides")
+"""For the catalogue of a toolchain that takes per-op overrides."""
 
 
 def __getattr__(name: str) -> Any:

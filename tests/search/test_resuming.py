@@ -71,3 +71,12 @@ def test_a_models_weights_inputs_and_files_named_by_knobs_count(tmp_path):
     for path in paths:
         path.write_bytes(b"other")
     assert changed(stamps) == list(map(str, paths))
+
+
+def test_code_counts_in_a_folder_that_the_command_names_but_not_in_one_that_a_knob_does(project, tmp_path):
+    for name in ("tests/test_a.py", "install/kernel.cpp"):
+        (tmp_path / name).parent.mkdir()
+        (tmp_path / name).touch()
+    request = Request(command=("pytest", "../tests"), cwd=str(project))
+    stamps = stamps_of(request, {"TT_METAL_HOME": str(tmp_path / "install")})
+    assert {path.rpartition("/")[2] for path in stamps} - {"pytest"} == {"helper.sh", "test_a.py"}

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from tilescope.search.bisect.narrowing import FewestChanges, ShortestWindow
 from tilescope.search.sweep.grid import pareto_front, points
-from tilescope.search.tune.climbing import Climb, Dial, Reading
+from tilescope.search.tune.climbing import Climb, Dial, Measurement
 
 seeded = settings(derandomize=True, deadline=None, max_examples=80)
 
@@ -91,7 +91,7 @@ def test_climbing_matches_exhaustive_search_on_a_knapsack():
 
     def reading(setting):
         speed, error = (sum(itertools.compress(each, setting)) for each in (gains, costs))
-        return Reading(10 + speed, 1 + error, 0)
+        return Measurement(10 + speed, 1 + error, 0)
 
     allowed = (each for each in map(reading, itertools.product((0, 1), repeat=6)) if each.error <= 11)
     assert reading(climbed(reading, 6, 11)).speed == max(each.speed for each in allowed)
@@ -99,7 +99,7 @@ def test_climbing_matches_exhaustive_search_on_a_knapsack():
 
 def test_climbing_crosses_a_plateau_and_gives_back_what_buys_nothing():
     def reading(setting):
-        return Reading(2 if setting[0] and setting[2] and setting[3] else 1, sum(setting), 0)
+        return Measurement(2 if setting[0] and setting[2] and setting[3] else 1, sum(setting), 0)
 
     assert climbed(reading, 6, max_error=6) == (1, 0, 1, 1, 0, 0)
 
@@ -108,6 +108,6 @@ def test_climbing_trusts_no_prediction_and_minds_the_bias():
     def reading(setting):
         """The first two are harmless alone and ruinous together. The third is fastest, but biased."""
         speed = 1 + 2 * setting[0] + setting[1] + 9 * setting[2]
-        return Reading(speed, 100 * setting[0] * setting[1], -0.2 * setting[2])
+        return Measurement(speed, 100 * setting[0] * setting[1], -0.2 * setting[2])
 
     assert climbed(reading, 3, max_error=1, max_bias=0.05) == (1, 0, 0)

@@ -8,7 +8,6 @@ import typer
 from rich.text import Text
 
 from tilescope.cli import common, searching
-from tilescope.model.status import Status
 
 
 def command(
@@ -47,4 +46,4 @@ def command(
                 common.out.print(f"   {line}", style="dim")
         if advice.suggestions and not any(each.run for each in advice.suggestions):
             common.out.print(f"Check them: tilescope advise {advice.run.id} --try-all")
-    raise typer.Exit(0 if advice.run.status == Status.PASSED else common.FINDING)
+    raise common.exit_for(advice.run)

@@ -54,6 +54,7 @@ def command(
     from tilescope.search.bisect.failures import Failure
     from tilescope.search.bisect.fusing_window import FusingBisection
     from tilescope.search.bisect.knobs import KnobBisection, bisection
+    from tilescope.search.engine.search import Options
 
     if bad is None and not fusing:
         raise InputError("Give the knobs that fail as --bad FILE, or ask for --fusing.")
@@ -66,18 +67,8 @@ def command(
     failure = Failure(
         exit_status=exit_status, pattern=pattern, min_pcc=min_pcc, hang=hang, fails_if=fails_if or ()
     )
-    search = bisection(
-        request,
-        ends[0],
-        ends[1],
-        failure,
-        repeats,
-        fusing,
-        nodes,
-        scheduler=scheduler,
-        between=between,
-        fresh=fresh,
-    )
+    options = Options(scheduler=scheduler, between=between, fresh=fresh)
+    search = bisection(request, ends[0], ends[1], failure, repeats, fusing, nodes, **options)
     searching.follow(search)
     if json:
         found: dict[str, Any] = {"knobs": search.knobs, "failing": search.failing and search.failing.folder}

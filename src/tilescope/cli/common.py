@@ -15,6 +15,7 @@ import typer
 from rich.text import Text
 
 from tilescope.errors import InputError
+from tilescope.model.status import Status
 from tilescope.terminal import Terminal, write
 
 if TYPE_CHECKING:
@@ -229,6 +230,17 @@ def follow(job: Job) -> Run:
         while not job.wait(0.1):
             bar.update(task, description=job.progress.stage, completed=job.progress.fraction or 0)
     return job.result()
+
+
+def run_json(run: Run) -> dict[str, Any]:
+    """The JSON keys that every command which makes a run has."""
+    # The figures come first, so that one which the program calls "status" cannot take that key.
+    keys = ("folder", "status", "exit_code", "message", "ignored_knobs")
+    return {**run.figures, "run": run.id, **{key: getattr(run, key) for key in keys}}
+
+
+def exit_for(run: Run) -> typer.Exit:
+    return typer.Exit(0 if run.status == Status.PASSED else FINDING)
 
 
 def status_text(status: str) -> Text:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-import typer
 from rich.table import Table
 from rich.text import Text
 
@@ -44,21 +43,12 @@ def command(
     if json:
         if run.message:
             common.err.print(run.message)
-        common.print_json(
-            {
-                "run": run.id,
-                "folder": run.folder,
-                "status": run.status,
-                "verified": run.status in (Status.PASSED, Status.MISMATCH) and not run.is_unverified,
-                **dict.fromkeys(("pcc", "inputs_per_s", "epochs")),
-                **run.figures,
-                "ignored_knobs": run.ignored_knobs,
-                "message": run.message,
-            }
-        )
+        always = dict.fromkeys(("pcc", "inputs_per_s", "epochs"))
+        verified = run.status_word in (Status.PASSED, Status.MISMATCH)
+        common.print_json(always | common.run_json(run) | {"verified": verified})
     else:
         _describe(run)
-    raise typer.Exit(0 if run.status == Status.PASSED else common.FINDING)
+    raise common.exit_for(run)
 
 
 def _describe(run: Run) -> None:

@@ -9,7 +9,6 @@ import typer
 from rich.text import Text
 
 from tilescope.cli import common
-from tilescope.model.status import Status
 
 
 def command(
@@ -45,16 +44,10 @@ def command(
         common.ask(f"Run {earlier.id} was made elsewhere.", trust.concerns(request) or model)
     again = common.follow(launch(request, store))
     if json:
-        outcome = {
-            "run": again.id,
-            "folder": again.folder,
-            "status": again.status,
-            "exit_code": again.exit_code,
-        }
-        common.print_json({**again.figures, **outcome, "message": again.message})
+        common.print_json(common.run_json(again))
     else:
         common.out.print(
             Text.assemble(common.status_text(again.status_word), f"  run {again.id}. {again.message or ''}")
         )
         common.out.print(f"See what changed: tilescope diff {earlier.id} {again.id}")
-    raise typer.Exit(0 if again.status == Status.PASSED else common.FINDING)
+    raise common.exit_for(again)

@@ -10,7 +10,6 @@ from rich.text import Text
 
 from tilescope import wording
 from tilescope.cli import common
-from tilescope.model.status import Status
 
 if TYPE_CHECKING:
     from tilescope.runs import Run
@@ -53,25 +52,11 @@ def command(
         run = job.result()
 
     if json:
-        common.print_json(
-            {
-                # First, so that a figure which the program calls "status" cannot take that key.
-                **run.figures,
-                "run": run.id,
-                "folder": run.folder,
-                "status": run.status,
-                "exit_code": run.exit_code,
-                "message": run.message,
-                "toolchain": run.request.toolchain,
-                "knobs": run.knobs,
-                "inherited": run.inherited,
-                "ignored_knobs": run.ignored_knobs,
-                "warnings": run.report.warnings,
-            }
-        )
+        asked = {"toolchain": run.request.toolchain, "knobs": run.knobs, "inherited": run.inherited}
+        common.print_json(common.run_json(run) | asked | {"warnings": run.report.warnings})
     else:
         _describe(run)
-    raise typer.Exit(0 if run.status == Status.PASSED else common.FINDING)
+    raise common.exit_for(run)
 
 
 def _echo(text: str) -> None:
@@ -84,11 +69,9 @@ def _echo(text: str) -> None:
 
 
 def _describe(run: Run) -> None:
-    from tilescope.runs.run import FILES
-
     report, request = run.report, run.request
     common.out.print(Text.assemble(common.status_text(run.status), f"  run {run.id}, {request.title}"))
-    gathered = dict.fromkeys(path.name for path in sorted((run.folder / FILES).rglob("*")) if path.is_file())
+    gathered = dict.fromkeys(path.name for path in sorted(run.files.rglob("*")) if path.is_file())
     rows = {
         "Toolchain": request.toolchain,
         "Knobs": " ".join(f"{name}={text}" for name, text in run.knobs.items() if text is not None),

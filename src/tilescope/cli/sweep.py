@@ -51,35 +51,20 @@ def command(
     json: common.Json = False,
 ) -> None:
     """Run every combination of some knobs' values, or a sample. A killed sweep resumes."""
+    from tilescope.search.engine.search import Options
     from tilescope.search.sweep.axes import parse_axes
     from tilescope.search.sweep.search import Sweep
 
     if csv and (csv.is_dir() or not csv.parent.is_dir()):
         raise InputError("cannot be written. Name a file in a folder that exists.", path=csv)
     request = searching.request_for(
-        words,
-        shape,
-        inputs=inputs,
-        min_pcc=min_pcc,
-        timeout_s=timeout,
-        python=python,
-        cwd=cwd,
-        toolchain=toolchain,
+        words, shape, inputs=inputs, timeout_s=timeout, python=python, cwd=cwd, toolchain=toolchain
     )
-    request = request.replace(
-        knobs=common.gather_knobs(knobs, set_, unset, ask=bool(request.command) and not yes)
-    )
+    ask = bool(request.command) and not yes
+    request = request.replace(knobs=common.gather_knobs(knobs, set_, unset, ask=ask), min_pcc=min_pcc)
     common.warn_of_traps(request)
-    sweep = Sweep(
-        request,
-        parse_axes(vary),
-        sample=sample,
-        seed=seed,
-        jobs=jobs,
-        scheduler=scheduler,
-        between=between,
-        fresh=fresh,
-    )
+    options = Options(jobs=jobs, scheduler=scheduler, between=between, fresh=fresh)
+    sweep = Sweep(request, parse_axes(vary), sample=sample, seed=seed, **options)
     searching.follow(sweep)
     if json:
         hangs = {finding: [point.number for point in points] for finding, points in sweep.hangs.items()}

@@ -31,6 +31,8 @@ _POLL_S = 0.05
 
 
 class Tensors(NamedTuple):
+    """The output of one op on the device, and in float32."""
+
     device: NDArray[Any]
     reference: NDArray[Any]
 

@@ -5,9 +5,10 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
-from msgspec import Struct
+import msgspec
 
 from tilescope.errors import InputError
+from tilescope.knobs import Settings
 from tilescope.runs import Request, Run
 from tilescope.search.advice.search import Advice, Check, Suggestion
 from tilescope.search.bisect.search import Bisection, Step
@@ -15,173 +16,118 @@ from tilescope.search.engine.search import Bench, Search
 from tilescope.search.sweep.search import Point, Sweep
 from tilescope.search.tune.result import Tuned
 
-Knobs = dict[str, str | None]
+Saved = dict[str, Any]
+"""It stays plain data until it is restored, so that a deleted run costs only its own search."""
 
 
-class _SavedSearch(Struct, tag_field="kind"):
-    """Runs are named by their folders."""
+class _Found(msgspec.Struct, tag_field="kind"):
+    """Each field holds the search's attribute of that name."""
 
-    request: dict[str, Any]
-    folder: str
+    request: Request
+    folder: Path
     status: str
-    error: str | None
+    error: Exception | None
     warnings: list[str]
     runs: int
 
 
-class SavedSweep(_SavedSearch, tag="sweep"):
+class _FoundBySweep(_Found, tag=Sweep.kind):
     axes: dict[str, list[str | None]]
     total: int
-    better: dict[str, str]
-    points: list[tuple[int, Knobs, str, str | None]]
-    """Number, values, run and finding."""
+    directions: dict[str, str]
+    ended_points: dict[int, Point]
 
 
-class SavedBisection(_SavedSearch, tag="bisect"):
+class _FoundByBisection(_Found, tag=Bisection.kind):
     summary: str
-    knobs: Knobs
-    failing: str | None
-    steps: list[tuple[str, str, str | None]]
-    """Title, run and how it failed."""
+    knobs: dict[str, str | None]
+    failing: Run | None
+    steps: list[Step]
 
 
-class SavedTune(_SavedSearch, tag="tune"):
+class _FoundByTune(_Found, tag=Tuned.kind):
     summary: str
     min_pcc: float
     max_gain_error: float
-    run: str | None
-    presets: dict[str, str]
-    measured: list[str]
+    run: Run | None
+    presets: dict[str, Run]
+    measured: list[Run]
+    unseen: list[Run]
 
 
-class SavedCheck(_SavedSearch, tag="advice"):
-    advised: str
-    suggestions: list[tuple[str, Knobs, str | None, bool | None, str]]
-    """Title, changes, run, whether it helped, and the verdict."""
-
-
-Saved = SavedSweep | SavedBisection | SavedTune | SavedCheck
-
-
-def save(search: Search) -> Saved:
-    shared: dict[str, Any] = {
-        "request": search.request.to_json(),
-        "folder": str(search.folder),
-        "status": search.status,
-        "error": str(search.error) if search.error else None,
-        "warnings": search.warnings,
-        "runs": search.runs,
-    }
-    if isinstance(search, Sweep):
-        points = [
-            (each.number, dict(each.values), str(each.run.folder), each.finding) for each in search.points
-        ]
-        better = {key: search.better(key) for key in search.figures}
-        return SavedSweep(**shared, axes=search.axes, total=search.total, better=better, points=points)
-    if isinstance(search, Bisection):
-        steps = [(step.title, str(step.run.folder), step.sign) for step in search.steps]
-        failing = _folder(search.failing)
-        return SavedBisection(
-            **shared, summary=search.summary, knobs=search.knobs, failing=failing, steps=steps
-        )
-    if isinstance(search, Tuned):
-        return SavedTune(
-            **shared,
-            summary=search.summary,
-            min_pcc=search.min_pcc,
-            max_gain_error=search.max_gain_error,
-            run=_folder(search.run),
-            presets={name: str(run.folder) for name, run in search.presets.items()},
-            measured=[str(run.folder) for run in search.measured],
-        )
-    assert isinstance(search, Check)
-    suggestions = [
-        (each.title, dict(each.changes), _folder(each.run), each.helped, each.verdict)
-        for each in search.advice.suggestions
-    ]
-    return SavedCheck(**shared, advised=str(search.advice.run.folder), suggestions=suggestions)
-
-
-def restore(saved: Saved, bench: Bench) -> Search:
-    """Raises an `InputError` if runs that it needs have been deleted."""
-    kinds = {SavedSweep: _OldSweep, SavedBisection: _OldBisection, SavedTune: _OldTune, SavedCheck: _OldCheck}
-    return kinds[type(saved)](saved, bench)
-
-
-def _folder(run: Run | None) -> str | None:
-    return str(run.folder) if run else None
-
-
-def _run(folder: str) -> Run:
-    run = Run(folder)
-    run.require_folder()
-    return run
+class _FoundByCheck(_Found, tag=Check.kind):
+    advice: Advice
 
 
 class _OldSearch(Search):
     """It skips its kind's own constructor, which would plan the search anew."""
 
-    def __init__(self, saved: Any, bench: Bench) -> None:
-        Search.__init__(self, Request.from_json(saved.request))
+    def __init__(self, found: _Found, bench: Bench) -> None:
+        Search.__init__(self, found.request)
         self.lent_by(bench)
-        self._saved = saved
-        self.status = self._stage = saved.status
-        self.error = InputError(saved.error) if saved.error else None
-        self.warnings, self.runs = saved.warnings, saved.runs
+        vars(self).update(msgspec.structs.asdict(found), _stage=found.status)
         self._ended.set()
-        self._fill(saved)
-
-    def _fill(self, saved: Any) -> None:
-        raise NotImplementedError
 
     def _steps_left(self) -> int:
         return 0
 
-    @property
-    def folder(self) -> Path:
-        return Path(self._saved.folder)
-
 
 class _OldSweep(_OldSearch, Sweep):
-    def _fill(self, saved: SavedSweep) -> None:
-        self.axes, self.total, self._better = saved.axes, saved.total, saved.better
-        self._points = {
-            number - 1: Point(number, values, _run(folder), finding)
-            for number, values, folder, finding in saved.points
-        }
+    pass
 
 
 class _OldBisection(_OldSearch, Bisection):
-    def _fill(self, saved: SavedBisection) -> None:
-        self.steps = [Step(title, _run(folder), sign) for title, folder, sign in saved.steps]
-        self.failing = _run(saved.failing) if saved.failing else None
-
-    @property
-    def knobs(self) -> Knobs:
-        return dict(self._saved.knobs)
-
-    @property
-    def summary(self) -> str:
-        return str(self._saved.summary)
+    # Plain attributes, in the place of the properties that a running search works out.
+    summary: Any = None
+    knobs: Any = None
 
 
 class _OldTune(_OldSearch, Tuned):
-    def _fill(self, saved: SavedTune) -> None:
-        self.min_pcc, self.max_gain_error = saved.min_pcc, saved.max_gain_error
-        self.run = _run(saved.run) if saved.run else None
-        self.presets = {name: _run(folder) for name, folder in saved.presets.items()}
-        self.measured = [_run(folder) for folder in saved.measured]
-        self.unseen, self._out = [], None
-
-    @property
-    def summary(self) -> str:
-        return str(self._saved.summary)
+    summary: Any = None
 
 
 class _OldCheck(_OldSearch, Check):
-    def _fill(self, saved: SavedCheck) -> None:
-        self.advice = Advice(_run(saved.advised), self._bench)
-        self.advice.suggestions = [
-            Suggestion(title, changes, _run(folder) if folder else None, helped, verdict)
-            for title, changes, folder, helped, verdict in saved.suggestions
-        ]
+    pass
+
+
+_KINDS: dict[type[_Found], type[_OldSearch]] = {
+    _FoundBySweep: _OldSweep,
+    _FoundByBisection: _OldBisection,
+    _FoundByTune: _OldTune,
+    _FoundByCheck: _OldCheck,
+}
+
+
+def save(search: Search) -> Saved:
+    schema = next(schema for schema, old in _KINDS.items() if old.kind == search.kind)
+    found = schema(*(getattr(search, name) for name in schema.__struct_fields__))
+    return dict(msgspec.to_builtins(found, enc_hook=_as_plain, str_keys=True))
+
+
+def _as_plain(value: object) -> object:
+    if isinstance(value, Run):
+        return str(value.folder)
+    if isinstance(value, Advice):
+        return value.run, value.suggestions
+    return dict(value) if isinstance(value, Settings) else str(value)
+
+
+def restore(saved: Saved, bench: Bench) -> Search:
+    """Raises an `InputError` if runs that it needs have been deleted."""
+
+    def from_plain(kind: type, plain: Any) -> object:
+        if kind is Advice:
+            run, suggestions = msgspec.convert(plain, tuple[Run, list[Suggestion]], dec_hook=from_plain)
+            advice = Advice(run, bench)
+            advice.suggestions = suggestions
+            return advice
+        if kind is Run:
+            Run(plain).require_folder()
+        return InputError(plain) if kind is Exception else kind(plain)
+
+    try:
+        schema = _FoundBySweep | _FoundByBisection | _FoundByTune | _FoundByCheck
+        found = msgspec.convert(saved, schema, dec_hook=from_plain, str_keys=True)
+    except msgspec.ValidationError as error:
+        raise InputError(f"What was saved of it is damaged ({error}). Start it again.") from None
+    return _KINDS[type(found)](found, bench)

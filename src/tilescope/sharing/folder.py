@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import json
 import os
 import shlex
 import tempfile
@@ -11,14 +10,16 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import msgspec
+
 from tilescope import wording
 from tilescope.errors import InputError
-from tilescope.io.files import file_digest, write_atomic, write_json
+from tilescope.io.files import file_digest, write_atomic
+from tilescope.io.stored import StoredFormat, write_stored
 from tilescope.runs.bundle import Bundle, export_bundle
 from tilescope.sharing import contents, repository, wheel
 
-_LEDGER = ".tilescope-share.json"
-"""The digest of each file written, by which the next share tells its own files from the user's."""
+_WRITTEN = ".tilescope-share.json"
 _README, _IGNORE = "README.md", ".gitignore"
 _OUTRANKING = (
     "binder/Dockerfile",
@@ -28,6 +29,15 @@ _OUTRANKING = (
     ".binder",
 )
 _MAX_PUSH_BYTES = 100 * 2**20
+
+
+class _Written(msgspec.Struct):
+    format: int
+    files: dict[str, str]
+    """The digest of each file written, by which the next share tells its own files from the user's."""
+
+
+_FORMAT = StoredFormat(_Written, "a list of shared files")
 
 
 @dataclass(frozen=True)
@@ -52,8 +62,8 @@ def write_folder(
             warnings.append(f"{contents.BUNDLE} is {wording.size(size)}; GitHub refuses files over 100 MiB.")
         files[contents.BUNDLE] = packed.read_bytes()
     try:
-        ledger = _read_ledger(target)
-        if not force and (theirs := [name for name in files if _is_users(target, name, files[name], ledger)]):
+        ours = _digests_written(target)
+        if not force and (theirs := [name for name in files if _is_users(target, name, files[name], ours)]):
             raise InputError(
                 f"already has {', '.join(theirs)}, written or changed by someone else, so nothing was "
                 "written. Choose another folder, move those away, or use Replace my files (force=True).",
@@ -62,36 +72,36 @@ def write_folder(
         (target / "binder").mkdir(parents=True, exist_ok=True)
         link = repository.link_to(target / contents.NOTEBOOK)
         extras = {_README: contents.readme(bundle, link.url).encode(), _IGNORE: b".tilescope/\n"}
-        files |= {name: text for name, text in extras.items() if not _is_users(target, name, text, ledger)}
-        _write(target, files, ledger)
+        files |= {name: text for name, text in extras.items() if not _is_users(target, name, text, ours)}
+        _write(target, files, ours)
     except OSError as error:
         raise InputError(f"could not be written ({error.strerror or error}).", path=target) from None
     warnings += filter(None, [*_obstacles(target, list(files)), link.note])
     return Shared(target, sorted(files), link.url, warnings)
 
 
-def _read_ledger(folder: Path) -> dict[str, str]:
-    """Without a readable one, every file counts as the user's."""
+def _digests_written(folder: Path) -> dict[str, str]:
+    """Without a readable list, every file counts as the user's."""
     try:
-        return dict(json.loads((folder / _LEDGER).read_bytes())["files"])
-    except (OSError, ValueError, KeyError, TypeError):
+        return _FORMAT.read(folder / _WRITTEN).files
+    except InputError:
         return {}
 
 
-def _is_users(folder: Path, name: str, new: bytes, ledger: dict[str, str]) -> bool:
+def _is_users(folder: Path, name: str, new: bytes, ours: dict[str, str]) -> bool:
     path = folder / name
     if path.is_symlink() or not path.is_file():
         return os.path.lexists(path)
-    return file_digest(path) not in (ledger.get(name), hashlib.sha256(new).hexdigest())
+    return file_digest(path) not in (ours.get(name), hashlib.sha256(new).hexdigest())
 
 
-def _write(folder: Path, files: dict[str, bytes], ledger: dict[str, str]) -> None:
+def _write(folder: Path, files: dict[str, bytes], ours: dict[str, str]) -> None:
     for name, content in files.items():
         write_atomic(folder / name, content)
     for old in folder.glob("binder/tilescope-*.whl"):
-        if old.name != wheel.NAME and file_digest(old) == ledger.get(f"binder/{old.name}"):
+        if old.name != wheel.NAME and file_digest(old) == ours.get(f"binder/{old.name}"):
             old.unlink()
-    write_json(folder / _LEDGER, {"format": 1, "files": {name: file_digest(folder / name) for name in files}})
+    write_stored(folder / _WRITTEN, _Written(1, {name: file_digest(folder / name) for name in files}))
 
 
 def _obstacles(folder: Path, names: Sequence[str]) -> Iterator[str]:

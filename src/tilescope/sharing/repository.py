@@ -19,7 +19,7 @@ _SCP = re.compile(rf"(?!.*://)(?P<scheme>){_HOST}(?P<port>):{_PATH}")
 
 
 @dataclass(frozen=True)
-class Link:
+class BinderLink:
     url: str | None
     note: str | None = None
     """Why there is no link, or what it takes on trust."""
@@ -36,7 +36,7 @@ def ignored(folder: Path, names: Iterable[str]) -> list[str]:
     return _git(folder, "check-ignore", "--", *names).splitlines()
 
 
-def link_to(notebook: Path) -> Link:
+def link_to(notebook: Path) -> BinderLink:
     """The link that opens a notebook on Binder once its branch is pushed."""
     folder, again = notebook.parent, "then share again"
     if (top := top_of(folder)) is None:
@@ -53,7 +53,7 @@ def link_to(notebook: Path) -> Link:
     return binder_link(_git(folder, "remote", "get-url", "--", remote), branch, path)
 
 
-def binder_link(remote_url: str, branch: str, path: str) -> Link:
+def binder_link(remote_url: str, branch: str, path: str) -> BinderLink:
     """No part of the result repeats a user name, password or token of the remote's address."""
     found = _URL.fullmatch(remote_url) or _SCP.fullmatch(remote_url)
     if found is None:
@@ -69,11 +69,11 @@ def binder_link(remote_url: str, branch: str, path: str) -> Link:
         provider, repository = "git", quote(address, safe="")
     # Quoted twice: Binder decodes it once, and the result is itself an address.
     opens = quote(f"lab/tree/{quote(path)}", safe="")
-    return Link(f"{_BINDER}/{provider}/{repository}/{quote(branch, safe='')}?urlpath={opens}", note)
+    return BinderLink(f"{_BINDER}/{provider}/{repository}/{quote(branch, safe='')}?urlpath={opens}", note)
 
 
-def _no_link(reason: str) -> Link:
-    return Link(None, f"There is no Binder link yet: {reason}.")
+def _no_link(reason: str) -> BinderLink:
+    return BinderLink(None, f"There is no Binder link yet: {reason}.")
 
 
 def _git(folder: Path, *arguments: str) -> str:

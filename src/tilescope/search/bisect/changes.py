@@ -43,16 +43,16 @@ class Differences:
         self.changes: list[Change] = []
         for name in dict.fromkeys([*bad, *good]):
             was, now = (side.get(name, otherwise.get(name)) for side in (good, bad))
-            if was != now and not self._goes_with_a_rival(name):
+            if was != now and not self._is_unset_by_another(name):
                 parts = _override_changes(was, now) if name == OVERRIDES else None
                 self.changes += parts or [Change(name, was, now)]
 
-    def _goes_with_a_rival(self, name: str) -> bool:
+    def _is_unset_by_another(self, name: str) -> bool:
         """Choosing one chip unsets the other, and the two are one change."""
         groups = (group for catalogue in self._catalogues for group in catalogue.exclusive if name in group)
-        rivals = (rival for group in groups for rival in group if rival != name)
+        others = (other for group in groups for other in group if other != name)
         return self._bad.get(name) is None and any(
-            self._bad.get(rival) not in (None, self._good.get(rival)) for rival in rivals
+            self._bad.get(other) not in (None, self._good.get(other)) for other in others
         )
 
     def follow_fused_ops(self, good: Mapping[str, Sequence[str]], bad: Mapping[str, Sequence[str]]) -> None:

@@ -10,7 +10,7 @@ _REDRAW_S = 0.2
 
 
 @dataclass(frozen=True)
-class Progress:
+class SearchProgress:
     stage: str
     done: int
     expected: int
@@ -38,7 +38,7 @@ def _rounded(seconds: float) -> str:
 
 
 def show_until(
-    has_ended: Callable[[float], bool], read: Callable[[], Progress], events: Sequence[str]
+    has_ended: Callable[[float], bool], read: Callable[[], SearchProgress], events: Sequence[str]
 ) -> None:
     """`has_ended` waits for up to so many seconds. `events` are printed above the bar as they are added."""
     from rich import progress

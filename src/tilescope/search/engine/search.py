@@ -1,10 +1,9 @@
-"""What every search shares: a thread, progress with the time left, cancelling, and taking up old work."""
+"""What every search shares: a thread, progress with the time left, cancelling, and resuming."""
 
 from __future__ import annotations
 
 import atexit
 import os
-import shlex
 import shutil
 import statistics
 import threading
@@ -21,9 +20,10 @@ from tilescope.knobs import Settings, combine, inherited
 from tilescope.model.status import Status
 from tilescope.runs import Request, Run, Store, Worker, toolchains
 from tilescope.runs.job import complete
+from tilescope.runs.target import CommandTarget
 from tilescope.search.engine.executors import Cancelled, Executor, LocalExecutor, default_jobs
 from tilescope.search.engine.journal import Journal, Trial, keep
-from tilescope.search.engine.progress import Progress, show_until
+from tilescope.search.engine.progress import SearchProgress, show_until
 
 _RECENT_TRIALS = 16
 _PATIENCE_S = 20
@@ -59,6 +59,8 @@ class Search:
     kind: ClassVar[str]
     parallel: ClassVar[bool] = False
     """Whether it has more than one trial to run at a time."""
+    folder: Path
+    """Set when it starts. Its trials are under `runs` there."""
 
     def __init__(self, subject: Bench | Request, **options: Unpack[Options]) -> None:
         if unknown := options.keys() - Options.__optional_keys__:
@@ -80,7 +82,10 @@ class Search:
         self._stage = "starting"
         self._options = options
         self.lent_by(None if isinstance(subject, Request) else subject)
-        self._between = _words(options.get("between"))
+        between = options.get("between") or ()
+        self._between = (
+            CommandTarget.parse(between).words if isinstance(between, str) else [*map(str, between)]
+        )
         jobs = options.get("jobs")
         if jobs is not None and jobs < 1:
             raise InputError(f"At least one trial has to run at a time, so jobs cannot be {jobs}.")
@@ -165,11 +170,6 @@ class Search:
     # For users
 
     @property
-    def folder(self) -> Path:
-        """Its trials are under `runs` there."""
-        return self._journal.folder
-
-    @property
     def done(self) -> bool:
         return self._ended.is_set()
 
@@ -178,20 +178,21 @@ class Search:
         return self._stage
 
     @property
-    def progress(self) -> Progress:
+    def progress(self) -> SearchProgress:
         left = 0 if self.status == Status.FINISHED else max(self._steps_left(), 0)
         left_s = overdue_s = None
         if (durations_s := tuple(self._durations_s)) and not self.done:
             each_s, under_way_s = statistics.fmean(durations_s), time.monotonic() - self._last_end
             left_s = each_s * max(left / self._jobs, 1) - min(under_way_s, each_s)
             overdue_s = under_way_s if under_way_s > 2 * max(durations_s) + _PATIENCE_S else None
-        return Progress(self.stage, self.runs, self.runs + left, left_s, overdue_s)
+        return SearchProgress(self.stage, self.runs, self.runs + left, left_s, overdue_s)
 
     def start(self) -> Self:
         """Begin, and return at once."""
         fresh = self._options.get("fresh", False)
         question = [self._question(), self._inherited]
         self._journal = Journal(self.home, self.kind, self.request, question, fresh=fresh)
+        self.folder = self._journal.folder
         if self._journal.outdated_by:
             self.warnings.append(
                 f"The same search was left unfinished, but {self._journal.outdated_by} has changed since. "
@@ -284,10 +285,3 @@ def _check_program(name: str, cwd: str | None) -> None:
     """It is first run after a trial, which may take an hour."""
     if not shutil.which(Path(cwd or ".", name).absolute() if os.sep in name else name):
         raise InputError(f"{name!r}, the command between trials, was not found or is not executable.")
-
-
-def _words(command: str | Sequence[str] | None) -> tuple[str, ...]:
-    try:
-        return tuple(shlex.split(command) if isinstance(command, str) else map(str, command or ()))
-    except ValueError as error:
-        raise InputError(f"The command between trials cannot be split ({error}). Check its quotes.") from None

@@ -78,9 +78,10 @@ class Sweep(Search):
             for point in grid.points(sizes, sample, seed)
         ]
         self.total = len(self._plan)
-        self._points: dict[int, Point] = {}
+        self.ended_points: dict[int, Point] = {}
+        """By their index in the plan."""
         self._refusals = 0
-        self._better = dict(_BETTER)
+        self.directions = dict(_BETTER)
         self.warnings += self._traps()
 
     def _variable(self, name: str) -> str:
@@ -147,13 +148,13 @@ class Sweep(Search):
 
     def _record(self, index: int, trial: Trial) -> None:
         run = trial.run
-        if run.toolchain.runs_user_code and run.figures.keys() - self._better.keys():
+        if run.toolchain.runs_user_code and run.figures.keys() - self.directions.keys():
             directions = {key: figure.better or "" for key, figure in run.report.figures.items()}
-            self._better = dict.fromkeys(run.figures, "") | directions | self._better
+            self.directions = dict.fromkeys(run.figures, "") | directions | self.directions
         # A report is large, and a new Run does not hold one.
         point = Point(index + 1, self._plan[index], Run(run.folder), _finding(run))
         with self._counting:
-            self._points[index] = point
+            self.ended_points[index] = point
             self._refusals += trial.refused
         said = figures_text(run) if run.status in (Status.PASSED, Status.MISMATCH) else point.finding
         self.events.append(f"{run.status:8} {point.title}  {said or ''}".rstrip())
@@ -162,7 +163,7 @@ class Sweep(Search):
     def points(self) -> list[Point]:
         """Those that have ended."""
         with self._counting:
-            return [self._points[index] for index in sorted(self._points)]
+            return [self.ended_points[index] for index in sorted(self.ended_points)]
 
     @property
     def counts(self) -> dict[str, int]:
@@ -192,7 +193,7 @@ class Sweep(Search):
 
     def better(self, key: str) -> str:
         """Which way a figure improves. One that does not say is taken for a time or an error."""
-        return self._better.get(key) or "lower"
+        return self.directions.get(key) or "lower"
 
     def pareto(self, *keys: str) -> list[Point]:
         """The points that no other beats on two figures, by default those of `trade_off`."""
@@ -239,10 +240,9 @@ class Sweep(Search):
     @property
     def summary(self) -> str:
         counts = ", ".join(f"{amount} {outcome}" for outcome, amount in self.counts.items())
-        ended = len(self._points)
-        return (
-            f"{f'{ended} of ' if ended < self.total else ''}{wording.count(self.total, 'point')}: {counts}."
-        )
+        ended = len(self.ended_points)
+        so_far = f"{ended} of " if ended < self.total else ""
+        return f"{so_far}{wording.count(self.total, 'point')}: {counts}."
 
     def __repr__(self) -> str:
         return f"<sweep of {self.request.title}. {self.summary}>"

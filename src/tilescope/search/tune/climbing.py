@@ -31,7 +31,7 @@ class Dial:
 
 
 @dataclass(frozen=True)
-class Reading:
+class Measurement:
     speed: float
     error: float
     bias: float
@@ -43,11 +43,11 @@ class Climb:
     def __init__(
         self,
         dials: Sequence[Dial],
-        start: Reading,
+        start: Measurement,
         *,
         max_error: float,
         max_bias: float,
-        measure: Callable[[Setting], Reading | None],
+        measure: Callable[[Setting], Measurement | None],
         time: Callable[[Setting], float | None],
         samples: int,
         seed: int = 0,
@@ -59,7 +59,7 @@ class Climb:
         self._max_error, self._max_bias = max_error, max_bias
         self._allowance = max_error
         self._measure, self._time = measure, time
-        self._readings: dict[Setting, Reading | None] = {self.best: start}
+        self._readings: dict[Setting, Measurement | None] = {self.best: start}
         self._speeds = {self.best: start.speed}
         self._effects = [{dial.start: (0.0, 0.0)} for dial in dials]
         """By dial and rung: the error and the bias that it adds."""
@@ -177,7 +177,7 @@ class Climb:
         error, bias = self._predict(setting)
         return error <= self._allowance and abs(bias) <= self._max_bias
 
-    def _holds(self, reading: Reading | None) -> bool:
+    def _holds(self, reading: Measurement | None) -> bool:
         return (
             reading is not None and reading.error <= self._max_error and abs(reading.bias) <= self._max_bias
         )
@@ -187,7 +187,7 @@ class Climb:
             self._speeds[setting] = self._time(setting) or 0.0
         return self._speeds[setting]
 
-    def _read(self, setting: Setting) -> Reading | None:
+    def _read(self, setting: Setting) -> Measurement | None:
         if setting not in self._readings:
             reading = self._readings[setting] = self._measure(setting)
             self._speeds[setting] = reading.speed if reading else 0.0

@@ -19,7 +19,7 @@ class Tuned(Search):
     kind = "tune"
     min_pcc: float
     max_gain_error: float
-    _out: Path | None
+    _out: Path | None = None
     _unseen_inputs: str | None
 
     def __init__(self, subject: Bench | Request, **options: Unpack[Options]) -> None:
@@ -35,7 +35,10 @@ class Tuned(Search):
     @property
     def tunable(self) -> Tunable:
         if self.toolchain.tunable is None:
-            raise InputError(f"{self.toolchain.name} cannot be tuned. To vary its knobs, sweep.")
+            raise InputError(
+                "Tuning needs a model, or a toolchain that can be tuned. "
+                f"To vary the knobs of {self.toolchain.name}, sweep."
+            )
         return self.toolchain.tunable
 
     def holds(self, run: Run) -> bool:

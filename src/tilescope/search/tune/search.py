@@ -18,7 +18,7 @@ from tilescope.runs import Request, Run
 from tilescope.runs.op_rows import placed_ops
 from tilescope.runs.request import check_floor
 from tilescope.search.engine.search import Bench, Options, figures_text
-from tilescope.search.tune.climbing import Climb, Reading, Setting
+from tilescope.search.tune.climbing import Climb, Measurement, Setting
 from tilescope.search.tune.dials import find_dials, overrides_for
 from tilescope.search.tune.result import Tuned
 
@@ -116,12 +116,12 @@ class Tuning(Tuned):
             run = self._try(self._with({**changes(setting), **self.tunable.speed_only})).run
             return run.inputs_per_s if run.status == Status.PASSED else None
 
-        def measure(setting: Setting) -> Reading | None:
-            return _reading(self._measure(changes(setting)))
+        def measure(setting: Setting) -> Measurement | None:
+            return _measurement(self._measure(changes(setting)))
 
         self._climb = Climb(
             [each.dial for each in dials],
-            _reading(start) or Reading(0, 0, 0),
+            _measurement(start) or Measurement(0, 0, 0),
             max_error=1 - self.min_pcc,
             max_bias=self.max_gain_error,
             measure=measure,
@@ -192,13 +192,13 @@ class Tuning(Tuned):
             write_atomic(self.snippet_file, self.snippet)
 
 
-def _reading(run: Run) -> Reading | None:
+def _measurement(run: Run) -> Measurement | None:
     """A mismatch whose PCC is high enough has values that are not finite."""
     if run.pcc is None or not run.inputs_per_s or not math.isfinite(run.pcc):
         return None
     if run.status != Status.PASSED and run.pcc >= run.request.min_pcc:
         return None
-    return Reading(run.inputs_per_s, 1 - run.pcc, run.figures.get("gain", 1.0) - 1)
+    return Measurement(run.inputs_per_s, 1 - run.pcc, run.figures.get("gain", 1.0) - 1)
 
 
 def tune(

@@ -18,7 +18,7 @@ from tilescope.model.status import Status
 from tilescope.runs.adapter import Outcome, Toolchain
 from tilescope.runs.request import Request
 from tilescope.runs.run import Run
-from tilescope.toolchains.pybuda.mirror import Leftovers, Mirror
+from tilescope.toolchains.pybuda.mirror import Mirror
 from tilescope.toolchains.pybuda.remedies import remedies
 from tilescope.toolchains.shared import evidence
 from tilescope.toolchains.shared.gathering import Place
@@ -51,7 +51,7 @@ class PyBudaAdapter(StackAdapter):
     def __init__(self, run: Run, catalogues: Sequence[Catalogue]) -> None:
         super().__init__(run, catalogues)
         self._mirror: Mirror | None = None
-        self._left = Leftovers()
+        self._differences: list[str] = []
 
     def isolated(self, command: Command) -> Command:
         environment = effective(command)
@@ -86,22 +86,12 @@ class PyBudaAdapter(StackAdapter):
             super().collect()
         finally:
             if self._mirror:
-                self._left = self._mirror.give_back(self.run.folder / "replaced")
-                if not self._left.stranded:
-                    shutil.rmtree(self._mirror.root, ignore_errors=True)
+                self._differences = self._mirror.give_back(self.run.folder / "replaced")
 
     def conclude(self, exit_code: int | None, stopped: str | None) -> Outcome:
         outcome = super().conclude(exit_code, stopped)
         messages = [outcome.message, self._missing_files() if outcome.status == Status.PASSED else None]
-        for text, paths in (
-            ("Entries that it removed are still in your folders", self._left.spared),
-            ("Your earlier copies of files that it replaced are kept", self._left.replaced),
-            ("Some files that it made could not be moved to your folders, and are kept", self._left.stranded),
-        ):
-            if paths:
-                more = f" and {len(paths) - 3:,} more" if len(paths) > 3 else ""
-                messages.append(f"{text}: {', '.join(map(str, paths[:3]))}{more}.")
-        message = " ".join(filter(None, messages)) or None
+        message = " ".join(filter(None, [*messages, *self._differences])) or None
         return dataclasses.replace(outcome, message=message, ignored_knobs=self._ignored_knobs())
 
     def _missing_files(self) -> str | None:
