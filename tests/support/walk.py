@@ -171,7 +171,7 @@ class Walk:
         screen.window.mouse.click(frame["x"] + x, frame["y"] + top + down * height, click_count=clicks)
 
     def _check(self):
-        page, deadline = self.screen.page, time.monotonic() + TIMEOUT_MS / 1000
+        page, deadline = self.screen.page, time.monotonic() + TIMEOUT_MS / 2000
         while True:
             page.evaluate("walk.answer()")
             facts = self._facts()

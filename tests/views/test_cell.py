@@ -45,17 +45,17 @@ def test_views_in_cells_of_their_own_share_the_selection_with_python_and_widgets
         tmp_path / "views.ipynb",
         "import time, panel as pn, tilescope as ts\nbench = ts.Workbench('example:mlp')\nbench.run()\n"
         "ts.show(bench, view='Grid', height=380)",
-        "pn.Column('Inside a layout', ts.show(bench, view='Precision', height=380))",
         "ts.show(bench, view='Knobs')",
+        "pn.Column('Inside a layout', ts.show(bench, view='Precision', height=380))",
         "ts.widgets(bench, 'PYBUDA_AMP_LIGHT')",
         # The app has to answer while a cell is busy.
         "for number in range(20):\n    bench.error = f'Change {number}.'\n"
         "while bench.op is None:\n    time.sleep(0.1)",
     )
     with lab.jupyterlab(tmp_path) as url:
-        window = visit(lab.notebook_url(url, "views.ipynb"), size=(1440, 1700))
+        window = visit(lab.notebook_url(url, "views.ipynb"), size=(1440, 2200))
         lab.run_all(window)
-        grid, table, knobs = (window.cell(index) for index in range(3))
+        grid, knobs, table = (window.cell(index) for index in range(3))
         table.sees("Change 19.")
 
         core = ts.Store().get(1).cores.query("epoch == 0").iloc[-1]
