@@ -13,7 +13,7 @@ from support.ttnn import real_ttnn, use_empty_cache
 
 from tilescope.constraints import Query, Ttnn
 from tilescope.ttnn_env import placeholder, process
-from tilescope.ttnn_env.process import Child, ChildCrashed
+from tilescope.ttnn_env.process import TtnnCrashed, TtnnProcess
 
 TRUTH = json.loads(gzip.decompress((Path(__file__).with_name("data") / "l1-truth.json.gz").read_bytes()))
 RELU = {"op": "relu", "inputs": [{"shape": [32, 32], "memory": "l1"}], "output_memory": "l1"}
@@ -84,7 +84,7 @@ def test_the_child_has_no_socket_and_comes_back_after_a_crash_or_a_time_out(monk
 
         # Killed between queries, it looks alive to its owner until its last thread has ended.
         with monkeypatch.context() as patch:
-            patch.setattr(Child, "is_alive", property(lambda its: its.close.alive))
+            patch.setattr(TtnnProcess, "is_alive", property(lambda its: its.close.alive))
             child.kill()
             assert ttnn.ask(RELU).legal and not child.is_running()
 
@@ -105,14 +105,14 @@ def test_the_child_has_no_socket_and_comes_back_after_a_crash_or_a_time_out(monk
 
 
 def test_an_op_that_crashes_ttnn_twice_is_illegal_and_the_batch_goes_on(monkeypatch):
-    ask = Child.ask
+    ask = TtnnProcess.ask
 
     def fragile(child, request, timeout_s):
         if "gelu" in request:
-            raise ChildCrashed("ttnn crashed (Segmentation fault).")
+            raise TtnnCrashed("ttnn crashed (Segmentation fault).")
         return ask(child, request, timeout_s)
 
-    monkeypatch.setattr(Child, "ask", fragile)
+    monkeypatch.setattr(TtnnProcess, "ask", fragile)
     crashed, after = real_ttnn().ask_all([RELU | {"op": "gelu"}, RELU])
     assert (crashed.legal, crashed.error_stage, after.legal) == (False, "crash", True)
 

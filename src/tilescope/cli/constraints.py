@@ -72,10 +72,11 @@ def _ask(ttnn: Ttnn, queries: Sequence[Any], nearest: bool, snippets: bool, quie
     for number, answer in enumerate(_tracked(ttnn.ask_all(queries), len(queries)), 1):
         row, query = answer.to_json(), answer.query
         rows.append(row)
-        status = max(status, BAD_INPUT if query is None else 0 if answer.legal else FINDING)
         if query is None:
             complain(f"query {number}: {answer.error}")
+            status = BAD_INPUT
             continue
+        status = max(status, 0 if answer.legal else FINDING)
         lines = [f"{number}. {query.op} {', '.join(by(t.shape) for t in query.inputs)} on {query.arch}: "]
         if answer.legal:
             lines[0] += f"legal on {count(len(answer.cores), 'core')}"
@@ -149,13 +150,7 @@ def _chain(ttnn: Ttnn, chain: dict[str, Any], code: bool, quiet: bool) -> Result
     with err.status("Planning") as status:
         plan = plan_chain(ttnn, chain, progress=lambda done, of: status.update(f"Planned {done} of {of} ops"))
     steps = [
-        {
-            "step": step.name,
-            "action": step.action,
-            "why": step.why,
-            **query.to_json(),
-            **step.answer.to_json(),
-        }
+        {"step": step.name, "action": step.action, "why": step.why} | query.to_json() | step.answer.to_json()
         for step in plan.steps
         if (query := step.answer.query)
     ]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from rich.padding import Padding
@@ -43,9 +43,10 @@ def list_knobs(
     from tilescope.knobs.search import search
 
     knobs = [knob for catalogue in _catalogues(toolchain, python) for knob in catalogue.values()]
-    knobs = [knob for knob in search(knobs, words or []) if knob.golden >= golden and knob.front_page >= main]
+    knobs = [knob for knob in knobs if (knob.golden or not golden) and (knob.front_page or not main)]
+    knobs = search(knobs, words or [])
     if json:
-        common.print_json({"knobs": [_row(knob) for knob in knobs]})
+        common.print_json({"knobs": [{**vars(knob), "parse": knob.parse.name} for knob in knobs]})
         return
     groups: dict[str, list[Knob]] = {}
     for knob in knobs:
@@ -96,7 +97,7 @@ def check_knobs(
     given = given.changed(common.gather_knobs(None, set_, unset))
     from_shell = not (parsed or set_ or unset)
     if from_shell:
-        given = inherited(os.environ, catalogues).changed(_strays(catalogues))
+        given = inherited(os.environ, catalogues).changed(_lookalikes(catalogues))
     settings = combine(device.preset if golden else {}, given, catalogues)
     problems = check(settings, catalogues, golden=golden)
     found = sum(problem.level != "info" for problem in problems)
@@ -121,7 +122,7 @@ def _read(path: Path) -> Parsed:
     return common.read_knobs(path)
 
 
-def _strays(catalogues: list[Catalogue]) -> dict[str, str]:
+def _lookalikes(catalogues: list[Catalogue]) -> dict[str, str]:
     """Variables of this shell that only look like knobs. Their values stay out of the output."""
     from tilescope.knobs import find_knob
 
@@ -145,23 +146,13 @@ def _catalogues(name: str | None, python: str | None) -> list[Catalogue]:
     return chosen
 
 
-def _row(knob: Knob) -> dict[str, Any]:
-    return {**vars(knob), "parse": knob.parse.name}
-
-
 def _describe(knob: Knob) -> None:
     values = " | ".join(knob.choices or knob.options) or ("switch" if knob.type == "bool" else knob.type)
-    default = (
-        ("on" if knob.on_by_default else "off") if knob.type == "bool" and knob.default else knob.default
-    )
+    default = knob.default
+    if knob.type == "bool" and default:
+        default = "on" if knob.on_by_default else "off"
     facts = values + (f", default {default}" if default else "")
-    idle = (
-        ""
-        if knob.effect == "live"
-        else "  (debug builds only)"
-        if "debug" in knob.effect
-        else "  (no effect)"
-    )
+    idle = {"live": "", "debug_build_only": "  (debug builds only)"}.get(knob.effect, "  (no effect)")
     mark = ("◆ " if knob.golden else "  ", "yellow")
     common.out.print(Text.assemble(mark, (knob.name, "bold"), "  ", (facts, "cyan"), (idle, "red")))
     if common.out.is_terminal:

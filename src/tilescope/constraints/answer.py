@@ -54,6 +54,7 @@ class Answer:
         if self.reason is None:
             return None
         general = re.sub(r"^\w+Config: ", "", self.reason)
+        # Numbers that stand alone, and those that start a core such as [3-4], but not an index such as [1].
         return re.sub(r"(?<![\w\[])\d+\b|(?<=\[)\d+(?=[-,])", "#", general)
 
     def to_json(self) -> dict[str, Any]:
@@ -81,18 +82,10 @@ def from_reply(query: Query, reply: Mapping[str, Any], chip: Chip) -> Answer:
             holders.append(Holder("temporaries", "temporary", temporary))
     elif overflow := _overflow(query, reply, chip):
         holders.insert(0, overflow)
-    figures = {
-        name: reply.get(name) for name in ("cb_peak", "l1_peak", "output_bytes", "error", "error_stage")
-    }
-    return Answer(
-        query,
-        reply["legal"],
-        **figures,
-        output=output,
-        factories=tuple(reply.get("factories", ())),
-        cores=cores,
-        l1=L1Map(tuple(holders)),
-    )
+    passed_on = ("legal", "cb_peak", "l1_peak", "output_bytes", "error", "error_stage")
+    fields: dict[str, Any] = {name: reply.get(name) for name in passed_on}
+    factories, l1 = tuple(reply.get("factories", ())), L1Map(tuple(holders))
+    return Answer(query, **fields, output=output, factories=factories, cores=cores, l1=l1)
 
 
 def _overflow(query: Query, reply: Mapping[str, Any], chip: Chip) -> Holder | None:

@@ -32,12 +32,14 @@ from tilescope.constraints.query import (
 )
 from tilescope.errors import InputError
 from tilescope.model.report import Chip, Report
+from tilescope.model.status import Basis
 from tilescope.readers.l1 import SequencedOp, sequence_report
 
 _SPILL_COSTS: Mapping[Memory | None, float] = {"dram": 1000.0, "l1": 100.0}
 _MOVE_COST = 4.0
 """Each halving of an op's cores costs 1, so a reshard must win back a factor of 16."""
 _TARGETS_PER_SHARDING = 2
+_WITH_EXPECTED = "with: expected, counting the chain's own tensor,"
 _MAX_REPLANS = 25
 
 MNIST_MLP = {
@@ -91,7 +93,7 @@ class ChainPlan:
             for step in self.steps
             if step.answer.query
         ]
-        return sequence_report(sequence, self.chip, "simulated")
+        return sequence_report(sequence, self.chip, Basis.SIMULATED)
 
 
 def plan_chain(
@@ -104,18 +106,19 @@ def plan_chain(
         progress: Told, before each query, how many ops have a layout so far and how many there are.
     """
     queries = _parse(chain)
-    search = _Search(ttnn, queries, progress or (lambda *_: None))
+    search = _LayoutSearch(ttnn, queries, progress or (lambda *_: None))
     for _ in range(_MAX_REPLANS):
         path, refusal = search.cheapest()
         if refusal is not None:
-            return search.plan([*path, refusal])
+            path.append(refusal)
+            break
         answers = ttnn.ask_in_sequence([edge.query for edge in path])
         path = [_Edge(edge.position, edge.query, answer) for edge, answer in zip(path, answers, strict=False)]
         if answers[-1].legal:
             break
         # Each step fits alone, but the allocator left its input where the next buffers are needed.
         search.refused[repr(path[-1].query)] = answers[-1]
-    return search.plan(path)
+    return ChainPlan(tuple(map(search.step, path)), search.chip)
 
 
 def _parse(chain: Mapping[str, Any]) -> list[Query]:
@@ -135,17 +138,12 @@ def _parse(chain: Mapping[str, Any]) -> list[Query]:
             parse_tensor(other, f"{where}.with[{index}]")
         if row["op"] == MOVE:
             raise InputError(f"{where}.op: leave {MOVE} out; the plan adds one wherever it is needed.")
+        row |= {"arch": chain.get("arch"), "inputs": [chain["input"], *others]}
         try:
-            queries.append(
-                Query.parse(row | {"arch": chain.get("arch"), "inputs": [chain["input"], *others]})
-            )
+            queries.append(Query.parse(row))
         except InputError as error:
-            message = str(error).replace(
-                "inputs: expected", "with: expected, counting the chain's own tensor,"
-            )
-            raise InputError(
-                f"chain.{message}" if message.startswith("arch") else f"{where}.{message}"
-            ) from None
+            message = str(error).replace("inputs: expected", _WITH_EXPECTED)
+            raise InputError(f"{'chain' if message.startswith('arch') else where}.{message}") from None
     return queries
 
 
@@ -157,7 +155,7 @@ class _Edge:
     answer: Answer
 
 
-class _Search:
+class _LayoutSearch:
     def __init__(self, ttnn: Ttnn, queries: Sequence[Query], progress: Callable[[int, int], None]):
         self.ttnn, self.queries, self.progress = ttnn, queries, progress
         self.chip = ttnn.chip(queries[0].arch)
@@ -179,41 +177,41 @@ class _Search:
             moved = bool(path) and path[-1].query.op == MOVE
             if not settled & {(position, tensor, moved), (position, tensor, False)}:
                 settled.add((position, tensor, moved))
-                for query in self._ways_on(position, tensor, moved):
+                for query in self._next_queries(position, tensor, moved):
                     heapq.heappush(
                         heap, (cost + self._cost(query), -position, next(order), cost, query, path)
                     )
 
         expand(0, self.queries[0].inputs[0], 0.0, [])
         while heap:
-            guess, negated, _, before, query, path = heapq.heappop(heap)
-            answer = self.ask(query)
+            least_cost, negated, _, before, query, path = heapq.heappop(heap)
+            position, answer = -negated, self.ask(query)  # Of equal costs, the later op is taken first.
             if not answer.legal or answer.output is None:
-                if not furthest or -negated > furthest[-1].position:
-                    furthest = [*path, _Edge(-negated, query, answer)]
-                    if refusal := self._hopeless(-negated, query):
+                if not furthest or position > furthest[-1].position:
+                    furthest = [*path, _Edge(position, query, answer)]
+                    if refusal := self._refusal_in_dram(position, query):
                         return path, refusal
                 continue
-            # ttnn may overrule the memory asked for, so the guess is checked against what came out.
+            # ttnn may overrule the memory asked for, so the cost is checked against what came out.
             cost = before + self._cost(query, answer)
-            if cost > guess + 1e-9:
+            if cost > least_cost + 1e-9:
                 heapq.heappush(heap, (cost, negated, next(order), before, query, path))
                 continue
-            path = [*path, _Edge(-negated, query, answer)]
-            position = -negated + (query.op != MOVE)
+            path = [*path, _Edge(position, query, answer)]
+            position += 0 if query.op == MOVE else 1
             self._reached = max(self._reached, position)
             if position == len(self.queries):
                 return path, None
             expand(position, answer.output, cost, path)
         return furthest[:-1], furthest[-1]
 
-    def _hopeless(self, position: int, query: Query) -> _Edge | None:
+    def _refusal_in_dram(self, position: int, query: Query) -> _Edge | None:
         """An op that is refused with its tensors in DRAM, for want of anything but room, has no layout."""
         plain = self.queries[position].with_input(0, query.inputs[0].on("dram"))
         answer = self.ask(plain)
         return None if answer.legal or "L1" in (answer.reason or "") else _Edge(position, plain, answer)
 
-    def _ways_on(self, position: int, tensor: Tensor, moved: bool) -> Iterator[Query]:
+    def _next_queries(self, position: int, tensor: Tensor, moved: bool) -> Iterator[Query]:
         query = self.queries[position].with_input(0, tensor)
         for variant in variants_reading(query, tensor.memory, self.chip):
             if variant.inputs[1:] == query.inputs[1:]:
@@ -245,10 +243,7 @@ class _Search:
         # Against the best that the chip allows, so that good steps are free and the search runs deep.
         return max(0.0, math.log2(rows * cols / fewest_tiles))
 
-    def plan(self, path: Sequence[_Edge]) -> ChainPlan:
-        return ChainPlan(tuple(map(self._step, path)), self.chip)
-
-    def _step(self, edge: _Edge) -> ChainStep:
+    def step(self, edge: _Edge) -> ChainStep:
         op, answer = self.queries[edge.position].op, edge.answer
         moves = edge.query.op == MOVE
         name = f"{'move for ' if moves else ''}{edge.position + 1} {op}"
@@ -261,24 +256,24 @@ class _Search:
         return ChainStep(name, answer, action, self._why(edge))
 
     def _why(self, edge: _Edge) -> str:
-        """ttnn's objection to running the op on the tensor as it lay, with a sharded output."""
+        """ttnn's objection to running the op on the tensor where it was, with a sharded output."""
         tensor, op = edge.query.inputs[0], self.queries[edge.position].op
-        ways = [
-            q for q in self._ways_on(edge.position, tensor, moved=True) if isinstance(q.output_memory, Shard)
-        ]
-        lying = f"its input as it was ({memory_text(tensor.memory)})"
-        if not ways:
-            return f"No sharded output is on offer for {op} with {lying}."
-        answers = [self.ask(way) for way in sorted(ways, key=self._cost)[:8]]
+        options = self._next_queries(edge.position, tensor, moved=True)
+        sharded_queries = [query for query in options if isinstance(query.output_memory, Shard)]
+        unmoved = f"its input as it was ({memory_text(tensor.memory)})"
+        if not sharded_queries:
+            return f"No sharded output is on offer for {op} with {unmoved}."
+        answers = [self.ask(query) for query in sorted(sharded_queries, key=self._cost)[:8]]
         outputs = [answer.output for answer in answers if answer.legal and answer.output]
         if not outputs:
-            return f"ttnn refuses {op} a sharded output with {lying}: {answers[0].reason}"
+            return f"ttnn refuses {op} a sharded output with {unmoved}: {answers[0].reason}"
         if not isinstance(outputs[0].memory, Shard):
-            return f"With {lying}, {op} gives an interleaved output whatever is asked for."
+            return f"With {unmoved}, {op} gives an interleaved output whatever is asked for."
         if edge.position + 1 < len(self.queries):
-            following = [self.ask(q) for q in list(self._ways_on(edge.position + 1, outputs[0], True))[:8]]
+            options = self._next_queries(edge.position + 1, outputs[0], moved=True)
+            following = map(self.ask, itertools.islice(options, 8))
             sharded = [a for a in following if a.query and isinstance(a.query.output_memory, Shard)]
             if sharded and not any(answer.legal for answer in sharded):
                 consumer = self.queries[edge.position + 1].op
                 return f"{consumer} would refuse {memory_text(outputs[0].memory)}: {sharded[0].reason}"
-        return f"{op} accepts {lying}, but it or the ops after it would then use fewer cores or spill more."
+        return f"{op} accepts {unmoved}, but it or the ops after it would then use fewer cores or spill more."

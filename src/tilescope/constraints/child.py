@@ -33,7 +33,7 @@ def look_up(name: str, variables: Json) -> Any:
     return reduce(getattr, rest, variables[first])
 
 
-class Device:
+class MockDevice:
     """Evaluates the trees of names and calls that `calls.py` makes."""
 
     def __init__(self, ttnn: Any):
@@ -172,7 +172,7 @@ def serve() -> None:
 
     if not os.environ.get(MOCK_VARIABLE) or not knows_mock_devices():
         sys.exit("This ttnn has no mock device, and Tilescope never opens a real card.")
-    device = Device(ttnn)
+    device = MockDevice(ttnn)
     with contextlib.suppress(BrokenPipeError):
         replies.write(json.dumps(device.facts()) + "\n")
         for line in sys.stdin:

@@ -3,22 +3,25 @@
 from __future__ import annotations
 
 import contextlib
-import dataclasses
 import hashlib
 import json
 import sqlite3
 import threading
+import weakref
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any, Self
 
 from tilescope.constraints import calls
 from tilescope.constraints.answer import Answer, from_reply
 from tilescope.constraints.query import Query
-from tilescope.errors import InputError, SetupError
+from tilescope.errors import InputError
+from tilescope.io.files import file_digest
 from tilescope.model.report import Chip
 from tilescope.ttnn_env import install
-from tilescope.ttnn_env.process import SCRIPT, Child, ChildCrashed
+from tilescope.ttnn_env.process import TtnnCrashed, TtnnProcess, start
 
+SCRIPT = Path(__file__).with_name("child.py")
 QueryLike = Query | Mapping[str, Any]
 MAX_DISTINCT = 500
 """Children are replaced after this many different requests: each leaves some 200 KB of kernels behind."""
@@ -35,11 +38,14 @@ class Ttnn:
     def __init__(self, *, timeout_s: float = 60.0, cache: bool = True):
         self.installation = install.find()
         self.timeout_s = timeout_s
-        self._children: dict[str, Child] = {}
+        self._children: dict[str, TtnnProcess] = {}
         self._chips: dict[str, Chip] = {}
         self._asked: set[str] = set()
         self._lock = threading.RLock()
-        self._cache = _Cache() if cache else None
+        self._cache = _open_cache() if cache else None
+        if self._cache:
+            weakref.finalize(self, self._cache.close)
+        self._script_digest = file_digest(SCRIPT)
 
     def __enter__(self) -> Self:
         return self
@@ -77,7 +83,7 @@ class Ttnn:
         chip = self.chip(first.arch)
         try:
             replies = self._reply(first.arch, json.dumps(calls.steps(queries)))
-        except ChildCrashed as crash:
+        except TtnnCrashed as crash:
             return [Answer(first, False, error=str(crash), error_stage="crash")]
         except TimeoutError as late:
             return [Answer(first, None, error=str(late), error_stage="timeout")]
@@ -86,71 +92,48 @@ class Ttnn:
     def _reply(self, arch: str, request: str | None) -> Any:
         """The child's reply to a request, or its facts about the device."""
         with self._lock:
-            if self._cache and (reply := self._cache.get(self.installation, arch, request)) is not None:
-                return reply
-            reply = self._child(arch).facts if request is None else self._ask_child(arch, request)
-            if self._cache:
-                self._cache.put(self.installation, arch, request, reply)
+            for (kept,) in self._in_cache("SELECT reply FROM replies WHERE key = ?", arch, request):
+                with contextlib.suppress(ValueError):
+                    return json.loads(kept)
+            reply = self._child(arch).first_reply if request is None else self._ask_child(arch, request)
+            self._in_cache("INSERT OR REPLACE INTO replies VALUES (?, ?)", arch, request, json.dumps(reply))
             return reply
+
+    def _in_cache(self, statement: str, arch: str, request: str | None, *values: str) -> list[tuple[str]]:
+        """Run a statement whose first parameter is a digest of all that the reply depends on."""
+        key = hashlib.sha256(repr((self._script_digest, self.installation, arch, request)).encode()).digest()
+        with contextlib.suppress(sqlite3.Error):
+            return self._cache.execute(statement, (key, *values)).fetchall() if self._cache else []
+        return []
 
     def _ask_child(self, arch: str, request: str) -> Any:
         self._asked.add(request)
         try:
             return self._child(arch).ask(request, self.timeout_s)
-        except ChildCrashed:
+        except TtnnCrashed:
             # A child may be killed from outside, so the op is blamed only if it ends a fresh one too.
             return self._child(arch).ask(request, self.timeout_s)
 
-    def _child(self, arch: str) -> Child:
+    def _child(self, arch: str) -> TtnnProcess:
         if len(self._asked) > MAX_DISTINCT:
             self.close()
-        while arch not in self._children or not self._children[arch].is_alive:
-            try:
-                self._children[arch] = Child(self.installation, arch)
-            except (ChildCrashed, OSError) as failure:
-                if self.installation.sfpi is None:
-                    remedy = "Run `tilescope setup ttnn --force`"
-                    if not self.installation.managed:
-                        remedy = f"Unset {install.SETTING} and run `tilescope setup ttnn`"
-                    raise SetupError(f"No mock device could be opened: {failure}\n{remedy}.") from None
-                # The machine's compiler may belong to another release of ttnn.
-                self.installation = dataclasses.replace(self.installation, sfpi=None)
+        if arch not in self._children or not self._children[arch].is_alive:
+            self._children[arch] = start(self.installation, arch, SCRIPT)
+            self.installation = self._children[arch].installation
         return self._children[arch]
 
 
-class _Cache:
-    """Replies by a digest of all that they depend on. A cache that cannot be used only costs time."""
+def _open_cache() -> sqlite3.Connection:
+    """Where the cache's folder cannot be used, answers are kept in memory."""
+    try:
+        install.cache_folder().mkdir(parents=True, exist_ok=True)
+        return _open_database(install.cache_folder() / "ttnn-answers-1.sqlite")
+    except (OSError, sqlite3.Error):
+        return _open_database(":memory:")
 
-    def __init__(self) -> None:
-        self._script = hashlib.sha256(SCRIPT.read_bytes()).hexdigest()
-        folder = install.cache_folder()
-        try:
-            folder.mkdir(parents=True, exist_ok=True)
-            self._database = self._open(str(folder / "ttnn-answers-1.sqlite"))
-        except (OSError, sqlite3.Error):
-            self._database = self._open(":memory:")
 
-    def __del__(self) -> None:
-        self._database.close()
-
-    @staticmethod
-    def _open(path: str) -> sqlite3.Connection:
-        database = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
-        database.execute("PRAGMA synchronous = OFF")
-        database.execute("CREATE TABLE IF NOT EXISTS replies (key BLOB PRIMARY KEY, reply TEXT)")
-        return database
-
-    def _key(self, *parts: object) -> bytes:
-        return hashlib.sha256(repr((self._script, *parts)).encode()).digest()
-
-    def get(self, installation: install.Installation, arch: str, request: str | None) -> Any:
-        with contextlib.suppress(sqlite3.Error, ValueError):
-            key = self._key(installation, arch, request)
-            for (reply,) in self._database.execute("SELECT reply FROM replies WHERE key = ?", (key,)):
-                return json.loads(reply)
-        return None
-
-    def put(self, installation: install.Installation, arch: str, request: str | None, reply: Any) -> None:
-        with contextlib.suppress(sqlite3.Error):
-            row = (self._key(installation, arch, request), json.dumps(reply))
-            self._database.execute("INSERT OR REPLACE INTO replies VALUES (?, ?)", row)
+def _open_database(path: Path | str) -> sqlite3.Connection:
+    database = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
+    database.execute("PRAGMA synchronous = OFF")
+    database.execute("CREATE TABLE IF NOT EXISTS replies (key BLOB PRIMARY KEY, reply TEXT)")
+    return database

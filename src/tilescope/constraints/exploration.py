@@ -69,24 +69,18 @@ class Exploration:
 
 def answer_table(answers: Sequence[Answer], usable_l1_bytes: int | None) -> pd.DataFrame:
     rows = [
-        (
-            " + ".join(_input_texts(answer.query)),
-            memory_text(answer.output.memory if answer.output else answer.query.output_memory),
-            program_text(answer.query),
-            len(answer.cores) or None,
-            answer.l1_bytes,
-            100 * answer.l1_bytes / usable_l1_bytes
-            if answer.l1_bytes is not None and usable_l1_bytes
-            else None,
-            answer.cb_peak,
-            answer.output_bytes,
-            answer.reason,
-        )
+        {
+            "input": " + ".join(_input_texts(answer.query)),
+            "output": memory_text(answer.output.memory if answer.output else answer.query.output_memory),
+            "program": program_text(answer.query),
+            **answer.to_json(),
+        }
         for answer in answers
         if answer.query is not None
     ]
     counts = dict.fromkeys(("cores", "l1_bytes", "cb_peak", "output_bytes"), "Int64")
-    return pd.DataFrame(rows, columns=[*COLUMNS, "reason"]).astype(counts | {"l1_pct": float})
+    table = pd.DataFrame(rows, columns=[*COLUMNS, "reason"]).astype(counts)
+    return table.assign(l1_pct=100 * table["l1_bytes"].astype(float) / (usable_l1_bytes or float("nan")))
 
 
 def _input_texts(query: Query) -> list[str]:

@@ -95,7 +95,7 @@ def _tensor(row: Mapping[str, Any], index: int, shape: list[int], notes: list[st
 
 
 def _configs(
-    row: Mapping[str, Any], attributes: str, op: ops.Op, inputs: list[Tensor], notes: list[str]
+    row: Mapping[str, Any], attributes: str, op: ops.OpSignature, inputs: list[Tensor], notes: list[str]
 ) -> dict[str, Any]:
     fields: dict[str, Any] = {"program_config": printed.program_config(attributes, op.program_configs)}
     if op.family == "matmul":

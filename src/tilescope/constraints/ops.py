@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from tilescope.chips.formats import FIDELITY_PHASES
 
@@ -42,6 +42,10 @@ class Fields:
     defaults: Mapping[str, object] = field(default_factory=dict)
     """For optional fields that ttnn's constructor insists on."""
 
+    @property
+    def kinds(self) -> dict[str, Kind]:
+        return {**self.required, **self.optional}
+
 
 _MATMUL = {GRID: "grid"} | dict.fromkeys(
     ("in0_block_w", "out_subblock_h", "out_subblock_w", "per_core_M", "per_core_N"), "count"
@@ -68,7 +72,7 @@ COMPUTE_CONFIG = Fields(
 
 
 @dataclass(frozen=True)
-class Op:
+class OpSignature:
     family: str
     operands: tuple[str, ...]
     """Names of the inputs. Those after the first `required` are optional, and passed by keyword."""
@@ -80,47 +84,40 @@ class Op:
     in_place: bool = False
 
 
-def _matmul(*operands: str) -> Op:
-    attrs = Fields(optional={"transpose_a": "flag", "transpose_b": "flag"})
-    return Op("matmul", operands, 2, (MATMUL_2D, MATMUL_1D, MATMUL_BATCHED), attrs, True, True)
-
-
-_NORM = Op(
+_MATMUL_OP = OpSignature(
+    "matmul",
+    ("x", "weight"),
+    required=2,
+    program_configs=(MATMUL_2D, MATMUL_1D, MATMUL_BATCHED),
+    attrs=Fields(optional={"transpose_a": "flag", "transpose_b": "flag"}),
+    takes_dtype=True,
+    takes_compute_config=True,
+)
+_NORM = OpSignature(
     "norm",
     ("x", "weight", "bias"),
     program_configs=(NORM_SHARDED,),
     attrs=Fields(optional={"epsilon": "number"}),
     takes_compute_config=True,
 )
-_UNARY = (
-    "relu",
-    "gelu",
-    "exp",
-    "silu",
-    "sigmoid",
-    "tanh",
-    "sqrt",
-    "rsqrt",
-    "log",
-    "reciprocal",
-    "abs",
-    "neg",
-)
+_ACTIVATIONS = ("relu", "gelu", "exp", "silu", "sigmoid", "tanh")
+_UNARY = (*_ACTIVATIONS, "sqrt", "rsqrt", "log", "reciprocal", "abs", "neg")
 _BINARY = ("add", "subtract", "multiply", "divide", "maximum", "minimum")
 _DIM = Fields(optional={"dim": "integer"})
-_REDUCE = Fields(optional={"dim": "integer", "keepdim": "flag"})
+_KEEPDIM = Fields(optional={"dim": "integer", "keepdim": "flag"})
+_REDUCE = OpSignature("reduce", ("x",), attrs=_KEEPDIM, takes_compute_config=True)
 
 OPS = {
-    "matmul": _matmul("x", "weight"),
-    "linear": _matmul("x", "weight", "bias"),
-    **dict.fromkeys(_BINARY, Op("binary", ("x", "other"), 2, takes_dtype=True)),
-    **dict.fromkeys(_UNARY, Op("unary", ("x",))),
-    "softmax": Op("softmax", ("x",), attrs=_DIM, takes_compute_config=True),
-    "softmax_in_place": Op(
+    "matmul": _MATMUL_OP,
+    "linear": replace(_MATMUL_OP, operands=("x", "weight", "bias")),
+    **dict.fromkeys(_BINARY, OpSignature("binary", ("x", "other"), 2, takes_dtype=True)),
+    **dict.fromkeys(_UNARY, OpSignature("unary", ("x",))),
+    "softmax": OpSignature("softmax", ("x",), attrs=_DIM, takes_compute_config=True),
+    "softmax_in_place": OpSignature(
         "softmax", ("x",), 1, (SOFTMAX_SHARDED,), takes_compute_config=True, in_place=True
     ),
     "layer_norm": _NORM,
     "rms_norm": _NORM,
-    **dict.fromkeys(("sum", "mean", "max"), Op("reduce", ("x",), attrs=_REDUCE, takes_compute_config=True)),
-    MOVE: Op("move", ("x",)),
+    **dict.fromkeys(("sum", "mean", "max"), _REDUCE),
+    MOVE: OpSignature("move", ("x",)),
 }

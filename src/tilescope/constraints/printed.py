@@ -26,7 +26,7 @@ def program_config(attributes: str, kinds: Sequence[str]) -> dict[str, Any] | No
 def fields(attributes: str, wanted: ops.Fields) -> dict[str, Any]:
     """Those of the wanted fields that have a readable value."""
     found = {}
-    for key, kind in {**wanted.required, **wanted.optional}.items():
+    for key, kind in wanted.kinds.items():
         text = re.search(rf"\b{key}(?: ?= ?|': ')(.{{1,120}})", attributes, re.IGNORECASE)
         if text and (value := _value(text[1].lower(), kind)) is not None:
             found[key] = value
@@ -42,4 +42,6 @@ def _value(text: str, kind: ops.Kind) -> Any:
     if isinstance(kind, tuple):
         return next((word for word in kind if re.search(rf"\b{word.lower()}\b", first)), None)
     word = re.split(r"\W", first)[0]
-    return _FLAGS.get(word) if kind == "flag" else int(word) if word.isdecimal() else None
+    if kind == "flag":
+        return _FLAGS.get(word)
+    return int(word) if word.isdecimal() else None

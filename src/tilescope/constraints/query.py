@@ -243,12 +243,11 @@ def _value(value: Any, where: str, kind: ops.Kind) -> Any:
 
 def _fields(value: object, where: str, fields: ops.Fields) -> dict[str, Any]:
     row = checked_object(value, where, fields.required, fields.optional)
-    kinds = {**fields.required, **fields.optional}
-    given = {**fields.defaults, **row}
+    kinds, given = fields.kinds, {**fields.defaults, **row}
     return {key: _value(given[key], f"{where}.{key}", kind) for key, kind in kinds.items() if key in given}
 
 
-def _program_config(value: object, where: str, op: ops.Op) -> dict[str, Any]:
+def _program_config(value: object, where: str, op: ops.OpSignature) -> dict[str, Any]:
     if not isinstance(value, Mapping):
         raise _bad(where, "an object with type and that type's fields", value)
     kind = _word(value.get("type"), f"{where}.type", op.program_configs)

@@ -92,16 +92,9 @@ def setup(progress: Callable[[str], None], *, python: str | None = None, force: 
         _check_platform()
         shutil.rmtree(folder, ignore_errors=True)
         _create_environment(folder, python, progress)
-        pip = [
-            str(folder / "bin/python"),
-            "-m",
-            "pip",
-            "install",
-            "--disable-pip-version-check",
-            "--no-input",
-        ]
+        pip = [str(folder / "bin/python"), "-m", "pip", "--disable-pip-version-check", "--no-input"]
         # Compiling ttnn's plotting dependencies, which are never imported, would take most of the time.
-        pip += ["--no-compile", "--progress-bar=off", f"ttnn=={VERSION}"]
+        pip += ["install", "--no-compile", "--progress-bar=off", f"ttnn=={VERSION}"]
         _run(pip, f"Installing ttnn {VERSION}", progress)
         # Written last, so that an interrupted install is not taken for a whole one.
         (folder / "complete").touch()
@@ -169,7 +162,7 @@ def _conda() -> str | None:
     return next(filter(None, map(shutil.which, ("mamba", "micromamba", "conda"))), None)
 
 
-def _suits(python: str) -> bool:
+def _can_hold_ttnn(python: str) -> bool:
     """A pyenv shim may lead nowhere, and Debian's Python may lack ensurepip, so each is tried."""
     return _output([python, "-c", "import ensurepip, sys; print('%d.%d' % sys.version_info[:2])"]) in PYTHONS
 
@@ -178,9 +171,9 @@ def _create_environment(folder: Path, python: str | None, progress: Callable[[st
     wanted = " or ".join(PYTHONS)
     if python is not None:
         python = os.path.abspath(shutil.which(python) or python)  # noqa: PTH100
-        if not _suits(python):
+        if not _can_hold_ttnn(python):
             raise SetupError(f"{python} is not a Python {wanted} with the venv module, which ttnn needs.")
-    if python := python or next(filter(_suits, candidate_pythons()), None):
+    if python := python or next(filter(_can_hold_ttnn, candidate_pythons()), None):
         _run([python, "-m", "venv", folder], f"Creating an environment from {python}", progress)
     elif conda := _conda():
         command = [conda, "create", "--yes", "--override-channels", "--channel", "conda-forge", "--prefix"]

@@ -1,8 +1,13 @@
-"""One long-lived ttnn child, for one architecture."""
+"""A long-lived script in ttnn's own Python, on the mock device of one architecture.
+
+The script is given its scratch folder as an argument. It prints one line of JSON when it is ready, and then
+one for each line that it reads.
+"""
 
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import fcntl
 import json
 import os
@@ -16,22 +21,23 @@ import weakref
 from pathlib import Path
 from typing import Any
 
+from tilescope.errors import SetupError
 from tilescope.ttnn_env import mock_device
-from tilescope.ttnn_env.install import Installation, cache_folder
+from tilescope.ttnn_env.install import SETTING, Installation, cache_folder
 
-SCRIPT = Path(__file__).parents[1] / "constraints/child.py"
 START_TIMEOUT_S = 180.0
 MEMORY_FOLDER = Path("/dev/shm")
 _MEMORY_ROOM_BYTES = 2**30
 _LOG = "log"
 
 
-class ChildCrashed(Exception):
+class TtnnCrashed(Exception):
     pass
 
 
-class Child:
-    def __init__(self, installation: Installation, arch: str):
+class TtnnProcess:
+    def __init__(self, installation: Installation, arch: str, script: Path):
+        self.installation = installation
         scratch = _scratch_folder()
         _remove_abandoned(scratch)
         folder = Path(tempfile.mkdtemp(prefix=_prefix(), dir=scratch))
@@ -40,7 +46,7 @@ class Child:
             with contextlib.suppress(OSError):
                 fcntl.flock(log, fcntl.LOCK_EX)  # The child holds it from here on.
             self._process = subprocess.Popen(
-                [installation.python, SCRIPT, folder],
+                [installation.python, script, folder],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=log,
@@ -50,14 +56,14 @@ class Child:
             )
         self.close = weakref.finalize(self, _end, self._process, folder, os.getpid())
         self.pid = self._process.pid
-        self.facts = self._exchange(b"", START_TIMEOUT_S)
+        self.first_reply = self._exchange(b"", START_TIMEOUT_S)
 
     @property
     def is_alive(self) -> bool:
         return self._process.poll() is None
 
     def ask(self, request: str, timeout_s: float) -> Any:
-        """Raises ChildCrashed or TimeoutError, after which this child is gone."""
+        """Raises TtnnCrashed or TimeoutError, after which this child is gone."""
         return self._exchange(request.encode() + b"\n", timeout_s)
 
     def _exchange(self, request: bytes, timeout_s: float) -> Any:
@@ -76,7 +82,7 @@ class Child:
                     raise TimeoutError(f"ttnn gave no answer within {timeout_s:g} s.")
                 chunk = os.read(replies.fileno(), 1 << 16)
                 if not chunk:
-                    raise ChildCrashed(self._last_words())
+                    raise TtnnCrashed(self._crash_message())
                 reply += chunk
         except BaseException:
             # After Ctrl-C too: a late reply would be taken for the answer to the next query.
@@ -84,12 +90,24 @@ class Child:
             raise
         return json.loads(reply)
 
-    def _last_words(self) -> str:
+    def _crash_message(self) -> str:
         code = self._process.wait()
         if code < 0 and -code != signal.SIGABRT:
             return f"ttnn crashed ({signal.strsignal(-code)})."
         lines = self._log.read_bytes()[-2000:].decode(errors="replace").strip().splitlines()
         return f"ttnn {'aborted' if code < 0 else f'exited with status {code}'}. " + "\n".join(lines[-4:])
+
+
+def start(installation: Installation, arch: str, script: Path) -> TtnnProcess:
+    """If the machine's kernel compiler fails, the process has an `installation` that does without it."""
+    try:
+        return TtnnProcess(installation, arch, script)
+    except (TtnnCrashed, OSError) as failure:
+        if installation.sfpi is not None:  # It may belong to another release of ttnn.
+            return start(dataclasses.replace(installation, sfpi=None), arch, script)
+        rebuild = "Run `tilescope setup ttnn --force`"
+        remedy = rebuild if installation.managed else f"Unset {SETTING} and run `tilescope setup ttnn`"
+        raise SetupError(f"No mock device could be opened: {failure}\n{remedy}.") from None
 
 
 def _scratch_folder() -> Path:

@@ -21,9 +21,14 @@ from tilescope.views.tabs.memory import ROLE_COLOURS
 from tilescope.workbench import Workbench
 
 _WORKING = "rgba(128, 138, 152, 0.36)"
+_VERDICTS = {True: ("good", "✓ LEGAL"), False: ("bad", "✕ ILLEGAL"), None: ("warn", "! NO VERDICT")}
 _INSET = 0.07
 _THINNEST = 0.03
 """Of a cell's width, so that a small buffer is still seen."""
+
+
+def _size(holder: Holder) -> str:
+    return wording.size(holder.bytes_per_core)
 
 
 class Choice:
@@ -33,15 +38,8 @@ class Choice:
         self._extra: Sequence[Any] = ()
         self.header, self.footer = Html(bench, handlers, css_classes=["verdict"]), Html(bench)
         self.grid = CoreGrid(self._pick_core, name="choice", min_height=120)
-        self.root = column(
-            self.header,
-            self.grid.root,
-            self.footer,
-            fill=True,
-            gap=4,
-            flex="0 0 max(33%, 330px)",
-            min_width="0",
-        )
+        parts = self.header, self.grid.root, self.footer
+        self.root = column(*parts, fill=True, gap=4, flex="0 0 max(33%, 330px)", min_width="0")
         self.root.visible = False
 
     def show(self, answer: Answer, chip: Chip, *extra: Any) -> None:
@@ -53,18 +51,8 @@ class Choice:
         for y in range(chip.rows):
             for x in range(chip.cols):
                 holders = answer.l1.on_core(x, y)
-                lines = [
-                    self._usage(x, y),
-                    *(f"{h.label}: {wording.size(h.bytes_per_core)}" for h in holders),
-                ]
-                cells.append(
-                    Box(
-                        x,
-                        y,
-                        colour=_WORKING if (x, y) in answer.cores else theme.VACANT,
-                        tip="\n".join(lines),
-                    )
-                )
+                tip = "\n".join([self._usage(x, y), *(f"{each.label}: {_size(each)}" for each in holders)])
+                cells.append(Box(x, y, colour=_WORKING if (x, y) in answer.cores else theme.VACANT, tip=tip))
                 bars += self._bars(x, y, holders)
                 if sum(holder.bytes_per_core for holder in holders) > (chip.usable_l1_bytes or 0):
                     overfull.append(Box(x, y, colour=theme.ORANGE, label="✕"))
@@ -86,16 +74,16 @@ class Choice:
 
     def _verdict(self, answer: Answer) -> list[Any]:
         assert answer.query is not None
-        tone, word = {True: ("good", "✓ LEGAL"), False: ("bad", "✕ ILLEGAL"), None: ("warn", "! NO VERDICT")}[
-            answer.legal
-        ]
-        if self._is_stale:
-            tone, word = "warn", "! STALE"
+        tone, word = ("warn", "! STALE") if self._is_stale else _VERDICTS[answer.legal]
         figures = {
             "Circular buffers": answer.cb_peak,
             "Tensor peak": answer.l1_peak,
             "Output": answer.output_bytes,
         }
+        sizes = (
+            h("div", h("div.muted.small.nowrap", label), h("b", f"{size:,} B"))
+            for label, size in figures.items()
+        )
         return [
             h(
                 "div.row.wrap",
@@ -107,15 +95,7 @@ class Choice:
                 style="gap: 5px",
             ),
             answer.reason and h("p.small.break", answer.reason, title=answer.error),
-            answer.cb_peak is not None
-            and h(
-                "div.row",
-                (
-                    h("div", h("div.muted.small.nowrap", label), h("b", f"{size:,} B"))
-                    for label, size in figures.items()
-                ),
-                style="justify-content: space-between",
-            ),
+            answer.cb_peak is not None and h("div.row", sizes, style="justify-content: space-between"),
         ]
 
     def _bars(self, x: int, y: int, holders: Sequence[Holder]) -> list[Box]:
@@ -152,11 +132,7 @@ class Choice:
     def _core_map(self, x: int, y: int, holders: Sequence[Holder]) -> Markup:
         whole = max(self._chip.usable_l1_bytes or 1, sum(holder.bytes_per_core for holder in holders))
         parts = [
-            (
-                f"{each.label} {wording.size(each.bytes_per_core)}",
-                each.bytes_per_core / whole,
-                ROLE_COLOURS[each.role],
-            )
+            (f"{each.label} {_size(each)}", each.bytes_per_core / whole, ROLE_COLOURS[each.role])
             for each in holders
         ]
         colours = {label: colour for label, _, colour in parts}

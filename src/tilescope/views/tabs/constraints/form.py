@@ -64,7 +64,7 @@ def query_of(texts: Texts) -> Query:
     for group, fields in _groups(texts).items():
         row[group] = {
             key: _value(text, kind)
-            for key, kind in {**fields.required, **fields.optional}.items()
+            for key, kind in fields.kinds.items()
             if (text := texts.get(f"{group}.{key}", "").strip())
         } or None
     if "program_config" in row:
@@ -112,7 +112,7 @@ def config_controls(texts: Texts) -> Markup | None:
             markup.field("program_config", _select(texts, _TYPE, kinds), above=True)
         )
     for group, fields in groups.items():
-        for key, kind in {**fields.required, **fields.optional}.items():
+        for key, kind in fields.kinds.items():
             name = f"{group}.{key}"
             words = ("True", "False") if kind == "flag" else kind if isinstance(kind, tuple) else ()
             control = _input(texts, name, "8x8" if kind == "grid" else "")

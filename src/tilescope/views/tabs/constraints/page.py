@@ -62,9 +62,9 @@ class Constraints(View):
         self._mode, self._chain_text = ONE_OP, _FIRST_CHAIN
         self._seen: tuple[Report | None, str | None] = None, None
         """The report and the op that were last looked at."""
-        self._of_op: Query | None = None
+        self._op_query: Query | None = None
         """The query that was made from a selected op, until the form is edited."""
-        self._last_of_op: Query | None = None
+        self._last_op_query: Query | None = None
         self._answered: Query | str | None = None
         """What the results below are for: a query, or the text of a chain."""
         self._mismatch = ""
@@ -103,39 +103,42 @@ class Constraints(View):
             return
         self._seen = report, op
         if op is None:
-            if self._of_op is not None:
-                self._fall_behind("These shapes are of an op that is no longer on show.")
+            if self._op_query is not None:
+                self._note_mismatch("These shapes are of an op that is no longer on show.")
             return
         try:
             query, notes = query_for_op(report, op)
         except InputError as error:
-            self._fall_behind(f"These shapes are not those of {op}.", str(error))
+            self._note_mismatch(f"These shapes are not those of {op}.", str(error))
             return
         # A file that is still being written gives a new report again and again.
-        if op != earlier_op or query != self._last_of_op or self._mismatch:
+        if op != earlier_op or query != self._last_op_query or self._mismatch:
             self._load(query, [f"Shapes of {op}.", *notes])
-            self._of_op = self._last_of_op = query
+            self._op_query = self._last_op_query = query
             self.ask()
 
     def ask(self) -> None:
+        if (query := self._checked_query()) is None:
+            return
+
         def show(answer: Answer) -> None:
             self.results.show_text(h("pre.scroll", snippet(query), style="font-size: 11px"))
             self._choose(answer)
-            self._answers(query)
+            self._set_answered(query)
 
-        self._mismatch = ""
-        try:
-            query = form.query_of(self.form.fields)
-        except InputError as error:
-            self.failed(error)
-            return
         self._start("Asking ttnn", lambda ttnn, _: ttnn.ask(query), show)
 
-    def explore(self) -> None:
+    def _checked_query(self) -> Query | None:
+        """The form's query. If it has none, the status line says why."""
+        self._mismatch = ""
         try:
-            query = form.query_of(self.form.fields)
+            return form.query_of(self.form.fields)
         except InputError as error:
             self.failed(error)
+            return None
+
+    def explore(self) -> None:
+        if (query := self._checked_query()) is None:
             return
         every_grid = bool(self.form.fields.get(_EVERY_GRID))
 
@@ -157,11 +160,10 @@ class Constraints(View):
             if self.choice.answer not in found.answers[1:]:
                 self.results.pick(next(iter(found.legal().index), 0))
 
-        self._mismatch = ""
         if self.choice.answer and self.choice.answer.query != query:
             self.choice.clear()
         self.results.show_text()
-        self._answers(query)
+        self._set_answered(query)
         self._start("Exploring", work, finish)
 
     def plan(self) -> None:
@@ -185,7 +187,7 @@ class Constraints(View):
         def finish(plan: ChainPlan) -> None:
             self.results.show_chain(plan)
             self.results.pick(0 if plan.confirmed else len(plan.steps) - 1)
-            self._answers(text)
+            self._set_answered(text)
 
         self._start("Planning", work, finish)
 
@@ -273,16 +275,16 @@ class Constraints(View):
         if query is not None:
             self._chain_text = self.form.fields.get("chain", self._chain_text)
             self.form.fields = form.texts_of(query)
-            self._mode, self._notes, self._of_op, self._mismatch = ONE_OP, notes or [], None, ""
+            self._mode, self._notes, self._op_query, self._mismatch = ONE_OP, notes or [], None, ""
             self._draw_form()
 
     def _edited(self) -> None:
         self._chain_text = self.form.fields.get("chain", self._chain_text)
-        if self._question() != self._of_op:
-            self._notes, self._of_op, self._mismatch = [], None, ""
+        if self._question() != self._op_query:
+            self._notes, self._op_query, self._mismatch = [], None, ""
         self._draw_form()
 
-    def _fall_behind(self, mismatch: str, *notes: str) -> None:
+    def _note_mismatch(self, mismatch: str, *notes: str) -> None:
         self._mismatch, self._notes = mismatch, [*notes]
         self._draw_form()
 
@@ -293,7 +295,7 @@ class Constraints(View):
         except InputError:
             return None
 
-    def _answers(self, question: Query | str) -> None:
+    def _set_answered(self, question: Query | str) -> None:
         self._answered = question
         self._mark_stale()
 
@@ -319,18 +321,8 @@ class Constraints(View):
         if self._mode == CHAIN:
             about = "Each op takes the output of the one before; `with` lists its other inputs."
             top = [h("span.grow.muted", markup.prose(about)), markup.button("Plan", "plan", kind="primary")]
-            body = [
-                h(
-                    "textarea",
-                    self._chain_text,
-                    name="chain",
-                    aria_label="chain",
-                    rows=7,
-                    spellcheck="false",
-                    data_action="edit",
-                    data_live=True,
-                )
-            ]
+            editing: dict[str, Any] = {"spellcheck": "false", "data_action": "edit", "data_live": True}
+            body = [h("textarea", self._chain_text, name="chain", aria_label="chain", rows=7, **editing)]
         else:
             top = [
                 *form.op_controls(texts),
