@@ -94,7 +94,9 @@ def read_sheet(
     if (is_header := frame[first].isin([header.names[at], f"\ufeff{header.names[at]}"])).any():
         frame = frame[~is_header]
     warnings, rounded = convert_numbers(frame, wholes, decimals, header.delimiter, path)
-    return Sheet(frame.dropna(how="all"), stream.warnings + warnings, rounded)
+    if frame[first].hasnans:
+        frame = frame.dropna(how="all")
+    return Sheet(frame, stream.warnings + warnings, rounded)
 
 
 def _stripped(cells: pd.Series) -> pd.Categorical:

@@ -10,13 +10,13 @@ from tilescope.knobs.rules import intended_flag
 from tilescope.knobs.settings import Settings, quote
 from tilescope.knobs.spelling import either, nearest
 
-_IDLE = {
+_NO_EFFECT = {
     "none": "does nothing: the compiler never reads it.",
     "stored_only": "does nothing: the compiler reads it but never acts on it.",
     "redundant": "changes nothing by itself.",
     "debug_build_only": "acts only in a debug build of the compiler.",
 }
-_UNSEEN = str.maketrans(dict.fromkeys("\u00a0\u2007\u202f", " ") | dict.fromkeys("\u200b\u2060\ufeff"))
+_ODD_SPACES = str.maketrans("\u00a0\u2007\u202f", "   ", "\u200b\u2060\ufeff")
 _LEVELS: list[Level] = ["error", "warning", "info"]
 
 
@@ -31,7 +31,7 @@ def check(
         if knob is None:
             problems += _unknown(name, settings, catalogues, golden)
         elif text is not None:
-            problems += _of_knob(knob, text, golden)
+            problems += _value_problems(knob, text, golden)
             problems += _prerequisites(knob, settings, catalogues, golden)
     problems += _conflicts(settings, catalogues)
     problems += (
@@ -69,13 +69,13 @@ def refusal(knob: Knob, text: str) -> Problem | None:
     return None
 
 
-def _of_knob(knob: Knob, text: str, golden: bool) -> Iterator[Problem]:
+def _value_problems(knob: Knob, text: str, golden: bool) -> Iterator[Problem]:
     name = knob.name
     if knob.effect != "live":
         fix: dict[str, str | None] = {} if knob.effect == "debug_build_only" else {name: None}
-        yield Problem(name, "warning", f"{name} {_IDLE[knob.effect]} {knob.help}", fix)
+        yield Problem(name, "warning", f"{name} {_NO_EFFECT[knob.effect]} {knob.help}", fix)
         return
-    if problem := _pasted_from_a_page(knob, text) or refusal(knob, text) or _misreading(knob, text):
+    if problem := _invisible_space(knob, text) or refusal(knob, text) or _misreading(knob, text):
         yield problem
     if golden and not knob.golden:
         yield Problem(
@@ -83,8 +83,8 @@ def _of_knob(knob: Knob, text: str, golden: bool) -> Iterator[Problem]:
         )
 
 
-def _pasted_from_a_page(knob: Knob, text: str) -> Problem | None:
-    if (plain := text.translate(_UNSEEN)) == text:
+def _invisible_space(knob: Knob, text: str) -> Problem | None:
+    if (plain := text.translate(_ODD_SPACES)) == text:
         return None
     message = (
         f"{knob.name} holds a no-break or zero-width space, as text copied from a page may. The compiler "
@@ -168,14 +168,15 @@ def _unknown(
     text = settings[name]
     for nest in (nest for catalogue in catalogues for nest in catalogue.nests if nest.variable == name):
         try:
-            nest.unpack(text) if text else None
+            if text:
+                nest.unpack(text)
         except ValueError as error:
             yield Problem(name, "error", f"{spelt(name, text)} is not accepted: {str(error).rstrip('.')}.")
         return
     prefixes = tuple(prefix.upper() for catalogue in catalogues for prefix in catalogue.prefixes)
-    claimed = name.upper().startswith(prefixes) or "." in name
+    has_known_prefix = name.upper().startswith(prefixes) or "." in name
     # A single word such as HOME is somebody else's variable, not TT_METAL_HOME without its prefix.
-    meant = nearest_name(name, catalogues, 0.7 if claimed else 0.88) if "_" in name else None
+    meant = nearest_name(name, catalogues, 0.7 if has_known_prefix else 0.88) if "_" in name else None
     if text is None:
         if meant and settings.get(meant, "") is not None:
             message = f"Unsetting {name} does nothing, since it is not a known knob. Did you mean {meant}?"
@@ -187,7 +188,7 @@ def _unknown(
         yield Problem(
             name, "warning", message, {} if FAMILY in meant or opposite else {name: None, meant: text}
         )
-    elif claimed:
+    elif has_known_prefix:
         yield Problem(
             name, "warning", f"{name} is not a known knob. Check its spelling with `tilescope knobs list`."
         )

@@ -24,20 +24,19 @@ def combine(
     are variables, just as a shell would take them.
     """
     nests = _nests(catalogues)
+    exclusive = [group for catalogue in catalogues for group in catalogue.exclusive]
     merged = dict(base)
     if not isinstance(changes, Settings):
         changes = with_full_names(changes, base, catalogues)
     for name, value in changes.items():
-        text = _spelt(name, value, catalogues)
+        text = _setting_text(name, value, catalogues)
         if name in nests:
             _replace_nest(merged, nests[name], text)
             continue
         merged[name] = text
         if text is not None and intended_flag(text) is not False:
-            for rivals in (
-                group for catalogue in catalogues for group in catalogue.exclusive if name in group
-            ):
-                merged.update({rival: None for rival in rivals if rival in merged and rival not in changes})
+            excluded = [other for group in exclusive if name in group for other in group]
+            merged.update({other: None for other in excluded if other in merged and other not in changes})
     return Settings(merged)
 
 
@@ -80,7 +79,7 @@ def _nests(catalogues: Sequence[Catalogue]) -> dict[str, Nest]:
     return {nest.variable: nest for catalogue in catalogues for nest in catalogue.nests}
 
 
-def _spelt(name: str, value: object, catalogues: Sequence[Catalogue]) -> str | None:
+def _setting_text(name: str, value: object, catalogues: Sequence[Catalogue]) -> str | None:
     knob = find_knob(name, catalogues) if isinstance(value, bool) else None
     if knob is None:
         return as_text(value)

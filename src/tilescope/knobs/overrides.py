@@ -81,7 +81,9 @@ class OpOverrides:
                 if field_name not in found or covers(found[field_name], key):
                     found[field_name] = key
         for key, members in self._groups.items():
-            for field_name in self.entries[key] if not members.keys().isdisjoint(names) else ():
+            if members.keys().isdisjoint(names):
+                continue
+            for field_name in self.entries[key]:
                 at = _FOLLOWED_PART.get(field_name)
                 if at is None or list(members)[at] in names:
                     found[field_name] = key
@@ -99,7 +101,7 @@ class OpOverrides:
         return {key: dict.fromkeys(key.split(_JOIN)) for key in self.entries if _JOIN in key}
 
     def without_groups(self) -> OpOverrides:
-        """What has a say in fusing. A key that lists parts follows the fused op, and never changes it."""
+        """The overrides that may change fusing. A key that lists parts only follows the fused op."""
         return OpOverrides({key: values for key, values in self.entries.items() if key not in self._groups})
 
     def with_field(self, pattern: str, field: str, value: str | bool | None) -> OpOverrides:

@@ -25,7 +25,9 @@ class Rule:
 def intended_flag(text: str) -> bool | None:
     """What a person who writes `text` for a switch means by it, if that is plain."""
     word = text.strip().lower()
-    return True if word in ON_WORDS else False if word in OFF_WORDS or not word else None
+    if word in ON_WORDS:
+        return True
+    return False if word in OFF_WORDS or not word else None
 
 
 def atoi(text: str) -> int:
@@ -34,7 +36,7 @@ def atoi(text: str) -> int:
     return int(digits[1]) if digits else 0
 
 
-def _plainly(convert: Callable[[str], object]) -> Callable[[str], object]:
+def _without_reason(convert: Callable[[str], object]) -> Callable[[str], object]:
     """Drop Python's wording from a failed conversion; the rule's `reading` says it better."""
 
     def read(text: str) -> object:
@@ -66,19 +68,19 @@ RULES = {
         Rule("presence", lambda text: True, "is on whenever it is set, whatever its value"),
         Rule("nonempty", bool, "is on for any text but an empty one", off=""),
         Rule("env_as_bool", lambda text: atoi(text) != 0, "is read as a number, and a word counts as 0"),
-        Rule("int", _plainly(lambda text: int(text) != 0), "must be a whole number, 1 for on"),
+        Rule("int", _without_reason(lambda text: int(text) != 0), "must be a whole number, 1 for on"),
         Rule("eq1", lambda text: text == "1", "is on only for exactly 1"),
         Rule("starts1", lambda text: text.startswith("1"), "is on only if its first character is 1"),
         Rule("ne0", lambda text: text != "0", "is on for anything but exactly 0"),
         Rule("word", _word, "must be 1, true, yes or on, or else 0, false, no or off"),
         Rule("atoi", atoi, "is read only as far as its leading digits go"),
-        Rule("py_int", _plainly(int), "must be a whole number"),
-        Rule("float", _plainly(float), "must be a number"),
+        Rule("py_int", _without_reason(int), "must be a whole number"),
+        Rule("float", _without_reason(float), "must be a number"),
         Rule("string", str),
         Rule(
             "comma_list", lambda text: text.split(",") if text else [], "is split at commas and not trimmed"
         ),
-        Rule("py_literal", _plainly(_dictionary), "must be a Python dict such as {13: 16}"),
+        Rule("py_literal", _without_reason(_dictionary), "must be a Python dict such as {13: 16}"),
         Rule("unread", str),
     )
 }

@@ -1,4 +1,4 @@
-"""Which of a stranger's settings deserve a look before anything is run under them."""
+"""Which of someone else's settings the user should see before anything is run under them."""
 
 from __future__ import annotations
 

@@ -36,7 +36,7 @@ class KnobValues:
 
     def text(self, name: str) -> str | None:
         knob, text = self._catalogue[name], self._given(name)
-        return knob.default or None if text is None else knob.choice(text) or text
+        return (knob.default or None) if text is None else (knob.choice(text) or text)
 
     def number(self, name: str) -> int | None:
         """For a switch, the number that C++ makes of it, which is not always what `flag` says."""

@@ -11,8 +11,8 @@ from tilescope.netlist.types import Block, Fused, Op
 MAX_CYCLES = 2**30
 _ON_MATRIX_UNIT = ("add", "subtract", "multiply")
 _WIDTH_FACTOR = {"Float16": 2, "Float16_b": 2, "Float32": 4}
-_DEST_DISCOUNT = (1.0, 0.5, 0.2)
-"""For a fused add, subtract or multiply that neither reads nor writes dest, does one, or does both."""
+_DEST_DISCOUNT = {(False, False): 1.0, (True, False): 0.5, (False, True): 0.5, (True, True): 0.2}
+"""For a fused add, subtract or multiply, by whether it reads dest and whether it writes dest."""
 
 
 def kernel_cycles(op: Op, arch: str, *, model_l1_acc: bool = False) -> int | None:
@@ -101,6 +101,6 @@ def _fused(op: Op, fused: Fused, arch: str) -> float | None:
         if cycles is None:
             return None
         if part.type in _ON_MATRIX_UNIT:
-            cycles *= _DEST_DISCOUNT[("dest" in part.inputs) + (part.output == "dest")]
+            cycles *= _DEST_DISCOUNT["dest" in part.inputs, part.output == "dest"]
         total += cycles
     return total

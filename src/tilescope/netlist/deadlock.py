@@ -81,7 +81,7 @@ def _grow_until_finished(pipeline: Pipeline) -> list[Shortfall]:
             break
         blocks, lookahead = grown.get(edge, (0, 0))
         oldest = len(edge.producer.block_ends) - edge.producer.op.buf_size_mb
-        unread = edge.flow.done_after[oldest] - edge.flow.reads_in(edge.consumer.marks[-1])
+        unread = edge.flow.done_after[oldest] - edge.flow.reads_in(edge.consumer.steps_done[-1])
         grown[edge] = blocks + 1, max(lookahead, unread)
         edge.capacity += 1
     return [
@@ -148,7 +148,7 @@ def _remedy(edge: PipelineEdge, lacking: list[Shortfall]) -> str:
 
 def _wait(stage: Stage, edge: PipelineEdge) -> Wait:
     producer, consumer = edge.producer.op, edge.consumer.op
-    number, index = divmod(len(stage.marks) - 1, len(stage.runs))
+    number, index = divmod(len(stage.steps_done) - 1, len(stage.runs))
     made = len(edge.producer.block_ends) - number * producer.block.t
     if stage.starved:
         needed = dict(stage.runs[index][2])[edge]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -54,11 +55,11 @@ def tiles_read(op: Op, index: int, stored: Shape) -> int:
     block = op.block
     if op.is_sparse:
         # The sparse tiles and their indices are split by row, and the activations by column.
-        return -(-stored.tiles // op.grid[1 if index == 1 else 0])
+        return math.ceil(stored.tiles / op.grid[1 if index == 1 else 0])
     if op.type == "matmul" and index < 2:
         return block.t * op.m_k * op.u_kt * (block.cols if index else block.rows)
     if op.type in ("splice", "reduce", "embedding", "depthwise", "topk"):
-        return -(-stored.tiles // (op.grid[0] * op.grid[1]))
+        return math.ceil(stored.tiles / math.prod(op.grid))
     for part in op.fused.parts if op.fused else ():
         if part.block and f"input{index}" in part.inputs:
             if part.type != "matmul":

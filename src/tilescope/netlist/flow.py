@@ -59,8 +59,8 @@ def flow(producer: Shape, op: Op, index: int) -> Flow | str:
         order = ("rows", "columns", "bias")[min(index, 2)]
     else:
         order = "slices" if op.type == "reduce" else op.ublock_order
-    loose = op.fused is not None
-    return _flow(producer, op.inputs[index].tms, order, op.grid, op.block, steps_per_block(op), op.m_k, loose)
+    tms, is_fused = op.inputs[index].tms, op.fused is not None
+    return _flow(producer, tms, order, op.grid, op.block, steps_per_block(op), op.m_k, is_fused)
 
 
 def even_flow(blocks: int, steps: int) -> Flow:
@@ -77,7 +77,7 @@ def _flow(
     block: Block,
     per_block: int,
     m_k: int,
-    loose: bool,
+    is_fused: bool,
 ) -> Flow | str:
     steps = block.t * per_block
     shapes = [transformed(producer, tms[:end]) for end in range(len(tms) + 1)]
@@ -87,7 +87,7 @@ def _flow(
         labels = np.broadcast_to(np.arange(producer.z, dtype=np.int32)[:, None, None], producer)
         for tm in tms:
             labels = _moved(labels, tm)
-        newest, oldest, read_tiles = _by_step(labels, order, grid, block, per_block, m_k, loose)
+        newest, oldest, read_tiles = _by_step(labels, order, grid, block, per_block, m_k, is_fused)
     except ValueError:
         return f"a tensor of {'×'.join(map(str, shapes[-1]))} tiles does not match the consumer's blocks"
     blocks = np.arange(producer.z)
@@ -101,10 +101,10 @@ def _splice_flow(producer: Shape, op: Op, index: int) -> Flow | str:
 
     Those that it skips are reads too, since they must arrive in order, but they take no step.
     """
-    misfit = "the splice's attributes do not add up to its shapes"
+    mismatch = "the splice's attributes do not add up to its shapes"
     spans = [op.attributes.get(f"input{each}") for each in range(len(op.inputs))]
     if not all(map(_is_span, spans)):
-        return misfit
+        return mismatch
     tms, block, steps = op.inputs[index].tms, op.block, op.block.t * steps_per_block(op)
     unit = block.ublocks if op.attributes.get("granularity") == "t" else 1
     lengths = [span[1] * unit for span in spans if span]
@@ -114,7 +114,7 @@ def _splice_flow(producer: Shape, op: Op, index: int) -> Flow | str:
     own = block._replace(t=z, mblock_m=rows // height, mblock_n=cols // width)
     reads = own.t * own.ublocks
     if min(own) < 1 or steps % sum(lengths) or reads != steps // sum(lengths) * (skip + stride):
-        return misfit
+        return mismatch
     plain = _flow(producer, tms, op.ublock_order, op.grid, own, own.ublocks, 0, False)
     if isinstance(plain, str):
         return plain
@@ -156,7 +156,7 @@ def _moved(labels: Labels, tm: Tm) -> Labels:
 
 
 def _by_step(
-    labels: Labels, order: str, grid: Pair, block: Block, per_block: int, m_k: int, loose: bool
+    labels: Labels, order: str, grid: Pair, block: Block, per_block: int, m_k: int, is_fused: bool
 ) -> tuple[Labels, Labels, int]:
     """The newest and the oldest block that each step reads, and its tiles. ValueError if shapes clash."""
     z, rows, cols = labels.shape
@@ -172,7 +172,7 @@ def _by_step(
         split = labels.reshape(t, grid[0], mblock_m, ublock_rt, grid[1], mblock_n, ublock_ct)
         read = split.transpose(0, *((2, 5) if order == "r" else (5, 2)), 1, 3, 4, 6)
         cores = grid[0] * grid[1]
-    elif (order in ("slices", "bias") or loose) and z % block.t == 0 and steps % z == 0:
+    elif (order in ("slices", "bias") or is_fused) and z % block.t == 0 and steps % z == 0:
         # Reductions, and fused ops that reduce or broadcast inside, hold a slice for as long as they use it.
         repeats = steps // z
         newest, oldest = (np.repeat(ends, repeats) for ends in (labels.max((1, 2)), labels.min((1, 2))))

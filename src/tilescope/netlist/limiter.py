@@ -38,16 +38,16 @@ def limiter(
     host_cores: int = 0,
 ) -> Limiter:
     """`dram_cores` and `host_cores` count the epoch's cores that use each; 0 ignores contention."""
-    sharing = math.ceil(dram_cores / (device.dram_channels * device.dram_subchannels / 1.5))
-    once = device.dram_bytes_per_cycle / 2 * microbatch
+    cores_per_channel = math.ceil(dram_cores / (device.dram_channels * device.dram_subchannels / 1.5))
+    read_once_rate = device.dram_bytes_per_cycle / 2 * microbatch
     rates = {
         "noc": NOC_BYTES_PER_CYCLE,
-        "dram": device.dram_bytes_per_cycle / max(2, sharing),
+        "dram": device.dram_bytes_per_cycle / max(2, cores_per_channel),
         "host": PCIE_BYTES_PER_CYCLE / (host_cores or op.grid[0] * op.grid[1]),
-        "preloaded": once,
+        "preloaded": read_once_rate,
     }
     bandwidths = tuple(
-        once if operand.kernel_broadcast_tiles and feed.route != "noc" else rates[feed.route]
+        read_once_rate if operand.kernel_broadcast_tiles and feed.route != "noc" else rates[feed.route]
         for operand, feed in zip(op.inputs, feeds, strict=True)
     )
     return limiter_at(op, feeds, output, kernel_cycles, bandwidths, rates[output])

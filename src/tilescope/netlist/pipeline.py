@@ -54,8 +54,8 @@ class Stage:
     runs: list[tuple[int, int, list[tuple[PipelineEdge, int]]]] = field(default_factory=list)
     """Stretches of steps with no wait inside: first, last + 1, and the blocks of each edge needed first."""
 
-    marks: list[int] = field(default_factory=lambda: [0])
-    fed: list[float] = field(default_factory=lambda: [0.0])
+    steps_done: list[int] = field(default_factory=lambda: [0])
+    fed_at: list[float] = field(default_factory=lambda: [0.0])
     began: list[float] = field(default_factory=lambda: [0.0])
     ended: list[float] = field(default_factory=lambda: [0.0])
     """For each run so far: the steps done after it, and when its data came, it began and it ended."""
@@ -71,12 +71,12 @@ class Stage:
         return self.waits_on.producer if self.starved else self.waits_on.consumer
 
     def time_of(self, steps: int) -> float:
-        run = bisect_left(self.marks, steps)
-        return self.ended[run] - (self.marks[run] - steps) * self.step_cycles
+        run = bisect_left(self.steps_done, steps)
+        return self.ended[run] - (self.steps_done[run] - steps) * self.step_cycles
 
     def advance(self, inputs: int) -> bool:
         """Work until something is missing. False if nothing could be done."""
-        before, t = len(self.marks), self.op.block.t
+        before, t = len(self.steps_done), self.op.block.t
         self.waits_on = None
         for position in range(before - 1, inputs * len(self.runs)):
             number, index = divmod(position, len(self.runs))
@@ -87,26 +87,26 @@ class Stage:
                 last = number * edge.producer.op.block.t + blocks - 1
                 if last >= len(made):
                     self.waits_on, self.starved = edge, True
-                    return len(self.marks) > before
+                    return len(self.steps_done) > before
                 clock = max(clock, made[last])
-            fed = clock
+            fed_at = clock
             if first % self.per_block == 0:
                 block = number * t + first // self.per_block
                 for edge in self.outputs:
                     if edge.capacity is not None and block >= edge.capacity:
                         steps = edge.steps_to_free(block - edge.capacity)
-                        if steps > edge.consumer.marks[-1]:
+                        if steps > edge.consumer.steps_done[-1]:
                             self.waits_on, self.starved = edge, False
-                            return len(self.marks) > before
+                            return len(self.steps_done) > before
                         if steps > 0:
                             clock = max(clock, edge.consumer.time_of(steps))
-            self.marks.append(number * self.steps + end)
-            self.fed.append(fed)
+            self.steps_done.append(number * self.steps + end)
+            self.fed_at.append(fed_at)
             self.began.append(clock)
             self.ended.append(clock + (end - first) * self.step_cycles)
             if end % self.per_block == 0:
                 self.block_ends.append(self.ended[-1])
-        return len(self.marks) > before
+        return len(self.steps_done) > before
 
 
 class Pipeline:

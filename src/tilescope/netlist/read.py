@@ -96,9 +96,9 @@ def _check_references(netlist: Netlist, entries: dict[str, NetlistFields], top: 
                 problem = f"its input {operand.source} is no op or queue. The file may be half-written."
                 raise entries[op.name].error(problem)
     known = {HOST, *entries, *netlist.queues}
-    if unfed := [queue for queue in netlist.queues.values() if queue.source not in known]:
+    if sourceless := [queue for queue in netlist.queues.values() if queue.source not in known]:
         netlist.warnings.append(
-            f"Queue {unfed[0].name} is filled by {unfed[0].source}, which is not in the netlist. "
+            f"Queue {sourceless[0].name} is filled by {sourceless[0].source}, which is not in the netlist. "
             "The file may be half-written."
         )
 

@@ -81,8 +81,9 @@ def simulate(netlist: Netlist, device: Device | None = None) -> Simulation:
         for name, stage in pipeline.stages.items():
             stage.step_cycles = max(estimates[name].limiter.cycles, 1) / stage.steps
         inputs = max(stage.graph.input_count for stage in pipeline.stages.values())
-        waiting = pipeline.run(min(inputs, most_inputs))
-        runs.append(_account(pipeline, estimates, inputs, min(inputs, most_inputs), hung=bool(waiting)))
+        simulated = min(inputs, most_inputs)
+        waiting = pipeline.run(simulated)
+        runs.append(_summarise_epoch(pipeline, estimates, inputs, simulated, hung=bool(waiting)))
         if waiting:
             deadlock = describe(netlist, pipeline, waiting)
             break
@@ -113,7 +114,7 @@ def _notes(
     return tuple(notes)
 
 
-def _account(
+def _summarise_epoch(
     pipeline: Pipeline, estimates: dict[str, Estimate], inputs: int, simulated: int, *, hung: bool
 ) -> EpochRun:
     stages = pipeline.stages.values()
@@ -134,12 +135,12 @@ def _account(
         computing = min((estimates[name].cycles or limiter.cycles) / max(limiter.cycles, 1), 1.0)
         # Time by which data movement outlasts the kernel is a wait too.
         moving = "K" if limiter.cause.endswith("write") else "S"
-        active = (stage.marks[-1] + skipped * stage.steps) * stage.step_cycles
-        waits = {"S": sum(stage.fed[1:]) - sum(stage.ended[:-1]), "K": sum(stage.began) - sum(stage.fed)}
+        active = (stage.steps_done[-1] + skipped * stage.steps) * stage.step_cycles
+        waits = _waits(stage, 1)
         if stage.waits_on:
             waits["S" if stage.starved else "K"] += shown - stage.ended[-1]
         elif skipped:
-            _extend(waits, stage, simulated, skipped * (steady - stage.steps * stage.step_cycles))
+            _extrapolate_waits(waits, stage, simulated, skipped * (steady - stage.steps * stage.step_cycles))
         waits[moving] += active * (1 - computing)
         shares = (round(max(100 * part / total, 0.0), 2) for part in (active * computing, *waits.values()))
         busy, starved, blocked = shares
@@ -149,14 +150,18 @@ def _account(
     return EpochRun(pipeline.epoch, inputs, cycles, round(steady), tuple(map(round, times)), ops)
 
 
-def _extend(waits: dict[str, float], stage: Stage, simulated: int, cycles: float) -> None:
+def _extrapolate_waits(waits: dict[str, float], stage: Stage, simulated: int, cycles: float) -> None:
     """Share out the waiting of the inputs that were not run as it was in the last half of those that were."""
-    first = simulated // 2 * len(stage.runs) + 1
-    starved = sum(stage.fed[first:]) - sum(stage.ended[first - 1 : -1])
-    blocked = sum(stage.began[first:]) - sum(stage.fed[first:])
-    if starved + blocked >= 1:
-        waits["S"] += cycles * starved / (starved + blocked)
-        waits["K"] += cycles * blocked / (starved + blocked)
+    later = _waits(stage, simulated // 2 * len(stage.runs) + 1)
+    if (total := sum(later.values())) >= 1:
+        for state, waited in later.items():
+            waits[state] += cycles * waited / total
+
+
+def _waits(stage: Stage, first_run: int) -> dict[str, float]:
+    """The cycles spent starved and blocked from one run on, by their keys in `STATES`."""
+    fed = sum(stage.fed_at[first_run:])
+    return {"S": fed - sum(stage.ended[first_run - 1 : -1]), "K": sum(stage.began[first_run:]) - fed}
 
 
 def _state_at(stage: Stage, time: float, computing: float, moving: str) -> str:
@@ -164,5 +169,5 @@ def _state_at(stage: Stage, time: float, computing: float, moving: str) -> str:
     if run == len(stage.ended):
         return "D" if stage.waits_on is None else "S" if stage.starved else "K"
     if time < stage.began[run]:
-        return "S" if time < stage.fed[run] else "K"
+        return "S" if time < stage.fed_at[run] else "K"
     return "B" if (time - stage.began[run]) / stage.step_cycles % 1 < computing else moving

@@ -12,7 +12,7 @@ from tilescope.netlist.types import Block, Fused, FusedPart, Graph, Netlist, Op,
 
 _PLAIN = re.compile(r"[A-Za-z_/][\w./-]*", re.ASCII)
 _NOT_TEXT = {"y", "n", "yes", "no", "on", "off", "true", "false", "null"}
-_MORE = ",\n         "
+_CONTINUATION = ",\n         "
 
 
 def netlist_text(netlist: Netlist, comment: str = "") -> str:
@@ -125,14 +125,14 @@ def _op(op: Op, definitions: dict[Any, tuple[int, Op, Fused]]) -> str:
     if any(repeating.values()):
         attributes["kernel_broadcast"] = {name: tiles for name, tiles in repeating.items() if tiles}
     if op.fused:
-        entry = definitions.setdefault(_likeness(op, op.fused), (len(definitions), op, op.fused))
+        entry = definitions.setdefault(_definition_key(op, op.fused), (len(definitions), op, op.fused))
         attributes["fused_op_id"] = entry[0]
     if attributes:
         rows.append(f"attributes: {_value(dict(sorted(attributes.items())))}")
-    return f"    {_scalar(op.name)}: {{{_MORE.join(filter(None, rows))}}}"
+    return f"    {_scalar(op.name)}: {{{_CONTINUATION.join(filter(None, rows))}}}"
 
 
-def _likeness(op: Op, fused: Fused) -> Any:
+def _definition_key(op: Op, fused: Fused) -> Any:
     """All of a definition but the names of its parts."""
     return len(op.inputs), *(
         tuple((p.type, p.inputs, p.output, (p.block or op.block)[1:], p.tms, p.m_k, p.u_kt) for p in schedule)

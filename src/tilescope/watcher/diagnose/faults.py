@@ -51,6 +51,12 @@ _STRAY = (
     "Look for an uninitialised or zero address in the kernels that write to this core; it may be a victim."
 )
 _TRACE_REPLAY = "If a trace was being replayed, update tt-metal: until June 2026 that raised a false alarm."
+_ASSERT_IN_FIRMWARE = (
+    "`NKFW` puts that line in the firmware's closing check: the kernel ended with NoC traffic in flight."
+)
+_ASSERT_IN_KERNEL = (
+    "The watcher does not report the file, so the line may be in a header that the kernel includes."
+)
 _PLAIN = {
     "l1_overflow": ("reached past the end of L1", _ADDRESS),
     "transaction_id": (
@@ -154,23 +160,10 @@ def describe(fault: Fault) -> tuple[str, str, list[str]]:
     if fault.kind == "assert":
         did = "tripped an assert" + (f" on line {details['line']}" if "line" in details else "")
         if fault.waypoint == "NKFW":
-            more = (
-                "`NKFW` puts that line in the firmware's closing check: the kernel ended with NoC "
-                "traffic in flight."
-            )
-            return (
-                did,
-                more,
-                [f"End {kernel} with the barriers it needs, and check any multicast's `num_dests`."],
-            )
-        more = (
-            "The watcher does not report the file, so the line may be in a header that the kernel includes."
-        )
-        return (
-            did,
-            more,
-            [f"Look for an `ASSERT` on that line of {kernel}, and then of the headers it includes."],
-        )
+            check = f"End {kernel} with the barriers it needs, and check any multicast's `num_dests`."
+            return did, _ASSERT_IN_FIRMWARE, [check]
+        check = f"Look for an `ASSERT` on that line of {kernel}, and then of the headers it includes."
+        return did, _ASSERT_IN_KERNEL, [check]
     if fault.kind == "missing_barrier":
         barrier = next(
             (known for known in _BARRIERS if squeeze(known) == squeeze(str(details.get("barrier")))), ""
@@ -184,21 +177,15 @@ def describe(fault: Fault) -> tuple[str, str, list[str]]:
     if fault.kind.startswith("stack"):
         use = f"It used {details['used']} of {details['size']} bytes. " if "size" in details else ""
         use = f"It left {details['free']} bytes free. " if "free" in details else use
-        check = [f"Shrink the locals and call depth of {kernel}."]
+        check = f"Shrink the locals and call depth of {kernel}."
         if fault.kind == "stack_near":
-            return "came close to overflowing its stack", f"{use}That is a warning, not a fault.", check
-        return (
-            "overflowed its stack",
-            f"{use}True use may be higher, and anything it did since is suspect.",
-            check,
-        )
+            return "came close to overflowing its stack", f"{use}That is a warning, not a fault.", [check]
+        more = f"{use}True use may be higher, and anything it did since is suspect."
+        return "overflowed its stack", more, [check]
     if fault.kind == "retraining":
         did = f"retrained its link {count(int(str(details.get('events', 1))), 'time')}"
-        return (
-            did,
-            "An unsteady link can stall a collective.",
-            ["Check the cable of the link that retrained."],
-        )
+        check = "Check the cable of the link that retrained."
+        return did, "An unsteady link can stall a collective.", [check]
     did, advice = _PLAIN[fault.kind]
     false_alarm = [_TRACE_REPLAY] if "unexpected run state" in fault.message else []
     return did, f"The message: {code(fault.message[:300])}" if fault.message else "", [*false_alarm, advice]

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 FAILING = (Verdict.FAULT, Verdict.HUNG, Verdict.PROBABLY_HUNG)
 _MOST_PARAGRAPHS = 6
+_WHO_KEYS = ("device", "core_type", "logical", "noc", "processor", "waypoint", "kernel")
 
 
 @dataclass(frozen=True)
@@ -90,11 +91,8 @@ class Finding:
         if first is None:
             return self.verdict
         what = first.kind if isinstance(first, Fault) else first.waypoint or "hang"
-        return (
-            what
-            + (f" on {first.processor}" if first.processor else "")
-            + (f" in {file_name(first.kernel)}" if first.kernel else "")
-        )
+        processor = f" on {first.processor}" if first.processor else ""
+        return what + processor + (f" in {file_name(first.kernel)}" if first.kernel else "")
 
     @property
     def shown_paragraphs(self) -> list[Paragraph]:
@@ -111,25 +109,15 @@ class Finding:
         import pandas as pd
 
         rows = [
-            {"role": role, **_who(suspect), "op_id": suspect.op_id}
+            {"role": role, **_suspect_row(suspect)}
             for role, group in (("suspect", self.suspects), ("victim", self.victims))
             for suspect in group
         ]
-        columns = [
-            "role",
-            "device",
-            "core_type",
-            "logical",
-            "noc",
-            "processor",
-            "waypoint",
-            "kernel",
-            "op_id",
-        ]
-        return pd.DataFrame(rows, columns=columns)
+        return pd.DataFrame(rows, columns=["role", *_WHO_KEYS, "op_id"])
 
     def to_json(self) -> dict[str, Any]:
         """What `tilescope watcher --json` prints."""
+        cores = [*self.log.cores, *(fault.core for fault in self.faults)]
         return {
             "verdict": self.verdict,
             "headline": self.headline,
@@ -137,17 +125,11 @@ class Finding:
             "signature": self.signature,
             "dumps": self.log.dump_count,
             "records": self.log.record_count,
-            "devices": sorted(
-                {
-                    core.device
-                    for core in (*self.log.cores, *(f.core for f in self.faults))
-                    if core.device is not None
-                }
-            ),
+            "devices": sorted({core.device for core in cores if core.device is not None}),
             "since_s": self.since_s,
             "unchanged_s": self.unchanged_s,
-            "suspects": [{**_who(suspect), "op_id": suspect.op_id} for suspect in self.suspects],
-            "victims": [{**_who(victim), "op_id": victim.op_id} for victim in self.victims],
+            "suspects": list(map(_suspect_row, self.suspects)),
+            "victims": list(map(_suspect_row, self.victims)),
             "faults": [fault_row(fault) for fault in self.faults],
             "explanation": [f"{p.where}: {p.text}" for p in self.paragraphs] + self.notes,
             "next_steps": self.next_steps,
@@ -183,14 +165,11 @@ def fault_row(fault: Fault) -> dict[str, Any]:
     return {"kind": fault.kind, "severity": severity, **_who(fault), **details, "message": fault.message}
 
 
+def _suspect_row(suspect: Suspect) -> dict[str, Any]:
+    return {**_who(suspect), "op_id": suspect.op_id}
+
+
 def _who(who: Suspect | Fault) -> dict[str, Any]:
-    core = who.core
-    return {
-        "device": core.device,
-        "core_type": core.kind,
-        "logical": list(core.logical) if core.logical else None,
-        "noc": list(core.noc) if core.noc else None,
-        "processor": who.processor,
-        "waypoint": who.waypoint,
-        "kernel": who.kernel,
-    }
+    logical, noc = (pair and list(pair) for pair in (who.core.logical, who.core.noc))
+    values = who.core.device, who.core.kind, logical, noc, who.processor, who.waypoint, who.kernel
+    return dict(zip(_WHO_KEYS, values, strict=True))

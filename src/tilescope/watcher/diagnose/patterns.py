@@ -94,9 +94,8 @@ def _reason(reading: JudgedCore, lead: Processor, generation: int | None) -> tup
     if lead.kind in ("siblings", "returned", "idle"):
         return "Its kernels have ended, and the core has not yet reported that it is done.", []
     cause = waypoints.meanings(lead.waypoint or "", generation)[0].cause
-    return (f"If that lasts, usually {cause}." if cause and lead.kind != "custom" else ""), _checks(
-        lead, kernel
-    )
+    usually = f"If that lasts, usually {cause}." if cause and lead.kind != "custom" else ""
+    return usually, _checks(lead, kernel)
 
 
 def _checks(lead: Processor, kernel: str) -> list[str]:
@@ -154,9 +153,8 @@ def _buffer_reason(reading: JudgedCore, lead: Processor, kernel: str) -> tuple[s
         )
     if not others:
         return "Everything else on the core has finished, so too few pages were produced.", [check]
-    return "Its producer has not pushed. If this comes and goes, two consumers may be sharing one page.", [
-        check
-    ]
+    reason = "Its producer has not pushed. If this comes and goes, two consumers may be sharing one page."
+    return reason, [check]
 
 
 def _compute_reason(reading: JudgedCore, kernel: str) -> tuple[str, list[str]]:

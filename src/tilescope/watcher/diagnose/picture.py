@@ -96,13 +96,8 @@ class Picture:
         if core in self.faulted and at >= len(self.dumps) - 1:
             return "fault"
         role, since = self.roles.get(core, ("", 0))
-        if role and at >= since and status == "active":
-            return role
-        return (
-            role
-            if role == "suspect" and at >= since and status == "infrastructure"
-            else STATE_OF_STATUS[status]
-        )
+        shows_role = status == "active" or (role == "suspect" and status == "infrastructure")
+        return role if role and at >= since and shows_role else STATE_OF_STATUS[status]
 
     def states(self, at: int) -> dict[Core, str]:
         readings = self.readings(at)
