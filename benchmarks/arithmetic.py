@@ -48,7 +48,7 @@ def verification(changes, files, threads=1):
     knobs = knob_values(changes)
     frontend, sample = models.open(MODEL, SHAPES, None, knobs)
     target = choose_target(knobs)
-    placed = place(frontend.formatted(knobs, target.arch), target, knobs)
+    placed = place(frontend.formatted(knobs, target.arch), knobs)
     inputs, cores = frontend.lowered(knobs).feed(sample.arrays), placed.footprints
 
     def run():

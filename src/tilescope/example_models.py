@@ -1,4 +1,4 @@
-"""The names of the bundled models, for menus and help. `golden.examples` builds them."""
+"""The names of the bundled models, for menus and help. `golden.importer.examples` builds them."""
 
 EXAMPLES = {
     "encoder": "Untrained transformer encoder: 3 layers, 384 wide, 128 tokens with a padding mask",

@@ -4,7 +4,7 @@ from functools import cache
 
 from support.golden_runs import knob_values, opened
 from tilescope.golden.balancer import choose_target, place
-from tilescope.golden.ir.graph import Edge, Node, OpGraph, Output
+from tilescope.golden.ir.graph import Edge, Node, OpGraph
 from tilescope.netlist import Shape, Tm, transformed
 
 DF = "Float16_b"
@@ -54,7 +54,7 @@ class Tiles:
     def graph(self):
         read = {edge.source for node in self.nodes.values() for edge in node.inputs}
         ends = [name for name, node in self.nodes.items() if name not in read and node.inputs]
-        return OpGraph("net", self.nodes, tuple(Output(name, name) for name in ends))
+        return OpGraph("net", self.nodes, {name: name for name in ends})
 
 
 @cache
@@ -67,7 +67,7 @@ def placed(model, **changes):
     knobs = knob_values(**changes)
     target = choose_target(knobs)
     graph = _frontend(model).formatted(knobs, target.arch) if isinstance(model, str) else model.graph()
-    return place(graph, target, knobs)
+    return place(graph, knobs)
 
 
 def ops(result):

@@ -17,14 +17,7 @@ import numpy as np
 
 from tilescope.errors import InputError
 from tilescope.golden.execution.graph_check import check_graph, onnx_reference, rounds_coarsely
-from tilescope.golden.importer import sources
-from tilescope.golden.importer.inputs import (
-    Declared,
-    declared_inputs,
-    read_inputs,
-    resolve_shapes,
-    seeded_inputs,
-)
+from tilescope.golden.importer import inputs, sources
 from tilescope.golden.importer.model import Model, fix_shapes, import_model
 from tilescope.golden.ir.evaluate import evaluate
 from tilescope.golden.ir.graph import Array, Dims, OpGraph, digest
@@ -61,7 +54,7 @@ class Frontend:
         self._checks: dict[tuple[OpGraph, str], GraphCheck] = {}
 
     def lowered(self, knobs: KnobValues) -> Lowered:
-        return self._lower(LoweringOptions.read(knobs))
+        return self._lower(LoweringOptions(knobs))
 
     def merged(self, knobs: KnobValues) -> OpGraph:
         graph = self.lowered(knobs).graph
@@ -73,13 +66,14 @@ class Frontend:
                 f"No op of this model has a form on the device (its ops: {kinds}), so there is nothing to "
                 "compile. Give a model with a floating-point MatMul, Conv, activation or the like."
             )
-        return self._merge(graph, EpilogueOptions.read(knobs))
+        return self._merge(graph, EpilogueOptions(knobs))
 
     def fused(self, knobs: KnobValues) -> OpGraph:
-        return self._fuse(self.merged(knobs), FusingOptions.read(knobs))
+        graph = self.merged(knobs)
+        return graph if knobs.flag("PYBUDA_DISABLE_OP_FUSING") else self._fuse(graph, FusingOptions(knobs))
 
     def formatted(self, knobs: KnobValues, arch: str) -> OpGraph:
-        return self._assign(self.fused(knobs), FormatOptions.read(knobs, arch))
+        return self._assign(self.fused(knobs), FormatOptions(knobs, arch))
 
     def check(
         self, graph: OpGraph, lowered: Lowered, sample: Sample, checkpoint: Callable[[], None]
@@ -113,7 +107,7 @@ class _LoadedModel:
     source: sources.Source
     files: list[Path]
     stamp: str
-    declared: list[Declared]
+    declared: list[inputs.Declared]
     shapes: Mapping[str, Dims] | None = None
     frontend: Frontend | None = None
 
@@ -125,30 +119,29 @@ class Models:
         self._known: _LoadedModel | None = None
 
     def open(
-        self, model: str, shapes: Mapping[str, Sequence[int]], inputs: str | None, knobs: KnobValues
+        self, model: str, shapes: Mapping[str, Sequence[int]], inputs_file: str | None, knobs: KnobValues
     ) -> tuple[Frontend, Sample]:
         source, known, proto = sources.locate(model), self._known, None
         if known is None or known.source != source or known.stamp != _stamp(known.files):
             self._known = known = None
             proto, files = sources.load(source)
-            self._known = known = _LoadedModel(source, files, _stamp(files), declared_inputs(proto))
-        arrays = read_inputs(Path(inputs), known.declared) if inputs else {}
-        sizes, notes = resolve_shapes(known.declared, shapes, arrays)
+            self._known = known = _LoadedModel(source, files, _stamp(files), inputs.declared_inputs(proto))
+        arrays = inputs.read_inputs(Path(inputs_file), known.declared) if inputs_file else {}
+        sizes, notes = inputs.resolve_shapes(known.declared, shapes, arrays)
         if known.frontend is None or known.shapes != sizes:
             known.frontend = None
 
             def reload() -> Any:
                 return fix_shapes(sources.load(source)[0], sizes)
 
-            token = digest(source, known.stamp, sizes)
-            imported = import_model(
-                source.name, token, reload() if proto is None else fix_shapes(proto, sizes)
-            )
+            static = reload() if proto is None else fix_shapes(proto, sizes)
+            imported = import_model(source.name, digest(source, known.stamp, sizes), static)
             known.frontend, known.shapes = Frontend(imported, reload), sizes
-        if inputs:
-            origin = f"Inputs are from {Path(inputs).name}."
+        if inputs_file:
+            origin = f"Inputs are from {Path(inputs_file).name}."
         else:
-            arrays, origin = seeded_inputs(known.frontend.model, knobs.number("TILESCOPE_INPUT_SEED") or 0)
+            seed = knobs.number("TILESCOPE_INPUT_SEED") or 0
+            arrays, origin = inputs.seeded_inputs(known.frontend.model, seed)
         if source.path is None:
             notes.insert(0, f"example:{source.name} is untrained: its weights are random.")
         inputs_token = digest(sizes, *(array.tobytes() for array in arrays.values()))

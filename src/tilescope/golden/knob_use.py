@@ -8,10 +8,6 @@ from tilescope.errors import TilescopeError
 from tilescope.golden.balancer import Placed, choose_target, place
 from tilescope.golden.frontend import Frontend
 from tilescope.golden.ir.graph import OpGraph
-from tilescope.golden.lowering import LoweringOptions
-from tilescope.golden.passes.epilogues import EpilogueOptions
-from tilescope.golden.passes.formats import FormatOptions
-from tilescope.golden.passes.fusing import FusingOptions
 from tilescope.knobs import KnobValues, Settings, pybuda
 from tilescope.knobs.overrides import KNOB as OVERRIDES
 
@@ -44,15 +40,8 @@ def unmarked_knobs(settings: Settings) -> dict[str, str]:
 
 def unread_knobs(settings: Settings, read: set[str]) -> dict[str, str]:
     """A pass consults a knob only where it can matter. The preset, not being the user's, is spared."""
-    catalogue = pybuda.catalogue()
-    return {
-        name: _why_unread(name, settings, read)
-        for name in _set_names(settings)
-        if name not in read
-        and name not in pybuda.GOLDEN_PRESET
-        and name in catalogue
-        and catalogue[name].golden
-    }
+    spared = read | set(pybuda.GOLDEN_PRESET) | set(unmarked_knobs(settings))
+    return {name: _why_unread(name, settings, read) for name in _set_names(settings) if name not in spared}
 
 
 def _why_unread(name: str, settings: Settings, read: set[str]) -> str:
@@ -87,10 +76,7 @@ def idle_knobs(
     Resetting a knob of the preset gives it the preset's value.
     """
     catalogue, knobs, arch = pybuda.catalogue(), _values(settings), placed.target.arch
-    for options in (LoweringOptions, EpilogueOptions, FusingOptions):
-        options.read(knobs)
-    FormatOptions.read(knobs, arch)
-    graph = frontend.formatted(knobs, arch)
+    graph = frontend.formatted(knobs, arch)  # Now `knobs.read` names those that shape the graph.
 
     def is_idle(name: str) -> bool:
         checkpoint()
@@ -119,7 +105,6 @@ def _is_on_as_in_the_preset(name: str, settings: Settings) -> bool:
 def _places_alike(graph: OpGraph, settings: Settings, placed: Placed) -> bool:
     knobs = _values(settings)
     try:
-        target = choose_target(knobs)
-        return target == placed.target and place(graph, target, knobs).netlist == placed.netlist
+        return choose_target(knobs) == placed.target and place(graph, knobs).netlist == placed.netlist
     except TilescopeError:
         return False

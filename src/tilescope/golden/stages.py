@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import msgspec
 
 from tilescope.accuracy.file import worst
-from tilescope.golden.balancer import Placed, Target, choose_target, place, write_placement
+from tilescope.golden.balancer import Placed, choose_target, place, write_placement
 from tilescope.golden.execution.cache import Caches
 from tilescope.golden.frontend import Frontend, Models, Sample
 from tilescope.golden.importer.sources import safe_name
@@ -51,7 +51,7 @@ _RECORD = StoredFormat(_RunRecord, "the record of a model's run", "Start one wit
 class Compile:
     """One compile of a run folder's request. Each stage sets what the later ones need."""
 
-    target: Target
+    arch: str
     formats: FormatOptions
     frontend: Frontend
     sample: Sample
@@ -101,10 +101,9 @@ class Compile:
 
 
 def _choose_chip(job: Compile) -> None:
-    job.target = choose_target(job.knobs)
-    device = job.target.device
+    device = choose_target(job.knobs).device
     print(f"Device architecture: {device.arch}\nDevice grid size: r = {device.rows}, c = {device.cols}")
-    job.formats = FormatOptions.read(job.knobs, device.arch)
+    job.arch, job.formats = device.arch, FormatOptions(job.knobs, device.arch)
 
 
 def _import(job: Compile) -> None:
@@ -130,7 +129,7 @@ def _merge_epilogues(job: Compile) -> OpGraph:
 
 def _fuse_and_choose_formats(job: Compile) -> OpGraph:
     summary, unfused = job.summary, job.graph.nodes.values()
-    job.graph = job.frontend.formatted(job.knobs, job.target.arch)
+    job.graph = job.frontend.formatted(job.knobs, job.arch)
     if prefix := job.knobs.text("PYBUDA_GRAPH_NAME_SUFFIX"):  # A prefix in PyBuda too, despite its name.
         job.graph = replace(job.graph, name=safe_name(f"{prefix}_{job.graph.name}"))
     summary.warnings += override_warnings(job.graph, job.formats)
@@ -142,7 +141,7 @@ def _fuse_and_choose_formats(job: Compile) -> OpGraph:
 
 def _balance(job: Compile) -> OpGraph:
     summary = job.summary
-    job.placed = placed = place(job.graph, choose_target(job.placement_knobs), job.placement_knobs)
+    job.placed = placed = place(job.graph, job.placement_knobs)
     job.knobs.read |= job.placement_knobs.read
     print(*placed.log, *summary.warnings, *placed.findings, sep="\n")
     job.note(*placed.notes)

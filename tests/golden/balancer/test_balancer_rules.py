@@ -9,6 +9,7 @@ from tilescope.golden.balancer.blocks import dest_tiles, legacy_ublock, ublock
 from tilescope.golden.balancer.free_cores import FreeCores
 from tilescope.golden.balancer.l1_accumulate import accumulates_in_l1
 from tilescope.golden.balancer.schedule import SCHEDULERS
+from tilescope.golden.ir.kinds import KINDS, OpKind
 from tilescope.netlist import Block, Op, read_descriptor, read_netlist
 
 TILE_BYTES = 2080
@@ -210,7 +211,8 @@ def test_a_splice_takes_its_span():
     assert result.notes == []
 
 
-def test_an_edge_that_the_deadlock_check_cannot_follow_is_named():
+def test_an_edge_that_the_deadlock_check_cannot_follow_is_named(monkeypatch):
+    monkeypatch.setitem(KINDS, "topk", OpKind(None))
     net = Tiles()
     net.op("best", "topk", net.op("scores", "exp", net.input(1, 1, 1)))
 

@@ -17,7 +17,7 @@ from tilescope.golden.execution.accuracy import Execution
 from tilescope.golden.execution.arithmetic import OpRunner
 from tilescope.golden.execution.cache import ENTRY_BYTES, Caches, RunCache
 from tilescope.golden.importer import examples
-from tilescope.golden.ir.graph import Edge, Node, OpGraph, Output
+from tilescope.golden.ir.graph import Edge, Node, OpGraph
 from tilescope.netlist import Tm
 
 BF16 = dict.fromkeys(("out_format", "intermed_format", "acc_format"), "Float16_b")
@@ -61,7 +61,7 @@ def one_op(op_type, shape, *operands, **fields):
     ]
     edges = tuple(Edge(node.name, node.shape if i < 2 else shape) for i, node in enumerate(nodes))
     nodes.append(Node("op", "op", shape, op_type, edges, **BF16 | fields))
-    return OpGraph("one", {node.name: node for node in nodes}, (Output("y", "op"),))
+    return OpGraph("one", {node.name: node for node in nodes}, {"y": "op"})
 
 
 def on_device(graph, arch="wormhole_b0"):
@@ -202,7 +202,7 @@ def test_a_nearly_constant_row_statistic_diverges_only_as_an_output(tmp_path):
     column = np.linspace(64, 65, 32, dtype=np.float32)[:, None]
     direct = one_op("nop", (1, 32, 1), column)
     reader = replace(direct.nodes["op"], name="next", inputs=(Edge("op", (1, 32, 1)),))
-    inner = OpGraph("two", {**direct.nodes, "next": reader}, (Output("y", "next"),))
+    inner = OpGraph("two", {**direct.nodes, "next": reader}, {"y": "next"})
     for graph, first in ((direct, "op"), (inner, "next")):
         assert execution(graph, "blackhole").score(tmp_path, 0.99, {}).findings
         assert accuracy({"files": tmp_path}).progress.first_divergence == first

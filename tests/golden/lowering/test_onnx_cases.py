@@ -8,6 +8,7 @@ import numpy as np
 import onnx
 import pytest
 from onnx.backend.test.case import node as onnx_cases
+from support.golden_runs import knob_values
 
 from tilescope.golden.importer.model import fix_shapes, import_model
 from tilescope.golden.ir.evaluate import evaluate
@@ -56,7 +57,7 @@ def run(case, *, weights):
     del model.graph.output[len(data_of(case)[1]) :]
     model = fix_shapes(model, {name: array.shape for name, array in arrays.items()})
     imported = import_model("case", "token", model)
-    lowered = lower(imported, LoweringOptions())
+    lowered = lower(imported, LoweringOptions(knob_values()))
     values = {node.name: array for node, array in evaluate(lowered.graph, lowered.feed(arrays))}
     held = [lowered.tensors[name] for name in imported.outputs]
     return [value.layout.apply(values[value.name]) for value in held], lowered.graph

@@ -26,7 +26,7 @@ def setting(graph, origin):
 
 
 def warnings_for(encoder, overrides, arch="wormhole_b0"):
-    options = FormatOptions.read(knob_values(TILESCOPE_OP_OVERRIDES=overrides), arch)
+    options = FormatOptions(knob_values(TILESCOPE_OP_OVERRIDES=overrides), arch)
     return override_warnings(encoder(arch, TILESCOPE_OP_OVERRIDES=overrides), options)
 
 
@@ -100,7 +100,7 @@ def test_every_recipe_ends_legal(encoder, default, level, unfused):
     for op in graph.ops:
         accumulator = [op.acc_format] if op.acc_format != "Float32" else []
         assert len({FORMATS[name].family for name in (*graph.in_formats(op), *accumulator)}) == 1, op.name
-    assert not FORMATS[graph.nodes[graph.outputs[0].source].out_format].is_block_float
+    assert not FORMATS[graph.nodes[next(iter(graph.outputs.values()))].out_format].is_block_float
 
 
 def test_overrides_win_over_amp_and_the_later_pattern_wins(encoder):
@@ -124,7 +124,7 @@ def test_a_pattern_for_sub_ops_reaches_their_fused_op(encoder):
 
 
 def test_every_format_that_is_offered_is_honoured(encoder):
-    graph, options = encoder(), FormatOptions.read(knob_values(), "wormhole_b0")
+    graph, options = encoder(), FormatOptions(knob_values(), "wormhole_b0")
     for op in (made_from(graph, UP), made_from(graph, SCORES), graph.ops[-1]):
         for choice in legal_formats(graph, op, options):
             changed = encoder(TILESCOPE_OP_OVERRIDES={op.name: {"out_format": choice}})

@@ -10,7 +10,7 @@ from support.golden_runs import knob_values, opened, saved
 
 from tilescope.golden.importer.examples import Sketch, encoder
 from tilescope.golden.ir.evaluate import evaluate
-from tilescope.golden.ir.graph import Edge, Node, OpGraph, Output
+from tilescope.golden.ir.graph import Edge, Node, OpGraph
 from tilescope.golden.passes.fusing import FusingOptions, fuse
 from tilescope.io.structured import load_yaml
 
@@ -175,9 +175,9 @@ def test_fusing_any_graph_keeps_its_values_and_the_limits(steps):
     for op_type, *reaches in steps:
         edges = tuple(Edge(nodes[-min(back, len(nodes))].name, shape) for back in reaches)
         nodes.append(Node(f"op{len(nodes)}", "op", shape, op_type, edges))
-    graph = OpGraph("random", {node.name: node for node in nodes}, (Output("y", nodes[-1].name),))
+    graph = OpGraph("random", {node.name: node for node in nodes}, {"y": nodes[-1].name})
 
-    fused = fuse(graph, FusingOptions(enabled=True))
+    fused = fuse(graph, FusingOptions(knob_values()))
 
     before = {node.name: array for node, array in evaluate(graph, inputs)}
     for node, array in evaluate(fused, inputs):
@@ -185,4 +185,4 @@ def test_fusing_any_graph_keeps_its_values_and_the_limits(steps):
         assert len(node.inputs) <= 16
         assert sum(edge.source in inputs for edge in node.inputs) <= 8
         assert "matmul" not in [part.type for part in node.parts]
-    assert fused.outputs[0].source in fused.nodes
+    assert fused.outputs["y"] in fused.nodes

@@ -101,9 +101,8 @@ class ForkJoin:
         nops = [] if self._knobs.flag("PYBUDA_FORK_JOIN_BUF_QUEUES") else self._nops(short, producer, join)
         if not nops:
             entries = min(2 * self._rules.microbatch, -(-short.tiles // producer.shape.tiles))
-            self._say(
-                short, f"queue {draft.queue_between(producer, join, short.operand, entries).name} added"
-            )
+            queue = draft.queue_between(producer, join, short.operand, entries)
+            self._say(short, f"queue {queue.name} added")
             return True
         if self._free_cores is None:
             self._free_cores = self._placer.all_cores()

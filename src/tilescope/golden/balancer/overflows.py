@@ -40,9 +40,8 @@ def overflowing(legal: Legal, rules: Rules) -> frozenset[Choice]:
 
 def _with_output(work: Work, data_format: str) -> Work:
     """The op's own format stands for its width in the other family."""
-    return (
-        work if FORMATS[data_format].bits == FORMATS[work.out_df].bits else work._replace(out_df=data_format)
-    )
+    is_as_wide = FORMATS[data_format].bits == FORMATS[work.out_df].bits
+    return work if is_as_wide else work._replace(out_df=data_format)
 
 
 def _with_weights(work: Work, data_format: str) -> Work:

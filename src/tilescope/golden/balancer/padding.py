@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from tilescope.errors import InputError
 from tilescope.golden.balancer.blocks import Pair, is_smooth
 from tilescope.golden.balancer.target import count
-from tilescope.golden.balancer.work import Input, Work
+from tilescope.golden.balancer.work import Input, SubOp, Work
 from tilescope.knobs import KnobValues
 from tilescope.netlist import Shape, Tm
 
@@ -76,18 +76,14 @@ def _padded(work: Work, size: Pair) -> Work:
     def along(rows: bool, cols: bool) -> Pair:
         return extra[0] * rows, extra[1] * cols
 
-    parts = tuple(
-        part._replace(
-            shape=_grown(
-                part.shape, along(part.shape.rows == work.shape.rows, part.shape.cols == work.shape.cols)
-            )
-        )
-        for part in work.parts
-    )
+    def padded_part(part: SubOp) -> SubOp:
+        full_size = part.shape.rows == work.shape.rows, part.shape.cols == work.shape.cols
+        return part._replace(shape=_grown(part.shape, along(*full_size)))
+
     return work._replace(
         shape=_grown(work.shape, extra),
         inputs=tuple(_padded_input(source, along(*source.follows)) for source in work.inputs),
-        parts=parts,
+        parts=tuple(map(padded_part, work.parts)),
         padding=(work.padding[0] + extra[0], work.padding[1] + extra[1]),
     )
 

@@ -19,6 +19,5 @@ def spend_spare_l1(draft: Draft, usable_bytes: int, knobs: KnobValues) -> None:
         for op in draft.graph.ops:
             spare_blocks = (usable_bytes - draft.l1_bytes(op)) // (op.block.tiles * TILE_BYTES[op.out_df])
             # In pairs, and no more than the whole output twice over.
-            op.buf_size_mb = max(
-                op.buf_size_mb, min((op.buf_size_mb + spare_blocks) // 2 * 2, 2 * op.block.t)
-            )
+            in_pairs = (op.buf_size_mb + spare_blocks) // 2 * 2
+            op.buf_size_mb = max(op.buf_size_mb, min(in_pairs, 2 * op.block.t))

@@ -20,7 +20,7 @@ from tilescope.golden.balancer.rejections import grid_text
 from tilescope.golden.balancer.rules import read_rules
 from tilescope.golden.balancer.schedule import schedule
 from tilescope.golden.balancer.spare_l1 import spend_spare_l1
-from tilescope.golden.balancer.target import Target, count
+from tilescope.golden.balancer.target import Target, choose_target, count
 from tilescope.golden.ir.graph import Node, OpGraph
 from tilescope.knobs import KnobValues
 from tilescope.netlist import Netlist, Op, Simulation, estimate, find_deadlock, simulate
@@ -29,8 +29,9 @@ from tilescope.netlist.pipeline import pipelines
 _CUT_TYPES = ("FastCut", "ConsumerOperandDataEdgesFirst", "ProducerUserDataEdgesFirst")
 
 
-def place(graph: OpGraph, target: Target, knobs: KnobValues) -> Placed:
+def place(graph: OpGraph, knobs: KnobValues) -> Placed:
     """Give every op a grid, cores and an epoch. If that cannot be done, DoesNotFit says why."""
+    target = choose_target(knobs)
     notes: list[str] = []
     name = policy_name(knobs, notes)
     log = [f"Running Balancer with Policy: PolicyType::{name}"]

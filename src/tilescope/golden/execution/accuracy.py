@@ -57,7 +57,7 @@ class Execution:
         """Write accuracy.json as the scores arrive."""
         card = Scorecard(
             folder,
-            outputs={output.name: output.source for output in self.graph.outputs},
+            outputs=self.graph.outputs,
             total=len(self._scored_nodes()),
             min_pcc=min_pcc,
             numerics=self.numerics,
@@ -88,7 +88,7 @@ class Execution:
         return notes
 
     def _scored_nodes(self) -> list[str]:
-        outputs = {output.source for output in self.graph.outputs}
+        outputs = set(self.graph.outputs.values())
         return [
             name
             for name, node in self.graph.nodes.items()

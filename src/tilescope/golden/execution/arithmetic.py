@@ -61,7 +61,7 @@ class OpRunner:
     """Runs the nodes of one graph. `queues` keeps weights as converted for the device."""
 
     def __init__(self, graph: OpGraph, arch: str, queues: RunCache[Array], *, preview: bool):
-        self._nodes, self._queues = graph.nodes, queues
+        self._graph, self._queues = graph, queues
         self.setups = {op.name: _setup(op, arch, preview) for op in graph.ops}
 
     def run(self, node: Node, values: Mapping[str, Array], *, alone: bool = False) -> Array:
@@ -69,8 +69,7 @@ class OpRunner:
         if node.kind != "op":
             return evaluate_node(node, values)
         setup = self.setups[node.name]
-        formats = [self._nodes[edge.source].out_format for edge in node.inputs]
-        mode = _dest(node, formats, setup)
+        mode = _dest(node, self._graph.in_formats(node), setup)
         operands = [
             self._read(edge, values[edge.source], setup, alone, is_in1=index == 1 and node.op_kind.is_product)
             for index, edge in enumerate(node.inputs)
@@ -91,7 +90,7 @@ class OpRunner:
 
         A matrix of weights for the preview comes as a stack of panels, and so has four axes.
         """
-        source = self._nodes[edge.source]
+        source = self._graph.nodes[edge.source]
         is_fixed, for_preview = source.data is not None, setup.preview and is_in1
         if is_fixed:
             formats = source.out_format, setup.acc_format

@@ -112,7 +112,7 @@ class Evaluation:
                 known = cache.get(keys[node.name])
             if known is None:
                 self._missing.append(node)
-                self._awaited.update([edge.source for edge in node.inputs])
+                self._awaited.update(node.sources)
             else:
                 self._values[node.name] = known
 

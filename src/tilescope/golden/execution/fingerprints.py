@@ -33,7 +33,7 @@ def _meaning(node: Node) -> tuple[object, ...]:
         node.token,
         [item for item in node.attrs.items() if item[0] not in _DEVICE_ONLY],
         [(edge.shape, [(tm.kind, tm.factor) for tm in edge.tms]) for edge in node.inputs],
-        [(part.name, [edge.source for edge in part.inputs], _meaning(part)) for part in node.parts],
+        [(part.name, part.sources, _meaning(part)) for part in node.parts],
     )
 
 

@@ -22,6 +22,7 @@ from onnx import helper, numpy_helper
 from tilescope.errors import InputError
 from tilescope.golden.importer.runtime import explained, newest_versions, open_session
 from tilescope.golden.ir.graph import Array, Dims
+from tilescope.wording import some_of
 
 OPSET = 20
 _STANDARD = ("", "ai.onnx")
@@ -170,10 +171,7 @@ def _refuse_unsupported(
             label = f"{node.domain}.{node.op_type}" if node.domain else node.op_type
             found.setdefault((label, reason), []).append(node.name or node.output[0])
     if found:
-        listed = "; ".join(
-            f"{label} at {names[0]}{f' and {len(names) - 1} more' if names[1:] else ''} ({reason})"
-            for (label, reason), names in found.items()
-        )
+        listed = "; ".join(f"{label} at {some_of(names, 1)} ({why})" for (label, why), names in found.items())
         remedy = "Export the model without them, or cut it before them with onnx.utils.extract_model."
         if any(label.startswith("com.microsoft.") for label, _ in found):
             remedy += (

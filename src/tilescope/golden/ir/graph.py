@@ -111,19 +111,13 @@ class Node:
         return replace(self, inputs=tuple(edges))
 
 
-@dataclass(frozen=True)
-class Output:
-    name: str
-    """The ONNX output's name."""
-    source: str
-
-
 @dataclass(frozen=True, eq=False)
 class OpGraph:
     name: str
     nodes: Mapping[str, Node]
     """By name, producers first."""
-    outputs: tuple[Output, ...]
+    outputs: Mapping[str, str]
+    """The node that gives each ONNX output."""
 
     @cached_property
     def ops(self) -> tuple[Node, ...]:
@@ -143,12 +137,12 @@ class OpGraph:
     def leaving(self) -> frozenset[str]:
         """The nodes whose values go to the host: graph outputs, and whatever a host op reads."""
         read = (edge.source for node in self.nodes.values() if node.kind == "host" for edge in node.inputs)
-        return frozenset(read) | {output.source for output in self.outputs}
+        return frozenset(read) | set(self.outputs.values())
 
     def in_formats(self, node: Node) -> tuple[str, ...]:
         return tuple(self.nodes[edge.source].out_format for edge in node.inputs)
 
     def with_nodes(self, nodes: Iterable[Node], renamed: Mapping[str, str] | None = None) -> OpGraph:
         """The same name and outputs over these nodes, which must come producers first."""
-        outputs = tuple(Output(out.name, (renamed or {}).get(out.source, out.source)) for out in self.outputs)
+        outputs = {name: (renamed or {}).get(source, source) for name, source in self.outputs.items()}
         return OpGraph(self.name, {node.name: node for node in nodes}, outputs)

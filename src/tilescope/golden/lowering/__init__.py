@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tilescope.golden.importer.model import Model, OnnxNode
-from tilescope.golden.ir.graph import Array, Node, OpGraph, Output
+from tilescope.golden.ir.graph import Array, Node, OpGraph
 from tilescope.golden.lowering import elementwise, movement, products, reductions  # noqa: F401 (they fill RULES)
 from tilescope.golden.lowering.builder import Builder, LoweringOptions
 from tilescope.golden.lowering.host import host_type, on_host
@@ -65,7 +65,7 @@ def lower(model: Model, options: LoweringOptions) -> Lowered:
             if op_type not in _MAKES_ACTIVATIONS and _reads_only_masks(b, node, values):
                 b.masks.update(value.name for value in results.values())
         values |= results
-    outputs = tuple(Output(name, values[name].name) for name in model.outputs if not values[name].is_constant)
+    outputs = {name: values[name].name for name in model.outputs if not values[name].is_constant}
     graph = OpGraph(model.name, _needed(b.nodes, outputs), outputs)
     tensors = {
         name: value for name, value in values.items() if not value.is_constant and value.name in graph.nodes
@@ -105,9 +105,9 @@ def _on_device(
     return None
 
 
-def _needed(nodes: Mapping[str, Node], outputs: tuple[Output, ...]) -> dict[str, Node]:
+def _needed(nodes: Mapping[str, Node], outputs: Mapping[str, str]) -> dict[str, Node]:
     """Drop unused inputs, and what a rule emitted before it gave up."""
-    live = {output.source for output in outputs}
+    live = set(outputs.values())
     for node in reversed(list(nodes.values())):
         if node.name in live:
             live.update(edge.source for edge in node.inputs)

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from tilescope.errors import InputError
 from tilescope.golden.importer.model import Model, OnnxNode
 from tilescope.golden.importer.sources import safe_name
 from tilescope.golden.ir.graph import Array, Dims, Edge, Kind, Node, Shape, digest
+from tilescope.golden.ir.options import PassOptions
 from tilescope.golden.lowering.layouts import Layout, as_matrices, broadcasts, find_tms, without_repeats
 from tilescope.golden.lowering.values import OnnxValue, constant
 from tilescope.knobs import KnobValues
@@ -21,28 +22,17 @@ from tilescope.knobs import KnobValues
 Operand = OnnxValue | float
 
 
-@dataclass(frozen=True)
-class LoweringOptions:
-    stable_softmax: bool = True
-    decompose_gelu: bool = False
-    decompose_sigmoid: bool = False
-    concat_on_host: bool = False
-    max_concat_inputs: int = 8
-
-    @classmethod
-    def read(cls, knobs: KnobValues) -> LoweringOptions:
-        most = knobs.number("PYBUDA_MAX_CONCAT_INPUTS") or 0
+class LoweringOptions(PassOptions):
+    def __init__(self, knobs: KnobValues) -> None:
+        self.max_concat_inputs = most = knobs.number("PYBUDA_MAX_CONCAT_INPUTS") or 0
         if most < 2:
             raise InputError(
                 f"PYBUDA_MAX_CONCAT_INPUTS is {most}, and no concatenate has so few. Use 2 or more."
             )
-        return cls(
-            stable_softmax=not knobs.flag("PYBUDA_DISABLE_STABLE_SOFTMAX"),
-            decompose_gelu=knobs.flag("PYBUDA_DECOMPOSE_GELU"),
-            decompose_sigmoid=knobs.flag("PYBUDA_DECOMPOSE_SIGMOID"),
-            concat_on_host=knobs.flag("PYBUDA_CONCAT_ON_HOST"),
-            max_concat_inputs=most,
-        )
+        self.stable_softmax = not knobs.flag("PYBUDA_DISABLE_STABLE_SOFTMAX")
+        self.decompose_gelu = knobs.flag("PYBUDA_DECOMPOSE_GELU")
+        self.decompose_sigmoid = knobs.flag("PYBUDA_DECOMPOSE_SIGMOID")
+        self.concat_on_host = knobs.flag("PYBUDA_CONCAT_ON_HOST")
 
 
 class Builder:
@@ -55,29 +45,23 @@ class Builder:
         self._relayouts: dict[tuple[str, Layout], str] = {}
         self._type = self._base = ""
         self._origin: tuple[str, ...] = ()
-        self._count = 0
+        self._numbers = itertools.count()
         self._float_format = "Float16" if model.is_half else "Float32"
 
     def begin(self, node: OnnxNode, original_type: str, index: int) -> None:
         """What is emitted from here on comes from this ONNX node."""
         self._type, self._base = original_type, f"{original_type}_{index}"
-        self._origin, self._count = (node.name,), 0
-
-    def _next(self) -> int:
-        self._count += 1
-        return self._count - 1
+        self._origin, self._numbers = (node.name,), itertools.count()
 
     def _name(self, op_type: str) -> str:
         if op_type in (self._type, "nop") and self._base not in self.nodes:
             return self._base
-        return f"{self._base}.dc.{op_type}.{self._next()}"
-
-    def _unique(self, name: str) -> str:
-        """A weight is cloned for each reader, so that each may have it in a format of its own."""
-        return f"{name}_fork_clone{len(self.nodes)}" if name in self.nodes else name
+        return f"{self._base}.dc.{op_type}.{next(self._numbers)}"
 
     def _add(self, name: str, kind: Kind, shape: Shape, **fields: Any) -> OnnxValue:
-        name = self._unique(name)
+        if name in self.nodes:
+            # A weight is cloned for each reader, so that each may have it in a format of its own.
+            name = f"{name}_fork_clone{len(self.nodes)}"
         if kind in ("op", "host"):
             fields |= {"original_type": self._type, "original_name": self._base, "origin": self._origin}
         fields.setdefault("out_format", self._float_format)
@@ -119,22 +103,22 @@ class Builder:
         token = digest(self.model.token, name, layouts, shape)
         # ONNX makes every index int64. A narrower integer is a quantised amount, unless made from labels.
         from_labels = any(self.nodes[source.name].holds_labels for source in sources)
+        holds_labels = stored in (np.bool_, np.int64) or (stored.kind != "f" and from_labels)
         fields = {
             "type": op_type,
-            "holds_labels": stored in (np.bool_, np.int64) or (stored.kind != "f" and from_labels),
             "inputs": edges,
             "function": run,
             "token": token,
-            "out_format": self._format(stored),
+            "holds_labels": holds_labels,
         }
-        return self._add(name, "host", shape, **fields)
+        return self._add(name, "host", shape, out_format=self._format(stored), **fields)
 
     def store(self, value: OnnxValue, name: str = "") -> OnnxValue:
         """Make a node of a constant whose layout ends in three dimensions."""
         data = value.array.astype(np.float32, copy=False)
         is_weight = bool(value.name) and data.size > 1
         name = name or (
-            safe_name(value.name) if is_weight else f"dc.input_tensor.{self._base}.{self._next()}"
+            safe_name(value.name) if is_weight else f"dc.input_tensor.{self._base}.{next(self._numbers)}"
         )
         identity = (
             (self.model.token, value.name, value.layout, self._base) if is_weight else (data.tobytes(),)
@@ -215,7 +199,7 @@ class Builder:
         """The device has no sum but a matmul with a column of ones."""
         rows = self.as_rows(x)
         z, height, width = as_matrices(rows.shape)
-        name = f"{self._base}.dc.reduce_sum.{self._next()}"
+        name = f"{self._base}.dc.reduce_sum.{next(self._numbers)}"
         ones = constant(1.0).through(Layout(()).expand((z, width, 1)))
         edges = [
             self.edge(rows, (z, height, width)),

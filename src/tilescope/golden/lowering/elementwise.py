@@ -189,6 +189,5 @@ def _batch_norm(b: Builder, call: Call) -> OnnxValue:
     scale = gain.array / np.sqrt(variance.array + call.attrs.get("epsilon", 1e-5))
     by_channel = (-1, *[1] * (x.rank - 2))
     scaled = b.elementwise("multiply", x, constant(scale.reshape(by_channel), gain.name))
-    return b.elementwise(
-        "add", scaled, constant((bias.array - mean.array * scale).reshape(by_channel), bias.name)
-    )
+    shift = bias.array - mean.array * scale
+    return b.elementwise("add", scaled, constant(shift.reshape(by_channel), bias.name))

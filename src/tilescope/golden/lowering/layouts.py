@@ -52,16 +52,13 @@ class Layout:
 
     def permute(self, order: Sequence[int]) -> Layout:
         if self.steps and self.steps[-1].kind == "permute":
-            return replace(self, steps=self.steps[:-1]).permute(
-                [self.steps[-1].order[axis] for axis in order]
-            )
+            combined = [self.steps[-1].order[axis] for axis in order]
+            return replace(self, steps=self.steps[:-1]).permute(combined)
         shape = tuple(self.shape[axis] for axis in order)
         moved = [axis for axis in order if self.shape[axis] != 1]
-        return (
-            self.reshape(shape)
-            if moved == sorted(moved)
-            else self._then(LayoutStep("permute", shape, tuple(order)))
-        )
+        if moved == sorted(moved):
+            return self.reshape(shape)
+        return self._then(LayoutStep("permute", shape, tuple(order)))
 
     def expand(self, shape: Sequence[int]) -> Layout:
         same = math.prod(shape) == math.prod(self.shape)
@@ -69,10 +66,8 @@ class Layout:
 
     def undo(self, other: Layout) -> Layout:
         """From `other`'s shape back to how it is stored. It must hold only reshapes and permutes."""
-        result = self
-        for step, before in reversed(
-            list(zip(other.steps, [other.stored, *(s.shape for s in other.steps)], strict=False))
-        ):
+        result, shapes_before = self, [other.stored, *(step.shape for step in other.steps)]
+        for step, before in reversed(list(zip(other.steps, shapes_before, strict=False))):
             result = result.permute(inverse(step.order)) if step.kind == "permute" else result.reshape(before)
         return result
 

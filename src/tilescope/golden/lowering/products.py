@@ -64,9 +64,8 @@ def _einsum(b: Builder, call: Call) -> OnnxValue:
         grouped(call[0], left, batch, rows, inner), grouped(call[1], right, batch, inner, cols)
     )
     order = batch + rows + cols
-    return product.reshape([sizes[letter] for letter in order]).permute(
-        [order.index(letter) for letter in result]
-    )
+    product = product.reshape([sizes[letter] for letter in order])
+    return product.permute([order.index(letter) for letter in result])
 
 
 @lowers(Conv="conv2d")

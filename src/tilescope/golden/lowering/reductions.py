@@ -23,9 +23,8 @@ def _along(
     moved = x.permute(outer + inner)
     kept, merged = moved.shape[: len(outer)], moved.shape[len(outer) :]
     result = function(b.as_rows(moved.reshape((*kept, math.prod(merged)))))
-    return result.reshape(kept + (merged if result.shape[-1] > 1 else (1,) * len(merged))).permute(
-        inverse(outer + inner)
-    )
+    inner_shape = merged if result.shape[-1] > 1 else (1,) * len(merged)
+    return result.reshape(kept + inner_shape).permute(inverse(outer + inner))
 
 
 def _mean(b: Builder, rows: OnnxValue) -> OnnxValue:

@@ -2,20 +2,17 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from tilescope.golden.ir.graph import Edge, Node, OpGraph
+from tilescope.golden.ir.options import PassOptions
 from tilescope.knobs import KnobValues
 
 
-@dataclass(frozen=True)
-class EpilogueOptions:
-    bias: bool
-    gelu: bool
-
-    @classmethod
-    def read(cls, knobs: KnobValues) -> EpilogueOptions:
-        return cls(not knobs.flag("PYBUDA_NO_FUSE_MATMUL_BIAS"), knobs.flag("PYBUDA_FUSE_MATMUL_GELU"))
+class EpilogueOptions(PassOptions):
+    def __init__(self, knobs: KnobValues) -> None:
+        self.bias = not knobs.flag("PYBUDA_NO_FUSE_MATMUL_BIAS")
+        self.gelu = knobs.flag("PYBUDA_FUSE_MATMUL_GELU")
 
 
 def merge_epilogues(graph: OpGraph, options: EpilogueOptions) -> OpGraph:

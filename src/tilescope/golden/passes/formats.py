@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from tilescope.chips.formats import FORMATS
 from tilescope.errors import InputError
 from tilescope.golden.ir.graph import Node, OpGraph
+from tilescope.golden.ir.options import PassOptions
 from tilescope.golden.passes.amp import LIGHT, RECIPES, AmpRule
 from tilescope.knobs import KnobValues
 from tilescope.knobs.overrides import KNOB, OpOverride, OpOverrides
+from tilescope.wording import some_of
 
 _FAMILIES = {
     "B": ("Float32", "Float16_b", "Bfp8_b", "Bfp4_b", "Bfp2_b"),
@@ -19,47 +21,26 @@ _FAMILIES = {
 }
 
 
-@dataclass(frozen=True)
-class FormatOptions:
-    has_float32: bool
-    default: str | None
-    fidelity: str
-    fp32_dest: bool
-    amp_recipe: int
-    amp_light: int
-    approximate: bool
-    approximate_fused: bool
-    stochastic: bool
-    overrides: str | None
-
-    @classmethod
-    def read(cls, knobs: KnobValues, arch: str) -> FormatOptions:
-        has_float32 = arch != "grayskull"
-        default = knobs.text("PYBUDA_DEFAULT_DF") or None
+class FormatOptions(PassOptions):
+    def __init__(self, knobs: KnobValues, arch: str) -> None:
+        self.has_float32 = arch != "grayskull"
+        self.default = default = knobs.text("PYBUDA_DEFAULT_DF") or None
         modelled = _FAMILIES["B"] + _FAMILIES["A"]
         if default and default not in modelled:
             raise InputError(
                 f"The golden device has no {default}. Set PYBUDA_DEFAULT_DF to one of {', '.join(modelled)}."
             )
-        level = knobs.number("PYBUDA_AMP_LEVEL") or 0
-        if level not in RECIPES:
-            level = 0
-        elif default:
-            level = 1 if FORMATS[default].family == "B" else 2
-        approximate = knobs.flag("PYBUDA_EXP_APPROX")
-        return cls(
-            has_float32=has_float32,
-            default=default,
-            fidelity=knobs.text("TILESCOPE_FIDELITY") or "HiFi3",
-            fp32_dest=has_float32 and knobs.flag("TILESCOPE_FP32_DEST"),
-            amp_recipe=level,
-            amp_light=knobs.number("PYBUDA_AMP_LIGHT") or 0,
-            approximate=approximate,
-            # PyBuda tests the knob's presence for an op on its own, and its number for a fused op.
-            approximate_fused=approximate and bool(knobs.number("PYBUDA_EXP_APPROX")),
-            stochastic=has_float32 and knobs.flag("PYBUDA_ENABLE_STOCHASTIC_ROUNDING"),
-            overrides=knobs.text(KNOB),
-        )
+        self.amp_recipe = knobs.number("PYBUDA_AMP_LEVEL") or 0
+        if default and self.amp_recipe in RECIPES:
+            self.amp_recipe = 1 if FORMATS[default].family == "B" else 2
+        self.amp_light = knobs.number("PYBUDA_AMP_LIGHT") or 0
+        self.fidelity = knobs.text("TILESCOPE_FIDELITY") or "HiFi3"
+        self.fp32_dest = self.has_float32 and knobs.flag("TILESCOPE_FP32_DEST")
+        # PyBuda tests the knob's presence for an op on its own, and its number for a fused op.
+        self.approximate = knobs.flag("PYBUDA_EXP_APPROX")
+        self.approximate_fused = self.approximate and bool(knobs.number("PYBUDA_EXP_APPROX"))
+        self.stochastic = self.has_float32 and knobs.flag("PYBUDA_ENABLE_STOCHASTIC_ROUNDING")
+        self.overrides = knobs.text(KNOB)
 
 
 def in_family(data_format: str, family: str | None) -> str:
@@ -146,11 +127,10 @@ class _FormatChoices:
 
     def lighten(self, node: Node, data_format: str, fidelity: str) -> None:
         self.fidelity[node.name] = fidelity
-        for edge in node.inputs[1:]:
-            if self.graph.nodes[edge.source].kind == "parameter":
-                self.out[edge.source] = in_family(
-                    data_format, FORMATS[self.out[node.inputs[0].source]].family
-                )
+        family = FORMATS[self.out[node.sources[0]]].family
+        for source in node.sources[1:]:
+            if self.graph.nodes[source].kind == "parameter":
+                self.out[source] = in_family(data_format, family)
 
     def apply_override(self, override: OpOverride, node: Node) -> None:
         name = node.name
@@ -160,9 +140,8 @@ class _FormatChoices:
             for weight in weights(self.graph, node):
                 self.out[weight.name] = self._on_chip(override.weight_format)
         if override.fp32_dest is not None:
-            self.acc[name] = self.intermed[name] = self._on_chip(
-                "Float32" if override.fp32_dest else "Float16_b"
-            )
+            dest = "Float32" if override.fp32_dest else "Float16_b"
+            self.acc[name] = self.intermed[name] = self._on_chip(dest)
 
     def repair(self) -> None:
         self._share_families()
@@ -256,7 +235,4 @@ def override_warnings(graph: OpGraph, options: FormatOptions) -> list[str]:
             refused["weight_format: it has no weights"].append(node.name)
         if wanted.fp32_dest and node.acc_format != "Float32":
             refused["fp32_dest: Grayskull has no 32-bit dest"].append(node.name)
-    return warnings + [
-        f"{ops[0]}{f' and {len(ops) - 1} more' if ops[1:] else ''} cannot take the override {problem}."
-        for problem, ops in refused.items()
-    ]
+    return warnings + [f"{some_of(ops, 1)} cannot take the override {why}." for why, ops in refused.items()]

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from tilescope.chips.op_types import FUSED_OP
 from tilescope.golden.ir.graph import Edge, Node, OpGraph
+from tilescope.golden.ir.options import PassOptions
 from tilescope.knobs import KnobValues
 from tilescope.knobs.overrides import KNOB, OpOverride, OpOverrides
 
@@ -15,38 +16,20 @@ MAX_DRAM_INPUTS = 8
 _PREFIX = "_fused_op_"
 
 
-@dataclass(frozen=True)
-class FusingOptions:
-    enabled: bool = False
-    exempt_types: frozenset[str] = frozenset()
-    window: tuple[int, int | None] | None = None
-    """Inclusive node indices. A last index of None means the middle of the graph."""
-    sums: bool = False
-    broadcasts: bool = True
-    last_types: frozenset[str] = frozenset()
-    """A group does not grow from these to their consumers."""
-    overridden: bool = True
-    overrides: str | None = None
-
-    @classmethod
-    def read(cls, knobs: KnobValues) -> FusingOptions:
-        if knobs.flag("PYBUDA_DISABLE_OP_FUSING"):
-            return cls()
-        window = None
-        if knobs.flag("PYBUDA_BISECT_FUSING"):
-            window = knobs.number("PYBUDA_FUSE_OP_FIRST_IND") or 0, knobs.number("PYBUDA_FUSE_OP_LAST_IND")
-        return cls(
-            enabled=True,
-            exempt_types=frozenset(knobs.items("PYBUDA_DISABLE_FUSE_TAGS")),
-            window=window,
-            sums=knobs.flag("PYBUDA_FUSE_REDUCE") and not knobs.flag("PYBUDA_NO_FUSE_MATMUL"),
-            broadcasts=not knobs.flag("PYBUDA_FUSE_DISABLE_BROADCAST"),
-            last_types=frozenset(
-                {"exp", "reciprocal"} if knobs.flag("PYBUDA_FUSE_STOP_ON_RECIPROCAL") else {"exp"}
-            ),
-            overridden=knobs.flag("PYBUDA_FUSE_DF_OVERRIDE"),
-            overrides=knobs.text(KNOB),
-        )
+class FusingOptions(PassOptions):
+    def __init__(self, knobs: KnobValues) -> None:
+        self.first_index, self.last_index = 0, None
+        self.bisecting = knobs.flag("PYBUDA_BISECT_FUSING")
+        if self.bisecting:
+            self.first_index = knobs.number("PYBUDA_FUSE_OP_FIRST_IND") or 0
+            self.last_index = knobs.number("PYBUDA_FUSE_OP_LAST_IND")
+        self.exempt_types = frozenset(knobs.items("PYBUDA_DISABLE_FUSE_TAGS"))
+        self.sums = knobs.flag("PYBUDA_FUSE_REDUCE") and not knobs.flag("PYBUDA_NO_FUSE_MATMUL")
+        self.broadcasts = not knobs.flag("PYBUDA_FUSE_DISABLE_BROADCAST")
+        self.last_types = ("exp", "reciprocal") if knobs.flag("PYBUDA_FUSE_STOP_ON_RECIPROCAL") else ("exp",)
+        """A group does not grow from these to their consumers."""
+        self.overridden = knobs.flag("PYBUDA_FUSE_DF_OVERRIDE")
+        self.overrides = knobs.text(KNOB)
 
 
 @dataclass
@@ -58,7 +41,7 @@ class _Group:
 
 
 def fuse(graph: OpGraph, options: FusingOptions) -> OpGraph:
-    groups = _find_groups(graph, options) if options.enabled else {}
+    groups = _find_groups(graph, options)
     nodes: list[Node] = []
     renamed: dict[str, str] = {}
     for node in graph.nodes.values():
@@ -78,8 +61,10 @@ def _find_groups(graph: OpGraph, options: FusingOptions) -> Mapping[str, _Group]
     """
     overrides = OpOverrides.parse(options.overrides).without_groups()
     fused = overrides.for_op(_PREFIX)
-    first, last = options.window or (0, len(graph.nodes))
-    last = (len(graph.nodes) - 1) // 2 if last is None else last
+    final = len(graph.nodes) - 1
+    first, last = options.first_index, options.last_index
+    if last is None:
+        last = final // 2 if options.bisecting else final
     groups: dict[str, _Group] = {}
     for index, node in reversed(list(enumerate(graph.nodes.values()))):
         if not (first <= index <= last and _can_fuse(node, options)):

@@ -132,10 +132,8 @@ def _legacy(setting: Setting) -> Policy:
     knobs = setting.knobs
     target = knobs.is_set("PYBUDA_RIBBON_TARGET_CYCLES") and count(knobs, "PYBUDA_RIBBON_TARGET_CYCLES")
     tallest = count(knobs, "PYBUDA_RIBBON_MAX_HEIGHT") or setting.rules.device.rows
-    fewest, most = (
-        count(knobs, "PYBUDA_RIBBON_MIN_TILE_HEIGHT"),
-        count(knobs, "PYBUDA_RIBBON_MAX_TILE_HEIGHT"),
-    )
+    fewest = count(knobs, "PYBUDA_RIBBON_MIN_TILE_HEIGHT")
+    most = count(knobs, "PYBUDA_RIBBON_MAX_TILE_HEIGHT")
     choose = max if knobs.flag("PYBUDA_RIBBON_MAXIMIZE") else min
 
     @cache
