@@ -91,6 +91,8 @@ def test_a_header_alone_gives_no_rows(tmp_path):
         (CLEAN + "exp, 12", 2, "half-written: line 4"),
         (gzip.compress(CLEAN.encode())[:-8], 2, "half-written"),
         (CLEAN.replace("2500", "soon"), 2, "line 3: cycles should be a number, not ' soon'"),
+        (CLEAN.replace("2500", "\uff16\uff14"), 2, "line 3: cycles should be a number"),
+        (CLEAN + ",soon,,\n", 3, "line 4: cycles should be a number"),
         (CLEAN.replace("1234567", "1.23E+06"), 2, "rounded cycles to scientific notation"),
         (CLEAN.replace(",x\n", "\n"), 2, "line 2: fewer cells"),
         (

@@ -13,7 +13,8 @@ import pyarrow as pa
 
 from tilescope.errors import InputError
 
-_PLAIN = r"[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf)"
+# Digits are written [0-9], since pandas takes those of other scripts for digits and pyarrow does not.
+_PLAIN = r"[-+]?(([0-9]+\.?[0-9]*|\.[0-9]+)(e[-+]?[0-9]+)?|inf)"
 _BLANK = r"|-|#?n/?a|-?nan|none|null"
 _OTHER = {".": ",", ",": "."}
 
@@ -32,7 +33,7 @@ def convert_numbers(
     mark, warnings = _decimal_mark(formatted, wholes, delimiter, path)
     rounded = []
     for name, cells in formatted.items():
-        is_grouped = cells.str.fullmatch(_thousands(_OTHER[mark]) + rf"+(\{mark}\d*)?")
+        is_grouped = cells.str.fullmatch(_thousands(_OTHER[mark]) + rf"+(\{mark}[0-9]*)?")
         text = cells.mask(is_grouped, cells.str.replace(_OTHER[mark], "")).str.replace(mark, ".").str.lower()
         is_number = text.str.fullmatch(_PLAIN)
         if len(wrong := frame[name][text.notna() & ~is_number & ~text.str.fullmatch(_BLANK)]):
@@ -43,12 +44,14 @@ def convert_numbers(
         frame[name] = _floats(text.where(is_number), pa.float64())
         if name not in wholes:
             continue
-        scientific = text[text.str.contains("e")].str.extract(r"^-?\d\.?(\d*)e\+?(\d{1,3})$").dropna()
+        scientific = (
+            text[text.str.contains("e")].str.extract(r"^-?[0-9]\.?([0-9]*)e\+?([0-9]{1,3})$").dropna()
+        )
         if any(len(fraction) < int(power) for fraction, power in scientific.to_numpy()):
             rounded.append(name)
         # 16.000 may be sixteen thousand, unless a cell such as 1600.000 shows that zeros are decimals here.
         doubtful = cells[cells.str.fullmatch(_thousands(mark))]
-        if len(doubtful) and not cells.str.fullmatch(rf"[-+]?(\d{{4,}}|0)\{mark}000").any():
+        if len(doubtful) and not cells.str.fullmatch(rf"[-+]?([0-9]{{4,}}|0)\{mark}000").any():
             cell = doubtful.iloc[0]
             warnings.append(
                 f"{path.name}, line {doubtful.index[0]}: {name} is a whole number, and {cell} is read as "
@@ -68,7 +71,7 @@ def _floats(cells: pd.Series, written_as: pa.DataType) -> object:
 
 def _thousands(separator: str) -> str:
     """Matches 1,234. A + after it allows further groups."""
-    return rf"[-+]?[1-9]\d{{0,2}}(\{separator}\d{{3}})"
+    return rf"[-+]?[1-9][0-9]{{0,2}}(\{separator}[0-9]{{3}})"
 
 
 def _decimal_mark(
@@ -81,7 +84,7 @@ def _decimal_mark(
     for name, cells in formatted.items():
         for mark, other in _OTHER.items():
             is_open = cells.str.fullmatch(_thousands(mark))
-            proves = cells.str.fullmatch(rf"[-+]?[\d\{other}]*\{mark}\d+([eE][-+]?\d+)?") & ~is_open
+            proves = cells.str.fullmatch(rf"[-+]?[0-9\{other}]*\{mark}[0-9]+([eE][-+]?[0-9]+)?") & ~is_open
             proves |= cells.str.fullmatch(_thousands(other) + "{2,}")
             if name in wholes:
                 proves |= cells.str.fullmatch(_thousands(other)) & ~cells.str.endswith("000")

@@ -91,11 +91,13 @@ def read_sheet(
         frame[name] = _stripped(frame[name])
     # Files joined with `cat` repeat their header, and perhaps their byte-order mark.
     first, at = next(iter(wanted.items()))
-    if (is_header := frame[first].isin([header.names[at], f"\ufeff{header.names[at]}"])).any():
-        frame = frame[~is_header]
+    is_header = frame[first].isin([header.names[at], f"\ufeff{header.names[at]}"])
+    is_blank = frame[first].isna()
+    for name, cells in frame.items():
+        if is_blank.any():
+            is_blank &= cells.isna() if name in texts else cells.fillna(" ").str.isspace()
+    frame = frame[~(is_header | is_blank)]
     warnings, rounded = convert_numbers(frame, wholes, decimals, header.delimiter, path)
-    if frame[first].hasnans:
-        frame = frame.dropna(how="all")
     return Sheet(frame, stream.warnings + warnings, rounded)
 
 
