@@ -291,3 +291,11 @@ def test_all_of_an_epochs_equal_bottlenecks_are_marked(compile_):
     assert list(ops.query("bottleneck == True")["name"]) == slowest and len(slowest) > 1
     assert report.tables["Epochs"].at[0, "bottleneck"] == ", ".join(slowest)
     assert in_process.tilescope("ops", files).stdout.count("▲") == report.ops["bottleneck"].sum()
+
+
+def test_a_compile_loads_no_pandas(tmp_path):
+    command = [sys.executable, "-X", "importtime", "-m", "tilescope.golden", write_request(tmp_path, MLP)]
+
+    imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+
+    assert "tilescope.accuracy.scorecard" in imports and "pandas" not in imports

@@ -5,6 +5,7 @@ from __future__ import annotations
 from functools import cache
 
 from tilescope.chips.formats import FIDELITY_PHASES
+from tilescope.chips.op_types import DEPTHWISE, MATMUL
 from tilescope.netlist import weights
 from tilescope.netlist.types import Block, Fused, Op
 
@@ -22,12 +23,12 @@ def kernel_cycles(op: Op, arch: str, *, model_l1_acc: bool = False) -> int | Non
     """
     block = op.block
     cycles: float | None
-    if op.type == "matmul":
+    if op.type == MATMUL:
         if op.attributes.get("identity") or not op.m_k:
             return None
         l1_acc = model_l1_acc and bool(op.attributes.get("l1_acc"))
         cycles = _matmul(arch, block, op.m_k, op.u_kt, op, l1_acc)
-    elif op.type == "depthwise":
+    elif op.type == DEPTHWISE:
         cycles = op.m_k * block.tiles * op.u_kt * _phases(op) * weights.DEPTHWISE_PHASE or None
     elif op.type == "reduce" and op.attributes.get("dim") == "z":
         per_tile, per_step = weights.REDUCE_Z
@@ -42,7 +43,7 @@ def kernel_cycles(op: Op, arch: str, *, model_l1_acc: bool = False) -> int | Non
 
 def ideal_cycles(op: Op, arch: str) -> int | None:
     """For a dense matmul, the time if the matrix unit never paused. Utilisation is this over the estimate."""
-    if op.type != "matmul" or op.is_sparse:
+    if op.type != MATMUL or op.is_sparse:
         return None
     per_phase = 32 if arch == "grayskull" else 16
     return op.block.t * op.block.tiles * op.m_k * op.u_kt * _phases(op) * per_phase
@@ -94,7 +95,7 @@ def _fused(op: Op, fused: Fused, arch: str) -> float | None:
     total = 0.0
     for part in fused.parts:
         block = part.block or op.block
-        if part.type == "matmul":
+        if part.type == MATMUL:
             total += _matmul(arch, block, part.m_k, part.u_kt, op, False)
             continue
         cycles = _blockwise(arch, part.type, block, op)

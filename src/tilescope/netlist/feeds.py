@@ -6,6 +6,7 @@ import math
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+from tilescope.chips.op_types import DEPTHWISE, MATMUL
 from tilescope.netlist.types import Netlist, Op, Shape
 
 Route = Literal["noc", "dram", "host", "preloaded"]
@@ -56,13 +57,13 @@ def tiles_read(op: Op, index: int, stored: Shape) -> int:
     if op.is_sparse:
         # The sparse tiles and their indices are split by row, and the activations by column.
         return math.ceil(stored.tiles / op.grid[1 if index == 1 else 0])
-    if op.type == "matmul" and index < 2:
+    if op.type == MATMUL and index < 2:
         return block.t * op.m_k * op.u_kt * (block.cols if index else block.rows)
-    if op.type in ("splice", "reduce", "embedding", "depthwise", "topk"):
+    if op.type in ("splice", "reduce", "embedding", DEPTHWISE, "topk"):
         return math.ceil(stored.tiles / math.prod(op.grid))
     for part in op.fused.parts if op.fused else ():
         if part.block and f"input{index}" in part.inputs:
-            if part.type != "matmul":
+            if part.type != MATMUL:
                 return block.t * part.block.tiles
             side = part.block.rows if part.inputs[0] == f"input{index}" else part.block.cols
             return block.t * part.m_k * part.u_kt * side

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from tilescope.chips.op_types import DEPTHWISE, MATMUL
 from tilescope.netlist.types import Block, Op, Pair, Shape, Tm, transformed
 
 MAX_TILES = 2**22
@@ -44,7 +45,7 @@ class Flow(NamedTuple):
 
 def steps_per_block(op: Op) -> int:
     depth = max(op.attributes.get("z", 1), 1)
-    return depth * (op.m_k if op.type == "matmul" else op.block.ublocks)
+    return depth * (op.m_k if op.type == MATMUL else op.block.ublocks)
 
 
 def flow(producer: Shape, op: Op, index: int) -> Flow | str:
@@ -53,9 +54,9 @@ def flow(producer: Shape, op: Op, index: int) -> Flow | str:
         return "the netlist does not say which strips a sparse matmul reads"
     if op.type == "splice":
         return _splice_flow(producer, op, index)
-    if op.type in ("embedding", "topk", "depthwise"):
+    if op.type in ("embedding", "topk", DEPTHWISE):
         return f"the order in which {op.type} ops read is not modelled"
-    if op.type == "matmul":
+    if op.type == MATMUL:
         order = ("rows", "columns", "bias")[min(index, 2)]
     else:
         order = "slices" if op.type == "reduce" else op.ublock_order

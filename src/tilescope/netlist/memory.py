@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from functools import cache
 
 from tilescope.chips.formats import FORMATS
+from tilescope.chips.op_types import DEPTHWISE, MATMUL
 from tilescope.netlist.feeds import Feed
 from tilescope.netlist.types import Op, Pair, Shape
 
@@ -24,7 +25,7 @@ def l1_buffers(op: Op, feeds: Sequence[Feed]) -> dict[str, int]:
     if op.fused and op.fused.intermediates:
         buffers["intermediate"] = op.fused.intermediates * block.ublock_tiles * TILE_BYTES[op.intermed_df]
     elif op.intermed_df != op.out_df and (
-        op.type in ("matmul", "depthwise") or op.gradient_op or op.attributes.get("dim") == "z"
+        op.type in (MATMUL, DEPTHWISE) or op.gradient_op or op.attributes.get("dim") == "z"
     ):
         buffers["intermediate"] = block.tiles * TILE_BYTES[op.intermed_df]
     buffers["output"] = output_buffer_tiles(op) * TILE_BYTES[op.out_df]
@@ -42,7 +43,7 @@ def input_buffer_tiles(op: Op, index: int) -> int:
     Without that attribute it holds a strip of both.
     """
     block = op.block
-    if op.type in ("matmul", "depthwise") and index < 2:
+    if op.type in (MATMUL, DEPTHWISE) and index < 2:
         least = op.attributes.get("min_buffer_input") == index
         if index == 1:
             at_a_time = op.u_kt * (block.ublock_ct if least else block.cols)

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from tilescope.chips.formats import FIDELITY_PHASES, FORMATS
+from tilescope.chips.op_types import DEPTHWISE, MATMUL
 from tilescope.netlist.fields import NetlistFields
 from tilescope.netlist.types import Block, Fused, FusedPart, Op, Operand, Queue, Tm
 
@@ -42,8 +43,8 @@ def read_op(name: str, entry: NetlistFields, definitions: Mapping[str, Fused]) -
     attributes = entry.section("attributes")
     out_df = entry.choice("out_df", FORMATS)
     on_workers = op_type != "ethernet_datacopy"
-    has_steps = op_type in ("matmul", "depthwise") or "m_k" in attributes.values
-    step_default = None if op_type == "matmul" else 1
+    has_steps = op_type in (MATMUL, DEPTHWISE) or "m_k" in attributes.values
+    step_default = None if op_type == MATMUL else 1
     op = Op(
         name,
         op_type,

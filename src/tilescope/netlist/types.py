@@ -6,6 +6,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from tilescope.chips.op_types import MATMUL
+
 Pair = tuple[int, int]
 HOST = "HOST"
 """The `source` of a queue that the host fills."""
@@ -166,7 +168,7 @@ class Op:
 
     @property
     def is_sparse(self) -> bool:
-        return self.type == "matmul" and bool(self.attributes.get("identity"))
+        return self.type == MATMUL and bool(self.attributes.get("identity"))
 
     @property
     def footprint(self) -> Pair:

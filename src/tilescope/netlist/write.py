@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from typing import Any
 
+from tilescope.chips.op_types import MATMUL
 from tilescope.netlist.types import Block, Fused, FusedPart, Graph, Netlist, Op, Queue, Tm
 
 _PLAIN = re.compile(r"[A-Za-z_/][\w./-]*", re.ASCII)
@@ -150,7 +151,7 @@ def _definition(number: int, op: Op, fused: Fused) -> Iterator[str]:
 
 def _part(part: FusedPart, block: Block) -> str:
     fields = [f"type: {part.type}", f"inputs: [{', '.join(part.inputs)}]", *_tm_fields(part.tms)]
-    if part.type == "matmul":
+    if part.type == MATMUL:
         fields.append(f"attributes: {{m_k: {part.m_k}, u_kt: {part.u_kt}}}")
     return ", ".join([*fields, _blocks(part.block or block), f"output: {part.output}"])
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+from tilescope.chips.op_types import MATMUL
 from tilescope.knobs import OpOverrides
 from tilescope.runs.run import Run
 
@@ -33,6 +34,6 @@ def override_fields(op: Op, overrides: OpOverrides) -> dict[str, Any]:
 
 def multiplies(op: Op) -> bool:
     """Whether fidelity bears on it."""
-    return op.get("type") in ("matmul", "multiply") or any(
+    return op.get("type") in (MATMUL, "multiply") or any(
         "multiply" in part for part in op.get("fused_parts", ())
     )

@@ -8,6 +8,7 @@ import pandas as pd
 
 from tilescope.chips.devices import Device
 from tilescope.chips.formats import TILE
+from tilescope.chips.op_types import MATMUL
 from tilescope.model.report import CORE_COLUMNS
 from tilescope.netlist import TILE_BYTES, Estimate, Netlist, Op, Shape, estimate, transformed
 from tilescope.readers.pybuda.sheets import Row, Rows
@@ -29,7 +30,7 @@ def op_rows(netlist: Netlist, device: Device) -> Rows:
             row["in_shapes"] = tuple(
                 _elements(transformed(shapes[each.source], each.tms)) for each in op.inputs
             )
-            if op.type == "matmul" and len(op.inputs) > 1 and not op.is_sparse:
+            if op.type == MATMUL and len(op.inputs) > 1 and not op.is_sparse:
                 queue = netlist.queues.get(op.inputs[1].source)
                 if queue and (queue.type == "ram" or queue.name in graph.preloaded):
                     row["weight_format"] = op.inputs[1].df

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from tilescope.chips.formats import FIDELITY_PHASES, FORMATS
+from tilescope.chips.op_types import MATMUL
 from tilescope.knobs import OpOverrides
 from tilescope.knobs.overrides import lasting_key
 from tilescope.runs.op_rows import Op, multiplies, override_fields
@@ -90,13 +91,13 @@ def _groups(ops: Sequence[Op]) -> list[list[Op]]:
 def _ladder(op: Op, field: str) -> tuple[Any, ...]:
     """From what the op has now downwards. Only a 32-bit dest, which is often free, is a way up."""
     if field == "fp32_dest":
-        is_free = op.get("can_fp32_dest") and field in op and (op["type"] == "matmul" or op[field])
+        is_free = op.get("can_fp32_dest") and field in op and (op["type"] == MATMUL or op[field])
         return (True, False) if is_free else ()
     if field == "fidelity":
         phases = FIDELITY_PHASES.get(op.get(field, ""), 0) if multiplies(op) else 0
         lower = (name for name, its in FIDELITY_PHASES.items() if its <= phases)
         return tuple(sorted(lower, key=FIDELITY_PHASES.__getitem__, reverse=True))
-    if field == "weight_format" and op["type"] != "matmul":
+    if field == "weight_format" and op["type"] != MATMUL:
         return ()
     legal = op.get("legal_formats" if field == "out_format" else "legal_weight_formats", ())
     if op.get(field) not in legal:
