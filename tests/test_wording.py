@@ -1,6 +1,7 @@
 import pytest
 
 from tilescope import wording
+from tilescope.model.figures import change_text
 
 
 @pytest.mark.parametrize(
@@ -22,7 +23,7 @@ def test_a_pcc_below_one_never_reads_as_one(value, text):
     ],
 )
 def test_changes_are_written_in_each_figures_own_terms(key, unit, before, after, text):
-    assert wording.change(key, before, after, unit) == text
+    assert change_text(key, before, after, unit) == text
 
 
 def test_sizes_are_binary():

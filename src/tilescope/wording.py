@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from numbers import Real
+from typing import Any
 
 _BYTE_UNITS = ("B", "KiB", "MiB", "GiB")
 
@@ -45,47 +47,45 @@ def some_of(names: Sequence[str], shown: int = 3) -> str:
     return ", ".join(names[:shown]) + (f" and {rest:,} more" if rest > 0 else "")
 
 
-def figure(key: str, value: float, unit: str = "") -> str:
-    """A headline figure, by its key in a report."""
-    if key == "pcc":
-        return pcc(value)
-    if key == "rel_rms" and not unit:
-        return percent(value)
-    if unit == "%":
-        return percent(value / 100)
-    if unit in ("B", "bytes"):
-        return size(value)
-    return f"{number(value)} {unit}".strip()
+def whole(value: float) -> str:
+    """An index or an id, which takes no separators."""
+    return f"{value:.0f}"
 
 
-def change(key: str, before: float, after: float, unit: str = "") -> str:
-    """How far a headline figure moved; nothing if it reads the same."""
-    if figure(key, before, unit) == figure(key, after, unit) or not math.isfinite(after - before):
-        return ""
-    if key in ("pcc", "gain"):
-        text = f"{after - before:+.2g}" if abs(after - before) >= 1e-4 else f"{after - before:+.6f}"
-    elif unit == "%" or key == "rel_rms":
-        text = f"{(after - before) * (1 if unit else 100):+.2g} points"
-    elif before == 0 or (before == int(before) and after == int(after) and abs(before) < 1000):
-        text = f"{after - before:+,.4g}"
-    elif after / before >= 100:
-        text = f"×{number(after / before)}"
-    else:
-        text = ("+" if after > before else "") + percent((after - before) / abs(before))
-    return text.replace("-", "−")
+def percent_points(value: float) -> str:
+    """A value that is already in percent."""
+    return percent(value / 100)
+
+
+def duration(value_us: float) -> str:
+    scale, unit = (1e6, "s") if value_us >= 1e6 else (1e3, "ms") if value_us >= 1e5 else (1, "µs")
+    return f"{number(value_us / scale)} {unit}"
+
+
+def op_type(name: str) -> str:
+    """Without the ending that nearly all of TT-NN's have."""
+    return name.replace("DeviceOperation", "")
+
+
+def shape(value: Any) -> str:
+    """One shape, or several."""
+    if isinstance(value, str):
+        return value
+    if len(value) and isinstance(value[0], tuple | list):
+        return ", ".join(map(shape, value))
+    return "×".join(map(str, value))
+
+
+def plain(value: Any) -> str:
+    """Any cell of a table."""
+    if isinstance(value, tuple | list):
+        return ", ".join(map(plain, value))
+    if isinstance(value, bool) or getattr(value, "dtype", None) == "bool":
+        return "yes" if value else ""
+    return number(float(value)) if isinstance(value, Real) else str(value)
 
 
 def transition(write: Callable[[float], str], before: float, after: float) -> str:
     """`before → after`, or the one value if both read the same. NaN is a side that has none."""
     was, now = ("–" if math.isnan(value) else write(value) for value in (before, after))
     return f"{was} → {now}" if was != now else now.strip("–")
-
-
-# The per-op numbers that a comparison shows: column, title, and how it is written.
-COMPARED: tuple[tuple[str, str, Callable[[float], str]], ...] = (
-    ("limiter_cycles", "Limiter cycles", number),
-    ("cycles", "Cycles", number),
-    ("duration_us", "Time, µs", number),
-    ("l1_bytes", "L1", size),
-    ("rel_rms", "Error", percent),
-)

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tilescope as ts
-from tilescope import wording
+from tilescope.model.figures import change_text
 from tilescope.model.report import Figure
 
 PROGRAM = "import os; print('tilescope figure: error =', 0.5 if os.environ.get('B') else 1e-9)"
@@ -49,5 +49,5 @@ def test_compare_and_bisect_see_the_figures_of_any_command():
 
 
 def test_changes_that_are_huge_or_not_finite():
-    assert wording.change("error", 1e-8, 1e-2) == "×1,000,000"
-    assert wording.change("error", math.nan, 1.0) == wording.change("error", 1.0, math.inf) == ""
+    assert change_text("error", 1e-8, 1e-2) == "×1,000,000"
+    assert change_text("error", math.nan, 1.0) == change_text("error", 1.0, math.inf) == ""

@@ -9,7 +9,8 @@ import socket
 import sys
 import threading
 
-from tilescope import cli, wording
+from tilescope import cli
+from tilescope.model.figures import figure_text
 from tilescope.workbench import Workbench
 
 
@@ -20,7 +21,7 @@ def facts(bench):
         return {
             "shown": run.id if run else bench.subject and getattr(bench.subject, "title", None),
             "status": run.status_word if run else bench.report.verdict,
-            "figures": {key: wording.figure(key, each.value, each.unit) for key, each in figures.items()},
+            "figures": {key: figure_text(key, each.value, each.unit) for key, each in figures.items()},
             "tab": bench.tab,
             "toolchain": bench.toolchain,
             "target": bench.target,

@@ -9,7 +9,6 @@ from collections.abc import Hashable
 import pandas as pd
 
 _NUMBERED = re.compile(r"_fused_op_\d+")
-_TYPED_PART = re.compile(r"(.*) \((\w+)\)")
 
 
 class FusedOps:
@@ -17,13 +16,13 @@ class FusedOps:
 
     def __init__(self, ops: pd.DataFrame) -> None:
         self._ops = ops
-        listed = {name: parts for name, parts in tuple_cells(ops, "fused_parts") if parts}
-        self._listed = {name: listed[name] for name in sorted(listed, key=lambda name: (len(name), name))}
-        self.parts = {name: tuple(map(_part_name, parts)) for name, parts in self._listed.items()}
+        listed = {name: parts for name, parts in tuple_cells(ops, "part_names") if parts}
+        self.parts = {name: listed[name] for name in sorted(listed, key=lambda name: (len(name), name))}
+        self._types = dict(tuple_cells(ops, "part_types"))
         uses = Counter(self.parts.values())
         self.own_parts = {name: parts for name, parts in self.parts.items() if uses[parts] == 1}
         """A netlist defines ops that are alike once, under the part names of the first. They are left out."""
-        self.has_types = all(_TYPED_PART.fullmatch(part) for parts in listed.values() for part in parts)
+        self.has_types = all(self._types.get(name) for name in listed)
 
     def by_parts(self) -> dict[Hashable, list[str]]:
         found = defaultdict(list)
@@ -35,8 +34,7 @@ class FusedOps:
         """The key is what an op's parts are, with the name of one producer or consumer that is not fused."""
 
         def kind(name: str) -> Hashable:
-            parts = self._listed[name]
-            return tuple(part.rpartition(" ")[2] for part in parts) if with_types else len(parts)
+            return self._types[name] if with_types else len(self.parts[name])
 
         found = defaultdict(list)
         for consumer, producers in tuple_cells(self._ops, "inputs"):
@@ -99,9 +97,3 @@ def _pair(old: FusedOps, new: FusedOps) -> dict[str, str]:
                     pairs[name] = name_before
                     taken.add(name_before)
     return pairs
-
-
-def _part_name(part: str) -> str:
-    """A netlist's reader writes a part as `name (type)`."""
-    typed = _TYPED_PART.fullmatch(part)
-    return typed[1] if typed else part

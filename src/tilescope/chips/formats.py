@@ -58,3 +58,27 @@ FORMATS = {
         DataFormat("RawUInt32", 32, None, 242),
     )
 }
+
+# TT-NN's and MLIR's spellings, in lower case.
+_OTHER_SPELLINGS = {
+    "Float32": "float32 f32",
+    "Float16_b": "bfloat16 bf16",
+    "Float16": "float16 f16",
+    "Bfp8_b": "bfloat8_b bfp_bf8",
+    "Bfp4_b": "bfloat4_b bfp_bf4",
+    "Bfp2_b": "bfp_bf2",
+    "Bfp8": "bfp_f8",
+    "Bfp4": "bfp_f4",
+    "Bfp2": "bfp_f2",
+    "Int32": "int32 si32 i32",
+    "Int8": "int8 si8 i8",
+    "UInt32": "uint32 ui32 u32",
+    "UInt16": "uint16 ui16 u16",
+    "UInt8": "uint8 ui8 u8",
+}
+_NAMES = {spelling: name for name, spellings in _OTHER_SPELLINGS.items() for spelling in spellings.split()}
+
+
+def format_name(spelling: str) -> str:
+    """PyBuda's name for a format as any toolchain spells it. One that is not known stays as it is."""
+    return _NAMES.get(str(spelling).lower(), spelling)

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 from rich.table import Table
 from rich.text import Text
 
-from tilescope import wording
 from tilescope.cli import common
+from tilescope.model.figures import figure_text
 from tilescope.model.status import Status
 
 if TYPE_CHECKING:
@@ -58,7 +58,7 @@ def _describe(run: Run) -> None:
     )
     figures = Table.grid(padding=(0, 2), pad_edge=True)
     for key, figure in report.figures.items():
-        value = wording.figure(key, figure.value, figure.unit)
+        value = figure_text(key, figure.value, figure.unit)
         figures.add_row(figure.label, Text(value, style="bold"), Text(figure.basis, style="dim"))
     common.out.print(figures)
     for finding in dict.fromkeys(filter(None, [run.message, *report.findings])):

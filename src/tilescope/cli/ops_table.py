@@ -15,6 +15,7 @@ from tilescope import wording
 from tilescope.cli.common import out, status_text
 from tilescope.errors import InputError
 from tilescope.io.export import cell_texts
+from tilescope.model.figures import figure_text
 from tilescope.model.report import Report
 from tilescope.terminal import with_flags, write
 
@@ -133,7 +134,7 @@ def _print_headline(report: Report) -> None:
     out.print(Text.assemble(*verdict, (wording.count(len(report.ops), "op"), "bold")))
     width = max((len(figure.label) for figure in report.figures.values()), default=0)
     for key, figure in report.figures.items():
-        value = wording.figure(key, figure.value, figure.unit)
+        value = figure_text(key, figure.value, figure.unit)
         out.print(Text.assemble(f"  {figure.label:{width}}  ", (value, "bold"), (f"  {figure.basis}", "dim")))
 
 

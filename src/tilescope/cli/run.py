@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from rich.text import Text
 
-from tilescope import wording
 from tilescope.cli import common
+from tilescope.model.figures import figure_text
 
 if TYPE_CHECKING:
     from tilescope.runs import Run
@@ -81,7 +81,7 @@ def _describe(run: Run) -> None:
         "Gathered": ", ".join(gathered),
     }
     for key, figure in report.figures.items():
-        rows[figure.label] = f"{wording.figure(key, figure.value, figure.unit)}, {figure.basis}"
+        rows[figure.label] = f"{figure_text(key, figure.value, figure.unit)}, {figure.basis}"
     width = max(map(len, rows))
     for label, text in rows.items():
         if text:

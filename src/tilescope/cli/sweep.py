@@ -9,9 +9,9 @@ import typer
 from rich import box
 from rich.table import Column, Table
 
-from tilescope import wording
 from tilescope.cli import common, searching
 from tilescope.errors import InputError
+from tilescope.model.figures import figure_text
 
 if TYPE_CHECKING:
     from tilescope.search.sweep.search import Sweep
@@ -96,7 +96,7 @@ def _describe(sweep: Sweep) -> None:
             "*" if point in front else "",
             *("unset" if text is None else text for text in point.values.values()),
             common.status_text(point.run.status),
-            *(wording.figure(key, found[key]) if key in found else "" for key in keys),
+            *(figure_text(key, found[key]) if key in found else "" for key in keys),
             point.run.id,
         )
     common.out.print(table, soft_wrap=False)

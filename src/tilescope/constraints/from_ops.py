@@ -78,7 +78,6 @@ def _op_name(kind: str, attributes: str, shapes: list[list[int]]) -> tuple[str, 
 
 def _item(row: Mapping[str, Any], column: str, index: int) -> str:
     values = row.get(column, ())
-    values = re.findall(r"\w+", values) if isinstance(values, str) else values
     return str(values[index] or "") if index < len(values) else ""
 
 
@@ -87,7 +86,7 @@ def _dtype(text: object) -> str | None:
 
 
 def _tensor(row: Mapping[str, Any], index: int, shape: list[int], notes: list[str]) -> Tensor:
-    given = _item(row, "in_formats", index)
+    given = _item(row, "in_dtypes", index)
     if _dtype(given) is None:
         notes.append(f"bf16 stands in for {given or 'an unknown type'}.")
     layout = "row_major" if _item(row, "in_layouts", index) == "ROW_MAJOR" else "tile"

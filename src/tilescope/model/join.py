@@ -1,14 +1,18 @@
-"""Join what several readers found into one report."""
+"""Join what several readers found into one report. No row is lost, and no number changes its basis."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
 from typing import TypeVar
 
+import numpy as np
 import pandas as pd
 
+from tilescope.model.completing import completed, edges_from_inputs, with_shared_keys
 from tilescope.model.report import CORE_COLUMNS, OP_COLUMNS, Report
-from tilescope.model.status import Verdict
+from tilescope.model.schema import BASIS_SUFFIX, EDGES, EVENTS, PROBLEMS
+from tilescope.model.status import Basis, Verdict
 
 T = TypeVar("T")
 
@@ -17,65 +21,119 @@ _WORST_FIRST = (Verdict.FAULT, Verdict.HUNG, Verdict.PROBABLY_HUNG, Verdict.FAIL
 
 def join(reports: Sequence[Report]) -> Report:
     """Where two reports know the same thing, the earlier one wins."""
+    reports = [completed(report) for report in with_shared_keys(reports)]
+    bases: dict[str, set[Basis | None]] = defaultdict(set)
+
+    def rows(table: str, keys: Iterable[str], required: Iterable[str]) -> pd.DataFrame:
+        joined = _join_rows([(getattr(each, table), each.basis) for each in reports], list(keys), bases)
+        return joined.reindex(columns=list(dict.fromkeys([*required, *joined])))
+
+    verdicts = [report.verdict for report in reports if report.verdict]
     joined = Report(
-        ops=_join_tables([report.ops for report in reports], ["name"], list(OP_COLUMNS)),
-        cores=_join_tables([report.cores for report in reports], list(CORE_COLUMNS), list(CORE_COLUMNS)),
+        ops=rows("ops", ["key"], [*OP_COLUMNS, "key"]),
+        cores=rows("cores", CORE_COLUMNS, CORE_COLUMNS),
+        edges=rows("edges", ["producer", "consumer", "operand"], EDGES),
+        events=rows("events", ["source", "message"], EVENTS),
+        problems=rows("problems", ["message"], PROBLEMS),
         chip=next((report.chip for report in reports if report.chip), None),
         figures=_first_wins(report.figures for report in reports),
         basis=_first_wins(report.basis for report in reports),
-        tables=_first_wins(report.tables for report in reports),
-        texts=_first_wins(report.texts for report in reports),
+        verdict=next((each for each in (*_WORST_FIRST, *verdicts) if each in verdicts), None),
+        tables=_keep_all((report.tables for report in reports), pd.DataFrame.equals),
+        texts=_keep_all((report.texts for report in reports), str.__eq__),
         findings=_distinct(report.findings for report in reports),
         notes=_distinct(report.notes for report in reports),
-        warnings=_distinct(report.warnings for report in reports),
+        warnings=_distinct(report.warnings for report in reports) + _unrelated_warnings(reports),
         sources=_distinct(report.sources for report in reports),
         parts=[part for report in reports for part in report.parts],
     )
-    verdicts = [report.verdict for report in reports if report.verdict]
-    joined.verdict = next((v for v in _WORST_FIRST if v in verdicts), verdicts[0] if verdicts else None)
-    joined.warnings.extend(_strangers([report for report in reports if len(report.ops)]))
+    joined.edges = edges_from_inputs(joined.ops, joined.edges)
+    # A column takes the basis of the values that it holds, whatever a report that gave none says of it.
+    for name, found in bases.items():
+        if basis := Basis.MIXED if len(found) > 1 else found.pop():
+            joined.basis[name] = basis
+        else:
+            joined.basis.pop(name, None)
     return joined
 
 
-def _join_tables(tables: Sequence[pd.DataFrame], keys: list[str], required: list[str]) -> pd.DataFrame:
-    tables = [table for table in tables if len(table)]
-    if not tables:
-        return pd.DataFrame(columns=required)
-    joined = tables[0]
-    if len(tables) > 1:
-        # Row order is the longest table's: a partial one, such as accuracy so far, must not reorder the ops.
-        keyed = [table.drop_duplicates(keys).set_index(keys) for table in tables]
-        longest_first = sorted(keyed, key=len, reverse=True)
-        index = longest_first[0].index.append([table.index for table in longest_first[1:]]).unique()
-        columns: dict[str, pd.Series] = {}
-        for table in keyed:
-            for name, column in table.reindex(index).items():
-                known = columns.get(name)
-                if known is None or known.isna().all():
-                    columns[name] = column
-                elif known.hasnans:
-                    columns[name] = known.astype(object).where(known.notna(), column).infer_objects()
-        joined = pd.DataFrame(columns, index=index).reset_index()
-    return joined.reindex(columns=[*required, *(name for name in joined if name not in required)])
+def _join_rows(
+    sources: Sequence[tuple[pd.DataFrame, dict[str, Basis]]],
+    keys: list[str],
+    bases: dict[str, set[Basis | None]],
+) -> pd.DataFrame:
+    """One table from several, each with the bases of its columns. Adds the bases that it used to `bases`."""
+    sources = [(table, basis) for table, basis in sources if len(table)]
+    if len(sources) < 2:
+        for table, basis in sources:
+            for name in table.columns.intersection(list(basis)):
+                if table[name].first_valid_index() is not None:
+                    bases[name].add(basis[name])
+        return sources[0][0] if sources else pd.DataFrame()
+
+    values: dict[str, pd.Series] = {}
+    origins: dict[str, np.ndarray] = {}
+    for table, (_, basis) in zip(_aligned([table for table, _ in sources], keys), sources, strict=True):
+        for name, column in table.items():
+            known = values.setdefault(name, pd.Series(None, index=table.index, dtype=object))
+            fills = (known.isna() & column.notna()).to_numpy()
+            if known.isna().all():
+                values[name] = column
+            elif fills.any():
+                values[name] = known.astype(object).mask(fills, column).infer_objects()
+            # A report that was itself joined has the basis of each row.
+            own = table[name + BASIS_SUFFIX][fills] if name + BASIS_SUFFIX in table else basis.get(name)
+            origins.setdefault(name, np.full(len(table), None))[fills] = own
+    for name, origin in origins.items():
+        if found := {None if pd.isna(each) else Basis(each) for each in set(origin[values[name].notna()])}:
+            bases[name] |= found
+        if len(found) > 1 or name + BASIS_SUFFIX in values:
+            values[name + BASIS_SUFFIX] = pd.Series(origin)
+    return pd.DataFrame(values)
 
 
-def _strangers(reports: Sequence[Report]) -> list[str]:
-    def title(report: Report) -> str:
-        return report.sources[0].name if report.sources else "one report"
-
+def _aligned(tables: Sequence[pd.DataFrame], keys: list[str]) -> list[pd.DataFrame]:
+    """The tables with the same rows. The nth row that has some keys meets the nth with them elsewhere."""
+    stacked = pd.concat([table.reindex(columns=keys) for table in tables], ignore_index=True)
+    groups = stacked.groupby(keys, dropna=False, sort=False, observed=True).ngroup().to_numpy()
+    indexes = [
+        pd.Index(group + len(groups) * pd.Series(group).groupby(group).cumcount().to_numpy())
+        for group in np.split(groups, np.cumsum([len(table) for table in tables])[:-1])
+    ]
+    # Row order is the longest table's: a partial one, such as accuracy so far, must not reorder the ops.
+    longest, *others = sorted(indexes, key=len, reverse=True)
+    every_row = longest.append(others).unique()
     return [
-        f"{title(other)} and {title(reports[0])} have no op in common, so they do not seem to belong "
+        table.set_axis(index).reindex(every_row).reset_index(drop=True)
+        for table, index in zip(tables, indexes, strict=True)
+    ]
+
+
+def _unrelated_warnings(reports: Sequence[Report]) -> list[str]:
+    with_ops = [report for report in reports if len(report.ops)]
+    titles = [report.sources[0].name if report.sources else "one report" for report in with_ops]
+    return [
+        f"{title} and {titles[0]} have no op in common, so they do not seem to belong "
         "together. Their ops are listed one after the other; open them apart for clean figures."
-        for other in reports[1:]
-        if not other.ops["name"].isin(reports[0].ops["name"]).any()
+        for title, other in zip(titles[1:], with_ops[1:], strict=True)
+        if not other.ops["key"].isin(with_ops[0].ops["key"]).any()
     ]
 
 
 def _first_wins(mappings: Iterable[dict[str, T]]) -> dict[str, T]:
+    return _keep_all(mappings, lambda one, other: True)
+
+
+def _keep_all(mappings: Iterable[dict[str, T]], are_same: Callable[[T, T], bool]) -> dict[str, T]:
+    """A title that is taken by something else is numbered."""
     merged: dict[str, T] = {}
     for mapping in mappings:
-        for key, value in mapping.items():
-            merged.setdefault(key, value)
+        for title, value in mapping.items():
+            free, number = title, 1
+            while free in merged and not are_same(merged[free], value):
+                number += 1
+                free = f"{title} ({number})"
+            merged.setdefault(free, value)
     return merged
 
 

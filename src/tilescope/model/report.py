@@ -5,30 +5,18 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, TypeVar
 
 import pandas as pd
 
-from tilescope.model.status import Basis
+from tilescope.model.schema import BASIS_SUFFIX, EDGES, EVENTS, FIGURES, OPS, PROBLEMS, Better
+from tilescope.model.status import Basis, ProblemKind
 
 T = TypeVar("T")
 
-OP_COLUMNS = {
-    "name": "Unique within the report",
-    "type": "Netlist op type, TT-NN op code, or kind of element",
-    "device": "Chip number",
-    "epoch": "Temporal epoch",
-    "cores": "Number of cores",
-    "cycles": "Kernel cycles for one core and one input",
-    "duration_us": "Time on the device",
-    "flops_pct": "Share of the peak FLOP rate of the cores used",
-    "bound": "What limits the op",
-    "l1_bytes": "L1 use of each core",
-    "out_format": "Output data format",
-    "fidelity": "Math fidelity",
-    "pcc": "PCC against float32, with the error of earlier ops included",
-}
-"""Columns that every op table has, null where unknown. Readers add others."""
+_ALWAYS = "name type device epoch cores cycles duration_us flops_pct bound l1_bytes out_format fidelity pcc"
+OP_COLUMNS = {name: OPS[name].help for name in _ALWAYS.split()}
+"""Columns that every op table has, null where unknown. `schema.OPS` has the others."""
 
 CORE_COLUMNS = ("device", "epoch", "x", "y", "op")
 """One row for each core that an op occupies. `x` is the logical column and `y` the logical row."""
@@ -42,7 +30,13 @@ class Figure:
     value: float
     basis: Basis
     unit: str = ""
-    better: Literal["higher", "lower"] | None = None
+    better: Better | None = None
+
+    @classmethod
+    def declared(cls, key: str, value: float, basis: Basis, label: str = "") -> Figure:
+        """One of `schema.FIGURES`, under its own title or a more exact `label`."""
+        field = FIGURES[key]
+        return cls(label or field.title, value, basis, field.unit.removesuffix("fraction"), field.better)
 
 
 @dataclass(frozen=True)
@@ -80,10 +74,37 @@ class Report:
     parts: list[object] = field(default_factory=list)
     """Richer objects, such as a netlist or a watcher log, for the views that know their types."""
     sources: list[Path] = field(default_factory=list)
+    edges: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=list(EDGES)))
+    """A row for each input of each op."""
+    events: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=list(EVENTS)))
+    """What the logs tell of, in the order of each."""
+    problems: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=list(PROBLEMS)))
+    """A row for each finding, with its kind and, where that is known, its place."""
 
     def part(self, kind: type[T]) -> T | None:
         """The first of `parts` that is of this `kind`, such as `tilescope.watcher.Finding`."""
         return next((part for part in self.parts if isinstance(part, kind)), None)
+
+    def fills(self, *columns: str) -> bool:
+        """Whether any op has a value in any of these columns."""
+        return any(name in self.ops and self.ops[name].notna().any() for name in columns)
+
+    def basis_of(self, column: str, op: Mapping[str, Any]) -> Basis | None:
+        """Where one op's value came from, given its row."""
+        if column + BASIS_SUFFIX not in self.ops:
+            return self.basis.get(column)
+        own = op.get(column + BASIS_SUFFIX)
+        return Basis(own) if isinstance(own, str) else None
+
+    def add_figure(self, key: str, value: float, basis: Basis, label: str = "") -> None:
+        self.figures[key] = Figure.declared(key, value, basis, label)
+
+    def add_problem(self, kind: ProblemKind, message: str, **place: object) -> None:
+        """Add a finding with its row of `problems`. `place` has further cells of that row."""
+        row = pd.DataFrame([{"kind": kind, "message": message, **place}], columns=list(PROBLEMS))
+        self.problems = pd.concat([self.problems, row], ignore_index=True) if len(self.problems) else row
+        if message not in self.findings:
+            self.findings.append(message)
 
 
 @dataclass(frozen=True)

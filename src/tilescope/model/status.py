@@ -55,3 +55,22 @@ class Basis(_Word):
     LOWER_BOUND = "lower bound"
     UPPER_BOUND = "upper bound"
     STATED = "stated"
+    MIXED = "mixed"
+    """Of a column whose rows differ. `Report.basis_of` tells each row's."""
+
+
+class ProblemKind(_Word):
+    HANG = "hang"
+    WATCHER_FAULT = "watcher-fault"
+    PCC = "pcc"
+    LEGALIZE = "legalize"
+    OUT_OF_MEMORY = "out-of-memory"
+    OTHER = "other"
+
+
+PROBLEM_OF_VERDICT: dict[str, ProblemKind] = {
+    Verdict.FAULT: ProblemKind.WATCHER_FAULT,
+    Verdict.HUNG: ProblemKind.HANG,
+    Verdict.PROBABLY_HUNG: ProblemKind.HANG,
+    Verdict.MISMATCH: ProblemKind.PCC,
+}

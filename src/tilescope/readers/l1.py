@@ -11,8 +11,10 @@ from typing import Any, Literal
 
 import pandas as pd
 
-from tilescope.model.report import CORE_COLUMNS, OP_COLUMNS, Chip, Figure, Report
-from tilescope.model.status import Basis
+from tilescope.chips.formats import format_name
+from tilescope.model.report import CORE_COLUMNS, Chip, Report
+from tilescope.model.schema import EDGES
+from tilescope.model.status import Basis, ProblemKind
 from tilescope.wording import count
 
 Cores = frozenset[tuple[int, int]]
@@ -145,6 +147,8 @@ class SequencedOp:
     cores: Cores
     """Where the op is known to run; empty if the file does not say."""
     columns: Mapping[str, Any]
+    producers: Sequence[str | None] = ()
+    """For each input, the op that made it, if one did."""
 
 
 def sequence_report(ops: Sequence[SequencedOp], chip: Chip, basis: Basis) -> Report:
@@ -159,10 +163,17 @@ def sequence_report(ops: Sequence[SequencedOp], chip: Chip, basis: Basis) -> Rep
             "l1_pct": 100 * op.l1.total_bytes / capacity if capacity else None,
             "l1_buffers": op.l1.sizes(),
             **op.columns,
+            "in_formats": ", ".join(op.columns.get("in_dtypes", ())),
+            "inputs": tuple(filter(None, op.producers)),
         }
         for op in ops
     ]
-    table = pd.DataFrame(rows)
+    edges = [
+        (producer, op.name, at, op.columns["in_shapes"][at], format_name(op.columns["in_dtypes"][at]))
+        for op in ops
+        for at, producer in enumerate(op.producers)
+        if producer
+    ]
     everywhere = rectangle(chip.cols, chip.rows)
     cores = [
         (0, None, x, y, op.name, size)
@@ -173,23 +184,25 @@ def sequence_report(ops: Sequence[SequencedOp], chip: Chip, basis: Basis) -> Rep
     timeline = L1Timeline({op.name: op.l1 for op in ops})
     peak_bytes = timeline.peak.total_bytes
     report = Report(
-        ops=table.reindex(columns=list(dict.fromkeys([*OP_COLUMNS, *table.columns]))),
+        ops=pd.DataFrame(rows),
+        edges=pd.DataFrame(edges, columns=list(EDGES)),
         cores=pd.DataFrame(cores, columns=[*CORE_COLUMNS, "l1_bytes"]),
         chip=chip,
-        figures={"peak_l1_bytes": Figure("Peak L1 per core", peak_bytes, basis, "B", "lower")},
         basis={"l1_bytes": basis, "l1_pct": basis},
         parts=[timeline],
     )
+    report.add_figure("peak_l1_bytes", peak_bytes, basis)
     if any(op.l1.holders and not op.cores for op in ops):
         report.notes.append(
             "Where an op's cores are not known, the grid shows those that hold L1 while it runs."
         )
     if capacity:
-        report.figures["peak_l1_pct"] = Figure("Peak L1", 100 * peak_bytes / capacity, basis, "%", "lower")
+        report.add_figure("peak_l1_pct", 100 * peak_bytes / capacity, basis)
     if 0 < capacity < peak_bytes:
-        report.findings.append(
+        message = (
             f"{timeline.peak_op} needs {peak_bytes:,} bytes of L1 per core, and {capacity:,} are usable."
         )
+        report.add_problem(ProblemKind.OUT_OF_MEMORY, message, op=timeline.peak_op)
     return report
 
 

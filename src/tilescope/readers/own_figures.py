@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Literal
 
 from tilescope.model.report import Figure, Reader, ReadOptions, Report
+from tilescope.model.schema import Better
 from tilescope.model.status import Basis
 from tilescope.readers.log_search import is_log_with, matching_lines, unread_lines
 
@@ -19,7 +19,7 @@ _FIGURE = re.compile(
     r"(?: *\((?P<better>lower|higher) is better\))? *",
     re.IGNORECASE,
 )
-_BETTER: dict[str, Literal["lower", "higher"]] = {"lower": "lower", "higher": "higher"}
+_BETTER: dict[str, Better] = {"lower": "lower", "higher": "higher"}
 _ADVICE = f"Print `{_MARK} NAME = NUMBER`, then if you like a unit and `(lower is better)`."
 
 

@@ -5,14 +5,14 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import pandas as pd
 
 from tilescope.io.text import without_colours
 from tilescope.model.report import Figure, Reader, ReadOptions, Report
-from tilescope.model.status import Basis, Verdict
+from tilescope.model.status import Basis, ProblemKind, Verdict
 from tilescope.readers.log import RECORD, LogFile
 from tilescope.readers.log_search import is_run_output, matching_lines
 from tilescope.readers.tracebacks import last_raised
@@ -72,7 +72,9 @@ _FACTS = {
     "policy": "balancer policy: {}",
     "target": "target cycles: {}",
 }
-_SPEEDS = {"score": "Balancer score", "expected": "Expected speed"}
+_SPEEDS = {"score": "balancer_score", "expected": "expected_inputs_per_s"}
+_EVENT_KINDS = ("stage", "stopped", "retry", "error", "crash", "verifying", "mismatch", "verdict")
+_NO_LEGAL_PLACEMENT = re.compile("no valid grids|satisfy all constraints|unsupported HW ops")
 _MAX_FINDINGS = 10
 
 
@@ -101,6 +103,8 @@ class CompileLog:
     errors: list[str] = field(default_factory=list)
     mismatches: list[str] = field(default_factory=list)
     checks: list[LoggedCheck] = field(default_factory=list)
+    events: list[tuple[int, str, str]] = field(default_factory=list, compare=False)
+    """Line, kind and text."""
     _crash: str | None = None
     """The last exception or fatal message since the stage began."""
     _attempt_errors: int = 0
@@ -135,6 +139,8 @@ class CompileLog:
         for kind, pattern in _PATTERNS.items():
             if (found := pattern.search(line)) and not _QUOTED_SOURCE.search(line, 0, found.start()):
                 self._note(kind, found, number)
+                if kind in _EVENT_KINDS:
+                    self.events.append((number, kind, found[0].strip("| ")))
                 return
 
     def _note(self, kind: str, found: re.Match[str], number: int) -> None:
@@ -214,6 +220,8 @@ def _read(paths: Sequence[Path], options: ReadOptions) -> Report:
         if len(logs) > 1:
             report.warnings.append(f"{len(logs)} logs tell of a compile. The figures are those of {path}.")
         _describe(logs[path], report)
+        events = pd.DataFrame(logs[path].events, columns=["line", "kind", "message"])
+        report.events = events.assign(source=path.name)
     # A run has an exit status to go by. A saved log cannot say whether its exception was caught.
     if not report.findings:
         raised = ((path, last_raised(path)) for path in paths if not is_run_output(path))
@@ -224,16 +232,16 @@ def _read(paths: Sequence[Path], options: ReadOptions) -> Report:
 def _describe(log: CompileLog, report: Report) -> None:
     report.verdict = log.verdict
     report.parts.append(log)
-    failed = [
-        f"Tensor mismatch on {check.name}"
-        + ("" if math.isnan(check.required) else f": PCC {check.pcc:.6g}, required {check.required:g}")
-        + f" (log line {check.line})"
-        for check in log.checks
-        if not check.passed
-    ]
-    report.findings = [
-        text for each in (failed, log.mismatches, log.failures) for text in each[:_MAX_FINDINGS]
-    ]
+    for check in [check for check in log.checks if not check.passed][:_MAX_FINDINGS]:
+        pcc = "" if math.isnan(check.required) else f": PCC {check.pcc:.6g}, required {check.required:g}"
+        message = f"Tensor mismatch on {check.name}{pcc} (log line {check.line})"
+        report.add_problem(ProblemKind.PCC, message, op=check.name, line=check.line)
+    for message in log.mismatches[:_MAX_FINDINGS]:
+        report.add_problem(ProblemKind.PCC, message)
+    for message in log.failures[:_MAX_FINDINGS]:
+        report.add_problem(
+            ProblemKind.LEGALIZE if _NO_LEGAL_PLACEMENT.search(message) else ProblemKind.OTHER, message
+        )
     if log.facts:
         report.notes.append(f"From the log: {', '.join(log.facts.values())}.")
     if log.retries:
@@ -247,8 +255,8 @@ def _describe(log: CompileLog, report: Report) -> None:
     elif log.unfinished:
         report.notes.append(f"The log goes only as far as stage {log.stage}.")
     for kind, speed in log.speeds.items():
-        key = "balancer_score" if kind == "score" else "expected_inputs_per_s"
-        report.figures[key] = Figure(_SPEEDS[kind], speed, Basis.ESTIMATED, "inputs/s", "higher")
+        figure = Figure.declared(_SPEEDS[kind], speed, Basis.ESTIMATED)
+        report.figures[_SPEEDS[kind]] = replace(figure, unit="inputs/s")
     if log.checks:
         _describe_checks(pd.DataFrame(map(vars, log.checks)), report)
 
@@ -259,16 +267,16 @@ def _describe_checks(checks: pd.DataFrame, report: Report) -> None:
     if scored.empty:
         return
     # Within a compile, tensors come from PyBuda's own evaluation or its golden backend, not from a chip.
-    basis: Basis = Basis.SIMULATED if scored.stage.notna().any() else Basis.MEASURED
+    basis = Basis.SIMULATED if scored.stage.notna().any() else Basis.MEASURED
     if scored.pcc.notna().any():
-        report.figures["pcc"] = Figure("Lowest PCC", float(scored.pcc.min()), basis, better="higher")
+        report.add_figure("pcc", float(scored.pcc.min()), basis, "Lowest PCC")
     # Names change as the graph is lowered, and the model's outputs are not ops.
     last = scored[scored.stage.fillna("") == scored.stage.fillna("").iloc[-1]]
     ops = last[~last["name"].str.contains(r"\s|(?:^|\.)output", case=False)].drop_duplicates(
         "name", keep="last"
     )
     if len(ops):
-        report.ops = ops[["name", "pcc"]].reindex(columns=report.ops.columns).reset_index(drop=True)
+        report.ops = ops[["name", "pcc"]].reset_index(drop=True)
         report.basis["pcc"] = basis
 
 

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from tilescope.model.report import CORE_COLUMNS, Figure, Reader, ReadOptions, Report
-from tilescope.model.status import Basis, Verdict
+from tilescope.model.report import CORE_COLUMNS, Reader, ReadOptions, Report
+from tilescope.model.status import Basis, ProblemKind, Verdict
 
 if TYPE_CHECKING:
     from tilescope.netlist import Simulation
@@ -35,11 +35,9 @@ def simulation_report(simulation: Simulation) -> Report:
     )
     if deadlock := simulation.deadlock:
         report.verdict = Verdict.HUNG
-        report.findings = [deadlock.message]
+        report.add_problem(ProblemKind.HANG, deadlock.message, op=next(iter(deadlock.blocked), None))
     elif (cycles := simulation.cycles_per_input) is not None:
-        report.figures["cycles_per_input"] = Figure(
-            "Cycles per input", cycles, Basis.SIMULATED, better="lower"
-        )
+        report.add_figure("cycles_per_input", cycles, Basis.SIMULATED)
     return report
 
 

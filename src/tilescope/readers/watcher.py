@@ -6,16 +6,21 @@ import functools
 import re
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from tilescope import watcher
+import pandas as pd
+
+from tilescope import watcher, wording
 from tilescope.io.text import read_head
 from tilescope.model.report import Reader, ReadOptions, Report
-from tilescope.model.status import Verdict
+from tilescope.model.schema import EVENTS
+from tilescope.model.status import PROBLEM_OF_VERDICT, ProblemKind, Verdict
 from tilescope.watcher import sources
 from tilescope.watcher.parse.log import stamp
 
+SOURCE = "watcher"
+"""Of its rows in a report's events."""
 _NOT_OUTPUT = (".py", ".cpp", ".hpp", ".h", ".cc", ".md", ".rst", ".json", ".ipynb", ".yaml", ".csv", ".html")
 """Sources and documents may quote the watcher."""
 _OWN_FILES = ("watcher.log", "kernel_names.txt", "kernel_elf_paths.txt")
@@ -62,13 +67,27 @@ def _read(paths: Sequence[Path], options: ReadOptions) -> Report:
 
 def report_of(finding: watcher.Finding) -> Report:
     """Its parts are the `WatcherLog` and the `Finding`."""
-    told = finding.failed or finding.verdict == Verdict.WAITING
-    return Report(
+    report = Report(
         verdict=finding.verdict,
-        findings=[finding.headline.replace("`", "")] if told else [],
         warnings=[warning.replace("`", "") for warning in finding.warnings],
         parts=[finding.log, finding],
+        events=pd.DataFrame(list(_events(finding)), columns=list(EVENTS)).assign(source=SOURCE),
     )
+    if finding.failed or finding.verdict == Verdict.WAITING:
+        first = finding.worst_fault or next(iter(finding.suspects), None)
+        kind = PROBLEM_OF_VERDICT.get(finding.verdict, ProblemKind.OTHER)
+        report.add_problem(kind, finding.headline.replace("`", ""), device=first and first.core.device)
+    return report
+
+
+def _events(finding: watcher.Finding) -> Iterator[dict[str, object]]:
+    """The first and last dump of the run that was judged, since a log may have thousands, and its faults."""
+    dumps = finding.run.dumps if finding.run else []
+    for dump in dumps[:1] + dumps[1:][-1:]:
+        message = f"{dump.label.capitalize()}: {wording.count(len(dump.cores), 'core')}."
+        yield {"kind": "dump", "time_s": dump.time_s, "message": message}
+    for fault in finding.faults:
+        yield {"kind": "fault", "device": fault.core.device, "message": fault.message or fault.kind}
 
 
 READER = Reader("watcher logs and console output with watcher faults", _recognises, _read)

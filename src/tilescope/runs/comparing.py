@@ -13,6 +13,7 @@ from tilescope import wording
 from tilescope.analysis.aligning import op_changes
 from tilescope.analysis.fused_ops import may_be_renumbered
 from tilescope.knobs import Settings
+from tilescope.model.figures import change_text, figure_text
 from tilescope.model.report import Report
 from tilescope.runs.opening import find_run, open_paths
 from tilescope.runs.run import Run
@@ -104,10 +105,10 @@ class Comparison:
             lines.append(f"Status: {self.before.status or 'none'} → {self.after.status or 'none'}")
         for row in self.figures.itertuples():
             was, now = (
-                "none" if pd.isna(v) else wording.figure(row.figure, v, row.unit)
+                "none" if pd.isna(v) else figure_text(row.figure, v, row.unit)
                 for v in (row.before, row.after)
             )
-            moved = pd.notna(row.change) and wording.change(row.figure, row.before, row.after, row.unit)
+            moved = pd.notna(row.change) and change_text(row.figure, row.before, row.after, row.unit)
             shown = now if was == now else f"{was} → {now}"
             lines.append(f"{row.label}: {shown} ({f'{moved}, ' if moved else ''}{row.basis})")
         return lines

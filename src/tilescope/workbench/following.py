@@ -6,6 +6,7 @@ import threading
 from dataclasses import replace
 from typing import Any
 
+import pandas as pd
 import param
 
 from tilescope.errors import InputError
@@ -93,6 +94,10 @@ def op_names(report: Report) -> dict[int, str]:
     return dict(zip(map(int, known["op_id"]), known["name"], strict=True))
 
 
+def _replaced(table: pd.DataFrame, outdated: pd.Series, new: pd.DataFrame) -> pd.DataFrame:
+    return pd.concat([new, table[~outdated]], ignore_index=True)
+
+
 def with_finding(report: Report, finding: Finding) -> Report:
     """The report with a newer diagnosis in place of its own. The same report if they say the same."""
     earlier = report.part(Finding)
@@ -104,6 +109,8 @@ def with_finding(report: Report, finding: Finding) -> Report:
         report,
         verdict=new.verdict if report.verdict == old.verdict else report.verdict,
         findings=new.findings + [text for text in report.findings if text not in old.findings],
+        problems=_replaced(report.problems, report.problems["message"].isin(old.findings), new.problems),
+        events=_replaced(report.events, report.events["source"] == reader.SOURCE, new.events),
         warnings=new.warnings + [text for text in report.warnings if text not in old.warnings],
         parts=new.parts + [part for part in report.parts if not isinstance(part, Finding | WatcherLog)],
     )

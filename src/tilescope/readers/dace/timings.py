@@ -16,7 +16,7 @@ import pandas as pd
 
 from tilescope import wording
 from tilescope.io.text import read_text
-from tilescope.model.report import Figure, Report
+from tilescope.model.report import Report
 from tilescope.model.status import Basis
 
 MAX_BYTES = 256 * 2**20
@@ -119,9 +119,9 @@ class Timings:
             if len(calls := ops[ops["type"] == kind]):
                 main = calls.loc[(calls["duration_us"] * calls["calls"]).idxmax()]
                 label = f"Median call of {main['program']}"
-                figure = Figure(label, float(main["duration_us"]), Basis.MEASURED, "µs", "lower")
-                report.figures.setdefault("call_time_us", figure)
-        report.figures["total_time_us"] = Figure("All calls", total_us, Basis.MEASURED, "µs", "lower")
+                report.add_figure("call_time_us", float(main["duration_us"]), Basis.MEASURED, label)
+                break
+        report.add_figure("total_time_us", total_us, Basis.MEASURED)
         return report
 
     def _rows(self) -> Iterator[dict[str, Any]]:
@@ -195,6 +195,7 @@ def _row(
     low, median, high = np.percentile(times_us, [25, 50, 75])
     return {
         "name": name,
+        "key": "/".join(map(str, (element.program, *element.place, kind, element.label))),
         "type": kind,
         "program": element.program,
         "duration_us": float(median),

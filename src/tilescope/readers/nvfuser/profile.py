@@ -10,7 +10,7 @@ from typing import Any
 
 import pandas as pd
 
-from tilescope.model.report import Figure, Report
+from tilescope.model.report import Report
 from tilescope.model.status import Basis
 
 LINES = r"Fus# +NSegs|(^|[ :])(\d+ +\d+ +\d+\.\d{3}( +\d|$)|- +- +- +- +- +- )"
@@ -95,7 +95,7 @@ def profile_report(rows: Sequence[dict[str, Any]]) -> Report:
         report.ops = _kernel_ops(kernels)
         report.notes.append(_NOTE)
         total_us = float(report.ops["total_us"].sum())
-        report.figures["device_time_us"] = Figure("Kernel time", total_us, Basis.MEASURED, "µs", "lower")
+        report.add_figure("device_time_us", total_us, Basis.MEASURED, "Kernel time")
     else:
         report.ops = pd.DataFrame(
             {
@@ -109,12 +109,8 @@ def profile_report(rows: Sequence[dict[str, Any]]) -> Report:
         )
     report.basis = dict.fromkeys(("duration_us", "spread_us", "share_pct", "dram_pct"), Basis.MEASURED)
     # Only the first row of an execution holds these, so a sum counts each once.
-    for key, label, heading in (
-        ("host_time_ms", "Host time", "HstTm"),
-        ("compile_time_ms", "Compiling", "CmpTm"),
-    ):
-        total_ms = float(columns[f"{heading}(ms)"].astype(float).sum())
-        report.figures[key] = Figure(label, total_ms, Basis.MEASURED, "ms", "lower")
+    for key, heading in (("host_time_ms", "HstTm(ms)"), ("compile_time_ms", "CmpTm(ms)")):
+        report.add_figure(key, float(columns[heading].astype(float).sum()), Basis.MEASURED)
     return report
 
 

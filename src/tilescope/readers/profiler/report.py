@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from tilescope.model.report import Chip, Figure, ReadOptions, Report
+from tilescope.model.report import Chip, ReadOptions, Report
 from tilescope.model.status import Basis
 from tilescope.readers.op_calls import OpCall, OpCalls, stated_shard
 from tilescope.readers.profiler.capture import Capture, join_hosts, read_capture
@@ -54,7 +54,7 @@ def read_profile(paths: Sequence[Path], read_options: ReadOptions) -> Report:
     report.parts += [profile, OpCalls(calls.take(rows.program).set_axis(ops["name"]))]
     bases: dict[Basis, tuple[str, ...]] = {Basis.MEASURED: _MEASURED, Basis.ESTIMATED: _ESTIMATED}
     report.basis = {name: basis for basis, names in bases.items() for name in names if name in ops}
-    report.figures = _figures(profile)
+    _add_figures(report, profile)
     report.notes += _notes(profile)
     report.warnings += _warnings(ops)
     if (long := ops[ops.gap_us > LONG_GAP_US]).size:
@@ -100,23 +100,17 @@ def _busiest_chip(profile: Profile) -> pd.DataFrame:
     return ops[ops.device.eq(ops.groupby("device").duration_us.sum().idxmax()).fillna(False)]
 
 
-def _figures(profile: Profile) -> dict[str, Figure]:
+def _add_figures(report: Report, profile: Profile) -> None:
     ops = _busiest_chip(profile)
     total_us, long = float(ops.duration_us.sum()), ops.gap_us > LONG_GAP_US
-    label = "Device time" if ops is profile.ops else "Device time, busiest chip"
-    figures = {
-        "device_time_us": Figure(label, total_us, Basis.MEASURED, "µs", "lower"),
-        "gap_time_us": Figure(
-            "Gaps under 1 ms", float(ops.gap_us[~long].sum()), Basis.MEASURED, "µs", "lower"
-        ),
-    }
+    label = "" if ops is profile.ops else "Device time, busiest chip"
+    report.add_figure("device_time_us", total_us, Basis.MEASURED, label)
+    report.add_figure("gap_time_us", float(ops.gap_us[~long].sum()), Basis.MEASURED)
     if long.any():
-        long_s = float(ops.gap_us[long].sum()) / 1e6
-        figures["long_gap_time_s"] = Figure("Longer gaps", long_s, Basis.MEASURED, "s", "lower")
+        report.add_figure("long_gap_time_s", float(ops.gap_us[long].sum()) / 1e6, Basis.MEASURED)
     if total_us and ops.dram_pct.notna().any():
         dram_pct = float((ops.dram_pct * ops.duration_us).sum()) / total_us
-        figures["dram_pct"] = Figure("DRAM use", dram_pct, Basis.LOWER_BOUND, "%")
-    return figures
+        report.add_figure("dram_pct", dram_pct, Basis.LOWER_BOUND)
 
 
 def _notes(profile: Profile) -> Iterator[str]:

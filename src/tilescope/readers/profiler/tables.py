@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tilescope.model.report import OP_COLUMNS
 from tilescope.readers.profiler.advice import HEADROOM_PCT, advise
 from tilescope.readers.profiler.categories import category
 from tilescope.readers.profiler.peaks import Peaks
@@ -20,14 +19,14 @@ BOUND_PCT = 65
 """An op that reaches this share of a peak is bound by it."""
 
 _INTERMEDIATE_COLUMNS = ["flop", "dram_bytes", "peak_tflops", "is_matmul"]
-_GRID = ("grid", "grid_x", "grid_y", "grid_rows", "grid_cols")
+_GRID = ("grid", "grid_shape", "grid_x", "grid_y", "grid_rows", "grid_cols")
 
 
 def op_table(
     rows: pd.DataFrame, programs: Sequence[Program], peaks: Peaks, *, corrected: bool
 ) -> pd.DataFrame:
     described = pd.DataFrame([_describe(program, peaks, corrected) for program in programs])
-    numbers = dict.fromkeys(["cores", "available_cores", *_GRID[1:]], "Int64")
+    numbers = dict.fromkeys(["cores", "available_cores", *_GRID[2:]], "Int64")
     facts = described.astype(numbers | {"fp32_dest": "boolean"}).take(rows.program).reset_index(drop=True)
 
     time_us = rows.duration_us.where(rows.duration_us > 0)
@@ -56,10 +55,13 @@ def op_table(
     cases = pd.DataFrame({"program": rows.program, "bound": bound, "headroom": flops_pct < HEADROOM_PCT})
     cases = cases[judged]
     grouped = cases.groupby(list(cases))
-    advice = [
-        " • ".join(advise(programs[at], limit, peaks, headroom=headroom, corrected=corrected)) or None
+    distinct = (
+        tuple(advise(programs[at], limit, peaks, headroom=headroom, corrected=corrected)) or None
         for at, limit, headroom in grouped.size().index
-    ]
+    )
+    advice = pd.DataFrame({"items": pd.Series(distinct, dtype=object)})
+    advice["text"] = advice["items"].map(" • ".join, na_action="ignore")
+    advice = advice.take(grouped.ngroup().to_numpy(int)).set_axis(cases.index)
     spent_us = rows.duration_us if corrected else rows.duration_us.add(rows.gap_us, fill_value=0)
     ops = facts.drop(columns=_INTERMEDIATE_COLUMNS).assign(
         name=_names(rows, facts["type"]),
@@ -73,7 +75,8 @@ def op_table(
         dram_gb_per_s=dram_gb_per_s,
         dram_pct=dram_pct,
         bound=bound,
-        advice=pd.Series(np.array(advice, dtype=object)[grouped.ngroup().to_numpy(int)], index=cases.index),
+        advice=advice["text"],
+        advice_items=advice["items"],
         host=host,
         op_id=rows.op_id.astype("Int64"),
         call_count=rows.call_count.astype("Int64"),
@@ -88,7 +91,7 @@ def op_table(
     for name in ("section", "sub_device"):
         if ops[name].isna().all():
             del ops[name]
-    return ops.reindex(columns=[*OP_COLUMNS, *(name for name in ops if name not in OP_COLUMNS)])
+    return ops
 
 
 def core_table(ops: pd.DataFrame, rows: pd.DataFrame, programs: Sequence[Program]) -> pd.DataFrame:
@@ -128,6 +131,7 @@ def _describe(program: Program, peaks: Peaks, corrected: bool) -> dict[str, Any]
     return {
         "type": program.code,
         "label": work.label,
+        "sizes": work.sizes,
         "category": category(program.code),
         "cores": cores,
         "available_cores": program.available_cores,
@@ -157,5 +161,5 @@ def _rectangle(cores: Sequence[tuple[int, int]]) -> tuple[Any, ...]:
         xs, ys = zip(*cores, strict=True)
         rows, cols = max(ys) - min(ys) + 1, max(xs) - min(xs) + 1
         if rows * cols == len(cores):
-            return f"{rows}x{cols}", min(xs), min(ys), rows, cols
+            return f"{rows}x{cols}", (rows, cols), min(xs), min(ys), rows, cols
     return (None,) * len(_GRID)

@@ -18,6 +18,8 @@ class OpWork:
     useful_flop: float = math.nan
     dram_bytes: float = math.nan
     """Each tensor counted once, so the least that the op can move."""
+    sizes: str | None = None
+    """M x K x N, as the label has them."""
 
 
 def work_of(program: Program, *, corrected: bool) -> OpWork:
@@ -64,11 +66,13 @@ def _matmul(program: Program, corrected: bool) -> OpWork:
         bias = [tensor for tensor in program.inputs[2:3] if corrected and tensor.logical[2] <= 32]
         elements = _whole([left, right, *bias, program.output])
     batches = f"b={{{batch:.0f}}} x " if batch > 1 else ""
+    written = f"{batches}{m:.0f} x {k:.0f} x {n:.0f}"
     return OpWork(
-        f"{program.code} {batches}{m:.0f} x {k:.0f} x {n:.0f}",
+        f"{program.code} {written}",
         2 * batch * m * k * n,
         2 * math.prod(sizes(left.logical, right.logical)),
         _dram_bytes(elements, exponents=corrected),
+        written,
     )
 
 
@@ -89,7 +93,8 @@ def _conv(program: Program) -> OpWork:
     useful = (
         2 * program.output.logical[2] * window * channels_in * channels_out / (program.number("groups") or 1)
     )
-    return OpWork(f"{program.code} {m:.0f} x {k:.0f} x {n:.0f} [{' '.join(marks)}]", 2 * m * k * n, useful)
+    sizes = f"{m:.0f} x {k:.0f} x {n:.0f}"
+    return OpWork(f"{program.code} {sizes} [{' '.join(marks)}]", 2 * m * k * n, useful, sizes=sizes)
 
 
 def _halo_label(program: Program) -> str:

@@ -14,7 +14,7 @@ import pandas as pd
 from tilescope.chips.devices import Device
 from tilescope.errors import InputError
 from tilescope.io.text import read_head
-from tilescope.model.report import OP_COLUMNS, Chip, Figure, Report
+from tilescope.model.report import Chip, Report
 from tilescope.model.status import Basis
 from tilescope.netlist import Descriptor, Graph, Netlist, read_descriptor, read_netlist
 from tilescope.netlist.descriptors import descriptor_from
@@ -25,19 +25,14 @@ from tilescope.readers.pybuda.sheets import Rows
 from tilescope.readers.pybuda.summary import summarise
 from tilescope.readers.pybuda.target import choose_target, with_margins
 from tilescope.readers.pybuda.writers import SCORE_CLOCK_HZ
+from tilescope.wording import some_of
 
 T = TypeVar("T")
-_ESTIMATED = (
-    *merge.TIMING,
-    "estimated_cycles",
-    "estimated_limiter_cycles",
-    "l1_bytes",
-    "l1_pct",
-    "l1_buffers",
-)
+_SET_ASIDE = ("estimated_cycles", "estimated_limiter_cycles")
+_ESTIMATED = (*merge.TIMING, *_SET_ASIDE, "l1_bytes", "l1_pct", "l1_buffers")
 
 
-class _Files:
+class _CompileFiles:
     """The files by kind. One that cannot be read does not hide the others."""
 
     def __init__(self, paths: Sequence[Path], warnings: list[str]):
@@ -70,16 +65,15 @@ class _Files:
 
     def leave_out(self, others: Sequence[Path], chosen: Path) -> None:
         if names := [str(path) for path in others if not filecmp.cmp(path, chosen, shallow=False)]:
-            more = f" and {len(names) - 3} more" if len(names) > 3 else ""
             self.warnings.append(
                 f"These files come from more than one compile. {chosen} is shown, and not "
-                f"{', '.join(names[:3])}{more}. Open each alone."
+                f"{some_of(names)}. Open each alone."
             )
 
 
 def assemble(paths: Sequence[Path]) -> Report:
     report = Report()
-    files = _Files(paths, report.warnings)
+    files = _CompileFiles(paths, report.warnings)
     op_perf = files.first("op_perf", sheets.read_op_perf)
     netlist, descriptors = _netlist_and_descriptors(files, op_perf[1] if op_perf else {})
     target = (
@@ -92,15 +86,8 @@ def assemble(paths: Sequence[Path]) -> Report:
         report.tables["Variables in force"] = pd.DataFrame(config[1].items(), columns=["variable", "value"])
         device = device and with_margins(device, config[1])
     if target and device:
-        report.chip = Chip(
-            device.arch,
-            device.rows,
-            device.cols,
-            device.usable_l1_bytes,
-            device.clock_hz,
-            target.noc_xs,
-            target.noc_ys,
-        )
+        sizes = device.rows, device.cols, device.usable_l1_bytes
+        report.chip = Chip(device.arch, *sizes, device.clock_hz, target.noc_xs, target.noc_ys)
 
     rows = _add_netlist(report, netlist, device) if netlist and device else {}
     if op_perf:
@@ -119,18 +106,17 @@ def assemble(paths: Sequence[Path]) -> Report:
         if math.isclose(score.value, at_score_clock, rel_tol=1e-4):
             del report.figures["balancer_score"]  # It would only repeat the throughput.
     if netlist:
-        report.figures["microbatch"] = Figure("Microbatch", netlist.graphs[0].input_count, Basis.STATED)
-    table = pd.DataFrame(list(rows.values())).drop(columns="bandwidths", errors="ignore")
-    report.ops = table.reindex(columns=list(dict.fromkeys([*OP_COLUMNS, *table])))
-    for column in _ESTIMATED:
-        if column in table:
-            report.basis.setdefault(column, Basis.ESTIMATED)
+        report.add_figure("microbatch", netlist.graphs[0].input_count, Basis.STATED)
+    report.ops = pd.DataFrame(list(rows.values())).drop(columns="bandwidths", errors="ignore")
+    report.basis = {name: Basis.ESTIMATED for name in _ESTIMATED if name in report.ops} | report.basis
     report.warnings[:0] = map(str, files.errors)
     report.sources = files.opened
     return report
 
 
-def _netlist_and_descriptors(files: _Files, timed: Rows) -> tuple[Netlist | None, dict[Path, Descriptor]]:
+def _netlist_and_descriptors(
+    files: _CompileFiles, timed: Rows
+) -> tuple[Netlist | None, dict[Path, Descriptor]]:
     """Of several netlists, the first that has the ops in op_perf.csv."""
     netlists: dict[Path, Netlist] = {}
     descriptors: dict[Path, Descriptor] = {}
@@ -175,7 +161,7 @@ def _add_netlist(report: Report, netlist: Netlist, device: Device) -> Rows:
     report.cores = placed.core_table(netlist)
     report.tables["Queues"] = placed.queue_table(netlist)
     report.parts += [netlist, device]
-    report.findings += placed.overlaps(netlist)
+    placed.add_overlaps(report, netlist)
     report.warnings += netlist.warnings
     report.notes.append("L1 use, and any cycles that no file states, are estimated with PyBuda's formulas.")
     if netlist.listed_archs not in ((device.arch,), (device.arch.upper(),)):
@@ -186,7 +172,9 @@ def _add_netlist(report: Report, netlist: Netlist, device: Device) -> Rows:
         report.notes.append(
             "Data-parallel graphs run on several chips. Cores and throughput count one of them."
         )
-    return placed.op_rows(netlist, device)
+    rows = placed.op_rows(netlist, device)
+    report.edges = placed.edge_table(rows)
+    return rows
 
 
 def _add_op_perf(
@@ -204,7 +192,7 @@ def _add_op_perf(
     merge.add(rows, timed, merge.TIMING)
 
 
-def _scores(report: Report, rows: Rows, files: _Files) -> dict[int, float]:
+def _scores(report: Report, rows: Rows, files: _CompileFiles) -> dict[int, float]:
     found = files.first("score", sheets.read_scores)
     if found is None:
         return {}
@@ -218,11 +206,11 @@ def _scores(report: Report, rows: Rows, files: _Files) -> dict[int, float]:
         report.tables["Balancer scores"] = pd.DataFrame(scores.items(), columns=["epoch", "score"])
         return {}
     if total:
-        report.figures["balancer_score"] = Figure("Balancer score", total, Basis.ESTIMATED, better="higher")
+        report.add_figure("balancer_score", total, Basis.ESTIMATED)
     return scores
 
 
-def _add_silicon(report: Report, rows: Rows, files: _Files, device: Device | None) -> None:
+def _add_silicon(report: Report, rows: Rows, files: _CompileFiles, device: Device | None) -> None:
     measured: Rows = {}
     for path in files.of("silicon"):
         with files.reading(path):

@@ -9,7 +9,9 @@ import pandas as pd
 from tilescope.chips.devices import Device
 from tilescope.chips.formats import TILE
 from tilescope.chips.op_types import MATMUL
-from tilescope.model.report import CORE_COLUMNS
+from tilescope.model.report import CORE_COLUMNS, Report
+from tilescope.model.schema import EDGES
+from tilescope.model.status import ProblemKind
 from tilescope.netlist import TILE_BYTES, Estimate, Netlist, Op, Shape, estimate, transformed
 from tilescope.readers.pybuda.sheets import Row, Rows
 
@@ -42,21 +44,25 @@ def _elements(shape: Shape, tile: tuple[int, int] = (TILE, TILE)) -> tuple[int, 
 
 
 def _stated(op: Op) -> Row:
-    block = op.block
+    block, parts = op.block, op.fused.parts if op.fused else ()
     row: Row = {
         "type": op.type,
         "cores": op.grid[0] * op.grid[1] if op.loc else 0,
         "grid": f"{op.grid[0]}x{op.grid[1]}",
+        "grid_shape": tuple(op.grid),
         "transposed": op.transposed,
         "sparse": op.is_sparse,
         "gradient": op.gradient_op,
-        "fused_parts": tuple(f"{part.name} ({part.type})" for part in op.fused.parts) if op.fused else (),
+        "fused_parts": tuple(f"{part.name} ({part.type})" for part in parts),
+        "part_names": tuple(part.name for part in parts),
+        "part_types": tuple(part.type for part in parts),
         "tiles": op.shape.tiles,
         "t": block.t,
         "mblock": f"{block.mblock_m}x{block.mblock_n}",
         "ublock": f"{block.ublock_rt}x{block.ublock_ct}",
         "u_kt": op.u_kt or None,
         "in_formats": ", ".join(operand.df for operand in op.inputs),
+        "in_dtypes": tuple(operand.df for operand in op.inputs),
         "out_format": op.out_df,
         "intermed_format": op.intermed_df,
         "acc_format": op.acc_df,
@@ -94,18 +100,26 @@ def core_table(netlist: Netlist) -> pd.DataFrame:
     return pd.DataFrame(cores, columns=list(CORE_COLUMNS))
 
 
-def overlaps(netlist: Netlist) -> list[str]:
-    """A finding for each graph in which ops share a core."""
-    findings = []
+def edge_table(rows: Rows) -> pd.DataFrame:
+    edges = [
+        (producer, name, operand, row["in_shapes"][operand], row["in_dtypes"][operand])
+        for name, row in rows.items()
+        for operand, producer in enumerate(row["inputs"])
+    ]
+    return pd.DataFrame(edges, columns=list(EDGES))
+
+
+def add_overlaps(report: Report, netlist: Netlist) -> None:
+    """A problem for each graph in which ops share a core."""
     for graph in netlist.graphs:
         users = Counter(core for op in graph.ops for core in op.cores)
         if shared := [core for core, count in users.items() if count > 1]:
-            names = " and ".join(op.name for op in graph.ops if shared[0] in op.cores)
-            findings.append(
-                f"In {graph.name}, {names} share the core in row {shared[0][0]}, column {shared[0][1]} "
-                f"(shared cores: {len(shared)}). Check their grid_loc and grid_transpose."
+            names = [op.name for op in graph.ops if shared[0] in op.cores]
+            message = (
+                f"In {graph.name}, {' and '.join(names)} share the core in row {shared[0][0]}, "
+                f"column {shared[0][1]} (shared cores: {len(shared)}). Check their grid_loc and grid_transpose."
             )
-    return findings
+            report.add_problem(ProblemKind.OTHER, message, op=names[-1], device=graph.devices[0])
 
 
 def queue_table(netlist: Netlist) -> pd.DataFrame:

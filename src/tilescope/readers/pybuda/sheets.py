@@ -39,10 +39,10 @@ def _records(sheet: Sheet, path: Path, warnings: list[str]) -> list[tuple[int, R
 
 
 def _grid(text: str) -> Row:
-    found = _GRID.search(text)
-    return (
-        {"grid": f"{int(found[1])}x{int(found[2])}", "cores": int(found[1]) * int(found[2])} if found else {}
-    )
+    if not (found := _GRID.search(text)):
+        return {}
+    rows, cols = map(int, found.groups())
+    return {"grid": f"{rows}x{cols}", "grid_shape": (rows, cols), "cores": rows * cols}
 
 
 def read_op_perf(path: Path, warnings: list[str]) -> Rows:

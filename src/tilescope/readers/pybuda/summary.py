@@ -7,7 +7,7 @@ from collections.abc import Mapping
 import pandas as pd
 
 from tilescope.chips.devices import Device
-from tilescope.model.report import Figure, Report
+from tilescope.model.report import Report
 from tilescope.model.status import Basis
 from tilescope.readers.pybuda.sheets import Row, Rows
 from tilescope.readers.pybuda.writers import SCORE_CLOCK_HZ
@@ -31,8 +31,8 @@ def summarise(report: Report, rows: Rows, device: Device | None, scores: Mapping
     if table and all("cycles per input" in line for line in table):
         rate = clock_hz / sum(line["cycles per input"] for line in table)
         untimed = [name for name, row in rows.items() if "limiter_cycles" not in row]
-        basis: Basis = Basis.UPPER_BOUND if untimed else report.basis.get("limiter_cycles", Basis.ESTIMATED)
-        report.figures["inputs_per_s"] = Figure("Throughput", rate, basis, "inputs/s", "higher")
+        basis = Basis.UPPER_BOUND if untimed else report.basis.get("limiter_cycles", Basis.ESTIMATED)
+        report.add_figure("inputs_per_s", rate, basis)
         if device is None:
             report.notes.append("No file names the chip, so throughput is for a clock of 1 GHz.")
         if untimed:
@@ -41,10 +41,10 @@ def summarise(report: Report, rows: Rows, device: Device | None, scores: Mapping
                 "be slower than their epochs' bottlenecks, so throughput is an upper bound."
             )
     if table:
-        report.figures["epochs"] = Figure("Epochs", len(table), Basis.STATED, better="lower")
+        report.add_figure("epochs", len(table), Basis.STATED)
     if shares := {name: row["l1_pct"] for name, row in rows.items() if "l1_pct" in row}:
         fullest = max(shares, key=shares.__getitem__)
-        report.figures["peak_l1_pct"] = Figure("Peak L1", shares[fullest], Basis.ESTIMATED, "%", "lower")
+        report.add_figure("peak_l1_pct", shares[fullest], Basis.ESTIMATED)
         if over := sum(share > 100 for share in shares.values()):
             slight = shares[fullest] <= _L1_DOUBT_PCT
             (report.notes if slight else report.warnings).append(

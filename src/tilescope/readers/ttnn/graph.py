@@ -17,7 +17,8 @@ from tilescope.model.report import Chip
 from tilescope.model.status import Basis
 from tilescope.readers.l1 import Cores, Holder, L1Map, Role, SequencedOp, circular_buffers, parse_cores
 from tilescope.readers.op_calls import OpCall, stated_shard
-from tilescope.readers.ttnn.sequence import OpSequence, assumed_chip, some
+from tilescope.readers.ttnn.sequence import OpSequence, assumed_chip
+from tilescope.wording import some_of
 
 Node = dict[str, Any]
 _SCRATCH = ("circular_buffer_allocate", "dataflow_buffer_allocate", "scratchpad_allocate")
@@ -50,7 +51,7 @@ def parse(text: str, path: Path) -> OpSequence:
         )
         raise InputError(f"{problem}. Save the capture again, unedited.", path=path) from None
     if unknown := sorted(map(repr, types - {*_L1_TYPES, "DRAM", "SYSTEM_MEMORY", "TRACE"})):
-        sequence.warnings.append(f"Buffers of the unknown type {some(unknown)} are not counted.")
+        sequence.warnings.append(f"Buffers of the unknown type {some_of(unknown)} are not counted.")
     if not sequence.ops:
         raise InputError("records no op. Run the ops between the capture's begin and end.", path=path)
     return sequence
@@ -161,7 +162,7 @@ class _AllocationReplay:
         if self.unsized:
             self.sequence.basis = Basis.LOWER_BOUND
             self.sequence.warnings.append(
-                f"No circular buffers were recorded for {some(self.unsized)}, so L1 use is a lower bound. "
+                f"No circular buffers were recorded for {some_of(self.unsized)}, so L1 use is a lower bound. "
                 "Capture with RunMode.NO_DISPATCH to get them."
             )
         return self.sequence
@@ -225,9 +226,8 @@ class _AllocationReplay:
         read = [self._params(tensor) for tensor in op.inputs]
         columns = {
             "type": op.kind,
-            "inputs": tuple(self.producers[buffer] for buffer in inputs if buffer in self.producers),
             "in_shapes": tuple(map(_shape, read)),
-            "in_formats": ", ".join(map(_dtype, read)),
+            "in_dtypes": tuple(map(_dtype, read)),
             "in_layouts": tuple(str(each.get("layout", "")).removeprefix("Layout::") for each in read),
             "in_memory": tuple(map(_placement, read)),
             "out_memory": _placement(output),
@@ -235,10 +235,11 @@ class _AllocationReplay:
             "out_format": _dtype(output) or None,
             **op.precision,
         }
+        producers = [self.producers.get(buffer) for buffer in inputs]
         self.producers |= {buffer: op.name for buffer in outputs if buffer >= 0}
         # An elementwise op declares its buffers on the whole grid, but works where the shards are.
         cores = next(filter(None, sharded), op.cores)
-        self.sequence.ops.append(SequencedOp(op.name, L1Map(tuple(holders)), cores, columns))
+        self.sequence.ops.append(SequencedOp(op.name, L1Map(tuple(holders)), cores, columns, producers))
         *shards, made = (stated_shard(each.get("memory_config", "")) for each in (*read, output))
         self.sequence.calls.append(OpCall(op.attributes, tuple(shards), made))
 

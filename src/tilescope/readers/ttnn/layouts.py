@@ -6,12 +6,10 @@ import math
 import re
 from dataclasses import dataclass
 
-from tilescope.chips.formats import FORMATS, TILE
+from tilescope.chips.formats import FORMATS, TILE, format_name
 from tilescope.readers.l1 import MAX_GRID_SIDE, Cores, parse_cores, rectangle
 from tilescope.readers.op_calls import StatedShard
 
-_FORMAT_NAMES = {"bfp_f8": "Bfp8", "bfp_f4": "Bfp4", "bfp_f2": "Bfp2"}
-_FORMAT_NAMES |= {"bfp_bf8": "Bfp8_b", "bfp_bf4": "Bfp4_b", "bfp_bf2": "Bfp2_b"}
 _BUFFERS = "dram|l1_small|l1|system_memory|trace"
 _DIMENSIONS = r"((?:(?:\d{1,12}|\?)x)*)"
 
@@ -108,8 +106,8 @@ def _sizes(text: str) -> tuple[int, ...]:
 
 
 def _element_bytes(dtype: str, values: int) -> int:
-    if dtype in _FORMAT_NAMES:
-        return FORMATS[_FORMAT_NAMES[dtype]].metal_tile_bytes * values // TILE**2
+    if dtype.startswith("bfp_") and format_name(dtype) in FORMATS:
+        return FORMATS[format_name(dtype)].metal_tile_bytes * values // TILE**2
     if bits := re.fullmatch(r"(?:bf|f|[su]?i|u)(\d+)(?:E\w+)?", dtype):
         return math.ceil(int(bits[1]) / 8) * values
     raise ValueError(f"{dtype} is not a known element type")

@@ -13,7 +13,8 @@ from tilescope.model.status import Basis
 from tilescope.readers.l1 import Holder, L1Map, Role, SequencedOp
 from tilescope.readers.op_calls import OpCall, StatedShard
 from tilescope.readers.ttnn.layouts import TensorType, parse_tensor_type
-from tilescope.readers.ttnn.sequence import OpSequence, assumed_chip, some
+from tilescope.readers.ttnn.sequence import OpSequence, assumed_chip
+from tilescope.wording import some_of
 
 _VALUE = r"%[\w$.-]+"
 _STRING = r'"(?:[^"\\\n]++|\\.)*+"'
@@ -86,7 +87,9 @@ def parse(text: str, path: Path) -> OpSequence:
             "The file ends inside a function, so it seems cut short. Later ops are missing."
         )
     if module.untyped:
-        sequence.warnings.append(f"No result type was found for {some(module.untyped)}; it is not counted.")
+        sequence.warnings.append(
+            f"No result type was found for {some_of(module.untyped)}; it is not counted."
+        )
     if any(layout.in_l1 and layout.shard_bytes is None for layout in layouts):
         sequence.warnings.append(
             "Layouts marked ignorePhysicalLayout have an unknown size and are not counted."
@@ -249,13 +252,12 @@ def _trace(function: _Function, prefix: str, module: _Module, sequence: OpSequen
         for value in op.results:
             define(value)
         if _runs(op):
-            columns = _columns(op, function) | {
-                "inputs": tuple(prefix + producers[value] for value in op.operands if value in producers),
-                "origin": module.source_name(op.location),
-            }
+            columns = _columns(op, function) | {"origin": module.source_name(op.location)}
+            made_by = [prefix + producers[value] if value in producers else None for value in op.operands]
             sharded = (live[value].cores for value in (*op.results, *op.operands) if value in live)
             l1 = L1Map(tuple(_seen_from(op, value, holder) for value, holder in live.items()))
-            sequence.ops.append(SequencedOp(name, l1, next(filter(None, sharded), frozenset()), columns))
+            cores = next(filter(None, sharded), frozenset())
+            sequence.ops.append(SequencedOp(name, l1, cores, columns, made_by))
             sequence.calls.append(_call(op, function, sequence.chip))
         for value in (*op.operands, *op.results):
             if op.kind == "ttnn.deallocate" or (not deallocates and last_use[value] is op):
@@ -287,7 +289,7 @@ def _columns(op: _MlirOp, function: _Function) -> dict[str, object]:
     return {
         "type": op.kind,
         "in_shapes": tuple(tensor.shape for tensor in inputs),
-        "in_formats": ", ".join(tensor.dtype for tensor in inputs),
+        "in_dtypes": tuple(tensor.dtype for tensor in inputs),
         "in_layouts": tuple(t.layout and ("TILE" if t.layout.tiled else "ROW_MAJOR") for t in inputs),
         "in_memory": tuple(tensor.layout and tensor.layout.placement for tensor in inputs),
         "out_shape": output.shape if output else None,

@@ -44,10 +44,6 @@ def assumed_chip(used: Iterable[Cores]) -> tuple[Chip, str]:
     )
 
 
-def some(names: Sequence[str]) -> str:
-    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
-
-
 def read_sequences(parse: Callable[[str, Path], OpSequence], paths: Sequence[Path], _: ReadOptions) -> Report:
     found: dict[Path, OpSequence] = {}
     errors: list[InputError] = []
@@ -83,5 +79,5 @@ def read_sequences(parse: Callable[[str, Path], OpSequence], paths: Sequence[Pat
 
 
 def _within(label: str, op: SequencedOp) -> SequencedOp:
-    inputs = tuple(f"{label}: {name}" for name in op.columns["inputs"])
-    return dataclasses.replace(op, name=f"{label}: {op.name}", columns={**op.columns, "inputs": inputs})
+    producers = [name and f"{label}: {name}" for name in op.producers]
+    return dataclasses.replace(op, name=f"{label}: {op.name}", producers=producers)

@@ -8,9 +8,9 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from tilescope import wording
 from tilescope.errors import InputError
 from tilescope.io.text import without_colours
+from tilescope.model.figures import figure_text
 from tilescope.model.status import Status
 from tilescope.runs import Run
 from tilescope.runs.adapter import describe_exit
@@ -86,7 +86,7 @@ class Failure:
         for bound in self.bounds:
             value = run.figures.get(bound.figure)
             if value is not None and bound.is_broken_by(value):
-                return f"{bound.figure} {wording.figure(bound.figure, value)}"
+                return f"{bound.figure} {figure_text(bound.figure, value)}"
         # An output that is not finite may have no PCC at all.
         if self.min_pcc is not None and run.toolchain.checks_accuracy and run.status == Status.MISMATCH:
             return run.status

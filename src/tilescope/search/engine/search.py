@@ -14,9 +14,9 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, ClassVar, Protocol, Self, TypedDict, Unpack
 
-from tilescope import wording
 from tilescope.errors import InputError
 from tilescope.knobs import Settings, combine, inherited
+from tilescope.model.figures import figure_text
 from tilescope.model.status import Status
 from tilescope.runs import Request, Run, Store, Worker, toolchains
 from tilescope.runs.job import complete
@@ -278,7 +278,7 @@ def figures_text(run: Run, most: int = 2) -> str:
     """The first few figures of a run, for a line of text."""
     labels = {"pcc": "PCC", "inputs_per_s": "inputs/s"}
     shown = list(run.figures.items())[:most]
-    return ", ".join(f"{labels.get(key, key)} {wording.figure(key, value)}" for key, value in shown)
+    return ", ".join(f"{labels.get(key, key)} {figure_text(key, value)}" for key, value in shown)
 
 
 def _check_program(name: str, cwd: str | None) -> None:

@@ -16,48 +16,11 @@ def known(value: object) -> bool:
     return not (value is None or value is pd.NA or (isinstance(value, float) and value != value))
 
 
-def plain(value: Any) -> str:
-    if isinstance(value, tuple | list):
-        return ", ".join(map(plain, value))
-    if pd.api.types.is_bool(value):
-        return "yes" if value else ""
-    return wording.number(value) if pd.api.types.is_number(value) else str(value)
-
-
-def whole(value: float) -> str:
-    """An index or an id, which takes no separators."""
-    return f"{value:.0f}"
-
-
-def pct(value: float) -> str:
-    """A value that is already in percent."""
-    return wording.percent(value / 100)
-
-
-def duration(value_us: float) -> str:
-    scale, unit = (1e6, "s") if value_us >= 1e6 else (1e3, "ms") if value_us >= 1e5 else (1, "µs")
-    return f"{wording.number(value_us / scale)} {unit}"
-
-
-def op_type(name: str) -> str:
-    """Without the ending that nearly all of TT-NN's have."""
-    return name.replace("DeviceOperation", "")
-
-
-def shape(value: Any) -> str:
-    """One shape, or several."""
-    if isinstance(value, str):
-        return value
-    if len(value) and isinstance(value[0], tuple | list):
-        return ", ".join(map(shape, value))
-    return "×".join(map(str, value))
-
-
 @dataclass(frozen=True)
 class Column:
     name: str
     title: str
-    write: Callable[[Any], str] = plain
+    write: Callable[[Any], str] = wording.plain
     tip: str = ""
     bar: bool = False
     """Draw each value as a share of the column's largest."""

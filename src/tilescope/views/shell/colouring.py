@@ -13,7 +13,7 @@ from tilescope import wording
 from tilescope.model.report import Report
 from tilescope.readers.profiler import Profile
 from tilescope.views.kit import markup, theme
-from tilescope.views.kit.columns import duration, known, op_type, pct
+from tilescope.views.kit.columns import known
 from tilescope.views.kit.markup import h
 
 BY_OP = "op"
@@ -34,13 +34,13 @@ class Measure:
 
 MEASURES = {
     "cycles": Measure("Limiter cycles", ("limiter_cycles", "cycles"), wording.number),
-    "time": Measure("Time", ("duration_us",), duration),
+    "time": Measure("Time", ("duration_us",), wording.duration),
     "L1": Measure("L1 use", ("l1_bytes",), wording.size),
     "error": Measure("Relative RMS error", ("rel_rms",), wording.percent, theme.ERROR_RAMP, True),
     "own error": Measure(
         "Error of the op alone", ("rel_rms_alone",), wording.percent, theme.ERROR_RAMP, True
     ),
-    "busy": Measure("Time busy", ("busy_pct",), pct),
+    "busy": Measure("Time busy", ("busy_pct",), wording.percent_points),
 }
 
 
@@ -103,7 +103,7 @@ class Colouring:
         if mode == BY_OP:
             types = self.ops["type"].reindex(cores["op"].unique()).dropna().unique()
             return markup.legend(
-                {op_type(name): self.type_colours.get(name, theme.UNKNOWN) for name in types}
+                {wording.op_type(name): self.type_colours.get(name, theme.UNKNOWN) for name in types}
             )
         measure = MEASURES[mode]
         low, high = map(measure.write, self._limits[mode])

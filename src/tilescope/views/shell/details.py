@@ -14,7 +14,7 @@ from panel.viewable import Viewable
 from tilescope import wording
 from tilescope.readers.l1 import holdings
 from tilescope.views.kit import markup
-from tilescope.views.kit.columns import duration, known, op_type, pct, plain, shape
+from tilescope.views.kit.columns import known
 from tilescope.views.kit.html import Html
 from tilescope.views.kit.markup import h
 from tilescope.views.shell import overrides
@@ -48,8 +48,8 @@ _EXTREMES: tuple[tuple[str, str, Callable[[float], str]], ...] = (
     ("Largest error", "rel_rms", wording.percent),
     ("Largest own error", "rel_rms_alone", wording.percent),
     ("Slowest", "limiter_cycles", lambda value: f"{wording.number(value)} cycles"),
-    ("Longest", "duration_us", duration),
-    ("Longest gap", "gap_us", duration),
+    ("Longest", "duration_us", wording.duration),
+    ("Longest gap", "gap_us", wording.duration),
     ("Fullest L1", "l1_bytes", wording.size),
 )
 
@@ -131,7 +131,7 @@ class Details(View):
         ]
 
     def _describe(self, op: Mapping[str, Any]) -> list[Any]:
-        def written(name: str, write: Callable[[Any], str] = plain, form: str = "{}") -> str | None:
+        def written(name: str, write: Callable[[Any], str] = wording.plain, form: str = "{}") -> str | None:
             return form.format(write(op[name])) if name in op else None
 
         def line(column: str, *parts: str | None) -> Any:
@@ -143,14 +143,14 @@ class Details(View):
         timed = "cycles" if "cycles" in op else "duration_us"
         times = (
             written("limiter_cycles", form="{} cycles") or written("cycles", form="{} cycles"),
-            written("duration_us", duration),
-            written("share_pct", pct, "{} of the total"),
-            written("gap_us", duration, "after a gap of {}"),
+            written("duration_us", wording.duration),
+            written("share_pct", wording.percent_points, "{} of the total"),
+            written("gap_us", wording.duration, "after a gap of {}"),
         )
         causes = (
             _BOUNDS.get(op.get("bound", "")) or written("bound", form="bound by {}"),
-            written("flops_pct", pct, "math {}"),
-            written("dram_pct", pct, "DRAM {}"),
+            written("flops_pct", wording.percent_points, "math {}"),
+            written("dram_pct", wording.percent_points, "DRAM {}"),
             "▲ slowest of its epoch" if op.get("bottleneck") else None,
         )
         # A profile's times are measured, and what is worked out from them is not.
@@ -160,10 +160,10 @@ class Details(View):
         else:
             speed = [h("div", part) for part in (line(timed, *times), line("bound", *causes)) if part]
         summary = (
-            written("type", op_type),
+            written("type", wording.op_type),
             _extent(op),
             "transposed" if op.get("transposed") else None,
-            written("out_shape", shape),
+            written("out_shape", wording.shape),
             written("out_format"),
             written("out_memory"),
             written("fidelity"),

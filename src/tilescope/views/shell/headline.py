@@ -10,7 +10,7 @@ import param
 from markupsafe import Markup
 from panel.viewable import Viewable
 
-from tilescope import wording
+from tilescope.model.figures import change_text, figure_text
 from tilescope.model.report import Figure
 from tilescope.model.status import Basis, Status
 from tilescope.runs import Run
@@ -202,14 +202,14 @@ def figure_tiles(
 
 def _tile(key: str, figure: Figure, before: float | None) -> Markup:
     change = None
-    if before is not None and (text := wording.change(key, before, figure.value, figure.unit)):
+    if before is not None and (text := change_text(key, before, figure.value, figure.unit)):
         improved = (figure.value > before) == (figure.better == "higher")
         tone = "muted" if figure.better is None else "good" if improved else "bad"
         change = h(f"span.small.{tone}", f"{'▲' if figure.value > before else '▼'} {text}")
     return h(
         "div.figure",
         h("div.small.muted", figure.label, " ", h("span.basis", f"({figure.basis})")),
-        h("b", wording.figure(key, figure.value, figure.unit)),
+        h("b", figure_text(key, figure.value, figure.unit)),
         change,
         data_figure=key,
     )

@@ -8,7 +8,7 @@ from panel.viewable import Viewable
 
 from tilescope import wording
 from tilescope.views.kit import markup
-from tilescope.views.kit.columns import Column, known, op_type, pct, whole
+from tilescope.views.kit.columns import Column, known
 from tilescope.views.kit.html import Html
 from tilescope.views.kit.layout import column
 from tilescope.views.shell import overrides
@@ -23,9 +23,9 @@ def _slowest(row: pd.Series) -> str:
 
 COLUMNS = (
     Column("name", "Op", keep_end=True, max_width=235),
-    Column("type", "Type", op_type, max_width=150),
-    Column("device", "Chip", whole),
-    Column("epoch", "Epoch", whole),
+    Column("type", "Type", wording.op_type, max_width=150),
+    Column("device", "Chip", wording.whole),
+    Column("epoch", "Epoch", wording.whole),
     Column("grid", "Grid", tip="Rows × columns of cores"),
     Column("cores", "Cores"),
     Column("cycles", "Cycles", tip="Kernel cycles for one core and one input"),
@@ -33,15 +33,17 @@ COLUMNS = (
     Column("duration_us", "Time, µs", bar=True),
     Column("spread_us", "Spread, µs"),
     Column("calls", "Calls"),
-    Column("share_pct", "Share", pct),
+    Column("share_pct", "Share", wording.percent_points),
     Column("gap_us", "Gap, µs", tip="Idle time on the device before this op"),
     Column("bound", "Bound by", tip="What limits the op", max_width=170),
     Column(
         "bottleneck", "Bottleneck", lambda is_it: "▲ slowest" if is_it else "", "Of its epoch", tone=_slowest
     ),
-    Column("flops_pct", "Math use", pct, tip="Share of the peak FLOP rate of the op's cores"),
-    Column("dram_pct", "DRAM use", pct, tip="Share of the peak DRAM bandwidth"),
-    Column("imbalance_pct", "Imbalance", pct, tip="How far the slowest chip lags"),
+    Column(
+        "flops_pct", "Math use", wording.percent_points, tip="Share of the peak FLOP rate of the op's cores"
+    ),
+    Column("dram_pct", "DRAM use", wording.percent_points, tip="Share of the peak DRAM bandwidth"),
+    Column("imbalance_pct", "Imbalance", wording.percent_points, tip="How far the slowest chip lags"),
     Column("l1_bytes", "L1", wording.size, tip="L1 use of each core"),
     Column("advice", "Advice", max_width=640),
 )

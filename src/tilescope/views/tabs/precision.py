@@ -13,7 +13,7 @@ from tilescope import wording
 from tilescope.readers.accuracy import Accuracy
 from tilescope.runs.request import DEFAULT_MIN_PCC
 from tilescope.views.kit import markup
-from tilescope.views.kit.columns import Column, op_type, shape
+from tilescope.views.kit.columns import Column
 from tilescope.views.kit.html import Html
 from tilescope.views.kit.layout import column, row
 from tilescope.views.kit.markup import h
@@ -57,9 +57,9 @@ def columns(suffix: str, floor: float, overflowed: bool) -> tuple[Column, ...]:
         Column("in_formats", "Inputs"),
         Column("intermed_format", "Intermediate"),
         Column("acc_format", "Accumulator"),
-        Column("type", "Type", op_type),
-        Column("in_shapes", "Input shapes", shape),
-        Column("out_shape", "Output shape", shape),
+        Column("type", "Type", wording.op_type),
+        Column("in_shapes", "Input shapes", wording.shape),
+        Column("out_shape", "Output shape", wording.shape),
     )
 
 

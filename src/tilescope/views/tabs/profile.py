@@ -14,7 +14,6 @@ from tilescope.model.report import Report
 from tilescope.readers.profiler import GROUPINGS, PEAKS, Profile, ProfileOptions
 from tilescope.runs import open_paths
 from tilescope.views.kit import markup, theme
-from tilescope.views.kit.columns import op_type
 from tilescope.views.kit.html import Html
 from tilescope.views.kit.markup import h
 from tilescope.views.view import View
@@ -153,7 +152,10 @@ def _chart(stacked: pd.DataFrame) -> Markup:
         rows += [h("span.muted", "" if chip is None else f"Chip {chip}"), markup.stacked_bar(parts)]
 
     shares = totals / totals.sum()
-    keys = {f"{op_type(group)} {wording.percent(shares[group])}": colour for group, colour in colours.items()}
+    keys = {
+        f"{wording.op_type(group)} {wording.percent(shares[group])}": colour
+        for group, colour in colours.items()
+    }
     if len(totals) > len(colours):
         keys[f"{_REST} {wording.percent(shares.iloc[len(colours) :].sum())}"] = theme.UNKNOWN
     return markup.join([h("div.bars.thin" if len(bars) > 1 else "div.bars", rows), markup.legend(keys)])

@@ -15,7 +15,7 @@ from tilescope import wording
 from tilescope.readers.nvfuser.propagation import Fusion, Propagation, Trail
 from tilescope.readers.nvfuser.steps import SHARDING, ScheduleStep
 from tilescope.views.kit import markup
-from tilescope.views.kit.columns import Column, whole
+from tilescope.views.kit.columns import Column
 from tilescope.views.kit.html import Html
 from tilescope.views.kit.layout import column, row
 from tilescope.views.kit.markup import h
@@ -32,7 +32,7 @@ _CSS = """
 .tensor-text { font: 11px/1.35 var(--ts-mono); overflow-wrap: anywhere; }
 """
 COLUMNS = (
-    Column("step", "Step", whole),
+    Column("step", "Step", wording.whole),
     Column("source", "Source"),
     Column("target", "Target"),
     Column("direction", "Direction", tip="Forward and P2C go from producer to consumer"),
@@ -50,9 +50,9 @@ COLUMNS = (
             step["effect"], ""
         ),
     ),
-    Column("position", "Position", whole, tip="How many leading loop axes match afterwards"),
+    Column("position", "Position", wording.whole, tip="How many leading loop axes match afterwards"),
     Column("kind", "Kind"),
-    Column("line", "Log line", whole),
+    Column("line", "Log line", wording.whole),
 )
 
 

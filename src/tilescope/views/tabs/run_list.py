@@ -11,6 +11,7 @@ from markupsafe import Markup
 from panel.viewable import Viewable
 
 from tilescope import wording
+from tilescope.model.figures import figure_text
 from tilescope.runs.pruning import Pruning, plan_pruning, prune, users_files
 from tilescope.runs.summary import Summary
 from tilescope.views.kit import markup
@@ -112,7 +113,7 @@ class RunList(View):
         )
         about = summary.problem or short_changes(summary)
         figures = (
-            h("td.number", "" if value is None else wording.figure(key, value))
+            h("td.number", "" if value is None else figure_text(key, value))
             for key, value in (("pcc", summary.pcc), ("inputs_per_s", summary.inputs_per_s))
         )
         actions = [

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from bokeh.models import BasicTicker, ColumnDataSource, FixedTicker, HoverTool, Range1d, Span
 
-from tilescope import wording
+from tilescope.model.figures import figure_text
 from tilescope.runs import Run
 from tilescope.views.kit import markup, theme
 from tilescope.views.kit.browser_page import on_tap
@@ -99,7 +99,7 @@ class TradeOffPlot:
             return {axis: [at[run][index] for run in runs if run in at] for index, axis in enumerate("xy")}
 
         def tip(mark: Mark) -> str:
-            lines = (f"{label(key)} {wording.figure(key, mark.run.figures[key])}" for key in keys)
+            lines = (f"{label(key)} {figure_text(key, mark.run.figures[key])}" for key in keys)
             return "\n".join([mark.title, *lines])
 
         spots = places([mark.run for mark in self._marks])

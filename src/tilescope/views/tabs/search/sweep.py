@@ -9,11 +9,12 @@ from panel.viewable import Viewable
 
 from tilescope import wording
 from tilescope.knobs import find_knob
+from tilescope.model.figures import figure_text
 from tilescope.runs import Run, toolchains
 from tilescope.search.sweep.axes import heading, parse_axes, placeholders
 from tilescope.search.sweep.search import Sweep
 from tilescope.views.kit import markup
-from tilescope.views.kit.columns import Column, whole
+from tilescope.views.kit.columns import Column
 from tilescope.views.kit.html import Html
 from tilescope.views.kit.layout import column, row
 from tilescope.views.kit.markup import h
@@ -190,13 +191,13 @@ class SweepPage(Page):
         figures = [key for key in sweep.figures if key not in sweep.axes]
 
         def figure(key: str) -> Column:
-            return Column(key, plot.label(key), functools.partial(wording.figure, key))
+            return Column(key, plot.label(key), functools.partial(figure_text, key))
 
         def tone(point: Any) -> str:
             return markup.status_tone(point["status"])
 
         columns = [
-            Column("point", "#", whole),
+            Column("point", "#", wording.whole),
             *(Column(name, heading(name), tip=name) for name in sweep.axes),
             Column("status", "Status", tone=tone),
             *map(figure, figures[:2]),

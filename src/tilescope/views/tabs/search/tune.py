@@ -6,8 +6,8 @@ from typing import Any
 
 from panel.viewable import Viewable
 
-from tilescope import wording
 from tilescope.knobs.shell import knobs_file_text
+from tilescope.model.figures import figure_text
 from tilescope.runs import Run
 from tilescope.search.sweep.grid import pareto_front
 from tilescope.search.tune.search import DEFAULT_MAX_GAIN_ERROR, DEFAULT_SAMPLES, Tuning
@@ -128,7 +128,7 @@ class TunePage(Page):
         def line(name: str, run: Run) -> Any:
             figures = run.figures
             numbers = (
-                wording.figure(key, figures[key]) if key in figures else "" for key in ("pcc", "inputs_per_s")
+                figure_text(key, figures[key]) if key in figures else "" for key in ("pcc", "inputs_per_s")
             )
             verdict = h("span.good", "✓ holds") if tuning.holds(run) else h("span.bad", "✕ misses")
             link = markup.button(h("b", "Tuned") if name == _TUNED else name, "open", name, kind="link")
