@@ -10,8 +10,9 @@ from rapidfuzz.distance import LCSseq, Levenshtein
 
 from tilescope.analysis.fused_ops import FusedOps, earlier_names, tuple_cells
 from tilescope.model.report import Report
+from tilescope.model.schema import COMPARED, NORMALISED
 
-NUMBERS = ("limiter_cycles", "cycles", "duration_us", "l1_bytes", "rel_rms", "pcc")
+NUMBERS = (*(field.name for field in COMPARED), "pcc")
 SETTINGS = ("out_format", "weight_format", "fidelity", "fp32_dest", "grid")
 
 # Above this many pairs of ops the exact alignment's table outgrows memory, and one in linear space is used.
@@ -147,8 +148,11 @@ def _settings(old: pd.DataFrame, new: pd.DataFrame, paired: np.ndarray) -> list[
     for name in SETTINGS:
         if name in old and name in new:
             was, now = old[name].astype("string"), new[name].astype("string")
+            differs = was.ne(now)
+            if (normalised := NORMALISED.get(name)) in old and normalised in new:
+                differs &= old[normalised].astype("string").ne(new[normalised].astype("string"))
             label = name.removesuffix("_format").replace("_", " ")
-            for row in np.flatnonzero(was.ne(now).fillna(False).to_numpy(dtype=bool) & paired):
+            for row in np.flatnonzero(differs.fillna(False).to_numpy(dtype=bool) & paired):
                 changes[row].append(f"{label} {was[row]} → {now[row]}")
     return ["; ".join(texts) or None for texts in changes]
 

@@ -12,7 +12,7 @@ from tilescope import wording
 from tilescope.cli import common
 
 if TYPE_CHECKING:
-    import pandas as pd
+    from tilescope.analysis.comparing import Comparison
 
 _SIDE = "A run's number, `last`, or a file or folder."
 
@@ -46,20 +46,18 @@ def command(
         return
     common.out.print("\n".join(found.summary()))
     if top and len(found.changed_ops):
-        common.out.print(_table(found.changed_ops.head(top)), soft_wrap=False)
+        common.out.print(_table(found, top), soft_wrap=False)
     for title, diff in found.texts.items():
         common.out.print(f"\n{title}\n{diff}")
 
 
-def _table(ops: pd.DataFrame) -> Table:
-    numbers = [each for each in wording.COMPARED if f"{each[0]}_after" in ops]
-    if "limiter_cycles_after" in ops:
-        numbers = [each for each in numbers if each[0] != "cycles"]
-    columns = (Column(title, justify="right") for _, title, _ in numbers)
+def _table(found: Comparison, top: int) -> Table:
+    columns = (Column(field.heading, justify="right") for field in found.numbers)
     table = Table(Column("Op", overflow="fold"), *columns, "What else", box=box.SIMPLE_HEAD)
-    for op in ops.to_dict("records"):
+    for op in found.changed_ops.head(top).to_dict("records"):
         moves = (
-            wording.transition(write, op[f"{key}_before"], op[f"{key}_after"]) for key, _, write in numbers
+            wording.transition(field.write_cell, op[f"{field.name}_before"], op[f"{field.name}_after"])
+            for field in found.numbers
         )
         words = (op["state"] != "changed" and op["state"], op["note"], op["settings"])
         table.add_row(op["name"], *moves, ": ".join(word for word in words if isinstance(word, str)))

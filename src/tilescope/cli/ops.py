@@ -53,7 +53,8 @@ def command(
     ] = False,
 ) -> None:
     """List the ops of a compile or a profile: time, cores, memory, formats and accuracy."""
-    from tilescope.cli.ops_table import print_report, worst_first
+    from tilescope.analysis.extremes import worst_first
+    from tilescope.cli.ops_table import print_report
     from tilescope.io.export import csv_pieces
     from tilescope.io.files import write_atomic
     from tilescope.readers.profiler import Profile, ProfileOptions
@@ -98,8 +99,13 @@ def _print_json(report: Report, warnings: list[str]) -> None:
         "verdict": report.verdict,
         "findings": report.findings,
         "notes": report.notes,
+        "figures": figures,
+        "basis": report.basis,
     }
-    rest |= {"figures": figures, "basis": report.basis}
-    sys.stdout.write('{"ops": [')
-    sys.stdout.writelines(f"{',' if at else ''}\n {row}" for at, row in enumerate(json_rows(report.ops)))
-    sys.stdout.write(f"\n], {with_flags(next(json_rows(pd.DataFrame([rest])))[1:])}\n")
+    for opening, table in (("{", "ops"), (", ", "edges"), (", ", "events"), (", ", "problems")):
+        rows = json_rows(getattr(report, table))
+        rows = map(with_flags, rows) if table == "problems" else rows
+        sys.stdout.write(f'{opening}"{table}": [')
+        sys.stdout.writelines(f"{',' if at else ''}\n {row}" for at, row in enumerate(rows))
+        sys.stdout.write("\n]")
+    sys.stdout.write(f", {with_flags(next(json_rows(pd.DataFrame([rest])))[1:])}\n")

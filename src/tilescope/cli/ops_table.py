@@ -5,25 +5,24 @@ from __future__ import annotations
 import re
 import textwrap
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
 from rich.text import Text
 
 from tilescope import wording
+from tilescope.analysis.extremes import worst_first
+from tilescope.analysis.shares import shares_by_advice, shares_by_type, time_column
 from tilescope.cli.common import out, status_text
-from tilescope.errors import InputError
 from tilescope.io.export import cell_texts
 from tilescope.model.figures import figure_text
 from tilescope.model.report import Report
+from tilescope.model.schema import BASIS_SUFFIX, Field, op_field, with_bases
 from tilescope.terminal import with_flags, write
 
 _GAP = "  "
 _MIN_TEXT_WIDTH = 24
 _MAX_STYLED_ROWS = 2000
-_LOW_IS_BAD = ("pcc", "pcc_alone", "flops_pct", "useful_pct")
-_TIMES = ("duration_us", "limiter_cycles", "cycles")
 _BOUND_STYLES = {"SLOW": "yellow", "HOST": "magenta", "FLOP": "cyan", "DRAM": "cyan", "BOTH": "cyan"}
 
 
@@ -32,64 +31,41 @@ def _text(value: Any) -> str:
     return re.sub(r"[\x00-\x1f\x7f-\x9f]", "?", str(value))
 
 
-def _short(value: Any) -> str:
-    return _text(value).replace("DeviceOperation", "")
+# The columns in their order, each with its priority. The lowest are kept when the terminal is narrow.
+_PRIORITIES = {
+    **{"id": 6, "name": 0, "type": 4, "sizes": 5, "device": 3, "epoch": 2, "grid": 7, "cores": 2},
+    **{"cycles": 1, "limiter_cycles": 4, "bottleneck": 2, "duration_us": 1, "spread_us": 4, "calls": 5},
+    **{"share_pct": 2, "gap_us": 4, "imbalance_pct": 3, "flops_pct": 3, "useful_pct": 8, "dram_pct": 3},
+    **{"bound": 3, "l1_bytes": 2, "weight_format": 7, "out_format": 4, "fidelity": 5},
+    **{"pcc": 1, "pcc_alone": 6},
+}
+# To line up, a column has one unit and one number of decimals. The first of its name and unit decides.
+_WRITERS: dict[str, Callable[[Any], str]] = {
+    "name": wording.op_type,
+    "bottleneck": lambda is_it: "▲" if is_it else "",
+    "share_pct": "{:.1f}".format,
+    "%": "{:,.0f}".format,
+    "µs": "{:,.1f}".format,
+    "B": lambda size: f"{size / 1024:,.0f}",
+}
 
 
-@dataclass(frozen=True)
-class _Column:
-    key: str
-    title: str
-    priority: int
-    """The lowest are kept when the terminal is narrow."""
-    write: Callable[[Any], str] = "{:,.0f}".format
-    is_text: bool = False
+def _heading(field: Field) -> str:
+    unit = {"B": "KiB", "%": "%", "µs": "µs"}.get(field.unit, "")
+    return f"{field.short_title or field.title} {unit}".strip()
 
 
-_COLUMNS = (
-    _Column("id", "ID", 6, "{:.0f}".format),
-    _Column("name", "Op", 0, _short, is_text=True),
-    _Column("type", "Type", 4, _short, is_text=True),
-    _Column("sizes", "M x K x N", 5, _text, is_text=True),
-    _Column("device", "Chip", 3),
-    _Column("epoch", "Epoch", 2),
-    _Column("grid", "Grid", 7, _text, is_text=True),
-    _Column("cores", "Cores", 2),
-    _Column("cycles", "Cycles", 1),
-    _Column("limiter_cycles", "Limiter", 4),
-    _Column("bottleneck", "Slowest", 2, lambda is_it: "▲" if is_it else "", is_text=True),
-    _Column("duration_us", "Time µs", 1, "{:,.1f}".format),
-    _Column("spread_us", "Spread µs", 4, "{:,.1f}".format),
-    _Column("calls", "Calls", 5),
-    _Column("share_pct", "Share %", 2, "{:.1f}".format),
-    _Column("gap_us", "Gap µs", 4, "{:,.1f}".format),
-    _Column("imbalance_pct", "Uneven %", 3),
-    _Column("flops_pct", "FLOPs %", 3),
-    _Column("useful_pct", "Useful %", 8),
-    _Column("dram_pct", "DRAM %", 3),
-    _Column("bound", "Bound", 3, _text, is_text=True),
-    _Column("l1_bytes", "L1 KiB", 2, lambda size: f"{size / 1024:,.0f}"),
-    _Column("weight_format", "Weights", 7, _text, is_text=True),
-    _Column("out_format", "Output", 4, _text, is_text=True),
-    _Column("fidelity", "Fidelity", 5, _text, is_text=True),
-    _Column("pcc", "PCC", 1, wording.pcc),
-    _Column("pcc_alone", "PCC alone", 6, wording.pcc),
-)
+def _cells(ops: pd.DataFrame, field: Field) -> list[str]:
+    writer = _WRITERS.get(field.name) or _WRITERS.get(field.unit) or field.write
+    return [_heading(field), *cell_texts(ops[field.name], lambda cell: _text(writer(cell)), "").to_pylist()]
 
 
-def worst_first(ops: pd.DataFrame, key: str) -> pd.DataFrame:
-    sortable = [
-        name for name in ops if ops[name].notna().any() and pd.api.types.is_scalar(ops[name].dropna().iloc[0])
-    ]
-    if key not in sortable:
-        raise InputError(f"These ops cannot be sorted by {key!r}. Choose from: {', '.join(sortable)}.")
-    rising = key in (*_LOW_IS_BAD, "id", "epoch", "device") or isinstance(ops[key].dropna().iloc[0], str)
-    return ops.sort_values(key, ascending=rising, kind="stable")
+def _is_text(field: Field) -> bool:
+    return field.type in (str, bool)
 
 
 def print_report(report: Report, *, top: int, sort: str | None) -> None:
-    ops = report.ops
-    time = next((name for name in _TIMES if name in ops and ops[name].notna().any()), None)
+    ops, time = report.ops, time_column(report)
     _print_headline(report)
     if len(ops):
         cut = 0 < top < len(ops)
@@ -101,18 +77,13 @@ def print_report(report: Report, *, top: int, sort: str | None) -> None:
                 f"The {order} of {len(ops):,} ops. --top 0 shows all; --csv and --json have every column.",
                 "dim",
             )
-        bases: dict[str, list[str]] = {}
-        for column in columns:
-            if column.key in report.basis:
-                bases.setdefault(report.basis[column.key], []).append(column.title)
-        _say(
-            " ".join(f"{basis.capitalize()}: {', '.join(titles)}." for basis, titles in bases.items()), "dim"
-        )
+        bases = report.bases_in_words({field.name: _heading(field) for field in columns})
+        _say(bases and f"{bases}.", "dim")
     else:
         _say("There is no op to list. `tilescope serve` shows whatever else the files hold.", "dim")
     if time and ops["type"].nunique() > 1:
         _print_shares(ops, time)
-    if "advice" in ops and time and ops.advice.notna().any():
+    if time and report.fills("advice"):
         _print_advice(ops, time)
     if report.findings or report.notes:
         out.print()
@@ -138,22 +109,14 @@ def _print_headline(report: Report) -> None:
         out.print(Text.assemble(f"  {figure.label:{width}}  ", (value, "bold"), (f"  {figure.basis}", "dim")))
 
 
-def _print_table(ops: pd.DataFrame, sort: str | None) -> list[_Column]:
+def _print_table(ops: pd.DataFrame, sort: str | None) -> list[Field]:
     if "label" in ops:  # A profile's names already hold the type.
-        sizes = ops.label.str.extract(r" ((?:b=\S+ x )?\d+ x \d+ x \d+)")[0]
-        ops = ops.assign(sizes=sizes).drop(columns="type")
+        ops = ops.drop(columns="type")
     if ops.device.nunique() < 2:
         ops = ops.drop(columns="device")
-    columns = list(_COLUMNS)
-    if sort and all(column.key != sort for column in columns):
-        columns.append(
-            _Column(sort, sort, 0, lambda v: wording.number(v) if isinstance(v, float) else _text(v))
-        )
-    cells = {
-        column: [column.title, *cell_texts(ops[column.key], column.write, "").to_pylist()]
-        for column in columns
-        if column.key in ops and ops[column.key].notna().any()
-    }
+    names = with_bases(dict.fromkeys([*_PRIORITIES, sort or "name"]))
+    fields = [op_field(name) for name in names if name in ops and ops[name].notna().any()]
+    cells = {field: _cells(ops, field) for field in fields}
     widths = _fit({column: max(map(len, texts)) for column, texts in cells.items()}, sort)
     padded = [[_pad(text, width, column) for text in cells[column]] for column, width in widths.items()]
     header, *rows = zip(*padded, strict=True)
@@ -163,7 +126,7 @@ def _print_table(ops: pd.DataFrame, sort: str | None) -> list[_Column]:
     if out.is_terminal and len(rows) <= _MAX_STYLED_ROWS:
         for row in rows:
             styles = (
-                _BOUND_STYLES.get(t.strip(), "") if c.key == "bound" else ""
+                _BOUND_STYLES.get(t.strip(), "") if c.name == "bound" else ""
                 for c, t in zip(widths, row, strict=True)
             )
             out.print(Text(_GAP).join(map(Text, row, styles)))
@@ -172,55 +135,47 @@ def _print_table(ops: pd.DataFrame, sort: str | None) -> list[_Column]:
     return list(widths)
 
 
-def _fit(natural: dict[_Column, int], sort: str | None) -> dict[_Column, int]:
+def _fit(natural: dict[Field, int], sort: str | None) -> dict[Field, int]:
     """The columns that fit, in their order. Names are shortened before a leading column is dropped."""
-    widths: dict[_Column, int] = {}
+    widths: dict[Field, int] = {}
     room = out.width + len(_GAP)
-    for column in sorted(natural, key=lambda column: 0 if column.key == sort else column.priority):
-        width = (
-            min(natural[column], max(_MIN_TEXT_WIDTH, out.width // 4)) if column.is_text else natural[column]
-        )
-        if width + len(_GAP) <= room or column.key == "name":
+    priorities = _PRIORITIES | {sort or "name": 0}
+    for column in sorted(
+        natural, key=lambda column: priorities.get(column.name.removesuffix(BASIS_SUFFIX), 0)
+    ):
+        widest = max(_MIN_TEXT_WIDTH, out.width // 4) if _is_text(column) else natural[column]
+        width = min(natural[column], widest)
+        if width + len(_GAP) <= room or column.name == "name":
             widths[column] = width
             room -= width + len(_GAP)
-    name = next(column for column in widths if column.key == "name")
+    name = op_field("name")
     widths[name] = min(natural[name], widths[name] + max(room, 0))
     return {column: widths[column] for column in natural if column in widths}
 
 
-def _pad(text: str, width: int, column: _Column) -> str:
+def _pad(text: str, width: int, column: Field) -> str:
     if len(text) > width:  # Names differ most at their ends.
         text = f"{text[: width // 2]}…{text[width // 2 - width + 1 :]}"
-    return text.ljust(width) if column.is_text else text.rjust(width)
+    return text.ljust(width) if _is_text(column) else text.rjust(width)
 
 
 def _print_shares(ops: pd.DataFrame, time: str) -> None:
-    # Where a row is the median of many calls, or holds other rows, its time cannot be added up.
-    amounts = ops["total_us" if time == "duration_us" and "total_us" in ops else time]
-    totals = amounts.astype(float).groupby(ops["type"]).agg(["sum", "size"])
-    if not (total := totals["sum"].sum()):
+    shares = shares_by_type(ops, time).head(8)
+    if shares.empty:
         return
-    totals = totals[totals["sum"] > 0].nlargest(8, "sum")
-    names = [_short(name)[:32] for name in totals.index]
+    names = [_text(wording.op_type(name))[:32] for name in shares["type"]]
     width = max(map(len, names))
     out.print(f"\n{'Time' if time == 'duration_us' else 'Cycles'} by op type", style="bold")
-    for name, (amount, calls) in zip(names, totals.to_numpy(), strict=True):
-        label = f"  {name:{width}}  {amount / total:6.1%}  {wording.count(int(calls), 'op'):>11}  "
-        bar = "█" * round(min(out.width - len(label), 40) * amount / totals["sum"].max())
+    for name, row in zip(names, shares.itertuples(), strict=True):
+        label = f"  {name:{width}}  {row.share:6.1%}  {wording.count(row.ops, 'op'):>11}  "
+        bar = "█" * round(min(out.width - len(label), 40) * row.time / shares["time"].max())
         out.print(Text.assemble(label, (bar or "▏", "blue")))
 
 
 def _print_advice(ops: pd.DataFrame, time: str) -> None:
-    advised = ops[ops.advice.notna()].sort_values(time, ascending=False)
-    groups = advised.groupby("advice").agg(
-        time=(time, "sum"), calls=("name", "size"), slowest=("name", "first")
-    )
     out.print("\nAdvice, by the time at stake", style="bold")
-    for advice, group in groups.nlargest(4, "time").iterrows():
-        others = f" and {group.calls - 1:,} more" if group.calls > 1 else ""
-        _say(
-            f"{_short(group.slowest)}{others}, {group.time / (ops[time].sum() or 1):.1%} of the time",
-            indent="  ",
-        )
-        for item in advice.split(" • "):
+    for row in shares_by_advice(ops, time).head(4).itertuples():
+        others = f" and {row.ops - 1:,} more" if row.ops > 1 else ""
+        _say(f"{wording.op_type(row.slowest)}{others}, {row.share:.1%} of the time", indent="  ")
+        for item in row.items if isinstance(row.items, tuple) else [row.advice]:
             _say(item, indent="    • ")

@@ -9,9 +9,8 @@ import pandas as pd
 
 from tilescope.chips.formats import format_name
 from tilescope.model.report import Report
+from tilescope.model.schema import NORMALISED
 from tilescope.model.status import PROBLEM_OF_VERDICT, ProblemKind
-
-_NORMALISED = {"out_format": "out_data_format", "weight_format": "weight_data_format"}
 
 
 def with_shared_keys(reports: Sequence[Report]) -> list[Report]:
@@ -51,7 +50,7 @@ def _unique(names: pd.Series) -> pd.Series:
 def completed(report: Report) -> Report:
     """With the normalised columns, and a problem for each finding that has none."""
     ops = report.ops.copy(deep=False)
-    for spelt, normalised in _NORMALISED.items():
+    for spelt, normalised in NORMALISED.items():
         if spelt in ops and normalised not in ops:
             ops[normalised] = ops[spelt].map(
                 {name: format_name(name) for name in ops[spelt].dropna().unique()}

@@ -96,6 +96,14 @@ class Report:
         own = op.get(column + BASIS_SUFFIX)
         return Basis(own) if isinstance(own, str) else None
 
+    def bases_in_words(self, titles: Mapping[str, str]) -> str:
+        """`Measured: Time, Gap. Estimated: L1`, given the title of each op column on show."""
+        by_basis: dict[str, list[str]] = {}
+        for name, title in titles.items():
+            if name in self.basis and self.fills(name):
+                by_basis.setdefault(self.basis[name], []).append(title)
+        return ". ".join(f"{basis.capitalize()}: {', '.join(names)}" for basis, names in by_basis.items())
+
     def add_figure(self, key: str, value: float, basis: Basis, label: str = "") -> None:
         self.figures[key] = Figure.declared(key, value, basis, label)
 

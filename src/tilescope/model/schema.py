@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from types import UnionType
 from typing import Any, Literal
@@ -254,10 +254,18 @@ FIGURES = _by_name(
     Field("compile_time_ms", float, "Compiling", "nvFuser's time spent compiling", "ms", "lower"),
 )
 
+NORMALISED = {"out_format": "out_data_format", "weight_format": "weight_data_format"}
+"""For a column that each file spells in its own way, the column that has one spelling."""
+
 UNITS = {name: each.unit for name, each in (FIGURES | OPS).items() if each.unit}
 
 COMPARED = tuple(OPS[name] for name in ("limiter_cycles", "cycles", "duration_us", "l1_bytes", "rel_rms"))
 """The numbers of each op that a comparison shows."""
+
+
+def with_bases(names: Iterable[str]) -> list[str]:
+    """Each op column, followed by the one that gives its rows' bases where those differ."""
+    return [each for name in names for each in (name, name + BASIS_SUFFIX)]
 
 
 def op_field(name: str) -> Field:

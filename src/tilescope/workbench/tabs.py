@@ -33,10 +33,6 @@ def _has(report: Report, *kinds: type) -> bool:
     return any(isinstance(part, kinds) for part in report.parts)
 
 
-def _fills(report: Report, *columns: str) -> bool:
-    return bool(report.ops[list(columns)].notna().any(axis=None))
-
-
 def _has_extras(report: Report) -> bool:
     return bool(report.tables or report.texts)
 
@@ -47,10 +43,10 @@ TABS = (
         has_data=lambda bench: not bench.ops.empty,
         suits=lambda report: not (report.ops.empty or _has(report, L1Timeline, WatcherLog)),
     ),
-    Tab("Precision", has_data=lambda bench: _fills(bench.report, "out_format", "fidelity", "pcc")),
+    Tab("Precision", has_data=lambda bench: bench.report.fills("out_format", "fidelity", "pcc")),
     Tab(
         "Memory",
-        has_data=lambda bench: _fills(bench.report, "l1_bytes"),
+        has_data=lambda bench: bench.report.fills("l1_bytes"),
         suits=lambda report: _has(report, L1Timeline),
     ),
     Tab(

@@ -116,8 +116,8 @@ def add_overlaps(report: Report, netlist: Netlist) -> None:
         if shared := [core for core, count in users.items() if count > 1]:
             names = [op.name for op in graph.ops if shared[0] in op.cores]
             message = (
-                f"In {graph.name}, {' and '.join(names)} share the core in row {shared[0][0]}, "
-                f"column {shared[0][1]} (shared cores: {len(shared)}). Check their grid_loc and grid_transpose."
+                f"In {graph.name}, {' and '.join(names)} share the core in row {shared[0][0]}, column "
+                f"{shared[0][1]} (shared cores: {len(shared)}). Check their grid_loc and grid_transpose."
             )
             report.add_problem(ProblemKind.OTHER, message, op=names[-1], device=graph.devices[0])
 

@@ -46,7 +46,7 @@ function rowFilter(table) {
     if (met.includes(true)) return [met, rest];
     const unknown = UNKNOWN_COLUMN.exec(text);
     if (!unknown) throw new Complaint(`No cell holds “${word}”.`);
-    throw new Complaint(unknown[1] ? `No column is called ${unknown[1]}.` : "Name a column before the sign, as in pcc<0.99.");
+    throw new Complaint(unknown[1] ? `No column is called ${unknown[1]}.` : "Name a column before the sign, as in error>5%.");
   }
 
   function compare(name, sign, text) {
@@ -60,7 +60,7 @@ function rowFilter(table) {
       return [byNumber(name, cells, sign, quantity), text.slice(quantity[0].length)];
     }
     if (isOrder && !cells.isNumeric) throw new Complaint(`${sign} compares numbers, and ${name} holds text. Use = or !=.`);
-    if (isOrder) throw new Complaint(`${sign} compares numbers, as in pcc<0.99, error>5% or l1>900 KiB.`);
+    if (isOrder) throw new Complaint(`${sign} compares numbers, as in error>5% or time<2 ms.`);
     return byText(name, cells, sign, text);
   }
 

@@ -6,7 +6,6 @@ import json
 import os
 import warnings
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +16,7 @@ from tilescope import __version__
 from tilescope.errors import InputError
 from tilescope.io.files import write_atomic
 from tilescope.model.report import Report
+from tilescope.model.schema import UNITS
 from tilescope.netlist import Deadlock, Simulation
 from tilescope.runs import Run
 from tilescope.runs.archives import without_homes
@@ -29,6 +29,7 @@ from tilescope.views.kit.filtering import HINT, RowFilter
 from tilescope.views.kit.markup import h
 from tilescope.views.shell.headline import figure_tiles
 from tilescope.views.tabs import op_perf, precision
+from tilescope.views.tabs.op_table import op_columns
 from tilescope.views.tabs.watcher import panels
 from tilescope.watcher import Finding
 from tilescope.workbench import Workbench
@@ -55,7 +56,7 @@ def report_html(bench: Workbench, *, with_baseline: bool = True) -> bytes:
     before = bench.baseline.figures if with_baseline and bench.has_baseline else {}
     finding, simulation = report.part(Finding), report.part(Simulation)
     tables: dict[str, Sequence[Column]] = {"Op perf": op_perf.COLUMNS}
-    if report.ops[["out_format", "pcc"]].notna().any(axis=None):
+    if report.fills("out_format", "pcc"):
         tables["Precision"] = _precision_columns(run.request.min_pcc if run else DEFAULT_MIN_PCC)
 
     boards, details, start = watcher_boards(finding) if finding else ([], {}, None)
@@ -67,7 +68,7 @@ def report_html(bench: Workbench, *, with_baseline: bool = True) -> bytes:
         details[op["name"]] = str(markup.facts(rows))
 
     frames = {"Cores to look at": finding.table()} if finding and finding.suspects else {}
-    frames.update(report.tables)
+    frames |= report.tables | ({"Events": report.events} if len(report.events) else {})
     messages = dict.fromkeys(filter(None, [run and run.message, *report.findings]))
     body = h(
         "div.stack",
@@ -114,9 +115,9 @@ def _json_script(data: object, **attributes: str) -> Markup:
 
 def _precision_columns(floor: float) -> list[Column]:
     """The app has a switch for the error that an op makes alone. Here it is one more column."""
-    name, pcc, error, *rest = precision.columns("", floor, True)
-    _, _, alone, *_ = precision.columns("_alone", floor, True)
-    return [name, pcc, error, replace(alone, title="Error alone"), *rest]
+    columns = list(precision.columns("", floor, True))
+    after_error = [each.name for each in columns].index("gain")
+    return [*columns[:after_error], *op_columns("rel_rms_alone"), *columns[after_error:]]
 
 
 def _waits(deadlock: Deadlock) -> list[Markup]:
@@ -185,7 +186,7 @@ def _table(title: str, frame: pd.DataFrame, columns: Sequence[Column], report: R
             h("span.muted", cut),
         ),
         h("div.rows", h("table", h("thead", h("tr", map(heading, columns))), h("tbody", rows))),
-        _json_script(RowFilter(kept[filtered], columns).plain_data()),
+        _json_script(RowFilter(kept[filtered], columns, UNITS).plain_data()),
     )
 
 

@@ -35,9 +35,9 @@ def amount(digits: str) -> float:
 class Cells:
     """Each distinct value is written once, and only when a filter needs it."""
 
-    def __init__(self, cells: pd.Series, column: Column) -> None:
+    def __init__(self, cells: pd.Series, column: Column, unit: str) -> None:
         self.name, self.column, self._cells = column.name, column, cells
-        self.units = _units(column.name)
+        self.units = _units(unit or column.name)
         """By unit, how much of what the column holds that is."""
 
     @cached_property
@@ -132,15 +132,15 @@ def _scalar(value: Any) -> Any:
 
 
 def _units(name: str) -> dict[str, float]:
-    """A column's name tells its unit, as in `l1_bytes` and `gap_us`."""
+    """Given a unit, or a column's name that holds one, as `used_bytes` and `gap_us` do."""
     words = set(re.split(r"[_ ,]", name.lower()))
-    if "rel_rms" in name:
+    if name == "fraction":
         return {"%": 0.01, "points": 0.01}
     if words & {"pct", "%"}:
         return {"%": 1, "points": 1}
     if "per" in words:
         return {}
-    if "bytes" in words:
+    if "bytes" in words or name == "B":
         return dict(_BYTES)
     own = next((size for unit, size in _NANOSECONDS.items() if unit in words), None)
     return {unit: size / own for unit, size in _NANOSECONDS.items()} if own else {}

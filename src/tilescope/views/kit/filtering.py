@@ -1,4 +1,4 @@
-"""A table's filter: words to find, and comparisons such as `pcc<0.99`, `l1>900 KiB` or `bound=NoC write`.
+"""A table's filter: words to find, and comparisons such as `error>5%`, `time<2 ms` or `type=add`.
 
 assets/filter.js does the same in a saved report, from `RowFilter.plain_data`. Change the two together.
 """
@@ -8,7 +8,7 @@ from __future__ import annotations
 import operator
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,7 @@ from tilescope.errors import InputError
 from tilescope.views.kit.columns import Column
 from tilescope.views.kit.filter_cells import QUANTITY, RESPELT, UNITS, Cells, amount, folded
 
-HINT = "Words to find, or comparisons such as pcc<0.99, l1>900 KiB and bound=NoC write"
+HINT = "Words to find, or comparisons such as error>5%, time<2 ms and type=add"
 
 _SIGN = re.compile(r" ?(<=|>=|!=|==|<|>|=) ?")
 _WORD = re.compile(r'"([^"]*)"?|([^ ]+)')
@@ -29,26 +29,27 @@ _ORDERS = {"<": operator.lt, ">": operator.gt}
 _LISTED = 8
 
 
-def matching(frame: pd.DataFrame, query: str, columns: Sequence[Column]) -> pd.DataFrame:
-    """Rows that meet every term. Raises InputError for a term that cannot mean anything in this table."""
-    return RowFilter(frame, columns).matching(query)
-
-
 class RowFilter:
     """Keep it for as long as its table, so that cells are not written again at every key."""
 
-    def __init__(self, frame: pd.DataFrame, columns: Sequence[Column]) -> None:
+    def __init__(
+        self, frame: pd.DataFrame, columns: Sequence[Column], units: Mapping[str, str] | None = None
+    ) -> None:
+        """`units` has the unit of each column whose name does not tell it."""
         self._frame, self._on_show = frame, [column.name for column in columns]
         hidden = {str(name): Column(str(name), str(name)) for name in frame}
         described = hidden | {column.name: column for column in columns}
-        self._cells = {str(name): Cells(frame[name], described[str(name)]) for name in frame}
+        self._cells = {
+            str(name): Cells(frame[name], described[str(name)], (units or {}).get(name, "")) for name in frame
+        }
         self._names = _names(columns, self._cells)
 
     def matching(self, query: str) -> pd.DataFrame:
+        """Rows that meet every term. Raises InputError for a term that cannot mean anything here."""
         rest = folded(query)
         if not rest or self._frame.empty:
             return self._frame
-        # A cell such as "in0_block_w=1 is small" holds what looks like a comparison.
+        # A cell such as "width=1 is small" holds what looks like a comparison.
         if _SIGN.search(rest) and (pasted := self._showing(rest)).any():
             return self._frame[pasted]
         kept = np.ones(len(self._frame), dtype=bool)
@@ -103,7 +104,7 @@ class RowFilter:
             return met, rest
         if unknown := _UNKNOWN_COLUMN.match(text):
             if not unknown[1]:
-                raise InputError("Name a column before the sign, as in pcc<0.99.")
+                raise InputError("Name a column before the sign, as in error>5%.")
             raise InputError(f"No column is called {unknown[1]}.")
         raise InputError(f"No cell holds “{word}”.")
 
@@ -122,7 +123,7 @@ class RowFilter:
         if is_order and not cells.is_numeric:
             raise InputError(f"{sign} compares numbers, and {name} holds text. Use = or !=.")
         if is_order:
-            raise InputError(f"{sign} compares numbers, as in pcc<0.99, error>5% or l1>900 KiB.")
+            raise InputError(f"{sign} compares numbers, as in error>5% or time<2 ms.")
         return self._by_text(name, cells, sign, text)
 
     def _by_number(self, name: str, cells: Cells, sign: str, quantity: re.Match[str]) -> np.ndarray:
@@ -158,7 +159,7 @@ class RowFilter:
         return cells.rows(~met if sign == "!=" else met), rest
 
     def _share_of(self, name: str) -> Cells | None:
-        """`l1>90%` asks about the share of what is usable, which has a column of its own."""
+        """`used>90%` asks about `used_pct`, where that stands beside `used_bytes`."""
         share = self._cells.get(name.removesuffix("_bytes") + "_pct") if name.endswith("_bytes") else None
         return share if share and (share.codes >= 0).any() else None
 

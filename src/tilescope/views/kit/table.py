@@ -84,6 +84,7 @@ class Table:
         *,
         caption: Any = None,
         partial: bool = False,
+        units: Mapping[str, str] | None = None,
     ) -> None:
         """`caption` is markup for the toolbar.
 
@@ -94,7 +95,7 @@ class Table:
         self._columns = [each for each in wanted if each.name in names]
         awaited = {each.name: math.nan for each in self._columns if each.name not in frame}
         self.frame, self._caption = frame.assign(**awaited).reset_index(drop=True), caption
-        self._filter = RowFilter(self.frame, self._columns)
+        self._filter = RowFilter(self.frame, self._columns, units)
         self._arrange(start=self._start)
 
     def select(self, key: object, *, reveal: bool = True) -> None:

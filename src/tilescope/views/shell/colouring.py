@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
 
 import pandas as pd
 from markupsafe import Markup
 
 from tilescope import wording
+from tilescope.analysis.extremes import core_values
 from tilescope.model.report import Report
+from tilescope.model.schema import OPS, Field
 from tilescope.readers.profiler import Profile
 from tilescope.views.kit import markup, theme
 from tilescope.views.kit.columns import known
@@ -22,26 +22,21 @@ BY_OP = "op"
 _FIXED_TYPES = {"matmul": theme.SKY, "fused_op": theme.ORANGE, "add": theme.GREEN, "nop": theme.UNKNOWN}
 
 
-@dataclass(frozen=True)
-class Measure:
-    title: str
-    columns: tuple[str, ...]
-    """The first of these that the core or op table has."""
-    write: Callable[[float], str]
-    ramp: tuple[str, ...] = theme.LOAD_RAMP
-    logarithmic: bool = False
-
-
-MEASURES = {
-    "cycles": Measure("Limiter cycles", ("limiter_cycles", "cycles"), wording.number),
-    "time": Measure("Time", ("duration_us",), wording.duration),
-    "L1": Measure("L1 use", ("l1_bytes",), wording.size),
-    "error": Measure("Relative RMS error", ("rel_rms",), wording.percent, theme.ERROR_RAMP, True),
-    "own error": Measure(
-        "Error of the op alone", ("rel_rms_alone",), wording.percent, theme.ERROR_RAMP, True
-    ),
-    "busy": Measure("Time busy", ("busy_pct",), wording.percent_points),
+# For each way to colour, its columns. The first that the core or op table fills is used.
+_MODES = {
+    "cycles": ("limiter_cycles", "cycles"),
+    "time": ("duration_us",),
+    "L1": ("l1_bytes",),
+    "error": ("rel_rms",),
+    "own error": ("rel_rms_alone",),
+    "busy": ("busy_pct",),
 }
+_ERROR_MODES = ("error", "own error")
+"""These have colours of their own, on a logarithmic scale."""
+
+
+def ramp_of(mode: str) -> tuple[str, ...]:
+    return theme.ERROR_RAMP if mode in _ERROR_MODES else theme.LOAD_RAMP
 
 
 class Colouring:
@@ -50,20 +45,17 @@ class Colouring:
     def __init__(self, report: Report) -> None:
         self.report = report
         self.ops = report.ops.drop_duplicates("name").set_index("name", drop=False)
-        # A long profile has millions of cores, so each op is looked up once.
-        self._op_of_core, self._placed_ops = pd.factorize(report.cores["op"], use_na_sentinel=False)
         self.values: dict[str, pd.Series] = {}
-        self.columns: dict[str, str] = {}
-        for mode, measure in MEASURES.items():
-            for name in measure.columns:
-                values = self._by_core(name)
-                if values is not None and values.notna().any():
-                    self.values[mode], self.columns[mode] = values, name
+        self.fields: dict[str, Field] = {}
+        for mode, names in _MODES.items():
+            for name in names:
+                if len(values := core_values(report, name)):
+                    self.values[mode], self.fields[mode] = values, OPS[name]
                     break
         types = [name for name in self.ops["type"].value_counts().index if name not in _FIXED_TYPES]
         present = {name: colour for name, colour in _FIXED_TYPES.items() if (self.ops["type"] == name).any()}
         spare = [colour for colour in theme.CATEGORIES[::-1] if colour not in present.values()]
-        placed = set(self.ops["type"].reindex(self._placed_ops).dropna().unique())
+        placed = set(self.ops["type"].reindex(report.cores["op"].unique()).dropna().unique())
         self.type_colours = {**present, **dict(zip(filter(placed.__contains__, types), spare, strict=False))}
         if report.part(Profile):  # As in the chart of device time below the grid.
             slowest_first = self.ops.groupby("type")["duration_us"].sum().sort_values(ascending=False)
@@ -78,7 +70,7 @@ class Colouring:
         low, high = self._limits[mode]
         if high <= low or value >= high:
             return 1.0 if value > 0 else 0.0
-        if MEASURES[mode].logarithmic:
+        if mode in _ERROR_MODES:
             return math.log(max(value, low) / low) / math.log(high / low)
         return (value - low) / (high - low)
 
@@ -97,7 +89,7 @@ class Colouring:
             op = self.report.cores.at[core, "op"]
             return self.type_colours.get(self.ops["type"].get(op), theme.UNKNOWN)
         value = self.values[mode][core]
-        return theme.shade(MEASURES[mode].ramp, self.fraction(mode, value)) if known(value) else theme.UNKNOWN
+        return theme.shade(ramp_of(mode), self.fraction(mode, value)) if known(value) else theme.UNKNOWN
 
     def legend(self, mode: str, cores: pd.DataFrame) -> Markup:
         if mode == BY_OP:
@@ -105,13 +97,9 @@ class Colouring:
             return markup.legend(
                 {wording.op_type(name): self.type_colours.get(name, theme.UNKNOWN) for name in types}
             )
-        measure = MEASURES[mode]
-        low, high = map(measure.write, self._limits[mode])
-        basis = self.report.basis.get(self.columns[mode])
-        return markup.legend({}, markup.ramp(measure.ramp, low, high), h("span", basis, title=measure.title))
-
-    def worst(self, mode: str) -> pd.Series:
-        return self.report.cores.loc[self.values[mode].idxmax()]
+        field = self.fields[mode]
+        ramp = markup.ramp(ramp_of(mode), *map(field.write, self._limits[mode]))
+        return markup.legend({}, ramp, h("span", self.report.basis.get(field.name), title=field.help))
 
     def marked(self, mode: str, cores: pd.DataFrame) -> pd.DataFrame:
         """Of these cores, one for each op that has their largest value. None if that is zero."""
@@ -119,16 +107,6 @@ class Colouring:
             return cores.iloc[:0]
         values = self.values[mode][cores.index]
         return cores[(values == values.max()) & (values > 0)].drop_duplicates("op")
-
-    def _by_core(self, name: str) -> pd.Series | None:
-        """A core's own value, or else its op's."""
-        cores = self.report.cores
-        own = _numbers(cores[name]) if name in cores else None
-        if name not in self.ops or self.ops[name].isna().all():
-            return own
-        by_op = _numbers(self.ops[name]).reindex(self._placed_ops).to_numpy()
-        values = pd.Series(by_op[self._op_of_core], index=cores.index)
-        return values if own is None else own.fillna(values)
 
     def _find_limits(self, mode: str) -> tuple[float, float]:
         values = self.values[mode]
@@ -138,10 +116,6 @@ class Colouring:
         chip, high = self.report.chip, float(values.max())
         if mode == "L1" and chip and chip.usable_l1_bytes:
             high = max(high, chip.usable_l1_bytes)
-        if not MEASURES[mode].logarithmic:
+        if mode not in _ERROR_MODES:
             return 0.0, high
         return max(min(float(values.quantile(0.1)), high / 2), high / 100), high
-
-
-def _numbers(cells: pd.Series) -> pd.Series:
-    return pd.to_numeric(cells, errors="coerce").astype(float)

@@ -12,6 +12,10 @@ from markupsafe import Markup
 from panel.viewable import Viewable
 
 from tilescope import wording
+from tilescope.analysis.extremes import extremes
+from tilescope.analysis.neighbours import neighbours
+from tilescope.analysis.overrides import AUTOMATIC, FIELDS, ops_like, options
+from tilescope.model.schema import OPS
 from tilescope.readers.l1 import holdings
 from tilescope.views.kit import markup
 from tilescope.views.kit.columns import known
@@ -19,7 +23,6 @@ from tilescope.views.kit.html import Html
 from tilescope.views.kit.markup import h
 from tilescope.views.shell import overrides
 from tilescope.views.shell.epoch_map import core_title
-from tilescope.views.shell.placement import neighbours
 from tilescope.views.tabs.memory import role_colours
 from tilescope.views.view import View
 
@@ -43,17 +46,16 @@ th, td { padding: 0 6px 0 0; white-space: nowrap; }
 .overrides select.set { border-color: var(--ts-accent); background: var(--ts-selected); }
 """
 
-# Where to look first: a title, the column whose largest value it names, and how that is written.
-_EXTREMES: tuple[tuple[str, str, Callable[[float], str]], ...] = (
-    ("Largest error", "rel_rms", wording.percent),
-    ("Largest own error", "rel_rms_alone", wording.percent),
-    ("Slowest", "limiter_cycles", lambda value: f"{wording.number(value)} cycles"),
-    ("Longest", "duration_us", wording.duration),
-    ("Longest gap", "gap_us", wording.duration),
-    ("Fullest L1", "l1_bytes", wording.size),
-)
-
 _MOST_EQUALS = 3
+
+_SPEED_FORMS = {
+    "duration_us": "{}",
+    "share_pct": "{} of the total",
+    "gap_us": "after a gap of {}",
+    "bound": "bound by {}",
+    "flops_pct": "math {}",
+    "dram_pct": "DRAM {}",
+}
 
 # A profile's bounds keep tt-perf-report's names in the table.
 _BOUNDS = {
@@ -61,13 +63,6 @@ _BOUNDS = {
     "FLOP": "bound by math",
     "BOTH": "bound by math and DRAM",
     "HOST": "bound by the host",
-}
-
-_ACCURACY: dict[str, tuple[str, Callable[[float], str]]] = {
-    "PCC": ("pcc", wording.pcc),
-    "Error": ("rel_rms", wording.percent),
-    "Gain": ("gain", "{:.3f}".format),
-    "Inf, NaN": ("non_finite", wording.number),
 }
 
 
@@ -81,7 +76,7 @@ class Details(View):
             "select": lambda name: self.bench.select(name or None),
             "advise": lambda _: self.bench.param.update(tab="Search", search_page="Advice"),
             "alike": self._set_for_all,
-            **{field: functools.partial(self._override, field) for field in overrides.FIELDS},
+            **{field: functools.partial(self._override, field) for field in FIELDS},
         }
         self.pane = Html(self.bench, handlers, css=_CSS, sizing_mode="stretch_both", css_classes=["details"])
         return self.pane
@@ -110,14 +105,10 @@ class Details(View):
     def _overview(self) -> list[Any]:
         report = self.bench.report
         found = []
-        for title, name, write in _EXTREMES:
-            values = pd.to_numeric(report.ops.get(name, pd.Series()), errors="coerce")
-            if (values > 0).any():
-                names = list(report.ops.loc[values == values.max(), "name"])
-                links = h("div.row.wrap.grow", self._some_links(names), style="gap: 0 10px")
-                found.append(
-                    (title, h("div.row.extreme", links, h("span.muted.nowrap", write(values.max()))))
-                )
+        for title, column, value, names in extremes(report).itertuples(index=False):
+            links = h("div.row.wrap.grow", self._some_links(names), style="gap: 0 10px")
+            text = OPS[column].write(value) + (" cycles" if column == "limiter_cycles" else "")
+            found.append((title, h("div.row.extreme", links, h("span.muted.nowrap", text))))
         return [
             h("h3", "Where to look"),
             markup.facts(found),
@@ -131,39 +122,18 @@ class Details(View):
         ]
 
     def _describe(self, op: Mapping[str, Any]) -> list[Any]:
-        def written(name: str, write: Callable[[Any], str] = wording.plain, form: str = "{}") -> str | None:
-            return form.format(write(op[name])) if name in op else None
+        report = self.bench.report
 
-        def line(column: str, *parts: str | None) -> Any:
-            basis = self.bench.report.basis.get(column)
-            text = markup.join(parts, " · ")
-            return text and [text, basis and h("span.muted.small", f" ({basis})")]
+        def written(name: str, form: str = "{}") -> str | None:
+            return form.format(OPS[name].write(op[name])) if name in op else None
 
-        producers, consumers = neighbours(self.bench.ops, op["name"])
-        timed = "cycles" if "cycles" in op else "duration_us"
-        times = (
-            written("limiter_cycles", form="{} cycles") or written("cycles", form="{} cycles"),
-            written("duration_us", wording.duration),
-            written("share_pct", wording.percent_points, "{} of the total"),
-            written("gap_us", wording.duration, "after a gap of {}"),
-        )
-        causes = (
-            _BOUNDS.get(op.get("bound", "")) or written("bound", form="bound by {}"),
-            written("flops_pct", wording.percent_points, "math {}"),
-            written("dram_pct", wording.percent_points, "DRAM {}"),
-            "▲ slowest of its epoch" if op.get("bottleneck") else None,
-        )
-        # A profile's times are measured, and what is worked out from them is not.
-        bases = self.bench.report.basis
-        if bases.get("bound", bases.get(timed)) == bases.get(timed):
-            speed = line(timed, *times, *causes)
-        else:
-            speed = [h("div", part) for part in (line(timed, *times), line("bound", *causes)) if part]
+        beside = neighbours(report, op["name"])
+        problems = report.problems.loc[report.problems["op"] == op["name"], "message"]
         summary = (
-            written("type", wording.op_type),
+            written("type"),
             _extent(op),
             "transposed" if op.get("transposed") else None,
-            written("out_shape", wording.shape),
+            written("out_shape"),
             written("out_format"),
             written("out_memory"),
             written("fidelity"),
@@ -171,13 +141,14 @@ class Details(View):
         return [
             h("div.muted", markup.join(summary, " · "), style="margin-top: -4px"),
             self._accuracy(op),
-            markup.facts([("Speed", speed), ("L1", self._memory(op))]),
+            markup.facts([("Speed", self._speed(op)), ("L1", self._memory(op))]),
             self._overrides(op),
             markup.facts(
                 [
+                    ("Problems", [h("div", markup.prose(text)) for text in problems]),
                     ("Advice", written("advice")),
-                    ("Reads", self._links(producers)),
-                    ("Feeds", self._links(consumers)),
+                    ("Reads", self._links(beside.loc[beside["role"] == "producer", "name"])),
+                    ("Feeds", self._links(beside.loc[beside["role"] == "consumer", "name"])),
                     ("Fused", written("fused_parts")),
                     ("Inputs", _inputs(op)),
                     ("ONNX", written("origin")),
@@ -185,35 +156,38 @@ class Details(View):
             ),
         ]
 
+    def _speed(self, op: Mapping[str, Any]) -> list[Markup]:
+        """A line for each basis: a profile's times are measured, and what is worked out from them is not."""
+        cycles = "limiter_cycles" if "limiter_cycles" in op else "cycles"
+        forms = {cycles: "{} cycles", **_SPEED_FORMS}
+        forms["bound"] = _BOUNDS.get(op.get("bound", ""), forms["bound"])
+        lines: dict[str | None, list[str]] = {}
+        for name, form in forms.items():
+            if name in op:
+                text = form.format(OPS[name].write(op[name]))
+                lines.setdefault(self.bench.report.basis_of(name, op), []).append(text)
+        if op.get("bottleneck") and lines:
+            next(iter(lines.values())).append("▲ slowest of its epoch")
+        return [h("div", markup.join(texts, " · "), _basis(basis)) for basis, texts in lines.items()]
+
     def _accuracy(self, op: Mapping[str, Any]) -> Markup | None:
-        suffixes = {"Accumulated": "", "Op alone": "_alone"}
-        metrics = {title: each for title, each in _ACCURACY.items() if each[0] in op}
-        if not (op.get("non_finite") or op.get("non_finite_alone")):
-            metrics.pop("Inf, NaN", None)
+        has_overflowed = op.get("non_finite") or op.get("non_finite_alone")
+        names = ["pcc", "rel_rms", "gain", *(["non_finite"] if has_overflowed else [])]
+        metrics = [OPS[name] for name in names if name in op]
         if not metrics:
             return None
-        rows = (
-            h(
-                "tr",
-                h("th", scope),
-                (
-                    h("td", write(op[name + end]) if name + end in op else "")
-                    for name, write in metrics.values()
-                ),
-            )
-            for scope, end in suffixes.items()
-            if any(name + end in op for name, _ in metrics.values())
-        )
-        heading = h(
-            "tr",
-            h("th.small", f"({self.bench.report.basis.get('pcc', 'as logged')})"),
-            (h("th", title) for title in metrics),
-        )
-        own = self._error_of_core(op)
-        here = (
-            h("td", wording.percent(own) if own is not None and title == "Error" else "") for title in metrics
-        )
-        return h("table", heading, rows, own is not None and h("tr", h("th", "This core"), here))
+        scopes = {
+            "Accumulated": [op[each.name] for each in metrics],
+            "Op alone": [op.get(f"{each.name}_alone") for each in metrics],
+            "This core": [self._error_of_core(op) if each.name == "rel_rms" else None for each in metrics],
+        }
+        basis = self.bench.report.basis_of("pcc", op) or "as logged"
+        rows = [h("tr", h("th.small", f"({basis})"), (h("th", each.title) for each in metrics))]
+        for scope, values in scopes.items():
+            texts = [each.write(v) if known(v) else "" for each, v in zip(metrics, values, strict=True)]
+            if any(texts):
+                rows.append(h("tr", h("th", scope), (h("td", text) for text in texts)))
+        return h("table", rows)
 
     def _error_of_core(self, op: Mapping[str, Any]) -> float | None:
         """The grid is coloured by it, and where an op has several cores it is not the op's."""
@@ -233,10 +207,9 @@ class Details(View):
         colours = {f"{role} {wording.size(size)}": palette[role] for role, size in sizes.items()}
         shares = sizes / max(room or 0, used, 1)
         total = wording.size(used) + (f" of {wording.size(room)}" if room else "")
-        basis = self.bench.report.basis.get("l1_bytes")
         return h(
             "div.stack.tight",
-            h("div", total, basis and h("span.muted.small", f" ({basis})")),
+            h("div", total, _basis(self.bench.report.basis_of("l1_bytes", op))),
             markup.stacked_bar(zip(colours, shares, colours.values(), strict=True)),
             markup.legend(colours),
         )
@@ -245,17 +218,17 @@ class Details(View):
         if not overrides.can_edit(self.bench):
             return None
         in_force, controls = overrides.in_force(self.bench), []
-        for field, title in overrides.FIELDS.items():
-            labels, made = overrides.options(in_force, op, field)
+        for field, title in FIELDS.items():
+            labels, made = options(in_force, op, field)
             if labels:
-                is_set = labels[made] != overrides.AUTOMATIC
+                is_set = labels[made] != AUTOMATIC
                 marks = {"class": "set" if is_set else None, "aria_label": title, "title": labels[made]}
                 controls.append(
                     markup.field(title, markup.select(field, labels, made, field, **marks), above=True)
                 )
         if not controls:
             return None
-        alike = [each["name"] for each in overrides.ops_like(self.bench, op["name"])]
+        alike = [each["name"] for each in ops_like(self.bench.ops, op)]
         for_all = len(alike) > 1 and markup.checkbox(
             f"All {len(alike)} ops like this",
             self._for_all_like == op["name"],
@@ -283,12 +256,12 @@ class Details(View):
             overrides.spread(self.bench, self.bench.op)
         self.refresh()
 
-    def _links(self, names: list[str]) -> Markup | None:
-        return h("div.row.wrap", map(self._link, names), style="gap: 1px 12px") if names else None
+    def _links(self, names: pd.Series) -> Markup | None:
+        return h("div.row.wrap", map(self._link, names), style="gap: 1px 12px") if len(names) else None
 
-    def _some_links(self, names: list[str]) -> list[Any]:
+    def _some_links(self, names: tuple[str, ...]) -> list[Any]:
         rest = names[_MOST_EQUALS:]
-        more = rest and h("span.muted", f"and {len(rest):,} more", title=wording.some_of(rest, 30))
+        more = bool(rest) and h("span.muted", f"and {len(rest):,} more", title=wording.some_of(rest, 30))
         return [*map(self._link, names[:_MOST_EQUALS]), more]
 
     def _link(self, name: str) -> Markup:
@@ -296,22 +269,23 @@ class Details(View):
         return markup.button(name, "select", name, kind="link") if is_op else h("span.muted", name)
 
 
+def _basis(basis: str | None) -> Markup | None:
+    return h("span.muted.small", f" ({basis})") if basis else None
+
+
 def _extent(op: Mapping[str, Any]) -> str | None:
     if op.get("host"):
         return "runs on the host"
-    if op.get("grid", "1x1") != "1x1":
+    if op.get("grid_shape", (1, 1)) != (1, 1):
         return f"{op['grid']} cores"
     return wording.count(int(op["cores"]), "core") if op.get("cores") else None
 
 
 def _inputs(op: Mapping[str, Any]) -> list[Markup]:
     """A line for each input, or for each kind of fact where they are not known of every input."""
-    shapes, formats = op.get("in_shapes", ()), op.get("in_formats", "")
-    facts = [
-        [shapes] if isinstance(shapes, str) else [shape(each) for each in shapes],
-        formats.split(", ") if formats else [],
-        op.get("in_memory", ()),
-    ]
+    shapes = op.get("in_shapes", ())
+    written = [shapes] if isinstance(shapes, str) else [wording.shape(each) for each in shapes]
+    facts = [written, op.get("in_dtypes", ()), op.get("in_memory", ())]
     facts = [each for each in facts if len(each)]
     lines = zip(*facts, strict=True) if len(set(map(len, facts))) == 1 else facts
     return [h("div", markup.join(line, " · ")) for line in lines]

@@ -9,7 +9,7 @@ import pandas as pd
 from tilescope.model.report import Chip, Report
 from tilescope.views.kit.columns import known
 from tilescope.views.kit.grid import Box, CoreGrid
-from tilescope.views.shell.colouring import MEASURES, Colouring
+from tilescope.views.shell.colouring import Colouring
 
 
 def draw_epoch(grid: CoreGrid, colouring: Colouring, cores: pd.DataFrame, mode: str) -> dict[str, Box]:
@@ -22,8 +22,8 @@ def draw_epoch(grid: CoreGrid, colouring: Colouring, cores: pd.DataFrame, mode: 
         for x in range(chip.cols)
     }
     for index, x, y, op in cores[["x", "y", "op"]].itertuples():
-        values = ((MEASURES[name], column[index]) for name, column in colouring.values.items())
-        lines = (f"{measure.title}: {measure.write(value)}" for measure, value in values if known(value))
+        values = ((colouring.fields[name], column[index]) for name, column in colouring.values.items())
+        lines = (f"{field.title}: {field.write(value)}" for field, value in values if known(value))
         tip = "\n".join([core_title(chip, x, y), op, *lines])
         cells[x, y] = Box(x, y, colour=colouring.colour(mode, index), tip=tip)
     spans = _spans(cores)

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-import pandas as pd
 from markupsafe import Markup
 from panel.viewable import Viewable
 
+from tilescope.analysis.extremes import worst_core
+from tilescope.analysis.neighbours import neighbours
 from tilescope.views.kit import markup, theme
 from tilescope.views.kit.columns import known
 from tilescope.views.kit.grid import Box, CoreGrid, Link
 from tilescope.views.kit.html import Html
 from tilescope.views.kit.layout import column
 from tilescope.views.kit.markup import h
-from tilescope.views.shell.colouring import BY_OP, MEASURES, Colouring
+from tilescope.views.shell.colouring import BY_OP, Colouring, ramp_of
 from tilescope.views.shell.epoch_map import draw_epoch
 from tilescope.views.view import View
 
@@ -36,7 +37,7 @@ class Placement(View):
         self.controls = Html(self.bench, {"mode": self._set_mode, "worst": self._go_to_worst}, css=_CSS)
         self.footer = Html(self.bench, {"epoch": self._set_epoch, "chip": self._set_chip}, css=_CSS)
         self.grid = CoreGrid(
-            lambda x, y: self.bench.select(self._standing_in(), core=(x, y)), name="placement"
+            lambda x, y: self.bench.select(self._default_op(), core=(x, y)), name="placement"
         )
         return column(self.controls, self.grid.root, self.footer, fill=True, gap=2)
 
@@ -46,8 +47,8 @@ class Placement(View):
             self.colouring = Colouring(report)
         # The choice is kept while a new run's accuracy is still on its way.
         mode = self.bench.colour_by if self.bench.colour_by in self.colouring.modes else BY_OP
-        stand_in = self._standing_in()
-        cores = report.cores[report.cores["op"] == stand_in] if stand_in else self.bench.cores_on_show()
+        default_op = self._default_op()
+        cores = report.cores[report.cores["op"] == default_op] if default_op else self.bench.cores_on_show()
         self._highlight(draw_epoch(self.grid, self.colouring, cores, mode))
         legend = h(
             "div.grow", self.colouring.legend(mode, cores), style="display: flex; justify-content: end"
@@ -65,11 +66,12 @@ class Placement(View):
         measures = [each for each in self.colouring.modes if each != BY_OP]
         return next((each for each in (mode, "error", *measures) if each in measures), None)
 
-    def _standing_in(self) -> str | None:
+    def _default_op(self) -> str | None:
         """Where ops take turns on the chip and none is selected, the longest that states its cores."""
-        if self.bench.epoch is not None or self.bench.op is not None or "time" not in self.colouring.values:
+        if self.bench.epoch is not None or self.bench.op is not None:
             return None
-        return str(self.colouring.worst("time")["op"])
+        core = worst_core(self.bench.report, "duration_us")
+        return None if core is None else str(core["op"])
 
     def _highlight(self, spans: dict[str, Box]) -> None:
         op, core = self.bench.op, self.bench.core
@@ -78,9 +80,10 @@ class Placement(View):
         if span := spans.get(op):
             if not core or span.is_several:
                 marks.append(Box(span.x, span.y, span.width, span.height, theme.HIGHLIGHT))
-            producers, consumers = neighbours(self.bench.ops, op)
-            links += [_link(spans[name], span, _ARROW) for name in producers if name in spans]
-            links += [_link(span, spans[name], theme.HIGHLIGHT) for name in consumers if name in spans]
+            for name, role in neighbours(self.bench.report, op).itertuples(index=False):
+                if other := spans.get(name):
+                    ends = (other, span, _ARROW) if role == "producer" else (span, other, theme.HIGHLIGHT)
+                    links.append(_link(*ends))
         self.grid.highlight(marks, links)
 
     def _epochs(self, mode: str) -> list[Markup]:
@@ -112,7 +115,7 @@ class Placement(View):
         if op := self.bench.op:
             missing = self.bench.cores_on_show().empty
             return f"The cores of {op}{' are not stated in the file' if missing else ''}."
-        if op := self._standing_in():
+        if op := self._default_op():
             return f"The cores of {op}, the longest op that states them."
         return "Select an op to see its cores."
 
@@ -123,11 +126,11 @@ class Placement(View):
             counts = epochs.value_counts().sort_index()
             bars = [(e, n / counts.max(), theme.UNKNOWN, f"{n} cores") for e, n in counts.items()]
         else:
-            measure, bars = MEASURES[mode], []
+            field, bars = self.colouring.fields[mode], []
             for epoch, value in self.colouring.values[mode].groupby(epochs).max().items():
                 part = self.colouring.fraction(mode, value) if known(value) else 0
-                text = f"up to {measure.write(value)}" if known(value) else "not known"
-                bars.append((epoch, part, theme.shade(measure.ramp, part), text))
+                text = f"up to {field.write(value)}" if known(value) else "not known"
+                bars.append((epoch, part, theme.shade(ramp_of(mode), part), text))
         return [
             markup.button(
                 "",
@@ -160,17 +163,9 @@ class Placement(View):
         self.bench.param.update(device=int(text), core=None)
 
     def _go_to_worst(self, mode: str) -> None:
-        core = self.colouring.worst(mode)
-        self.bench.colour_by = mode
-        self.bench.select(core["op"], core=(int(core["x"]), int(core["y"])))
-
-
-def neighbours(ops: pd.DataFrame, op: str) -> tuple[list[str], list[str]]:
-    """What an op reads from, and the ops that read from it."""
-    if "inputs" not in ops:
-        return [], []
-    inputs = {name: names for name, names in zip(ops["name"], ops["inputs"], strict=True) if known(names)}
-    return list(dict.fromkeys(inputs.get(op, ()))), [name for name, names in inputs.items() if op in names]
+        if (core := worst_core(self.bench.report, self.colouring.fields[mode].name)) is not None:
+            self.bench.colour_by = mode
+            self.bench.select(core["op"], core=(int(core["x"]), int(core["y"])))
 
 
 def _link(source: Box, target: Box, colour: str) -> Link:

@@ -11,8 +11,9 @@ import param
 from markupsafe import Markup
 from panel.viewable import Viewable
 
-from tilescope import wording
-from tilescope.runs.comparing import Comparison, Side, compare
+from tilescope.analysis.comparing import Comparison
+from tilescope.model.schema import COMPARED, UNITS, Field
+from tilescope.runs.comparing import Side, compare
 from tilescope.views.kit import markup, theme
 from tilescope.views.kit.columns import Column, known
 from tilescope.views.kit.grid import Box, CoreGrid
@@ -22,11 +23,13 @@ from tilescope.views.kit.markup import h
 from tilescope.views.kit.table import Table
 from tilescope.views.shell.colouring import BY_OP, Colouring
 from tilescope.views.shell.epoch_map import draw_epoch
+from tilescope.views.tabs.op_table import op_columns
 from tilescope.views.view import View
 from tilescope.workbench import Workbench
 
 _OPS = "Ops"
 _ERROR = "rel_rms"
+_UNITS = {f"{name}_{end}": unit for name, unit in UNITS.items() for end in ("before", "after", "change")}
 _LONGEST_VALUE = 80
 _STATE_TONES = {"added": "warn", "removed": "warn", "same": "muted"}
 _DIFF_TONES = {"+": "good", "-": "bad", "@": "muted"}
@@ -160,7 +163,7 @@ class Compare(View):
         for half, colouring in zip(self.halves, colourings, strict=True):
             half.colouring = colouring
         self.halves[0].row_names = dict(rows[["name_before", "name"]].dropna().to_numpy())
-        self.table.show(rows, _columns(rows), caption=found.tally())
+        self.table.show(rows, _columns(found), caption=found.tally(), units=_UNITS)
         self._followed = None
         self._draw(found)
 
@@ -248,7 +251,7 @@ def _rows(ops: pd.DataFrame) -> pd.DataFrame:
             for texts in zip(ops["note"], ops["settings"], strict=True)
         ],
     )
-    for key in (key for key, *_ in wording.COMPARED if key != _ERROR and f"{key}_after" in ops):
+    for key in (each.name for each in COMPARED if each.name != _ERROR and f"{each.name}_after" in ops):
         change = ops[f"{key}_change"].mask(added, ops[f"{key}_after"])
         rows[f"{key}_change"] = change.mask(removed, -ops[f"{key}_before"])
     return rows
@@ -267,11 +270,14 @@ def _knob_chips(found: Comparison) -> list[Markup]:
     return chips or [h("span.muted", "The knobs are the same." if recorded else "")]
 
 
-def _columns(ops: pd.DataFrame) -> list[Column]:
-    def moved(key: str, title: str, write: Any) -> list[Column]:
+def _columns(found: Comparison) -> list[Column]:
+    def moved(field: Field) -> list[Column]:
+        key, title, write = field.name, field.heading, field.write_cell
+
         def tone(op: pd.Series) -> str:
             change = op[f"{key}_change"]
-            return "muted" if change == 0 or math.isnan(change) else "good" if change < 0 else "bad"
+            is_better = (change > 0) == (field.better == "higher")
+            return "muted" if change == 0 or math.isnan(change) else "good" if is_better else "bad"
 
         def signed(change: float) -> str:
             size = write(abs(change)).replace("%", " points")
@@ -282,10 +288,9 @@ def _columns(ops: pd.DataFrame) -> list[Column]:
             Column(f"{key}_change", "Δ", signed, f"Change in {title}", tone=tone),
         ]
 
-    numbers = [each for each in wording.COMPARED if each[0] != "cycles" or "limiter_cycles_after" not in ops]
     return [
-        Column("name", "Op", max_width=200, keep_end=True),
+        *op_columns("name"),
         Column("state", "State", tone=lambda op: _STATE_TONES.get(op["state"], "")),
-        *(each for number in numbers for each in moved(*number)),
+        *(each for field in found.numbers for each in moved(field)),
         Column("what_else", "Formats, grid and fusing", max_width=520),
     ]

@@ -29,7 +29,9 @@ class Extras(View):
 
     def update(self) -> None:
         report = self.bench.report
-        titles = [*report.tables, *report.texts]
+        lists = {"Events": report.events, "Problems": report.problems, "Edges": report.edges}
+        tables = report.tables | {title: table for title, table in lists.items() if len(table)}
+        titles = list(dict.fromkeys([*report.tables, *report.texts, *tables]))
         title = self.choice if self.choice in titles else next(iter(titles), "")
         sources = ", ".join(path.name for path in report.sources)
         self.picker.set(
@@ -39,10 +41,10 @@ class Extras(View):
                 sources and h("span.muted.small.clip", f"Read from {sources}", title=sources),
             )
         )
-        is_table = title in report.tables
+        is_table = title in tables
         self.table.root.visible, self.text.visible = is_table, not is_table
         if is_table:
-            self.table.show(report.tables[title])
+            self.table.show(tables[title])
         elif title:
             text = report.texts[title]
             cut = len(text) > _MAX_TEXT and f"\n… and {len(text) - _MAX_TEXT:,} more characters."

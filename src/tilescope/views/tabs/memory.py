@@ -138,6 +138,7 @@ class Memory(View):
         self.colours = role_colours(self.holdings["role"])
         if self.totals.empty:
             return
+        self._basis = report.basis_of("l1_bytes", ops.iloc[self.totals.argmax()])
         sizes = self.holdings.pivot_table("bytes_per_core", "op", "role", "sum")
         sizes = sizes.reindex(index=self.totals.index, columns=list(self.colours)).fillna(0)
         margin = 0.12 if len(sizes) < 150 else 0
@@ -180,7 +181,6 @@ class Memory(View):
         self.figure.y_range.update(start=0, end=top)
         self._capacity.update(location=capacity or 0, visible=bool(capacity))
         fill(self.peak, {"x": [int(self.totals.argmax()) + 0.5], "y": [float(peak_bytes + 0.05 * top)]})
-        basis = self.bench.report.basis.get("l1_bytes")
         peak = self.totals.idxmax()
         self.header.set(
             h(
@@ -191,7 +191,7 @@ class Memory(View):
                         "b.bad" if capacity and peak_bytes > capacity else "b",
                         f"Peak {self._share(peak_bytes)}",
                     ),
-                    basis and h("span.muted", f" ({basis})"),
+                    self._basis and h("span.muted", f" ({self._basis})"),
                     " at ",
                     markup.button(peak, "select", peak, kind="link"),
                 ),

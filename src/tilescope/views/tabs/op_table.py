@@ -8,12 +8,32 @@ from typing import Any
 
 import pandas as pd
 
+from tilescope.analysis.overrides import FIELDS, options, pending
+from tilescope.model.schema import UNITS, op_field, with_bases
 from tilescope.model.status import Status
 from tilescope.views.kit.columns import Column
 from tilescope.views.kit.markup import h
 from tilescope.views.kit.table import Table
 from tilescope.views.shell import overrides
 from tilescope.workbench import Workbench
+
+# What a table does with a column beyond what the schema says of it.
+_LOOKS: dict[str, dict[str, Any]] = {
+    "name": {"keep_end": True, "max_width": 220},
+    "type": {"max_width": 150},
+    "bound": {"max_width": 170},
+    "advice": {"max_width": 640},
+    "bottleneck": {"tone": lambda row: "bad"},
+    **{name: {"bar": True} for name in ("limiter_cycles", "duration_us", "rel_rms", "rel_rms_alone")},
+}
+
+
+def op_columns(*names: str) -> list[Column]:
+    """Each is followed by the column of its rows' bases, which is filled only where those differ."""
+    return [
+        Column(field.name, field.heading, field.write_cell, field.help, **_LOOKS.get(field.name, {}))
+        for field in map(op_field, with_bases(names))
+    ]
 
 
 class OpTable(Table):
@@ -24,50 +44,41 @@ class OpTable(Table):
         self._bench = bench
         self._drawn: tuple[object, ...] = ()
 
-    def update(
-        self, columns: Sequence[Column], *, ops: pd.DataFrame | None = None, caption: Any = None
-    ) -> None:
-        """Show the workbench's ops (or these rows) and its selection. A new selection redraws nothing."""
+    def update(self, columns: Sequence[Column], *, caption: Any = None) -> None:
+        """Show the workbench's ops and its selection. A new selection redraws nothing."""
         bench = self._bench
         partial = bench.current is not None and bench.current.status == Status.RUNNING
         asked = [getattr(bench, name) for name in overrides.WATCHES]
         state = (partial, id(bench.report), asked, columns, str(caption))
         if state != self._drawn:
             is_first, self._drawn, self._report = not self._drawn, state, bench.report
-            ops = bench.ops if ops is None else ops
-            self._overrides, pending = overrides.in_force(bench), overrides.pending(bench, ops)
-            described = [self._described(column, pending.get(column.name, {})) for column in columns]
-            self.show(ops, described, caption=[caption, self._bases(columns)], partial=partial)
+            self._overrides = overrides.in_force(bench)
+            changes = pending(bench.ops, self._overrides) if overrides.is_taken_up(bench) else {}
+            described = [self._described(column, changes.get(column.name, {})) for column in columns]
+            titles = {column.name: column.title.removesuffix(", µs") for column in columns}
+            bases = bench.report.bases_in_words(titles)
+            caption = [caption, h("span.clip", bases, title=bases, style="width: 0; flex: 1")]
+            self.show(bench.ops, described, caption=caption, partial=partial, units=UNITS)
             if is_first or bench.op == self._selected:
                 self.select(bench.op, reveal=False)  # Only a new selection is a reason to drop a filter.
         if bench.op != self._selected:
             self.select(bench.op)
 
-    def _described(self, column: Column, pending: Mapping[int, str]) -> Column:
+    def _described(self, column: Column, changes: Mapping[int, str]) -> Column:
         if basis := self._bench.report.basis.get(column.name):
-            column = dataclasses.replace(column, tip=f"{column.tip or column.title} ({basis})")
-        if column.name in overrides.FIELDS and overrides.can_edit(self._bench):
-            tip = f"{column.tip or column.title}. Click a cell to override it for the next run."
+            column = dataclasses.replace(column, tip=f"{column.tip} ({basis})")
+        if column.name in FIELDS and overrides.can_edit(self._bench):
+            tip = f"{column.tip}. Click a cell to override it for the next run."
             return dataclasses.replace(
                 column,
                 tip=tip,
-                pending=pending,
+                pending=changes,
                 choices=lambda row: [*self._labels(row, column.name).values()],
             )
         return column
 
     def _labels(self, row: pd.Series, field: str) -> dict[str, str]:
-        return overrides.options(self._overrides, row, field)[0]
-
-    def _bases(self, columns: Sequence[Column]) -> Any:
-        titles: dict[str, list[str]] = {}
-        report = self._bench.report
-        for column in columns:
-            basis = report.basis.get(column.name)
-            if basis and column.name in report.ops and report.ops[column.name].notna().any():
-                titles.setdefault(basis, []).append(column.title.removesuffix(", µs"))
-        text = ". ".join(f"{basis.capitalize()}: {', '.join(names)}" for basis, names in titles.items())
-        return h("span.clip", text, title=text, style="width: 0; flex: 1")
+        return options(self._overrides, row, field)[0]
 
     def _pick(self, row: pd.Series) -> None:
         self._bench.select(row["name"])

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import functools
+from dataclasses import replace
 
-import pandas as pd
 import param
 from markupsafe import Markup
 from panel.viewable import Viewable
 
-from tilescope import wording
-from tilescope.readers.accuracy import Accuracy
+from tilescope.analysis.extremes import first_divergence
 from tilescope.runs.request import DEFAULT_MIN_PCC
 from tilescope.views.kit import markup
 from tilescope.views.kit.columns import Column
@@ -19,47 +18,27 @@ from tilescope.views.kit.layout import column, row
 from tilescope.views.kit.markup import h
 from tilescope.views.shell import overrides
 from tilescope.views.tabs.error_plots import ErrorPlots
-from tilescope.views.tabs.op_table import OpTable
+from tilescope.views.tabs.op_table import OpTable, op_columns
 from tilescope.views.view import View
 
 _SCOPES = {"accumulated": "", "op alone": "_alone"}
-_SCOPE_TIPS = {
-    "": "with the error of earlier ops included",
-    "_alone": "of this op alone, on reference inputs",
-}
+_FORMATS = ("out_format", "weight_format", "fidelity", "fp32_dest")
+_DETAILS = ("in_formats", "intermed_format", "acc_format", "type", "in_shapes", "out_shape")
 
 
 @functools.cache
 def columns(suffix: str, floor: float, overflowed: bool) -> tuple[Column, ...]:
     """A count of non-finite values that is zero throughout goes after the formats, to leave them in sight."""
-
-    def below_floor(row: pd.Series) -> str:
-        return "bad" if row[f"pcc{suffix}"] < floor else ""
-
-    scope = _SCOPE_TIPS[suffix]
-    non_finite = Column(
-        f"non_finite{suffix}",
-        "Inf, NaN",
-        tip="Values that are not finite where the reference's are",
-        tone=lambda row: "bad" if row[f"non_finite{suffix}"] else "muted",
-    )
-    return (
-        Column("name", "Op", keep_end=True, max_width=200),
-        Column(f"pcc{suffix}", "PCC", wording.pcc, f"PCC against float32, {scope}", tone=below_floor),
-        Column(f"rel_rms{suffix}", "Error", wording.percent, f"Relative RMS error, {scope}", bar=True),
-        Column(f"gain{suffix}", "Gain", "{:.3f}".format, "Slope against the reference. PCC cannot see it"),
-        *([non_finite] if overflowed else []),
-        Column("out_format", "Output"),
-        Column("weight_format", "Weights"),
-        Column("fidelity", "Fidelity"),
-        Column("fp32_dest", "Dest", functools.partial(overrides.write, "fp32_dest"), "Accumulator width"),
-        *([] if overflowed else [non_finite]),
-        Column("in_formats", "Inputs"),
-        Column("intermed_format", "Intermediate"),
-        Column("acc_format", "Accumulator"),
-        Column("type", "Type", wording.op_type),
-        Column("in_shapes", "Input shapes", wording.shape),
-        Column("out_shape", "Output shape", wording.shape),
+    pcc, error, gain, non_finite = (name + suffix for name in ("pcc", "rel_rms", "gain", "non_finite"))
+    middle = (non_finite, *_FORMATS) if overflowed else (*_FORMATS, non_finite)
+    tones = {
+        pcc: lambda row: "bad" if row[pcc] < floor else "",
+        non_finite: lambda row: "bad" if row[non_finite] else "muted",
+    }
+    # The switch above the table says which scope is on show, so the titles need not.
+    return tuple(
+        replace(each, title=each.title.removesuffix(" alone"), tone=tones.get(each.name))
+        for each in op_columns("name", pcc, error, gain, *middle, *_DETAILS)
     )
 
 
@@ -88,21 +67,19 @@ class Precision(View):
 
     def update(self) -> None:
         ops, run = self.bench.ops, self.bench.current
-        has_data = bool(ops[["out_format", "fidelity", "pcc"]].notna().any(axis=None))
+        has_data = self.bench.report.fills("out_format", "fidelity", "pcc")
         self._empty.visible, self._body.visible = not has_data, has_data
         floor = run.request.min_pcc if run else DEFAULT_MIN_PCC
-        both = "pcc_alone" in ops and ops["pcc_alone"].notna().any()
+        both = self.bench.report.fills("pcc_alone")
         caption = [both and markup.segments(_SCOPES, self.scope, "scope"), self._first_to_diverge(floor)]
         overflowed = bool((ops.filter(like="non_finite").astype(float) > 0).any(axis=None))
         self.table.update(columns(_SCOPES[self.scope] if both else "", floor, overflowed), caption=caption)
         self.plots.update()
 
     def _first_to_diverge(self, floor: float) -> Markup | None:
-        ops, verified = self.bench.ops, self.bench.report.part(Accuracy)
-        pcc = pd.to_numeric(ops["pcc"])
-        if not pcc.notna().any():
+        if not self.bench.report.fills("pcc"):
             return None
-        first = verified.first_divergence if verified else next(iter(ops.loc[pcc < floor, "name"]), None)
+        first = first_divergence(self.bench.report, floor)
         if first is None:
             return h("span.nowrap", "No op diverges")
         return markup.button("First to diverge", "select", first, title=first)

@@ -1,0 +1,148 @@
+"""Which overrides each op can take, which of them are made, and how one is given to all ops like it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+
+from tilescope.chips.formats import FIDELITY_PHASES
+from tilescope.knobs.overrides import OpOverrides, is_glob, own_keys
+from tilescope.model.schema import OPS
+
+Op = Mapping[str, Any]
+
+AUTOMATIC = "auto"
+_COLUMNS = ("out_format", "weight_format", "fidelity", "fp32_dest", "grid")
+FIELDS = {name: OPS[name].title for name in _COLUMNS} | {"epoch_break": "New epoch"}
+"""What can be overridden, with its title."""
+
+_SWITCHES = {
+    "fp32_dest": {is_on: OPS["fp32_dest"].write(is_on) for is_on in (False, True)},
+    "epoch_break": {True: "before it"},
+}
+# Ops that play the same part in different layers differ only in this number, as in softmax_17.dc.exp.2.
+_LAYER_NUMBER = re.compile(r"(?<=_)\d+")
+
+
+def legal_overrides(ops: pd.DataFrame) -> pd.DataFrame:
+    """A row for each `op`, `field` and `choice` that an override may set."""
+    rows = [
+        (op["name"], field, choice)
+        for op in ops.to_dict("records")
+        for field in FIELDS
+        for choice in choices(op, field)[1:]
+    ]
+    return pd.DataFrame(rows, columns=["op", "field", "choice"])
+
+
+def write(field: str, value: Any) -> str:
+    if field in _SWITCHES and not isinstance(value, str):
+        return _SWITCHES[field].get(bool(value), "")
+    return str(value)
+
+
+def choices(op: Op, field: str) -> list[str]:
+    """What a field may be set to; nothing if it does not apply to this op."""
+    # Only the model's own device ops have legal grids. No override reaches a nop that the balancer added.
+    if not _listed(op, "legal_grids") or (field != "epoch_break" and pd.isna(op.get(field))):
+        return []
+    legal = {
+        "out_format": _listed(op, "legal_formats"),
+        "weight_format": _listed(op, "legal_weight_formats"),
+        "fidelity": list(FIDELITY_PHASES),
+        "fp32_dest": list(_SWITCHES["fp32_dest"].values()) if op.get("can_fp32_dest", True) else [],
+        "grid": _listed(op, "legal_grids"),
+        "epoch_break": list(_SWITCHES["epoch_break"].values()),
+    }[field]
+    return [AUTOMATIC, *legal] if legal else []
+
+
+def options(overrides: OpOverrides, op: Op, field: str) -> tuple[dict[str, str], str]:
+    """Each choice with its label, and the choice that is made.
+
+    Without an override of its own an op may still fall under a wider rule. The first label then names that.
+    """
+    name, parts = op["name"], _parts(op)
+    labels = {choice: choice for choice in choices(op, field)}
+    if not labels:
+        return {}, AUTOMATIC
+    wider = overrides.with_keys(dict.fromkeys(own_keys(name, parts)))
+    if key := wider.deciding_keys(name, parts).get(field):
+        labels[AUTOMATIC] = f"{_spelt(field, wider.entries[key][field])} (from {key})"
+    own = own_fields(overrides, op)
+    made = _spelt(field, own[field]) if field in own else AUTOMATIC
+    return {**labels, made: labels.get(made, made)}, made
+
+
+def ops_like(ops: pd.DataFrame, op: Op) -> list[Op]:
+    """The ops that play this op's part in any layer, itself included. For a matmul, all matmuls."""
+    same_type = ops[ops["type"] == op["type"]].to_dict("records")
+    return [each for each in same_type if _patterns(each) == _patterns(op) and choices(each, "grid")]
+
+
+def value_of(field: str, choice: str) -> Any:
+    """What an override holds for one of the `choices`."""
+    switch = {label: value for value, label in _SWITCHES.get(field, {}).items()}
+    return None if choice == AUTOMATIC else switch.get(choice, choice)
+
+
+def pending(ops: pd.DataFrame, overrides: OpOverrides) -> dict[str, dict[int, str]]:
+    """By field and row number, each change that the overrides would make, written as `old → new`."""
+    found: dict[str, dict[int, str]] = {field: {} for field in FIELDS}
+    for number, op in enumerate(ops.to_dict("records") if overrides.entries else ()):
+        for field, value in vars(overrides.for_op(op["name"], _parts(op))).items():
+            now = op.get(field)
+            is_set = value is not None and pd.notna(now) and choices(op, field)
+            if is_set and write(field, now) != write(field, value):
+                found[field][number] = f"{write(field, now)} → {write(field, value)}"
+    return found
+
+
+def for_one(overrides: OpOverrides, op: Op, field: str, value: Any) -> OpOverrides:
+    return overrides.with_choice(op["name"], _parts(op), field, value)
+
+
+def for_all_like(ops: pd.DataFrame, overrides: OpOverrides, op: Op, field: str, value: Any) -> OpOverrides:
+    """Set a field of the like ops that can take it: by one glob if that reaches just them, else one by one."""
+    able = [
+        each for each in ops_like(ops, op) if value is None or write(field, value) in choices(each, field)
+    ]
+    for each in able:
+        overrides = for_one(overrides, each, field, None)
+    pattern, *more = _patterns(op)
+    if not more and is_glob(pattern):
+        globbed = overrides.with_field(pattern, field, value)
+        reached = [
+            each["name"]
+            for each in ops.to_dict("records")
+            if globbed.deciding_keys(each["name"], _parts(each)).get(field) == pattern
+        ]
+        if value is None or reached == [each["name"] for each in able]:
+            return globbed
+    for each in able:
+        overrides = for_one(overrides, each, field, value)
+    return overrides
+
+
+def own_fields(overrides: OpOverrides, op: Op) -> dict[str, Any]:
+    layers = (overrides.entries.get(key, {}) for key in own_keys(op["name"], _parts(op)))
+    return {field: value for layer in layers for field, value in layer.items()}
+
+
+def _spelt(field: str, value: Any) -> str:
+    return write(field, value) or "no"
+
+
+def _listed(op: Op, column: str) -> list[str]:
+    return list(op[column]) if isinstance(op.get(column), tuple | list) else []
+
+
+def _parts(op: Op) -> list[str]:
+    return _listed(op, "part_names")
+
+
+def _patterns(op: Op) -> list[str]:
+    return [_LAYER_NUMBER.sub("*", name, count=1) for name in _parts(op) or [op["name"]]]
