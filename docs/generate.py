@@ -7,6 +7,7 @@ from pathlib import Path
 import typer.main
 
 from tilescope import cli
+from tilescope.model import schema
 from tilescope.runs import toolchains
 
 NOTICE = "Generated from the code by `make docs`."
@@ -24,7 +25,8 @@ JSON_KEYS = {
     "prune": "`runs`, `folders`, `bytes`, `dry_run`, `warnings`",
     "diff": "`before`, `after`, `knobs`, `figures`, `ops`, `texts`, `warnings`",
     "ops": "`ops`: rows with `name`, `type`, `device`, `epoch`, `cores`, `cycles`, `duration_us`, "
-    "`flops_pct`, `bound`, `l1_bytes`, `out_format`, `fidelity`, `pcc`, null where unknown; `warnings`",
+    "`flops_pct`, `bound`, `l1_bytes`, `out_format`, `fidelity`, `pcc`, null where unknown, and "
+    "[further columns](columns.md); `edges`, `events`, `problems`, `warnings`",
     "watcher": "`verdict` (`fault`, `hung`, `probably-hung`, `waiting`, `running`, `idle`, `finished`, "
     "`unknown`), `dumps`, `records`, `suspects`, `faults`, `warnings`. A suspect or fault has `device`, "
     "`logical`, `noc`, `processor`, `waypoint`, `kernel`",
@@ -55,6 +57,21 @@ KNOBS = f"""# Knob reference
 
 {NOTICE} [Knobs](knobs.md) explains how to set them. ◆ marks those that act on the golden
 device. DaCe's are read from your own install: `tilescope knobs list --toolchain dace`.
+"""
+
+
+COLUMNS = f"""# Columns
+
+{NOTICE} A report has five tables and its headline figures: `report.ops` and so on
+in Python, and all but `cores` in `tilescope ops --json`. A file fills only the columns that it knows, and
+a plug-in may add its own. Sort and filter by the keys below.
+
+When several files are opened together:
+
+- Ops are matched by `op_key`, or by name where a reader states no key. Where two files know the same cell,
+  the earlier reader's value is kept. No row is dropped: three rows for one core stay three.
+- `report.basis` says where each column's numbers came from. If a file fills the gaps of a column that has
+  another basis, that is `mixed`, and a column such as `duration_us_basis` gives each row's.
 """
 
 
@@ -99,9 +116,26 @@ def knob_page():
     return "\n".join(lines)
 
 
+def column_page():
+    lines = [COLUMNS]
+    for name, fields in {**schema.TABLES, "figures": schema.FIGURES}.items():
+        lines += [f"## {name}\n", "| Key | Title | Type | Unit | Better | Meaning |", "|---" * 6 + "|"]
+        for field in fields.values():
+            kind = getattr(field.type, "__name__", field.type)
+            texts = map(cell, (field.title, kind, field.unit, field.better or "", field.help))
+            lines.append(f"| `{field.name}` | {' | '.join(texts)} |")
+        lines.append("")
+    return "\n".join(lines)
+
+
 def pages():
     python_page = runpy.run_path(Path(__file__).with_name("generate_python.py"))["page"]
-    return {"reference.md": command_page(), "knob-reference.md": knob_page(), "python.md": python_page()}
+    return {
+        "reference.md": command_page(),
+        "knob-reference.md": knob_page(),
+        "python.md": python_page(),
+        "columns.md": column_page(),
+    }
 
 
 if __name__ == "__main__":

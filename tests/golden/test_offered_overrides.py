@@ -3,9 +3,9 @@
 import pytest
 from support.golden_runs import Compiler, saved
 
+from tilescope.analysis import overrides
 from tilescope.golden.importer.examples import Sketch
 from tilescope.runs.opening import open_paths
-from tilescope.views.shell import overrides
 
 PLACEMENT_ONLY = {"PYBUDA_COMPILE_DEPTH": "generate_netlist"}
 

@@ -10,9 +10,10 @@ from support.searching import warm_bench
 
 import tilescope as ts
 from tilescope.errors import InputError
+from tilescope.model.schema import UNITS
 from tilescope.views.export import report
 from tilescope.views.kit.columns import Column, every_column, filled, known
-from tilescope.views.kit.filtering import RowFilter, matching
+from tilescope.views.kit.filtering import RowFilter
 from tilescope.views.tabs import compare, op_perf, precision, propagation
 from tilescope.views.tabs.constraints import results
 from tilescope.views.tabs.search.sweep import SweepPage
@@ -35,7 +36,7 @@ def profile(corpus):
 
 
 def names(ops, query, columns):
-    return list(matching(ops, query, filled(ops, columns))["name"])
+    return list(RowFilter(ops, filled(ops, columns), UNITS).matching(query)["name"])
 
 
 @pytest.mark.parametrize(
@@ -95,7 +96,7 @@ def test_a_filter_that_cannot_mean_anything_complains(compiles, query, complaint
 def test_a_title_that_several_columns_share_is_not_guessed():
     frame = pd.DataFrame({"cycles_change": [1], "l1_change": [2]})
     with pytest.raises(InputError, match="Use cycles_change or l1_change"):
-        matching(frame, "Δ>0", [Column(name, "Δ") for name in frame])
+        RowFilter(frame, [Column(name, "Δ") for name in frame], UNITS).matching("Δ>0")
 
 
 def tables_of(opened):
@@ -122,7 +123,7 @@ def assert_cells_find_their_rows(tables):
     tried = 0
     for frame, columns in tables:
         frame, columns = frame.reset_index(drop=True), filled(frame, columns)
-        row_filter = RowFilter(frame, columns)
+        row_filter = RowFilter(frame, columns, UNITS | compare._UNITS)
         for at, query in filters_from_cells(frame, columns):
             assert at in row_filter.matching(query).index, query
             tried += 1
@@ -130,8 +131,9 @@ def assert_cells_find_their_rows(tables):
 
 
 def test_a_filter_made_from_a_cell_keeps_its_row_in_a_compile_and_a_comparison(compiles):
-    changes = compare._rows(ts.compare(*compiles).ops)
-    assert_cells_find_their_rows([*tables_of(compiles[1]), (changes, compare._columns(changes))])
+    found = ts.compare(*compiles)
+    changes = compare._rows(found.ops)
+    assert_cells_find_their_rows([*tables_of(compiles[1]), (changes, compare._columns(found))])
 
 
 def test_a_filter_made_from_a_cell_keeps_its_row_in_a_profile(profile):
@@ -195,7 +197,7 @@ def test_a_saved_report_filters_as_python_does(compiles, profile, visit, tmp_pat
             "Precision": report._precision_columns(0.99),
         }.items():
             columns, rng = filled(opened.ops, described), random.Random(1)
-            row_filter = RowFilter(opened.ops, columns)
+            row_filter = RowFilter(opened.ops, columns, UNITS)
             made = [query for _, query in filters_from_cells(opened.ops, columns, rows=2)]
             half_typed = [query[: rng.randrange(len(query))] for query in made]
             queries = [*typed, *made, *half_typed, *(" ".join(rng.sample(made, 2)) for _ in range(50))]

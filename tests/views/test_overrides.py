@@ -97,7 +97,7 @@ def test_overriding_an_op_of_another_model_takes_up_its_run(bench):
     bench.param.update(target="example:mlp", knobs=bench.knobs.changed({KNOB: {"*": {"fidelity": "HiFi2"}}}))
     bench.run()
     bench.show_run(older)
-    assert overrides.pending(bench, bench.ops)["fidelity"] == {}
+    assert not overrides.is_taken_up(bench)
     overrides.choose(bench, "matmul_2", "fidelity", "LoFi")
     assert bench.target == "example:encoder"
     assert bench.knobs == older.knobs.changed({KNOB: {"matmul_2": {"fidelity": "LoFi"}}})

@@ -3,8 +3,9 @@ import re
 import pandas as pd
 import pytest
 
+from tilescope.model.schema import UNITS
 from tilescope.views.kit.columns import Column
-from tilescope.views.kit.filtering import matching
+from tilescope.views.kit.filtering import RowFilter
 from tilescope.views.kit.markup import h, prose
 from tilescope.views.kit.table import PAGE_ROWS, Table
 from tilescope.views.tabs import op_perf
@@ -80,7 +81,7 @@ def test_a_comparison_takes_units_titles_and_columns_that_are_not_on_show(query,
         columns="name type epoch grid pcc rel_rms flops_pct duration_us l1_bytes bottleneck".split(),  # noqa: SIM905
     )
     shown = [each for each in (*op_perf.COLUMNS, Column("rel_rms", "Error")) if each.name in ops]
-    assert "".join(matching(ops, query, shown)["name"]) == names
+    assert "".join(RowFilter(ops, shown, UNITS).matching(query)["name"]) == names
 
 
 @pytest.mark.parametrize(

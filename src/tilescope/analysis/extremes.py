@@ -21,7 +21,7 @@ _POSITIONS = ("id", "epoch", "device")
 
 
 def extremes(report: Report) -> pd.DataFrame:
-    """A row for each cost that is known: a `title`, the `column`, its largest `value`, and the `ops` at it."""
+    """For each known cost: a `title`, the `column`, its largest `value`, and the `ops` at it."""
     rows = []
     for column, title in _EXTREMES.items():
         values = _numbers(report.ops.get(column, pd.Series()))

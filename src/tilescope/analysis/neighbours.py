@@ -12,7 +12,7 @@ def neighbours(report: Report, op: str) -> pd.DataFrame:
     ops, edges = report.ops, report.edges
     rows = []
     if len(edges):
-        names, own = dict(zip(ops["key"], ops["name"], strict=True)), ops.loc[ops["name"] == op, "key"]
+        names, own = dict(zip(ops["op_key"], ops["name"], strict=True)), ops.loc[ops["name"] == op, "op_key"]
         for role, own_end in (("producer", "consumer"), ("consumer", "producer")):
             rows += [
                 (names.get(key, key), role) for key in edges.loc[edges[own_end].isin(own), role].unique()

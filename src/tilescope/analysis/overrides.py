@@ -106,7 +106,7 @@ def for_one(overrides: OpOverrides, op: Op, field: str, value: Any) -> OpOverrid
 
 
 def for_all_like(ops: pd.DataFrame, overrides: OpOverrides, op: Op, field: str, value: Any) -> OpOverrides:
-    """Set a field of the like ops that can take it: by one glob if that reaches just them, else one by one."""
+    """Set a field of the like ops that can take it: by a glob if one reaches just them, else singly."""
     able = [
         each for each in ops_like(ops, op) if value is None or write(field, value) in choices(each, field)
     ]

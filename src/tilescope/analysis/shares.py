@@ -13,7 +13,7 @@ def time_column(report: Report) -> str | None:
 
 
 def shares_by_type(ops: pd.DataFrame, time: str) -> pd.DataFrame:
-    """For each `type` that takes time, largest first: its `time`, number of `ops`, and `share` from 0 to 1."""
+    """For each `type` that takes time, largest first: its `time`, number of `ops`, and `share` of 1."""
     # Where a row is the median of many calls, or holds other rows, its time cannot be added up.
     amounts = ops["total_us" if time == "duration_us" and "total_us" in ops else time].astype(float)
     totals = amounts.groupby(ops["type"]).agg(time="sum", ops="size").reset_index()

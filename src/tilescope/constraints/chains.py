@@ -31,6 +31,7 @@ from tilescope.constraints.query import (
     parse_tensor,
 )
 from tilescope.errors import InputError
+from tilescope.model.join import join
 from tilescope.model.report import Chip, Report
 from tilescope.model.status import Basis
 from tilescope.readers.l1 import SequencedOp, sequence_report
@@ -93,7 +94,7 @@ class ChainPlan:
             for step in self.steps
             if step.answer.query
         ]
-        return sequence_report(sequence, self.chip, Basis.SIMULATED)
+        return join([sequence_report(sequence, self.chip, Basis.SIMULATED)])
 
 
 def plan_chain(

@@ -18,20 +18,22 @@ def with_shared_keys(reports: Sequence[Report]) -> list[Report]:
 
     An op with no key takes that of the op with its name in a report that states keys, or else its name.
     """
-    stated = [report.ops for report in reports if "key" in report.ops and len(reports) > 1]
+    stated = [report.ops for report in reports if "op_key" in report.ops and len(reports) > 1]
     keys = {
-        name: key for ops in stated[::-1] for name, key in zip(_unique(ops["name"]), ops["key"], strict=True)
+        name: key
+        for ops in stated[::-1]
+        for name, key in zip(_unique(ops["name"]), ops["op_key"], strict=True)
     }
-    names = {key: name for ops in stated[::-1] for name, key in zip(ops["name"], ops["key"], strict=True)}
+    names = {key: name for ops in stated[::-1] for name, key in zip(ops["name"], ops["op_key"], strict=True)}
     keyed = []
     for report in reports:
         ops, cores = report.ops, report.cores
         if len(ops):
             own = _unique(ops["name"])
             by_name = own.map(keys).fillna(own) if keys else own
-            ops = ops.assign(key=_unique(ops["key"].fillna(by_name)) if "key" in ops else by_name)
+            ops = ops.assign(op_key=_unique(ops["op_key"].fillna(by_name)) if "op_key" in ops else by_name)
         if len(ops) and len(stated) > 1:
-            shared = ops["key"].map(names).fillna(ops["name"])
+            shared = ops["op_key"].map(names).fillna(ops["name"])
             renamed = {old: new for old, new in zip(ops["name"], shared, strict=True) if old != new}
             cores = cores.assign(op=cores["op"].astype(object).replace(renamed)) if renamed else cores
             ops = ops.assign(name=shared)
@@ -70,11 +72,11 @@ def edges_from_inputs(ops: pd.DataFrame, stated: pd.DataFrame) -> pd.DataFrame:
     """The stated edges, and one for each of the `inputs` of an op that has none."""
     if "inputs" not in ops:
         return stated
-    keys = dict(zip(ops["name"], ops["key"], strict=True))
-    without = ops[~ops["key"].isin(stated["consumer"])].dropna(subset="inputs")
+    keys = dict(zip(ops["name"], ops["op_key"], strict=True))
+    without = ops[~ops["op_key"].isin(stated["consumer"])].dropna(subset="inputs")
     rows = [
         {"producer": keys.get(producer, producer), "consumer": consumer}
-        for consumer, producers in zip(without["key"], without["inputs"], strict=True)
+        for consumer, producers in zip(without["op_key"], without["inputs"], strict=True)
         for producer in producers
     ]
     return pd.concat([stated, pd.DataFrame(rows)], ignore_index=True) if rows else stated

@@ -30,7 +30,7 @@ def join(reports: Sequence[Report]) -> Report:
 
     verdicts = [report.verdict for report in reports if report.verdict]
     joined = Report(
-        ops=rows("ops", ["key"], [*OP_COLUMNS, "key"]),
+        ops=rows("ops", ["op_key"], [*OP_COLUMNS, "op_key"]),
         cores=rows("cores", CORE_COLUMNS, CORE_COLUMNS),
         edges=rows("edges", ["producer", "consumer", "operand"], EDGES),
         events=rows("events", ["source", "message"], EVENTS),
@@ -116,7 +116,7 @@ def _unrelated_warnings(reports: Sequence[Report]) -> list[str]:
         f"{title} and {titles[0]} have no op in common, so they do not seem to belong "
         "together. Their ops are listed one after the other; open them apart for clean figures."
         for title, other in zip(titles[1:], with_ops[1:], strict=True)
-        if not other.ops["key"].isin(with_ops[0].ops["key"]).any()
+        if not other.ops["op_key"].isin(with_ops[0].ops["op_key"]).any()
     ]
 
 

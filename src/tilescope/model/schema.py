@@ -82,7 +82,7 @@ OPS = _by_name(
     # What the op is.
     Field("name", str, "Op", "What the op is called in tables and on the grid"),
     Field(
-        "key", str, "Key", "The op's identity, unique in the report. Its name unless a reader knows better"
+        "op_key", str, "Key", "The op's identity, unique in the report. Its name unless a reader knows better"
     ),
     Field("type", str, "Type", "Netlist op type, TT-NN op code, or kind of element", format=wording.op_type),
     Field("label", str, "Label", "The op code with the sizes that matter"),

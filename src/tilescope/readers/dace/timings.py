@@ -195,7 +195,7 @@ def _row(
     low, median, high = np.percentile(times_us, [25, 50, 75])
     return {
         "name": name,
-        "key": "/".join(map(str, (element.program, *element.place, kind, element.label))),
+        "op_key": "/".join(map(str, (element.program, *element.place, kind, element.label))),
         "type": kind,
         "program": element.program,
         "duration_us": float(median),

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-
 from tilescope.analysis.overrides import Op, for_all_like, for_one, own_fields, value_of
 from tilescope.errors import InputError
 from tilescope.knobs.overrides import KNOB, OpOverrides
@@ -72,5 +71,3 @@ def _row(bench: Workbench, op: str) -> Op:
     if not rows:
         raise InputError(f"The run on show has no op called {op}. Select one, and choose again.")
     return rows[0]
-
-

@@ -10,6 +10,7 @@ from panel.viewable import Viewable
 from tilescope import wording
 from tilescope.knobs import find_knob
 from tilescope.model.figures import figure_text
+from tilescope.model.schema import UNITS
 from tilescope.runs import Run, toolchains
 from tilescope.search.sweep.axes import heading, parse_axes, placeholders
 from tilescope.search.sweep.search import Sweep
@@ -205,7 +206,8 @@ class SweepPage(Page):
             *map(figure, figures[2:]),
             Column("finding", "Finding", max_width=520),
         ]
-        self.table.show(table, columns, caption=f"Click a row{' or a mark' if keys else ''} to open its run.")
+        caption = f"Click a row{' or a mark' if keys else ''} to open its run."
+        self.table.show(table, columns, caption=caption, units=UNITS)
         self.table.select(self._chosen and str(self._chosen.folder))
 
     def _draw_plot(self, sweep: Sweep, keys: tuple[str, str]) -> None:
