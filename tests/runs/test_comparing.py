@@ -31,7 +31,7 @@ def test_the_largest_change_comes_first_and_fusing_is_explained():
         epoch=0,
         cycles=[110, 250, 5, 40],
         fidelity=["HiFi4", "LoFi", "HiFi4", "HiFi4"],
-        fused_parts=[(), (), (), ("exp (exp)", "add (add)")],
+        fused_parts=[(), (), (), ("exp", "add")],
     )
     found = op_changes(before, after).astype(object).fillna("")
     assert found[["name", "state", "cycles_change", "settings", "note"]].values.tolist() == [

@@ -30,10 +30,12 @@ def with_shared_keys(reports: Sequence[Report]) -> list[Report]:
         ops, cores = report.ops, report.cores
         if len(ops):
             own = _unique(ops["name"])
-            by_name = own.map(keys).fillna(own) if keys else own
-            ops = ops.assign(op_key=_unique(ops["op_key"].fillna(by_name)) if "op_key" in ops else by_name)
+            by_name = own.map(lambda name: keys.get(name, name)) if keys else own
+            ops = ops.assign(
+                op_key=_unique(ops["op_key"].combine_first(by_name)) if "op_key" in ops else by_name
+            )
         if len(ops) and len(stated) > 1:
-            shared = ops["op_key"].map(names).fillna(ops["name"])
+            shared = [names.get(key, name) for key, name in zip(ops["op_key"], ops["name"], strict=True)]
             renamed = {old: new for old, new in zip(ops["name"], shared, strict=True) if old != new}
             cores = cores.assign(op=cores["op"].astype(object).replace(renamed)) if renamed else cores
             ops = ops.assign(name=shared)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -18,11 +18,7 @@ from tilescope.model.status import Basis
 
 __all__ = ["HEADLINES", "READER", "Accuracy", "TileErrors", "headlines", "left_out"]
 
-HEADLINES = {
-    "pcc": Figure("PCC", 0, Basis.SIMULATED, better="higher"),
-    "rel_rms": Figure("Relative RMS error", 0, Basis.SIMULATED, better="lower"),
-    "gain": Figure("Gain", 0, Basis.SIMULATED),
-}
+HEADLINES = dict.fromkeys(("pcc", "rel_rms", "gain"), Basis.SIMULATED)
 _METRICS = ("pcc", "rel_rms", "gain", "non_finite")
 _COLUMNS = [*_METRICS, "masked", *(f"{metric}_alone" for metric in _METRICS)]
 _SEVERAL_SAMPLES = (
@@ -40,10 +36,10 @@ class TileErrors:
         return _relative(self.energies[name]) if name in self.energies else None
 
 
-def headlines(source: object, templates: Mapping[str, Figure]) -> dict[str, Figure]:
-    """Each template with the value of the attribute of its name, unless that is None."""
-    values = {key: value for key in templates if (value := getattr(source, key)) is not None}
-    return {key: replace(templates[key], value=float(value)) for key, value in values.items()}
+def headlines(source: object, bases: Mapping[str, Basis]) -> dict[str, Figure]:
+    """Each figure with the value of the attribute of its name, unless that is None."""
+    values = {key: value for key in bases if (value := getattr(source, key)) is not None}
+    return {key: Figure.declared(key, float(value), bases[key]) for key, value in values.items()}
 
 
 def left_out(others: Sequence[Path]) -> list[str]:

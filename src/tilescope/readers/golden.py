@@ -8,15 +8,15 @@ from pathlib import Path
 
 import pandas as pd
 
-from tilescope.model.report import Figure, Reader, ReadOptions, Report
+from tilescope.model.report import Reader, ReadOptions, Report
 from tilescope.model.status import Basis, Status
 from tilescope.readers.accuracy import HEADLINES, headlines, left_out
 from tilescope.readers.golden_file import FORMAT, VERSION_KEY, GoldenSummary
 
 _HEADLINES = HEADLINES | {
-    "inputs_per_s": Figure("Throughput", 0, Basis.ESTIMATED, "inputs/s", "higher"),
-    "epochs": Figure("Epochs", 0, Basis.STATED, better="lower"),
-    "peak_l1_pct": Figure("Peak L1", 0, Basis.ESTIMATED, "%", "lower"),
+    "inputs_per_s": Basis.ESTIMATED,
+    "epochs": Basis.STATED,
+    "peak_l1_pct": Basis.ESTIMATED,
 }
 _NOT_PYBUDA = (
     "The golden device is an independent model of PyBuda's compile. It is not PyBuda, and no card ran."
