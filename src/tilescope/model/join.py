@@ -63,12 +63,13 @@ def _join_rows(
     bases: dict[str, set[Basis | None]],
 ) -> pd.DataFrame:
     """One table from several, each with the bases of its columns. Adds the bases that it used to `bases`."""
+    with_basis = [name for _, basis in sources for name in basis]
     sources = [(table, basis) for table, basis in sources if len(table)]
     if len(sources) < 2:
         for table, basis in sources:
-            for name in table.columns.intersection(list(basis)):
+            for name in table.columns.intersection(with_basis):
                 if table[name].first_valid_index() is not None:
-                    bases[name].add(basis[name])
+                    bases[name].add(basis.get(name))
         return sources[0][0] if sources else pd.DataFrame()
 
     values: dict[str, pd.Series] = {}

@@ -32,6 +32,7 @@ def _read(paths: Sequence[Path], options: ReadOptions) -> Report:
         warnings=[*summary.warnings, *_knob_warnings(summary), *left_out(paths[1:])],
         notes=[*summary.notes, _NOT_PYBUDA],
         parts=[summary],
+        basis={"bound": Basis.ESTIMATED},
     )
     if summary.ops:
         report.ops = pd.DataFrame(
