@@ -61,6 +61,10 @@ def completed(report: Report) -> Report:
             )
     if "fused_parts" in ops and "part_names" not in ops:
         ops["part_names"] = ops["fused_parts"]
+    if "in_formats" in ops and "in_dtypes" not in ops:  # A plug-in may give only the text.
+        ops["in_dtypes"] = ops["in_formats"].map(
+            lambda text: tuple(str(text).split(", ")), na_action="ignore"
+        )
     report = replace(report, ops=ops, findings=list(report.findings))
     # The findings come most important first, so the verdict is about the first.
     kind = PROBLEM_OF_VERDICT.get(report.verdict or "", ProblemKind.OTHER)
