@@ -57,7 +57,7 @@ def test_the_details_give_the_error_that_coloured_the_core(placed):
 
 def test_a_profile_opens_on_the_longest_op_that_states_its_cores():
     ops = {"name": ["quick", "long", "unstated"], "type": "Exp", "duration_us": [1.0, 5.0, 9.0]}
-    inputs = {"in_shapes": [((32, 64), (64, 96))] * 3, "in_formats": "BF16, BF8", "gap_us": 2.5e6}
+    inputs = {"in_shapes": [((32, 64), (64, 96))] * 3, "in_dtypes": [("BF16", "BF8")] * 3, "gap_us": 2.5e6}
     cores = {"device": 0, "epoch": None, "x": [0, 1], "y": 0, "op": ["quick", "long"]}
     bench = showing({**ops, **inputs}, cores)
     view, details = Placement(bench), Details(bench)
