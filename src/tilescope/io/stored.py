@@ -60,9 +60,5 @@ class StoredFormat(Generic[T]):
         return InputError(message.strip(), path=path, line=line)
 
 
-def read_stored(path: Path, schema: type[T], *, newest_format: int, what: str) -> T:
-    return StoredFormat(schema, what, newest=newest_format).read(path)
-
-
 def write_stored(path: Path, value: object) -> None:
     write_json(path, msgspec.to_builtins(value, str_keys=True))

@@ -34,9 +34,7 @@ def open_paths(
         raise InputError("Name at least one file or folder to open.")
     options = ReadOptions(choices, progress)
     if run := as_run(*paths):
-        if not choices:
-            return run.report
-        return read_paths([run.files], toolchains.readers(), options, lenient=True)
+        return read_paths([run.files], toolchains.readers(), options, lenient=True) if choices else run.report
     return read_paths([resolve(path) for path in paths], toolchains.readers(), options)
 
 

@@ -14,7 +14,7 @@ import threading
 import time
 import weakref
 from collections.abc import Callable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tilescope.errors import InputError
 from tilescope.io.processes import Child, Command
@@ -41,7 +41,7 @@ class NotStarted(Exception):
     """A task was given up while it waited for the worker."""
 
 
-class Worker:
+class Worker(contextlib.AbstractContextManager["Worker"]):
     """Does one task at a time. Any thread may close it, and the next task starts it again."""
 
     def __init__(self, environment: Mapping[str, str] | None = None) -> None:
@@ -50,9 +50,6 @@ class Worker:
         self.turn = threading.Lock()
         self._children: list[Child] = []
         weakref.finalize(self, _end_all, self._children)
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *exception: object) -> None:
         self.close()

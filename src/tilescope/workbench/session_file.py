@@ -11,7 +11,7 @@ from typing import Any
 from msgspec import Struct
 
 from tilescope.errors import InputError, TilescopeError
-from tilescope.io.stored import read_stored, write_stored
+from tilescope.io.stored import StoredFormat, write_stored
 from tilescope.knobs import Settings
 from tilescope.model.status import Status
 from tilescope.runs import Request, Run, toolchains
@@ -172,7 +172,7 @@ class SessionFile:
         if not self._path.exists():
             return None
         try:
-            session = read_stored(self._path, _Session, newest_format=FORMAT, what="a Tilescope session")
+            session = StoredFormat(_Session, "a Tilescope session", newest=FORMAT).read(self._path)
             if not (self._path.with_name("runs").is_dir() and session.store == self._bench.store.mark):
                 raise InputError("was saved in another store, and may name commands.", path=self._path)
         except InputError as error:

@@ -15,7 +15,7 @@ from tilescope.runs.adapter import Adapter, Outcome, Progress, Toolchain, descri
 from tilescope.runs.target import ModelTarget
 from tilescope.runs.worker import Task, Worker
 from tilescope.toolchains.golden.tuning import TUNABLE
-from tilescope.toolchains.golden.worker import compiling, tensors
+from tilescope.toolchains.golden.worker import MODULE, tensors
 from tilescope.toolchains.pybuda.remedies import remedies
 
 # Where each stage starts on the progress bar, by its rough share of a cold compile.
@@ -40,7 +40,7 @@ class GoldenAdapter(Adapter):
     """As logged. On a full disk it cannot reach golden.json."""
 
     def start_process(self, worker: Worker, given_up: Callable[[], bool]) -> AbstractContextManager[Task]:
-        return compiling(self.run, worker, given_up)
+        return worker.task(MODULE, {"compile": str(self.run.folder)}, given_up)
 
     def has_results(self) -> bool:
         """Once there is a placement. Its netlist is written last."""

@@ -1,23 +1,15 @@
-"""What the golden device's warm process is asked to do."""
+"""Ask the golden device's warm process for the tensors of a run."""
 
 from __future__ import annotations
 
-import contextlib
 import tempfile
-from collections.abc import Callable
 from pathlib import Path
 
 from tilescope.errors import InputError
 from tilescope.runs import Run
-from tilescope.runs.worker import Task, Tensors, Worker
+from tilescope.runs.worker import Tensors, Worker
 
-_MODULE = "tilescope.golden"
-
-
-def compiling(
-    run: Run, worker: Worker, given_up: Callable[[], bool]
-) -> contextlib.AbstractContextManager[Task]:
-    return worker.task(_MODULE, {"compile": str(run.folder)}, given_up)
+MODULE = "tilescope.golden"
 
 
 def tensors(run: Run, op: str, worker: Worker) -> Tensors:
@@ -26,7 +18,7 @@ def tensors(run: Run, op: str, worker: Worker) -> Tensors:
     with tempfile.TemporaryDirectory() as scratch:
         out = Path(scratch, "tensors.npz")
         output = b""
-        with worker.task(_MODULE, {"tensors": str(run.folder), "op": op, "out": str(out)}) as task:
+        with worker.task(MODULE, {"tensors": str(run.folder), "op": op, "out": str(out)}) as task:
             while task.exit_code is None:
                 output += task.read(0.1)
             if task.ended:
