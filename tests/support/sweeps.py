@@ -3,12 +3,20 @@
 import csv
 
 from tilescope.netlist import Block, Op, Operand
+from tilescope.netlist.sparse import NonZeros
 
 
 def dense_sweeps(corpus):
     """Each row that has a formula, with its op."""
     with (corpus / "pybuda/data/silicon/measured_cycles.csv").open() as stream:
         return [(row, _op(row)) for row in csv.DictReader(stream) if row["formula_cycles"]]
+
+
+def sparse_sweeps(corpus):
+    """Each sparse matmul's row, with its op and its non-zeros."""
+    with (corpus / "pybuda/data/silicon/measured_cycles.csv").open() as stream:
+        rows = [row for row in csv.DictReader(stream) if row["op"] == "sparse_matmul"]
+    return [(row, _op(row), NonZeros(*(int(row[f"nz_{key}"]) for key in NonZeros._fields))) for row in rows]
 
 
 def _op(row):

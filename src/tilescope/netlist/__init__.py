@@ -1,5 +1,6 @@
 """PyBuda's netlist: its types and text, the L1 and cycle models, and a pipeline simulator."""
 
+from tilescope.netlist.cycle_model import CycleModel
 from tilescope.netlist.cycles import ideal_cycles, kernel_cycles
 from tilescope.netlist.deadlock import Deadlock, Shortfall, Wait, find_deadlock, shortfalls
 from tilescope.netlist.descriptors import Descriptor, descriptor_text, read_descriptor
@@ -29,6 +30,7 @@ __all__ = [
     "HOST",
     "TILE_BYTES",
     "Block",
+    "CycleModel",
     "Deadlock",
     "Descriptor",
     "Estimate",

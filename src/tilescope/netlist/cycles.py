@@ -7,6 +7,8 @@ from functools import cache
 from tilescope.chips.formats import FIDELITY_PHASES
 from tilescope.chips.op_types import DEPTHWISE, MATMUL
 from tilescope.netlist import weights
+from tilescope.netlist.cycle_model import DEFAULT_MODEL, CycleModel
+from tilescope.netlist.sparse_cycles import sparse_cycles
 from tilescope.netlist.types import Block, Fused, Op
 
 MAX_CYCLES = 2**30
@@ -16,15 +18,19 @@ _DEST_DISCOUNT = {(False, False): 1.0, (True, False): 0.5, (False, True): 0.5, (
 """For a fused add, subtract or multiply, by whether it reads dest and whether it writes dest."""
 
 
-def kernel_cycles(op: Op, arch: str, *, model_l1_acc: bool = False) -> int | None:
-    """None where there is no model: sparse matmuls (the netlist omits their non-zeros) and rare op types.
+def kernel_cycles(
+    op: Op, arch: str, model: CycleModel = DEFAULT_MODEL, *, model_l1_acc: bool = False
+) -> int | None:
+    """None where there is no model: rare op types, and a sparse matmul without its `sparsity`.
 
     PyBuda's own estimates ignore L1 accumulation. `model_l1_acc` uses the weights measured with it.
     """
     block = op.block
     cycles: float | None
+    if op.is_sparse:
+        return op.sparsity and min(sparse_cycles(op, op.sparsity, arch, model), MAX_CYCLES)
     if op.type == MATMUL:
-        if op.attributes.get("identity") or not op.m_k:
+        if not op.m_k:
             return None
         l1_acc = model_l1_acc and bool(op.attributes.get("l1_acc"))
         cycles = _matmul(arch, block, op.m_k, op.u_kt, op, l1_acc)
@@ -34,10 +40,13 @@ def kernel_cycles(op: Op, arch: str, *, model_l1_acc: bool = False) -> int | Non
         per_tile, per_step = weights.REDUCE_Z
         depth = op.attributes.get("z", 1)
         cycles = depth * (block.tiles * per_tile + per_step) if depth > 1 else block.tiles * per_tile
+    elif op.fused and model.fused_by_tile:
+        cycles = _fused_by_tile(op, op.fused) * model.fused_by_tile
     elif op.type == "fused_op":
         cycles = _fused(op, op.fused, arch) if op.fused else None
     else:
-        cycles = _blockwise(arch, op.type, block, op)
+        by_tile = model.unary_by_tile and op.type in weights.UNARY
+        cycles = _blockwise(arch, op.type, block, op, by_tile=by_tile)
     return None if cycles is None else min(int(block.t * cycles), MAX_CYCLES)
 
 
@@ -67,12 +76,14 @@ def _matmul(arch: str, block: Block, m_k: int, u_kt: int, op: Op, l1_acc: bool) 
     return phases * math + (m_k - 1) * tiles * spill + unpacking
 
 
-def _blockwise(arch: str, op_type: str, block: Block, op: Op) -> float | None:
+def _blockwise(arch: str, op_type: str, block: Block, op: Op, *, by_tile: bool = False) -> float | None:
     attributes = op.attributes
     df = op.inputs[0].df if op_type in ("dequantization", "requantization") and op.inputs else op.out_df
     axis = attributes.get("dim" if op_type == "reduce" else "vector", "")
     pair = _block_weights(arch, op_type, df, bool(attributes.get("approximate_mode")), axis)
-    return None if pair is None else block.ublocks * pair[0] + block.tiles * pair[1]
+    if pair is None:
+        return None
+    return (0 if by_tile else block.ublocks * pair[0]) + block.tiles * pair[1]
 
 
 @cache
@@ -104,4 +115,17 @@ def _fused(op: Op, fused: Fused, arch: str) -> float | None:
         if part.type in _ON_MATRIX_UNIT:
             cycles *= _DEST_DISCOUNT["dest" in part.inputs, part.output == "dest"]
         total += cycles
+    return total
+
+
+def _fused_by_tile(op: Op, fused: Fused) -> int:
+    total = 0
+    for part in fused.parts:
+        per_tile = weights.FUSED_BY_TILE.get(part.type, weights.FUSED_OTHER_TILE)
+        if op.attributes.get("approximate_mode"):
+            per_tile = weights.FUSED_BY_TILE.get(f"{part.type} approx", per_tile)
+        if part.type in (MATMUL, "multiply"):
+            per_tile *= _phases(op)
+        products = part.m_k * part.u_kt if part.type == MATMUL else 1
+        total += (part.block or op.block).tiles * products * per_tile
     return total

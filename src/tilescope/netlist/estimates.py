@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tilescope.chips.devices import DEVICES, Device
+from tilescope.netlist.cycle_model import DEFAULT_MODEL, CycleModel
 from tilescope.netlist.cycles import ideal_cycles, kernel_cycles
 from tilescope.netlist.feeds import wiring
 from tilescope.netlist.limiter import Limiter, limiter
 from tilescope.netlist.memory import l1_buffers
+from tilescope.netlist.sparse_guess import guess_sparsities
 from tilescope.netlist.types import Netlist
 
 
@@ -21,15 +23,19 @@ class Estimate:
     l1_buffers: dict[str, int]
 
 
-def estimate(netlist: Netlist, device: Device | None = None) -> dict[str, Estimate]:
+def estimate(
+    netlist: Netlist, device: Device | None = None, model: CycleModel = DEFAULT_MODEL
+) -> dict[str, Estimate]:
     """By op name."""
     device = device or DEVICES[netlist.arch]
     wires = wiring(netlist)
+    guesses = guess_sparsities(netlist)
     estimates = {}
     for graph in netlist.graphs:
         for op in graph.ops:
             wire = wires[op.name]
-            cycles = kernel_cycles(op, netlist.arch)
+            known = replace(op, sparsity=guesses[op.name]) if op.name in guesses else op
+            cycles = kernel_cycles(known, netlist.arch, model)
             estimates[op.name] = Estimate(
                 cycles,
                 ideal_cycles(op, netlist.arch),

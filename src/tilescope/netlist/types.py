@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from tilescope.chips.op_types import MATMUL
+from tilescope.netlist.sparse import Sparsity
 
 Pair = tuple[int, int]
 HOST = "HOST"
@@ -161,6 +162,8 @@ class Op:
     untilize_output: bool = False
     gradient_op: bool = False
     tile_dim: Pair = (32, 32)
+    sparsity: Sparsity | None = field(default=None, compare=False)
+    """What a sparse matmul picks. The file does not hold it."""
 
     @property
     def shape(self) -> Shape:

@@ -5,6 +5,8 @@ They restate tt-budabackend's newest `perf_lib/op_model` parameters. Blackhole h
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 BlockWeights = dict[str, tuple[float, float]]
 """Cycles for each micro block and for each tile, by op type and then, after a space, by variant."""
 
@@ -99,3 +101,71 @@ MATMUL = {
 """By output kind and L1 accumulation: for each phase, spilled tile, and unpacked micro block and tile."""
 
 DEPTHWISE_PHASE = 79
+
+UNARY = frozenset({"nop", "datacopy", *(name.removesuffix(" approx") for name in _VECTOR_UNIT)})
+
+FUSED_BY_TILE = {
+    "add": 20,
+    "multiply": 20,
+    "nop": 56,
+    "exp": 700,
+    "exp approx": 357,
+    "gelu": 286,
+    "gelu_derivative": 3116,
+    "gelu_derivative approx": 1500,
+    "log": 1413,
+    "reciprocal": 915,
+    "reciprocal approx": 606,
+    "sigmoid": 168,
+    "sqrt": 159,
+}
+"""The older model of a fused op: cycles for each tile of a part."""
+FUSED_OTHER_TILE = 40
+
+
+class _SparseByTiles(NamedTuple):
+    phase: int
+    grayskull_phase: int
+    wait: int
+    reload: int
+    pack: int
+    decode_ublock: int
+    decode_tile: int
+
+
+SPARSE_BY_TILES = _SparseByTiles(18, 36, wait=20, reload=20, pack=25, decode_ublock=8, decode_tile=12)
+"""The first formula for sparse matmuls."""
+
+SPARSE_DECODE = (80, 100)
+"""In the second: for each micro block, and for each strip."""
+SPARSE_FIDELITY = {"HiFi3": 1.2, "HiFi4": 1.7}
+"""How much longer than at HiFi2 the multiplying takes."""
+SPARSE_U_KTS = (1, 4, 8)
+
+SparseStages = dict[tuple[int, int], tuple[tuple[int, int, int], ...]]
+"""By micro block, the cycles to multiply, reload and pack a tile, each at the three `SPARSE_U_KTS`.
+
+The other micro blocks of eight tiles take as long as 2x4.
+"""
+
+SPARSE_HIFI2: SparseStages = {
+    (1, 1): ((335, 100, 55), (142, 140, 140), (150, 123, 120)),
+    (1, 2): ((125, 50, 38), (110, 110, 110), (100, 90, 80)),
+    (2, 1): ((125, 55, 55), (110, 110, 110), (100, 90, 80)),
+    (1, 4): ((38, 38, 38), (50, 50, 50), (50, 50, 50)),
+    (2, 2): ((38, 38, 38), (50, 50, 50), (50, 50, 50)),
+    (4, 1): ((55, 55, 55), (45, 45, 45), (40, 40, 40)),
+    (8, 1): ((55, 55, 55), (45, 45, 45), (35, 35, 35)),
+    (2, 4): ((38, 37, 38), (45, 45, 45), (42, 40, 40)),
+}
+
+SPARSE_LOFI: SparseStages = {
+    (1, 1): ((335, 100, 55), (140, 136, 140), (150, 117, 115)),
+    (1, 2): ((125, 50, 26), (110, 110, 110), (100, 90, 80)),
+    (2, 1): ((125, 55, 55), (110, 110, 110), (100, 90, 80)),
+    (1, 4): ((26, 26, 26), (50, 50, 50), (50, 50, 50)),
+    (2, 2): ((26, 26, 26), (50, 50, 50), (50, 50, 50)),
+    (4, 1): ((55, 55, 55), (45, 45, 45), (35, 35, 35)),
+    (8, 1): ((55, 55, 55), (45, 45, 45), (35, 35, 35)),
+    (2, 4): ((26, 26, 26), (45, 45, 45), (40, 36, 35)),
+}

@@ -70,7 +70,7 @@ def test_all_real_netlists_open_with_the_expected_facts(corpus):
             "programs": list(netlist.programs),
             "transposed_ops": ops.transposed.sum(),
             "gradient_ops": ops.gradient.sum(),
-            "sparse_matmuls": ops.cycles.isna().sum(),
+            "sparse_matmuls": (ops["sparse"] & (ops.cycles > 0)).sum(),
             "cores_summed_over_graphs": ops.cores.sum(),
             "rows_spanned": cores.y.max() + 1,
             "cols_spanned": cores.x.max() + 1,
