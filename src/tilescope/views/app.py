@@ -45,10 +45,6 @@ VIEW_NAMES = ("Knobs", "Grid", *_TAB_VIEWS)
 # The map's share of the page. Where ops take turns on the chip it shows only one, and the table matters more.
 _WHOLE_EPOCH = {"flex": "10 1 0", "min-height": "250px"}
 _ONE_OP = {"flex": "5 1 0", "min-height": "190px"}
-_FILL_CSS = """
-:host { position: absolute !important; top: 1px; right: 1px; z-index: 2; }
-button { width: 25px; height: 25px; padding: 0; border: 0; background: none; color: var(--ts-muted); }
-"""
 
 
 class App(View):
@@ -60,7 +56,9 @@ class App(View):
         self.placement, self.details = Placement(bench), Details(bench)
         self.strip = Html(bench, {"tab": self._choose_tab})
         self._fill_buttons = {
-            name: Html(bench, {"fill": self._fill}, css=_FILL_CSS, sizing_mode="fixed", width=25, height=25)
+            name: Html(
+                bench, {"fill": self._fill}, css="fill_button.css", sizing_mode="fixed", width=25, height=25
+            )
             for name in ("grid", "details", "tab")
         }
         self._grid = self._with_fill_button(self.placement.root, "grid", fill=True, min_width="0")

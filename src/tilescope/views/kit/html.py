@@ -29,6 +29,7 @@ class Html(JSComponent):
     The handler of an action written `verb:subject` is that of `verb`, and gets the subject too.
 
     A `TilescopeError` that one raises becomes the session's error banner, until the user tries again.
+    `css` names a file in assets/.
     With a `draft` name, what the controls hold is kept in the session for the next page.
     """
 
@@ -46,7 +47,8 @@ class Html(JSComponent):
         draft: str | None = None,
         **params: Any,
     ) -> None:
-        super().__init__(**{"sizing_mode": "stretch_width", "margin": 0, "stylesheets": [css], **params})
+        sheets = [asset(css)] if css else []
+        super().__init__(**{"sizing_mode": "stretch_width", "margin": 0, "stylesheets": sheets, **params})
         self._session, self._page = session, current_page(session)
         self._complaint = "", ""
         """The action that failed last, and its error."""

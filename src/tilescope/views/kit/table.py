@@ -17,7 +17,7 @@ from markupsafe import Markup
 from tilescope import wording
 from tilescope.errors import InputError
 from tilescope.io.export import to_csv
-from tilescope.views.kit import markup, theme
+from tilescope.views.kit import markup
 from tilescope.views.kit.columns import Column, every_column, filled, known
 from tilescope.views.kit.filtering import HINT, RowFilter
 from tilescope.views.kit.html import Html
@@ -71,7 +71,7 @@ class Table:
         self.body = Html(
             session,
             {"sort": self.sort, "pick": self._click, "edit": self._choose},
-            css=theme.asset("table.css"),
+            css="table.css",
             sizing_mode="stretch_both",
             css_classes=[name],
         )

@@ -23,28 +23,8 @@ from tilescope.views.kit.html import Html
 from tilescope.views.kit.markup import h
 from tilescope.views.shell import overrides
 from tilescope.views.shell.epoch_map import core_title
-from tilescope.views.tabs.memory import role_colours
+from tilescope.views.shell.l1_colours import role_colours
 from tilescope.views.view import View
-
-_CSS = """
-:host { min-height: 0; container-type: inline-size; }
-.card { font-size: 12px; line-height: 1.35; padding-top: 7px; overflow-wrap: anywhere; }
-.card > h3:not(:first-child) { margin-top: 6px; }
-.title { align-items: baseline; gap: 0 10px; justify-content: space-between; }
-.card > .title { padding-right: 18px; }
-h2 { font-size: 14px; }
-@container (width < 330px) {
-  table { font-size: 11px; }
-  dl.facts:has(.extreme) { grid-template-columns: minmax(0, 1fr); row-gap: 0; }
-  .overrides.overrides { grid-template-columns: repeat(2, minmax(0, 1fr)); }
-}
-.extreme { justify-content: space-between; align-items: baseline; }
-.extreme button.link { overflow: hidden; text-overflow: ellipsis; white-space: nowrap !important; }
-th, td { padding: 0 6px 0 0; white-space: nowrap; }
-.overrides { display: grid; grid-template-columns: repeat(3, minmax(0, 1fr)); gap: 4px 6px; }
-.overrides select { height: 24px; font-size: 12px !important; }
-.overrides select.set { border-color: var(--ts-accent); background: var(--ts-selected); }
-"""
 
 _MOST_EQUALS = 3
 
@@ -78,7 +58,9 @@ class Details(View):
             "alike": self._set_for_all,
             **{field: functools.partial(self._override, field) for field in FIELDS},
         }
-        self.pane = Html(self.bench, handlers, css=_CSS, sizing_mode="stretch_both", css_classes=["details"])
+        self.pane = Html(
+            self.bench, handlers, css="details.css", sizing_mode="stretch_both", css_classes=["details"]
+        )
         return self.pane
 
     def update(self) -> None:

@@ -32,21 +32,6 @@ _RANKS = {
     **{"microbatch": 1, "balancer_score": 2},
 }
 _PREVIOUS, _ALL_RUNS, _FILES = "previous", "all", "files "
-_CSS = """
-:host { container-type: inline-size; }
-.top { margin-right: 212px; }
-.fold { width: 30px; padding: 0; }
-.figures { display: flex; gap: 2px 22px; flex-wrap: wrap; }
-.figure { white-space: nowrap; }
-.figure b { font-size: 18px; font-weight: 600; font-variant-numeric: tabular-nums; margin-right: 6px; }
-.basis { font-size: 10.5px; opacity: .85; }
-@container (width < 1150px) {
-  .figures { column-gap: 11px; }
-  .figure b { font-size: 15px; margin-right: 4px; }
-  .figure .small { font-size: 10.5px; }
-  .basis { font-size: 10px; }
-}
-"""
 
 
 def is_folded(bench: Workbench) -> bool:
@@ -74,7 +59,7 @@ class Headline(View):
             "fold": lambda _: bench.param.update(folded=not is_folded(bench), filling=""),
             "cancel": lambda _: bench.cancel(),
         }
-        self.pane = Html(bench, handlers, css=_CSS, css_classes=["headline"])
+        self.pane = Html(bench, handlers, css="headline.css", css_classes=["headline"])
         return self.pane
 
     def update(self) -> None:

@@ -23,15 +23,6 @@ _SUGGESTED = {
     **{f"example:{name}": description for name, description in EXAMPLES.items()},
     "hf:Xenova/all-MiniLM-L6-v2": "A trained sentence encoder, 90 MB from Hugging Face",
 }
-_CSS = """
-.brand { font-size: 16px; font-weight: 700; letter-spacing: -.01em; }
-.logo { display: grid; grid-template-columns: repeat(3, 5px); gap: 1px; flex: none; }
-.logo i { height: 5px; border-radius: 1px; background: var(--ts-accent); }
-.logo i:nth-child(6) { background: #e69f00; }
-.options { display: grid; grid-template-columns: 1fr 1fr; gap: 4px 8px; margin-top: 4px; }
-/* In the gap below, so that no knob moves from under the pointer when a run starts. */
-.meter { height: 4px; margin: -5px 0 -6px; }
-"""
 
 
 def progress_text(job: Job) -> str:
@@ -83,7 +74,7 @@ class Launcher(View):
             "auto": lambda ticked: bench.param.update(run_on_change=bool(ticked)),
             **{name: functools.partial(self._set_option, name) for name in _OPTIONS},
         }
-        self.pane = Html(bench, handlers, css=_CSS, css_classes=["launcher"])
+        self.pane = Html(bench, handlers, css="launcher.css", css_classes=["launcher"])
         return self.pane
 
     def update(self) -> None:

@@ -17,11 +17,6 @@ from tilescope.views.kit.markup import h
 from tilescope.views.view import View
 
 _STUCK = (Verdict.HUNG, Verdict.PROBABLY_HUNG, Verdict.FAULT)
-_CSS = """
-.banner > div { font-size: 12.5px; max-height: 76px; overflow: auto; }
-.banner > div:has(details[open]) { max-height: 30vh; }
-.banner button.link { float: right; margin-left: 14px; font-weight: 600; }
-"""
 
 
 class Messages(View):
@@ -35,7 +30,7 @@ class Messages(View):
             "show": lambda number: bench.start_showing(lambda: bench.store.get(number)),
             "dismiss": lambda name: bench.param.update({name: bench.param[name].default}),
         }
-        self.pane = Html(bench, handlers, css=_CSS, css_classes=["headline"])
+        self.pane = Html(bench, handlers, css="messages.css", css_classes=["headline"])
         return self.pane
 
     def update(self) -> None:

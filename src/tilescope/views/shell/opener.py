@@ -18,8 +18,6 @@ from tilescope.views.kit.html import Html
 from tilescope.views.kit.markup import h
 from tilescope.views.view import View
 
-_CSS = ":host { position: absolute !important; top: 0; right: 0; z-index: 1; }"
-
 
 class Opener(View):
     watches = ("reading",)
@@ -30,7 +28,13 @@ class Opener(View):
             "upload": self.open,
         }
         self.pane = Html(
-            self.bench, handlers, css=_CSS, sizing_mode="fixed", width=204, height=34, css_classes=["opener"]
+            self.bench,
+            handlers,
+            css="opener.css",
+            sizing_mode="fixed",
+            width=204,
+            height=34,
+            css_classes=["opener"],
         )
         return self.pane
 

@@ -19,14 +19,6 @@ from tilescope.views.view import View
 
 _MAX_EPOCH_BARS = 100
 _ARROW = "#39414d"
-_CSS = """
-.segments button { padding: 0 7px; }
-.epochs { display: flex; flex: 0 1 auto; gap: 1px; height: 27px; max-width: 40%; }
-.legend { max-height: 33px; overflow: hidden; justify-content: end; }
-.epochs button { flex: 0 1 auto; width: 20px; height: 100%; padding: 0; border: 0; border-radius: 2px;
-  background: linear-gradient(0deg, var(--fill) var(--part), var(--ts-panel) 0) !important; }
-.epochs button:hover, .epochs button[aria-pressed=true] { outline: 2px solid var(--ts-accent); }
-"""
 
 
 class Placement(View):
@@ -34,8 +26,12 @@ class Placement(View):
 
     def build(self) -> Viewable:
         self.colouring = Colouring(self.bench.report)
-        self.controls = Html(self.bench, {"mode": self._set_mode, "worst": self._go_to_worst}, css=_CSS)
-        self.footer = Html(self.bench, {"epoch": self._set_epoch, "chip": self._set_chip}, css=_CSS)
+        self.controls = Html(
+            self.bench, {"mode": self._set_mode, "worst": self._go_to_worst}, css="placement.css"
+        )
+        self.footer = Html(
+            self.bench, {"epoch": self._set_epoch, "chip": self._set_chip}, css="placement.css"
+        )
         self.grid = CoreGrid(
             lambda x, y: self.bench.select(self._default_op(), core=(x, y)), name="placement"
         )

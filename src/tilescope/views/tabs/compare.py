@@ -106,7 +106,7 @@ class Compare(View):
         )
         self.halves = [_Half(bench, name, self) for name in ("before", "after")]
         self.table = Table(bench, "changes", on_pick=lambda op: self.pick(op["name"]))
-        self.diff = Html(bench, sizing_mode="stretch_both", css=":host { min-height: 0; }")
+        self.diff = Html(bench, sizing_mode="stretch_both", css="scrolling.css")
         self._grids = row(*(half.root for half in self.halves), fill=True, min_height="190px")
         self.param.watch(self.refresh, ["mode", "part", "other"])
         return column(self.summary, self._grids, self.table.root, self.diff, fill=True, gap=6)

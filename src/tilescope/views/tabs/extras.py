@@ -22,7 +22,7 @@ class Extras(View):
 
     def build(self) -> Viewable:
         self.picker = Html(self.bench, {"pick": lambda title: self.param.update(choice=title)})
-        self.text = Html(self.bench, sizing_mode="stretch_both", css=":host { min-height: 0; }")
+        self.text = Html(self.bench, sizing_mode="stretch_both", css="scrolling.css")
         self.table = Table(self.bench, "table")
         self.param.watch(self.refresh, "choice")
         return column(self.picker, self.text, self.table.root, fill=True)

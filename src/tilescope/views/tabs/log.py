@@ -25,23 +25,6 @@ _LEVEL_LABELS = dict(
     zip(LEVELS, ("All levels", "Info and above", "Warnings and errors", "Errors"), strict=True)
 )
 _MARKS = {"error": "✕", "warning": "!"}
-_CSS = """
-.log { height: 100%; }
-.log > output { flex: 1 1 0; display: flex; flex-direction: column; overflow: auto; min-height: 0;
-  border: 1px solid var(--ts-line); border-radius: 6px; }
-.log > output.end { flex-direction: column-reverse; }
-.lines { flex: none; margin-bottom: auto; padding: 4px 0; font: 12px/1.5 var(--ts-mono); }
-.line { display: flex; gap: 6px; padding-right: 8px; }
-.line:hover { background: var(--ts-hover); }
-.line.here { background: var(--ts-selected); }
-.line > button.link:enabled { flex: 0 0 9ch; align-self: start; text-align: right;
-  color: var(--ts-muted); user-select: none; }
-.line > b { flex: 0 0 1ch; user-select: none; }
-.line > span { white-space: pre-wrap; overflow-wrap: anywhere; min-width: 0; }
-.at-debug { color: var(--ts-muted); }
-.at-warning { color: var(--ts-warn); }
-.at-error { color: var(--ts-bad); }
-"""
 
 
 class Log(View):
@@ -61,7 +44,7 @@ class Log(View):
             "line": lambda number: self._ask(text="", level=LEVELS[0], source="", around=int(number)),
             "file": self._choose,
         }
-        self.pane = Html(self.bench, handlers, css=_CSS, sizing_mode="stretch_both")
+        self.pane = Html(self.bench, handlers, css="log.css", sizing_mode="stretch_both")
         return self.pane
 
     def update(self) -> None:

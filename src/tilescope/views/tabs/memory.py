@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any
 
 import pandas as pd
@@ -20,35 +20,13 @@ from tilescope.views.kit.grid import fill
 from tilescope.views.kit.html import Html
 from tilescope.views.kit.layout import column, figure_pane, row
 from tilescope.views.kit.markup import h
+from tilescope.views.shell.l1_colours import role_colours
 from tilescope.views.view import View
 
-ROLE_COLOURS = {
-    "circular buffers": theme.ORANGE,
-    "input": theme.SKY,
-    "preloaded": theme.BLUE,
-    "intermediate": theme.PURPLE,
-    "output": theme.GREEN,
-    "temporary": theme.PURPLE,
-    "other tensor": theme.BLUE,
-}
 _SCALES = ("capacity", "peak")
 _MAX_NAMED_OPS = 12
 _MAX_HOLDERS = 50
 _BYTES_TICK = "return tick >= 1024 ? `${+(tick / 1024).toFixed(1)} KiB` : `${tick} B`"
-_CSS = """
-:host { flex: 0 0 clamp(250px, 33%, 480px) !important; min-height: 0; }
-.card { font-size: 12.5px; }
-table { width: 100%; }
-td { vertical-align: top; padding: 2px 0; overflow-wrap: anywhere; }
-td + td { text-align: right; white-space: nowrap; padding-left: 8px; }
-"""
-
-
-def role_colours(roles: Iterable[str]) -> dict[str, str]:
-    present = list(dict.fromkeys(roles))
-    fixed = {role: colour for role, colour in ROLE_COLOURS.items() if role in present}
-    spare = (colour for colour in theme.CATEGORIES if colour not in fixed.values())
-    return fixed | {role: next(spare, theme.UNKNOWN) for role in present if role not in fixed}
 
 
 def _tick_label(op: str, most: int) -> str:
@@ -91,7 +69,7 @@ class Memory(View):
         }
         self.header, self.legend = Html(self.bench, handlers), Html(self.bench)
         self.holders = Html(
-            self.bench, handlers, css=_CSS, sizing_mode="stretch_height", css_classes=["holders"]
+            self.bench, handlers, css="memory.css", sizing_mode="stretch_height", css_classes=["holders"]
         )
         self._empty = Html(self.bench, sizing_mode="stretch_both")
         self._empty.set(

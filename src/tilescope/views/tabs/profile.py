@@ -20,16 +20,6 @@ from tilescope.views.view import View
 
 _GROUPING_LABELS = dict(zip(GROUPINGS, ("Op type", "Type and memory", "Category"), strict=True))
 _REST = "All others"
-_CSS = """
-.bars { display: grid; grid-template-columns: max-content 1fr; align-items: center; gap: 2px 0;
-  max-height: 130px; overflow: auto; }
-.bars .meter { height: 20px; background: none; }
-.bars.thin .meter { height: 11px; }
-.bars > span { font-size: 11px; line-height: 1; }
-.bars > span:not(:empty) { padding-right: 8px; }
-.bars .meter > i { box-shadow: inset -1px 0 var(--ts-bg); }
-select { max-width: 175px; }
-"""
 
 
 class ProfileStrip(View):
@@ -47,7 +37,7 @@ class ProfileStrip(View):
             "merge": lambda on: self._reread(merge_devices=bool(on)),
             "like": lambda on: self._reread(like_tt_perf_report=bool(on)),
         }
-        self.pane = Html(self.bench, handlers, css=_CSS)
+        self.pane = Html(self.bench, handlers, css="profile.css")
         return self.pane
 
     def update(self) -> None:

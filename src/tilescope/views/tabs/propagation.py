@@ -25,12 +25,6 @@ from tilescope.views.view import View
 
 _DRAWN_STEPS = 400
 _TOLD_STEPS = 30
-_CSS = """
-:host { min-height: 0; }
-.frame { display: flex; flex-direction: column; gap: 6px; height: 100%; }
-.canvas { display: flex; flex: 1 1 0; min-height: 0; padding: 0; overflow: auto; }
-.tensor-text { font: 11px/1.35 var(--ts-mono); overflow-wrap: anywhere; }
-"""
 COLUMNS = (
     Column("step", "Step", wording.whole),
     Column("source", "Source"),
@@ -67,7 +61,7 @@ class PropagationView(View):
             "tensor": lambda name: self.param.update(tensor=name or None, step=None),
             "step": lambda number: self.param.update(step=int(number)),
         }
-        look: dict[str, Any] = {"sizing_mode": "stretch_both", "css": _CSS + propagation_graph.CSS}
+        look: dict[str, Any] = {"sizing_mode": "stretch_both", "css": "propagation.css"}
         self.graph = Html(self.bench, handlers, css_classes=["propagation-graph"], **look)
         self.answer = Html(self.bench, handlers, css_classes=["propagation-answer"], **look)
         self.table = Table(self.bench, "propagation", key="step", on_pick=self._pick)

@@ -11,26 +11,6 @@ from tilescope.readers.nvfuser.propagation import Fusion
 from tilescope.readers.nvfuser.steps import ScheduleStep
 from tilescope.views.kit.markup import h
 
-CSS = """
-svg { display: block; margin: auto; flex: none; font: 12px var(--ts-font); }
-.tensor { cursor: pointer; scroll-margin: 140px; }
-.tensor rect { fill: var(--ts-bg); stroke: var(--ts-muted); }
-.tensor:hover rect { fill: var(--ts-hover); }
-.tensor.on rect { stroke: var(--ts-accent); stroke-width: 2; }
-.tensor.chosen rect { fill: var(--ts-selected); }
-svg text { fill: var(--ts-text); text-anchor: middle; }
-svg text.sub { fill: var(--ts-muted); font-size: 10.5px; }
-.arrow { color: var(--ts-muted); }
-.arrow.on { color: var(--ts-accent); }
-.arrow.failed { color: var(--ts-bad); }
-.arrow path { fill: none; stroke: currentColor; stroke-width: 1.3; }
-.arrow.on path { stroke-width: 2.4; }
-.arrow.idle:not(.on) { opacity: .55; }
-.arrow.idle path { stroke-dasharray: 4 3; }
-.arrow polygon { fill: currentColor; }
-.arrow text { fill: currentColor; font-size: 11px;
-  paint-order: stroke; stroke: var(--ts-panel); stroke-width: 4; }
-"""
 _WIDTH, _HEIGHT, _ACROSS, _DOWN, _MARGIN = 80, 38, 128, 60, 24
 _LISTED_STEPS = 2
 

@@ -22,19 +22,6 @@ from tilescope.views.view import View
 
 _PAGE_ROWS = 50
 _KEPT_BY_PRUNING = 20
-_CSS = """
-:host { min-height: 0; }
-.list { flex: 1 1 0; overflow: auto; border: 1px solid var(--ts-line); border-radius: 8px; }
-table { width: 100%; table-layout: fixed; font-size: 12.5px; }
-th { position: sticky; top: 0; background: var(--ts-panel); font-weight: 600; z-index: 1; }
-th, td { padding: 3px 6px; }
-tr + tr { border-top: 1px solid color-mix(in srgb, var(--ts-line) 50%, transparent); }
-tr[aria-selected=true] { background: var(--ts-selected); }
-td input { display: block; width: 100%; height: 19px; margin-left: -4px; padding: 0 3px;
-  background: none; border-color: transparent; }
-td input:is(:hover, :focus) { background: var(--ts-bg); border-color: var(--ts-line); }
-.number { text-align: right; }
-"""
 _HEADINGS = (("", 24), ("Run", 128), ("Model or command", None), ("Status", 116))
 
 
@@ -62,7 +49,9 @@ class RunList(View):
             "plan": self._plan,
             "prune": self._prune,
         }
-        self.pane = Html(bench, handlers, css=_CSS, sizing_mode="stretch_both", css_classes=["runs"])
+        self.pane = Html(
+            bench, handlers, css="run_list.css", sizing_mode="stretch_both", css_classes=["runs"]
+        )
         self.param.watch(self.refresh, ["query", "start", "doomed", "pruning"])
         return self.pane
 

@@ -37,11 +37,6 @@ _WITH_MODEL = "Include my model and inputs"
 _FOLDER, _FORCE = "Folder to write", "Replace my files"
 _MAX_DOWNLOAD_BYTES = 200 * 2**20
 _LISTED_FILES = 500
-_CSS = """
-.ways { display: grid; grid-template-columns: repeat(auto-fit, minmax(230px, 1fr)); gap: 12px; }
-.sent dd, .sent td { overflow-wrap: anywhere; white-space: normal; }
-.sent td:first-child { text-align: right; white-space: nowrap; width: 80px; }
-"""
 
 
 @dataclass(frozen=True)
@@ -76,7 +71,9 @@ class Share(View):
             "tick": self._tick,
             "answer": self._answer,
         }
-        self.pane = Html(self.bench, handlers, css=_CSS, sizing_mode="stretch_both", css_classes=["share"])
+        self.pane = Html(
+            self.bench, handlers, css="share.css", sizing_mode="stretch_both", css_classes=["share"]
+        )
         return self.pane
 
     def update(self) -> None:

@@ -17,7 +17,7 @@ from tilescope.views.kit.grid import Box, CoreGrid
 from tilescope.views.kit.html import Html
 from tilescope.views.kit.layout import column
 from tilescope.views.kit.markup import h
-from tilescope.views.tabs.memory import ROLE_COLOURS
+from tilescope.views.shell.l1_colours import ROLE_COLOURS
 from tilescope.workbench import Workbench
 
 _WORKING = "rgba(128, 138, 152, 0.36)"

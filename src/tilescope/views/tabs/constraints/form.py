@@ -21,15 +21,6 @@ _MEMORIES = {"dram": "DRAM", "l1": "L1 interleaved"} | {name: f"{name}-sharded" 
 _DEFAULT = {"": "default"}
 _TYPE = "program_config.type"
 
-CSS = """
-.tensors { display: grid; grid-template-columns: 46px minmax(90px, 150px) 82px 98px 132px minmax(0, 1fr);
-  gap: 4px 6px; align-items: center; }
-.tensors input { width: 100%; }
-.tensors .row input { width: 94px; }
-details .row { margin-top: 4px; gap: 4px 8px; align-items: end; }
-details input { width: 100%; min-width: 60px; max-width: 100px; }
-"""
-
 
 def texts_of(query: Query) -> dict[str, str]:
     texts = {"op": query.op, "arch": query.arch, "output_dtype": query.output_dtype or ""}

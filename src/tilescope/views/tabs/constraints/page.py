@@ -83,7 +83,7 @@ class Constraints(View):
             "load": lambda _: self._load(self.choice.answer.query if self.choice.answer else None),
             "adopt": lambda _: self._adopt(),
         }
-        self.form = Html(self.bench, actions, css=form.CSS, css_classes=["query"])
+        self.form = Html(self.bench, actions, css="constraints_form.css", css_classes=["query"])
         self.status = Html(self.bench, actions, css_classes=["asking"])
         self.absent = Html(self.bench, actions, sizing_mode="stretch_both")
         self.results, self.choice = Results(self.bench, self._choose), Choice(self.bench, actions)

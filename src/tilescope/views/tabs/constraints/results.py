@@ -35,7 +35,6 @@ _COLUMNS = (
     ),
 )
 _MAX_LISTED = 60
-_CSS = "details.card { padding: 6px 10px; } details.card > div { padding: 4px 0 0 14px; }"
 
 
 class Results:
@@ -48,7 +47,13 @@ class Results:
         )
         self.header = Html(bench, {"side": self._set_side})
         handlers = {"pick": lambda position: self.pick(int(position))}
-        self.text = Html(bench, handlers, css=_CSS, sizing_mode="stretch_both", css_classes=["reasons"])
+        self.text = Html(
+            bench,
+            handlers,
+            css="constraints_results.css",
+            sizing_mode="stretch_both",
+            css_classes=["reasons"],
+        )
         self.root = column(self.header, self.table.root, self.text, fill=True, gap=6, min_width="0")
 
     def pick(self, position: int) -> None:

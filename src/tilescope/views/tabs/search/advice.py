@@ -39,7 +39,7 @@ class AdvicePage(Page):
             self.bench,
             handlers,
             sizing_mode="stretch_both",
-            css=":host { min-height: 0; }",
+            css="scrolling.css",
             css_classes=["advice"],
         )
         return self.pane

@@ -47,7 +47,7 @@ class BisectPage(Page):
                 "failing": self._open_failing,
             },
             sizing_mode="stretch_both",
-            css=":host { min-height: 0; } td { vertical-align: top; }",
+            css="search.css",
             css_classes=["bisect-result"],
         )
         return column(self.form, self.result, fill=True)

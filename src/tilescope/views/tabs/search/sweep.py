@@ -24,10 +24,6 @@ from tilescope.views.tabs.search import plot
 from tilescope.views.tabs.search.page import Page, box, number
 
 _SHOWN_HANGS = 4
-_CSS = """
-.axes { display: grid; grid-template-columns: repeat(auto-fill, minmax(min(440px, 100%), 1fr)); }
-.axes { gap: 4px 18px; }
-"""
 
 
 class SweepPage(Page):
@@ -49,7 +45,7 @@ class SweepPage(Page):
         self._opened: tuple[Run, Run] | None = None
         """The trial that was clicked, and its copy in the run list."""
         handlers = {"start": self._start, "edit": self._edit, "add": self._add, "remove": self._remove}
-        self.form = Html(bench, handlers, css=_CSS, css_classes=["sweep-form"])
+        self.form = Html(bench, handlers, css="sweep.css", css_classes=["sweep-form"])
         self.said = Html(bench, css_classes=["sweep-result"])
         self.table = Table(
             bench, "sweep", key="folder", on_pick=lambda point: self._pick(Run(point["folder"]))

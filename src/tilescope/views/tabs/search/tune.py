@@ -38,7 +38,7 @@ class TunePage(Page):
             bench,
             handlers,
             sizing_mode="stretch_both",
-            css=":host { min-height: 0; } td.n, th.n { text-align: right; }",
+            css="search.css",
             css_classes=["tune-result"],
         )
         self.plot, key = plot.TradeOffPlot("tune", self.open), Html(bench)

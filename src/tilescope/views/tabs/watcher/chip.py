@@ -56,9 +56,9 @@ class ChipView(View):
             "play": self._toggle_playing,
             "follow": lambda on: self.bench.param.update(following=bool(on)),
         }
-        self.above, self.below = (Html(self.bench, handlers, css=controls.CSS) for _ in range(2))
+        self.above, self.below = (Html(self.bench, handlers, css="watcher_controls.css") for _ in range(2))
         self.above.styles = {"position": "relative", "z-index": "3"}
-        self.overview = Html(self.bench, handlers, css=floor.OVERVIEW_CSS, sizing_mode="stretch_both")
+        self.overview = Html(self.bench, handlers, css="watcher_overview.css", sizing_mode="stretch_both")
         self._margin = column(self.overview, fill=True)
         self.heatmap = Heatmap(self._click_core, name="watcher")
         self.timeline = Timeline(self._click_moment, name="watcher timeline")

@@ -15,18 +15,6 @@ from tilescope.watcher import Thresholds
 from tilescope.watcher.diagnose.layout import ChipLayout
 from tilescope.watcher.parse.log import Dump
 
-CSS = """
-.segments button { padding: 0 7px; }
-details { position: relative; flex: none; }
-details > summary { list-style: none; color: var(--ts-accent); white-space: nowrap; }
-details > .card { position: absolute; right: 0; top: 24px; z-index: 5; width: 330px;
-  box-shadow: 0 4px 16px #0003; }
-.lines button { padding: 0; width: 25px; }
-.lines button[aria-pressed=true] { background: var(--ts-selected); color: var(--ts-accent); }
-.legend .pip { height: 6px; margin: 0 7px 1px 3px; box-shadow: 0 0 0 3px var(--ground); }
-.swatch { box-shadow: inset 0 0 0 1px rgba(128, 138, 152, .5); }
-"""
-
 
 def above(mode: str, coordinates: str, layout: ChipLayout, arch: str) -> Markup:
     return h(

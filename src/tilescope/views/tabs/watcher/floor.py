@@ -26,14 +26,6 @@ _NARROW_FROM = 12
 """With this many columns a cell has room for a waypoint or a glyph, not both."""
 _TIGHT_FROM = 14
 """With this many, a small window may leave no room for four letters. A glyph always fits."""
-OVERVIEW_CSS = """
-.chips { display: grid; gap: 3px; align-content: start; height: 100%; overflow: auto; padding: 2px; }
-.chips button { height: auto; padding: 2px; border-radius: 4px; font-size: 10.5px; line-height: 12px; }
-.chips button[aria-pressed=true] { outline: 2px solid var(--ts-accent); outline-offset: -1px; }
-.chips button.alarm { border-color: var(--tone);
-  background: color-mix(in srgb, var(--tone) 22%, transparent); }
-.chips svg { display: block; width: 100%; margin-top: 1px; shape-rendering: crispEdges; }
-"""
 
 
 def title(core: Core) -> str:

@@ -33,19 +33,6 @@ _RUN_STATES = {
 }
 _OTHER_STATES = {"L": "load", "W": "waiting for reset", "S": "initialising sync registers"}
 _ROLES = {"trisc0": "unpack", "trisc1": "math", "trisc2": "pack"}
-CSS = """
-.scroll { padding-right: 4px; gap: 10px; }
-.told { border-left: 3px solid var(--tone); padding: 1px 0 1px 10px; }
-.told p { margin-top: 2px; }
-.role { font: 600 11px var(--ts-font); letter-spacing: .04em; text-transform: uppercase; margin-right: 8px; }
-.told button.link { font-weight: 600; }
-code { padding: 0 3px; font-size: 11.5px; }
-li + li { margin-top: 3px; }
-td { vertical-align: top; padding: 3px 8px 3px 0; overflow-wrap: anywhere; }
-tr + tr td { border-top: 1px solid color-mix(in srgb, var(--ts-line) 50%, transparent); }
-td:first-child, td.nowrap { white-space: nowrap; overflow-wrap: normal; }
-pre { font-size: 11px; white-space: pre-wrap; overflow-wrap: anywhere; }
-"""
 
 
 def section(heading: str, *body: Any) -> Markup | None:

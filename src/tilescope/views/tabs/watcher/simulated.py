@@ -55,7 +55,7 @@ class Simulated(View):
         self._lanes: list[str] = []
         self.offer, self.above, self.below = (Html(bench, handlers) for _ in range(3))
         self.side = Html(
-            bench, handlers, css=panels.CSS, sizing_mode="stretch_both", css_classes=["simulated"]
+            bench, handlers, css="simulated.css", sizing_mode="stretch_both", css_classes=["simulated"]
         )
         self.side.styles = {"flex": "0 0 clamp(260px, 39%, 520px)", "min-height": "0"}
         self.heatmap = Heatmap(self._click_core, name="simulated")

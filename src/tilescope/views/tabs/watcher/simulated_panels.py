@@ -21,15 +21,6 @@ PALETTE = {
     "done": STATES["finished"],
 }
 GLYPHS = {"busy": "▶", "starved": "○", "blocked": "■", "done": "✓"}
-CSS = """
-ol, ul { display: flex; flex-direction: column; gap: 3px; }
-li { overflow-wrap: anywhere; }
-li.chosen, tr.chosen { background: var(--ts-selected); }
-table { width: 100%; table-layout: fixed; }
-td button.link, td button.link:hover:enabled { max-width: 100%; overflow: hidden; text-overflow: ellipsis; }
-td, th { padding: 2px 6px 2px 0; }
-td:last-child, th:last-child { text-align: right; }
-"""
 
 
 def offer(*, working: bool) -> Markup:

@@ -58,7 +58,11 @@ class Watcher(View):
         self.invitation = Html(self.bench, handlers, sizing_mode="stretch_both")
         self.invitation.set(paste.invitation())
         self.side = Html(
-            self.bench, handlers, css=panels.CSS, sizing_mode="stretch_both", css_classes=["finding"]
+            self.bench,
+            handlers,
+            css="watcher_panels.css",
+            sizing_mode="stretch_both",
+            css_classes=["finding"],
         )
         self.side.styles = {"flex": "0 0 clamp(280px, 39%, 520px)", "min-height": "0"}
         self.body = row(self.chips.root, self.side, fill=True, gap=14, min_height="0")
