@@ -23,20 +23,20 @@ from tilescope.views.view import View
 from tilescope.workbench import Workbench
 from tilescope.workbench.tabs import FIRST_TAB, listed_tabs
 
-# Each tab's `module:Class` under tabs/. It is imported and built when the tab is first opened.
+# Each tab's `module:Class`. It is imported and built when the tab is first opened.
 _TAB_VIEWS = {
-    "Op perf": "op_perf:OpPerf",
-    "Precision": "precision:Precision",
-    "Memory": "memory:Memory",
-    "Watcher": "watcher.tab:Watcher",
-    "Compare": "compare:Compare",
-    "Search": "search:SearchTab",
-    "Constraints": "constraints:Constraints",
-    "Propagation": "propagation:PropagationView",
-    "Log": "log:Log",
-    "More": "extras:Extras",
-    "Runs": "run_list:RunList",
-    "Share": "share:Share",
+    "Op perf": "tabs.op_perf:OpPerf",
+    "Precision": "tabs.precision:Precision",
+    "Memory": "tabs.memory:Memory",
+    "Watcher": "tabs.watcher.tab:Watcher",
+    "Compare": "tabs.compare:Compare",
+    "Search": "tabs.search:SearchTab",
+    "Constraints": "tabs.constraints:Constraints",
+    "Propagation": "tabs.propagation:PropagationView",
+    "Log": "tabs.log:Log",
+    "More": "tabs.extras:Extras",
+    "Runs": "tabs.run_list:RunList",
+    "Share": "export.share_tab:Share",
 }
 _UNDER_THE_MAP = ("Op perf", "Precision", "Memory")
 VIEW_NAMES = ("Knobs", "Grid", *_TAB_VIEWS)
@@ -164,7 +164,7 @@ def _knobs(bench: Workbench, **styles: str) -> pn.Column:
 
 def _tab_view(bench: Workbench, title: str) -> View:
     module, _, name = _TAB_VIEWS[title].partition(":")
-    view: View = getattr(import_module(f"{__package__}.tabs.{module}"), name)(bench)
+    view: View = getattr(import_module(f"{__package__}.{module}"), name)(bench)
     return view
 
 
