@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from tilescope.search.bisect.narrowing import FewestChanges, ShortestWindow
 from tilescope.search.sweep.grid import pareto_front, points
-from tilescope.search.tune.climbing import Climb, Dial, Measurement
+from tilescope.search.tune.optimiser import Climb, Dial, Measurement
 
 seeded = settings(derandomize=True, deadline=None, max_examples=80)
 

@@ -13,7 +13,7 @@ import tilescope as ts
 from tilescope.golden.importer.examples import Sketch
 from tilescope.knobs import OpOverrides, read_knobs_file
 from tilescope.runs.op_rows import placed_ops
-from tilescope.search.tune.dials import find_dials, overrides_for
+from tilescope.search.tune.parameters import find_dials, overrides_for
 from tilescope.search.tune.search import Tuning
 
 

@@ -18,8 +18,8 @@ from tilescope.runs import Request, Run
 from tilescope.runs.op_rows import placed_ops
 from tilescope.runs.request import check_floor
 from tilescope.search.engine.search import Bench, Options, figures_text
-from tilescope.search.tune.climbing import Climb, Measurement, Setting
-from tilescope.search.tune.dials import find_dials, overrides_for
+from tilescope.search.tune.optimiser import Climb, Measurement, Setting
+from tilescope.search.tune.parameters import find_dials, overrides_for
 from tilescope.search.tune.result import Tuned
 
 DEFAULT_MAX_GAIN_ERROR = 0.05

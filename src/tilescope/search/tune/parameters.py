@@ -14,7 +14,7 @@ from tilescope.chips.op_types import MATMUL
 from tilescope.knobs import OpOverrides
 from tilescope.knobs.overrides import lasting_key
 from tilescope.runs.op_rows import Op, multiplies, override_fields
-from tilescope.search.tune.climbing import Dial, Setting
+from tilescope.search.tune.optimiser import Dial, Setting
 
 MOST_GROUPS = 14
 _FIELDS = ("fidelity", "weight_format", "out_format", "fp32_dest")
