@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from tilescope.search.bisect.narrowing import FewestChanges, ShortestWindow
 from tilescope.search.sweep.grid import pareto_front, points
-from tilescope.search.tune.optimiser import Climb, Dial, Measurement
+from tilescope.search.tune.optimiser import Measurement, Optimiser, Parameter
 
 seeded = settings(derandomize=True, deadline=None, max_examples=80)
 
@@ -73,20 +73,20 @@ def test_the_front_is_what_its_definition_says(scores):
     assert sorted(front) == [index for index, pair in enumerate(scores) if not beaten(pair)]
 
 
-def climbed(reading, dials, max_error, max_bias=1.0):
-    climb = Climb(
-        [Dial(2, 0, 1.0)] * dials,
-        reading((0,) * dials),
+def optimised(reading, parameters, max_error, max_bias=1.0):
+    optimiser = Optimiser(
+        [Parameter(2, 0, 1.0)] * parameters,
+        reading((0,) * parameters),
         max_error=max_error,
         max_bias=max_bias,
         measure=reading,
         time=lambda setting: reading(setting).speed,
         samples=60,
     )
-    return climb.run()
+    return optimiser.run()
 
 
-def test_climbing_matches_exhaustive_search_on_a_knapsack():
+def test_optimiser_matches_exhaustive_search_on_a_knapsack():
     gains, costs = (5, 4, 3, 6, 1, 2), (4, 3, 2, 7, 0.5, 6)
 
     def reading(setting):
@@ -94,20 +94,20 @@ def test_climbing_matches_exhaustive_search_on_a_knapsack():
         return Measurement(10 + speed, 1 + error, 0)
 
     allowed = (each for each in map(reading, itertools.product((0, 1), repeat=6)) if each.error <= 11)
-    assert reading(climbed(reading, 6, 11)).speed == max(each.speed for each in allowed)
+    assert reading(optimised(reading, 6, 11)).speed == max(each.speed for each in allowed)
 
 
-def test_climbing_crosses_a_plateau_and_gives_back_what_buys_nothing():
+def test_optimiser_crosses_a_plateau_and_gives_back_what_buys_nothing():
     def reading(setting):
         return Measurement(2 if setting[0] and setting[2] and setting[3] else 1, sum(setting), 0)
 
-    assert climbed(reading, 6, max_error=6) == (1, 0, 1, 1, 0, 0)
+    assert optimised(reading, 6, max_error=6) == (1, 0, 1, 1, 0, 0)
 
 
-def test_climbing_trusts_no_prediction_and_minds_the_bias():
+def test_optimiser_trusts_no_prediction_and_minds_the_bias():
     def reading(setting):
         """The first two are harmless alone and ruinous together. The third is fastest, but biased."""
         speed = 1 + 2 * setting[0] + setting[1] + 9 * setting[2]
         return Measurement(speed, 100 * setting[0] * setting[1], -0.2 * setting[2])
 
-    assert climbed(reading, 3, max_error=1, max_bias=0.05) == (1, 0, 0)
+    assert optimised(reading, 3, max_error=1, max_bias=0.05) == (1, 0, 0)

@@ -13,7 +13,7 @@ import tilescope as ts
 from tilescope.golden.importer.examples import Sketch
 from tilescope.knobs import OpOverrides, read_knobs_file
 from tilescope.runs.op_rows import placed_ops
-from tilescope.search.tune.parameters import find_dials, overrides_for
+from tilescope.search.tune.parameters import find_parameters, overrides_for
 from tilescope.search.tune.search import Tuning
 
 
@@ -52,8 +52,10 @@ def test_the_knobs_file_reproduces_a_result_that_no_preset_beats(bench, tmp_path
 def test_a_tuned_override_of_a_fused_op_names_its_parts(bench):
     bench.target = "example:encoder"
     ops = placed_ops(bench.run(PYBUDA_COMPILE_DEPTH="generate_netlist"))
-    dials = find_dials(ops, OpOverrides())
-    keys = json.loads(overrides_for(dials, tuple(len(each.values) - 1 for each in dials), OpOverrides()))
+    parameters = find_parameters(ops, OpOverrides())
+    keys = json.loads(
+        overrides_for(parameters, tuple(len(each.values) - 1 for each in parameters), OpOverrides())
+    )
     assert "softmax_47.dc.subtract.1+softmax_47.dc.exp.2" in keys
     assert not [key for key in keys if "_fused_op" in key]
 

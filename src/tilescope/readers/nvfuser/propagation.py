@@ -47,27 +47,27 @@ class Fusion:
     steps: dict[int, ScheduleStep] = field(default_factory=dict)
     tensors: dict[str, TensorView] = field(default_factory=dict)
     """Each as it was last printed."""
-    gifts: dict[int, dict[str, bool]] = field(default_factory=dict)
+    passed_on: dict[int, dict[str, bool]] = field(default_factory=dict)
     """By step: what it gave its target, and whether a later line confirms that."""
-    _givers: dict[str, list[int]] = field(default_factory=dict)
+    _steps_by_target: dict[str, list[int]] = field(default_factory=dict)
 
     def add(self, number: int, step: ScheduleStep) -> None:
         for tensor in (step.source, step.target):
             self._see(tensor)
         self.steps[number] = step
-        self._givers.setdefault(step.target.name, []).append(number)
-        self.gifts[number] = dict.fromkeys(_candidates(step), False)
+        self._steps_by_target.setdefault(step.target.name, []).append(number)
+        self.passed_on[number] = dict.fromkeys(_candidates(step), False)
         if step.result is not None:
-            self.gifts[number] = dict.fromkeys([TRANSFORMS, *_gained(step.target, step.result)], True)
+            self.passed_on[number] = dict.fromkeys([TRANSFORMS, *_gained(step.target, step.result)], True)
             self.tensors[step.result.name] = step.result
 
     def _see(self, tensor: TensorView) -> None:
         """A sharding line comes before its work, so the outcome shows when the target is next printed."""
         self.tensors[tensor.name] = tensor
-        for number in self._givers.get(tensor.name, [])[-1:]:
+        for number in self._steps_by_target.get(tensor.name, [])[-1:]:
             gained = _gained(self.steps[number].target, tensor)
-            self.gifts[number] = {
-                aspect: True for aspect, sure in self.gifts[number].items() if sure or aspect in gained
+            self.passed_on[number] = {
+                aspect: True for aspect, sure in self.passed_on[number].items() if sure or aspect in gained
             }
 
     def is_contradicted_by(self, tensor: TensorView) -> bool:
@@ -83,40 +83,41 @@ class Fusion:
         """Where each part of a tensor's sharding, and its loop transforms, came from."""
         if name not in self.tensors:
             raise InputError(f"Fusion {self.number} has no tensor {name!r}. Its names look like T0.")
-        given = [self.gifts[number] for number in self._givers.get(name, [])]
+        received = [self.passed_on[number] for number in self._steps_by_target.get(name, [])]
         tensor = self.tensors[name]
-        aspects = {*_has(tensor), *tensor.reduced, *(aspect for gifts in given[-1:] for aspect in gifts)}
-        aspects |= {TRANSFORMS for gifts in given if TRANSFORMS in gifts}
+        aspects = {*_has(tensor), *tensor.reduced, *(received[-1] if received else ())}
+        aspects |= {TRANSFORMS for each in received if TRANSFORMS in each}
         if aspects - {MESH, TRANSFORMS}:
             aspects.discard(MESH)
         return [self._trail(name, aspect) for aspect in sorted(aspects, key=lambda a: (a == TRANSFORMS, a))]
 
     def unconfirmed(self, name: str) -> list[str]:
         """The parallel types that its last step may have given it, with no later line to tell."""
-        given = (self.gifts[number] for number in self._givers.get(name, [])[-1:])
-        return [aspect for gifts in given for aspect, sure in gifts.items() if aspect != MESH and not sure]
+        numbers = self._steps_by_target.get(name)
+        last = self.passed_on[numbers[-1]] if numbers else {}
+        return [aspect for aspect, sure in last.items() if aspect != MESH and not sure]
 
     def _trail(self, name: str, aspect: str) -> Trail:
         names, numbers = [name], list[int]()
-        while givers := [
+        while carrying := [
             number
-            for number in self._givers.get(names[-1], [])
-            if aspect in self.gifts[number] and (not numbers or number < numbers[-1])
+            for number in self._steps_by_target.get(names[-1], [])
+            if aspect in self.passed_on[number] and (not numbers or number < numbers[-1])
         ]:
-            numbers.append(givers[-1])
-            names.append(self.steps[givers[-1]].source.name)
-        confirmed = all(self.gifts[number][aspect] for number in numbers)
+            numbers.append(carrying[-1])
+            names.append(self.steps[carrying[-1]].source.name)
+        confirmed = all(self.passed_on[number][aspect] for number in numbers)
         return Trail(aspect, tuple(reversed(names)), tuple(reversed(numbers)), confirmed)
 
     def effect(self, number: int) -> str:
         """In a few words, what came of a step."""
-        step, gifts = self.steps[number], self.gifts[number]
+        step, passed_on = self.steps[number], self.passed_on[number]
         if step.kind != SHARDING:
             return step.outcome
-        if not gifts:
+        if not passed_on:
             return "no change"
-        given = ", ".join(aspect for aspect in gifts if aspect != MESH) or MESH
-        return f"gave {given}" if all(gifts.values()) else f"may give {given}"
+        given = ", ".join(aspect for aspect in passed_on if aspect != MESH) or MESH
+        return f"gave {given}" if all(passed_on.values()) else f"may give {given}"
 
 
 class Propagation:

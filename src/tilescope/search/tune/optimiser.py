@@ -1,6 +1,6 @@
-"""Find the fastest setting of some dials that keeps error and bias within bounds.
+"""Find the fastest setting of some parameters that keeps error and bias within bounds.
 
-Errors from different places roughly add up, so one measurement for each rung predicts any setting's.
+Errors from different places roughly add up, so one measurement for each level predicts any setting's.
 Speed does not: it jumps when work happens to pack better. So settings that are predicted to hold are
 sampled for speed alone, which is cheap, and only one that would be the best so far is measured in full.
 """
@@ -13,18 +13,18 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 Setting = tuple[int, ...]
-"""A rung for each dial. Rung 0 is the most accurate."""
+"""A level for each parameter. Level 0 is the most accurate."""
 
-# A rung adds many times the error of the one above it, so it is not measured where that cannot fit.
-_NEXT_RUNG_FACTOR = 4
+# A level adds many times the error of the one above it, so it is not measured where that cannot fit.
+_NEXT_LEVEL_FACTOR = 4
 _RESTART_SHARE = 0.3
 _DRAWS_A_SAMPLE = 40
 _POLISH_ATTEMPTS = 3
 
 
 @dataclass(frozen=True)
-class Dial:
-    rungs: int
+class Parameter:
+    levels: int
     start: int
     weight: float
     """The share of the work that it bears on."""
@@ -37,12 +37,12 @@ class Measurement:
     bias: float
 
 
-class Climb:
+class Optimiser:
     """`measure` and `time` give None for a setting that does not work. The start must be within bounds."""
 
     def __init__(
         self,
-        dials: Sequence[Dial],
+        parameters: Sequence[Parameter],
         start: Measurement,
         *,
         max_error: float,
@@ -50,28 +50,27 @@ class Climb:
         measure: Callable[[Setting], Measurement | None],
         time: Callable[[Setting], float | None],
         samples: int,
-        seed: int = 0,
     ) -> None:
-        self.best: Setting = tuple(dial.start for dial in dials)
+        self.best: Setting = tuple(parameter.start for parameter in parameters)
         """The fastest that was measured to hold."""
         self.stage = "measuring what each choice costs"
-        self._dials, self._origin, self._start = dials, self.best, start
+        self._parameters, self._origin, self._start = parameters, self.best, start
         self._max_error, self._max_bias = max_error, max_bias
         self._allowance = max_error
         self._measure, self._time = measure, time
         self._readings: dict[Setting, Measurement | None] = {self.best: start}
         self._speeds = {self.best: start.speed}
-        self._effects = [{dial.start: (0.0, 0.0)} for dial in dials]
-        """By dial and rung: the error and the bias that it adds."""
-        self._chance = random.Random(seed)
-        self._unsurveyed, self._samples, self._unpolished = len(dials), samples, len(dials) // 2
+        self._effects = [{parameter.start: (0.0, 0.0)} for parameter in parameters]
+        """By parameter and level: the error and the bias that it adds."""
+        self._chance = random.Random(0)
+        self._unsurveyed, self._samples, self._unpolished = len(parameters), samples, len(parameters) // 2
 
     @property
     def steps_left(self) -> int:
         return 3 * self._unsurveyed // 2 + self._samples + self._unpolished
 
     def run(self) -> Setting:
-        for index in range(len(self._dials)):
+        for index in range(len(self._parameters)):
             self._survey(index)
             self._unsurveyed -= 1
         self.stage = "looking for speed"
@@ -81,13 +80,13 @@ class Climb:
         return self.best
 
     def _survey(self, index: int) -> None:
-        dial, room = self._dials[index], self._max_error - self._start.error
-        for rung in (*range(dial.start), *range(dial.start + 1, dial.rungs)):
-            reading = self._read(_turned(self._origin, index, rung))
+        parameter, room = self._parameters[index], self._max_error - self._start.error
+        for level in (*range(parameter.start), *range(parameter.start + 1, parameter.levels)):
+            reading = self._read(_with_level(self._origin, index, level))
             added = reading.error - self._start.error if reading else math.inf
             if reading:
-                self._effects[index][rung] = added, reading.bias - self._start.bias
-            if rung > dial.start and added * _NEXT_RUNG_FACTOR > room:
+                self._effects[index][level] = added, reading.bias - self._start.bias
+            if level > parameter.start and added * _NEXT_LEVEL_FACTOR > room:
                 return
 
     def _explore(self) -> None:
@@ -117,40 +116,40 @@ class Climb:
         self._samples = 0
 
     def _filled(self, spread: float) -> Setting:
-        """Turn down whatever fits, starting with the most work for the least error, give or take `spread`."""
+        """Lower whatever fits, starting with the most work for the least error, give or take `spread`."""
         setting, steps = list(self._origin), []
         least = max(self._max_error - self._start.error, 1e-12) / 1000
-        for index, (dial, effects) in enumerate(zip(self._dials, self._effects, strict=True)):
-            for rung, (added, _) in effects.items():
-                if rung < dial.start and added < 0 and spread and self._chance.random() < 0.5:
-                    setting[index] = rung
-                elif rung > dial.start:
-                    worth = dial.weight / max(added, least) * self._chance.lognormvariate(0, spread)
-                    steps.append((worth, index, rung))
+        for index, (parameter, effects) in enumerate(zip(self._parameters, self._effects, strict=True)):
+            for level, (added, _) in effects.items():
+                if level < parameter.start and added < 0 and spread and self._chance.random() < 0.5:
+                    setting[index] = level
+                elif level > parameter.start:
+                    worth = parameter.weight / max(added, least) * self._chance.lognormvariate(0, spread)
+                    steps.append((worth, index, level))
         filled = tuple(setting)
-        for _, index, rung in sorted(steps, reverse=True):
-            if rung > filled[index] and self._fits(turned := _turned(filled, index, rung)):
-                filled = turned
+        for _, index, level in sorted(steps, reverse=True):
+            if level > filled[index] and self._fits(changed := _with_level(filled, index, level)):
+                filled = changed
         return filled
 
     def _near(self, setting: Setting) -> Setting:
-        weights = [math.sqrt(dial.weight) + 1e-9 for dial in self._dials]
+        weights = [math.sqrt(parameter.weight) + 1e-9 for parameter in self._parameters]
         for index in self._chance.choices(range(len(weights)), weights, k=self._chance.randint(1, 4)):
-            others = [rung for rung in self._effects[index] if rung != setting[index]]
-            setting = _turned(setting, index, self._chance.choice(others or [setting[index]]))
+            others = [level for level in self._effects[index] if level != setting[index]]
+            setting = _with_level(setting, index, self._chance.choice(others or [setting[index]]))
         return setting
 
     def _polish(self) -> None:
-        """Put back each dial that can go back at no loss of speed, the costliest first."""
+        """Put back each parameter that can go back at no loss of speed, the costliest first."""
         setting, speed = self.best, self._speeds[self.best]
-        lowered = [index for index, dial in enumerate(self._dials) if setting[index] > dial.start]
+        lowered = [index for index, start in enumerate(self._origin) if setting[index] > start]
         lowered.sort(key=lambda index: -self._effects[index][setting[index]][0])
         simpler = []
         for done, index in enumerate(lowered):
             self._unpolished = len(lowered) - done
-            turned = _turned(setting, index, self._origin[index])
-            if self._speed(turned) >= speed:
-                setting, speed = turned, self._speed(turned)
+            changed = _with_level(setting, index, self._origin[index])
+            if self._speed(changed) >= speed:
+                setting, speed = changed, self._speed(changed)
                 simpler.append(setting)
         self._unpolished = 0
         for setting in simpler[::-1][:_POLISH_ATTEMPTS]:
@@ -167,7 +166,7 @@ class Climb:
             self._allowance = max(min(self._allowance, max(shrunk, 0.9 * self._allowance)), self._start.error)
 
     def _predict(self, setting: Setting) -> tuple[float, float]:
-        effects = [known[rung] for known, rung in zip(self._effects, setting, strict=True)]
+        effects = [known[level] for known, level in zip(self._effects, setting, strict=True)]
         error = self._start.error + sum(added for added, _ in effects)
         return error, self._start.bias + sum(moved for _, moved in effects)
 
@@ -197,5 +196,5 @@ class Climb:
         return self._readings[setting]
 
 
-def _turned(setting: Setting, index: int, rung: int) -> Setting:
-    return (*setting[:index], rung, *setting[index + 1 :])
+def _with_level(setting: Setting, index: int, level: int) -> Setting:
+    return (*setting[:index], level, *setting[index + 1 :])

@@ -1,4 +1,4 @@
-"""What a tune may turn: formats, fidelity and dest width, for groups of ops that play the same part."""
+"""What a tune may change: formats, fidelity and dest width, for groups of ops that play the same part."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from tilescope.chips.op_types import MATMUL
 from tilescope.knobs import OpOverrides
 from tilescope.knobs.overrides import lasting_key
 from tilescope.runs.op_rows import Op, multiplies, override_fields
-from tilescope.search.tune.optimiser import Dial, Setting
+from tilescope.search.tune.optimiser import Parameter, Setting
 
 MOST_GROUPS = 14
 _FIELDS = ("fidelity", "weight_format", "out_format", "fp32_dest")
@@ -22,39 +22,40 @@ _NARROWEST_BITS = 4
 
 
 @dataclass(frozen=True)
-class OpDial:
+class OpParameter:
     keys: tuple[str, ...]
     """Of its ops, as overrides name them."""
     field: str
     values: tuple[Any, ...]
     """The most accurate first."""
-    dial: Dial
+    parameter: Parameter
 
 
-def find_dials(ops: Sequence[Op], pinned: OpOverrides) -> list[OpDial]:
+def find_parameters(ops: Sequence[Op], pinned: OpOverrides) -> list[OpParameter]:
     """What the user has overridden stays as it is. Ops that the balancer added have nothing to choose."""
     ops = [op for op in ops if "legal_formats" in op]
     total = sum(map(_work, ops)) or 1
-    dials = []
+    parameters = []
     for group in _groups(ops):
         for field in _FIELDS:
             alike: dict[tuple[Any, ...], list[Op]] = defaultdict(list)
             for op in group:
-                if field not in override_fields(op, pinned) and len(ladder := _ladder(op, field)) > 1:
-                    alike[ladder, op[field]].append(op)
-            for (ladder, now), members in alike.items():
-                dial = Dial(len(ladder), ladder.index(now), sum(map(_work, members)) / total)
+                values = _possible_values(op, field)
+                if field not in override_fields(op, pinned) and len(values) > 1:
+                    alike[values, op[field]].append(op)
+            for (values, now), members in alike.items():
+                parameter = Parameter(len(values), values.index(now), sum(map(_work, members)) / total)
                 keys = tuple(lasting_key(op["name"], op.get("fused_parts", ())) for op in members)
-                dials.append(OpDial(keys, field, ladder, dial))
-    return dials
+                parameters.append(OpParameter(keys, field, values, parameter))
+    return parameters
 
 
-def overrides_for(dials: Sequence[OpDial], setting: Setting, pinned: OpOverrides) -> str | None:
+def overrides_for(parameters: Sequence[OpParameter], setting: Setting, pinned: OpOverrides) -> str | None:
     """The value of TILESCOPE_OP_OVERRIDES."""
     entries = {pattern: dict(fields) for pattern, fields in pinned.entries.items()}
-    for each, rung in zip(dials, setting, strict=True):
-        for key in each.keys if rung != each.dial.start else ():
-            entries.setdefault(key, {})[each.field] = each.values[rung]
+    for each, level in zip(parameters, setting, strict=True):
+        for key in each.keys if level != each.parameter.start else ():
+            entries.setdefault(key, {})[each.field] = each.values[level]
     return json.dumps(entries) if entries else None
 
 
@@ -88,7 +89,7 @@ def _groups(ops: Sequence[Op]) -> list[list[Op]]:
     return [*groups[: MOST_GROUPS - 1], rest]
 
 
-def _ladder(op: Op, field: str) -> tuple[Any, ...]:
+def _possible_values(op: Op, field: str) -> tuple[Any, ...]:
     """From what the op has now downwards. Only a 32-bit dest, which is often free, is a way up."""
     if field == "fp32_dest":
         is_free = op.get("can_fp32_dest") and field in op and (op["type"] == MATMUL or op[field])

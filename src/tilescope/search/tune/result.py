@@ -118,7 +118,7 @@ class Tuned(Search):
         if not self.reached:
             so_far = "" if self.status == Status.FINISHED else " so far"
             return f"No setting{so_far} reaches {bounds}.\nThe closest gives {found}."
-        lines = [f"{found}{'' if self.status == 'finished' else ', so far'}."]
+        lines = [f"{found}{'' if self.status == Status.FINISHED else ', so far'}."]
         preset = self.tunable.presets_called
         if speedup := self.speedup:
             lines.append(

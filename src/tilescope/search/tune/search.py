@@ -18,8 +18,8 @@ from tilescope.runs import Request, Run
 from tilescope.runs.op_rows import placed_ops
 from tilescope.runs.request import check_floor
 from tilescope.search.engine.search import Bench, Options, figures_text
-from tilescope.search.tune.optimiser import Climb, Measurement, Setting
-from tilescope.search.tune.parameters import find_dials, overrides_for
+from tilescope.search.tune.optimiser import Measurement, Optimiser, Setting
+from tilescope.search.tune.parameters import find_parameters, overrides_for
 from tilescope.search.tune.result import Tuned
 
 DEFAULT_MAX_GAIN_ERROR = 0.05
@@ -62,19 +62,19 @@ class Tuning(Tuned):
         self._unseen_inputs = str(Path(unseen_inputs).expanduser().absolute()) if unseen_inputs else None
         self._pinned = OpOverrides.parse(knobs.get(KNOB))
 
-        self._climb: Climb | None = None
+        self._optimiser: Optimiser | None = None
         self._closing_steps = 1 + (1 if unseen_inputs else _UNSEEN_SEEDS)
 
     @property
     def stage(self) -> str:
-        return self._climb.stage if self._climb and self._stage == "climbing" else self._stage
+        return self._optimiser.stage if self._optimiser and self._stage == "optimising" else self._stage
 
     def _question(self) -> Any:
         return self.max_gain_error, self._samples, self._unseen_inputs
 
     def _steps_left(self) -> int:
-        if self._climb:
-            return self._climb.steps_left + self._closing_steps
+        if self._optimiser:
+            return self._optimiser.steps_left + self._closing_steps
         return len(self.tunable.presets) - len(self.presets) + 3 * self._samples // 2 + self._closing_steps
 
     def _search(self) -> None:
@@ -82,14 +82,14 @@ class Tuning(Tuned):
             self._stage = f"trying the {self.tunable.presets_called}s"
             start = self._try_starts()
             if start is not None:
-                self._stage = "climbing"
-                self._climb_from(start)
+                self._stage = "optimising"
+                self._optimise_from(start)
             self._conclude()
         finally:
             self._write()
 
     def _try_starts(self) -> Run | None:
-        """Returns the run to climb down from, if any holds the bounds."""
+        """Returns the run to lower the precision from, if any holds the bounds."""
         for name, changes in self.tunable.presets.items():
             self.presets[name] = self._measure(changes, name, must_run=not self.presets)
         title, first_changes = next(iter(self.tunable.presets.items()))
@@ -106,11 +106,11 @@ class Tuning(Tuned):
             raise InputError(f"No setting gives this model a PCC and a throughput to tune for. {why}")
         return start
 
-    def _climb_from(self, start: Run) -> None:
-        dials = find_dials(placed_ops(start), self._pinned)
+    def _optimise_from(self, start: Run) -> None:
+        parameters = find_parameters(placed_ops(start), self._pinned)
 
         def changes(setting: Setting) -> dict[str, Any]:
-            return {**start.knobs, KNOB: overrides_for(dials, setting, self._pinned)}
+            return {**start.knobs, KNOB: overrides_for(parameters, setting, self._pinned)}
 
         def time(setting: Setting) -> float | None:
             run = self._try(self._with({**changes(setting), **self.tunable.speed_only})).run
@@ -119,8 +119,8 @@ class Tuning(Tuned):
         def measure(setting: Setting) -> Measurement | None:
             return _measurement(self._measure(changes(setting)))
 
-        self._climb = Climb(
-            [each.dial for each in dials],
+        self._optimiser = Optimiser(
+            [each.parameter for each in parameters],
             _measurement(start) or Measurement(0, 0, 0),
             max_error=1 - self.min_pcc,
             max_bias=self.max_gain_error,
@@ -128,7 +128,7 @@ class Tuning(Tuned):
             time=time,
             samples=self._samples,
         )
-        self._climb.run()
+        self._optimiser.run()
 
     def _measure(self, changes: Mapping[str, Any], title: str = "", *, must_run: bool = False) -> Run:
         trial = self._try(self._with({**changes, **self.tunable.quick}))

@@ -101,7 +101,7 @@ def _drawn_pairs(
 
 
 def _is_idle(fusion: Fusion, number: int, lit: Collection[int]) -> bool:
-    return not (fusion.gifts[number] or number in lit or fusion.steps[number].outcome == "no result")
+    return not (fusion.passed_on[number] or number in lit or fusion.steps[number].outcome == "no result")
 
 
 def _arrow(
@@ -125,7 +125,7 @@ def _arrow(
     active = [number for number in numbers if not _is_idle(fusion, number, lit)]
     failed = any(fusion.steps[number].outcome == "no result" for number in numbers)
     state = "failed" if failed else "on" if any(number in lit for number in numbers) else ""
-    idle = "" if failed or any(fusion.gifts[number] for number in numbers) else "idle"
+    idle = "" if failed or any(fusion.passed_on[number] for number in numbers) else "idle"
     listed = ",".join(map(str, active[:_LISTED_STEPS])) + "…" * (len(active) > _LISTED_STEPS)
     told = (f"Step {n}, {fusion.steps[n].direction}: {fusion.effect(n)}" for n in sorted(numbers))
     return h(
