@@ -1,8 +1,10 @@
+import contextlib
 import dataclasses
 import gzip
 import json
 import os
 import re
+import sqlite3
 import threading
 from pathlib import Path
 
@@ -125,6 +127,19 @@ def test_answers_are_kept_for_later_sessions_and_by_chip(monkeypatch, tmp_path):
         assert second.ask(RELU) == answer
         assert second._children == {}
         assert len(second.ask(Query.parse(RELU).changed(arch="blackhole")).cores) == 130
+
+
+@pytest.mark.parametrize("damaged", ["[{", "[{}]", '[{"legal": "yes"}]', '{"cols": 8}'])
+def test_a_kept_answer_of_the_wrong_form_is_asked_for_again(monkeypatch, tmp_path, damaged):
+    use_empty_cache(monkeypatch, tmp_path)
+    running = real_ttnn()._child("wormhole_b0")
+    monkeypatch.setattr(Ttnn, "_child", lambda *_: running)
+    answer = Ttnn().ask(RELU)
+    with contextlib.closing(sqlite3.connect(tmp_path / "tilescope/ttnn-answers-1.sqlite")) as cache, cache:
+        assert cache.execute("UPDATE replies SET reply = ?", [damaged]).rowcount == 2
+
+    assert answer.legal
+    assert Ttnn().ask(RELU) == answer
 
 
 def test_an_installed_compiler_is_used_until_it_fails(tmp_path):

@@ -131,3 +131,16 @@ def test_an_error_within_pytest_output(tmp_path):
     assert last_failure(tmp_path / "log").endswith(
         " k.cpp:12:5: error: 'q' was not declared in this scope (and 1 more in the log)"
     )
+
+
+@pytest.mark.parametrize(
+    ("content", "said"),
+    [
+        ({"tilescope_dace": 1, "notes": "a", "warnings": []}, r"not a whole dace\.json.*\$\.notes"),
+        ({"tilescope_dace": 2}, "newer Tilescope"),
+    ],
+)
+def test_remarks_that_cannot_be_read_say_why(tmp_path, content, said):
+    (tmp_path / "dace.json").write_text(json.dumps(content))
+    with pytest.raises(ts.InputError, match=said):
+        ts.open(tmp_path / "dace.json")

@@ -79,9 +79,9 @@ Op = Annotated[str | None, typer.Option("--op", metavar="NAME", help="Open with 
 WithModel = Annotated[bool, typer.Option("--with-model", help="Include your ONNX file and inputs.")]
 
 _STATUS_STYLES = {
-    "passed": "bold green",
-    "running": "bold cyan",
-    "cancelled": "bold yellow",
+    Status.PASSED: "bold green",
+    Status.RUNNING: "bold cyan",
+    Status.CANCELLED: "bold yellow",
     "unverified": "bold yellow",
 }
 

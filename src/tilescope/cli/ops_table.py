@@ -165,7 +165,7 @@ def _print_shares(ops: pd.DataFrame, time: str) -> None:
         return
     names = [_text(wording.op_type(name))[:32] for name in shares["type"]]
     width = max(map(len, names))
-    out.print(f"\n{'Time' if time == 'duration_us' else 'Cycles'} by op type", style="bold")
+    out.print(f"\n{op_field('cycles' if time == 'limiter_cycles' else time).title} by op type", style="bold")
     for name, row in zip(names, shares.itertuples(), strict=True):
         label = f"  {name:{width}}  {row.share:6.1%}  {wording.count(row.ops, 'op'):>11}  "
         bar = "█" * round(min(out.width - len(label), 40) * row.time / shares["time"].max())

@@ -13,6 +13,8 @@ from rich.table import Column, Table
 from tilescope import wording
 from tilescope.cli import common
 from tilescope.errors import InputError
+from tilescope.model.figures import SHORT_LABELS
+from tilescope.model.schema import FIGURES
 
 if TYPE_CHECKING:
     from tilescope.runs import Store, Summary
@@ -70,11 +72,12 @@ def _rows(store: Store, summaries: Sequence[Summary]) -> Iterator[dict[str, Any]
 
 def _table(summaries: Sequence[Summary]) -> Table:
     has_names = any(summary.name for summary in summaries)
+    figures = FIGURES["pcc"].title, SHORT_LABELS["inputs_per_s"].capitalize()
     table = Table(
         Column("Run", no_wrap=True),
         *([Column("Name", overflow="fold")] if has_names else []),
         Column("Status", no_wrap=True),
-        *(Column(title, justify="right", no_wrap=True) for title in ("PCC", "Inputs/s")),
+        *(Column(title, justify="right", no_wrap=True) for title in figures),
         *(Column(title, overflow="fold") for title in ("Model or command", "Knobs")),
         box=box.SIMPLE_HEAD,
         collapse_padding=has_names,

@@ -12,6 +12,7 @@ from rich.text import Text
 
 from tilescope.cli.common import FINDING, Json, out, print_json, status_text, warn
 from tilescope.errors import InputError
+from tilescope.model.status import Basis, Verdict
 
 if TYPE_CHECKING:
     from tilescope.chips.devices import Device
@@ -77,7 +78,7 @@ def _result(simulation: Simulation) -> dict[str, Any]:
     deadlock = simulation.deadlock
     return {
         "verdict": simulation.verdict,
-        "basis": "simulated",
+        "basis": Basis.SIMULATED,
         "cycles_per_input": simulation.cycles_per_input,
         "steady_cycles_per_input": simulation.steady_cycles_per_input,
         "blocked": deadlock.blocked if deadlock else [],
@@ -97,9 +98,7 @@ def _result(simulation: Simulation) -> dict[str, Any]:
 
 
 def _show_deadlock(deadlock: Deadlock) -> None:
-    out.print(
-        Text.assemble(status_text("hung"), f" in epoch {deadlock.epoch} (simulated)\n\n{deadlock.summary}\n")
-    )
+    out.print(status_text(Verdict.HUNG), f"in epoch {deadlock.epoch} (simulated)\n\n{deadlock.summary}\n")
     for number, wait in enumerate(deadlock.cycle, 1):
         out.print(f"  {number}. {wait.reason}")
     if deadlock.others:

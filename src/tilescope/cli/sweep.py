@@ -12,6 +12,7 @@ from rich.table import Column, Table
 from tilescope.cli import common, searching
 from tilescope.errors import InputError
 from tilescope.model.figures import figure_text
+from tilescope.model.status import Status
 
 if TYPE_CHECKING:
     from tilescope.search.sweep.search import Sweep
@@ -79,7 +80,7 @@ def command(
 
         text = to_csv(sweep.table)
         csv.write_bytes(text.encode() if isinstance(text, str) else text)
-    raise searching.exit_status(sweep, found=sweep.counts["passed"] < sweep.total)
+    raise searching.exit_status(sweep, found=sweep.counts[Status.PASSED] < sweep.total)
 
 
 def _describe(sweep: Sweep) -> None:

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Required, TypedDict
 
 from tilescope.chips.floorplans import FLOOR_PLANS
 from tilescope.chips.formats import TILE
@@ -14,6 +13,39 @@ from tilescope.constraints import ops
 from tilescope.constraints.query import Query, Shard, Tensor, by, memory_text, parse_tensor
 from tilescope.model.report import Chip
 from tilescope.readers.l1 import Cores, Holder, L1Map, Role, circular_buffers, parse_cores
+
+
+class DeviceFacts(TypedDict):
+    """What `child.py` sends first."""
+
+    cols: int
+    rows: int
+    usable_l1_bytes: int
+
+
+class DescribedTensor(TypedDict):
+    shape: list[int]
+    dtype: str
+    layout: str
+    memory: str | dict[str, Any]
+    pages: int
+    page_bytes: int
+
+
+class Reply(TypedDict, total=False):
+    """What `child.py` sends for one op, and what the cache keeps. It has as much as ttnn got to."""
+
+    legal: Required[bool]
+    error: str
+    error_stage: str | None
+    inputs: list[DescribedTensor]
+    output: DescribedTensor
+    cb_peak: int
+    l1_peak: int
+    output_bytes: int
+    factories: list[str]
+    cbs: list[tuple[int, str, bool]]
+    """Each buffer's size, its cores, and whether it only aliases a tensor."""
 
 
 @dataclass(frozen=True)
@@ -62,7 +94,7 @@ class Answer:
         return {name: getattr(self, name) for name in names} | {"cores": len(self.cores) or None}
 
 
-def from_reply(query: Query, reply: Mapping[str, Any], chip: Chip) -> Answer:
+def from_reply(query: Query, reply: Reply, chip: Chip) -> Answer:
     """Turn what the child sent into an answer with a map of L1."""
     labels = ops.OPS[query.op].operands
     holders = [
@@ -88,7 +120,7 @@ def from_reply(query: Query, reply: Mapping[str, Any], chip: Chip) -> Answer:
     return Answer(query, **fields, output=output, factories=factories, cores=cores, l1=l1)
 
 
-def _overflow(query: Query, reply: Mapping[str, Any], chip: Chip) -> Holder | None:
+def _overflow(query: Query, reply: Reply, chip: Chip) -> Holder | None:
     """What did not fit. ttnn then gives no figures, but its message holds the size."""
     error = reply["error"]
     if end := re.search(r"(?:grow to|region ends at) (\d+)", error):
@@ -101,12 +133,12 @@ def _overflow(query: Query, reply: Mapping[str, Any], chip: Chip) -> Holder | No
     return None
 
 
-def _tensor(described: Mapping[str, Any]) -> Tensor:
-    fields = {key: described[key] for key in ("dtype", "layout", "memory")}
+def _tensor(described: DescribedTensor) -> Tensor:
+    fields = {key: described.get(key) for key in ("dtype", "layout", "memory")}
     return parse_tensor(fields | {"shape": described["shape"] or [1]}, "ttnn's tensor")
 
 
-def _holder(label: str, role: Role, described: Mapping[str, Any], chip: Chip) -> Holder:
+def _holder(label: str, role: Role, described: DescribedTensor, chip: Chip) -> Holder:
     tensor = _tensor(described)
     if isinstance(tensor.memory, Shard) and tensor.memory.shard_shape:
         height, width = tensor.memory.shard_shape

@@ -10,10 +10,12 @@ import threading
 import weakref
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeVar
+
+import msgspec
 
 from tilescope.constraints import calls
-from tilescope.constraints.answer import Answer, from_reply
+from tilescope.constraints.answer import Answer, DeviceFacts, Reply, from_reply
 from tilescope.constraints.query import Query
 from tilescope.errors import InputError
 from tilescope.io.files import file_digest
@@ -21,6 +23,7 @@ from tilescope.model.report import Chip
 from tilescope.ttnn_env import install
 from tilescope.ttnn_env.process import TtnnCrashed, TtnnProcess, start
 
+T = TypeVar("T")
 SCRIPT = Path(__file__).with_name("child.py")
 QueryLike = Query | Mapping[str, Any]
 MAX_DISTINCT = 500
@@ -62,7 +65,7 @@ class Ttnn:
 
     def chip(self, arch: str = "wormhole_b0") -> Chip:
         if arch not in self._chips:
-            self._chips[arch] = Chip(arch, **self._reply(arch, None))
+            self._chips[arch] = Chip(arch, **self._reply(arch, None, DeviceFacts))
         return self._chips[arch]
 
     def ask(self, query: QueryLike) -> Answer:
@@ -82,22 +85,22 @@ class Ttnn:
         first = queries[0]
         chip = self.chip(first.arch)
         try:
-            replies = self._reply(first.arch, json.dumps(calls.steps(queries)))
+            replies = self._reply(first.arch, json.dumps(calls.steps(queries)), list[Reply])
         except TtnnCrashed as crash:
             return [Answer(first, False, error=str(crash), error_stage="crash")]
         except TimeoutError as late:
             return [Answer(first, None, error=str(late), error_stage="timeout")]
         return [from_reply(query, reply, chip) for query, reply in zip(queries, replies, strict=False)]
 
-    def _reply(self, arch: str, request: str | None) -> Any:
-        """The child's reply to a request, or its facts about the device."""
+    def _reply(self, arch: str, request: str | None, schema: type[T]) -> T:
+        """The child's reply to a request, or its facts. A kept one that is damaged is asked for again."""
         with self._lock:
             for (kept,) in self._in_cache("SELECT reply FROM replies WHERE key = ?", arch, request):
-                with contextlib.suppress(ValueError):
-                    return json.loads(kept)
+                with contextlib.suppress(msgspec.DecodeError):
+                    return msgspec.json.decode(kept, type=schema)
             reply = self._child(arch).first_reply if request is None else self._ask_child(arch, request)
             self._in_cache("INSERT OR REPLACE INTO replies VALUES (?, ?)", arch, request, json.dumps(reply))
-            return reply
+            return msgspec.convert(reply, schema)
 
     def _in_cache(self, statement: str, arch: str, request: str | None, *values: str) -> list[tuple[str]]:
         """Run a statement whose first parameter is a digest of all that the reply depends on."""

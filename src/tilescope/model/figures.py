@@ -7,6 +7,9 @@ import math
 from tilescope import wording
 from tilescope.model.schema import FIGURES
 
+SHORT_LABELS = {"pcc": FIGURES["pcc"].title, "inputs_per_s": FIGURES["inputs_per_s"].unit}
+"""What a line of text, or a list of runs, calls the two figures by which runs are weighed."""
+
 
 def _is_fraction(key: str, unit: str) -> bool:
     return not unit and key in FIGURES and FIGURES[key].unit == "fraction"

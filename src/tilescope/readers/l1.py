@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from itertools import product
 from typing import Any, Literal
 
 import pandas as pd
@@ -44,8 +45,9 @@ def parse_cores(text: str) -> Cores:
     return frozenset(cores)
 
 
+@lru_cache(maxsize=1024)
 def rectangle(cols: int, rows: int) -> Cores:
-    return parse_cores(f"[0-0 - {cols - 1}-{rows - 1}]")
+    return frozenset(product(range(min(cols, MAX_GRID_SIDE + 1)), range(min(rows, MAX_GRID_SIDE + 1))))
 
 
 @dataclass(frozen=True)

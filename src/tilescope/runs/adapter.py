@@ -156,6 +156,8 @@ class Toolchain:
     """Gives the ops that a run fused, by their index in the fusing window."""
     tunable: Tunable | None = None
     remedies: Callable[[Run, MainProblem], Iterable[Remedy]] = lambda run, problem: ()
+    package_extra: str = ""
+    """The extra of Tilescope's own package that installs it, for a shared folder's requirements."""
     example_target: str = ""
     example_sweep: Sequence[tuple[str, str]] = ()
     """Knobs and their values, as typed into the Sweep page."""

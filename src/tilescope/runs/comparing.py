@@ -12,6 +12,7 @@ from tilescope.model.report import Report
 from tilescope.runs.opening import find_run, open_paths
 from tilescope.runs.run import Run
 from tilescope.runs.store import Store
+from tilescope.runs.target import CommandTarget
 
 Subject = Run | Report | int | str | os.PathLike[str]
 
@@ -47,8 +48,8 @@ class Side(ReportSide):
         if self.run is None:
             return {}
         request = self.run.request
-        if request.command:
-            return {"Command": request.title}
+        if isinstance(request.target, CommandTarget):
+            return {CommandTarget.label: request.title}
         shapes = " ".join(f"{name}={'x'.join(map(str, shape))}" for name, shape in request.shapes.items())
         return {"Model": request.title, "Shapes": shapes or "default", "Inputs": request.inputs or "seeded"}
 

@@ -67,7 +67,8 @@ def readme(bundle: Bundle, link: str | None) -> str:
 
 def binder(bundle: Bundle) -> dict[str, bytes]:
     """The files of `binder/`, by name. repo2docker runs pip from the top of the repository."""
-    extra = "[dace]" if any(run.request.toolchain == "dace" for run in bundle.runs) else ""
+    extras = ",".join(sorted({run.toolchain.package_extra for run in bundle.runs} - {""}))
+    extra = f"[{extras}]" if extras else ""
     return {
         "runtime.txt": b"python-3.12\n",
         # The `notebook` that repo2docker installs is too old for the pinned JupyterLab.

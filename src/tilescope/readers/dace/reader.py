@@ -6,9 +6,10 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from msgspec import Struct
+
 from tilescope.errors import InputError
-from tilescope.io.files import write_json
-from tilescope.io.structured import load_json
+from tilescope.io.stored import StoredFormat
 from tilescope.io.text import read_head, read_text
 from tilescope.model.report import Reader, ReadOptions, Report
 from tilescope.model.status import Verdict
@@ -21,7 +22,7 @@ PROFILING_TRAP = (
     "DaCe's profiler repeats each call on the same arrays, so a program that updates them in place gives "
     "other results. Never compare numbers from a profiled run."
 )
-_FORMAT_KEY, _FORMAT = "tilescope_dace", 1
+_FORMAT_KEY = "tilescope_dace"
 _MAX_BYTES = 32 * 2**20
 _OUTPUT_MARKS = (
     *("\nProfiling...", "Profiling:   0%|", "dace.codegen.exceptions.", "DaceSyntaxError: "),
@@ -36,9 +37,14 @@ _TIMER_LINE = re.compile(
 )
 
 
-def write_remarks(path: Path, notes: Sequence[str], warnings: Sequence[str]) -> None:
-    """Store what only the runner knows, such as which config file was in force."""
-    write_json(path, {_FORMAT_KEY: _FORMAT, "notes": list(notes), "warnings": list(warnings)})
+class Remarks(Struct, tag_field=_FORMAT_KEY, tag=1):
+    """dace.json: what only the runner knows, such as which config file was in force."""
+
+    notes: list[str]
+    warnings: list[str]
+
+
+_FORMAT = StoredFormat(Remarks, "a whole dace.json", "Run the program again.", version_key=_FORMAT_KEY)
 
 
 def _kind(head: str, path: Path) -> str | None:
@@ -77,7 +83,9 @@ def _read(paths: Sequence[Path], options: ReadOptions) -> Report:
             title = path.name if path.name not in report.texts else "/".join(path.parts[-4:])
             report.texts[title] = _TIMER_LINE.sub("", read_text(path, max_bytes=_MAX_BYTES))
         elif kind == "remarks":
-            _add_remarks(report, path)
+            remarks = _FORMAT.read(path)
+            report.notes += remarks.notes
+            report.warnings += remarks.warnings
         elif kind == "output":
             _add_failure(report, path)
     if report.texts:
@@ -92,15 +100,6 @@ def _profiled_calls(path: Path, warnings: list[str]) -> list[tuple[str, float]]:
             calls.append((found[1], 1000 * float(found[2])))
         announced = not found
     return calls
-
-
-def _add_remarks(report: Report, path: Path) -> None:
-    remarks = load_json(read_text(path, max_bytes=_MAX_BYTES), path)
-    notes, warnings = remarks.get("notes"), remarks.get("warnings")
-    if remarks.get(_FORMAT_KEY) != _FORMAT or not (isinstance(notes, list) and isinstance(warnings, list)):
-        raise InputError("is damaged, or from a newer Tilescope. Upgrade Tilescope to open it.", path=path)
-    report.notes += map(str, notes)
-    report.warnings += map(str, warnings)
 
 
 def _add_failure(report: Report, path: Path) -> None:

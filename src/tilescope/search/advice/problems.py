@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from tilescope import wording
+from tilescope.accuracy.file import Accuracy
 from tilescope.chips.formats import FIDELITY_PHASES, FORMATS
+from tilescope.knobs import OpOverride
 from tilescope.model.status import Status
 from tilescope.netlist import Simulation
-from tilescope.readers.accuracy import Accuracy
 from tilescope.runs import Run
 from tilescope.runs.op_rows import Op, multiplies, op_rows, placed_ops
 from tilescope.runs.remedies import MainProblem, Remedy, overriding
@@ -96,28 +98,27 @@ def _for_accuracy(run: Run, ops: Sequence[Op]) -> Iterator[Remedy]:
 
 
 def _cores(grid: str) -> int:
-    rows, cols = grid.split("x")
-    return int(rows) * int(cols)
+    return math.prod(OpOverride(grid=grid).grid_shape or ())
 
 
 def _for_speed(run: Run, ops: Sequence[Op], slowest: Op) -> Iterator[Remedy]:
-    # An epoch is as slow as its slowest op, so its twins have to be sped up along with it.
-    twins = [
+    # An epoch is as slow as its slowest op, so the ops like it have to be sped up along with it.
+    alike = [
         op
         for op in ops
         if op["type"] == slowest["type"] and op["limiter_cycles"] >= 0.9 * slowest["limiter_cycles"]
     ]
-    who = slowest["name"] + (f" and {len(twins) - 1} more like it" if twins[1:] else "")
+    who = slowest["name"] + (f" and {len(alike) - 1} more like it" if alike[1:] else "")
     wider = {
         op["name"]: {"grid": min(grids, key=_cores)}
-        for op in twins
+        for op in alike
         if (grids := [grid for grid in op.get("legal_grids", ()) if _cores(grid) >= 1.5 * op["cores"]])
     }
     yield from overriding(run, f"Give {who} more cores", wider)
     if slowest.get("bound") == "compute":
         lower = {
             op["name"]: {"fidelity": "HiFi2"}
-            for op in twins
+            for op in alike
             if multiplies(op) and FIDELITY_PHASES.get(op.get("fidelity", ""), 0) > 2
         }
         yield from overriding(run, f"Run {who} at HiFi2", lower)

@@ -10,7 +10,9 @@ from typing import Any, Self, Unpack
 from tilescope import wording
 from tilescope.errors import InputError
 from tilescope.knobs import Settings, combine, find_knob
-from tilescope.model.status import Status
+from tilescope.model.figures import SHORT_LABELS
+from tilescope.model.schema import FIGURES
+from tilescope.model.status import Basis, Status
 from tilescope.runs import Request, Run, Store, launch, toolchains, trust
 from tilescope.search.advice.problems import main_problem, remedies_for
 from tilescope.search.engine.search import Bench, Options, Search
@@ -108,12 +110,14 @@ class Check(Search):
 def judge(kind: str, before: Run, after: Run) -> tuple[bool, str]:
     """Whether a change helped with that kind of problem, and a sentence that says so with the figures."""
     was, now = before.figures, after.figures
+    bases = {
+        "pcc": "from the log" if after.toolchain.needs_card else Basis.SIMULATED,
+        "inputs_per_s": Basis.ESTIMATED,
+    }
     moves = [
-        f"{label} {wording.transition(write, was.get(key, math.nan), now[key])} ({basis})"
-        for key, label, write, basis in (
-            ("pcc", "PCC", wording.pcc, "from the log" if after.toolchain.needs_card else "simulated"),
-            ("inputs_per_s", "inputs/s", wording.number, "estimated"),
-        )
+        f"{SHORT_LABELS[key]} {wording.transition(FIGURES[key].write, was.get(key, math.nan), now[key])} "
+        f"({basis})"
+        for key, basis in bases.items()
         if key in now
     ]
     if after.status not in (Status.PASSED, Status.MISMATCH):

@@ -16,7 +16,7 @@ from typing import Any, ClassVar, Protocol, Self, TypedDict, Unpack
 
 from tilescope.errors import InputError
 from tilescope.knobs import Settings, combine, inherited
-from tilescope.model.figures import figure_text
+from tilescope.model.figures import SHORT_LABELS, figure_text
 from tilescope.model.status import Status
 from tilescope.runs import Request, Run, Store, Worker, toolchains
 from tilescope.runs.job import complete
@@ -274,11 +274,10 @@ class Search:
         return LocalExecutor(jobs, self._bench.worker if self._bench else None)
 
 
-def figures_text(run: Run, most: int = 2) -> str:
-    """The first few figures of a run, for a line of text."""
-    labels = {"pcc": "PCC", "inputs_per_s": "inputs/s"}
-    shown = list(run.figures.items())[:most]
-    return ", ".join(f"{labels.get(key, key)} {figure_text(key, value)}" for key, value in shown)
+def figures_text(run: Run) -> str:
+    """The first two figures of a run, for a line of text."""
+    shown = list(run.figures.items())[:2]
+    return ", ".join(f"{SHORT_LABELS.get(key, key)} {figure_text(key, value)}" for key, value in shown)
 
 
 def _check_program(name: str, cwd: str | None) -> None:

@@ -11,6 +11,7 @@ from tilescope import wording
 from tilescope.errors import InputError
 from tilescope.knobs import check, find_knob, full_name, short_name
 from tilescope.knobs.settings import as_text
+from tilescope.model.schema import FIGURES
 from tilescope.model.status import Status
 from tilescope.runs import Request, Run
 from tilescope.search.engine.journal import Trial
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 HANGS = (Status.HUNG, Status.TIMEOUT)
-_BETTER = {"pcc": "higher", "inputs_per_s": "higher", "rel_rms": "lower"}
+_BETTER = {key: FIGURES[key].better or "" for key in ("pcc", "inputs_per_s", "rel_rms")}
 _OWN_COLUMNS = ("point", "status", "pareto", "finding", "folder")
 
 
@@ -81,7 +82,7 @@ class Sweep(Search):
         self.ended_points: dict[int, Point] = {}
         """By their index in the plan."""
         self._refusals = 0
-        self.directions = dict(_BETTER)
+        self.directions: dict[str, str] = dict(_BETTER)
         self.warnings += self._traps()
 
     def _variable(self, name: str) -> str:
@@ -169,14 +170,14 @@ class Sweep(Search):
     def counts(self) -> dict[str, int]:
         """A mismatch counts as failed, and a run that met its time limit as hung."""
         outcomes = [point.outcome for point in self.points]
-        return {outcome: outcomes.count(outcome) for outcome in ("passed", "failed", "hung")}
+        return {outcome: outcomes.count(outcome) for outcome in (Status.PASSED, Status.FAILED, Status.HUNG)}
 
     @property
     def hangs(self) -> dict[str, list[Point]]:
         """The points that hung, by their finding, the commonest first."""
         groups: dict[str, list[Point]] = {}
         for point in self.points:
-            if point.outcome == "hung":
+            if point.outcome == Status.HUNG:
                 groups.setdefault(point.finding or "", []).append(point)
         return dict(sorted(groups.items(), key=lambda group: -len(group[1])))
 

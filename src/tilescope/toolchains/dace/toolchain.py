@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from tilescope.io.processes import Command
+from tilescope.io.stored import write_stored
 from tilescope.io.text import read_text
 from tilescope.knobs import Catalogue, Settings, find_knob
 from tilescope.model.status import Status
@@ -22,6 +23,7 @@ from tilescope.toolchains.dace.install import find_install
 from tilescope.toolchains.shared import evidence
 from tilescope.toolchains.shared.gathering import Gatherer, Place
 from tilescope.toolchains.shared.stacks import effective
+from tilescope.wording import some_of
 
 _HOOK = "tilescope_dace_hook"
 _HOOKS, _BUILD_FOLDER = "DACE_call_hooks", "DACE_default_build_folder"
@@ -81,10 +83,9 @@ class DaceAdapter(Adapter):
             if name not in (*environment, _BUILD_FOLDER) and self._differs(name, text or "", None)
         ]
         if hidden:
-            more = f" and {len(hidden) - _LISTED_KEYS} more" if len(hidden) > _LISTED_KEYS else ""
             self._warnings.append(
-                f"{path} wins over the defaults of knobs that are not set: {', '.join(hidden[:_LISTED_KEYS])}"
-                f"{more}. Load it in the knob editor to see and change them."
+                f"{path} wins over the defaults of knobs that are not set: {some_of(hidden, _LISTED_KEYS)}. "
+                "Load it in the knob editor to see and change them."
             )
         return values
 
@@ -107,7 +108,7 @@ class DaceAdapter(Adapter):
         self._gatherer.gather(final=False)
 
     def collect(self) -> None:
-        from tilescope.readers.dace.reader import write_remarks
+        from tilescope.readers.dace.reader import Remarks
 
         builds = self._builds()
         for folder in (Path(build["folder"]) for build in builds):
@@ -119,7 +120,7 @@ class DaceAdapter(Adapter):
                 "and so the knobs of this one did nothing."
             )
         if self._environment:
-            write_remarks(self.files / "dace.json", self._notes, self._warnings)
+            write_stored(self.files / "dace.json", Remarks(self._notes, self._warnings))
 
     def conclude(self, exit_code: int | None, stopped: str | None) -> Outcome:
         from tilescope.readers.dace.failures import INSTALL_COMPILER, last_failure
@@ -191,6 +192,7 @@ TOOLCHAIN = Toolchain(
     catalogues=_catalogues,
     without_install=_without_install,
     adapter=DaceAdapter,
+    package_extra="dace",
     # Without this a build is silent until it fails.
     preset=Settings({"DACE_debugprint": 1}),
     claims=lambda request: evidence.points_to(

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import re
 from collections.abc import Callable
 from contextlib import AbstractContextManager
@@ -10,6 +9,7 @@ from contextlib import AbstractContextManager
 from tilescope.errors import InputError
 from tilescope.knobs import pybuda
 from tilescope.model.status import Status
+from tilescope.readers.golden_file import FILE_NAME, FORMAT, GoldenSummary
 from tilescope.runs import Run
 from tilescope.runs.adapter import Adapter, Outcome, Progress, Toolchain, describe_exit
 from tilescope.runs.target import ModelTarget
@@ -60,25 +60,23 @@ class GoldenAdapter(Adapter):
     def conclude(self, exit_code: int | None, stopped: str | None) -> Outcome:
         if ended := self.ended_from_outside(exit_code, stopped):
             return ended
-        path = self.files / "golden.json"
-        summary = json.loads(path.read_text()) if path.exists() else {}
-        if summary.get("status", Status.RUNNING) == Status.RUNNING:
+        path = self.files / FILE_NAME
+        summary = FORMAT.read(path) if path.exists() else GoldenSummary()
+        if summary.status == Status.RUNNING:
             if exit_code == _BAD_INPUT and self._error:
                 return Outcome(Status.FAILED, self._error, bad_input=True)
             return Outcome(Status.FAILED, f"The golden device {describe_exit(exit_code)}. Its log says more.")
         return Outcome(
-            status=summary["status"],
-            message=summary.get("error") or next(iter(summary.get("findings", [])), None),
-            figures={name: summary[name] for name in _FIGURES if summary.get(name) is not None},
-            ignored_knobs=list(summary.get("ignored_knobs", [])),
-            bad_input=bool(summary.get("bad_input")),
+            status=summary.status,
+            message=summary.error or next(iter(summary.findings), None),
+            figures={name: value for name in _FIGURES if (value := getattr(summary, name)) is not None},
+            ignored_knobs=summary.ignored_knobs,
+            bad_input=summary.bad_input,
         )
 
 
 def _fused_nodes(run: Run) -> dict[int, str]:
     """By index, the ops that were fused in a golden run."""
-    from tilescope.readers.golden_file import GoldenSummary
-
     summary = run.report.part(GoldenSummary) or GoldenSummary()
     parts = {part for op in summary.ops for part in op.get("fused_parts", ())}
     if not parts:

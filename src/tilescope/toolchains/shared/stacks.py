@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 
 from tilescope.io.processes import Command
 from tilescope.knobs import Catalogue
+from tilescope.model.status import Status, Verdict
 from tilescope.runs.adapter import Adapter, Outcome, Progress
 from tilescope.runs.run import Run
 from tilescope.toolchains.shared.gathering import Gatherer, Place
@@ -31,12 +32,20 @@ _PYBUDA_REPORT_FILES = ("*/amp_settings.json", "*/placement_reports/placement.js
 _WATCHER_FILES = ("watcher.log", "kernel_names.txt", "kernel_elf_paths.txt")
 _PROFILES = ("ops_perf_results*.csv", "*/ops_perf_results*.csv", "*/*/ops_perf_results*.csv")
 _METAL_ROOTS = ("TT_METAL_LOGS_PATH", "TT_METAL_HOME", "TT_METAL_RUNTIME_ROOT")
+_STATUS_AFTER_TIMEOUT: dict[str, Status] = {
+    Verdict.HUNG: Status.HUNG,
+    Verdict.PROBABLY_HUNG: Status.HUNG,
+    Verdict.FAULT: Status.FAILED,
+}
 _ANNOUNCED = re.compile(
     r"(build directory for compiled artifacts|Watcher log file|OPs csv generated at): ([^\x00-\x1f]{1,1000})"
 )
 
 
 class StackAdapter(Adapter):
+    timeout_hint = ""
+    """What to say of a run that met its time limit and left nothing to tell why."""
+
     def __init__(self, run: Run, catalogues: Sequence[Catalogue]) -> None:
         super().__init__(run, catalogues)
         self.gatherer = Gatherer(self.files)
@@ -94,22 +103,18 @@ class StackAdapter(Adapter):
 
     def conclude(self, exit_code: int | None, stopped: str | None) -> Outcome:
         outcome = super().conclude(exit_code, stopped)
-        if outcome.status != "timeout":
+        if outcome.status != Status.TIMEOUT:
             return outcome
         report = self.run.final_report()
-        status = {"hung": "hung", "probably-hung": "hung", "fault": "failed"}.get(
-            report.verdict or "", "timeout"
-        )
-        if status != "timeout":
+        status = _STATUS_AFTER_TIMEOUT.get(report.verdict or "", Status.TIMEOUT)
+        if status != Status.TIMEOUT:
             detail = f"The watcher's verdict is {report.verdict}. {next(iter(report.findings), '')}"
         elif self.gatherer.has("watcher.log"):
-            detail = f"The watcher saw no hang: its verdict is {report.verdict or 'unknown'}."
+            detail = f"The watcher saw no hang: its verdict is {report.verdict or Verdict.UNKNOWN}."
         elif self._log and self._log.stage:
             detail = f"The compile was at stage {self._log.stage}."
-        elif self.request.toolchain == "tt-metal":
-            detail = "There is no watcher log. To see where the cores wait, set TT_METAL_WATCHER=1."
         else:
-            detail = ""
+            detail = self.timeout_hint
         return dataclasses.replace(outcome, status=status, message=f"{outcome.message} {detail}".strip())
 
 

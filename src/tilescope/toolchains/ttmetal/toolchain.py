@@ -12,6 +12,10 @@ from tilescope.toolchains.shared import evidence
 from tilescope.toolchains.shared.stacks import StackAdapter
 
 
+class MetalAdapter(StackAdapter):
+    timeout_hint = "There is no watcher log. To see where the cores wait, set TT_METAL_WATCHER=1."
+
+
 def remedies(run: Run, problem: MainProblem) -> Iterator[Remedy]:
     if problem.kind == "hang":
         yield setting("Rule out fast dispatch", "TT_METAL_SLOW_DISPATCH_MODE")
@@ -23,7 +27,7 @@ TOOLCHAIN = Toolchain(
     name="tt-metal",
     title="tt-metal or TT-NN",
     catalogues=lambda python: [ttmetal.catalogue()],
-    adapter=StackAdapter,
+    adapter=MetalAdapter,
     remedies=remedies,
     claims=lambda request: evidence.points_to(
         request, knobs="TT_METAL_|TTNN_|TT_MM_", words=r"\b(ttnn|tt_metal|tracy)\b|TT_METAL_"

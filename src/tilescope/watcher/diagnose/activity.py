@@ -135,7 +135,7 @@ class Activity:
             ring = with_ring[0].first
             where, values = place(ring.core, with_chip=self._many_chips), ", ".join(ring.state.ring[:4])
             found.notes.append(f"The ring buffer of {where}, newest first: {code(values)}.")
-        found.notes += self._other_workers()
+        found.notes += self._worker_counts("Other workers")
         if verdict == Verdict.WAITING:
             found.next_steps.insert(0, "Compare with a dump 10 s or more later: the whole log will do.")
         steps = [*found.next_steps[:4], _TRIAGE, *([_NARROW] if len(found.next_steps) < 3 else [])]
@@ -181,13 +181,14 @@ class Activity:
         if verdict == Verdict.HUNG:
             return f"High: {equal}. Only {doubt} would look the same."
         if still.dumps > 1:
+            degree = "Likely" if verdict == Verdict.PROBABLY_HUNG else "Low"
             return (
-                f"{'Likely' if verdict == 'probably-hung' else 'Low'}: {equal}; {doubt} would look the same. "
+                f"{degree}: {equal}; {doubt} would look the same. "
                 f"It counts as hung from {limits.hung_dumps} dumps and {limits.hung_seconds:g} s."
             )
         return "Low: one dump cannot prove a hang, since busy cores spend most of their time in waits too."
 
-    def _other_workers(self) -> list[str]:
+    def _worker_counts(self, title: str) -> list[str]:
         tally = Counter(r.status for r in self.readings if r.core.kind == "worker")
         words = {
             "finished": "finished",
@@ -196,7 +197,7 @@ class Activity:
             "infrastructure": "running dispatch",
         }
         parts = [f"{tally[status]:,} {text}" for status, text in words.items() if tally[status]]
-        return [f"Other workers: {listing(parts)}."] if parts else []
+        return [f"{title}: {listing(parts)}."] if parts else []
 
     def _running(self, op: Sequence[JudgedCore], still: Stretch | None) -> Finding:
         advanced = False
@@ -210,7 +211,7 @@ class Activity:
             )
         what = self._op_label(op) or "a program"
         found = self._new(
-            "running",
+            Verdict.RUNNING,
             f"{what[0].upper()}{what[1:]} is running on {_cores(op)} and moved between the last two dumps.",
             "High: its op id, kernels or ring buffer changed, which is progress."
             if advanced
@@ -269,7 +270,7 @@ class Activity:
                 "The dispatcher is at `QRBW`: the completion queue is full, so the host has stopped "
                 "reading results."
             )
-        found.notes += [note.replace("Other workers", "Workers") for note in self._other_workers()]
+        found.notes += self._worker_counts("Workers")
         return found
 
     def _dispatch_stuck(self, busy: Sequence[JudgedCore], still: Stretch) -> Finding:

@@ -26,9 +26,9 @@ def duration(seconds: float) -> str:
 
 
 def place(core: Core, *, with_chip: bool) -> str:
-    kind, _, at = core.label.rpartition(" ")
-    words = f"{kind} core {at}" if core.logical else f"the {kind.removesuffix('NoC')}core at NoC {at}"
-    return words.strip() + (f" of chip {core.device}" if with_chip and core.device is not None else "")
+    (x, y), kind = core.logical or core.noc or ("?", "?"), core.kind_prefix
+    words = f"{kind}core ({x},{y})" if core.logical else f"the {kind}core at NoC {x}-{y}"
+    return words + (f" of chip {core.device}" if with_chip and core.device is not None else "")
 
 
 def places(cores: Sequence[Core], *, with_chip: bool) -> str:

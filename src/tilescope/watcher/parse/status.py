@@ -65,10 +65,13 @@ class Core:
         return self.physical or self.virtual
 
     @property
+    def kind_prefix(self) -> str:
+        return {"worker": "", "ethernet": "eth "}.get(self.kind, f"{self.kind} ")
+
+    @property
     def label(self) -> str:
         x, y = self.logical or self.noc or ("?", "?")
-        kind = {"worker": "", "ethernet": "eth "}.get(self.kind, f"{self.kind} ")
-        return f"{kind}({x},{y})" if self.logical else f"{kind}NoC {x}-{y}"
+        return self.kind_prefix + (f"({x},{y})" if self.logical else f"NoC {x}-{y}")
 
 
 @dataclass(frozen=True)
