@@ -1,4 +1,4 @@
-// The filter of a saved report's table. It follows views/filtering.py, which supplies `table`.
+// The filter of a saved report's table. It follows views/kit/filtering.py, which supplies `table`.
 class Complaint extends Error {}
 
 function rowFilter(table) {
