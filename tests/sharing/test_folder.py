@@ -10,7 +10,9 @@ from support.notebooks import run_notebook
 
 import tilescope as ts
 from tilescope.cli import import_, share
+from tilescope.runs.bundle import Bundle
 from tilescope.sharing import wheel
+from tilescope.sharing.contents import binder
 
 LOG = "example:wormhole-hang"
 LINK = "https://mybinder.org/v2/gh/ada/views/main?urlpath=lab%2Ftree%2Fview.ipynb"
@@ -164,3 +166,11 @@ def test_a_name_stays_text_in_the_notebook(tmp_path):
     assert [line for line in about.splitlines() if "<img" in line] == [
         r"    Opened:   x\n\n<img src=x>.log.gz"
     ]
+
+
+@pytest.mark.parametrize(("toolchain", "extra"), [("dace", "[dace]"), ("plain", ""), ("not-installed", "")])
+def test_binder_installs_the_extra_that_a_toolchain_names(tmp_path, toolchain, extra):
+    request = {"command": ["true"], "toolchain": toolchain}
+    (tmp_path / "run.json").write_text(json.dumps({"format": 1, "status": "passed", "request": request}))
+    requirements = binder(Bundle([ts.Run(tmp_path)]))["requirements.txt"].decode()
+    assert f"./binder/{wheel.NAME}{extra}" in requirements.splitlines()

@@ -9,7 +9,8 @@ from support.profiles import op, write_capture
 from tilescope.knobs import Settings
 from tilescope.runs import Request, launch, toolchains
 from tilescope.toolchains.shared.gathering import Gatherer, Place
-from tilescope.toolchains.shared.stacks import StackAdapter, effective
+from tilescope.toolchains.shared.stacks import effective
+from tilescope.toolchains.ttmetal.toolchain import MetalAdapter
 
 CORE = "Device 0 worker core(x= 1,y= 2) virtual(x=19,y=20): CWFW,   W,   W,   W,   W  "
 CORE += "rmsg:D0G|BNT h_id:{} smsg:DDDD k_ids:8|0|0"
@@ -37,7 +38,7 @@ def run(folder, *arguments, timeout_s=None, **knobs):
     return launch(request.replace(toolchain="tt-metal")).result()
 
 
-class HangsAfterwards(StackAdapter):
+class HangsAfterwards(MetalAdapter):
     """Lets the script do all its work before the clock starts, so that no machine is too slow for it."""
 
     def command(self):
@@ -51,7 +52,7 @@ class HangsAfterwards(StackAdapter):
 @pytest.fixture
 def timed_out(tmp_path, monkeypatch):
     known = toolchains.registered()
-    assert known["tt-metal"].adapter is StackAdapter
+    assert known["tt-metal"].adapter is MetalAdapter
     monkeypatch.setitem(known, "tt-metal", dataclasses.replace(known["tt-metal"], adapter=HangsAfterwards))
     return lambda *arguments: run(tmp_path, *arguments, timeout_s=0.01)
 
