@@ -11,6 +11,7 @@ from tilescope.chips.formats import FIDELITY_PHASES, TILE
 from tilescope.constraints import ops, printed
 from tilescope.constraints.query import Memory, Query, Shard, Tensor, parse_tensor
 from tilescope.errors import InputError, unknown_op
+from tilescope.model.completing import completed
 from tilescope.model.report import Report
 from tilescope.readers.l1 import METAL_CHIPS
 from tilescope.readers.op_calls import OpCall, OpCalls, StatedShard
@@ -28,7 +29,8 @@ def query_for_op(report: Report, name: str) -> tuple[Query, list[str]]:
     rows = report.ops[report.ops["name"] == name]
     if rows.empty:
         raise unknown_op(name, report.ops["name"])
-    row = rows.iloc[0].dropna().to_dict()
+    # A report that was made by hand has not been through the join, which adds the columns of structure.
+    row = completed(Report(ops=rows)).ops.iloc[0].dropna().to_dict()
     calls = (part.by_name for part in report.parts if isinstance(part, OpCalls))
     call = next((each.loc[[name]].iloc[0] for each in calls if name in each.index), OpCall())
     shapes = [[int(size) for size in shape] or [1] for shape in row.get("in_shapes", ())]
