@@ -12,8 +12,6 @@ from typing import Any
 
 from tilescope.errors import InputError, SetupError
 
-__all__ = ["export_module", "is_module"]
-
 OPSET = 20
 """The first with Gelu."""
 

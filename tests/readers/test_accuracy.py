@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 from support.golden_runs import Compiler
 
-from tilescope.accuracy.file import Footprint
+from tilescope.accuracy.file import Accuracy, Footprint
 from tilescope.errors import InputError
-from tilescope.readers.accuracy import READER, Accuracy, TileErrors
+from tilescope.readers.accuracy import READER, TileErrors
 from tilescope.readers.opening import read_paths
 from tilescope.readers.pybuda.reader import READER as PYBUDA
 

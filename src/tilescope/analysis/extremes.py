@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import pandas as pd
 
+from tilescope.accuracy.file import Accuracy
 from tilescope.errors import InputError
 from tilescope.model.report import Report
 from tilescope.model.schema import op_field
-from tilescope.readers.accuracy import Accuracy
 
 _EXTREMES = {
     "rel_rms": "Largest error",

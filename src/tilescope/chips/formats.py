@@ -59,11 +59,11 @@ FORMATS = {
     )
 }
 
-# TT-NN's and MLIR's spellings, in lower case.
+# The spellings of TT-NN, MLIR and everyday use, in lower case.
 _OTHER_SPELLINGS = {
-    "Float32": "float32 f32",
-    "Float16_b": "bfloat16 bf16",
-    "Float16": "float16 f16",
+    "Float32": "float32 f32 fp32",
+    "Float16_b": "bfloat16 bf16 fp16_b",
+    "Float16": "float16 f16 fp16",
     "Bfp8_b": "bfloat8_b bfp_bf8",
     "Bfp4_b": "bfloat4_b bfp_bf4",
     "Bfp2_b": "bfp_bf2",

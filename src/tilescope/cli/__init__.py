@@ -14,32 +14,14 @@ from tilescope.cli import streams
 from tilescope.cli.common import BAD_INPUT, INTERRUPTED, complain, out
 from tilescope.errors import TilescopeError
 
-# Command name to module, in the order of the help. A module has a function `command`, or a Typer `app`.
-COMMANDS = {
-    "serve": "serve",
-    "lab": "lab",
-    "compile": "compile",
-    "run": "run",
-    "ops": "ops",
-    "knobs": "knobs",
-    "simulate": "simulate",
-    "watcher": "watcher",
-    "runs": "runs",
-    "label": "label",
-    "delete": "delete",
-    "prune": "prune",
-    "diff": "diff",
-    "sweep": "sweep",
-    "bisect": "bisect",
-    "tune": "tune",
-    "advise": "advise",
-    "rerun": "rerun",
-    "export": "export",
-    "import": "import_",
-    "share": "share",
-    "constraints": "constraints",
-    "setup": "setup",
-}
+# In the order of the help. Each has a function `command`, or a Typer `app`.
+_COMMAND_MODULES = (
+    *("serve", "lab", "compile", "run", "ops", "knobs", "simulate", "watcher"),
+    *("runs", "label", "delete", "prune", "diff"),
+    *("sweep", "bisect", "tune", "advise"),
+    *("rerun", "export", "import_", "share"),
+    *("constraints", "setup"),
+)
 
 
 def _print_version(wanted: bool) -> None:
@@ -69,8 +51,8 @@ def build() -> typer.Typer:
         rich_markup_mode="markdown",
         context_settings={"help_option_names": ["-h", "--help"]},
     )
-    for name, module_name in COMMANDS.items():
-        module = import_module(f"{__name__}.{module_name}")
+    for module_name in _COMMAND_MODULES:
+        name, module = module_name.removesuffix("_"), import_module(f"{__name__}.{module_name}")
         if hasattr(module, "app"):
             app.add_typer(module.app, name=name)
         else:

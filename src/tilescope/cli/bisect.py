@@ -51,6 +51,7 @@ def command(
     json: common.Json = False,
 ) -> None:
     """Find the smallest set of knob changes that still fails. Exit status 1 means that it was found."""
+    from tilescope.runs import toolchains
     from tilescope.search.bisect.failures import Failure
     from tilescope.search.bisect.fusing_window import FusingBisection
     from tilescope.search.bisect.knobs import KnobBisection, bisection
@@ -61,7 +62,7 @@ def command(
     request = searching.request_for(
         words, shape, inputs=inputs, timeout_s=timeout, python=python, cwd=cwd, toolchain=toolchain
     )
-    ask = bool(request.command) and not yes
+    ask = toolchains.choose(request).runs_user_code and not yes
     request = request.replace(knobs=common.gather_knobs(knobs, set_, unset, ask=ask))
     ends = [common.gather_knobs(file, None, None, ask=ask) if file else None for file in (good, bad)]
     failure = Failure(

@@ -90,8 +90,11 @@ def gather_knobs(
     file: Path | None, assignments: Sequence[str] | None, unset: Sequence[str] | None, *, ask: bool = False
 ) -> Settings:
     """`--knobs`, then `--set`, then `--unset`: later ones win. Pass `ask` if a command is to be run."""
-    from tilescope.knobs import Settings
-    from tilescope.knobs.typed_names import variable
+    from tilescope.knobs import Settings, full_name, pybuda, ttmetal
+
+    def variable(name: str) -> str:
+        # The toolchain is not yet known, and a catalogue that is not plain data may start an interpreter.
+        return full_name(name.strip(), (pybuda.catalogue(), ttmetal.catalogue()))
 
     changes: dict[str, str | None] = {}
     if file is not None:
@@ -205,6 +208,12 @@ def tell_outgoing(outgoing: Outgoing, *, json: bool) -> dict[str, Any]:
     if not json:
         out.print(str(outgoing))
     return {"sent": [{"run": part.run and part.run.id, "files": part.files} for part in outgoing.parts]}
+
+
+def model_request(model: str, shape: list[str] | None, **fields: Any) -> Request:
+    from tilescope.runs.request import Request, parse_shapes
+
+    return Request(model=model, shapes=parse_shapes(shape or []), **fields)
 
 
 def warn_of_traps(request: Request) -> None:

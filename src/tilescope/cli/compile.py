@@ -27,16 +27,11 @@ def command(
     json: common.Json = False,
 ) -> None:
     """Compile a model on the golden device, and compare its output with float32."""
-    from tilescope.runs import Request, launch
-    from tilescope.runs.request import parse_shapes
+    from tilescope.runs import launch
 
-    request = Request(
-        model=model,
-        knobs=common.gather_knobs(knobs, set_, unset),
-        shapes=parse_shapes(shape or []),
-        inputs=inputs,
-        min_pcc=min_pcc,
-        timeout_s=timeout,
+    settings = common.gather_knobs(knobs, set_, unset)
+    request = common.model_request(
+        model, shape, knobs=settings, inputs=inputs, min_pcc=min_pcc, timeout_s=timeout
     )
     common.warn_of_traps(request)
     run = common.follow(launch(request))

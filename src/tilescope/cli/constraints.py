@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 
-from tilescope.cli.common import BAD_INPUT, FINDING, Json, complain, err, out, print_json, warn
+from tilescope.cli.common import BAD_INPUT, FINDING, INTERRUPTED, Json, complain, err, out, print_json, warn
 from tilescope.errors import InputError
 from tilescope.wording import count
 
@@ -140,7 +140,7 @@ def _explore(
             if code and choices:
                 out.print(f"\n{choices[0]['snippet']}")
         if cancelled:
-            return {"explorations": results}, 130
+            return {"explorations": results}, INTERRUPTED
     return {"explorations": results}, status
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import sys
 from typing import TYPE_CHECKING, Annotated
 
@@ -61,11 +62,9 @@ def command(
 
 def _echo(text: str) -> None:
     """The run goes on, and its log is kept, even if nobody reads the output any more."""
-    try:
+    with contextlib.suppress(OSError):
         sys.stderr.write(text)
         sys.stderr.flush()
-    except OSError:
-        return
 
 
 def _describe(run: Run) -> None:

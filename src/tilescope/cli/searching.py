@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from tilescope.cli import common
-from tilescope.errors import InputError, TilescopeError
+from tilescope.errors import InputError
 from tilescope.model.status import Status
 
 if TYPE_CHECKING:
@@ -47,12 +47,11 @@ Fresh = Annotated[
 def request_for(words: Sequence[str], shape: list[str] | None, **fields: Any) -> Request:
     """Words after `--` are a command, unless they are one word that is plainly a model."""
     from tilescope.runs import Request
-    from tilescope.runs.request import parse_shapes
     from tilescope.runs.target import ModelTarget
 
     is_model = ModelTarget(words[0]).file is None or words[0].lower().endswith(".onnx")
     if len(words) == 1 and (is_model or "--" not in sys.argv):
-        return Request(model=words[0], shapes=parse_shapes(shape or []), **fields)
+        return common.model_request(words[0], shape, **fields)
     if is_model:
         raise InputError(f"Give a model or a command, not both: {words[1]!r} follows {words[0]}.")
     if shape or fields.get("inputs"):
@@ -67,10 +66,8 @@ def follow(search: Search) -> None:
         search.start()
         with contextlib.suppress(KeyboardInterrupt):
             search.result(tell=True)
-    except TilescopeError:
+    finally:
         common.warn(search.warnings[len(said) :])
-        raise
-    common.warn(search.warnings[len(said) :])
     if search.status == Status.CANCELLED:
         common.err.print("Cancelled. The same command goes on from here.")
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
-from rich.table import Table
+from rich.table import Column, Table
 from rich.text import Text
 
 from tilescope.cli.common import FINDING, Json, out, print_json, status_text, warn
@@ -107,11 +107,8 @@ def _show_deadlock(deadlock: Deadlock) -> None:
 
 
 def _table(*numbers: str, name: str) -> Table:
-    table = Table(box=None, pad_edge=False)
-    for title in numbers:
-        table.add_column(title, justify="right", no_wrap=True)
-    table.add_column(name, overflow="fold")
-    return table
+    columns = (Column(title, justify="right", no_wrap=True) for title in numbers)
+    return Table(*columns, Column(name, overflow="fold"), box=None, pad_edge=False)
 
 
 def _show_epochs(simulation: Simulation, arch: str) -> None:

@@ -52,6 +52,7 @@ def command(
     json: common.Json = False,
 ) -> None:
     """Run every combination of some knobs' values, or a sample. A killed sweep resumes."""
+    from tilescope.runs import toolchains
     from tilescope.search.engine.search import Options
     from tilescope.search.sweep.axes import parse_axes
     from tilescope.search.sweep.search import Sweep
@@ -61,7 +62,7 @@ def command(
     request = searching.request_for(
         words, shape, inputs=inputs, timeout_s=timeout, python=python, cwd=cwd, toolchain=toolchain
     )
-    ask = bool(request.command) and not yes
+    ask = toolchains.choose(request).runs_user_code and not yes
     request = request.replace(knobs=common.gather_knobs(knobs, set_, unset, ask=ask), min_pcc=min_pcc)
     common.warn_of_traps(request)
     options = Options(jobs=jobs, scheduler=scheduler, between=between, fresh=fresh)
@@ -78,8 +79,7 @@ def command(
     if csv:
         from tilescope.io.export import to_csv
 
-        text = to_csv(sweep.table)
-        csv.write_bytes(text.encode() if isinstance(text, str) else text)
+        csv.write_bytes(to_csv(sweep.table).encode())
     raise searching.exit_status(sweep, found=sweep.counts[Status.PASSED] < sweep.total)
 
 

@@ -33,16 +33,9 @@ def command(
     json: common.Json = False,
 ) -> None:
     """Find the fastest per-op formats and fidelity that hold a PCC floor on the golden device."""
-    from tilescope.runs import Request
-    from tilescope.runs.request import parse_shapes
     from tilescope.search.tune.search import Tuning
 
-    request = Request(
-        model=model,
-        knobs=common.gather_knobs(knobs, set_, unset),
-        shapes=parse_shapes(shape or []),
-        inputs=inputs,
-    )
+    request = common.model_request(model, shape, inputs=inputs, knobs=common.gather_knobs(knobs, set_, unset))
     common.warn_of_traps(request)
     tuning = Tuning(
         request,

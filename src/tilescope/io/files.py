@@ -5,12 +5,20 @@ from __future__ import annotations
 import contextlib
 import errno
 import hashlib
-import json
 import os
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from stat import S_ISREG
+from typing import NamedTuple
+
+
+class FileStamp(NamedTuple):
+    """It changes when the file is written or replaced."""
+
+    modified_ns: int
+    size_bytes: int
+    inode: int
 
 
 @contextlib.contextmanager
@@ -40,8 +48,13 @@ def write_atomic(path: Path, content: str | bytes | Iterator[bytes]) -> None:
         os.fsync(stream.fileno())
 
 
-def write_json(path: Path, value: Any) -> None:
-    write_atomic(path, json.dumps(value, indent=1) + "\n")
+def file_stamp(path: str | Path) -> FileStamp | None:
+    """None unless there is a plain file to look at."""
+    try:
+        status = os.stat(path)  # noqa: PTH116 (making a Path would cost more than the call)
+    except OSError:
+        return None
+    return FileStamp(status.st_mtime_ns, status.st_size, status.st_ino) if S_ISREG(status.st_mode) else None
 
 
 def file_digest(path: Path) -> str:

@@ -17,6 +17,7 @@ import uuid
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import psutil
 
@@ -137,6 +138,17 @@ class Child:
             if self._process.stdin is not None:
                 self._process.stdin.close()
         return bytes(unread)
+
+
+def printed_by(argv: Sequence[str | Path], *, timeout_s: float = 30, **options: Any) -> str:
+    """The output of a short command, or nothing if it fails or is not installed. `options` are Popen's."""
+    try:
+        output = subprocess.check_output(
+            argv, stdin=subprocess.DEVNULL, stderr=subprocess.DEVNULL, timeout=timeout_s, **options
+        )
+    except (OSError, subprocess.SubprocessError):
+        return ""
+    return os.fsdecode(output).rstrip("\n")
 
 
 def _start_guard(tag: str) -> subprocess.Popen[bytes]:

@@ -13,7 +13,7 @@ from typing import Generic, TypeVar
 import msgspec
 
 from tilescope.errors import InputError
-from tilescope.io.files import write_json
+from tilescope.io.files import write_atomic
 from tilescope.io.text import read_text
 
 T = TypeVar("T")
@@ -61,4 +61,4 @@ class StoredFormat(Generic[T]):
 
 
 def write_stored(path: Path, value: object) -> None:
-    write_json(path, msgspec.to_builtins(value, str_keys=True))
+    write_atomic(path, json.dumps(msgspec.to_builtins(value, str_keys=True), indent=1) + "\n")

@@ -8,7 +8,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from tilescope.knobs.catalogue import FAMILY, Catalogue, Knob, Level, Problem, find_knob
 from tilescope.knobs.rules import intended_flag
 from tilescope.knobs.settings import Settings, quote
-from tilescope.knobs.spelling import either, nearest
+from tilescope.knobs.spelling import nearest
+from tilescope.wording import listing
 
 _NO_EFFECT = {
     "none": "does nothing: the compiler never reads it.",
@@ -58,7 +59,7 @@ def refusal(knob: Knob, text: str) -> Problem | None:
         if meant is not None:
             return _with_remedy(knob, "error", message, meant)
         return Problem(
-            knob.name, "error", message + (f" Use {either(knob.choices)}." if knob.choices else "")
+            knob.name, "error", message + (f" Use {listing(knob.choices, 'or')}." if knob.choices else "")
         )
     if knob.minimum is not None and isinstance(value, int | float) and value < knob.minimum:
         return Problem(
@@ -153,7 +154,7 @@ def _meant_integer(text: str) -> int | None:
 
 
 def _bad_choice(knob: Knob, text: str, level: Level) -> Problem:
-    message = f"{spelt(knob.name, text)} is not one of {either(knob.choices)}."
+    message = f"{spelt(knob.name, text)} is not one of {listing(knob.choices, 'or')}."
     if knob.otherwise:
         message += f" {knob.otherwise}"
     meant = nearest(text, knob.choices)

@@ -17,7 +17,8 @@ from typing import Any
 
 from tilescope.chips.formats import FIDELITY_PHASES, FORMATS
 from tilescope.errors import InputError
-from tilescope.knobs.spelling import either, nearest
+from tilescope.knobs.spelling import nearest
+from tilescope.wording import listing
 
 KNOB = "TILESCOPE_OP_OVERRIDES"
 _JOIN = "+"
@@ -192,4 +193,4 @@ def _checked(pattern: str, name: str, value: object) -> object:
 
 def _advice(text: str, choices: list[str]) -> str:
     meant = nearest(text, choices)
-    return f"Did you mean {meant}?" if meant else f"Use {either(choices)}."
+    return f"Did you mean {meant}?" if meant else f"Use {listing(choices, 'or')}."

@@ -12,11 +12,9 @@ import pandas as pd
 from msgspec.structs import asdict
 from numpy.typing import NDArray
 
-from tilescope.accuracy.file import VERSION_KEY, Accuracy, Figures, Footprint, OpScores, read_accuracy, worst
+from tilescope.accuracy.file import VERSION_KEY, Figures, Footprint, OpScores, read_accuracy, worst
 from tilescope.model.report import CORE_COLUMNS, Figure, Reader, ReadOptions, Report
 from tilescope.model.status import Basis
-
-__all__ = ["HEADLINES", "READER", "Accuracy", "TileErrors", "headlines", "left_out"]
 
 HEADLINES = dict.fromkeys(("pcc", "rel_rms", "gain"), Basis.SIMULATED)
 _METRICS = ("pcc", "rel_rms", "gain", "non_finite")

@@ -14,8 +14,6 @@ import pyarrow.compute as pc
 
 from tilescope.io.text import DamagedFileError, TextSource, stream_decoder, without_colours
 
-__all__ = ["LEVELS", "RECORD", "LogFile", "LogIndex", "LogTail"]
-
 LEVELS = ("debug", "info", "warning", "error")
 MAX_BYTES = 2**30
 MAX_LINES = 10_000_000

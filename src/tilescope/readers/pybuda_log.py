@@ -17,8 +17,6 @@ from tilescope.readers.log import RECORD, LogFile
 from tilescope.readers.log_search import is_run_output, matching_lines
 from tilescope.readers.tracebacks import last_raised
 
-__all__ = ["READER", "STAGES", "CompileLog"]
-
 STAGES = (
     "init_compile",
     "generate_initial_graph",

@@ -4,15 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import pandas as pd
 
 from tilescope.model.report import CORE_COLUMNS, Reader, ReadOptions, Report
 from tilescope.model.status import Basis, ProblemKind, Verdict
-
-if TYPE_CHECKING:
-    from tilescope.netlist import Simulation
+from tilescope.netlist import Simulation
+from tilescope.readers.simulation_file import MARKER, read_simulation
 
 SHARES = ("busy_pct", "starved_pct", "blocked_pct")
 
@@ -42,12 +40,10 @@ def simulation_report(simulation: Simulation) -> Report:
 
 
 def _recognises(head: str, path: Path) -> bool:
-    return head.lstrip("{ \t\n").startswith('"tilescope_simulation"') and head.lstrip().startswith("{")
+    return head.lstrip("{ \t\n").startswith(f'"{MARKER}"') and head.lstrip().startswith("{")
 
 
 def _read(paths: Sequence[Path], options: ReadOptions) -> Report:
-    from tilescope.readers.simulation_file import read_simulation
-
     report = simulation_report(read_simulation(paths[0]))
     report.warnings += [
         f"{path} is another simulation, and is left out. Open it alone." for path in paths[1:]

@@ -4,19 +4,18 @@ from __future__ import annotations
 
 import contextlib
 import gzip
-import io
 import re
 import shutil
 import stat
 import zipfile
 import zlib
-from collections.abc import Generator, Iterator
+from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 from typing import IO
 
 from tilescope import wording
 from tilescope.errors import InputError
-from tilescope.io.text import is_gzip
+from tilescope.io.text import DamagedFileError, TextSource, is_gzip
 
 MAX_ENTRIES = 20_000
 MAX_BYTES = 8 * 2**30
@@ -27,7 +26,6 @@ MAX_RATIO = 250
 _CHUNK_BYTES = 1 << 20
 _MAX_NAME_BYTES = 255
 _MAX_PATH_BYTES = 1024
-DAMAGED_GZIP = (EOFError, zlib.error, gzip.BadGzipFile)
 
 
 def without_homes(data: bytes) -> bytes:
@@ -46,32 +44,28 @@ def add_file(archive: zipfile.ZipFile, path: Path, name: str) -> list[str]:
     """Add a file, with home paths removed if it is text. Returns warnings."""
     warnings: list[str] = []
     with contextlib.ExitStack() as stack:
-        source = stack.enter_context(path.open("rb"))
-        reader: io.BufferedIOBase = source
         writer: IO[bytes] | gzip.GzipFile = stack.enter_context(archive.open(name, "w", force_zip64=True))
-        if is_gzip(source.peek(2)):
-            reader = stack.enter_context(gzip.GzipFile(fileobj=source))
+        if is_gzip(stack.enter_context(path.open("rb")).read(2)):
             writer = stack.enter_context(gzip.GzipFile("", "wb", 6, writer, mtime=0))
         is_text, has_homes = None, False
         try:
-            for chunk in _chunks(reader):
+            for chunk in _chunks(path):
                 if is_text is None:
                     is_text = _is_text(path, chunk)
                 scrubbed = without_homes(chunk)
                 has_homes = has_homes or scrubbed != chunk
                 writer.write(scrubbed if is_text else chunk)
-        except DAMAGED_GZIP:
+        except DamagedFileError:
             warnings.append(f"{path.name} is cut off or damaged. The part that can be read was included.")
     if has_homes and not is_text:
         warnings.append(f"{path.name} is not text, so the home paths in it were left as they are.")
     return warnings
 
 
-def text_chunks(path: Path) -> Generator[bytes, None, None]:
+def text_chunks(path: Path) -> Iterator[bytes]:
     """The text that `add_file` would add, in whole lines. A binary file has none."""
-    with path.open("rb") as source:
-        is_zipped = is_gzip(source.peek(2))
-        for number, chunk in enumerate(_chunks(gzip.GzipFile(fileobj=source) if is_zipped else source)):
+    with contextlib.suppress(DamagedFileError):  # `add_file` reports it.
+        for number, chunk in enumerate(_chunks(path)):
             if number == 0 and not _is_text(path, chunk):
                 return
             yield chunk
@@ -81,17 +75,17 @@ def _is_text(path: Path, start: bytes) -> bool:
     return b"\0" not in start[:8192] and path.suffix != ".onnx"
 
 
-def _chunks(reader: io.BufferedIOBase) -> Iterator[bytes]:
+def _chunks(path: Path) -> Iterator[bytes]:
     """Whole lines, so that no path is split. What precedes any damage comes before its error."""
     held = bytearray()
     try:
-        while piece := reader.read1(_CHUNK_BYTES):
+        for piece in TextSource(path, piece_bytes=_CHUNK_BYTES).unpacked(measure=False):
             held += piece
             if len(held) >= _CHUNK_BYTES:
                 end = held.rfind(b"\n") + 1 or len(held)
                 yield bytes(held[:end])
                 del held[:end]
-    except DAMAGED_GZIP:
+    except DamagedFileError:
         yield bytes(held)
         raise
     yield bytes(held)

@@ -19,8 +19,8 @@ from typing import IO
 
 from tilescope import __version__
 from tilescope.errors import InputError, TilescopeError
-from tilescope.io.files import write_json
 from tilescope.io.processes import Child
+from tilescope.io.stored import write_stored
 from tilescope.knobs import combine, inherited
 from tilescope.model.status import Status
 from tilescope.runs import toolchains
@@ -97,7 +97,7 @@ class Job:
             self._lock = (draft / LOCK).open("wb")
             fcntl.flock(self._lock, fcntl.LOCK_EX)
             self._log: IO[bytes] = (draft / LOG).open("wb", buffering=0)
-            write_json(draft / RECORD, self._record)
+            write_stored(draft / RECORD, self._record)
             self.run = store.publish(draft)
         self._adapter: Adapter = toolchain.adapter(self.run, catalogues)
         self._outcome: Outcome | None = None
@@ -224,7 +224,7 @@ class Job:
             "duration_s": round(self.elapsed_s, 3),
         }
         try:
-            write_json(self.run.folder / RECORD, self._record)
+            write_stored(self.run.folder / RECORD, self._record)
         except OSError as error:
             # The first record stays, and reads as interrupted once the lock is gone.
             message = f"The result of run {self.run.id} could not be saved: {error.strerror}."

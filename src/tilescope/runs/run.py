@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tilescope.errors import InputError
+from tilescope.io.files import file_stamp
 from tilescope.knobs import Settings
 from tilescope.model.status import Status
 from tilescope.runs import toolchains
@@ -215,14 +216,7 @@ class Run:
 
     def stamp(self) -> object:
         """A value that changes whenever one of the compiler's files does."""
-        stamps = []
-        for path in self.files.rglob("[!.]*"):
-            try:
-                status = path.stat()
-            except OSError:
-                continue
-            stamps.append((path, status.st_mtime_ns, status.st_size))
-        return sorted(stamps)
+        return {path: file_stamp(path) for path in self.files.rglob("[!.]*")}
 
 
 def is_run_folder(path: Path) -> bool:
@@ -237,5 +231,5 @@ def _is_held(lock: Path) -> bool:
     except BlockingIOError:
         return True
     except OSError:
-        return False
+        pass
     return False

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import os
 from dataclasses import dataclass
 
 from tilescope.errors import InputError
+from tilescope.io.files import file_stamp
 from tilescope.model.status import Status
 from tilescope.runs.labels import LABEL, Label, read_label
 from tilescope.runs.record import RECORD
@@ -69,12 +69,4 @@ def summarise(run: Run) -> Summary:
 
 def stamp_of(folder: str) -> object:
     """A value that changes whenever a run's record or label is replaced."""
-    return [_file_stamp(f"{folder}/{name}") for name in (RECORD, LABEL)]
-
-
-def _file_stamp(path: str) -> tuple[int, int, int] | None:
-    try:
-        status = os.stat(path)  # noqa: PTH116 (making a Path would cost more than the call)
-    except OSError:
-        return None
-    return status.st_ino, status.st_mtime_ns, status.st_size
+    return [file_stamp(f"{folder}/{name}") for name in (RECORD, LABEL)]

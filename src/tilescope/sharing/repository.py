@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import re
-import subprocess
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote
+
+from tilescope.io.processes import printed_by
 
 _BINDER = "https://mybinder.org/v2"
 _PROVIDERS = {"github.com": "gh", "ssh.github.com": "gh", "gitlab.com": "gl", "altssh.gitlab.com": "gl"}
@@ -77,11 +78,4 @@ def _no_link(reason: str) -> BinderLink:
 
 
 def _git(folder: Path, *arguments: str) -> str:
-    """What git prints, or nothing if it fails or is not installed."""
-    try:
-        done = subprocess.run(
-            ["git", *arguments], cwd=folder, capture_output=True, text=True, errors="replace", timeout=30
-        )
-    except (OSError, subprocess.TimeoutExpired):
-        return ""
-    return done.stdout.removesuffix("\n") if done.returncode == 0 else ""
+    return printed_by(["git", *arguments], cwd=folder)

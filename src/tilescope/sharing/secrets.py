@@ -5,7 +5,6 @@ Each rule starts from a fixed piece of text, so that a large log is searched at 
 
 from __future__ import annotations
 
-import contextlib
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -73,18 +72,13 @@ def in_file(path: Path, place: str) -> list[Secret]:
     """Each distinct secret of a text file, gzipped or not, with the first line that it is on."""
     found: dict[str, Secret] = {}
     line = 1
-    # The damage is reported when the file is written.
-    with (
-        contextlib.suppress(*archives.DAMAGED_GZIP),
-        contextlib.closing(archives.text_chunks(path)) as chunks,
-    ):
-        for chunk in chunks:
-            counted_to = 0
-            for offset, kind, value in _search(chunk):
-                line += chunk.count(b"\n", counted_to, offset)
-                counted_to = offset
-                found.setdefault(value, Secret(f"{place}, line {line:,},", kind, value))
-            line += chunk.count(b"\n", counted_to)
+    for chunk in archives.text_chunks(path):
+        counted_to = 0
+        for offset, kind, value in _search(chunk):
+            line += chunk.count(b"\n", counted_to, offset)
+            counted_to = offset
+            found.setdefault(value, Secret(f"{place}, line {line:,},", kind, value))
+        line += chunk.count(b"\n", counted_to)
     return list(found.values())
 
 

@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tilescope.errors import SetupError
+from tilescope.io.processes import printed_by
 from tilescope.ttnn_env.placeholder import COMPILER
 
 VERSION = "0.81.1"
@@ -118,13 +119,8 @@ def _built() -> Installation | None:
 
 
 def _output(command: Sequence[str | Path], environment: dict[str, str] | None = None) -> str:
-    """What a command prints, or nothing if it fails."""
-    try:
-        # From the root, so that a `ttnn` folder in the working directory is not taken for the package.
-        done = subprocess.run(command, capture_output=True, text=True, timeout=60, env=environment, cwd="/")
-    except (OSError, subprocess.TimeoutExpired):
-        return ""
-    return done.stdout.strip() if done.returncode == 0 else ""
+    # From the root, so that a `ttnn` folder in the working directory is not taken for the package.
+    return printed_by(command, timeout_s=60, env=environment, cwd="/").strip()
 
 
 def _probe(python: Path, *, managed: bool) -> Installation | None:

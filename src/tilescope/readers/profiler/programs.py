@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from tilescope.chips.formats import FORMATS, TILE
+from tilescope.readers.l1 import parse_cores, rectangle
 
 _BLOCK_FLOATS = {"BFLOAT8_B": FORMATS["Bfp8_b"], "BFLOAT4_B": FORMATS["Bfp4_b"]}
 _CORE = r"(?:\(x=(\d\d?)[;,] ?y=(\d\d?)\)|(\d\d?)-(\d\d?))"
-_CORE_RANGE = re.compile(rf"\[{_CORE} - {_CORE}\]")
 _GRID_SIZE = re.compile(rf"(?:grid_size|user_core_coord)(?:=|': '){_CORE}")
 _MAX_GRID_SIDE = 32
 
@@ -94,16 +94,11 @@ class Program:
     @cached_property
     def stated_cores(self) -> tuple[tuple[int, int], ...]:
         """Logical (x, y) of each core. A stated grid may be a tensor's or a limit, so its size must fit."""
-        sets = [_CORE_RANGE.findall(text) for text in re.findall(r"\{\[[^{}]*\]\}", self.attributes)]
-        candidates = [[[int(part) for part in found if part] for found in ranges] for ranges in sets]
+        sets = re.findall(r"\{\[[^{}]*\]\}", self.attributes)
+        candidates = [parse_cores(text.replace(";", ",")) for text in sets]
         for found in _GRID_SIZE.findall(self.attributes):
-            cols, rows = (int(part) for part in found if part)
-            candidates.append([[0, 0, cols - 1, rows - 1]])
-        for boxes in candidates:
-            if all(max(box) < _MAX_GRID_SIDE for box in boxes):
-                cores = {
-                    (x, y) for x0, y0, x1, y1 in boxes for x in range(x0, x1 + 1) for y in range(y0, y1 + 1)
-                }
-                if len(cores) == self.cores:
-                    return tuple(sorted(cores))
+            candidates.append(rectangle(*map(int, filter(None, found))))
+        for cores in candidates:
+            if len(cores) == self.cores and max(map(max, cores)) < _MAX_GRID_SIDE:
+                return tuple(sorted(cores))
         return ()

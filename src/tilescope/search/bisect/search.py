@@ -117,11 +117,8 @@ class Bisection(Search):
                 self._bad_is_refused = trial.refused
             elif trial.refused and not self._bad_is_refused:
                 sign = None
-            if (
-                sign is None
-                and run.status != Status.PASSED
-                and (trial.refused or self._is_other_failure(run))
-            ):
+            has_gone_wrong = trial.refused or self._is_other_failure(run)
+            if sign is None and run.status != Status.PASSED and has_gone_wrong:
                 self.warnings.append(
                     f"The trial with {title} went wrong in another way, and was counted as not failing: "
                     f"{run.message or run.status}"

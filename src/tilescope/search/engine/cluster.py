@@ -12,6 +12,7 @@ import time
 import uuid
 import zlib
 from collections.abc import Callable, Sequence
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -93,8 +94,6 @@ class ClusterExecutor:
             self._client.wait_for_workers(1, timeout=_CONNECT_S)
         except TimeoutError:
             raise SetupError(f"The scheduler has no workers. Start some: dask worker {address}") from None
-        from importlib.metadata import version
-
         found = self._client.run(version, "tilescope", on_error="return")
         if others := [worker for worker, its in found.items() if its != __version__]:
             raise SetupError(f"Install Tilescope {__version__} on every worker. It is not on {others[0]}.")
@@ -207,10 +206,6 @@ def _contents(paths: Sequence[str]) -> dict[str, bytes]:
     return contents
 
 
-def _stays_inside(name: str) -> bool:
-    return not Path(name).is_absolute() and ".." not in Path(name).parts
-
-
 def _stored(answer: _Answer, request: Request, store: Store) -> Trial:
     with store.draft() as draft:
         (draft / FILES).mkdir()
@@ -223,9 +218,10 @@ def _stored(answer: _Answer, request: Request, store: Store) -> Trial:
 
 
 def _write(folder: Path, files: dict[str, bytes]) -> None:
-    for name in filter(_stays_inside, files):
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_bytes(files[name])
+    for name, content in files.items():
+        if not Path(name).is_absolute() and ".." not in Path(name).parts:
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_bytes(content)
 
 
 # What follows runs on the workers.

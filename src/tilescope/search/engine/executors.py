@@ -8,7 +8,6 @@ import shlex
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Protocol
 
 import psutil
 
@@ -29,21 +28,9 @@ class Cancelled(Exception):
     """The search was asked to stop."""
 
 
-class Executor(Protocol):
-    jobs: int
-    """How many trials may run at once."""
-
-    def run(
-        self, request: Request, store: Store, before: Sequence[str], stopped: Callable[[], bool]
-    ) -> Trial:
-        """Run the command `before`, if there is one, and then the trial. Safe from several threads."""
-
-    def close(self) -> None: ...
-
-
 class LocalExecutor:
     def __init__(self, jobs: int, warm: Worker | None = None) -> None:
-        """`warm` is borrowed if one process is enough, and is left running."""
+        """`jobs` trials may run at once. `warm` is borrowed if one process is enough, and is left running."""
         self.jobs = jobs
         environment = {"TILESCOPE_THREADS": os.environ.get("TILESCOPE_THREADS", "1")} if jobs > 1 else {}
         self._own = [] if warm and jobs == 1 else [Worker(environment) for _ in range(jobs)]
@@ -56,6 +43,7 @@ class LocalExecutor:
     def run(
         self, request: Request, store: Store, before: Sequence[str], stopped: Callable[[], bool]
     ) -> Trial:
+        """Run the command `before`, if there is one, and then the trial. Safe from several threads."""
         worker = self._idle.get()
         try:
             if before:

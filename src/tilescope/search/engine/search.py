@@ -21,7 +21,8 @@ from tilescope.model.status import Status
 from tilescope.runs import Request, Run, Store, Worker, toolchains
 from tilescope.runs.job import complete
 from tilescope.runs.target import CommandTarget
-from tilescope.search.engine.executors import Cancelled, Executor, LocalExecutor, default_jobs
+from tilescope.search.engine.cluster import ClusterExecutor
+from tilescope.search.engine.executors import Cancelled, LocalExecutor, default_jobs
 from tilescope.search.engine.journal import Journal, Trial, keep
 from tilescope.search.engine.progress import SearchProgress, show_until
 
@@ -259,15 +260,13 @@ class Search:
             self._ended.set()
             atexit.unregister(self._abandon)
 
-    def _connect(self) -> Executor:
+    def _connect(self) -> LocalExecutor | ClusterExecutor:
         jobs = self._options.get("jobs")
         # Trials may share a card, or write the same files. Only the user can tell that they do not.
         may_clash = self.toolchain.needs_card or self.toolchain.runs_user_code or self._between
         if not self.parallel or (jobs is None and may_clash):
             jobs = 1
         if address := self._options.get("scheduler"):
-            from tilescope.search.engine.cluster import ClusterExecutor
-
             self._stage = f"connecting to {address}"
             return ClusterExecutor(address, jobs, self._stop.is_set)
         jobs = jobs or min(default_jobs(), max(self._steps_left() // 4, 1))

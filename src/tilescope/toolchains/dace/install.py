@@ -8,16 +8,15 @@ import os
 import re
 import shlex
 import shutil
-import subprocess
 import sys
 from dataclasses import dataclass
 from pathlib import Path
 
 from tilescope.errors import SetupError
+from tilescope.io.processes import printed_by
 from tilescope.runs.adapter import find_python
 
 _SCHEMA = "config_schema.yml"
-_PROBE_TIMEOUT_S = 30
 _PROBE = """import sys
 sys.path[:] = filter(None, sys.path)
 import importlib.util
@@ -66,14 +65,4 @@ def _origin(python: Path) -> str | None:
     if python == Path(sys.executable):
         spec = importlib.util.find_spec("dace")
         return spec.origin if spec else None
-    try:
-        answer = subprocess.run(
-            [python, "-c", _PROBE],
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            timeout=_PROBE_TIMEOUT_S,
-            check=True,
-        )
-    except (OSError, subprocess.SubprocessError):
-        return None
-    return os.fsdecode(answer.stdout).rstrip("\n").rpartition("\n")[2]
+    return printed_by([python, "-c", _PROBE]).rpartition("\n")[2]

@@ -18,8 +18,6 @@ from tilescope.knobs.catalogue import Catalogue, ConfigFile, Knob, Preset, Probl
 from tilescope.knobs.rules import RULES, Rule
 from tilescope.knobs.settings import Settings, as_text
 
-__all__ = ["catalogue", "config_values", "schemaless_catalogue"]
-
 BUILD_FOLDER, USE_CACHE = "DACE_default_build_folder", "DACE_compiler_use_cache"
 CONFIG, PROFILING, TIMERS = "DACE_CONFIG", "DACE_profiling", "TILESCOPE_DACE_TIMERS"
 CONFIG_NAME = ".dace.conf"

@@ -14,8 +14,6 @@ from tilescope.knobs.settings import Settings
 from tilescope.knobs.spelling import nearest
 from tilescope.knobs.table import read_table
 
-__all__ = ["catalogue", "parse_options", "write_options"]
-
 DUMP, ENABLE, DISABLE, PROF = "NVFUSER_DUMP", "NVFUSER_ENABLE", "NVFUSER_DISABLE", "NVFUSER_PROF"
 _LISTS = {
     DUMP: "What to print, or write to files, while compiling.",

@@ -4,14 +4,12 @@ from __future__ import annotations
 
 import os
 import shutil
-import stat
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from tilescope.io.files import replacing
+from tilescope.io.files import FileStamp, file_stamp, replacing
 
-_Stamp = tuple[int, int, int]
 _COMPARED_BYTES = 4096
 
 
@@ -28,9 +26,9 @@ class Gatherer:
         self._files = files
         self._started_ns = files.stat().st_mtime_ns
         self._places: list[Place] = []
-        self._before: dict[Path, _Stamp] = {}
-        self._seen: dict[Path, _Stamp] = {}
-        self._copied: dict[Path, _Stamp] = {}
+        self._before: dict[Path, FileStamp] = {}
+        self._seen: dict[Path, FileStamp] = {}
+        self._copied: dict[Path, FileStamp] = {}
         self._targets: dict[Path, Path] = {}
         self.logs_are_appended = False
         """If so, what a log held before the run is left out of its copy."""
@@ -45,7 +43,7 @@ class Gatherer:
         if place not in self._places:
             self._places.append(place)
             for path, _, stamp in _matches(place):
-                if stamp[0] < self._started_ns:
+                if stamp.modified_ns < self._started_ns:
                     self._before.setdefault(path, stamp)
 
     def has(self, pattern: str) -> bool:
@@ -53,7 +51,7 @@ class Gatherer:
 
     def gather(self, *, final: bool) -> None:
         """Logs are followed as they grow. Other files wait until they stop changing, or for the end."""
-        found: dict[Path, tuple[Path, _Stamp]] = {}
+        found: dict[Path, tuple[Path, FileStamp]] = {}
         for place in self._places:
             for path, name, stamp in _matches(place):
                 found.setdefault(path, (self._files / place.into / name, stamp))
@@ -82,7 +80,7 @@ class Gatherer:
 
     def _extend(self, path: Path, target: Path) -> None:
         with path.open("rb") as source, target.open("a+b") as copy:
-            old_size = self._before[path][1] if self.logs_are_appended and path in self._before else 0
+            old_size = self._before[path].size_bytes if self.logs_are_appended and path in self._before else 0
             start = old_size if old_size <= os.fstat(source.fileno()).st_size else 0
             overlap = copy.seek(max(copy.tell() - _COMPARED_BYTES, 0))
             source.seek(start + overlap)
@@ -92,7 +90,7 @@ class Gatherer:
             shutil.copyfileobj(source, copy)
 
 
-def _matches(place: Place) -> Iterator[tuple[Path, Path, _Stamp]]:
+def _matches(place: Place) -> Iterator[tuple[Path, Path, FileStamp]]:
     """Each regular file's real path, its name within the place, and a stamp that changes when it does."""
     for pattern in place.patterns:
         try:
@@ -100,10 +98,5 @@ def _matches(place: Place) -> Iterator[tuple[Path, Path, _Stamp]]:
         except OSError:
             continue
         for path in paths:
-            try:
-                status = path.stat()
-            except OSError:
-                continue
-            if stat.S_ISREG(status.st_mode):
-                stamp = status.st_mtime_ns, status.st_size, status.st_ino
+            if stamp := file_stamp(path):
                 yield path.resolve(), path.relative_to(place.folder), stamp

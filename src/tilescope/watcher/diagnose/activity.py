@@ -12,9 +12,9 @@ from tilescope.watcher.diagnose.classify import Classifier, JudgedCore
 from tilescope.watcher.diagnose.finding import Finding, Paragraph
 from tilescope.watcher.diagnose.progress import Stretch, Thresholds
 from tilescope.watcher.diagnose.suspects import CoreGroup
-from tilescope.watcher.diagnose.words import code, duration, listing, place, places
+from tilescope.watcher.diagnose.words import code, duration, place, places
 from tilescope.watcher.parse.log import ABSENT, LoggedRun, ParsedLog
-from tilescope.wording import count
+from tilescope.wording import count, listing
 
 _TRIAGE = (
     "If the chip is still hung, run tt-metal's `tools/tt-triage.py` before a reset: it shows call stacks, "

@@ -5,8 +5,8 @@ from __future__ import annotations
 from tilescope.watcher.diagnose import waypoints
 from tilescope.watcher.diagnose.classify import JudgedCore, Processor
 from tilescope.watcher.diagnose.suspects import PEER, CoreGroup, rank_of
-from tilescope.watcher.diagnose.words import code, listing
-from tilescope.wording import count
+from tilescope.watcher.diagnose.words import code
+from tilescope.wording import count, listing
 
 _VICTIM = {
     "later_op": "This is a later op, which cannot finish before the earlier one does.",

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from tilescope.watcher.parse.status import Core
+from tilescope.wording import listing
 
 _MOST_PIECES = 4
 
@@ -12,11 +13,6 @@ _MOST_PIECES = 4
 def code(text: object) -> str:
     """Backticks mark text from the log, which every output shows literally."""
     return "`" + str(text).replace("`", "'") + "`"
-
-
-def listing(items: Iterable[str]) -> str:
-    *most, last = list(items) or [""]
-    return f"{', '.join(most)} and {last}" if most else last
 
 
 def duration(seconds: float) -> str:
