@@ -16,8 +16,8 @@ from tilescope import cli
 from tilescope.terminal import FLAGS, Terminal, with_flags
 
 PACKAGE = Path(ts.__file__).parent
-# Only `tilescope serve` reaches the errors of views/server.py.
-TERMINAL_ONLY = ("cli/", "terminal.py", "views/server.py")
+# Only `tilescope serve` reaches the errors of views/hosts/server.py.
+TERMINAL_ONLY = ("cli/", "terminal.py", "views/hosts/server.py")
 
 
 def flags_of(command):

@@ -15,7 +15,7 @@ import pytest
 
 from support import lacking
 
-TIMEOUT_MS = 120_000
+TIMEOUT_MS = 1000 * int(os.environ.get("TILESCOPE_PATIENCE_S", "120"))
 PUBLIC_HOST = "hub.localhost"
 """Stands for a hub's public name. Chromium itself resolves it to loopback."""
 _LOCAL = ("127.0.0.1", "localhost", PUBLIC_HOST, None)

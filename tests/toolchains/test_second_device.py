@@ -118,9 +118,9 @@ def test_the_app_offers_the_controls_that_fit_it(bench, served):
 
     page.get_by_label("Run on change").check()
     screen.tab("Precision")
-    page.get_by_text("coarse", exact=True).first.click()
+    page.locator(".precision").get_by_text("coarse", exact=True).click()
     screen.shot("second-device")
-    page.get_by_label("Fidelity", exact=True).first.select_option("HiFi4")
+    page.get_by_label("Override Fidelity").select_option("HiFi4")
     screen.finished(2)
 
     screen.tab("Search")

@@ -142,6 +142,7 @@ def test_bad_input_an_upload_and_cancelling_a_command(served):
     page.locator(".opener input[type=file]").set_input_files(netlist)
     expect(page.get_by_label("Run on show").locator("option[selected]")).to_have_text(netlist.name)
 
+    screen.press("Show the sidebar")
     page.get_by_label("Toolchain").select_option("plain")
     page.get_by_label("Command", exact=True).fill("sh -c 'echo still $((6 * 7)); sleep 600'")
     screen.press("Run")

@@ -69,6 +69,7 @@ def test_views_in_cells_of_their_own_share_the_selection_with_python_and_widgets
         dropdown.select_option("1")
         expect(knobs.knob("PYBUDA_AMP_LIGHT")).to_have_value("1")
 
+        window.window.emulate_media(color_scheme="null")  # Playwright's own choice would hold in every frame.
         window.page.evaluate(
             "jupyterapp.commands.execute('apputils:change-theme', {theme: 'JupyterLab Dark'})"
         )

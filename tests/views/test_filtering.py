@@ -159,8 +159,9 @@ def test_a_filter_made_from_a_cell_keeps_its_row_in_the_other_tabs():
 
 def test_a_filter_made_from_a_cell_keeps_its_row_in_a_sweep():
     bench = warm_bench("example:mlp")
-    sweep = ts.sweep(bench, {"AMP_LIGHT": [None, 1, 3], "DEFAULT_DF": ["Float16_b", "Lf8"]})
-    table = SweepPage(bench, dict, {"sweep": sweep}).table
+    ts.sweep(bench, {"AMP_LIGHT": [None, 1, 3], "DEFAULT_DF": ["Float16_b", "Lf8"]})
+    table = SweepPage(bench, dict).table
+    assert len(table.frame) == 6
     assert_cells_find_their_rows([(table.frame, table._columns)])
 
 

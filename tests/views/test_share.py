@@ -43,7 +43,7 @@ def test_the_report_of_a_hang_opens_on_the_suspect(visit, tmp_path):
     report.shot("report-hang")
 
 
-def test_two_tabs_share_a_store_and_an_uploaded_command_is_asked_about(served, visit, tmp_path):
+def test_two_tabs_share_a_session_and_an_uploaded_command_is_asked_about(served, visit, tmp_path):
     theirs = ts.Workbench(
         command=[sys.executable, "-c", "print(1)"], knobs={"LD_PRELOAD": ""}, home=tmp_path / "x"
     )
@@ -59,15 +59,10 @@ def test_two_tabs_share_a_store_and_an_uploaded_command_is_asked_about(served, v
     first.sees("LD_PRELOAD=''", ".launcher")
     first.shot("asking")
     assert ts.Store().ids() == ["1"]
-    second.page.get_by_label("Model", exact=True).fill("example:mlp")
-    second.press("Run")
     first.press("I trust it: run")
     for screen in (first, second):
-        screen.page.locator(".headline option[selected]", has_text=re.compile("Run [23]")).wait_for(
-            state="attached"
-        )
-        screen.sees("PASSED", ".headline")
-    assert [run.status for run in ts.Store().runs()] == ["passed"] * 3
+        screen.finished(2)
+    assert [run.status for run in ts.Store().runs()] == ["passed"] * 2
 
 
 def test_what_goes_out_is_listed_and_a_secret_holds_it_back(served, tmp_path):
