@@ -139,3 +139,17 @@ def test_runs_are_named_starred_searched_and_deleted(served, home):
     screen.press("Delete them")
     screen.sees("0 of 21 runs")
     assert ts.Store().ids() == ["1", *map(str, range(50, 70))]
+
+
+def test_frames_are_answered_after_bokeh_has_dropped_a_repaint(served):
+    """On a busy machine Bokeh cancels a repaint that is late, and never settles the promise that it gave."""
+    screen = served("example:wormhole-hang")
+    link = screen.page.locator(".link dialog")
+    screen.page.evaluate("Bokeh.index.roots.forEach((root) => root._await_ready(new Promise(() => {})))")
+    screen.tab("Runs")
+    screen.sees("No runs")
+    frame = link.get_attribute("data-frame")
+
+    screen.tab("Watcher")
+
+    expect(link).not_to_have_attribute("data-frame", frame)

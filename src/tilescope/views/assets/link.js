@@ -46,7 +46,10 @@ export function render({model, view}) {
     const {frame} = model;
     [askedAt, isLocked] = [null, false];
     dialog.close();
-    await view.root.ready.catch(() => {});
+    // Bokeh paints within two animation frames. Its `ready` promise would say so too, but that stays pending
+    // for good once it has cancelled a repaint that was late.
+    await new Promise(requestAnimationFrame);
+    await new Promise(requestAnimationFrame);
     dialog.dataset.frame = frame;
     if (!isLost) model.send_msg(frame);
   });
