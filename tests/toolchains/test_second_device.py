@@ -1,6 +1,7 @@
 """A device that needs no card and takes a command gets all that the golden device does, as a plug-in."""
 
 import ast
+import functools
 import json
 import re
 import subprocess
@@ -28,11 +29,11 @@ def bench(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(FOLDER)
     monkeypatch.setenv("PYTHONPATH", f"{FOLDER}:{metadata.parent}", prepend=":")
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=":")
-    toolchains.registered.cache_clear()
+    # A cache of its own, which no thread that outlives an earlier test can fill.
+    monkeypatch.setattr(toolchains, "registered", functools.cache(toolchains.registered.__wrapped__))
     bench = ts.Workbench(command=COMMAND, cwd=tmp_path)
     yield bench
     bench.close()
-    toolchains.registered.cache_clear()
 
 
 def test_it_runs_and_gives_accuracy_and_tensors(bench):

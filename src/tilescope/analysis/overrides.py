@@ -46,8 +46,9 @@ def write(field: str, value: Any) -> str:
 
 def choices(op: Op, field: str) -> list[str]:
     """What a field may be set to; nothing if it does not apply to this op."""
-    # Only the model's own device ops have legal grids. No override reaches a nop that the balancer added.
-    if not _listed(op, "legal_grids") or (field != "epoch_break" and pd.isna(op.get(field))):
+    # An op that has a grid but no choice of grids is one that the balancer added. No override reaches it.
+    was_added = pd.notna(op.get("grid")) and not _listed(op, "legal_grids")
+    if was_added or pd.isna(op.get("grid" if field == "epoch_break" else field)):
         return []
     legal = {
         "out_format": _listed(op, "legal_formats"),
@@ -80,7 +81,8 @@ def options(overrides: OpOverrides, op: Op, field: str) -> tuple[dict[str, str],
 def ops_like(ops: pd.DataFrame, op: Op) -> list[Op]:
     """The ops that play this op's part in any layer, itself included. For a matmul, all matmuls."""
     same_type = ops[ops["type"] == op["type"]].to_dict("records")
-    return [each for each in same_type if _patterns(each) == _patterns(op) and choices(each, "grid")]
+    able = [each for each in same_type if any(choices(each, field) for field in FIELDS)]
+    return [each for each in able if _patterns(each) == _patterns(op)]
 
 
 def value_of(field: str, choice: str) -> Any:
