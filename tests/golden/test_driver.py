@@ -203,7 +203,8 @@ def test_graph_name_flops_and_seed(compile_):
     assert "mine_mlp_netlist.yaml" in names(run)
     flops = 2 * 128 * (256 * 512 + 512 * 256 + 256 * 64)
     assert f"The model's matmuls take {flops:,} FLOPs for one input." in run["notes"]
-    assert run["pcc"] != compile_(MLP)["pcc"]
+    assert any("(seed 7)" in note for note in run["notes"])
+    assert 0 < abs(run["pcc"] - compile_(MLP)["pcc"]) < 1e-4  # Other values, of the same distribution.
 
 
 def test_a_model_that_changes_on_disk_is_read_again(compile_, tmp_path):
@@ -278,7 +279,7 @@ def test_every_kind_of_op_is_placed_and_run(compile_, tmp_path, knobs):
 def test_a_knob_of_the_preset_is_judged_against_the_preset(compile_):
     """The model's own format is Float32, so unsetting the knob would compile to the same."""
     wide = compile_(MLP, {"PYBUDA_DEFAULT_DF": "Float32", "GOLDEN_WORMHOLE_B0": "true"})
-    assert wide["pcc"] != compile_(MLP)["pcc"] and wide["idle_knobs"] == []
+    assert wide["pcc"] > compile_(MLP)["pcc"] and wide["idle_knobs"] == []
     on_grayskull = compile_(MLP, {"PYBUDA_DEFAULT_DF": "Float32", "GOLDEN_WORMHOLE_B0": None})
     assert on_grayskull["idle_knobs"] == ["PYBUDA_DEFAULT_DF"]
 

@@ -33,10 +33,10 @@ def test_every_tab_fits_and_keeps_the_headline_in_sight(served):
 
     screen.window.set_viewport_size({"width": 950, "height": 750})
     screen.tab("Op perf")
-    expect(page.locator(".op-perf tbody tr").nth(7)).to_be_in_viewport(ratio=0.9)
+    expect(page.locator(".op-perf tbody td:first-child").nth(7)).to_be_in_viewport(ratio=0.9)
     expect(page.get_by_role("button", name="▲ Worst")).to_be_in_viewport(ratio=1)
     screen.press("Fill the app with the tab")
-    expect(page.locator(".op-perf tbody tr").nth(18)).to_be_in_viewport(ratio=0.9)
+    expect(page.locator(".op-perf tbody td:first-child").nth(18)).to_be_in_viewport(ratio=0.9)
     screen.press("Show the other panels again")
     screen.press("Fill the app with the grid")
     expect(page.locator(".details")).to_be_hidden()

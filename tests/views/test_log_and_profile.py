@@ -50,6 +50,7 @@ def test_the_log_follows_a_running_command(visit, address, tmp_path):
     (tmp_path / "job.py").write_text(script + "print('went on')\ntime.sleep(600)\n")
     screen = visit(address)
     screen.sees("Placing op_50000")
+    screen.press("Show the sidebar")
     screen.page.get_by_label("Toolchain", exact=True).select_option("plain")
     screen.page.get_by_label("Command", exact=True).fill(
         shlex.join([sys.executable, str(tmp_path / "job.py")])

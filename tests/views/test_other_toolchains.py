@@ -37,6 +37,7 @@ def nvfusers_steps_graph_and_tick_lists(screen):
     screen.sees("T4 may have got its deviceIdx.y from T3.")
     screen.sees("T4_l___bfloat[iS14{i0}, rS15{i1}]", ".propagation-answer")
 
+    screen.press("Show the sidebar")
     page.get_by_label("Toolchain").select_option("nvfuser")
     page.get_by_label("NVFUSER_DUMP", exact=True).click()
     page.get_by_label("ca_map", exact=True).check()

@@ -1,5 +1,4 @@
 import json
-import re
 import sys
 import zipfile
 from pathlib import Path

@@ -234,9 +234,17 @@ TABLES = {"ops": OPS, "cores": CORES, "edges": EDGES, "events": EVENTS, "problem
 
 FIGURES = _by_name(
     replace(OPS["pcc"], help="Of the model's output, against float32"),
-    Field("rel_rms", float, "Relative RMS error", "Of the model's output", "fraction", "lower"),
+    replace(OPS["rel_rms"], title="Relative RMS error", help="Of the model's output", short_title="Error"),
     Field("gain", float, "Gain", "Slope of the model's output against the reference"),
-    Field("inputs_per_s", float, "Throughput", "From the slowest op of each epoch", "inputs/s", "higher"),
+    Field(
+        "inputs_per_s",
+        float,
+        "Throughput",
+        "From the slowest op of each epoch",
+        "inputs/s",
+        "higher",
+        short_title="Inputs/s",
+    ),
     Field("epochs", int, "Epochs", "Temporal epochs", better="lower"),
     Field("peak_l1_pct", float, "Peak L1", "The fullest core's share of usable L1", "%", "lower"),
     Field("peak_l1_bytes", int, "Peak L1 per core", "At the fullest moment of any op", "B", "lower"),

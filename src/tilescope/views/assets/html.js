@@ -103,7 +103,10 @@ export function render({model}) {
     timer ??= setTimeout(() => { timer = null; send(target, target.dataset.action, valueOf(target)); }, 150);
   });
   root.addEventListener("keydown", (event) => {
-    if (event.key === "Enter" && event.target.dataset.enter) send(event.target, event.target.dataset.enter, event.target.value);
+    const box = event.target;
+    if (event.key !== "Enter" || !box.dataset.enter) return;
+    send(box, box.dataset.enter, box.value);
+    if ("reselect" in box.dataset) box.select();  // What is typed next replaces it.
   });
   model.on("msg:custom", (message) => {
     if ("received" in message) received?.(message.received);

@@ -67,7 +67,7 @@ class Table:
         self._drawn_rows: dict[str, tuple[pd.Series, list[Markup]]] = {}
         """By the name that the browser knows it by, each row of the page and its cells."""
         actions = {"filter": self.filter, "page": self._turn, "export": self._export, **(handlers or {})}
-        self.toolbar = Html(session, actions)
+        self.toolbar = Html(session, actions, css="table_toolbar.css")
         self.body = Html(
             session,
             {"sort": self.sort, "pick": self._click, "edit": self._choose},
@@ -249,8 +249,8 @@ class Table:
             h(
                 "div.row.wrap",
                 search,
-                h("div.grow.row.small.muted", caption, style="min-width: min-content"),
-                h("span.small.muted.optional", h("span", count)),
+                h("div.caption.grow.row.small.muted", caption),
+                h("span.count.small.muted.optional", h("span", count)),
                 markup.pager(self._start, PAGE_ROWS, total, "page"),
                 markup.button("Export CSV", "export"),
                 style="row-gap: 3px",

@@ -37,7 +37,7 @@ class Extras(View):
         self.picker.set(
             h(
                 "div.row",
-                titles and markup.select("Table or text", titles, title, "pick"),
+                titles and markup.select("Table or text", titles, title, "pick", style="flex: none"),
                 sources and h("span.muted.small.clip", f"Read from {sources}", title=sources),
             )
         )

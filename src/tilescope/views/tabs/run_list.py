@@ -12,6 +12,7 @@ from panel.viewable import Viewable
 
 from tilescope import wording
 from tilescope.model.figures import figure_text
+from tilescope.model.schema import FIGURES
 from tilescope.runs.pruning import Pruning, plan_pruning, prune, users_files
 from tilescope.runs.summary import Summary
 from tilescope.views.kit import markup
@@ -172,8 +173,9 @@ class RunList(View):
 
 def _heading() -> Markup:
     cells: list[Any] = [h("th", title, style=width and f"width: {width}px") for title, width in _HEADINGS]
-    cells.append(h("th.number", "PCC", title="Simulated on the golden device", style="width: 64px"))
-    cells.append(h("th.number", "Inputs/s", title="Estimated", style="width: 66px"))
+    for figure in (FIGURES["pcc"], FIGURES["inputs_per_s"]):
+        title = figure.short_title or figure.title
+        cells.append(h("th.number", title, title=figure.help, style="width: 66px"))
     return h("tr", cells, h("th", style="width: 80px"))
 
 

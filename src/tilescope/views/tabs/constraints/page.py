@@ -334,7 +334,7 @@ class Constraints(View):
             notes = self._notes and h("p.small.muted", " ".join(self._notes))
             body = [form.tensor_controls(texts), form.config_controls(texts), notes]
         self.form.set(
-            h("div.card.stack", h("div.row", modes, top), body, style="gap: 6px; padding: 8px 10px")
+            h("div.card.stack", h("div.row.wrap", modes, top), body, style="gap: 6px; padding: 8px 10px")
         )
         self._mark_stale()
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from bokeh.models import BasicTicker, ColumnDataSource, FixedTicker, HoverTool, Range1d, Span
 
 from tilescope.model.figures import figure_text
+from tilescope.model.schema import FIGURES
 from tilescope.runs import Run
 from tilescope.views.kit import markup, theme
 from tilescope.views.kit.browser_page import on_tap
@@ -16,7 +17,6 @@ from tilescope.views.kit.grid import fill
 from tilescope.views.kit.layout import figure_pane
 from tilescope.views.kit.markup import h
 
-_LABELS = {"inputs_per_s": "Inputs/s", "pcc": "PCC", "rel_rms": "Error", "peak_l1_pct": "Peak L1, %"}
 _BASES = {"inputs_per_s": " (estimated)", "pcc": " (simulated)"}
 _PCC_TICKS = [
     -1.0,
@@ -39,7 +39,11 @@ class Mark:
 
 def label(key: str) -> str:
     """Of a figure, by its key."""
-    return _LABELS.get(key) or key[:1].upper() + key[1:].replace("_", " ")
+    if key not in FIGURES:
+        return key[:1].upper() + key[1:].replace("_", " ")
+    field = FIGURES[key]
+    title = field.short_title or field.title
+    return f"{title}, %" if field.unit == "%" else title
 
 
 def _nines(pcc: float) -> float:

@@ -9,7 +9,7 @@ from markupsafe import Markup
 from tilescope.views.kit import markup
 from tilescope.views.kit.markup import h
 from tilescope.views.tabs.watcher.colours import STATES, Colours, pip
-from tilescope.views.tabs.watcher.heatmap import HOLLOW, Cell
+from tilescope.views.tabs.watcher.heatmap import HOLLOW, HeatmapCell
 from tilescope.watcher.diagnose.classify import JudgedCore
 from tilescope.watcher.diagnose.layout import Tile
 from tilescope.watcher.diagnose.picture import GLYPHS
@@ -53,7 +53,7 @@ def axes(tiles: Sequence[Tile], *, logical: bool) -> tuple[list[object], list[ob
 
 def cells(
     tiles: Sequence[Tile], states: Mapping[Core, str], readings: Mapping[Core, JudgedCore], colours: Colours
-) -> list[Cell]:
+) -> list[HeatmapCell]:
     columns = max((tile.x for tile in tiles), default=0) + 1
     drawn = []
     for tile in tiles:
@@ -64,7 +64,7 @@ def cells(
             )
             label = "D" if tile.kind == "dram" and columns >= _TIGHT_FROM else label
             drawn.append(
-                Cell(tile.x, tile.y, tile.kind if tile.kind in _FIXTURES else "not in log", label, tip)
+                HeatmapCell(tile.x, tile.y, tile.kind if tile.kind in _FIXTURES else "not in log", label, tip)
             )
             continue
         processors = readings[core].processors if core in readings else ()
@@ -78,7 +78,7 @@ def cells(
             label = GLYPHS[states[core]]
         elif columns >= _NARROW_FROM:
             label = label.lstrip("".join(GLYPHS.values())).strip() or label
-        drawn.append(Cell(tile.x, tile.y, colours.keys[core], label, "\n".join(lines), pips))
+        drawn.append(HeatmapCell(tile.x, tile.y, colours.keys[core], label, "\n".join(lines), pips))
     return drawn
 
 

@@ -15,7 +15,7 @@ _MARGIN, _PIP_TOP, _PIP_HEIGHT = 0.13, 0.68, 0.16
 
 
 @dataclass(frozen=True)
-class Cell:
+class HeatmapCell:
     x: int
     y: int
     state: str
@@ -34,7 +34,7 @@ class Heatmap:
         self,
         columns: Sequence[object],
         rows: Sequence[object],
-        cells: Sequence[Cell],
+        cells: Sequence[HeatmapCell],
         palette: Mapping[str, str],
     ) -> None:
         """`columns` and `rows` label the axes. `palette` has the states of the cells and of their pips."""

@@ -19,7 +19,7 @@ from tilescope.views.kit.html import Html
 from tilescope.views.kit.layout import column, row
 from tilescope.views.shell.epoch_map import core_title
 from tilescope.views.tabs.watcher import simulated_panels as panels
-from tilescope.views.tabs.watcher.heatmap import Cell, Heatmap
+from tilescope.views.tabs.watcher.heatmap import Heatmap, HeatmapCell
 from tilescope.views.tabs.watcher.simulated_panels import GLYPHS, PALETTE
 from tilescope.views.tabs.watcher.timeline import Lane, Timeline
 from tilescope.views.view import View
@@ -116,14 +116,14 @@ class Simulated(View):
         for x, y in ((x, y) for y in range(rows) for x in range(cols)):
             title = core_title(chip, x, y)
             if (name := self._op_at.get((x, y))) is None:
-                cells.append(Cell(x, y, _UNUSED, tip=f"{title}\nNot used"))
+                cells.append(HeatmapCell(x, y, _UNUSED, tip=f"{title}\nNot used"))
                 continue
             op = ops[name]
             state = STATES[op.states[moment]]
             mark = f"{cycle.index(name) + 1}." if name in cycle else GLYPHS[state]
             label = f"{mark} {name}" if (y, x) == op.cores[0] else GLYPHS[state]
             cells.append(
-                Cell(x, y, state, label, f"{title}\n{name}: {state} (simulated)\n{panels.shares(op)}")
+                HeatmapCell(x, y, state, label, f"{title}\n{name}: {state} (simulated)\n{panels.shares(op)}")
             )
         self.heatmap.draw(range(cols), range(rows), cells, PALETTE | {_UNUSED: theme.VACANT})
         return max(0, chip.rows - rows) if chip else 0
