@@ -23,20 +23,20 @@ from tilescope.views.view import View
 from tilescope.workbench import Workbench
 from tilescope.workbench.tabs import FIRST_TAB, listed_tabs
 
-# Each tab's `module:Class` under tabs/. It is imported and built when the tab is first opened.
+# Each tab's `module:Class`. It is imported and built when the tab is first opened.
 _TAB_VIEWS = {
-    "Op perf": "op_perf:OpPerf",
-    "Precision": "precision:Precision",
-    "Memory": "memory:Memory",
-    "Watcher": "watcher.tab:Watcher",
-    "Compare": "compare:Compare",
-    "Search": "search:SearchTab",
-    "Constraints": "constraints:Constraints",
-    "Propagation": "propagation:PropagationView",
-    "Log": "log:Log",
-    "More": "extras:Extras",
-    "Runs": "run_list:RunList",
-    "Share": "share:Share",
+    "Op perf": "tabs.op_perf:OpPerf",
+    "Precision": "tabs.precision:Precision",
+    "Memory": "tabs.memory:Memory",
+    "Watcher": "tabs.watcher.tab:Watcher",
+    "Compare": "tabs.compare:Compare",
+    "Search": "tabs.search:SearchTab",
+    "Constraints": "tabs.constraints:Constraints",
+    "Propagation": "tabs.propagation:PropagationView",
+    "Log": "tabs.log:Log",
+    "More": "tabs.extras:Extras",
+    "Runs": "tabs.run_list:RunList",
+    "Share": "export.share_tab:Share",
 }
 _UNDER_THE_MAP = ("Op perf", "Precision", "Memory")
 VIEW_NAMES = ("Knobs", "Grid", *_TAB_VIEWS)
@@ -45,10 +45,6 @@ VIEW_NAMES = ("Knobs", "Grid", *_TAB_VIEWS)
 # The map's share of the page. Where ops take turns on the chip it shows only one, and the table matters more.
 _WHOLE_EPOCH = {"flex": "10 1 0", "min-height": "250px"}
 _ONE_OP = {"flex": "5 1 0", "min-height": "190px"}
-_FILL_CSS = """
-:host { position: absolute !important; top: 1px; right: 1px; z-index: 2; }
-button { width: 25px; height: 25px; padding: 0; border: 0; background: none; color: var(--ts-muted); }
-"""
 
 
 class App(View):
@@ -60,7 +56,9 @@ class App(View):
         self.placement, self.details = Placement(bench), Details(bench)
         self.strip = Html(bench, {"tab": self._choose_tab})
         self._fill_buttons = {
-            name: Html(bench, {"fill": self._fill}, css=_FILL_CSS, sizing_mode="fixed", width=25, height=25)
+            name: Html(
+                bench, {"fill": self._fill}, css="fill_button.css", sizing_mode="fixed", width=25, height=25
+            )
             for name in ("grid", "details", "tab")
         }
         self._grid = self._with_fill_button(self.placement.root, "grid", fill=True, min_width="0")
@@ -166,7 +164,7 @@ def _knobs(bench: Workbench, **styles: str) -> pn.Column:
 
 def _tab_view(bench: Workbench, title: str) -> View:
     module, _, name = _TAB_VIEWS[title].partition(":")
-    view: View = getattr(import_module(f"{__package__}.tabs.{module}"), name)(bench)
+    view: View = getattr(import_module(f"{__package__}.{module}"), name)(bench)
     return view
 
 

@@ -16,12 +16,13 @@ from typing import Any, ClassVar, Protocol, Self, TypedDict, Unpack
 
 from tilescope.errors import InputError
 from tilescope.knobs import Settings, combine, inherited
-from tilescope.model.figures import figure_text
+from tilescope.model.figures import SHORT_LABELS, figure_text
 from tilescope.model.status import Status
 from tilescope.runs import Request, Run, Store, Worker, toolchains
 from tilescope.runs.job import complete
 from tilescope.runs.target import CommandTarget
-from tilescope.search.engine.executors import Cancelled, Executor, LocalExecutor, default_jobs
+from tilescope.search.engine.cluster import ClusterExecutor
+from tilescope.search.engine.executors import Cancelled, LocalExecutor, default_jobs
 from tilescope.search.engine.journal import Journal, Trial, keep
 from tilescope.search.engine.progress import SearchProgress, show_until
 
@@ -259,26 +260,23 @@ class Search:
             self._ended.set()
             atexit.unregister(self._abandon)
 
-    def _connect(self) -> Executor:
+    def _connect(self) -> LocalExecutor | ClusterExecutor:
         jobs = self._options.get("jobs")
         # Trials may share a card, or write the same files. Only the user can tell that they do not.
         may_clash = self.toolchain.needs_card or self.toolchain.runs_user_code or self._between
         if not self.parallel or (jobs is None and may_clash):
             jobs = 1
         if address := self._options.get("scheduler"):
-            from tilescope.search.engine.cluster import ClusterExecutor
-
             self._stage = f"connecting to {address}"
             return ClusterExecutor(address, jobs, self._stop.is_set)
         jobs = jobs or min(default_jobs(), max(self._steps_left() // 4, 1))
         return LocalExecutor(jobs, self._bench.worker if self._bench else None)
 
 
-def figures_text(run: Run, most: int = 2) -> str:
-    """The first few figures of a run, for a line of text."""
-    labels = {"pcc": "PCC", "inputs_per_s": "inputs/s"}
-    shown = list(run.figures.items())[:most]
-    return ", ".join(f"{labels.get(key, key)} {figure_text(key, value)}" for key, value in shown)
+def figures_text(run: Run) -> str:
+    """The first two figures of a run, for a line of text."""
+    shown = list(run.figures.items())[:2]
+    return ", ".join(f"{SHORT_LABELS.get(key, key)} {figure_text(key, value)}" for key, value in shown)
 
 
 def _check_program(name: str, cwd: str | None) -> None:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from tilescope.watcher.parse.status import Core
+from tilescope.wording import listing
 
 _MOST_PIECES = 4
 
@@ -14,11 +15,6 @@ def code(text: object) -> str:
     return "`" + str(text).replace("`", "'") + "`"
 
 
-def listing(items: Iterable[str]) -> str:
-    *most, last = list(items) or [""]
-    return f"{', '.join(most)} and {last}" if most else last
-
-
 def duration(seconds: float) -> str:
     if seconds < 120:
         return f"{seconds:.0f} s" if seconds >= 2 else f"{seconds:.2g} s"
@@ -26,9 +22,9 @@ def duration(seconds: float) -> str:
 
 
 def place(core: Core, *, with_chip: bool) -> str:
-    kind, _, at = core.label.rpartition(" ")
-    words = f"{kind} core {at}" if core.logical else f"the {kind.removesuffix('NoC')}core at NoC {at}"
-    return words.strip() + (f" of chip {core.device}" if with_chip and core.device is not None else "")
+    (x, y), kind = core.logical or core.noc or ("?", "?"), core.kind_prefix
+    words = f"{kind}core ({x},{y})" if core.logical else f"the {kind}core at NoC {x}-{y}"
+    return words + (f" of chip {core.device}" if with_chip and core.device is not None else "")
 
 
 def places(cores: Sequence[Core], *, with_chip: bool) -> str:

@@ -83,7 +83,7 @@ class Constraints(View):
             "load": lambda _: self._load(self.choice.answer.query if self.choice.answer else None),
             "adopt": lambda _: self._adopt(),
         }
-        self.form = Html(self.bench, actions, css=form.CSS, css_classes=["query"])
+        self.form = Html(self.bench, actions, css="constraints_form.css", css_classes=["query"])
         self.status = Html(self.bench, actions, css_classes=["asking"])
         self.absent = Html(self.bench, actions, sizing_mode="stretch_both")
         self.results, self.choice = Results(self.bench, self._choose), Choice(self.bench, actions)
@@ -334,7 +334,7 @@ class Constraints(View):
             notes = self._notes and h("p.small.muted", " ".join(self._notes))
             body = [form.tensor_controls(texts), form.config_controls(texts), notes]
         self.form.set(
-            h("div.card.stack", h("div.row", modes, top), body, style="gap: 6px; padding: 8px 10px")
+            h("div.card.stack", h("div.row.wrap", modes, top), body, style="gap: 6px; padding: 8px 10px")
         )
         self._mark_stale()
 
