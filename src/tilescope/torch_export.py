@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from tilescope.errors import InputError, SetupError
+from tilescope.onnx_files import mark_as_from_training
 
 OPSET = 20
 """The first with Gelu."""
@@ -26,7 +27,8 @@ def export_module(module: Any, inputs: Any, folder: Path) -> tuple[Path, Path]:
     """Write the module as ONNX and the inputs as .npz into `folder`, and return both paths.
 
     `inputs` is a tensor, a sequence of tensors, or a mapping from the names of `forward`'s arguments.
-    The module is exported for inference and left in the mode that it was in.
+    The module is exported for inference and left in the mode that it was in. If that is training, the
+    file says so.
     """
     if not all(importlib.util.find_spec(name) for name in ("torch", "onnxscript")):
         raise SetupError("Compiling a torch module needs torch and onnxscript: pip install torch onnxscript")
@@ -61,6 +63,8 @@ def export_module(module: Any, inputs: Any, folder: Path) -> tuple[Path, Path]:
     finally:
         for part, training in modes:
             part.training = training
+    if any(training for _, training in modes):
+        mark_as_from_training(model_path)
     np.savez(inputs_path, **{name: tensor.detach().cpu().numpy() for name, tensor in named.items()})
     return model_path, inputs_path
 

@@ -26,6 +26,7 @@ from tilescope.golden.passes.epilogues import EpilogueOptions, merge_epilogues
 from tilescope.golden.passes.formats import FormatOptions, assign_formats
 from tilescope.golden.passes.fusing import FusingOptions, fuse
 from tilescope.knobs import KnobValues
+from tilescope.onnx_files import training_notes
 from tilescope.readers.golden_file import GraphCheck
 
 _CHECKS_KEPT = 32
@@ -108,6 +109,7 @@ class _LoadedModel:
     files: list[Path]
     stamp: str
     declared: list[inputs.Declared]
+    notes: list[str]
     shapes: Mapping[str, Dims] | None = None
     frontend: Frontend | None = None
 
@@ -125,7 +127,8 @@ class Models:
         if known is None or known.source != source or known.stamp != _stamp(known.files):
             self._known = known = None
             proto, files = sources.load(source)
-            self._known = known = _LoadedModel(source, files, _stamp(files), inputs.declared_inputs(proto))
+            declared = inputs.declared_inputs(proto)
+            self._known = known = _LoadedModel(source, files, _stamp(files), declared, training_notes(proto))
         arrays = inputs.read_inputs(Path(inputs_file), known.declared) if inputs_file else {}
         sizes, notes = inputs.resolve_shapes(known.declared, shapes, arrays)
         if known.frontend is None or known.shapes != sizes:
@@ -145,7 +148,7 @@ class Models:
         if source.path is None:
             notes.insert(0, f"example:{source.name} is untrained: its weights are random.")
         inputs_token = digest(sizes, *(array.tobytes() for array in arrays.values()))
-        return known.frontend, Sample(arrays, inputs_token, [*notes, origin])
+        return known.frontend, Sample(arrays, inputs_token, [*known.notes, *notes, origin])
 
 
 def _stamp(files: Sequence[Path]) -> str:
