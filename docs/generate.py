@@ -26,17 +26,19 @@ JSON_KEYS = {
     "diff": "`before`, `after`, `knobs`, `figures`, `ops`, `texts`, `warnings`",
     "ops": "`ops`: rows with `name`, `type`, `device`, `epoch`, `cores`, `cycles`, `duration_us`, "
     "`flops_pct`, `bound`, `l1_bytes`, `out_format`, `fidelity`, `pcc`, null where unknown, and "
-    "[further columns](columns.md); `edges`, `events`, `problems`, `warnings`",
+    "[further columns](columns.md); `edges`, `events`, `problems`, `compiles`, `warnings`",
     "watcher": "`verdict` (`fault`, `hung`, `probably-hung`, `waiting`, `running`, `idle`, `finished`, "
     "`unknown`), `dumps`, `records`, `suspects`, `faults`, `warnings`. A suspect or fault has `device`, "
     "`logical`, `noc`, `processor`, `waypoint`, `kernel`",
     "simulate": "`verdict` (`finished`, `hung`), `cycles_per_input`, `blocked`",
     "constraints": "`answers`, in order: `legal`, `cb_peak`, `l1_peak`, `output_bytes`, `error`",
     "bisect": "`knobs`, `runs`",
-    "tune": "`pcc`, `inputs_per_s`, `knobs_file`",
+    "tune": "`pcc`, `inputs_per_s`, `knobs_file`, `unmapped`",
     "export": "`file`, `bytes`, `warnings`, and for a bundle `sent`: rows with `run` and `files` (sizes)",
     "share": "`folder`, `files`, `link`, `warnings`, `sent`",
     "import": "`run`, `folder`, `runs`, `paths`",
+    "handoff": "`snippet`, `warnings`, and `overrides`: rows with `op`, `field`, `value`, "
+    "`real_ops`, `why_not`",
     "knobs list": "`knobs`: rows with `name`, `toolchain`, `golden`",
     "knobs check": "`problems`: rows with `knob`, `level`, `message`",
 }

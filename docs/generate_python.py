@@ -45,7 +45,10 @@ SECTIONS = {
         "tilescope:bisect": "",
         "tilescope:bisect()": f"knobs failing steps {_SEARCH}",
         "tilescope:tune": "",
-        "tilescope:tune()": f"knobs knobs_file pcc inputs_per_s unseen_pcc best_preset speedup {_SEARCH}",
+        "tilescope:tune()": f"knobs knobs_file pcc inputs_per_s unseen_pcc best_preset speedup hand_off "
+        f"{_SEARCH}",
+        "tilescope:hand_off": "",
+        "tilescope:hand_off()": "text overrides unmapped warnings table",
         "tilescope:advise": "",
         "tilescope:advise()": "problem op suggestions try_it",
         "tilescope.search.engine.search:Options": "*",

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from tilescope.runs import Run, Store
     from tilescope.runs import open_paths as open
     from tilescope.runs.comparing import compare
+    from tilescope.runs.hand_off import hand_off
     from tilescope.search.advice.search import advise
     from tilescope.search.bisect.knobs import bisect
     from tilescope.search.sweep.search import sweep
@@ -34,6 +35,7 @@ _EXPORTS = {
     "advise": "search.advice.search:advise",
     "bisect": "search.bisect.knobs:bisect",
     "compare": "runs.comparing:compare",
+    "hand_off": "runs.hand_off:hand_off",
     "open": "runs:open_paths",
     "save_report": "views.export.report:save_report",
     "show": "views.hosts.notebook:show",
@@ -54,6 +56,7 @@ __all__ = [
     "advise",
     "bisect",
     "compare",
+    "hand_off",
     "open",
     "save_report",
     "show",

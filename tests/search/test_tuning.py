@@ -8,6 +8,7 @@ import numpy as np
 import onnx
 import pytest
 from support import in_process
+from support.recorded import RECORDED
 
 import tilescope as ts
 from tilescope.golden.importer.examples import Sketch
@@ -19,6 +20,7 @@ from tilescope.search.tune.search import Tuning
 
 def test_the_knobs_file_reproduces_a_result_that_no_preset_beats(bench, tmp_path, monkeypatch):
     arguments = "tune", "example:mlp", "--min-pcc", 0.9995, "--samples", 4, "--out", tmp_path / "best.env"
+    arguments += "--netlist", RECORDED / "mlp_netlist.yaml.gz"
     code, tuned = in_process.tilescope_json(*arguments, "--set", "TILESCOPE_NUMERICS=preview", "--json")
 
     again = bench.run(read_knobs_file(tuned["knobs_file"]).settings)
@@ -39,11 +41,12 @@ def test_the_knobs_file_reproduces_a_result_that_no_preset_beats(bench, tmp_path
     monkeypatch.setitem(sys.modules, "pybuda", pybuda)
     monkeypatch.setattr("os.environ", {})
     exec((tmp_path / "best_pybuda.py").read_text(), {})
+    real_names = {"matmul_0": "dense_0_MatMul", "matmul_3": "dense_1_MatMul", "matmul_6": "dense_2_MatMul"}
     told = {
         name: call.kwargs["math_fidelity"]
         for call in pybuda.config.configure_mixed_precision.call_args_list
-        for name in again.ops["name"]
-        if "math_fidelity" in call.kwargs and re.fullmatch(call.kwargs["name_regex"], name)
+        for name, real_name in real_names.items()
+        if "math_fidelity" in call.kwargs and re.fullmatch(call.kwargs["name_regex"], real_name)
     }
     lowered = again.ops[again.ops["fidelity"] != "HiFi3"].set_index("name")["fidelity"]
     assert told == {name: getattr(pybuda.MathFidelity, level) for name, level in lowered.items()} != {}

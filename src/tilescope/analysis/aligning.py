@@ -9,6 +9,8 @@ import pandas as pd
 from rapidfuzz.distance import LCSseq, Levenshtein
 
 from tilescope.analysis.fused_ops import FusedOps, earlier_names, tuple_cells
+from tilescope.analysis.mapping.ops import OpMapping
+from tilescope.analysis.mapping.reports import mapping_between, note_on
 from tilescope.model.report import Report
 from tilescope.model.schema import COMPARED, NORMALISED
 
@@ -19,14 +21,15 @@ SETTINGS = ("out_format", "weight_format", "fidelity", "fp32_dest", "grid")
 _EXACT_CELLS = 10**9
 
 
-def op_changes(before: pd.DataFrame, after: pd.DataFrame) -> pd.DataFrame:
+def op_changes(before: pd.DataFrame, after: pd.DataFrame, mapping: OpMapping | None = None) -> pd.DataFrame:
     """One row for each op of either side, the largest change first.
 
     `state` is changed, added, removed or same. Each known number X has X_before, X_after and X_change.
     `settings` tells the formats, fidelity and grid that differ, and `note` how fusing changed.
+    A `mapping` from the later netlist to the earlier pairs the ops in place of their names.
     """
     before, after = before.reset_index(drop=True), after.reset_index(drop=True)
-    left, right = _pairs(before, after)
+    left, right = _pairs(before, after, mapping)
     old, new = before.reindex(left).reset_index(drop=True), after.reindex(right).reset_index(drop=True)
     paired = (left >= 0) & (right >= 0)
     table = pd.DataFrame(
@@ -49,11 +52,16 @@ def op_changes(before: pd.DataFrame, after: pd.DataFrame) -> pd.DataFrame:
     moved |= table["settings"].notna().to_numpy()
     table.insert(3, "state", np.select([left < 0, right < 0, moved], ["added", "removed", "changed"], "same"))
     table["note"] = None
-    if not _are_traces(before, after):
+    if mapping is not None:
+        table["note"] = [
+            _mapped_note(mapping, *names) for names in zip(old["name"], new["name"], strict=True)
+        ]
+    elif not _are_traces(before, after):
         renamed = paired & (table["name"] != table["name_before"]).to_numpy()
         table.loc[renamed, "note"] = [f"was {name}" for name in table.loc[renamed, "name_before"]]
-    table.loc[right < 0, "note"] = _notes(old["name"][right < 0], before, after, "fused into", "split into")
-    table.loc[left < 0, "note"] = _notes(new["name"][left < 0], after, before, "was part of", "joins")
+        gone, added = old["name"][right < 0], new["name"][left < 0]
+        table.loc[right < 0, "note"] = _notes(gone, before, after, "fused into", "split into")
+        table.loc[left < 0, "note"] = _notes(added, after, before, "was part of", "joins")
     order = np.lexsort((-size, table["state"].to_numpy() == "same"))
     return table.iloc[order].reset_index(drop=True)
 
@@ -69,6 +77,8 @@ def same_op(name: str, source: Report, target: Report) -> str | None:
     rows = np.flatnonzero((before["name"] == name).to_numpy(dtype=bool, na_value=False))
     if not len(rows):
         return None
+    if mapping := mapping_between(source, target):
+        return mapping.ours.pairs.get(name) or next(reversed(mapping.ours.counterparts(name)), None)
     left, right = _pairs(before, after)
     if (row := right[left == rows[0]][0]) >= 0:
         return str(after.at[row, "name"])
@@ -76,13 +86,25 @@ def same_op(name: str, source: Report, target: Report) -> str | None:
     return None if _are_traces(before, after) else _holders(after).get(last_part)
 
 
-def _pairs(before: pd.DataFrame, after: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+def _mapped_note(mapping: OpMapping, earlier: object, later: object) -> str | None:
+    if not isinstance(later, str):
+        return note_on(str(earlier), mapping.theirs, mapping.ours)
+    notes = [
+        isinstance(earlier, str) and earlier != later and f"was {earlier}",
+        note_on(later, mapping.ours, mapping.theirs),
+    ]
+    return ", ".join(note for note in notes if note) or None
+
+
+def _pairs(
+    before: pd.DataFrame, after: pd.DataFrame, mapping: OpMapping | None = None
+) -> tuple[np.ndarray, np.ndarray]:
     """Row numbers on each side; -1 where the op is missing there."""
     if _are_traces(before, after):
         matches = _align(_signatures(before), _signatures(after), [*before["type"]], [*after["type"]])
     else:
         rows = {name: row for row, name in enumerate(before["name"])}
-        earlier = earlier_names(before, after)
+        earlier = earlier_names(before, after) if mapping is None else mapping.ours.pairs
         matches = {row: rows[earlier[name]] for row, name in enumerate(after["name"]) if name in earlier}
     removed = sorted(set(range(len(before))) - set(matches.values()))
     left = [matches.get(row, -1) for row in range(len(after))] + removed
@@ -168,8 +190,8 @@ def _notes(
     names: pd.Series, own: pd.DataFrame, others: pd.DataFrame, in_one: str, in_several: str
 ) -> list[str | None]:
     """For ops that the other side lacks: the ops there that hold their parts, or cover their origin."""
-    if names.empty or _are_traces(own, others):
-        return [None] * len(names)
+    if names.empty:
+        return []
     holders, fused = _holders(others), FusedOps(own)
     by_origin = {node: name for name, nodes in tuple_cells(others, "origin") for node in nodes}
     origins = dict(tuple_cells(own, "origin"))

@@ -11,11 +11,13 @@ import pandas as pd
 from tilescope import wording
 from tilescope.analysis.aligning import op_changes
 from tilescope.analysis.fused_ops import may_be_renumbered
+from tilescope.analysis.mapping.reports import mapping_between, mapping_warnings
 from tilescope.knobs import Settings
 from tilescope.model.figures import change_text, figure_text
 from tilescope.model.report import Report
 from tilescope.model.schema import COMPARED, Field
 from tilescope.model.status import Basis
+from tilescope.readers.pybuda.compiles import Compiles
 
 _SHOWN_OPS = 10
 
@@ -113,13 +115,23 @@ class Comparison:
 
 
 def compare_reports(old: ReportSide, new: ReportSide) -> Comparison:
-    ops = op_changes(old.report.ops, new.report.ops)
+    mapping = mapping_between(new.report, old.report)
+    ops = op_changes(old.report.ops, new.report.ops, mapping)
     warnings = [
         f"{side.title} does not record its knobs, so they are not compared."
         for side, other in ((old, new), (new, old))
         if side.knobs is None and other.knobs is not None
     ]
-    if len(old.report.ops) and len(new.report.ops) and not ops["state"].isin(["same", "changed"]).any():
+    warnings += [
+        f"{side.title} holds {len(several.titles)} compiles. Compared is {several.label(several.shown)}."
+        for side in (old, new)
+        if (several := side.report.part(Compiles)) and not several.was_asked_for
+    ]
+    warnings += mapping_warnings(new.report, old.report, mapping)
+    is_unpaired = (
+        len(old.report.ops) and len(new.report.ops) and not ops["state"].isin(["same", "changed"]).any()
+    )
+    if is_unpaired and mapping is None:
         warnings.append("The two have no op in common, so they seem to be of different models.")
     if may_be_renumbered(old.report.ops, new.report.ops):
         warnings.append(

@@ -68,6 +68,18 @@ Cwd = Annotated[str | None, typer.Option("--cwd", metavar="FOLDER", help="The co
 ToolchainName = Annotated[
     str | None, typer.Option("--toolchain", metavar="NAME", help="Chosen from the command if left out.")
 ]
+WhichCompile = Annotated[
+    str | None,
+    typer.Option(
+        "--compile", metavar="N", help="Of several compiles, one's number or a part of its test's name."
+    ),
+]
+RealNetlist = Annotated[
+    str | None,
+    typer.Option(
+        "--netlist", metavar="PATH", help="PyBuda's netlist of the model, or its run. It names the ops."
+    ),
+]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask about what can run code.")]
 Subjects = Annotated[
     list[str],
@@ -223,9 +235,11 @@ def warn_of_traps(request: Request) -> None:
     from tilescope.runs.job import complete
 
     request = complete(request)
-    catalogues = toolchains.choose(request).catalogues(request.interpreter)
+    toolchain = toolchains.choose(request)
+    catalogues = toolchain.catalogues(request.interpreter)
     problems = check(request.knobs, catalogues) if catalogues else []
     warn(problem.message for problem in problems if problem.level != "info")
+    warn(toolchain.cautions(request))
 
 
 def follow(job: Job) -> Run:

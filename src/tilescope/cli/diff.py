@@ -15,18 +15,21 @@ if TYPE_CHECKING:
     from tilescope.analysis.comparing import Comparison
 
 _SIDE = "A run's number, `last`, or a file or folder."
+_COMPILE = "Where {} holds several compiles, one's number or a part of its test's name."
 
 
 def command(
     before: Annotated[str, typer.Argument(help=_SIDE)],
     after: Annotated[str, typer.Argument(help=_SIDE)] = "last",
     top: Annotated[int, typer.Option(min=0, help="How many of the most changed ops to print.")] = 15,
+    before_compile: Annotated[str | None, typer.Option(metavar="N", help=_COMPILE.format("BEFORE"))] = None,
+    after_compile: Annotated[str | None, typer.Option(metavar="N", help=_COMPILE.format("AFTER"))] = None,
     json: common.Json = False,
 ) -> None:
     """Compare two runs or reports: knobs, headline figures, and each op."""
-    from tilescope.runs.comparing import compare
+    from tilescope.runs.comparing import Side, compare
 
-    found = compare(before, after)
+    found = compare(Side.of(before).of_compile(before_compile), Side.of(after).of_compile(after_compile))
     common.warn(found.warnings)
     if json:
         tables = {"knobs": found.knobs, "figures": found.figures, "ops": found.ops}

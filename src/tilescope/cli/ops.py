@@ -33,6 +33,7 @@ def command(
         str | None, typer.Option(metavar="COLUMN", help="Order by a JSON key, such as pcc, worst first.")
     ] = None,
     csv: Annotated[Path | None, typer.Option(metavar="FILE", help="Write every row and column here.")] = None,
+    compile_: common.WhichCompile = None,
     json: common.Json = False,
     arch: Annotated[
         str | None,
@@ -65,8 +66,9 @@ def command(
         arch, ignore_signposts, start_signpost, end_signpost, not no_merge_devices, like_tt_perf_report
     )
     choices = {} if options == ProfileOptions() else dataclasses.asdict(options)
+    chosen: dict[str, Any] = {} if compile_ is None else {"compile": compile_}
     run = find_run(paths[0], Store()) if len(paths) == 1 else None
-    report = open_paths(*([run.folder] if run else paths), **choices)
+    report = open_paths(*([run.folder] if run else paths), **choices, **chosen)
     warnings = list(report.warnings)
     if choices and report.part(Profile) is None:
         warnings.append(
@@ -92,7 +94,9 @@ def _print_json(report: Report, warnings: list[str]) -> None:
     import pandas as pd
 
     from tilescope.io.export import json_rows
+    from tilescope.readers.pybuda.compiles import Compiles
 
+    several = report.part(Compiles)
     figures = {key: dataclasses.asdict(figure) for key, figure in report.figures.items()}
     rest: dict[str, Any] = {
         "warnings": warnings,
@@ -101,6 +105,7 @@ def _print_json(report: Report, warnings: list[str]) -> None:
         "notes": report.notes,
         "figures": figures,
         "basis": report.basis,
+        "compiles": [] if several is None else several.rows(),
     }
     for opening, table in (("{", "ops"), (", ", "edges"), (", ", "events"), (", ", "problems")):
         rows = json_rows(getattr(report, table))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import sys
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,10 +11,11 @@ import typer
 from rich.text import Text
 
 from tilescope.cli import common
+from tilescope.errors import InputError
 from tilescope.model.figures import figure_text
 
 if TYPE_CHECKING:
-    from tilescope.runs import Run
+    from tilescope.runs import Request, Run
 
 
 def command(
@@ -24,6 +26,10 @@ def command(
     python: common.Python = None,
     cwd: common.Cwd = None,
     toolchain: common.ToolchainName = None,
+    preset: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="Start from a preset of the knob editor, such as `dumps`."),
+    ] = None,
     knobs: common.KnobsFile = None,
     set_: common.Set = None,
     unset: common.Unset = None,
@@ -44,6 +50,8 @@ def command(
         python=python,
         cwd=cwd,
     )
+    if preset is not None:
+        request = _with_preset(request, preset)
     common.warn_of_traps(request)
     job = launch(request, on_output=None if quiet else _echo)
     try:
@@ -58,6 +66,28 @@ def command(
     else:
         _describe(run)
     raise common.exit_for(run)
+
+
+def _with_preset(request: Request, name: str) -> Request:
+    """The start of a name will do. What the preset unsets keeps any value that the shell gives it."""
+    from tilescope.knobs import Settings, combine
+    from tilescope.runs import toolchains
+
+    toolchain = toolchains.choose(request)
+    catalogues = toolchain.catalogues(request.interpreter)
+    presets = [preset for catalogue in catalogues for preset in catalogue.presets]
+    found = [preset for preset in presets if preset.name.lower().startswith(name.lower().replace("-", " "))]
+    found = [preset for preset in presets if preset.name.lower() == name.lower()] or found
+    if len(found) != 1:
+        known = ", ".join(preset.name for preset in presets) or "none. Is --toolchain right?"
+        raise InputError(f"{name!r} does not name one preset. The presets of {toolchain.name} are: {known}")
+    of_shell = {
+        knob: os.environ.get(knob)
+        for knob, text in found[0].settings.items()
+        if text is None and toolchain.preset.get(knob)
+    }
+    knobs = combine(Settings({**found[0].settings, **of_shell}), request.knobs, catalogues)
+    return request.replace(toolchain=toolchain.name, knobs=knobs)
 
 
 def _echo(text: str) -> None:

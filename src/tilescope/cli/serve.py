@@ -25,6 +25,7 @@ def command(
     paths: Annotated[
         list[str] | None, typer.Argument(metavar="[PATH]...", help="Files, folders, a run or a bundle.")
     ] = None,
+    compile_: common.WhichCompile = None,
     port: Annotated[
         int | None, typer.Option(min=0, max=65535, help=f"The first free one from {_FIRST_PORT} if left out.")
     ] = None,
@@ -41,7 +42,7 @@ def command(
     from tilescope.workbench.session_file import SessionFile
 
     bench = Workbench()
-    show_paths = _read(bench, paths) if paths else None
+    show_paths = _read(bench, paths, compile_) if paths else None
     secret = token or secrets.token_urlsafe(24)
     os.environ.pop("TILESCOPE_TOKEN", None)  # Users' commands have no business with it.
 
@@ -65,14 +66,16 @@ def command(
         serve(bench, address=address, port=port, token=secret, origins=allow_origin or (), on_ready=announce)
 
 
-def _read(bench: Workbench, paths: Sequence[str]) -> Callable[[], None]:
+def _read(bench: Workbench, paths: Sequence[str], which: str | None) -> Callable[[], None]:
     """Read now, so that damage is told here and not in the browser. Returns what puts them on show."""
     from tilescope.runs.opening import find_run
 
     if len(paths) == 1 and (run := find_run(paths[0], bench.store)):
         _ = run.report
+        if which is not None:
+            return bench.load(run.folder, compile=which)
         return lambda: bench.take_up(run)
-    return bench.load(*paths)
+    return bench.load(*paths) if which is None else bench.load(*paths, compile=which)
 
 
 def _free_port(address: str, candidates: Sequence[int]) -> int:

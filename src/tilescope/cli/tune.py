@@ -20,6 +20,7 @@ def command(
     out: Annotated[
         Path | None, typer.Option(metavar="FILE", help="The knobs file. By default, in the search's folder.")
     ] = None,
+    netlist: common.RealNetlist = None,
     shape: common.Shape = None,
     inputs: common.Inputs = None,
     unseen_inputs: Annotated[
@@ -44,6 +45,7 @@ def command(
         samples=samples,
         unseen_inputs=unseen_inputs,
         out=out,
+        netlist=netlist,
         scheduler=scheduler,
         fresh=fresh,
     )
@@ -62,6 +64,7 @@ def command(
                 "unseen_pcc": tuning.unseen_pcc,
                 "knobs_file": run and tuning.knobs_file,
                 "snippet_file": run and tuning.snippet_file,
+                "unmapped": [row._asdict() for row in tuning.hand_off().unmapped] if run else [],
                 "command": run and tuning.command,
                 "run_folder": run and run.folder,
                 "best_preset": tuning.best_preset,
@@ -75,6 +78,9 @@ def command(
         if run:
             common.out.print(f"Knobs file: {common.shown_path(tuning.knobs_file)}")
             common.out.print(f"For {tuning.tunable.snippet_for}: {common.shown_path(tuning.snippet_file)}")
+            common.out.print(f"  {tuning.hand_off().summary}")
             common.out.print(f"Repeat it: {tuning.command}")
             common.out.print(f"See it: tilescope serve {common.shown_path(run.folder)}")
+    if run:
+        common.warn(tuning.hand_off().warnings)
     raise searching.exit_status(tuning, found=not tuning.reached)

@@ -5,12 +5,15 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from tilescope.errors import InputError
 from tilescope.io.text import read_head
 from tilescope.model.join import join
 from tilescope.model.report import Reader, ReadOptions, Report
+from tilescope.readers import pybuda_log
+from tilescope.readers.pybuda.compiles import CHOICE, choose_compile
 
 MAX_FILES = 20_000
 _EXAMPLES = Path(__file__).parents[1] / "examples"
@@ -60,6 +63,7 @@ def read_paths(
     """
     named = set() if lenient else {path for path in paths if not path.is_dir()}
     claimed: dict[Reader, list[Path]] = {reader: [] for reader in readers}
+    heads: dict[Path, str] = {}
     errors: list[InputError] = []
     for path in _files(paths):
         try:
@@ -74,13 +78,21 @@ def read_paths(
             raise _unrecognised(path, head, readers)
         for reader in takers:
             claimed[reader].append(path)
+            heads[path] = head
+
+    options = options or ReadOptions()
+    if several := choose_compile(heads, options.choices.get(CHOICE)):
+        claimed = {
+            reader: [p for p in files if p not in several.left_out] for reader, files in claimed.items()
+        }
+        options = replace(options, choices={**options.choices, pybuda_log.STRETCH: several.chosen.log})
 
     reports = []
     for reader, files in claimed.items():
         if not files:
             continue
         try:
-            report = reader.read(files, options or ReadOptions())
+            report = reader.read(files, options)
         except InputError as error:
             if named.intersection(files):
                 raise
@@ -93,6 +105,8 @@ def read_paths(
         raise errors[0] if errors else InputError(f"holds nothing to open. {_known(readers)}", path=paths[0])
     joined = join(reports)
     joined.warnings.extend(map(str, errors))
+    if several:
+        several.describe(joined)
     joined.notes[:0] = [(path / "NOTE.txt").read_text().strip() for path in paths if path.parent == _EXAMPLES]
     return joined
 

@@ -4,18 +4,23 @@ from __future__ import annotations
 
 import math
 import re
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import pandas as pd
 
+from tilescope import wording
 from tilescope.io.text import without_colours
 from tilescope.model.report import Figure, Reader, ReadOptions, Report
 from tilescope.model.status import Basis, ProblemKind, Verdict
 from tilescope.readers.log import RECORD, LogFile
-from tilescope.readers.log_search import is_run_output, matching_lines
+from tilescope.readers.log_search import is_log_with, is_run_output, matching_lines
 from tilescope.readers.tracebacks import last_raised
+
+STRETCH = "log_stretch"
+"""Among a reader's choices, the `Stretch` of a log to which it keeps."""
 
 STAGES = (
     "init_compile",
@@ -35,9 +40,15 @@ STAGES = (
     "full",
 )
 
+_POLICIES = ("MaximizeTMinimizeGrid", "MinimizeGrid", "Random", "NLP", "CNN", "Ribbon", "SingleOpPerEpoch")
+"""In the order of PyBuda's enumeration, since some builds log the number."""
+_BUILD_FOLDER = "build directory for compiled artifacts: "
 _NUMBER = r"[-+]?(?:\d+\.?\d*(?:[eE][-+]?\d+)?|nan|inf)"
 _MESSAGES = {
     "stage": r"Running compile stage (\w+)",
+    "build": _BUILD_FOLDER + r".*/([^/]+?)/?\s*$",
+    "netlist": r"Symlink created from .*/([^/]+_netlist\.yaml) to ",
+    "card": r"Running tt_runtime on host",
     "stopped": r"Early stopping compilation at stage (\w+)",
     "chip": r"Device architecture: (\S+)",
     "grid": r"Device grid size: r = (\d+), c = (\d+)",
@@ -73,6 +84,10 @@ _FACTS = {
 _SPEEDS = {"score": "balancer_score", "expected": "expected_inputs_per_s"}
 _EVENT_KINDS = ("stage", "stopped", "retry", "error", "crash", "verifying", "mismatch", "verdict")
 _NO_LEGAL_PLACEMENT = re.compile("no valid grids|satisfy all constraints|unsupported HW ops")
+_WARNING_LEVEL = re.compile(r"\| WARNING *\|")
+# What `verify_module` calls the tensors that it reads back from a device, once the compile is over.
+_READ_FROM_DEVICE = re.compile(r"Iteration \d+ - |Acc step \d+, |(Final|Optimizer step \d+) parameter ")
+_ON_DEVICE = "run on the device"
 _MAX_FINDINGS = 10
 
 
@@ -86,6 +101,12 @@ class LoggedCheck:
     passed: bool
     pcc: float = math.nan
     required: float = math.nan
+    waived: bool = False
+    """A mismatch that the test told PyBuda only to warn of."""
+
+    @property
+    def fails(self) -> bool:
+        return not (self.passed or self.waived)
 
 
 @dataclass
@@ -94,6 +115,10 @@ class CompileLog:
 
     stage: str | None = None
     stopped_early: bool = False
+    build_folder: str | None = None
+    netlist_name: str | None = None
+    on_card: bool = False
+    """The back end's runtime started, which its golden device does without."""
     retries: int = 0
     retry_settings: dict[str, str] = field(default_factory=dict)
     facts: dict[str, str] = field(default_factory=dict)
@@ -119,6 +144,14 @@ class CompileLog:
         return self.stage in STAGES[:-2] and not self.stopped_early
 
     @property
+    def wrote_netlist(self) -> bool:
+        return self.netlist_name is not None or self.stage in STAGES[-3:]
+
+    @property
+    def was_balanced(self) -> bool:
+        return "score" in self.speeds or self.stage in STAGES[-4:]
+
+    @property
     def failures(self) -> list[str]:
         """An exception may have been caught, so it counts only if the compile got no further."""
         return self.errors or ([self._crash] if self._crash and self.unfinished else [])
@@ -126,7 +159,7 @@ class CompileLog:
     @property
     def verdict(self) -> str | None:
         """None if the log does not say; a passing compile prints no last word."""
-        if self.mismatches or not all(check.passed for check in self.checks):
+        if self.mismatches or any(check.fails for check in self.checks):
             return Verdict.MISMATCH
         if self.failures:
             return Verdict.FAILED
@@ -148,6 +181,15 @@ class CompileLog:
                 self._attempt_errors, self._verifying = len(self.errors), None
         elif kind == "stopped":
             self.stopped_early = True
+        elif kind == "build":
+            self.build_folder = found[1]
+        elif kind == "netlist":
+            self.netlist_name = found[1]
+        elif kind == "card":
+            self.on_card = True
+        elif kind == "policy":
+            names = {str(number): name for number, name in enumerate(_POLICIES)}
+            self.facts[kind] = _FACTS[kind].format(names.get(found[1], found[1]))
         elif kind in _FACTS:
             self.facts[kind] = _FACTS[kind].format(*found.groups())
         elif kind in _SPEEDS:
@@ -167,9 +209,14 @@ class CompileLog:
         elif kind == "verdict":
             self.mismatches.append(f"{found[1]} (log line {number})")
         elif kind in ("match", "mismatch"):
-            self._check(LoggedCheck(number, self._verifying, found.groups()[-1].strip(), kind == "match"))
+            name = found.groups()[-1].strip()
+            stage = _ON_DEVICE if _READ_FROM_DEVICE.match(name) else self._verifying
+            waived = kind == "mismatch" and _WARNING_LEVEL.search(found.string, 0, found.start()) is not None
+            self._check(LoggedCheck(number, stage, name, kind == "match", waived=waived))
         elif kind == "pcc":
-            self._pcc(float(found[2]), float(found[3]), correct=bool(found[1]))
+            # PyBuda computes no PCC for a single value, and then prints a whole 0.
+            pcc = math.nan if found[2] == "0" else float(found[2])
+            self._pcc(pcc, float(found[3]), correct=bool(found[1]))
 
     def _check(self, check: LoggedCheck) -> None:
         last = self.checks[-1] if self.checks else None
@@ -182,12 +229,37 @@ class CompileLog:
         self._unclaimed_pcc = None
 
     def _pcc(self, pcc: float, required: float, *, correct: bool) -> None:
-        """A PCC line names no tensor. It follows a mismatch, and is taken on either side of a match."""
+        """A PCC line names no tensor. It comes before a match, and after a mismatch."""
         last = self.checks[-1] if self.checks else None
-        if last and math.isnan(last.required) and (last.passed or not correct):
-            last.pcc, last.required = pcc, required
-        elif correct:
+        if correct:
             self._unclaimed_pcc = pcc, required
+        elif last and math.isnan(last.required) and not last.passed:
+            last.pcc, last.required = pcc, required
+
+
+@dataclass
+class Stretch:
+    """The lines of a log from the start of one compile to the start of the next."""
+
+    path: Path
+    lines: range
+    told: CompileLog
+
+
+def stretches(path: Path, head: str) -> list[Stretch]:
+    """One for each compile. A retry belongs to the compile that it repeats."""
+    if not (_recognises(head, path) and is_log_with(head, path, _BUILD_FOLDER)):
+        return []
+    starts, logs, retries = [1], [CompileLog()], 0
+    for number, line in matching_lines(path, _ANY_MESSAGE, []):
+        if (stage := _PATTERNS["stage"].search(line)) and not _QUOTED_SOURCE.search(line):
+            if stage[1].lower() == STAGES[0] and logs[-1].stage and logs[-1].retries == retries:
+                starts.append(number)
+                logs.append(CompileLog())
+            retries = logs[-1].retries
+        logs[-1].take(line, number)
+    ends = [*starts[1:], sys.maxsize]
+    return [Stretch(path, range(start, end), log) for start, end, log in zip(starts, ends, logs, strict=True)]
 
 
 def _recognises(head: str, path: Path) -> bool:
@@ -202,11 +274,12 @@ def _recognises(head: str, path: Path) -> bool:
 
 def _read(paths: Sequence[Path], options: ReadOptions) -> Report:
     report = Report(parts=[LogFile(path) for path in paths])
-    logs = {}
+    logs, stretch = {}, options.choices.get(STRETCH)
     for path in paths:
         log = CompileLog()
         for number, line in matching_lines(path, _ANY_MESSAGE, report.warnings):
-            log.take(line, number)
+            if stretch is None or stretch.path != path or number in stretch.lines:
+                log.take(line, number)
         if log != CompileLog():
             logs[path] = log
     if logs:
@@ -230,10 +303,13 @@ def _read(paths: Sequence[Path], options: ReadOptions) -> Report:
 def _describe(log: CompileLog, report: Report) -> None:
     report.verdict = log.verdict
     report.parts.append(log)
-    for check in [check for check in log.checks if not check.passed][:_MAX_FINDINGS]:
-        pcc = "" if math.isnan(check.required) else f": PCC {check.pcc:.6g}, required {check.required:g}"
-        message = f"Tensor mismatch on {check.name}{pcc} (log line {check.line})"
+    for check in [check for check in log.checks if check.fails][:_MAX_FINDINGS]:
+        message = f"Tensor mismatch on {_mismatch_text(check)}"
         report.add_problem(ProblemKind.PCC, message, op=check.name, line=check.line)
+    if waived := [_mismatch_text(check) for check in log.checks if check.waived]:
+        report.warnings.append(
+            f"PyBuda only warns of these mismatches, which fail no test: {wording.some_of(waived)}."
+        )
     for message in log.mismatches[:_MAX_FINDINGS]:
         report.add_problem(ProblemKind.PCC, message)
     for message in log.failures[:_MAX_FINDINGS]:
@@ -256,26 +332,36 @@ def _describe(log: CompileLog, report: Report) -> None:
         figure = Figure.declared(_SPEEDS[kind], speed, Basis.ESTIMATED)
         report.figures[_SPEEDS[kind]] = replace(figure, unit="inputs/s")
     if log.checks:
-        _describe_checks(pd.DataFrame(map(vars, log.checks)), report)
+        _describe_checks(pd.DataFrame(map(vars, log.checks)), report, on_card=log.on_card)
 
 
-def _describe_checks(checks: pd.DataFrame, report: Report) -> None:
+def _mismatch_text(check: LoggedCheck) -> str:
+    pcc = "" if math.isnan(check.pcc) else f": PCC {check.pcc:.6g}, required {check.required:g}"
+    return f"{check.name}{pcc} (log line {check.line})"
+
+
+def _describe_checks(checks: pd.DataFrame, report: Report, *, on_card: bool) -> None:
     report.tables["Tensor checks"] = checks
-    scored = checks[checks.required.notna()]
+    scored = checks[checks.required.notna() & ~checks.waived]
     if scored.empty:
         return
-    # Within a compile, tensors come from PyBuda's own evaluation or its golden backend, not from a chip.
-    basis = Basis.SIMULATED if scored.stage.notna().any() else Basis.MEASURED
     if scored.pcc.notna().any():
-        report.add_figure("pcc", float(scored.pcc.min()), basis, "Lowest PCC")
+        lowest = scored.loc[scored.pcc.idxmin()]
+        # Within a compile, tensors come from PyBuda's own evaluation or its golden back end.
+        is_measured = on_card and lowest.stage == _ON_DEVICE
+        report.add_figure(
+            "pcc", float(lowest.pcc), Basis.MEASURED if is_measured else Basis.SIMULATED, "Lowest PCC"
+        )
+        if not on_card:
+            report.notes.append(
+                "The log shows no card in use, so its PCCs are from PyBuda's software golden device."
+            )
     # Names change as the graph is lowered, and the model's outputs are not ops.
-    last = scored[scored.stage.fillna("") == scored.stage.fillna("").iloc[-1]]
-    ops = last[~last["name"].str.contains(r"\s|(?:^|\.)output", case=False)].drop_duplicates(
-        "name", keep="last"
-    )
+    ops = scored[~scored["name"].str.contains(r"\s|(?:^|\.)output", case=False)]
     if len(ops):
-        report.ops = ops[["name", "pcc"]].reset_index(drop=True)
-        report.basis["pcc"] = basis
+        last = ops[ops.stage.fillna("") == ops.stage.fillna("").iloc[-1]].drop_duplicates("name", keep="last")
+        report.ops = last[["name", "pcc"]].reset_index(drop=True)
+        report.basis["pcc"] = Basis.SIMULATED
 
 
 READER = Reader("PyBuda or tt-metal console log", _recognises, _read)

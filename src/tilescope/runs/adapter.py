@@ -158,6 +158,8 @@ class Toolchain:
     remedies: Callable[[Run, MainProblem], Iterable[Remedy]] = lambda run, problem: ()
     package_extra: str = ""
     """The extra of Tilescope's own package that installs it, for a shared folder's requirements."""
+    cautions: Callable[[Request], Sequence[str]] = lambda request: ()
+    """What a user should know before a request is run, such as a knob that overrides the script."""
     example_target: str = ""
     example_sweep: Sequence[tuple[str, str]] = ()
     """Knobs and their values, as typed into the Sweep page."""

@@ -25,7 +25,8 @@ def open_paths(
     Args:
         paths: Files, folders, or `example:NAME`.
         progress: Called with the share that has been read, from 0 to 1.
-        choices: For the readers, such as `arch="blackhole"` for a TT-NN profile.
+        choices: For the readers, such as `arch="blackhole"` for a TT-NN profile, or `compile=2` for
+            one of several PyBuda compiles.
     """
     from tilescope.model.report import ReadOptions
     from tilescope.readers.opening import read_paths, resolve
@@ -34,7 +35,10 @@ def open_paths(
         raise InputError("Name at least one file or folder to open.")
     options = ReadOptions(choices, progress)
     if run := as_run(*paths):
-        return read_paths([run.files], toolchains.readers(), options, lenient=True) if choices else run.report
+        if not choices:
+            return run.report
+        own = [run.files, *([run.log_path] if run.log_path.exists() else [])]
+        return read_paths(own, toolchains.readers(), options, lenient=True)
     return read_paths([resolve(path) for path in paths], toolchains.readers(), options)
 
 

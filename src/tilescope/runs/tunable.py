@@ -2,14 +2,61 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
+from tilescope import wording
 from tilescope.runs.request import Request
 from tilescope.runs.run import Run
 
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from tilescope.model.report import Report
+
 Changes = Mapping[str, Any]
+
+
+class HandedOverride(NamedTuple):
+    op: str
+    field: str
+    value: Any
+    real_ops: tuple[str, ...]
+    why_not: str | None
+
+
+@dataclass(frozen=True)
+class HandOff:
+    """A run's settings, as Python for the real compiler."""
+
+    text: str
+    """The snippet."""
+    overrides: Sequence[HandedOverride] = ()
+    """Each per-op override: its `op`, `field` and `value`, the `real_ops` that get it, and any `why_not`."""
+    warnings: Sequence[str] = ()
+
+    @property
+    def unmapped(self) -> list[HandedOverride]:
+        """The overrides that the snippet leaves out, or gives to only a part of their op."""
+        return [row for row in self.overrides if row.why_not]
+
+    @property
+    def summary(self) -> str:
+        if not self.overrides:
+            return "The snippet has the knobs. There are no per-op overrides."
+        applied = len(self.overrides) - len(self.unmapped)
+        every = wording.count(len(self.overrides), "per-op override")
+        return f"The snippet has the knobs, and {applied:,} of {every}."
+
+    def table(self) -> pd.DataFrame:
+        """The `overrides`, a row each."""
+        import pandas as pd
+
+        return pd.DataFrame(self.overrides, columns=HandedOverride._fields, dtype=object)
+
+    def __repr__(self) -> str:
+        return "\n".join([self.summary, *self.warnings])
 
 
 @dataclass(frozen=True)
@@ -31,3 +78,5 @@ class Tunable:
     """Leaves out work that changes no figure of a run."""
     speed_only: Changes = field(default_factory=dict)
     """Stops a run once its throughput is known."""
+    hand_off: Callable[[Run, Report | None], HandOff] | None = None
+    """In place of `snippet`, where ops have other names in the real compiler. It is given a real compile."""

@@ -11,6 +11,7 @@ from typing import Any
 
 import param
 
+from tilescope.errors import InputError
 from tilescope.model.report import Report
 from tilescope.runs import Run, open_paths, toolchains
 from tilescope.runs.bundle import Bundle, is_bundle, open_bundle
@@ -77,6 +78,13 @@ class Opening(Exporting):
 
         self._read(Reading("the run"), load)
 
+    def start_showing_compile(self, number: int) -> None:
+        """Where what is on show holds several compiles, read this one of them on a thread."""
+        paths = self.paths or ([self.current.folder] if self.current else [])
+        if not paths:
+            raise InputError("This report was made in Python. Open its files again there, with compile=.")
+        self.start_opening(*paths, **{**self.choices, "compile": number})
+
     def new_upload_folder(self) -> Path:
         return self.store.new_folder("uploads")
 
@@ -126,7 +134,7 @@ class Opening(Exporting):
     def _load_bundle(self, turn: int | None, bundle: Bundle) -> Callable[[], None]:
         runs = list(bundle.runs)
         shown = None if bundle.paths else runs.pop()
-        report = shown.report if shown else open_paths(*bundle.paths, **bundle.choices)
+        report = open_paths(*([shown.folder] if shown else bundle.paths), **bundle.choices)
 
         def show() -> None:
             if not self._show(turn or self._take_turn(), report, shown, bundle.paths, bundle.choices):

@@ -8,7 +8,7 @@ from tilescope.netlist.limiter import limiter, limiter_at
 from tilescope.readers.pybuda.sheets import Rows
 
 TIMING = ("cycles", "limiter_cycles", "flops_pct", "bound")
-_IDENTITY = ("type", "grid", "out_format", "fidelity")
+_IDENTITY = ("type", "grid", "tiles", "out_format", "fidelity")
 
 
 def matching(known: Rows, rows: Rows, title: str, warnings: list[str]) -> Rows:

@@ -4,15 +4,20 @@ from __future__ import annotations
 
 import shlex
 from pathlib import Path
-from typing import Unpack
+from typing import TYPE_CHECKING, Unpack
 
 from tilescope import wording
 from tilescope.errors import InputError
 from tilescope.knobs import Settings
 from tilescope.model.status import Status
 from tilescope.runs import Request, Run
-from tilescope.runs.tunable import Tunable
+from tilescope.runs.hand_off import hand_off
+from tilescope.runs.tunable import HandOff, Tunable
 from tilescope.search.engine.search import Bench, Options, Search
+
+if TYPE_CHECKING:
+    from tilescope.model.report import Report
+    from tilescope.runs.hand_off import RealCompile
 
 
 class Tuned(Search):
@@ -20,6 +25,7 @@ class Tuned(Search):
     min_pcc: float
     max_gain_error: float
     _out: Path | None = None
+    _netlist: Report | None = None
     _unseen_inputs: str | None
 
     def __init__(self, subject: Bench | Request, **options: Unpack[Options]) -> None:
@@ -90,7 +96,11 @@ class Tuned(Search):
 
     @property
     def snippet(self) -> str:
-        return self.tunable.snippet(self.run) if self.run else ""
+        return self.hand_off().text
+
+    def hand_off(self, netlist: RealCompile | None = None) -> HandOff:
+        """The result for the real compiler, with op names from this `netlist` or else the tune's own."""
+        return hand_off(self.run, self._netlist if netlist is None else netlist) if self.run else HandOff("")
 
     @property
     def command(self) -> str:

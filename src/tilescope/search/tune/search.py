@@ -7,7 +7,7 @@ import shutil
 from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
-from typing import Any, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 from tilescope.errors import InputError
 from tilescope.io.files import write_atomic
@@ -15,12 +15,16 @@ from tilescope.knobs import OpOverrides, write_knobs_file
 from tilescope.knobs.overrides import KNOB
 from tilescope.model.status import Status
 from tilescope.runs import Request, Run
+from tilescope.runs.hand_off import open_netlist
 from tilescope.runs.op_rows import placed_ops
 from tilescope.runs.request import check_floor
 from tilescope.search.engine.search import Bench, Options, figures_text
 from tilescope.search.tune.optimiser import Measurement, Optimiser, Setting
 from tilescope.search.tune.parameters import find_parameters, overrides_for
 from tilescope.search.tune.result import Tuned
+
+if TYPE_CHECKING:
+    from tilescope.runs.hand_off import RealCompile
 
 DEFAULT_MAX_GAIN_ERROR = 0.05
 DEFAULT_SAMPLES = 80
@@ -37,6 +41,7 @@ class Tuning(Tuned):
         samples: int = DEFAULT_SAMPLES,
         unseen_inputs: str | PathLike[str] | None = None,
         out: str | PathLike[str] | None = None,
+        netlist: RealCompile | None = None,
         **options: Unpack[Options],
     ) -> None:
         super().__init__(subject, **options)
@@ -52,6 +57,7 @@ class Tuning(Tuned):
         self._out = Path(out).expanduser().absolute() if out else None
         if self._out and (self._out.is_dir() or not self._out.parent.is_dir()):
             raise InputError("cannot be written. Name a file in a folder that exists.", path=self._out)
+        self._netlist = None if netlist is None else open_netlist(netlist, self.home)
         # A knob that is absent already is not unset, so that the result's file does not list it.
         exact = self.tunable.exact.items()
         knobs = self.request.knobs.changed(
@@ -209,6 +215,7 @@ def tune(
     samples: int = DEFAULT_SAMPLES,
     unseen_inputs: str | PathLike[str] | None = None,
     out: str | PathLike[str] | None = None,
+    netlist: RealCompile | None = None,
     wait: bool = True,
     **options: Unpack[Options],
 ) -> Tuning:
@@ -221,6 +228,7 @@ def tune(
         samples: How many placements are tried.
         unseen_inputs: An `.npz` file to check the result on. Seeded if left out.
         out: The file for the result's `knobs`, which can also be given to `Workbench.set`.
+        netlist: PyBuda's netlist of the model, or its run. The snippet needs it to name the ops.
         wait: False returns at once, with the search running.
         options: Where and how the trials run. See `Options`.
     """
@@ -231,6 +239,7 @@ def tune(
         samples=samples,
         unseen_inputs=unseen_inputs,
         out=out,
+        netlist=netlist,
         **options,
     ).start()
     return started.result() if wait else started

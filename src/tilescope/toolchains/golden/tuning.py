@@ -5,7 +5,7 @@ from __future__ import annotations
 from tilescope.knobs import KnobValues, pybuda
 from tilescope.runs import Request, Run
 from tilescope.runs.tunable import Tunable
-from tilescope.toolchains.golden.snippet import pybuda_snippet
+from tilescope.toolchains.golden.snippet import pybuda_hand_off, pybuda_snippet
 
 _SEED = "TILESCOPE_INPUT_SEED"
 _NO_AMP = dict.fromkeys(("PYBUDA_AMP_LEVEL", "PYBUDA_AMP_LIGHT"))
@@ -34,6 +34,7 @@ TUNABLE = Tunable(
     presets_called="AMP preset",
     reseeded=_reseeded,
     snippet=pybuda_snippet,
+    hand_off=pybuda_hand_off,
     snippet_for="PyBuda",
     careful={
         "a 32-bit dest": _WIDE_DEST,

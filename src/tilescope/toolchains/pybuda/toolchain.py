@@ -1,9 +1,11 @@
-"""A user's own PyBuda install. Written from PyBuda's source, and tested only against a stand-in."""
+"""A user's own PyBuda install."""
 
 from __future__ import annotations
 
 import contextlib
+import copy
 import dataclasses
+import functools
 import json
 import shutil
 import tempfile
@@ -13,11 +15,14 @@ from pathlib import Path
 from tilescope.errors import InputError
 from tilescope.io.processes import Command
 from tilescope.io.text import read_text
-from tilescope.knobs import Catalogue, find_knob, pybuda
+from tilescope.knobs import Catalogue, Settings, find_knob, pybuda
+from tilescope.knobs.catalogue import Preset
 from tilescope.model.status import Status
-from tilescope.runs.adapter import Outcome, Toolchain
+from tilescope.runs.adapter import Outcome, Progress, Toolchain
 from tilescope.runs.request import Request
 from tilescope.runs.run import Run
+from tilescope.toolchains.pybuda.cautions import DUMPS_ONLY, cautions, changed_numerics
+from tilescope.toolchains.pybuda.earlier import EarlierCompiles
 from tilescope.toolchains.pybuda.mirror import Mirror
 from tilescope.toolchains.pybuda.remedies import remedies
 from tilescope.toolchains.shared import evidence
@@ -25,15 +30,19 @@ from tilescope.toolchains.shared.gathering import Place
 from tilescope.toolchains.shared.stacks import PYBUDA_BUILD_FILES, PYBUDA_CWD_FILES, StackAdapter, effective
 from tilescope.toolchains.ttmetal import toolchain as ttmetal
 
-PRESET = pybuda.GOLDEN_PRESET.changed(
-    {
-        "PYBUDA_DEVMODE": 1,
-        "PYBUDA_OP_PERF": 1,
-        "PYBUDA_DUMP_MIXED_PRECISION": 1,
-        "PYBUDA_DUMP_CONFIG": 1,
-        "SHOW_MATCHING": 1,
-        "PYBUDA_DISABLE_REPORTIFY_DUMP": None,
-    }
+_ON_GOLDEN = pybuda.GOLDEN_PRESET.changed({"PYBUDA_DEVMODE": 1})
+_DUMPS = {
+    "PYBUDA_OP_PERF": 1,
+    "PYBUDA_DUMP_MIXED_PRECISION": 1,
+    "PYBUDA_DUMP_CONFIG": 1,
+    "SHOW_MATCHING": 1,
+    "PYBUDA_DISABLE_REPORTIFY_DUMP": None,
+}
+PRESET = _ON_GOLDEN.changed(_DUMPS)
+_DUMPS_ONLY = Preset(
+    DUMPS_ONLY,
+    "The script's own device, chip and formats, so it may use a card. Only PyBuda's reports are added.",
+    Settings({**dict.fromkeys(_ON_GOLDEN), **_DUMPS}),
 )
 
 # Libraries that honour these write real paths into their caches, and not the mirror's.
@@ -51,6 +60,7 @@ class PyBudaAdapter(StackAdapter):
     def __init__(self, run: Run, catalogues: Sequence[Catalogue]) -> None:
         super().__init__(run, catalogues)
         self._mirror: Mirror | None = None
+        self._earlier: EarlierCompiles | None = None
         self._differences: list[str] = []
 
     def isolated(self, command: Command) -> Command:
@@ -77,13 +87,27 @@ class PyBudaAdapter(StackAdapter):
         build.mkdir(exist_ok=True)
         patterns = [f"{depth}{name}" for depth in ("*/", "") for name in PYBUDA_BUILD_FILES]
         self.gatherer.watch(Place(build, patterns, "build"))
+        self._earlier = EarlierCompiles(self.run.folder / ".compiles", build, cwd, home / "testify" / "ll-sw")
         own = {name: environment.get(name) or str(real_home / path) for name, path in _XDG_DEFAULTS.items()}
         own |= {"PYBUDA_BUILD_DIR": str(build), "HOME": str(home), "PWD": str(cwd)}
         return Command(command.argv, {**command.environment, **own}, cwd)
 
+    def progress(self, line: str) -> Progress | None:
+        # By this stage the netlist is whole, and a small model's next compile may start before `follow`.
+        if self._earlier and "stage backend_golden_verify" in line:
+            self._earlier.look(wait=False)
+        return super().progress(line)
+
+    def follow(self) -> None:
+        super().follow()
+        if self._earlier:
+            self._earlier.look(wait=True)
+
     def collect(self) -> None:
         try:
             super().collect()
+            if self._earlier:
+                self._earlier.put_into(self.files / "build")
         finally:
             if self._mirror:
                 self._differences = self._mirror.give_back(self.run.folder / "replaced")
@@ -91,7 +115,10 @@ class PyBudaAdapter(StackAdapter):
     def conclude(self, exit_code: int | None, stopped: str | None) -> Outcome:
         outcome = super().conclude(exit_code, stopped)
         messages = [outcome.message, self._missing_files() if outcome.status == Status.PASSED else None]
-        message = " ".join(filter(None, [*messages, *self._differences])) or None
+        overridden = cautions(self.request)
+        if outcome.status == Status.MISMATCH and not any(DUMPS_ONLY in each for each in overridden):
+            messages.append(changed_numerics(self.request))
+        message = " ".join(filter(None, [*messages, *overridden, *self._differences])) or None
         return dataclasses.replace(outcome, message=message, ignored_knobs=self._ignored_knobs())
 
     def _missing_files(self) -> str | None:
@@ -122,6 +149,14 @@ class PyBudaAdapter(StackAdapter):
         return ignored
 
 
+@functools.cache
+def _catalogue() -> Catalogue:
+    """The golden device's, with a preset that only a real PyBuda has a use for."""
+    catalogue = copy.copy(pybuda.catalogue())
+    catalogue.presets = (_DUMPS_ONLY, *catalogue.presets)
+    return catalogue
+
+
 def _claims(request: Request) -> bool:
     if evidence.points_to(request, knobs="PYBUDA_|TT_BACKEND_|GOLDEN_", words=r"(?i:pybuda)|ll-sw"):
         return True
@@ -131,9 +166,10 @@ def _claims(request: Request) -> bool:
 TOOLCHAIN = Toolchain(
     name="pybuda",
     title="PyBuda",
-    catalogues=lambda python: [pybuda.catalogue()],
+    catalogues=lambda python: [_catalogue()],
     adapter=PyBudaAdapter,
     preset=PRESET,
     claims=_claims,
     remedies=remedies,
+    cautions=cautions,
 )

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from tilescope.runs.request import Request
 
-_HEAD_BYTES = 128 * 1024
+_HEAD_BYTES = 512 * 1024
 _MAX_FILES = 40
 _SCRIPTS = ("", ".py", ".sh", ".bash")
 
@@ -20,12 +20,17 @@ def points_to(request: Request, *, knobs: str, words: str) -> bool:
     """Whether a knob's name starts with `knobs`, or `words` is in the command or a script that it names."""
     if any(re.match(knobs, name) and value is not None for name, value in request.knobs.items()):
         return True
-    folder = Path(request.cwd or ".").expanduser()
-    texts = [" ".join(request.command)]
-    texts += _scripts(request.command, folder)
-    # One step further, for a shell script or launcher that starts the real one.
-    texts += _scripts(re.findall(r"[\w./-]{1,200}\.(?:py|sh)\b", "\n".join(texts)), folder)
+    texts = [" ".join(request.command), *(text for _, text in named_scripts(request))]
     return any(re.search(words, text) for text in texts)
+
+
+def named_scripts(request: Request) -> list[tuple[Path, str]]:
+    """The scripts and tests that a command names, each with the start of its text."""
+    folder = Path(request.cwd or ".").expanduser()
+    scripts = _scripts(request.command, folder)
+    # One step further, for a shell script or launcher that starts the real one.
+    texts = "\n".join([" ".join(request.command), *scripts.values()])
+    return list((scripts | _scripts(re.findall(r"[\w./-]{1,200}\.(?:py|sh)\b", texts), folder)).items())
 
 
 def is_installed(request: Request, package: str) -> bool:
@@ -38,9 +43,9 @@ def is_installed(request: Request, package: str) -> bool:
     return any(next(site.glob(f"{package}[-.]*"), None) or (site / package).is_dir() for site in sites)
 
 
-def _scripts(words: Iterable[str], folder: Path) -> list[str]:
+def _scripts(words: Iterable[str], folder: Path) -> dict[Path, str]:
     paths = (path for word in itertools.islice(words, 200) for path in _named(word.split("::")[0], folder))
-    heads = []
+    heads = {}
     for path in itertools.islice(paths, _MAX_FILES):
         try:
             with path.open("rb") as stream:
@@ -48,7 +53,7 @@ def _scripts(words: Iterable[str], folder: Path) -> list[str]:
         except OSError:
             continue
         if path.suffix or head.startswith(b"#!"):
-            heads.append(head.decode(errors="replace"))
+            heads[path] = head.decode(errors="replace")
     return heads
 
 

@@ -13,6 +13,7 @@ from panel.viewable import Viewable
 from tilescope.model.figures import change_text, figure_text
 from tilescope.model.report import Figure
 from tilescope.model.status import Basis, Status
+from tilescope.readers.pybuda.compiles import Compiles
 from tilescope.runs import Run
 from tilescope.runs.summary import summarise
 from tilescope.views.kit import markup
@@ -56,6 +57,7 @@ class Headline(View):
             "show": self._show,
             "baseline": self._set_baseline,
             "adopt": self._adopt,
+            "compile": lambda number: bench.start_showing_compile(int(number)),
             "fold": lambda _: bench.param.update(folded=not is_folded(bench), filling=""),
             "cancel": lambda _: bench.cancel(),
         }
@@ -65,7 +67,9 @@ class Headline(View):
     def update(self) -> None:
         bench, report, run = self.bench, self.bench.report, self.bench.current
         status = summarise(run).status if run else report.verdict
-        before = bench.baseline.figures if bench.has_baseline else {}
+        several = report.part(Compiles)
+        # A run's stored figures are those of one compile, which may not be the one on show.
+        before = bench.baseline.figures if bench.has_baseline and not several else {}
         figures = figure_tiles(report.figures, before, status)
         sidebar_in_sight = self.has_sidebar and not is_folded(bench)
         top = h(
@@ -75,6 +79,11 @@ class Headline(View):
             status and markup.status_badge(status),
             not sidebar_in_sight and self._progress(),
         )
+        if several:
+            picker = markup.select(
+                "Compile", several.labels, several.shown, "compile", style="max-width: 320px"
+            )
+            figures.insert(0, markup.field("Compile", picker, above=True))
         # Their line is kept free while the knobs are in sight, so that none moves from under the pointer.
         below = (figures or sidebar_in_sight) and h("div.figures", figures, style="min-height: 41px")
         self.pane.set(h("div.stack", top, below, style="gap: 5px"))

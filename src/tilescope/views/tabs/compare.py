@@ -13,6 +13,7 @@ from panel.viewable import Viewable
 
 from tilescope.analysis.comparing import Comparison
 from tilescope.model.schema import COMPARED, UNITS, Field
+from tilescope.readers.pybuda.compiles import Compiles
 from tilescope.runs.comparing import Side, compare
 from tilescope.views.kit import markup, theme
 from tilescope.views.kit.columns import Column, known
@@ -101,7 +102,12 @@ class Compare(View):
         handlers = {name: functools.partial(self._set, name) for name in ("mode", "part")}
         self.summary = Html(
             bench,
-            {**handlers, "open": self._open, "upload": lambda paths: self._open(str(paths[0]))},
+            {
+                **handlers,
+                "open": self._open,
+                "upload": lambda paths: self._open(str(paths[0])),
+                "compile": self._choose_compile,
+            },
             css_classes=["comparison"],
         )
         self.halves = [_Half(bench, name, self) for name in ("before", "after")]
@@ -146,6 +152,15 @@ class Compare(View):
             lambda side: self.param.update(other=side, replaced=self.bench.baseline),
             key="open",
         )
+
+    def _choose_compile(self, number: str) -> None:
+        side = self.comparison and self.comparison.before
+        if isinstance(side, Side):
+            self.background(
+                lambda: side.of_compile(number),
+                lambda chosen: self.param.update(other=chosen, replaced=self.bench.baseline),
+                key="open",
+            )
 
     def _show(self, prepared: tuple[Comparison, pd.DataFrame, list[Colouring]] | None) -> None:
         self.mark_stale(False)
@@ -204,6 +219,7 @@ class Compare(View):
                     len(parts) > 1 and markup.select("Show", parts, part, "part"),
                     with_grids and self._colours(),
                     h("span.grow"),
+                    _compile_picker(found.before.report.part(Compiles)),
                     self._opener(),
                 ),
             )
@@ -221,6 +237,12 @@ class Compare(View):
     def _opener(self) -> list[Markup]:
         box = markup.text_input("Compare against", data_enter="open", placeholder="Against a run or path…")
         return [h("span", box, style="display: grid; width: 210px"), markup.upload_button("Upload", "upload")]
+
+
+def _compile_picker(several: Compiles | None) -> Markup | None:
+    if several is None:
+        return None
+    return markup.select("Compile before", several.labels, several.shown, "compile", style="max-width: 220px")
 
 
 def _prepare(before: Any, after: Any) -> tuple[Comparison, pd.DataFrame, list[Colouring]]:

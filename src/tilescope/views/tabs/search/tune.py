@@ -16,6 +16,7 @@ from tilescope.views.kit.html import Html
 from tilescope.views.kit.layout import column, row
 from tilescope.views.kit.markup import h
 from tilescope.views.tabs.search import plot
+from tilescope.views.tabs.search.hand_off import HandOffCard
 from tilescope.views.tabs.search.page import Page, box, number
 
 _FLOOR, _GAIN, _SAMPLES = "PCC at least", "Gain error at most", "Placements to try"
@@ -28,12 +29,7 @@ class TunePage(Page):
     def build(self) -> Viewable:
         bench = self.bench
         self.form = Html(bench, {"start": self._start, "typed": lambda _: None}, draft="tune")
-        handlers = {
-            "open": self._open,
-            "use": self._use,
-            "knobs": self._save_knobs,
-            "snippet": self._save_snippet,
-        }
+        handlers = {"open": self._open, "use": self._use, "knobs": self._save_knobs}
         self.result = Html(
             bench,
             handlers,
@@ -44,7 +40,9 @@ class TunePage(Page):
         self.plot, key = plot.TradeOffPlot("tune", self.open), Html(bench)
         key.set(plot.key("holds the bounds", "misses", floor=True))
         self._picture = column(key, self.plot.root, fill=True, gap=2, flex="0 0 44%")
-        return column(self.form, row(self.result, self._picture, fill=True), fill=True)
+        self.hand_off = HandOffCard(bench)
+        found = column(self.result, self.hand_off, fill=True, gap=4)
+        return column(self.form, row(found, self._picture, fill=True), fill=True)
 
     def _start(self, _: str) -> None:
         typed = self.form.fields
@@ -77,11 +75,6 @@ class TunePage(Page):
     def _save_knobs(self, _: str) -> None:
         self.result.download("tuned.env", knobs_file_text(self.search.knobs))
 
-    def _save_snippet(self, _: str) -> None:
-        self.background(
-            lambda: self.search.snippet, lambda text: self.result.download("tuned_pybuda.py", text)
-        )
-
     def update(self) -> None:
         can_tune, typed = self.bench.capabilities.tunable is not None, self.form.fields
         self.form.set(
@@ -107,6 +100,7 @@ class TunePage(Page):
             )
         )
         tuning: Tuning | None = self.search
+        self.hand_off.refresh()
         self._picture.visible = bool(tuning and tuning.measured)
         if tuning is None:
             advice = (
@@ -139,7 +133,6 @@ class TunePage(Page):
             "div.row.wrap",
             markup.button("Use these knobs", "use", kind="primary" if tuning.done and tuning.reached else ""),
             markup.button("Save knobs file", "knobs"),
-            markup.button(f"Save {tuning.tunable.snippet_for} snippet", "snippet"),
         )
         runs = {_TUNED: tuning.run, **tuning.presets.copy()}
         heads = h("tr", h("th.break", tuning.request.title), h("th.n", "PCC"), h("th.n", "Inputs/s"))

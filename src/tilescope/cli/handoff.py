@@ -1,0 +1,43 @@
+"""`tilescope handoff`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from tilescope.cli import common
+from tilescope.errors import InputError
+from tilescope.terminal import write
+
+
+def command(
+    run: Annotated[str, typer.Argument(help="A golden run's number, name or folder, or `last`.")] = "last",
+    netlist: common.RealNetlist = None,
+    out: Annotated[Path | None, typer.Option(metavar="FILE.py", help="Write the snippet here.")] = None,
+    json: common.Json = False,
+) -> None:
+    """Write a golden run's knobs and per-op overrides as Python for PyBuda, under PyBuda's op names.
+
+    Exits with 1 if an override is left out.
+    """
+    from tilescope.io.files import write_atomic
+    from tilescope.runs.hand_off import hand_off
+
+    if out and (out.is_dir() or not out.absolute().parent.is_dir()):
+        raise InputError("cannot be written. Name a file in a folder that exists.", path=out)
+    if out and netlist and out.resolve() == Path(netlist).resolve():
+        raise InputError("is the netlist. Give --out another name.", path=out)
+    found = hand_off(run, netlist)
+    if out:
+        write_atomic(out, found.text)
+    if json:
+        overrides = [row._asdict() for row in found.overrides]
+        common.print_json({"snippet": found.text, "overrides": overrides, "warnings": found.warnings})
+    elif out:
+        common.out.print(f"{found.summary} Wrote {common.shown_path(out)}.")
+    else:
+        write(found.text)
+    common.warn(found.warnings)
+    raise typer.Exit(common.FINDING if found.unmapped else 0)
