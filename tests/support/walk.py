@@ -64,9 +64,9 @@ class Walk:
                 self._check()
             except (AssertionError, BrowserError) as error:
                 self.screen.shot("walk-failure")
-                raise AssertionError(
-                    "\n".join([*self.trail[-25:], f"After step {len(self.trail)}: {error}"])
-                ) from None
+                story = "\n".join([*self.trail[-25:], f"After action {len(self.trail)}: {error}"])
+                print(story, flush=True)  # A long walk goes on to its next seed.
+                raise AssertionError(story) from None
 
     def _enter(self):
         self.screen = self._screen_of()

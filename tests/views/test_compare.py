@@ -1,6 +1,7 @@
 import re
 
 import pytest
+from support import wait_for
 from support.profiles import op, tensor, write_capture
 from support.searching import warm_bench
 
@@ -52,6 +53,20 @@ def test_a_removed_op_is_not_taken_for_the_one_that_now_has_its_name(view):
 def test_a_click_on_the_earlier_grid_selects_the_op_by_its_later_name(view):
     view.halves[0]._click(0, 0)
     assert view.bench.op == "Relu_1"
+
+
+def test_a_side_that_cannot_be_opened_does_not_fail_a_comparison_that_is_under_way(tmp_path):
+    bench = warm_bench("example:mlp")
+    bench.run(), bench.run(), bench.export(tmp_path / "runs.zip")
+    view = Compare(bench)
+    wait_for(lambda: view.comparison)
+    view.mark_stale(True)
+
+    view.summary.act("open", str(tmp_path / "runs.zip"))
+
+    wait_for(lambda: bench.error)
+    assert "runs.zip: is a bundle. Open it alone" in bench.error
+    assert "failed" not in view.root.css_classes
 
 
 @pytest.mark.browser

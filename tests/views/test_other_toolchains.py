@@ -73,7 +73,7 @@ def daces_knobs_follow_the_interpreter(screen, tmp_path):
     page.locator(".launcher summary").click()
 
     config = b"optimizer:\n  autooptimize: true\nprofiling: true\n"
-    page.locator("input[type=file]").first.set_input_files(
+    page.locator("input[type=file]:not([data-upload])").set_input_files(
         {"name": ".dace.conf", "mimeType": "text/plain", "buffer": config}
     )
     screen.sees("repeats each call")

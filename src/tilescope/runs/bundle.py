@@ -186,6 +186,8 @@ def _receipt(runs: Sequence[Run], paths: Sequence[Path], store: Store) -> _Recei
 def is_bundle(path: Path) -> bool:
     """Also one that was cut short, which has lost its list of entries, so that it is refused as a bundle."""
     with contextlib.suppress(OSError):
+        if not path.is_file():  # Looking into a pipe would use up its first bytes.
+            return False
         try:
             with zipfile.ZipFile(path) as archive:
                 return MANIFEST in archive.namelist()

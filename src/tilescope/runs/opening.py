@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from tilescope.errors import InputError
 from tilescope.runs import toolchains
+from tilescope.runs.bundle import is_bundle
 from tilescope.runs.record import RECORD
 from tilescope.runs.run import Run, is_run_folder
 from tilescope.runs.store import Store
@@ -32,6 +33,9 @@ def open_paths(
 
     if not paths:
         raise InputError("Name at least one file or folder to open.")
+    if bundle := next(filter(is_bundle, map(resolve, paths)), None):
+        advice = "Open it alone in the workbench or with `tilescope import`, and then name one of its runs."
+        raise InputError(f"is a bundle. {advice}", path=bundle)
     options = ReadOptions(choices, progress)
     if run := as_run(*paths):
         return read_paths([run.files], toolchains.readers(), options, lenient=True) if choices else run.report

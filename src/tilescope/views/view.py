@@ -60,19 +60,26 @@ class View(Viewer):
         self.browser_page.post(functools.partial(self._attempt, change))
 
     def background(self, work: Callable[[], T], done: Callable[[T], object], *, key: str = "") -> None:
-        """Do `work` on a thread, then `done` on the event loop, unless newer work has the same key."""
+        """Do `work` on a thread, then `done` on the event loop, unless newer work has the same key.
+
+        Work with no key is what the view draws. The rest is something that the user asked for.
+        """
         token = self._latest[key] = object()
 
-        def finish(change: Callable[[], object]) -> None:
-            self.post(lambda: change() if self._latest[key] is token else None)
+        def finish(change: Callable[[], object], *, has_failed: bool = False) -> None:
+            if self._latest[key] is token:
+                has_failed = not self._attempt(change) or has_failed
+                if not key:
+                    self._set_class(_FAILED, has_failed and _STALE in self.root.css_classes)
 
         def attempt() -> None:
             try:
                 result = work()
             except Exception as error:
-                finish(functools.partial(self.failed, error))
+                report = functools.partial(self.failed, error)
+                self.post(lambda: finish(report, has_failed=True))
             else:
-                finish(lambda: done(result))
+                self.post(lambda: finish(lambda: done(result)))
 
         threading.Thread(target=attempt, daemon=True).start()
 
@@ -94,8 +101,6 @@ class View(Viewer):
 
     def failed(self, error: Exception) -> None:
         """Report an error. One view's bug must not stop the others from updating."""
-        if _STALE in self.root.css_classes:
-            self._set_class(_FAILED, True)
         self.bench.report_failure(type(self).__name__, error)
 
     def _redraw(self) -> None:
