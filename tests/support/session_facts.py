@@ -32,8 +32,14 @@ def facts(bench):
             "error": bench.error.replace("`", ""),
             "op": bench.op,
             "rows": len(bench.ops),
-            "placed": sorted(set(bench.cores_on_show()["op"])) if bench.epoch is not None else None,
+            "placed": _placed(bench) if bench.epoch is not None else None,
         }
+
+
+def _placed(bench):
+    cores = bench.report.cores
+    is_one_chip = bench.drafts.get("Placement", {}).get("one_chip")
+    return sorted(set((bench.cores_on_show() if is_one_chip else cores[cores["epoch"] == bench.epoch])["op"]))
 
 
 def _answer(connection):

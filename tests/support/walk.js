@@ -69,7 +69,7 @@
         details: pane("details").length ? inPane("details", "h2")[0]?.textContent ?? null : undefined,
         row: table?.shadowRoot.querySelector("tr[aria-selected] td")?.textContent,
         rows: toolbar && Number(toolbar.textContent.match(/([\d,]+) rows?$/)[1].replaceAll(",", "")),
-        placed: labels && [...new Set(labels.map((text) => text.replace(/^▲ ?/, "")).filter(Boolean))].sort(),
+        placed: labels && [...new Set(labels.map((text) => text.replace(/^▲ ?|^Chip \d+$/, "")).filter(Boolean))].sort(),
         stale: [...pane("out-of-date"), ...pane("failed")].map((each) => each.className),
         locked: all("dialog[open]").length > 0,
       };

@@ -69,6 +69,51 @@ def test_a_profile_opens_on_the_longest_op_that_states_its_cores():
     assert "not stated" in view.footer.html and "Not used" not in "".join(view.grid.cells.data["tip"])
 
 
+def two_chips(copied=False):
+    """`a` on chip 0 feeds `b` there, and `c` on chip 3. Or all three are copied onto both."""
+    places = [(0, "a", 0), (0, "b", 1), (3, "c", 2), *([(3, "a", 0), (3, "b", 1), (0, "c", 2)] * copied)]
+    cores = pd.DataFrame(places, columns=["device", "op", "x"]).assign(epoch=0, y=1)
+    ops = pd.DataFrame({"name": list("abc"), "op_key": list("abc"), "type": "add"})
+    edges = pd.DataFrame({"producer": "a", "consumer": ["b", "c"]})
+    ops = ops.reindex(columns=[*dict.fromkeys([*OP_COLUMNS, *ops])])
+    return Workbench.showing(Report(ops, cores, Chip("toy", 2, 4), edges=edges))
+
+
+def test_chips_lie_side_by_side_with_the_edges_between_them():
+    bench = two_chips()
+    view = Placement(bench)
+    labels, links = view.grid.labels, view.grid.links
+    centres = dict(
+        zip(labels.data["text"], zip(labels.data["x"], labels.data["y"], strict=True), strict=True)
+    )
+    assert centres == {
+        "a": (0.5, 2.5),
+        "b": (1.5, 2.5),
+        "Chip 0": (2, 0.5),
+        "c": (7.5, 2.5),
+        "Chip 3": (7, 0.5),
+    }
+    assert [
+        (int(start), int(end)) for start, end in zip(links.data["x_start"], links.data["x_end"], strict=True)
+    ] == [(0, 7)]
+
+    view.grid.click(7, 2)
+    view.grid.click(4, 2)  # Between the chips.
+    assert (bench.op, bench.device, bench.core) == ("c", 3, (2, 1))
+
+    view.footer.act("chip", "0")
+    assert (labels.data["text"], links.data["x_start"]) == (["a", "b"], [])
+
+
+def test_copies_of_a_model_have_no_edges_between_them_and_a_click_keeps_its_chip():
+    bench = two_chips(copied=True)
+    view = Placement(bench)
+    assert view.grid.links.data["x_start"] == []
+    view.grid.click(5, 2)
+    assert (bench.op, bench.device, bench.core) == ("a", 3, (0, 1))
+    assert min(view.grid.links.data["x_end"]) > 5
+
+
 def test_a_hung_compile_claims_no_throughput():
     figures = {"inputs_per_s": Figure("Throughput", 500, "estimated", "inputs/s")}
     headline = Headline(Workbench.showing(Report(figures=figures, verdict="hung")))

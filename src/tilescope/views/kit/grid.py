@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from bokeh.models import (
@@ -50,6 +50,9 @@ class Box:
     @property
     def centre(self) -> tuple[float, float]:
         return self.x + self.width / 2, self.y + self.height / 2
+
+    def moved(self, right: float, down: float) -> Box:
+        return replace(self, x=self.x + right, y=self.y + down)
 
 
 Link = tuple[tuple[float, float], tuple[float, float], str]

@@ -1,10 +1,13 @@
-"""The placement map: one epoch of one chip on the core grid."""
+"""The placement map: one epoch on the core grids of its chips."""
 
 from __future__ import annotations
 
+import pandas as pd
+import param
 from markupsafe import Markup
 from panel.viewable import Viewable
 
+from tilescope.analysis.crossings import chip_crossings
 from tilescope.analysis.extremes import worst_core
 from tilescope.analysis.neighbours import neighbours
 from tilescope.views.kit import markup, theme
@@ -13,39 +16,46 @@ from tilescope.views.kit.grid import Box, CoreGrid, Link
 from tilescope.views.kit.html import Html
 from tilescope.views.kit.layout import column
 from tilescope.views.kit.markup import h
+from tilescope.views.shell.chip_layout import ChipLayout
 from tilescope.views.shell.colouring import BY_OP, Colouring, ramp_of
-from tilescope.views.shell.epoch_map import draw_epoch
+from tilescope.views.shell.epoch_map import Spans, chip_of, draw_epoch
 from tilescope.views.view import View
 
 _MAX_EPOCH_BARS = 100
-_ARROW = "#39414d"
+_ARROW, _BETWEEN_CHIPS = "#39414d", "#7a3fd1"
+_ALL_CHIPS = "all"
 
 
 class Placement(View):
     watches = ("report", "op", "core", "epoch", "device", "colour_by")
+    remembers = ("one_chip",)
+
+    one_chip = param.Boolean(False, doc="Show only the selected chip of an epoch that has several.")
 
     def build(self) -> Viewable:
-        self.colouring = Colouring(self.bench.report)
+        self._read_report()
+        self.param.watch(self.refresh, "one_chip")
         self.controls = Html(
             self.bench, {"mode": self._set_mode, "worst": self._go_to_worst}, css="placement.css"
         )
         self.footer = Html(
             self.bench, {"epoch": self._set_epoch, "chip": self._set_chip}, css="placement.css"
         )
-        self.grid = CoreGrid(
-            lambda x, y: self.bench.select(self._default_op(), core=(x, y)), name="placement"
-        )
+        self.grid = CoreGrid(self._click, name="placement")
         return column(self.controls, self.grid.root, self.footer, fill=True, gap=2)
 
     def update(self) -> None:
         report = self.bench.report
         if self.colouring.report is not report:
-            self.colouring = Colouring(report)
+            self._read_report()
         # The choice is kept while a new run's accuracy is still on its way.
         mode = self.bench.colour_by if self.bench.colour_by in self.colouring.modes else BY_OP
-        default_op = self._default_op()
-        cores = report.cores[report.cores["op"] == default_op] if default_op else self.bench.cores_on_show()
-        self._highlight(draw_epoch(self.grid, self.colouring, cores, mode))
+        chips = self._chips_of_epoch()
+        self._layout = ChipLayout(
+            chip_of(report), [self.bench.device] if self.one_chip or len(chips) < 2 else chips
+        )
+        cores = self._cores_to_draw()
+        self._highlight(draw_epoch(self.grid, self.colouring, cores, mode, self._layout))
         legend = h(
             "div.grow", self.colouring.legend(mode, cores), style="display: flex; justify-content: end"
         )
@@ -56,6 +66,25 @@ class Placement(View):
         controls = h("span.muted.optional", h("span", "Colour by")), modes, worst
         self.controls.set(h("div.row.wrap", controls, style="gap: 3px 6px; padding-right: 26px"))
         self.footer.set(h("div.row", self._epochs(mode), self._chips(), legend, style="height: 33px"))
+
+    def _read_report(self) -> None:
+        self.colouring, self._crossings = Colouring(self.bench.report), chip_crossings(self.bench.report)
+
+    def _chips_of_epoch(self) -> list[int]:
+        cores = self.bench.report.cores
+        return sorted(map(int, cores.loc[cores["epoch"] == self.bench.epoch, "device"].dropna().unique()))
+
+    def _cores_to_draw(self) -> pd.DataFrame:
+        cores = self.bench.report.cores
+        if self._layout.is_several:
+            return cores[cores["epoch"] == self.bench.epoch]
+        default_op = self._default_op()
+        return cores[cores["op"] == default_op] if default_op else self.bench.cores_on_show()
+
+    def _click(self, x: int, y: int) -> None:
+        if found := self._layout.core_at(x, y):
+            self.bench.device, core = found
+            self.bench.select(self._default_op(), core=core)
 
     def _worst_by(self, mode: str) -> str | None:
         """Coloured by op, the grid shows no measure. Then it is the error if there is one."""
@@ -69,15 +98,25 @@ class Placement(View):
         core = worst_core(self.bench.report, "duration_us")
         return None if core is None else str(core["op"])
 
-    def _highlight(self, spans: dict[str, Box]) -> None:
-        op, core = self.bench.op, self.bench.core
-        marks = [Box(core[0] + 0.05, core[1] + 0.1, 0.9, 0.8, theme.HIGHLIGHT)] if core else []
-        links: list[Link] = []
-        if span := spans.get(op):
+    def _highlight(self, spans: Spans) -> None:
+        """Edges between chips are always drawn, and the selected op's own edges over them."""
+        op, core, device = self.bench.op, self.bench.core, self.bench.device
+        crossings = self._crossings[self._crossings["epoch"] == self.bench.epoch]
+        links = [
+            _link(spans[edge.from_chip, edge.producer], spans[edge.to_chip, edge.consumer], _BETWEEN_CHIPS)
+            for edge in crossings.itertuples()
+            if self._layout.is_several and op not in (edge.producer, edge.consumer)
+        ]
+        marks = []
+        if core and device in self._layout.devices:
+            mark = Box(core[0] + 0.05, core[1] + 0.1, 0.9, 0.8, theme.HIGHLIGHT)
+            marks.append(mark.moved(*self._layout.origin(device)))
+        on_any_chip = {name: span for (_, name), span in spans.items()}
+        if span := spans.get((device, op)):
             if not core or span.is_several:
                 marks.append(Box(span.x, span.y, span.width, span.height, theme.HIGHLIGHT))
             for name, role in neighbours(self.bench.report, op).itertuples(index=False):
-                if other := spans.get(name):
+                if other := spans.get((device, name)) or on_any_chip.get(name):
                     ends = (other, span, _ARROW) if role == "producer" else (span, other, theme.HIGHLIGHT)
                     links.append(_link(*ends))
         self.grid.highlight(marks, links)
@@ -143,8 +182,10 @@ class Placement(View):
         cores = self.bench.report.cores
         if self.bench.epoch is None or cores["device"].nunique() < 2:
             return None
-        chips = sorted(map(int, cores.loc[cores["epoch"] == self.bench.epoch, "device"].dropna().unique()))
-        return markup.field("Chip", markup.select("chip", chips, self.bench.device, "chip"))
+        chips = self._chips_of_epoch()
+        choices = [_ALL_CHIPS, *chips] if len(chips) > 1 else chips
+        chosen = _ALL_CHIPS if self._layout.is_several else self.bench.device
+        return markup.field("Chip", markup.select("chip", choices, chosen, "chip"))
 
     def _set_mode(self, mode: str) -> None:
         self.bench.colour_by = mode
@@ -156,7 +197,9 @@ class Placement(View):
         self.bench.param.update(epoch=int(text), device=device, core=None)
 
     def _set_chip(self, text: str) -> None:
-        self.bench.param.update(device=int(text), core=None)
+        self.one_chip = text != _ALL_CHIPS
+        if self.one_chip:
+            self.bench.param.update(device=int(text), core=None)
 
     def _go_to_worst(self, mode: str) -> None:
         if (core := worst_core(self.bench.report, self.colouring.fields[mode].name)) is not None:
