@@ -71,6 +71,13 @@ def test_a_compile_that_broke_off_takes_nothing_from_the_others(three):
     assert "op_perf.csv" in [path.name for path in ts.open(three, compile=3).sources]
 
 
+def test_another_commands_failure_is_a_compile_of_its_own(three):
+    lines = (three / "output.log").read_text().splitlines(keepends=True)
+    (three / "other.log").write_text("".join(lines[:20]).replace("11a99fa45bd4", "0000") + "KeyError: 'x'\n")
+    report = ts.open(three, compile="[512]")
+    assert (report.verdict, report.part(Compiles).verdicts) == ("passed", ("failed", *["passed"] * 3))
+
+
 def test_a_retry_is_no_new_compile(three):
     retry = "Compile failed, retrying compilation with different parameters. Retry count: 1\n"
     rewrite(
@@ -162,4 +169,4 @@ def test_recorded_compiles_read_as_their_index_says(corpus, case, policy):
     assert (len(report.ops), report.figures["epochs"].value) == (stated["ops"], stated["epochs"])
     assert report.figures["inputs_per_s"].value == pytest.approx(1e9 / stated["cycles"])
     assert any(f"balancer policy: {policy}" in note for note in report.notes)
-    assert not [text for text in report.warnings if "compile" in text]
+    assert not [text for text in report.warnings if "L1" not in text]

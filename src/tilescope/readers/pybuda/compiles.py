@@ -9,6 +9,7 @@ from __future__ import annotations
 import contextlib
 import filecmp
 import re
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -115,14 +116,17 @@ def choose_compile(heads: Mapping[Path, str], wanted: object) -> ChosenCompile |
         return None
     if not any(each.log for each in compiles):
         compiles.sort(key=lambda each: _is_described(each, kinds))
+    # A compile that failed may have left nothing but a log of its own.
+    alone = [log[0] for log in logs if len(log) == 1 and not log[0].told.wrote_netlist]
+    compiles[:0] = [Compile(f"{log.path.parent.name}/{log.path.name}", None, log) for log in alone]
     gone_wrong = (each for each in compiles if each.verdict in (Verdict.FAILED, Verdict.MISMATCH))
     chosen = next(gone_wrong, compiles[-1]) if wanted is None else _named(compiles, str(wanted))
-    owners = {path: _owner(path, kinds[path], compiles) for path in heads}
+    folders = _Folders(compiles)
+    owners = {path: _owner(path, kinds[path], folders.nearest(path)) for path in heads}
     left_out = {path for path, owner in owners.items() if owner not in (None, chosen)}
+    left_out.update(each.log.path for each in compiles if each.log)
     if chosen.log:
         left_out.discard(chosen.log.path)
-    else:
-        left_out.update(each.log.path for each in compiles if each.log)
     return ChosenCompile(compiles, chosen, wanted is not None, left_out)
 
 
@@ -140,11 +144,13 @@ def _find(
     netlists: list[Path], stretches: list[pybuda_log.Stretch], heads: Mapping[Path, str]
 ) -> list[Compile]:
     """Netlists that the log does not tell of come first, oldest first."""
-    unclaimed = sorted(netlists, key=lambda path: (_build_folder(path)[1], path.stat().st_mtime, path))
+    folders = {path: _build_folder(path) for path in netlists}
+    unclaimed = sorted(netlists, key=lambda path: (folders[path][1], path.stat().st_mtime, path))
     logged: list[Compile] = []
     # From the end, since of several compiles in one build folder the last is sure to be left.
     for stretch in reversed(stretches if stretches[1:] else []):
-        netlist = next((path for path in reversed(unclaimed) if _wrote(stretch.told, path)), None)
+        there = [path for path in unclaimed if folders[path][0] == stretch.told.build_folder]
+        netlist = next((path for path in reversed(there) if _wrote(stretch.told, path)), None)
         unclaimed = [path for path in unclaimed if path != netlist]
         logged.insert(0, Compile("", netlist, stretch))
     compiles = [*(Compile("", path) for path in unclaimed), *logged]
@@ -165,7 +171,7 @@ def _build_folder(netlist: Path) -> tuple[str, float]:
 
 def _wrote(log: pybuda_log.CompileLog, netlist: Path) -> bool:
     is_named = log.netlist_name is None or netlist.name.startswith(log.netlist_name)
-    return log.wrote_netlist and log.build_folder == _build_folder(netlist)[0] and is_named
+    return log.wrote_netlist and is_named
 
 
 def _title(each: Compile, heads: Mapping[Path, str]) -> str:
@@ -201,12 +207,11 @@ def _is_described(each: Compile, kinds: Mapping[Path, str | None]) -> bool:
     return False
 
 
-def _owner(path: Path, kind: str | None, compiles: list[Compile]) -> Compile | None:
-    """None for a file that all of them share."""
-    near = _nearest(path, compiles)
+def _owner(path: Path, kind: str | None, near: list[Compile]) -> Compile | None:
+    """Which of these compiles wrote a file. None if all of them share it."""
     if kind == "netlist":
         same = (each for each in near if each.netlist and filecmp.cmp(path, each.netlist, shallow=False))
-        return next((each for each in compiles if each.netlist == path), next(same, near[-1]))
+        return next((each for each in near if each.netlist == path), next(same, near[-1]))
     if len(near) == 1:
         return near[0]
     if kind in _WRITTEN_BY_BALANCER:
@@ -218,16 +223,29 @@ def _owner(path: Path, kind: str | None, compiles: list[Compile]) -> Compile | N
     return near[-1] if kind in ("config", "silicon") else None
 
 
-def _nearest(path: Path, compiles: list[Compile]) -> list[Compile]:
-    """The compiles under the innermost folder around a file that holds any."""
+class _Folders:
+    """Which compiles lie under each folder."""
 
-    def lies_in(each: Compile, folder: Path) -> bool:
-        if each.netlist:
-            return folder in each.netlist.absolute().parents
-        return each.log is not None and each.log.told.build_folder == folder.name
+    def __init__(self, compiles: list[Compile]) -> None:
+        self._compiles = compiles
+        self._under: dict[Path, set[Compile]] = defaultdict(set)
+        for each in compiles:
+            for folder in each.netlist.absolute().parents if each.netlist else ():
+                self._under[folder].add(each)
+        self._unfinished = {
+            each.log.told.build_folder: each for each in compiles if each.log and not each.netlist
+        }
 
-    for folder in path.absolute().parents:
-        if near := [each for each in compiles if lies_in(each, folder)]:
-            is_own = any(each.netlist is None or each.netlist.absolute().parent == folder for each in near)
-            return near if is_own and len(near) == 1 else [c for c in compiles if c in near or not c.netlist]
-    return compiles
+    def nearest(self, path: Path) -> list[Compile]:
+        """The compiles that may have written a file: those under the innermost folder around it with any."""
+        for folder in path.absolute().parents:
+            near = self._under.get(folder, set())
+            if not near and folder.name in self._unfinished:
+                return [self._unfinished[folder.name]]
+            if len(near) == 1 and all(
+                each.netlist and each.netlist.absolute().parent == folder for each in near
+            ):
+                return list(near)
+            if near:
+                return [each for each in self._compiles if each in near or not each.netlist]
+        return self._compiles

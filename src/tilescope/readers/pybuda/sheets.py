@@ -79,8 +79,9 @@ def read_scores(path: Path, warnings: list[str]) -> tuple[dict[int, float], floa
     sheet = read_sheet(path, HEADERS["score"], texts=("epoch",), decimals=("score",))
     scores, total = {}, None
     for line, cells in _records(sheet, path, warnings):
-        epoch, score = cells.get("epoch", "").lower(), cells.get("score", 0)
-        if epoch == "total" and score > 0:
+        epoch, score = cells.get("epoch", "").lower(), cells.get("score", -1)
+        # A policy that keeps no score, such as CNN, writes a total of 0 and no epochs.
+        if epoch == "total" and (score > 0 or (score == 0 and not scores)):
             total = score
         elif (number := re.fullmatch(r"(\d{1,9})([.,]0+)?", epoch)) and score > 0:
             scores[int(number[1])] = score
