@@ -39,7 +39,7 @@ JSON_KEYS = {
     "import": "`run`, `folder`, `runs`, `paths`",
     "handoff": "`snippet`, `warnings`, and `overrides`: rows with `op`, `field`, `value`, "
     "`real_ops`, `why_not`",
-    "knobs list": "`knobs`: rows with `name`, `toolchain`, `golden`",
+    "knobs list": "`knobs`: rows with `name`, `toolchain`, `golden`, `why_not_golden`",
     "knobs check": "`problems`: rows with `knob`, `level`, `message`",
 }
 

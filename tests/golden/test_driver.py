@@ -15,6 +15,7 @@ from support.in_process import tilescope
 from tilescope.errors import InputError
 from tilescope.example_models import EXAMPLES
 from tilescope.golden.importer.examples import BUILDERS, Sketch, encoder
+from tilescope.knobs import pybuda
 from tilescope.model.report import ReadOptions
 from tilescope.readers.golden import READER
 from tilescope.runs.opening import open_paths
@@ -97,7 +98,7 @@ def test_knobs_that_did_nothing_are_named_with_the_reason(compile_):
     ]
     assert run["idle_knobs"] == ["PYBUDA_DISABLE_STABLE_SOFTMAX", "PYBUDA_SCHEDULER_POLICY"]
     assert (
-        "No effect from PYBUDA_DEVMODE: the golden device does not model it."
+        f"No effect from PYBUDA_DEVMODE: {pybuda.catalogue()['PYBUDA_DEVMODE'].why_not_golden}."
         in open_paths(run["files"]).warnings
     )
 

@@ -53,3 +53,11 @@ def test_a_tunes_snippet_takes_its_names_from_a_netlist(served, tmp_path):
     with screen.page.expect_download() as download:
         screen.press("Save PyBuda snippet")
     assert 'name_regex="dense_0_MatMul"' in download.value.path().read_text()
+
+
+def test_the_editor_says_why_a_knob_cannot_act(served):
+    screen = served(placed("example:mlp").folder)
+    screen.page.get_by_placeholder("knobs, or type NAME=value").fill("TINY_TILE")
+    screen.page.locator(".knob button.name", has_text="ENABLE_TINY_TILE").first.click()
+    screen.sees("Cannot act here: the golden device's tiles and arithmetic are always 32x32.")
+    screen.shot("knob-reason")

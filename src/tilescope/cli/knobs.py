@@ -155,7 +155,11 @@ def _describe(knob: Knob) -> None:
     idle = {"live": "", "debug_build_only": "  (debug builds only)"}.get(knob.effect, "  (no effect)")
     mark = ("◆ " if knob.golden else "  ", "yellow")
     common.out.print(Text.assemble(mark, (knob.name, "bold"), "  ", (facts, "cyan"), (idle, "red")))
-    if common.out.is_terminal:
-        common.out.print(Padding(Text(knob.help), (0, 0, 0, 6), expand=False), soft_wrap=False)
-    else:
-        common.out.print(f"      {knob.help}")
+    lines = [Text(knob.help)]
+    if knob.why_not_golden:
+        lines.append(Text(f"Not modelled: {knob.why_not_golden}.", "dim"))
+    for line in lines:
+        if common.out.is_terminal:
+            common.out.print(Padding(line, (0, 0, 0, 6), expand=False), soft_wrap=False)
+        else:
+            common.out.print(f"      {line}")

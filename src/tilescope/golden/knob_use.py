@@ -11,7 +11,6 @@ from tilescope.golden.ir.graph import OpGraph
 from tilescope.knobs import KnobValues, Settings, pybuda
 from tilescope.knobs.overrides import KNOB as OVERRIDES
 
-_ALWAYS_WRITTEN = ("PYBUDA_OP_PERF", "PYBUDA_DUMP_MIXED_PRECISION")
 _ONLY_REPORT = ("PYBUDA_PERF_SIMULATOR", "PYBUDA_PERF_SIMULATOR_MICROBATCH", "PYBUDA_FORK_JOIN_DEBUG_INFO")
 _AFTER_BUFFERS = ("PYBUDA_FORK_JOIN_BUF_QUEUES", "PYBUDA_MAX_FORK_NOPS", "PYBUDA_DISABLE_FORK_JOIN_NOPS")
 _SKIP_BUFFERS = "PYBUDA_FORK_JOIN_SKIP_EXPANDING_BUFFERS"
@@ -31,10 +30,8 @@ def unmarked_knobs(settings: Settings) -> dict[str, str]:
     for name in _set_names(settings):
         if name not in catalogue:
             reasons[name] = "it is not a knob of PyBuda or of the golden device"
-        elif name in _ALWAYS_WRITTEN:
-            reasons[name] = "the golden device writes those files in every run"
         elif not catalogue[name].golden:
-            reasons[name] = "the golden device does not model it"
+            reasons[name] = catalogue[name].why_not_golden
     return reasons
 
 

@@ -60,6 +60,8 @@ class Knob:
     options: Mapping[str, str] = field(default_factory=dict, hash=False)
     """For a tick list: each option's help."""
     read_in: tuple[str, ...] = ()
+    why_not_golden: str = ""
+    """Why it cannot act on the golden device, as a clause. Empty if it does act."""
 
     @property
     def on_by_default(self) -> bool:

@@ -79,9 +79,8 @@ def _value_problems(knob: Knob, text: str, golden: bool) -> Iterator[Problem]:
     if problem := _invisible_space(knob, text) or refusal(knob, text) or _misreading(knob, text):
         yield problem
     if golden and not knob.golden:
-        yield Problem(
-            name, "warning", f"{name} does nothing on the golden device. It acts only in a real run."
-        )
+        why = knob.why_not_golden or "it acts only in a real run"
+        yield Problem(name, "warning", f"{name} does nothing on the golden device: {why}.")
 
 
 def _invisible_space(knob: Knob, text: str) -> Problem | None:

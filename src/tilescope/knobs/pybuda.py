@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import tomllib
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -72,6 +73,12 @@ _MIXED = {
     for name in ("presence", "env_as_bool", "eq1", "ne0")
 }
 
+_IDLE_IN_PYBUDA = {
+    "none": "PyBuda itself does not read it",
+    "stored_only": "PyBuda itself reads it, and then does nothing with it",
+    "redundant": "in PyBuda itself it only switches on what is on already",
+}
+
 
 @functools.cache
 def catalogue() -> Catalogue:
@@ -81,9 +88,11 @@ def catalogue() -> Catalogue:
     )
     theirs = read_table(DATA / "pybuda.csv", "pybuda", _MIXED)
     knobs = [replace(knob, golden=True) for knob in own]
-    knobs += (
-        replace(knob, golden=knob.name in marked, help=knob.help or _where_read(knob)) for knob in theirs
-    )
+    reasons = _reasons()
+    for knob in theirs:
+        acts = knob.name in marked
+        why_not = "" if acts else reasons.get(knob.name) or _IDLE_IN_PYBUDA.get(knob.effect, "")
+        knobs.append(replace(knob, golden=acts, why_not_golden=why_not, help=knob.help or _where_read(knob)))
     # The table is in the order of its groups, and Tilescope's knobs join those.
     groups = list(dict.fromkeys(knob.group for knob in theirs + own))
     return Catalogue(
@@ -94,6 +103,11 @@ def catalogue() -> Catalogue:
         checks=(_amp_level_under_a_default_format, _fusing_window, _overrides_before_a_wider_one),
         exclusive=(("GOLDEN_WORMHOLE_B0", "PYBUDA_GOLDEN_BLACKHOLE"),),
     )
+
+
+def _reasons() -> dict[str, str]:
+    table = tomllib.loads((DATA / "not_golden.toml").read_text(encoding="utf-8"))
+    return {name: reason["why"] for reason in table["reasons"] for name in reason["knobs"]}
 
 
 def _where_read(knob: Knob) -> str:

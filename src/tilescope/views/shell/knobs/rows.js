@@ -19,7 +19,7 @@ function knobRow(view, knob, section, {explain, words = []}) {
     h("div", {class: "line"},
       h("span", {class: "mark"}, knob.golden && view.golden && goldenMark()),
       h("button", {class: "name", "data-focus": `${key}/name`, "aria-expanded": String(open),
-                   title: `${knob.name}\n${knob.help ?? ""}`, onclick: toggle}, breakable(knob.label)),
+                   title: shown([knob.name, knob.help, whyIgnored(view, knob)]).join("\n"), onclick: toggle}, breakable(knob.label)),
       !explain && problems.length > 0 && glyph(problems[0].level),
       control(view, knob, value, {"aria-label": knob.name, "data-focus": key}, set, toggle),
       changed
@@ -34,6 +34,9 @@ function knobRow(view, knob, section, {explain, words = []}) {
     listOpen && tickList(knob, value, key, open ? [] : words, set),
     explain && problems.map((problem) => trap(problem, key, set)))
 }
+
+const whyIgnored = (view, knob) =>
+  view.golden && !knob.golden && `Cannot act here: ${knob.whyNotGolden ?? "the golden device does not read it"}.`
 
 const goldenMark = () =>
   h("span", {class: "golden", role: "img", "aria-label": "acts on the golden device", title: "Acts on the golden device"}, "◆")
@@ -81,7 +84,7 @@ function details(view, knob, value) {
     fallback && `Default: ${fallback}.`,
     knob.requires && `Needs ${knob.requires.join(" and ")}.`,
     knob.runsCode && "Can run code.",
-    knob.idle ? "No effect in a normal build." : view.golden && !knob.golden && "Does nothing on the golden device.",
+    whyIgnored(view, knob) || (knob.idle && !(view.golden && knob.golden) && "No effect in a normal build."),
   ]
   return h("div", {class: "help"},
     h("code", {}, breakable(knob.name), value !== undefined && `=${value}`),

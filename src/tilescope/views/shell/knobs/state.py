@@ -23,6 +23,7 @@ def describe_knob(knob: Knob, catalogues: Sequence[Catalogue]) -> dict[str, Any]
         "help": knob.help,
         "requires": [need.replace("|", " or ") for need in knob.requires],
         "golden": knob.golden,
+        "whyNotGolden": knob.why_not_golden,
         "main": knob.front_page,
         "idle": knob.effect != "live",
         "runsCode": knob.runs_code,
