@@ -25,6 +25,9 @@ from tilescope.golden.lowering import Lowered, LoweringOptions, lower
 from tilescope.golden.passes.epilogues import EpilogueOptions, merge_epilogues
 from tilescope.golden.passes.formats import FormatOptions, assign_formats
 from tilescope.golden.passes.fusing import FusingOptions, fuse
+from tilescope.golden.passes.masked_maxima import mask_partial_maxima
+from tilescope.golden.passes.means import fold_means
+from tilescope.golden.passes.tile_broadcasts import spread_for_lone_ops, spread_over_partial_tiles
 from tilescope.knobs import KnobValues
 from tilescope.onnx_files import training_notes
 from tilescope.readers.golden_file import GraphCheck
@@ -41,6 +44,14 @@ class Sample:
     notes: Sequence[str]
 
 
+def _merged(graph: OpGraph, options: EpilogueOptions) -> tuple[OpGraph, OpGraph]:
+    """The graph that PyBuda would fuse, and the plain one by which fused ops are numbered."""
+    merged = fold_means(merge_epilogues(graph, options))
+    return spread_over_partial_tiles(mask_partial_maxima(merged)), merge_epilogues(
+        graph, options, every_bias=True
+    )
+
+
 class Frontend:
     """One model at one set of shapes. Its caches go when it does."""
 
@@ -48,7 +59,8 @@ class Frontend:
         self.model = model
         self._reload = reload
         self._lower = lru_cache(4)(lambda options: lower(model, options))
-        self._merge = lru_cache(8)(merge_epilogues)
+        self._merge = lru_cache(8)(_merged)
+        self._spread = lru_cache(4)(lambda graph: spread_for_lone_ops(graph, lambda _: True))
         self._fuse = lru_cache(8)(fuse)
         self._assign = lru_cache(16)(assign_formats)
         self._reference: dict[str, Mapping[str, Array]] = {}
@@ -58,6 +70,9 @@ class Frontend:
         return self._lower(LoweringOptions(knobs))
 
     def merged(self, knobs: KnobValues) -> OpGraph:
+        return self._both_merged(knobs)[0]
+
+    def _both_merged(self, knobs: KnobValues) -> tuple[OpGraph, OpGraph]:
         graph = self.lowered(knobs).graph
         if not graph.ops:
             if empty := [name for name in self.model.inputs if 0 in self.model.shapes[name]]:
@@ -70,8 +85,10 @@ class Frontend:
         return self._merge(graph, EpilogueOptions(knobs))
 
     def fused(self, knobs: KnobValues) -> OpGraph:
-        graph = self.merged(knobs)
-        return graph if knobs.flag("PYBUDA_DISABLE_OP_FUSING") else self._fuse(graph, FusingOptions(knobs))
+        graph, plain = self._both_merged(knobs)
+        if knobs.flag("PYBUDA_DISABLE_OP_FUSING"):
+            return self._spread(graph)
+        return self._fuse(graph, plain, FusingOptions(knobs))
 
     def formatted(self, knobs: KnobValues, arch: str) -> OpGraph:
         return self._assign(self.fused(knobs), FormatOptions(knobs, arch))

@@ -33,6 +33,9 @@ def wiring(netlist: Netlist) -> dict[str, Wiring]:
     for queue in netlist.queues.values():
         if outputs.get(queue.source) != "host":
             outputs[queue.source] = "host" if queue.loc == "host" else "dram"
+    # PyBuda times only an op's last edge, and those to the later operands of other ops come after a queue's.
+    for op in netlist.ops():
+        outputs.update({each.source: "noc" for each in op.inputs[1:] if outputs.get(each.source) == "dram"})
 
     def feed(source: str, preloaded: set[str]) -> Feed:
         queue = netlist.queues.get(source)
@@ -51,6 +54,12 @@ def wiring(netlist: Netlist) -> dict[str, Wiring]:
     }
 
 
+def reading_cores(op: Op, index: int) -> int:
+    """Those that fetch an operand. A matmul's others get copies along their row or column."""
+    rows, cols = op.grid
+    return rows * cols if op.type not in (MATMUL, DEPTHWISE) else cols if index else rows
+
+
 def tiles_read(op: Op, index: int, stored: Shape) -> int:
     """The tiles of one operand that each core takes in for one input, over all of t."""
     block = op.block
@@ -59,6 +68,9 @@ def tiles_read(op: Op, index: int, stored: Shape) -> int:
         return math.ceil(stored.tiles / op.grid[1 if index == 1 else 0])
     if op.type == MATMUL and index < 2:
         return block.t * op.m_k * op.u_kt * (block.cols if index else block.rows)
+    if op.type == MATMUL:
+        # The top core of each column fetches the bias for all of them.
+        return block.t * block.tiles * op.grid[0]
     if op.type in ("splice", "reduce", "embedding", DEPTHWISE, "topk"):
         return math.ceil(stored.tiles / math.prod(op.grid))
     for part in op.fused.parts if op.fused else ():

@@ -87,7 +87,7 @@ def _flow(
     try:
         labels = np.broadcast_to(np.arange(producer.z, dtype=np.int32)[:, None, None], producer)
         for tm in tms:
-            labels = _moved(labels, tm)
+            labels = moved(labels, tm)
         newest, oldest, read_tiles = _by_step(labels, order, grid, block, per_block, m_k, is_fused)
     except ValueError:
         return f"a tensor of {'×'.join(map(str, shapes[-1]))} tiles does not match the consumer's blocks"
@@ -134,7 +134,7 @@ def _is_span(value: Any) -> bool:
     return is_triple and value[0] >= 0 and 0 < value[1] <= value[2]
 
 
-def _moved(labels: Labels, tm: Tm) -> Labels:
+def moved(labels: Labels, tm: Tm) -> Labels:
     z, rows, cols = labels.shape
     n = tm.factor
     if tm.kind == "transpose":

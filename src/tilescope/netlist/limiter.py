@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from tilescope.chips.devices import Device
-from tilescope.netlist.feeds import Feed, Route, tiles_read
+from tilescope.netlist.feeds import Feed, Route, reading_cores, tiles_read
 from tilescope.netlist.memory import TILE_BYTES
-from tilescope.netlist.types import Op
+from tilescope.netlist.types import Op, Operand
 
 NOC_BYTES_PER_CYCLE = 16.0
 PCIE_BYTES_PER_CYCLE = 24.0
@@ -39,18 +39,29 @@ def limiter(
 ) -> Limiter:
     """`dram_cores` and `host_cores` count the epoch's cores that use each; 0 ignores contention."""
     cores_per_channel = math.ceil(dram_cores / (device.dram_channels * device.dram_subchannels / 1.5))
-    read_once_rate = device.dram_bytes_per_cycle / 2 * microbatch
-    rates = {
-        "noc": NOC_BYTES_PER_CYCLE,
-        "dram": device.dram_bytes_per_cycle / max(2, cores_per_channel),
-        "host": PCIE_BYTES_PER_CYCLE / (host_cores or op.grid[0] * op.grid[1]),
-        "preloaded": read_once_rate,
-    }
+    preload_rate = device.dram_bytes_per_cycle / 2
+
+    def rate(route: Route, cores: int) -> float:
+        if route == "host":
+            return PCIE_BYTES_PER_CYCLE / (host_cores or cores)
+        if route == "dram":
+            return device.dram_bytes_per_cycle / max(2, cores_per_channel)
+        return NOC_BYTES_PER_CYCLE if route == "noc" else preload_rate
+
     bandwidths = tuple(
-        read_once_rate if operand.kernel_broadcast_tiles and feed.route != "noc" else rates[feed.route]
-        for operand, feed in zip(op.inputs, feeds, strict=True)
+        preload_rate * microbatch
+        if _is_read_once(operand, feed)
+        else rate(feed.route, reading_cores(op, index))
+        for index, (operand, feed) in enumerate(zip(op.inputs, feeds, strict=True))
     )
-    return limiter_at(op, feeds, output, kernel_cycles, bandwidths, rates[output])
+    return limiter_at(op, feeds, output, kernel_cycles, bandwidths, rate(output, op.grid[0] * op.grid[1]))
+
+
+def _is_read_once(operand: Operand, feed: Feed) -> bool:
+    """A parameter that is preloaded before its TMs must still be put through them for every input."""
+    if operand.kernel_broadcast_tiles:
+        return feed.route != "noc"
+    return feed.route == "preloaded" and operand.min_buffer_tiles > 0
 
 
 def limiter_at(

@@ -19,11 +19,18 @@ def l1_buffers(op: Op, feeds: Sequence[Feed]) -> dict[str, int]:
     buffers = {}
     for index, (operand, feed) in enumerate(zip(op.inputs, feeds, strict=True)):
         tile_bytes = TILE_BYTES[operand.df]
-        buffers[f"in{index}"] = input_buffer_tiles(op, index) * tile_bytes
-        if feed.route == "preloaded":
+        if feed.route != "preloaded":
+            repeated_tiles = 2 * operand.kernel_broadcast_tiles
+            buffers[f"in{index}"] = (repeated_tiles or input_buffer_tiles(op, index)) * tile_bytes
+        elif ready_tiles := operand.kernel_broadcast_tiles or operand.min_buffer_tiles:
+            # It is stored just as the kernel reads it, so its input buffer is all the room that it takes.
+            buffers[f"in{index} preloaded"] = ready_tiles * tile_bytes
+        else:
+            buffers[f"in{index}"] = input_buffer_tiles(op, index) * tile_bytes
             buffers[f"in{index} preloaded"] = preloaded_tiles(feed.stored, op.grid) * tile_bytes
     if op.fused and op.fused.intermediates:
-        buffers["intermediate"] = op.fused.intermediates * block.ublock_tiles * TILE_BYTES[op.intermed_df]
+        # PyBuda sizes these before it has chosen the formats.
+        buffers["intermediate"] = op.fused.intermediates * block.ublock_tiles * TILE_BYTES["Float16_b"]
     elif op.intermed_df != op.out_df and (
         op.type in (MATMUL, DEPTHWISE) or op.gradient_op or op.attributes.get("dim") == "z"
     ):
@@ -51,6 +58,8 @@ def input_buffer_tiles(op: Op, index: int) -> int:
             at_a_time = 1
         else:
             at_a_time = op.u_kt * (block.ublock_rt if least else block.rows)
+    elif op.type == "reduce":
+        at_a_time = block.ublock_tiles * max(op.u_kt, 1)
     else:
         at_a_time = block.ublock_tiles
     return max(2 * at_a_time, op.inputs[index].min_buffer_tiles)

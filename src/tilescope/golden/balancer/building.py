@@ -4,26 +4,29 @@ from __future__ import annotations
 
 import itertools
 from collections import ChainMap
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 from tilescope.golden.balancer.blocks import Pair, block_of, largest_divisor
+from tilescope.golden.balancer.fork_join.room import Room
+from tilescope.golden.balancer.network import Link
 from tilescope.golden.balancer.placer import Epoch, PlacedOp
 from tilescope.golden.balancer.rules import Rules
-from tilescope.golden.balancer.streaming import UNSTREAMED, edge_tms, stacking_factor
+from tilescope.golden.balancer.streaming import UNSTREAMED, edge_tms
 from tilescope.golden.balancer.target import count
 from tilescope.golden.balancer.work import Input
 from tilescope.knobs import KnobValues
-from tilescope.netlist import HOST, Feed, Graph, Netlist, Op, Operand, Queue, Shape, Tm, l1_buffers
+from tilescope.netlist import HOST, Graph, Netlist, Op, Operand, Queue, Shape, Tm, l1_buffers
 
 _ROLES = ("input", "output", "parameter", "constant", "epoch_to_epoch", "buffering")
 
 
 @dataclass
 class Draft:
-    """One epoch's part of the netlist. It can be changed, or thrown away, without touching the rest."""
+    """One epoch's part of the netlist, while it is being made."""
 
     graph: Graph
-    placed_ops: Epoch
+    epoch: Epoch
     ops: dict[str, Op] = field(default_factory=dict)
     queues: dict[str, Queue] = field(default_factory=dict)
     """Those that no earlier epoch has."""
@@ -31,15 +34,13 @@ class Draft:
     """For each new parameter or constant queue, whether its readers preload it."""
 
     def l1_bytes(self, op: Op) -> int:
-        placed = self.placed_ops.get(op.name)
-        return sum(l1_buffers(op, placed.model.feeds if placed else [Feed("noc", op.shape)]).values())
+        return sum(l1_buffers(op, self.epoch.ops[op.name].model.feeds).values())
 
-    def queue_between(self, producer: Op, consumer: Op, index: int, entries: int) -> Queue:
-        """Send one edge within the epoch through DRAM."""
-        name = f"buf_{index}_{producer.name}_{consumer.name}"
-        self.queues[name] = _queue_behind(producer, name, entries, "buffering")
-        consumer.inputs[index].source = name
-        return self.queues[name]
+
+def queue_between(producer: Op, consumer: Op, index: int, microbatch: int) -> Queue:
+    """Send one edge within an epoch through DRAM."""
+    name = consumer.inputs[index].source = f"buf_{index}_{producer.name}_{consumer.name}"
+    return _queue_behind(producer, name, 2 * microbatch, "buffering")
 
 
 class NetlistBuilder:
@@ -54,12 +55,12 @@ class NetlistBuilder:
         self.placed_ops: dict[str, PlacedOp] = {}
         self.ops: dict[str, Op] = {}
 
-    def draft(self, epoch: Epoch) -> Draft:
+    def draft(self, epoch: Epoch, rooms: Mapping[str, Room]) -> Draft:
         number, microbatch = len(self.graphs), self._rules.microbatch
         suffix = "" if self._rules.device.arch == "grayskull" else f"_temporal_epoch_{number}"
         draft = Draft(Graph(f"fwd_0_{number}{suffix}", number, [], microbatch), epoch)
-        for name, placed in epoch.items():
-            op = draft.ops[name] = _named(placed)
+        for name, placed in epoch.ops.items():
+            op = draft.ops[name] = _named(placed, rooms[name])
             draft.graph.ops.append(op)
             for index in range(len(op.inputs)):
                 self._wire(draft, placed, op, index)
@@ -75,7 +76,7 @@ class NetlistBuilder:
         self.graphs.append(draft.graph)
         self._queues.update(draft.queues)
         self._preloaded.update(draft.preloaded)
-        self.placed_ops.update(draft.placed_ops)
+        self.placed_ops.update(draft.epoch.ops)
         self.ops.update(draft.ops)
 
     def netlist(self) -> Netlist:
@@ -100,15 +101,14 @@ class NetlistBuilder:
         source, operand = placed.task.work.inputs[index], op.inputs[index]
         name, microbatch = operand.source, self._rules.microbatch
         in_this_epoch = name in draft.ops
-        holder = draft if in_this_epoch else self
-        producer, made = holder.ops[name], holder.placed_ops[name]
+        producer = (draft if in_this_epoch else self).ops[name]
+        made = (draft.epoch.ops if in_this_epoch else self.placed_ops)[name]
         operand.tms = edge_tms(made.model.stream, source, placed.model.stream)
-        if in_this_epoch and index not in placed.queued:
-            blocks = made.model.op.buf_size_mb * stacking_factor(operand.tms, producer)
-            producer.buf_size_mb = max(producer.buf_size_mb, blocks)
+        if draft.epoch.is_direct(Link(name, op.name, index)):
             return
         if in_this_epoch:
-            queue = draft.queue_between(producer, op, index, 2 * microbatch)
+            queue = queue_between(producer, op, index, microbatch)
+            draft.queues[queue.name] = queue
         else:
             queue = _queue_behind(producer, f"e2e_{name}_0", microbatch, "epoch_to_epoch")
             operand.source = queue.name
@@ -140,15 +140,22 @@ class NetlistBuilder:
         return candidate
 
 
-def _named(placed: PlacedOp) -> Op:
+def _named(placed: PlacedOp, room: Room) -> Op:
     node, kernel = placed.task.node, placed.model.op
     op = replace(
         kernel,
         name=node.name,
         inputs=[
-            Operand(edge.source, operand.df, kernel_broadcast_tiles=operand.kernel_broadcast_tiles)
-            for edge, operand in zip(node.inputs, kernel.inputs, strict=True)
+            Operand(
+                source,
+                each.df,
+                (),
+                room.grown_inputs.get(port, each.min_buffer_tiles),
+                each.kernel_broadcast_tiles,
+            )
+            for port, (source, each) in enumerate(zip(node.sources, kernel.inputs, strict=True))
         ],
+        buf_size_mb=room.output_blocks,
         loc=placed.position.loc,
         transposed=placed.position.transposed,
         attributes=dict(kernel.attributes),

@@ -10,6 +10,7 @@ from tilescope.golden.balancer.blocks import Pair
 class Position(NamedTuple):
     loc: Pair
     transposed: bool
+    chip: int = 0
 
 
 class FreeCores:

@@ -1,20 +1,25 @@
-"""Each op with the models it may take: padded if it had none, and narrowed by the user's overrides."""
+"""Each op with the models it may take: repaired if it had none, and narrowed by the user's overrides."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 from tilescope.errors import InputError, TilescopeError
 from tilescope.golden.balancer import padding
 from tilescope.golden.balancer.blocks import Pair
-from tilescope.golden.balancer.op_models import Legal, legal_models
-from tilescope.golden.balancer.rejections import explain, grid_text
+from tilescope.golden.balancer.network import Link, Network
+from tilescope.golden.balancer.op_models import Legal, Mask, legal_models
+from tilescope.golden.balancer.rejections import explain, grid_text, why_not_on
 from tilescope.golden.balancer.rules import Rules
-from tilescope.golden.balancer.work import Work, producers_through_host, work_of
-from tilescope.golden.ir.graph import Node, OpGraph
+from tilescope.golden.balancer.work import Use, Work, work_of
+from tilescope.golden.ir.graph import Node
 from tilescope.knobs import KnobValues
-from tilescope.knobs.overrides import OpOverrides
+from tilescope.knobs.overrides import OpOverride, OpOverrides
 from tilescope.wording import some_of
+
+MAX_MODELS = 1024
+"""PyBuda's solver never sees an op's later models."""
 
 
 class DoesNotFit(TilescopeError):
@@ -25,71 +30,116 @@ class DoesNotFit(TilescopeError):
 class PlacementTask:
     name: str
     node: Node
+    legal: Legal
+    allowed: Mask
+    """The models that any override leaves."""
+    inputs: tuple[Link, ...]
+    readers: tuple[Link, ...]
+    """Its edges from and to other device ops."""
     through_host: frozenset[str]
     """Device ops whose output reaches this one by way of host ops. They must be in earlier epochs."""
-    legal: Legal
-    legal_grids: list[Pair]
-    """Before any override, since they are what an override may choose from."""
     starts_epoch: bool
+    is_buffer: bool
 
     @property
     def work(self) -> Work:
         return self.legal.work
 
 
-def legalize(graph: OpGraph, rules: Rules, knobs: KnobValues) -> list[PlacementTask]:
-    overrides = OpOverrides.parse(knobs.text("TILESCOPE_OP_OVERRIDES"))
-    break_all = knobs.flag("PYBUDA_SINGLE_OP_EPOCHS")
-    known: dict[Work, tuple[Legal, list[Pair]]] = {}
-    tasks, misfits = [], []
-    through_host = producers_through_host(graph)
-    for node in graph.ops:
-        name, work = node.name, work_of(graph, node)
-        if work not in known:
-            legal = _repaired(padding.as_requested(work, knobs), rules, knobs)
-            known[work] = legal, legal.grids
-        legal, grids = known[work]
-        if not grids:
-            misfits.append((name, legal.work))
-            continue
-        override = overrides.for_op(name, [part.name for part in node.parts])
-        if override.grid_shape:
-            legal = _pinned(name, legal, override.grid_shape, rules)
-        tasks.append(
-            PlacementTask(
-                name, node, through_host[name], legal, grids, break_all or bool(override.epoch_break)
-            )
+class Legalizer:
+    """Gives each op's task, which depends on the edges that the network has around it just then."""
+
+    def __init__(self, rules: Rules, knobs: KnobValues):
+        self._rules, self._knobs = rules, knobs
+        self._overrides = OpOverrides.parse(knobs.text("TILESCOPE_OP_OVERRIDES"))
+        self._break_all = knobs.flag("PYBUDA_SINGLE_OP_EPOCHS")
+        self._legal: dict[Work, Legal] = {}
+        self._tasks: dict[str, tuple[Any, PlacementTask]] = {}
+
+    def repaired(self, network: Network) -> Network:
+        """With the queues that some ops cannot do without, and that the user's epoch breaks bring."""
+        misfits, cuts = [], []
+        for name in filter(network.is_op, network.nodes):
+            task = self.task(network, name)
+            if not task.legal.models or any(task.work.padding):
+                # Behind a queue, its consumers' TMs no longer keep it from streaming.
+                cuts += task.readers
+                task = self.task(network.with_cuts(task.readers), name)
+            if not task.legal.models:
+                misfits.append(task)
+            # Tiles can be added or dropped only as they are read from a queue.
+            padded = [tm.kind == "pad" for source in task.work.inputs for tm in source.tms[-1:]]
+            if any(padded) or self._override(task.node).epoch_break:
+                cuts += task.inputs
+        if misfits:
+            first, *others = misfits
+            knob = padding.forbidding_knob(first.work, self._knobs)
+            message = explain(first.name, first.work, self._rules, knob)
+            if others:
+                message += f"\nThese fit no grid either: {some_of([task.name for task in others], 5)}."
+            raise DoesNotFit(message)
+        return network.with_cuts(cuts)
+
+    def task(self, network: Network, name: str) -> PlacementTask:
+        node, readers = network.nodes[name], network.readers[name]
+        surroundings = id(node), readers, network.cuts.intersection(readers)
+        known = self._tasks.get(name)
+        if known is None or known[0] != surroundings:
+            known = self._tasks[name] = surroundings, self._new_task(network, node)
+        return known[1]
+
+    def _new_task(self, network: Network, node: Node) -> PlacementTask:
+        name, readers = node.name, tuple(network.links_from(node.name))
+        uses = (
+            Use(network.nodes[link.consumer].inputs[link.port].tms, network.orders[link.consumer][link.port])
+            for link in readers
+            if link not in network.cuts
         )
-    if misfits:
-        (name, work), others = misfits[0], [name for name, _ in misfits[1:]]
-        message = explain(name, work, rules, padding.forbidding_knob(work, knobs))
-        if others:
-            message += f"\nThese fit no grid either: {some_of(others, 5)}."
-        raise DoesNotFit(message)
-    return tasks
+        work = work_of(
+            node,
+            network.nodes,
+            network.orders[name],
+            frozenset(use for use in uses if use.tms),
+            to_host=name in network.leaving,
+            arch=self._rules.device.arch,
+        )
+        through_nop = (link.consumer for link in readers if network.nodes[link.consumer].is_added_nop)
+        gives_output = work.to_host or not network.leaving.isdisjoint(through_nop)
+        work = padding.as_requested(work, self._knobs, gives_output=gives_output)
+        if work not in self._legal:
+            self._legal[work] = self._padded_if_need_be(work)
+        legal, override = self._legal[work], self._override(node)
+        allowed = (1 << min(len(legal.models), MAX_MODELS)) - 1
+        if override.grid_shape and legal.models:
+            allowed = self._pinned(name, legal, override.grid_shape)
+        return PlacementTask(
+            name,
+            node,
+            legal,
+            allowed,
+            tuple(network.links_into(name)),
+            readers,
+            network.through_host.get(name, frozenset()),
+            self._break_all or bool(override.epoch_break),
+            name in network.buffers,
+        )
 
+    def _override(self, node: Node) -> OpOverride:
+        """The nops that the balancer adds itself take none, or a pattern for an op would catch its nops."""
+        return OpOverride() if node.is_added_nop else self._overrides.for_op(node.name, node.other_names)
 
-def _repaired(work: Work, rules: Rules, knobs: KnobValues) -> Legal:
-    legal = legal_models(work, rules)
-    if legal.models or padding.forbidding_knob(work, knobs):
-        return legal
-    padded = (legal_models(larger, rules) for larger in padding.paddings(work))
-    return next((each for each in padded if each.models), legal)
+    def _padded_if_need_be(self, work: Work) -> Legal:
+        """An op whose consumers ask things of it is first tried behind a queue, and only then padded."""
+        legal = legal_models(work, self._rules)
+        if legal.models or work.uses or padding.forbidding_knob(work, self._knobs):
+            return legal
+        padded = (legal_models(larger, self._rules) for larger in padding.paddings(work))
+        return next((each for each in padded if each.models), legal)
 
-
-def _pinned(name: str, legal: Legal, grid: Pair, rules: Rules) -> Legal:
-    if grid in legal.grids:
-        return legal.on_grids([grid])
-    shape, device = legal.work.shape, rules.device
-    if grid[0] > device.rows or grid[1] > device.cols:
-        reason = f"the chip is only {grid_text((device.rows, device.cols))}"
-    elif shape.rows % grid[0] or shape.cols % grid[1]:
-        reason = f"that does not divide its {shape.rows} x {shape.cols} tiles"
-    elif any(cores > 1 and not splits for cores, splits in zip(grid, legal.work.splits, strict=True)):
-        reason = "the axis that it joins or reduces cannot be split"
-    else:
-        reason = "its buffers would overflow L1"
-    raise InputError(
-        f"TILESCOPE_OP_OVERRIDES puts {name} on grid {grid_text(grid)}, but {reason}. "
-        f"Choose one of {', '.join(map(grid_text, legal.grids))}."
-    )
+    def _pinned(self, name: str, legal: Legal, grid: Pair) -> Mask:
+        if grid not in legal.grids:
+            raise InputError(
+                f"TILESCOPE_OP_OVERRIDES puts {name} on grid {grid_text(grid)}, but "
+                f"{why_not_on(grid, legal, self._rules)}. Choose one of {', '.join(map(grid_text, legal.grids))}."
+            )
+        return legal.where(lambda model: model.grid == grid)

@@ -1,31 +1,41 @@
-"""The legalizer: every way to run an op that fits the chip and a core's L1."""
+"""Every way to run an op that fits the chip and a core's L1, in PyBuda's order, which settles ties."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from functools import lru_cache
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
+from typing import NamedTuple, TypeVar
 
-from tilescope.golden.balancer.blocks import Pair, divisors, largest_divisor
-from tilescope.golden.balancer.kernels import kernel
+from tilescope.golden.balancer.access import output_blocks, why_forbidden
+from tilescope.golden.balancer.blocks import Pair, block_of, dest_tiles, divisors
+from tilescope.golden.balancer.buffers import Buffers
+from tilescope.golden.balancer.kernels import Intake, Split, kernel_of
 from tilescope.golden.balancer.rules import Rules
-from tilescope.golden.balancer.streaming import streams
-from tilescope.golden.balancer.work import Input, Work
-from tilescope.netlist import Feed, Op, Route, kernel_cycles, l1_buffers, limiter
+from tilescope.golden.balancer.streaming import Stream
+from tilescope.golden.balancer.work import Work
+from tilescope.netlist import TILE_BYTES, Feed, Op, kernel_cycles
+
+Key = TypeVar("Key")
+Mask = int
+"""A set of an op's models, as one bit for each."""
+
+OVERFLOWS = "its buffers overflow L1"
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class OpModel:
+    bit: Mask
     op: Op
     """Shared between compiles: copy it before changing it."""
-    stream: Pair
+    stream: Stream
+    intakes: tuple[Intake, ...]
     feeds: tuple[Feed, ...]
     """As if every producer were in the same epoch."""
-    spills_weights: bool
-    """A parameter that should be preloaded is read from DRAM for want of room."""
+    preloads: tuple[bool, ...]
+    """For each operand, whether there was room to keep it in L1."""
     l1_bytes: int
     cycles: int
-    limiter_cycles: int
 
     @property
     def grid(self) -> Pair:
@@ -35,14 +45,11 @@ class OpModel:
     def cores(self) -> int:
         return self.op.grid[0] * self.op.grid[1]
 
-    @property
-    def stream_factor(self) -> int:
-        return self.stream[0] * self.stream[1]
 
-    @property
-    def has_small_u_kt(self) -> bool:
-        """Below 4, although the inner dimension is longer: partial results are spilled and reloaded often."""
-        return self.op.u_kt < 4 and self.op.m_k > 1
+class Rejection(NamedTuple):
+    grid: Pair
+    stream: Stream
+    reason: str
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,31 +58,73 @@ class Legal:
 
     work: Work
     models: tuple[OpModel, ...]
+    rejections: tuple[Rejection, ...]
+    accepting: dict[tuple[int, Stream], Mask] = field(default_factory=dict)
+    """The solver's memo: by operand and its producer's streaming, the models that can read it."""
 
-    @property
+    @cached_property
     def grids(self) -> list[Pair]:
         return sorted({model.grid for model in self.models})
 
-    def on_grids(self, grids: list[Pair]) -> Legal:
-        return Legal(self.work, tuple(model for model in self.models if model.grid in grids))
+    @cached_property
+    def by_stream(self) -> dict[Stream, Mask]:
+        return self._grouped(lambda model: model.stream)
+
+    @cached_property
+    def by_rows(self) -> dict[int, Mask]:
+        return self._grouped(lambda model: model.grid[0])
+
+    @cached_property
+    def by_u_kt(self) -> dict[int, Mask]:
+        return self._grouped(lambda model: model.op.u_kt)
+
+    @cached_property
+    def preloading_weights(self) -> Mask:
+        return self.where(lambda model: model.preloads[1])
+
+    def among(self, mask: Mask) -> Iterator[OpModel]:
+        while mask:
+            lowest = mask & -mask
+            yield self.models[lowest.bit_length() - 1]
+            mask ^= lowest
+
+    def where(self, test: Callable[[OpModel], object]) -> Mask:
+        return sum(model.bit for model in self.models if test(model))
+
+    def _grouped(self, key: Callable[[OpModel], Key]) -> dict[Key, Mask]:
+        found: dict[Key, Mask] = {}
+        for model in self.models:
+            found[key(model)] = found.get(key(model), 0) | model.bit
+        return found
 
 
 @lru_cache(maxsize=256)
 def legal_models(work: Work, rules: Rules) -> Legal:
-    models = [
-        model
-        for op, stream in candidates(work, rules)
-        for feeds, buffers in [shrink_to_fit(op, work, rules)]
-        if sum(buffers.values()) <= rules.device.usable_l1_bytes
-        for model in _with_each_u_kt(op, stream, feeds, buffers, work, rules)
-    ]
-    if work.to_host:
-        # The host wants whole rows, so slices of columns are the last resort.
-        models = [model for model in models if model.stream[1] == 1] or models
-    return Legal(work, tuple(models))
+    kernel = kernel_of(work)
+    models: list[OpModel] = []
+    rejections = []
+
+    def add(buffers: Buffers, stream: Stream) -> OpModel:
+        op = buffers.op()
+        cycles = kernel_cycles(op, rules.device.arch) or 0
+        parts = tuple(buffers.intakes), buffers.feeds(), tuple(buffers.preloads)
+        models.append(OpModel(1 << len(models), op, stream, *parts, buffers.l1_bytes, cycles))
+        return models[-1]
+
+    longest = kernel.longest_u_kt(work)
+    for grid, stream in candidates(work, rules):
+        reason = why_forbidden(work, grid, stream, rules)
+        if reason or not (buffers := fitting(work, grid, stream, longest, rules)):
+            rejections.append(Rejection(grid, stream, reason or OVERFLOWS))
+            continue
+        u_kt = add(buffers, stream).op.u_kt
+        for shorter in divisors(u_kt)[:-1] if kernel.offers_smaller_u_kt and rules.smaller_u_kt else ():
+            if buffers := fitting(work, grid, stream, shorter, rules):
+                add(buffers, stream)
+    return Legal(work, tuple(models), tuple(rejections))
 
 
-def candidates(work: Work, rules: Rules) -> Iterator[tuple[Op, Pair]]:
+def candidates(work: Work, rules: Rules) -> Iterator[tuple[Pair, Stream]]:
     """Each grid that divides the output and fits the chip, with each way to stream on it."""
     chip = rules.device.rows, rules.device.cols
     heights, widths = (
@@ -83,48 +132,27 @@ def candidates(work: Work, rules: Rules) -> Iterator[tuple[Op, Pair]]:
         for axis in (0, 1)
     )
     for grid in ((height, width) for height in heights for width in widths):
-        for stream in streams(work, grid, rules):
-            yield kernel(work, grid, stream, rules), stream
+        for stream in kernel_of(work).streams(work, grid):
+            yield grid, stream
 
 
-def shrink_to_fit(op: Op, work: Work, rules: Rules) -> tuple[list[Feed], dict[str, int]]:
-    """Give up preloading, largest first, and then double buffering, until `op` fits or nothing is left."""
-    feeds = [Feed(_route(source, rules), source.stored) for source in work.inputs]
-    buffers = l1_buffers(op, feeds)
-    while sum(buffers.values()) > rules.device.usable_l1_bytes:
-        held = {index: buffers.get(f"in{index} preloaded", 0) for index in range(len(feeds))}
-        largest = max(held, key=held.__getitem__)
-        if held[largest]:
-            feeds[largest] = feeds[largest]._replace(route="dram")
-        elif rules.single_buffer_fallback and op.buf_size_mb > 1:
-            op.buf_size_mb = 1
-        else:
+def fitting(work: Work, grid: Pair, stream: Stream, longest_u_kt: int, rules: Rules) -> Buffers | None:
+    """The buffers with the largest micro block that lets them fit."""
+    most_tiles = dest_tiles(work.acc_df)
+    while most_tiles:
+        split = split_of(work, grid, stream, most_tiles, rules)
+        least_blocks = output_blocks(work, stream) // (2 if rules.single_buffer_fallback else 1)
+        if least_blocks * split.block.tiles * TILE_BYTES[work.out_df] >= rules.device.usable_l1_bytes:
             break
-        buffers = l1_buffers(op, feeds)
-    return feeds, buffers
+        buffers = Buffers(work, split, longest_u_kt, rules)
+        if buffers.fits:
+            return buffers
+        most_tiles //= 2
+    return None
 
 
-def _route(source: Input, rules: Rules) -> Route:
-    if source.is_fixed:
-        return "preloaded" if source.kind == "constant" or rules.preload_parameters else "dram"
-    return "noc" if source.kind == "op" else rules.input_route
-
-
-def _with_each_u_kt(
-    op: Op, stream: Pair, feeds: list[Feed], buffers: dict[str, int], work: Work, rules: Rules
-) -> Iterator[OpModel]:
-    least_bytes, step_bytes = sum(buffers.values()), 0
-    sizes: tuple[int, ...] = (op.u_kt,)
-    if work.is_dense_matmul:
-        # Both operands' buffers are proportional to u_kt, and nothing else depends on it.
-        step_bytes = buffers["in0"] + buffers["in1"]
-        largest = largest_divisor(op.m_k, 1 + (rules.device.usable_l1_bytes - least_bytes) // step_bytes)
-        sizes = divisors(largest)[::-1] if rules.smaller_u_kt else (largest,)
-    spills = any(feed.route != _route(source, rules) for feed, source in zip(feeds, work.inputs, strict=True))
-    output = rules.output_route if work.to_host else "noc"
-    for u_kt in sizes:
-        sized = op if u_kt == op.u_kt else replace(op, m_k=op.m_k // u_kt, u_kt=u_kt)
-        cycles = kernel_cycles(sized, rules.device.arch) or 0
-        limit = limiter(sized, feeds, output, cycles, rules.device, microbatch=rules.microbatch)
-        l1_bytes = least_bytes + (u_kt - 1) * step_bytes
-        yield OpModel(sized, stream, tuple(feeds), spills, l1_bytes, cycles, limit.cycles)
+def split_of(work: Work, grid: Pair, stream: Stream, ublock_tiles: int, rules: Rules) -> Split:
+    z, rows, cols = work.shape
+    size = rows // (grid[0] * stream.rows), cols // (grid[1] * stream.cols)
+    micro = kernel_of(work).ublock(work, size, ublock_tiles, rules)
+    return Split(grid, stream, block_of(z * stream.factor, *size, micro))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import lru_cache
 
 from tilescope.chips.formats import FORMATS
-from tilescope.golden.balancer.op_models import Legal, candidates, shrink_to_fit
+from tilescope.golden.balancer.op_models import Legal, Mask, fitting
 from tilescope.golden.balancer.rules import Rules
 from tilescope.golden.balancer.work import Work
 
@@ -16,16 +16,14 @@ _WIDEST_FIRST = (("Float32",), ("Float16_b", "Float16"), ("Bfp8_b", "Bfp8"), ("B
 
 
 @lru_cache(maxsize=256)
-def overflowing(legal: Legal, rules: Rules) -> frozenset[Choice]:
+def overflowing(legal: Legal, allowed: Mask, rules: Rules) -> frozenset[Choice]:
     """Each is judged on its own, on the grids that the op may take now."""
-    work, grids = legal.work, set(legal.grids)
+    work = legal.work
+    # The last have the most cores and slices, and so the best chance.
+    splits = dict.fromkeys((model.grid, model.stream) for model in reversed(list(legal.among(allowed))))
 
     def fits(changed: Work) -> bool:
-        return any(
-            sum(shrink_to_fit(op, changed, rules)[1].values()) <= rules.device.usable_l1_bytes
-            for op, _ in candidates(changed, rules)
-            if op.grid in grids
-        )
+        return any(fitting(changed, grid, stream, 1, rules) for grid, stream in splits)
 
     found: set[Choice] = set()
     for field, change in (("out_format", _with_output), ("weight_format", _with_weights)):

@@ -11,8 +11,9 @@ from collections.abc import Iterator
 
 from tilescope.errors import InputError
 from tilescope.golden.balancer.blocks import Pair, is_smooth
+from tilescope.golden.balancer.fused_parts import SubOp
 from tilescope.golden.balancer.target import count
-from tilescope.golden.balancer.work import Input, SubOp, Work
+from tilescope.golden.balancer.work import Input, Work
 from tilescope.knobs import KnobValues
 from tilescope.netlist import Shape, Tm
 
@@ -39,12 +40,16 @@ def paddings(work: Work) -> Iterator[Work]:
             yield _padded(work, size)
 
 
-def as_requested(work: Work, knobs: KnobValues) -> Work:
+def as_requested(work: Work, knobs: KnobValues, *, gives_output: bool) -> Work:
     """Padding that the user asks for, whether or not the op needs it."""
-    if work.is_dense_matmul and (rows := _row_table(knobs).get(work.shape.rows)):
+    if (
+        work.is_product
+        and work.inputs[1].kind != "constant"
+        and (rows := _row_table(knobs).get(work.shape.rows))
+    ):
         return _padded(work, (rows, work.shape.cols))
     if (
-        work.to_host
+        gives_output
         and knobs.flag("PYBUDA_PAD_OUTPUT_BUFFER")
         and work.shape.tiles >= count(knobs, "PYBUDA_PAD_OUTPUT_BUFFER_THRESHOLD_TILES")
     ):

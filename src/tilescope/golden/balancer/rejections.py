@@ -2,38 +2,58 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from dataclasses import replace
 
 from tilescope.chips.devices import DEVICES
 from tilescope.chips.formats import FORMATS
 from tilescope.golden.balancer.blocks import Pair
-from tilescope.golden.balancer.op_models import candidates, legal_models, shrink_to_fit
+from tilescope.golden.balancer.buffers import Buffers
+from tilescope.golden.balancer.op_models import OVERFLOWS, Legal, legal_models, split_of
 from tilescope.golden.balancer.padding import paddings
 from tilescope.golden.balancer.rules import Rules
-from tilescope.golden.balancer.streaming import why_unstreamed
 from tilescope.golden.balancer.work import Work
+from tilescope.netlist import l1_buffers
 
 
 def grid_text(grid: Pair) -> str:
     return f"{grid[0]}x{grid[1]}"
 
 
+def why_not_on(grid: Pair, legal: Legal, rules: Rules) -> str:
+    """For a grid that none of an op's models has."""
+    shape, device = legal.work.shape, rules.device
+    if grid[0] > device.rows or grid[1] > device.cols:
+        return f"the chip is only {grid_text((device.rows, device.cols))}"
+    if shape.rows % grid[0] or shape.cols % grid[1]:
+        return f"that does not divide its {shape.rows} x {shape.cols} tiles"
+    reasons = (rejection.reason for rejection in legal.rejections if rejection.grid == grid)
+    return next(reasons, "an axis that it joins, reduces or broadcasts inside cannot be split")
+
+
 def explain(name: str, work: Work, rules: Rules, padding_knob: str) -> str:
     """`padding_knob` is the one that forbids padding this op, if any does."""
-    tried = [(op, stream, shrink_to_fit(op, work, rules)[1]) for op, stream in candidates(work, rules)]
-    op, stream, buffers = min(tried, key=lambda each: sum(each[2].values()))
+    rejections = legal_models(work, rules).rejections
+    tried = [
+        (Buffers(work, split_of(work, grid, stream, 1, rules), 1, rules), stream)
+        for grid, stream, reason in rejections
+        if reason == OVERFLOWS
+    ]
+    nearest, stream = min(tried, key=lambda each: each[0].l1_bytes)
+    op = nearest.op()
+    buffers = l1_buffers(op, nearest.feeds())
     device, need_bytes = rules.device, sum(buffers.values())
     over_bytes = need_bytes - device.usable_l1_bytes
     listed = ", ".join(f"{label} {size:,}" for label, size in buffers.items())
-    streamed = f" streamed {grid_text(stream)}" if max(stream) > 1 else ""
+    streamed = f" streamed {grid_text(stream[:2])}" if stream.factor > 1 else ""
     lines = [
         f"{name} ({work.type}, {' x '.join(map(str, work.shape))} tiles) fits no grid of the "
         f"{grid_text((device.rows, device.cols))} chip. Every candidate overflows L1 ({len(tried)} tried).",
         f"The nearest, grid {grid_text(op.grid)}{streamed}, needs {need_bytes:,} bytes a core ({listed}): "
         f"{over_bytes:,} more than the {device.usable_l1_bytes:,} usable.",
     ]
-    if reason := why_unstreamed(work, rules):
-        lines.append(f"It cannot be t-streamed, since {reason}.")
+    others = Counter(rejection.reason for rejection in rejections if rejection.reason != OVERFLOWS)
+    lines += [f"Another {amount} were not tried, since {reason}." for reason, amount in others.items()]
     remedies = _remedies(work, rules, padding_knob)
     if over_bytes <= device.l1_reserved_bytes:
         remedies.append(f"raise PYBUDA_EXTRA_L1_MARGIN by {over_bytes}, which takes from the backend's share")

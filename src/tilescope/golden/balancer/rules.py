@@ -28,10 +28,12 @@ class Rules:
     """0 is no limit."""
     smaller_u_kt: bool
     """Whether the divisors of the largest `u_kt` that fits are offered too."""
+    extra_overlay_bytes: int
+    rough_pipes: bool
+    """Pipes are judged by their grids alone, and not tile by tile."""
 
 
-def read_rules(target: Target, knobs: KnobValues, *, every_model: bool) -> Rules:
-    """Unless the policy wants `every_model`, those that only have a smaller `u_kt` are pruned."""
+def read_rules(target: Target, knobs: KnobValues) -> Rules:
     inputs_on_host = target.arch != "grayskull" and knobs.flag("PYBUDA_ENABLE_INPUT_QUEUES_ON_HOST")
     min_matmul_buffer = not knobs.flag("PYBUDA_DISABLE_MIN_MATMUL_BUFFER")
     return Rules(
@@ -48,5 +50,7 @@ def read_rules(target: Target, knobs: KnobValues, *, every_model: bool) -> Rules
         min_buffer_in1=min_matmul_buffer and knobs.flag("PYBUDA_MIN_MATMUL_BUFFER_ALLOW_IN1"),
         stream_outputs=not knobs.flag("PYBUDA_DISABLE_STREAM_OUTPUT"),
         max_matmul_stream=count(knobs, "PYBUDA_SUPRESS_T_FACTOR_MM"),
-        smaller_u_kt=every_model and not knobs.flag("PYBUDA_DISABLE_ENUMERATE_U_KT"),
+        smaller_u_kt=not knobs.flag("PYBUDA_DISABLE_ENUMERATE_U_KT"),
+        extra_overlay_bytes=count(knobs, "TT_BACKEND_OVERLAY_MAX_EXTRA_BLOB_SIZE"),
+        rough_pipes=knobs.flag("PYBUDA_RESOURCE_USAGE_FALLBACK_MODE"),
     )

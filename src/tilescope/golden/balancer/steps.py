@@ -8,46 +8,48 @@ from typing import Any
 
 from tilescope.golden.balancer.building import NetlistBuilder
 from tilescope.golden.balancer.dram import allocate
-from tilescope.golden.balancer.fork_join import ForkJoin
-from tilescope.golden.balancer.host_nops import buffer_host_inputs
+from tilescope.golden.balancer.epochs import Epochs
+from tilescope.golden.balancer.fork_join.deadlocks import break_deadlocks
 from tilescope.golden.balancer.l1_accumulate import accumulates_in_l1
-from tilescope.golden.balancer.legalize import legalize
+from tilescope.golden.balancer.legalize import Legalizer
+from tilescope.golden.balancer.network import Network
+from tilescope.golden.balancer.nops import with_nops
 from tilescope.golden.balancer.overflows import overflowing
 from tilescope.golden.balancer.placed import Placed
 from tilescope.golden.balancer.placer import PlacedOp, Placer
-from tilescope.golden.balancer.policies import POLICIES, Policy, Setting, policy_name
+from tilescope.golden.balancer.policies import POLICIES, Setting, policy_name
 from tilescope.golden.balancer.rejections import grid_text
-from tilescope.golden.balancer.rules import read_rules
-from tilescope.golden.balancer.schedule import schedule
+from tilescope.golden.balancer.rules import Rules, read_rules
+from tilescope.golden.balancer.schedule import schedule_for
+from tilescope.golden.balancer.solver import Cutter
 from tilescope.golden.balancer.spare_l1 import spend_spare_l1
 from tilescope.golden.balancer.target import Target, choose_target, count
 from tilescope.golden.ir.graph import Node, OpGraph
 from tilescope.knobs import KnobValues
 from tilescope.netlist import Netlist, Op, Simulation, estimate, find_deadlock, simulate
 from tilescope.netlist.pipeline import pipelines
-
-_CUT_TYPES = ("FastCut", "ConsumerOperandDataEdgesFirst", "ProducerUserDataEdgesFirst")
+from tilescope.wording import some_of
 
 
 def place(graph: OpGraph, knobs: KnobValues) -> Placed:
     """Give every op a grid, cores and an epoch. If that cannot be done, DoesNotFit says why."""
     target = choose_target(knobs)
+    rules = read_rules(target, knobs)
     notes: list[str] = []
-    name = policy_name(knobs, notes)
-    log = [f"Running Balancer with Policy: PolicyType::{name}"]
-    prune = not knobs.flag("PYBUDA_BALANCER_PREPASS_DISABLED")
-    rules = read_rules(target, knobs, every_model=not prune or name == "Random")
-    buffer_inputs = rules.input_route == "host" and knobs.flag("PYBUDA_ENABLE_HOST_INPUT_NOP_BUFFERING")
-    buffered = buffer_host_inputs(graph) if buffer_inputs else graph
-    tasks = schedule(legalize(buffered, rules, knobs), knobs, notes)
-    placer = Placer(
-        target.device,
-        auto_transpose=knobs.flag("PYBUDA_ENABLE_AUTO_TRANSPOSE"),
-        may_cut=knobs.text("PYBUDA_GRAPHSOLVER_SELF_CUT_TYPE") in _CUT_TYPES,
-    )
-    setting = Setting(buffered, tasks, rules, placer, knobs, prune, log)
-    builder = _build_epochs(setting, POLICIES[name](setting))
-    netlist = builder.netlist()
+    log: list[str] = []
+    builder = NetlistBuilder(graph.name, rules, knobs)
+    for epoch, buffering, buffering_log in _epochs(graph, rules, knobs, notes, log):
+        log += buffering_log
+        notes += [
+            f"No model of {name} keeps to the limits on pipes, so PyBuda's compile would fail: {trouble}."
+            for name, trouble in epoch.solver.overloaded.items()
+            if name in epoch.ops
+        ]
+        draft = builder.draft(epoch, buffering.rooms)
+        spend_spare_l1(draft, rules.device.usable_l1_bytes, knobs)
+        builder.commit(draft)
+    netlist, placed_ops = builder.netlist(), builder.placed_ops
+    hangs = _hangs(netlist, target, knobs, notes)
     if target.arch != "grayskull" and not knobs.flag("PYBUDA_DISABLE_L1_ACCUMULATE"):
         for op in filter(accumulates_in_l1, netlist.ops()):
             op.attributes["l1_acc"] = True
@@ -55,47 +57,58 @@ def place(graph: OpGraph, knobs: KnobValues) -> Placed:
 
     if target.device.l1_reserved_bytes < 0:
         notes.append("PYBUDA_EXTRA_L1_MARGIN gives ops more L1 than a core has, so no card could run this.")
-    notes += [
-        _padding_note(placed) for placed in builder.placed_ops.values() if any(placed.task.work.padding)
-    ]
+    notes += [_padding_note(placed) for placed in placed_ops.values() if any(placed.task.work.padding)]
     notes += _unchecked_edges(netlist)
+    own = {name: placed.task for name, placed in placed_ops.items() if name in graph.nodes}
     return Placed(
         graph.with_nodes(_with_blocking(node, builder.ops) for node in graph.nodes.values()),
         target,
         netlist,
         estimate(netlist, target.device),
-        {op: _facts(placed) for op, placed in builder.placed_ops.items()},
-        {task.name: overflowing(task.legal, rules) for task in tasks},
-        _simulated(netlist, target, knobs, log),
+        {name: _facts(placed) for name, placed in placed_ops.items()},
+        {name: overflowing(task.legal, task.allowed, rules) for name, task in own.items()},
+        _simulated(netlist, target, knobs, log, hangs=hangs),
         notes,
         log,
     )
 
 
-def _build_epochs(setting: Setting, policy: Policy) -> NetlistBuilder:
-    rules, knobs = setting.rules, setting.knobs
-    builder = NetlistBuilder(setting.graph.name, rules, knobs)
-    most_ops = rules.device.rows * rules.device.cols
-    while upcoming := setting.tasks[len(builder.placed_ops) : len(builder.placed_ops) + most_ops]:
-        epoch = policy(upcoming, len(builder.graphs))
-        while True:
-            draft = builder.draft(epoch)
-            fork_join = ForkJoin(draft, setting.placer, rules, knobs)
-            if fork_join.buffer():
-                break
-            # Either this frees cores for the nop, or in the end the join moves on and DRAM buffers the path.
-            epoch.popitem()
-        if fork_join.log and knobs.flag("PYBUDA_FORK_JOIN_DEBUG_INFO"):
-            setting.log.extend(fork_join.log)
-        spend_spare_l1(draft, rules.device.usable_l1_bytes, knobs)
-        builder.commit(draft)
-    return builder
+def _epochs(graph: OpGraph, rules: Rules, knobs: KnobValues, notes: list[str], log: list[str]) -> Epochs:
+    name = policy_name(knobs, notes)
+    log.append(f"Running Balancer with Policy: PolicyType::{name}")
+    buffer_inputs = rules.input_route == "host" and knobs.flag("PYBUDA_ENABLE_HOST_INPUT_NOP_BUFFERING")
+    graph = with_nops(
+        graph, rules.device.arch, buffer_inputs=buffer_inputs, untilize=rules.output_route == "host"
+    )
+    legalizer = Legalizer(rules, knobs)
+    network = legalizer.repaired(Network.of(graph))
+    schedule, cutter = schedule_for(network, knobs, notes), Cutter(legalizer, rules, knobs)
+    network, whole_graph = cutter.solve(network, schedule.upcoming(network, (), len(graph.ops)), {})
+    placer = Placer(rules.device, auto_transpose=knobs.flag("PYBUDA_ENABLE_AUTO_TRANSPOSE"))
+    setting = Setting(whole_graph, rules, placer, knobs, log)
+    return Epochs(network, setting, POLICIES[name](setting), schedule, cutter)
 
 
-def _simulated(netlist: Netlist, target: Target, knobs: KnobValues, log: list[str]) -> Simulation | None:
-    """Every compile is checked for deadlock. It is timed too if it hangs, or on request."""
+def _hangs(netlist: Netlist, target: Target, knobs: KnobValues, notes: list[str]) -> bool:
+    """Every compile is checked for deadlock, which is mended unless the user turned buffering off."""
+    if not find_deadlock(netlist):
+        return False
+    if knobs.flag("PYBUDA_DISABLE_FORK_JOIN_BUF") or knobs.flag("PYBUDA_DISABLE_FORK_JOIN_NOPS"):
+        return True
+    if edges := break_deadlocks(netlist, target.device):
+        notes.append(
+            "With the fork-join buffering that PyBuda's rules give, the pipeline deadlocks (simulated). "
+            f"So these edges were given more room: {some_of(edges, 3)}."
+        )
+    return find_deadlock(netlist) is not None
+
+
+def _simulated(
+    netlist: Netlist, target: Target, knobs: KnobValues, log: list[str], *, hangs: bool
+) -> Simulation | None:
+    """A compile is timed if it hangs, or on request."""
     if not knobs.flag("PYBUDA_PERF_SIMULATOR"):
-        return simulate(netlist, target.device) if find_deadlock(netlist) else None
+        return simulate(netlist, target.device) if hangs else None
     inputs = count(knobs, "PYBUDA_PERF_SIMULATOR_MICROBATCH") or target.microbatch
     graphs = [replace(graph, input_count=inputs) for graph in netlist.graphs]
     simulation = simulate(replace(netlist, graphs=graphs), target.device)
@@ -125,8 +138,8 @@ def _with_blocking(node: Node, ops: dict[str, Op]) -> Node:
 
 def _facts(placed: PlacedOp) -> dict[str, Any]:
     facts = {
-        "legal_grids": list(map(grid_text, placed.task.legal_grids)),
-        "t_stream": list(placed.model.stream),
+        "legal_grids": list(map(grid_text, placed.task.legal.grids)),
+        "t_stream": [placed.model.stream.rows, placed.model.stream.cols],
     }
     work = placed.task.work
     return {**facts, "padded_tiles": list(work.shape[1:])} if any(work.padding) else facts

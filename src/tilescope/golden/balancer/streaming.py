@@ -1,7 +1,7 @@
 """T-streaming: an op makes its rows or columns a slice at a time, which shrinks its output buffer.
 
 Slices go into t, so a streamed op slices its inputs, and its consumers stack its output back. Where the two
-cancel, tiles flow through. Where a stack is left, the producer must hold that many blocks at once.
+cancel, tiles flow through.
 """
 
 from __future__ import annotations
@@ -9,67 +9,78 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable
 from functools import lru_cache
+from typing import NamedTuple
 
-from tilescope.golden.balancer.blocks import Pair, divisors, is_smooth
-from tilescope.golden.balancer.rules import Rules
-from tilescope.golden.balancer.work import Input, Work
-from tilescope.netlist import Op, Tm
+from tilescope.golden.balancer.work import Input
+from tilescope.netlist import Shape, Tm, transformed
 
-UNSTREAMED = (1, 1)
 _UNDOES = {"vslice": "vstack", "hslice": "hstack"}
 _UNAFFECTED_BY = {"vslice": "c", "hslice": "r"}
 
 
-def streams(work: Work, grid: Pair, rules: Rules) -> list[Pair]:
-    """The factors by row and by column that may go with a grid, in one direction at a time."""
-    found = [UNSTREAMED]
-    if why_unstreamed(work, rules):
-        return found
-    limit = (rules.max_matmul_stream if work.is_product else 0) or math.inf
-    for axis in (0, 1):
-        if work.splits[axis]:
-            for factor in divisors(work.shape[axis + 1] // grid[axis])[1:]:
-                if factor <= limit and is_smooth(factor):
-                    found.append((1, factor) if axis else (factor, 1))
-    return found
+class Stream(NamedTuple):
+    """The number of slices along each axis. At most one of them is above 1."""
+
+    rows: int = 1
+    cols: int = 1
+
+    @property
+    def factor(self) -> int:
+        return self.rows * self.cols
+
+    @property
+    def direction(self) -> str:
+        return "c" if self.cols > 1 else "r"
+
+    def transposed(self) -> Stream:
+        return self._replace(rows=self.cols, cols=self.rows)
 
 
-def why_unstreamed(work: Work, rules: Rules) -> str:
-    """Empty if the op may stream."""
-    if work.to_host and not rules.stream_outputs:
-        return "PYBUDA_DISABLE_STREAM_OUTPUT forbids it"
-    if any(source.kind == "op" and source.broadcasts("z") for source in work.inputs):
-        return "another op's output is broadcast to it along z"
-    return ""
-
-
-def restacking(stream: Pair) -> tuple[Tm, ...]:
-    """From a streamed op's output to the tensor that it stands for."""
-    return tuple(
-        Tm(kind, factor) for kind, factor in zip(("vstack", "hstack"), stream, strict=True) if factor > 1
-    )
+UNSTREAMED = Stream()
 
 
 @lru_cache(maxsize=2**14)
-def edge_tms(made: Pair, source: Input, stream: Pair) -> tuple[Tm, ...]:
+def edge_tms(made: Stream, source: Input, stream: Stream) -> tuple[Tm, ...]:
     """All the TMs between a producer streamed by `made` and a consumer streamed by `stream`."""
-    tms = [*restacking(made), *source.tms]
-    for axis, kind, factor, follows in zip("rc", ("vslice", "hslice"), stream, source.follows, strict=True):
-        if factor == 1:
+    stacks = Tm("vstack", made.rows), Tm("hstack", made.cols)
+    tms = [*(tm for tm in stacks if tm.factor > 1), *source.tms]
+    slices = Tm("vslice", stream.rows), Tm("hslice", stream.cols)
+    for axis, cut, follows in zip("rc", slices, source.follows, strict=True):
+        if cut.factor == 1:
             continue
         if follows:
-            tms.append(Tm(kind, factor))
+            tms.append(cut)
         elif source.seen.z == 1:
-            tms.append(Tm("broadcast", factor, "z"))
+            tms.append(Tm("broadcast", cut.factor, "z"))
         else:
             # A broadcast on z would repeat the matrices in turn, where each is wanted several times running.
-            tms += [Tm("broadcast", factor, axis), Tm(kind, factor)]
+            tms += [Tm("broadcast", cut.factor, axis), cut]
     return _simplified(tms)
 
 
-def stacking_factor(tms: Iterable[Tm], producer: Op) -> int:
-    """How many of the producer's blocks the consumer needs at once."""
-    return min(producer.block.t, math.prod(tm.factor for tm in tms if tm.kind in ("vstack", "hstack")))
+@lru_cache(maxsize=2**12)
+def arriving_shape(made: Stream, source: Input) -> Shape:
+    """What a consumer can read of one of its producer's blocks. A stack of several arrives piece by piece."""
+    z, rows, cols = source.stored
+    shape, slices = Shape(z, rows // made.rows, cols // made.cols), 1
+    for tm in source.tms:
+        if tm.kind in _UNDOES:
+            slices *= tm.factor
+            size = shape.rows if tm.kind == "vslice" else shape.cols
+            shape = transformed(shape, [tm._replace(factor=size) if size % tm.factor else tm])
+        elif tm.kind not in _UNDOES.values():
+            shape = transformed(shape, [tm])
+        elif slices % tm.factor == 0:
+            shape, slices = transformed(shape, [tm]), slices // tm.factor
+    return shape
+
+
+def factor_of(tms: Iterable[Tm], *kinds: str) -> int:
+    return math.prod(tm.factor for tm in tms if tm.kind in kinds)
+
+
+def one_divides_other(first: int, second: int) -> bool:
+    return first % second == 0 or second % first == 0
 
 
 def _simplified(tms: Iterable[Tm]) -> tuple[Tm, ...]:

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from tilescope.golden.balancer.blocks import Pair
-from tilescope.golden.ir.graph import Edge, Node, OpGraph
+from tilescope.golden.balancer.fused_parts import SubOp, sub_ops
+from tilescope.golden.ir.graph import Node
 from tilescope.golden.ir.kinds import KINDS
 from tilescope.netlist import Shape, Tm
 
@@ -23,24 +25,26 @@ class Input(NamedTuple):
     """After the TMs."""
     follows: Axes
     """Where the output is split, is this split too? If not, every part of the output needs all of it."""
+    order: str
+    """Whether its micro blocks are read by row, `r`, or by column, `c`."""
 
     @property
     def is_fixed(self) -> bool:
         return self.kind in ("parameter", "constant")
 
+    @property
+    def is_transposed(self) -> bool:
+        return any(tm.kind == "transpose" for tm in self.tms)
+
     def broadcasts(self, axis: str) -> bool:
         return any(tm.kind == "broadcast" and tm.axis == axis for tm in self.tms)
 
 
-class SubOp(NamedTuple):
-    """A sub-op of a fused op, with its operands and output named as in a netlist."""
+class Use(NamedTuple):
+    """How another op reads this one's output straight from its cores."""
 
-    type: str
-    inputs: tuple[str, ...]
-    tms: tuple[tuple[Tm, ...], ...]
-    output: str
-    shape: Shape
-    inner_tiles: int
+    tms: tuple[Tm, ...]
+    order: str
 
 
 class Work(NamedTuple):
@@ -57,6 +61,8 @@ class Work(NamedTuple):
     splits: Axes
     """Whether cores, or steps of t, may share this axis."""
     to_host: bool
+    uses: frozenset[Use]
+    """Only those with TMs, since the others ask nothing of it."""
     padding: Pair = (0, 0)
 
     @property
@@ -64,36 +70,26 @@ class Work(NamedTuple):
         return KINDS[self.type].is_product
 
     @property
-    def is_sum(self) -> bool:
-        """A matmul that only adds up rows or columns: one operand is a single constant tile, repeated."""
-        sides = self.inputs[:2] if self.is_product else ()
-        return any(side.kind == "constant" and side.stored.tiles == 1 and side.tms for side in sides)
-
-    @property
-    def is_dense_matmul(self) -> bool:
-        return self.is_product and not self.is_sum
+    def order(self) -> str:
+        """In which it makes its micro blocks."""
+        return "r" if self.type == "reduce" else self.inputs[-1].order
 
 
-def producers_through_host(graph: OpGraph) -> dict[str, frozenset[str]]:
-    """For each node, the device ops whose output reaches it by way of host ops."""
-    found: dict[str, frozenset[str]] = {}
-    behind_host_op: dict[str, frozenset[str]] = {}
-    for name, node in graph.nodes.items():
-        found[name] = frozenset().union(*(behind_host_op.get(source, ()) for source in node.sources))
-        if node.kind == "host":
-            behind_host_op[name] = found[name] | {
-                each for each in node.sources if graph.nodes[each].kind == "op"
-            }
-    return found
-
-
-def work_of(graph: OpGraph, node: Node) -> Work:
+def work_of(
+    node: Node,
+    nodes: Mapping[str, Node],
+    orders: Sequence[str],
+    uses: frozenset[Use],
+    *,
+    to_host: bool,
+    arch: str,
+) -> Work:
     inputs = []
-    for index, edge in enumerate(node.inputs):
-        source = graph.nodes[edge.source]
+    for index, (edge, order) in enumerate(zip(node.inputs, orders, strict=True)):
+        source = nodes[edge.source]
         kind = "host" if source.kind == "input" else source.kind
         stored, seen = Shape(*source.tiles), Shape(*edge.tiles)
-        inputs.append(Input(kind, source.out_format, stored, edge.tms, seen, _follows(node, index)))
+        inputs.append(Input(kind, source.out_format, stored, edge.tms, seen, _follows(node, index), order))
     return Work(
         node.type,
         Shape(*node.tiles),
@@ -103,9 +99,10 @@ def work_of(graph: OpGraph, node: Node) -> Work:
         node.acc_format,
         node.fidelity,
         tuple((key, tuple(value) if key == "spans" else value) for key, value in node.attrs.items()),
-        _parts(node),
+        sub_ops(node, arch),
         _splits(node),
-        node.name in graph.leaving,
+        to_host,
+        uses,
     )
 
 
@@ -121,33 +118,7 @@ def _follows(node: Node, index: int) -> Axes:
 
 def _splits(node: Node) -> Axes:
     whole = {node.attrs.get("dim")}
-    # A sum inside a fused op needs all of the axis that it adds up.
-    whole |= {"c" if part.shape[2] == 1 else "r" for part in node.parts if part.op_kind.is_product}
+    for part in node.parts:
+        # Every part of a fused op is split alike, so one that is a single tile thick stops them all.
+        whole |= {axis for axis, tiles in zip("rc", part.tiles[1:], strict=True) if tiles == 1}
     return "r" not in whole, "c" not in whole
-
-
-def _parts(node: Node) -> tuple[SubOp, ...]:
-    """A result stays in dest if only the next part reads it, as it is. Otherwise it takes a buffer."""
-    reads: dict[str, list[tuple[int, Edge]]] = {part.name: [] for part in node.parts}
-    for position, part in enumerate(node.parts):
-        for edge in part.inputs:
-            reads.get(edge.source, []).append((position, edge))
-    buffers: dict[str, str] = {}
-    busy_until: list[int] = []
-    parts = []
-    for position, part in enumerate(node.parts):
-        uses = reads[part.name]
-        if not uses:
-            buffer = "output"
-        elif [(reader, edge.tms) for reader, edge in uses] == [(position + 1, ())]:
-            buffer = "dest"
-        else:
-            slot = next((i for i, end in enumerate(busy_until) if end < position), len(busy_until))
-            busy_until[slot : slot + 1] = [uses[-1][0]]
-            buffer = f"intermed{slot}"
-        buffers[part.name] = buffer
-        sources = tuple(buffers.get(edge.source, edge.source) for edge in part.inputs)
-        inner_tiles = part.inputs[0].tiles[2] if part.op_kind.is_product else 1
-        tms = tuple(edge.tms for edge in part.inputs)
-        parts.append(SubOp(part.type, sources, tms, buffer, Shape(*part.tiles), inner_tiles))
-    return tuple(parts)

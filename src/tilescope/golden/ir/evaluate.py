@@ -7,8 +7,9 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
 
-from tilescope.golden.ir.graph import Array, Edge, Node, OpGraph
-from tilescope.netlist import Tm
+from tilescope.golden.ir.graph import Array, Edge, Node, OpGraph, Shape
+from tilescope.netlist import Shape as Tiles
+from tilescope.netlist import Tm, transformed
 
 
 def rearrange(array: Array, tms: Sequence[Tm]) -> Array:
@@ -26,6 +27,12 @@ def rearrange(array: Array, tms: Sequence[Tm]) -> Array:
         elif tm.kind == "vstack":
             array = array.reshape(z // n, rows * n, cols)
     return array
+
+
+def rearranged_shape(shape: Shape, tms: Sequence[Tm]) -> Shape:
+    """What `rearrange` makes of a shape."""
+    z, rows, cols = transformed(Tiles(*shape), (tm for tm in tms if not tm.axis))
+    return z, rows, cols
 
 
 def operand(edge: Edge, array: Array) -> Array:

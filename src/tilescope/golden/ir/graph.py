@@ -70,6 +70,10 @@ class Node:
     """The ONNX nodes that this came from."""
     stands_for: str = ""
     """The lowered op whose value this gives, once a bias, a ReLU or fusing has merged that op away."""
+    former_names: tuple[str, ...] = ()
+    """The names that the first release gave to the ops whose work this does. Overrides still match them."""
+    is_added_nop: bool = False
+    """The balancer put it in. It changes no value."""
     out_format: str = "Float32"
     """For any kind but `op`, the format of the queue that device ops read. Integers are Int32."""
     intermed_format: str = "Float32"
@@ -97,6 +101,13 @@ class Node:
     def sources(self) -> list[str]:
         """The node that each input comes from."""
         return [edge.source for edge in self.inputs]
+
+    @property
+    def other_names(self) -> list[str]:
+        """Besides its own, the names by which an override reaches it."""
+        return [name for each in (*self.parts, self) for name in each.former_names] + [
+            part.name for part in self.parts
+        ]
 
     @property
     def is_sum(self) -> bool:

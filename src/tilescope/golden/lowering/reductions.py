@@ -5,10 +5,12 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable
 
+import numpy as np
+
 from tilescope.golden.lowering.builder import Builder
 from tilescope.golden.lowering.layouts import inverse
 from tilescope.golden.lowering.rules import Call, NoDeviceForm, lowers
-from tilescope.golden.lowering.values import OnnxValue
+from tilescope.golden.lowering.values import OnnxValue, constant
 
 _SOFTMAX_EPSILON = 1e-10
 """PyBuda adds it to the sum, in case every exponential has underflowed."""
@@ -31,15 +33,32 @@ def _mean(b: Builder, rows: OnnxValue) -> OnnxValue:
     return b.elementwise("multiply", 1 / rows.shape[-1], b.row_sum(rows))
 
 
-def _unit_variance(b: Builder, rows: OnnxValue, epsilon: float) -> OnnxValue:
-    variance = b.elementwise("add", _mean(b, b.elementwise("multiply", rows, rows)), epsilon)
+def _filled(like: OnnxValue, value: float) -> OnnxValue:
+    """PyBuda's softmax and layernorm store their constants at full size, and do not broadcast them."""
+    return constant(np.full(like.shape, value, np.float32))
+
+
+def _layer_normalised(b: Builder, rows: OnnxValue, epsilon: float) -> OnnxValue:
+    share = 1 / rows.shape[-1]
+    mean = b.elementwise("multiply", _filled(rows, share), b.row_sum(rows))
+    centred = b.elementwise("subtract", rows, mean)
+    total = b.row_sum(b.elementwise("multiply", centred, centred))
+    variance = b.elementwise("multiply", _filled(total, share), total)
+    return _scaled(b, centred, b.elementwise("add", variance, _filled(total, epsilon)))
+
+
+def _scaled(b: Builder, rows: OnnxValue, variance: OnnxValue) -> OnnxValue:
     return b.elementwise("multiply", rows, b.elementwise("reciprocal", b.elementwise("sqrt", variance)))
 
 
 def _standardised(b: Builder, call: Call, x: OnnxValue, first_axis: int) -> OnnxValue:
     def normalise(rows: OnnxValue) -> OnnxValue:
+        epsilon = call.attrs.get("epsilon", 1e-5)
+        if call.type == "LayerNormalization":
+            return _layer_normalised(b, rows, epsilon)
         centred = rows if call.type == "RMSNormalization" else b.elementwise("subtract", rows, _mean(b, rows))
-        return _unit_variance(b, centred, call.attrs.get("epsilon", 1e-5))
+        variance = _mean(b, b.elementwise("multiply", centred, centred))
+        return _scaled(b, centred, b.elementwise("add", variance, epsilon))
 
     return _along(b, x, range(first_axis % x.rank, x.rank), normalise)
 
@@ -50,7 +69,8 @@ def _softmax(b: Builder, call: Call) -> OnnxValue:
         if b.options.stable_softmax:
             rows = b.elementwise("subtract", rows, b.row_max(rows))
         powers = b.elementwise("exp", rows)
-        total = b.elementwise("add", b.row_sum(powers), _SOFTMAX_EPSILON)
+        total = b.row_sum(powers)
+        total = b.elementwise("add", total, _filled(total, _SOFTMAX_EPSILON))
         if call.type == "LogSoftmax":
             return b.elementwise("subtract", rows, b.elementwise("log", total))
         return b.elementwise("multiply", powers, b.elementwise("reciprocal", total))

@@ -45,6 +45,7 @@ RECIPES = {
     ),
     2: (
         AmpRule(MATMUL, "Bfp8", "Float16", "Float16", None, "Bfp8", slice(3)),
+        _all_in(MATMUL, "Float16", slice(3), name_part="brcst"),
         _all_in(MATMUL, "Float16", name_part="softmax"),
         _all_in(MATMUL, "Float16", name_part="layernorm"),
         _all_in("multiply", "Float16", name_part="softmax"),
@@ -52,7 +53,7 @@ RECIPES = {
         _all_in(FUSED_OP, "Float16", slice(3)),
     ),
 }
-"""By level. PyBuda's rules for broadcast matmuls and buffers are left out: this graph has neither."""
+"""By level. PyBuda's rule for buffer ops is left out: this graph has none."""
 
 LIGHT = {1: ("Bfp8_b", "HiFi2"), 2: ("Bfp4_b", "HiFi2"), 3: ("Bfp4_b", "LoFi")}
 """The weights' format, in the family of the activations, and every matmul's fidelity."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from tilescope.chips.formats import TILE
 from tilescope.golden.ir.graph import Edge, Node, OpGraph
 from tilescope.golden.ir.options import PassOptions
 from tilescope.knobs import KnobValues
@@ -15,8 +16,11 @@ class EpilogueOptions(PassOptions):
         self.gelu = knobs.flag("PYBUDA_FUSE_MATMUL_GELU")
 
 
-def merge_epilogues(graph: OpGraph, options: EpilogueOptions) -> OpGraph:
-    """The merged op keeps the producer's name, as in PyBuda."""
+def merge_epilogues(graph: OpGraph, options: EpilogueOptions, every_bias: bool = False) -> OpGraph:
+    """The merged op keeps the producer's name, as in PyBuda.
+
+    A kernel adds its bias to whole tiles, so the rows must fill them, unless `every_bias` is asked for.
+    """
     nodes: dict[str, Node] = {}
     renamed: dict[str, str] = {}
     for original in graph.nodes.values():
@@ -31,7 +35,7 @@ def merge_epilogues(graph: OpGraph, options: EpilogueOptions) -> OpGraph:
             if not (is_sole_use and producer.kind == node.kind == "op") or edge.tms:
                 continue
             others = [(other, nodes[other.source]) for other in node.inputs if other.source != producer.name]
-            if merged := _merged(producer, node, others, options):
+            if merged := _merged(producer, node, others, options, every_bias):
                 renamed[node.name] = producer.name
                 del nodes[producer.name]
                 node = replace(
@@ -43,7 +47,7 @@ def merge_epilogues(graph: OpGraph, options: EpilogueOptions) -> OpGraph:
 
 
 def _merged(
-    producer: Node, node: Node, others: list[tuple[Edge, Node]], options: EpilogueOptions
+    producer: Node, node: Node, others: list[tuple[Edge, Node]], options: EpilogueOptions, every_bias: bool
 ) -> Node | None:
     done = producer.attrs
     if done.get("relu_en"):
@@ -56,6 +60,7 @@ def _merged(
         return replace(producer, attrs={**done, "sfpu_op": "gelu"})
     if node.type == "add" and options.bias and not done.get("bias"):
         edge, bias = others[0]
-        if bias.data is not None and bias.shape[1:] == (1, node.shape[2]):
+        fills_tiles = every_bias or node.shape[1] % TILE == 0
+        if fills_tiles and bias.data is not None and bias.shape[1:] == (1, node.shape[2]):
             return replace(producer, inputs=(*producer.inputs, edge), attrs={**done, "bias": True})
     return None

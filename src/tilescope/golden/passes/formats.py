@@ -61,7 +61,7 @@ def weights(graph: OpGraph, node: Node) -> list[Node]:
 
 
 def override_of(node: Node, overrides: OpOverrides) -> OpOverride:
-    return overrides.for_op(node.name, [part.name for part in node.parts])
+    return overrides.for_op(node.name, node.other_names)
 
 
 def legal_formats(graph: OpGraph, node: Node, options: FormatOptions) -> list[str]:
@@ -214,7 +214,7 @@ class _FormatChoices:
 def override_warnings(graph: OpGraph, options: FormatOptions) -> list[str]:
     """Say which overrides name no op, and which the repairs undid. `graph` has its formats."""
     overrides = OpOverrides.parse(options.overrides)
-    names = [each.name for node in graph.ops for each in (node, *node.parts)]
+    names = [name for node in graph.ops for name in (node.name, *node.other_names)]
     warnings = [
         f"The override for {pattern} matches no op. Take names from the op table: knobs that fuse or "
         "decompose ops change them."

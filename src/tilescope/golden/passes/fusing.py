@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 from tilescope.chips.op_types import FUSED_OP
 from tilescope.golden.ir.graph import Edge, Node, OpGraph
 from tilescope.golden.ir.options import PassOptions
+from tilescope.golden.passes.tile_broadcasts import spread_for_lone_ops
 from tilescope.knobs import KnobValues
 from tilescope.knobs.overrides import KNOB, OpOverride, OpOverrides
 
@@ -40,21 +42,40 @@ class _Group:
     override: OpOverride = field(default_factory=OpOverride)
 
 
-def fuse(graph: OpGraph, options: FusingOptions) -> OpGraph:
-    groups = _find_groups(graph, options)
+def fuse(graph: OpGraph, plain: OpGraph, options: FusingOptions) -> OpGraph:
+    """`plain` is the same graph with every bias merged and no op added or folded, which gives the numbers.
+
+    Stored overrides name fused ops by those numbers. A group that only `graph` has is numbered after them.
+    """
+    numbered = _numbered_outputs(plain, _find_groups(plain, options, weights_fuse=True))
+    spare_numbers = itertools.count(len(numbered))
+    groups = _find_groups(graph, options, weights_fuse=False)
     nodes: list[Node] = []
     renamed: dict[str, str] = {}
     for node in graph.nodes.values():
         members = groups[node.name].members if node.name in groups else [node]
-        if len(members) == 1:
-            nodes.append(node.reading(renamed))
-        elif node is members[0]:
-            nodes.append(_fused_op(f"{_PREFIX}{len(renamed)}", members[::-1]).reading(renamed))
-            renamed[node.name] = nodes[-1].name
-    return graph.with_nodes(nodes, renamed)
+        if node is not members[0]:
+            continue
+        # An op that was fused in `plain` may have been folded into this one.
+        name = next(filter(None, map(numbered.get, (node.name, *node.former_names))), "")
+        if len(members) > 1:
+            renamed[node.name] = name = name or f"{_PREFIX}{next(spare_numbers)}"
+            node = _fused_op(name, members[::-1])
+        elif name:
+            node = replace(node, former_names=(*node.former_names, name))
+        nodes.append(node.reading(renamed))
+    fused = graph.with_nodes(nodes, renamed)
+    return spread_for_lone_ops(fused, lambda node: not _can_fuse(node, options))
 
 
-def _find_groups(graph: OpGraph, options: FusingOptions) -> Mapping[str, _Group]:
+def _numbered_outputs(graph: OpGraph, groups: Mapping[str, _Group]) -> dict[str, str]:
+    """The name of each fused op, by that of its last part."""
+    outputs = (name for name in graph.nodes if name in groups and groups[name].members[1:])
+    lasts = [name for name in outputs if groups[name].members[0].name == name]
+    return {name: f"{_PREFIX}{number}" for number, name in enumerate(lasts)}
+
+
+def _find_groups(graph: OpGraph, options: FusingOptions, *, weights_fuse: bool) -> Mapping[str, _Group]:
     """From the outputs back, an op joins the group that holds all its consumers.
 
     A group then has one output by construction, and no path can leave it and come back.
@@ -75,6 +96,10 @@ def _find_groups(graph: OpGraph, options: FusingOptions) -> Mapping[str, _Group]
             override.epoch_break and not fused.epoch_break
         )
         if is_placed or (not options.overridden and (override.out_format or override.weight_format)):
+            continue
+        # A weight's format is that of one input, and a fused op has no way to say which.
+        has_weights = any(graph.nodes[source].kind == "parameter" for source in node.sources)
+        if override.weight_format and has_weights and not weights_fuse:
             continue
         group = _group_to_join(graph, node, groups, options)
         if group is None or _clash(group.override, override):

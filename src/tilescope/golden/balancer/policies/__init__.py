@@ -6,20 +6,26 @@ from collections.abc import Callable
 
 from tilescope.golden.balancer.policies import simple
 from tilescope.golden.balancer.policies.base import Policy, Setting
-from tilescope.golden.balancer.policies.nlp import nlp
-from tilescope.golden.balancer.policies.ribbon import ribbon
+from tilescope.golden.balancer.policies.nlp import Nlp
+from tilescope.golden.balancer.policies.ribbon import Ribbon
+from tilescope.golden.balancer.policies.ribbon_legacy import LegacyRibbon
 from tilescope.knobs import KnobValues
 
 __all__ = ["POLICIES", "Policy", "Setting", "policy_name"]
 
+
+def _ribbon(setting: Setting) -> Policy:
+    return LegacyRibbon(setting) if setting.knobs.flag("PYBUDA_RIBBON_LEGACY") else Ribbon(setting)
+
+
 POLICIES: dict[str, Callable[[Setting], Policy]] = {
-    "NLP": nlp,
-    "Ribbon": ribbon,
-    "CNN": simple.cnn,
-    "MinimizeGrid": simple.minimize_grid,
-    "MaximizeTMinimizeGrid": simple.maximize_t_minimize_grid,
-    "Random": simple.random_models,
-    "SingleOpPerEpoch": simple.single_op_per_epoch,
+    "NLP": Nlp,
+    "Ribbon": _ribbon,
+    "CNN": simple.Cnn,
+    "MinimizeGrid": simple.MinimizeGrid,
+    "MaximizeTMinimizeGrid": simple.MaximizeTMinimizeGrid,
+    "Random": simple.Random,
+    "SingleOpPerEpoch": simple.SingleOpPerEpoch,
 }
 
 

@@ -1,79 +1,81 @@
-"""What every balancer policy is given, and the simplest kind: one that only ranks an op's models."""
+"""What every balancer policy is given, and the usual kind: one that picks each op's model on its own."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import cache
 from typing import Any
 
-from tilescope.golden.balancer.blocks import Pair
+from tilescope.golden.balancer.fork_join import Buffering, NopRule
 from tilescope.golden.balancer.legalize import PlacementTask
 from tilescope.golden.balancer.op_models import Legal, OpModel
-from tilescope.golden.balancer.placer import Epoch, Placer, Ranking
+from tilescope.golden.balancer.placer import Epoch, Placer
 from tilescope.golden.balancer.rules import Rules
-from tilescope.golden.ir.graph import OpGraph
+from tilescope.golden.balancer.solver import Options, Pick, Solver
 from tilescope.knobs import KnobValues
-
-Policy = Callable[[Sequence[PlacementTask], int], Epoch]
-"""From the next ops of the schedule and an epoch's number, to that epoch."""
-
-Key = Callable[[Legal, OpModel, OpModel], Any]
-"""Sorts an op's models, given each one and the lead model of its grid."""
-
-_NEAR_BEST = 1.25
 
 
 @dataclass(frozen=True)
 class Setting:
-    graph: OpGraph
-    tasks: Sequence[PlacementTask]
+    whole_graph: Solver
+    """Every op in schedule order, with nothing chosen yet."""
     rules: Rules
     placer: Placer
     knobs: KnobValues
-    prune: bool
     log: list[str]
 
 
-def greedy(setting: Setting, ranking: Ranking) -> Policy:
-    return lambda tasks, _: setting.placer.fill(tasks, ranking)
+class Policy:
+    chooses_before_placing = False
+    """It takes no account of epochs, and fork-join buffering comes only after placement."""
+
+    def __init__(self, setting: Setting):
+        self.setting = setting
+
+    @property
+    def nop_rule(self) -> NopRule:
+        late = self.chooses_before_placing or self.setting.knobs.flag(
+            "PYBUDA_DISABLE_INTERACTIVE_FJ_BUFFERING"
+        )
+        return NopRule(after_placement=late)
+
+    def picker(self, task: PlacementTask) -> Pick:
+        raise NotImplementedError
+
+    def fill(self, tasks: Sequence[PlacementTask], solver: Solver, number: int) -> Epoch:
+        """The epoch with this number, from the next ops of the schedule."""
+        return self.setting.placer.fill(
+            tasks, solver, lambda task: solver.choose(task.name, self.picker(task))
+        )
+
+    def displaced(self, rounds: Sequence[Buffering], epoch: Epoch) -> set[str]:
+        """The ops whose loss to the nops of these rounds is a reason to start the epoch again, shorter."""
+        return set() if self.nop_rule.after_placement else rounds[0].rooms.keys() - epoch.ops.keys()
 
 
-def ranked_by(key: Key, *, prune: bool) -> Ranking:
-    """Like ops share one ranking. Ties go to the order of `with_leads`."""
+def lowest(key: Callable[[Legal, OpModel], Any]) -> Pick:
+    """Picks by a key, and on a tie the earlier model. Like ops share one ranking."""
 
     @cache
-    def rank(legal: Legal) -> list[OpModel]:
-        return [model for model, _ in sorted(with_leads(legal, prune), key=lambda pair: key(legal, *pair))]
+    def ranking(legal: Legal) -> list[OpModel]:
+        return sorted(legal.models, key=lambda model: key(legal, model))
 
-    return lambda task: rank(task.legal)
+    def pick(options: Options) -> OpModel:
+        return next(model for model in ranking(options.legal) if model.bit & options.mask)
 
-
-@lru_cache(maxsize=256)
-def with_leads(legal: Legal, prune: bool) -> list[tuple[OpModel, OpModel]]:
-    """The prepass. One model leads for each grid; the others serve where a producer's streaming rules it out.
-
-    Without it, a policy that wants the slowest model within its target would buy slowness with needless
-    streaming rather than with a smaller grid.
-    """
-    if not prune:
-        return [(model, model) for model in legal.models]
-    by_grid: dict[Pair, list[OpModel]] = {}
-    for model in legal.models:
-        by_grid.setdefault(model.grid, []).append(model)
-    ordered = map(_least_streamed_first, by_grid.values())
-    return [(model, models[0]) for models in ordered for model in models]
+    return pick
 
 
-def _least_streamed_first(models: list[OpModel]) -> list[OpModel]:
-    """Among those that keep their weights in L1, if any do, and are nearly as fast as the best of them."""
-    _, best = min((model.spills_weights, model.limiter_cycles) for model in models)
-    return sorted(
-        models,
-        key=lambda model: (
-            model.spills_weights,
-            max(model.limiter_cycles, best * _NEAR_BEST),
-            model.stream_factor,
-            model.stream[1],
-        ),
-    )
+class Ranked(Policy):
+    """A policy that is no more than an order of preference."""
+
+    def __init__(self, setting: Setting):
+        super().__init__(setting)
+        self._pick = lowest(self.key)
+
+    def key(self, legal: Legal, model: OpModel) -> Any:
+        raise NotImplementedError
+
+    def picker(self, task: PlacementTask) -> Pick:
+        return self._pick

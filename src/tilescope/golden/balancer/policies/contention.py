@@ -1,45 +1,75 @@
-"""Limiter cycles within a whole epoch, where ops share DRAM and PCIe and some edges leave the chip."""
+"""Limiter cycles as Ribbon sees them: for an op alone, or sharing DRAM and PCIe with the rest of its epoch."""
 
 from __future__ import annotations
 
-from tilescope.golden.balancer.placer import Epoch, PlacedOp
+from collections.abc import Callable, Iterable
+from functools import cache
+from typing import NamedTuple
+
+from tilescope.golden.balancer.legalize import PlacementTask
+from tilescope.golden.balancer.network import Link
+from tilescope.golden.balancer.op_models import OpModel
 from tilescope.golden.balancer.rules import Rules
-from tilescope.golden.ir.graph import OpGraph
-from tilescope.netlist import Feed, Route, limiter
+from tilescope.netlist import Route, limiter
 
 
-def limiter_cycles(epoch: Epoch, graph: OpGraph, rules: Rules) -> dict[str, int]:
-    wires = {
-        name: (_feeds(placed, epoch), _output(placed, epoch, graph, rules)) for name, placed in epoch.items()
-    }
-    users = {"dram": 0, "host": 0}
-    for name, (feeds, output) in wires.items():
-        for route in users.keys() & {output, *(feed.route for feed in feeds)}:
-            users[route] += epoch[name].model.cores
-    return {
-        name: limiter(
-            placed.model.op,
-            *wires[name],
-            placed.model.cycles,
+class Routes(NamedTuple):
+    queued_ports: frozenset[int]
+    """The operands that come from other ops by way of DRAM."""
+    output: Route
+    dram_writes: int
+    host_writes: int
+
+
+class Traffic(NamedTuple):
+    """The cores that use each. With none, an op is taken to have it to itself."""
+
+    dram_cores: int = 0
+    host_cores: int = 0
+
+
+def routes_of(task: PlacementTask, is_direct: Callable[[Link], bool], rules: Rules) -> Routes:
+    queued = frozenset(link.port for link in task.inputs if not is_direct(link))
+    # PyBuda times only the last of an op's edges.
+    outputs: list[Route] = ["noc" if is_direct(link) else "dram" for link in task.readers]
+    outputs += [rules.output_route] * task.work.to_host
+    return Routes(queued, outputs[-1] if outputs else "noc", outputs.count("dram"), outputs.count("host"))
+
+
+def traffic_of(ops: Iterable[tuple[OpModel, Routes]]) -> Traffic:
+    dram_cores = host_cores = 0
+    for model, routes in ops:
+        dram_cores += routes.dram_writes * model.cores
+        host_cores += routes.host_writes * model.cores
+        for port, (feed, intake) in enumerate(zip(model.feeds, model.intakes, strict=True)):
+            if feed.route == "host":
+                host_cores += intake.cores
+            elif port in routes.queued_ports or not (feed.route == "noc" or model.preloads[port]):
+                dram_cores += intake.cores
+    return Traffic(dram_cores, host_cores)
+
+
+Timer = Callable[[OpModel, Routes, Traffic], int]
+
+
+def timer(rules: Rules) -> Timer:
+    """It remembers its answers, since Ribbon asks about the same models again and again."""
+
+    @cache
+    def limiter_cycles(model: OpModel, routes: Routes, traffic: Traffic) -> int:
+        feeds = [
+            feed._replace(route="dram") if port in routes.queued_ports else feed
+            for port, feed in enumerate(model.feeds)
+        ]
+        return limiter(
+            model.op,
+            feeds,
+            routes.output,
+            model.cycles,
             rules.device,
             microbatch=rules.microbatch,
-            dram_cores=users["dram"],
-            host_cores=users["host"],
+            dram_cores=traffic.dram_cores,
+            host_cores=traffic.host_cores,
         ).cycles
-        for name, placed in epoch.items()
-    }
 
-
-def _feeds(placed: PlacedOp, epoch: Epoch) -> list[Feed]:
-    return [
-        Feed("dram", feed.stored)
-        if feed.route == "noc" and (edge.source not in epoch or index in placed.queued)
-        else feed
-        for index, (edge, feed) in enumerate(zip(placed.task.node.inputs, placed.model.feeds, strict=True))
-    ]
-
-
-def _output(placed: PlacedOp, epoch: Epoch, graph: OpGraph, rules: Rules) -> Route:
-    if placed.task.work.to_host:
-        return rules.output_route
-    return "noc" if all(name in epoch for name in graph.consumers[placed.task.name]) else "dram"
+    return limiter_cycles

@@ -2,64 +2,81 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
 from typing import Any
 
 from tilescope.errors import InputError
 from tilescope.golden.balancer.op_models import Legal, OpModel
-from tilescope.golden.balancer.policies.base import Policy, Setting, greedy, ranked_by, with_leads
+from tilescope.golden.balancer.policies.base import Ranked, Setting
+from tilescope.golden.balancer.solver import Options, Solver
 from tilescope.golden.balancer.target import count
+from tilescope.golden.balancer.work import Work
 from tilescope.knobs import KnobValues
 
 LOWEST_TARGET, HIGHEST_TARGET = 45_000, 125_000
 _TILE_ROWS_A_CORE = 6
+_NEAR_TARGET = 0.8
+_SMALLEST_USEFUL_SHARE = 4, 3
+"""The rows and columns of tiles on each core, below which a matmul's speed is not counted on."""
 
 
-def nlp(setting: Setting) -> Policy:
-    knobs = setting.knobs
-    own = _for_subgraph(knobs, "PYBUDA_NLP_MANUAL_TARGET_PER_SUBGRAPH", "id,target")
-    target = own[0] if own else count(knobs, "PYBUDA_NLP_MANUAL_TARGET")
-    if not target:
-        target = derived_target({task.legal for task in setting.tasks})
-        setting.log.append(f"Based on NLP matmul analysis, target cycle count is set to {target}")
-    largest = _for_subgraph(knobs, "PYBUDA_LIMIT_GRID_SHAPE_PER_SUBGRAPH", "id,rows,columns")
-    skip_small_u_kt = knobs.flag("PYBUDA_SKIP_SMALL_UKT")
+class Nlp(Ranked):
+    def __init__(self, setting: Setting):
+        super().__init__(setting)
+        knobs = setting.knobs
+        own = _for_subgraph(knobs, "PYBUDA_NLP_MANUAL_TARGET_PER_SUBGRAPH", "id,target")
+        self._target = own[0] if own else count(knobs, "PYBUDA_NLP_MANUAL_TARGET")
+        if not self._target:
+            self._target = derived_target(setting.whole_graph)
+            setting.log.append(f"Based on NLP matmul analysis, target cycle count is set to {self._target}")
+        self._largest = _for_subgraph(knobs, "PYBUDA_LIMIT_GRID_SHAPE_PER_SUBGRAPH", "id,rows,columns")
+        self._skip_small_u_kt = knobs.flag("PYBUDA_SKIP_SMALL_UKT")
+        self.chooses_before_placing = knobs.flag("PYBUDA_DISABLE_INTERACTIVE_PLACER")
 
-    def key(legal: Legal, model: OpModel, lead: OpModel) -> Any:
-        too_large = bool(largest) and (model.grid[0] > largest[0] or model.grid[1] > largest[1])
-        small_u_kt = skip_small_u_kt and model.has_small_u_kt
-        if model.cycles > target:
-            return too_large, small_u_kt, model.spills_weights, 2, model.cycles
-        other_rows = model.grid[0] != _wanted_rows(legal)
-        return too_large, small_u_kt, model.spills_weights, other_rows, -lead.cycles
+    def key(self, legal: Legal, model: OpModel) -> Any:
+        work, op, (rows, cols) = legal.work, model.op, model.grid
+        too_large = bool(self._largest) and (rows > self._largest[0] or cols > self._largest[1])
+        small_u_kt = self._skip_small_u_kt and work.is_product and op.u_kt < 4 and op.m_k > 1
+        has_weights = work.is_product and work.inputs[1].is_fixed and self.setting.rules.preload_parameters
+        faults = too_large, small_u_kt, has_weights and not model.preloads[1]
+        if model.cycles > self._target:
+            return faults, 2, model.cycles
+        # Only a matmul cannot be turned on its side to give the wanted height.
+        heights = (rows, cols) if cols < rows and not work.is_product else (rows,)
+        is_near = _NEAR_TARGET * self._target < model.cycles and not self.chooses_before_placing
+        return (
+            faults,
+            _wanted_rows(work) not in heights,
+            not is_near,
+            -(op.block.tiles if is_near else model.cycles),
+        )
 
-    return greedy(setting, ranked_by(key, prune=setting.prune))
 
-
-def derived_target(ops: Iterable[Legal]) -> int:
+def derived_target(solver: Solver) -> int:
     """A little above what some matmul takes on the smallest grid that holds its weights."""
-    best_times, holding_times = [], []
-    for legal in ops:
-        if not legal.work.is_product:
-            continue
-        leads = [model for model, lead in with_leads(legal, True) if model is lead]
-        best_times.append(min(model.cycles for model in _nearest_wanted_rows(legal, leads)))
-        holding = [model for model in leads if not model.spills_weights]
-        if holding and legal.work.inputs[1].kind == "parameter":
-            smallest = min(_nearest_wanted_rows(legal, holding), key=lambda model: model.cores)
-            holding_times.append(smallest.cycles)
-    floor = 0.85 * max(best_times, default=0)
-    cycles = min((time for time in holding_times if time >= floor), default=floor)
+    matmuls = {solver.options(name) for name, task in solver.tasks.items() if task.work.is_product}
+    fastest, on_smallest_grids = zip(*map(_times, matmuls), strict=True) if matmuls else ((0,), ())
+    floor = int(0.85 * max(fastest))
+    cycles = min((cycles for cycles in on_smallest_grids if cycles >= floor), default=HIGHEST_TARGET)
     return min(max(int(1.2 * cycles), LOWEST_TARGET), HIGHEST_TARGET)
 
 
-def _wanted_rows(legal: Legal) -> int:
-    return max(1, legal.work.shape.rows // _TILE_ROWS_A_CORE)
+def _times(options: Options) -> tuple[int, int]:
+    """A matmul's cycles at its fastest, or 0 if it is too small to matter, and on its smallest grid."""
+    work = options.legal.work
+    fewest_cores = min((model.cores for model in options.models if model.preloads[1]), default=0)
+    roomy = [model for model in options.models if model.cores >= fewest_cores]
+    upright = [model for model in roomy if model.grid[0] == _wanted_rows(work)]
+    rows, cols = _SMALLEST_USEFUL_SHARE
+    useful = (
+        m for m in upright if work.shape.rows >= rows * m.grid[0] and work.shape.cols >= cols * m.grid[1]
+    )
+    return min((model.cycles for model in useful), default=0), min(
+        upright or roomy, key=lambda m: m.cores
+    ).cycles
 
 
-def _nearest_wanted_rows(legal: Legal, models: Sequence[OpModel]) -> list[OpModel]:
-    rows = min(sorted({model.grid[0] for model in models}), key=lambda rows: abs(rows - _wanted_rows(legal)))
-    return [model for model in models if model.grid[0] == rows]
+def _wanted_rows(work: Work) -> int:
+    return max(1, work.shape.rows // _TILE_ROWS_A_CORE)
 
 
 def _for_subgraph(knobs: KnobValues, name: str, form: str) -> list[int]:

@@ -8,41 +8,43 @@ from typing import Any
 
 from tilescope.golden.balancer.legalize import PlacementTask
 from tilescope.golden.balancer.op_models import Legal, OpModel
-from tilescope.golden.balancer.policies.base import Policy, Setting, greedy, ranked_by
+from tilescope.golden.balancer.placer import Epoch
+from tilescope.golden.balancer.policies.base import Policy, Ranked
+from tilescope.golden.balancer.solver import Pick, Solver
 
 
-def cnn(setting: Setting) -> Policy:
-    def key(_: Legal, model: OpModel, lead: OpModel) -> Any:
-        return -model.grid[0], model.spills_weights, -lead.cycles
+class Cnn(Ranked):
+    chooses_before_placing = True
 
-    return greedy(setting, ranked_by(key, prune=setting.prune))
-
-
-def minimize_grid(setting: Setting) -> Policy:
-    sign = -1 if setting.knobs.flag("PYBUDA_MAXIMIZE_GRID") else 1
-    return greedy(setting, ranked_by(lambda _, model, __: sign * model.cores, prune=setting.prune))
+    def key(self, legal: Legal, model: OpModel) -> Any:
+        spills_weights = legal.work.is_product and not model.preloads[1]
+        return spills_weights, model.grid[0] != legal.grids[-1][0], -model.cycles
 
 
-def maximize_t_minimize_grid(setting: Setting) -> Policy:
-    def key(_: Legal, model: OpModel, __: OpModel) -> Any:
-        return -model.stream_factor, sum(model.grid), model.grid[0]
-
-    return greedy(setting, ranked_by(key, prune=setting.prune))
+class MinimizeGrid(Ranked):
+    def key(self, legal: Legal, model: OpModel) -> Any:
+        return -model.cores if self.setting.knobs.flag("PYBUDA_MAXIMIZE_GRID") else model.cores
 
 
-def random_models(setting: Setting) -> Policy:
-    seed = setting.knobs.number("PYBUDA_BALANCER_RANDOM_POLICY_SEED")
+class MaximizeTMinimizeGrid(Ranked):
+    chooses_before_placing = True
 
-    def ranking(task: PlacementTask) -> Sequence[OpModel]:
+    def key(self, legal: Legal, model: OpModel) -> Any:
+        return -model.stream.factor, sum(model.grid), model.grid[0]
+
+
+class Random(Policy):
+    def picker(self, task: PlacementTask) -> Pick:
         # Seeded by name, so that an op keeps its draw when the rest of the graph changes.
-        models = task.legal.models
-        first = random.Random(f"{seed} {task.name}").randrange(len(models))
-        return models[first:] + models[:first]
+        draws = random.Random(
+            f"{self.setting.knobs.number('PYBUDA_BALANCER_RANDOM_POLICY_SEED')} {task.name}"
+        )
+        return lambda options: draws.choice(list(options.models))
 
-    return greedy(setting, ranking)
 
+class SingleOpPerEpoch(Ranked):
+    def key(self, legal: Legal, model: OpModel) -> Any:
+        return -model.cores
 
-def single_op_per_epoch(setting: Setting) -> Policy:
-    """With the chip to itself, an op takes its fastest model."""
-    ranking = ranked_by(lambda _, model, __: (model.limiter_cycles, model.cores), prune=setting.prune)
-    return lambda tasks, _: setting.placer.fill(tasks[:1], ranking)
+    def fill(self, tasks: Sequence[PlacementTask], solver: Solver, number: int) -> Epoch:
+        return super().fill(tasks[:1], solver, number)
