@@ -9,7 +9,18 @@ from collections import Counter
 import numpy as np
 import pytest
 from support.golden_runs import Compiler, saved
-from support.placing import CHIPS, Tiles, one_dense, one_op, ops, pinned, placed
+from support.placing import (
+    CHIPS,
+    Tiles,
+    one_dense,
+    one_op,
+    ops,
+    pinned,
+    placed,
+    short_cut,
+    small_chip,
+    unreadable_rows,
+)
 
 from tilescope.accuracy.file import read_accuracy
 from tilescope.errors import InputError
@@ -25,6 +36,12 @@ LEGACY = RIBBON | {"PYBUDA_RIBBON_LEGACY": 1}
 RANDOM = {POLICY: "Random"}
 STREAMED = {POLICY: "MaximizeTMinimizeGrid"}
 NO_ENLARGING = {"PYBUDA_RIBBON2_CONSERVATIVE_OPTIMIZATION_ITERATIONS": 0}
+SMALLEST = {POLICY: "MinimizeGrid"}
+LOW_TARGET = {"PYBUDA_NLP_MANUAL_TARGET": 45_000}
+FROM_DRAM = {"PYBUDA_DEFAULT_DRAM_PARAMETERS": 1}
+DETAILED = {"PYBUDA_LEGALIZER_DETAILED_DEBUGGING": 1}
+FORK_JOIN_LOG = {"PYBUDA_FORK_JOIN_DEBUG_INFO": 1}
+SMALL_FORK = {"PYBUDA_FORK_JOIN_EXPAND_FORK_OUTPUT_BUF": 0}
 NO_GROWTH = {"PYBUDA_FORK_JOIN_SKIP_EXPANDING_BUFFERS": 1}
 
 
@@ -75,12 +92,31 @@ output_buffers = total(lambda op: op.buf_size_mb)
 u_kts = total(lambda op: op.u_kt)
 
 
-def big_fork(heads=32):
-    """The short path must hold `heads` x 32 tiles, which is more than the L1 of a core or two."""
+def behind_queues(result):
+    return [op.name for op in result.netlist.ops() if op.inputs[0].source.startswith("buf_")]
+
+
+def nops_by_round(result):
+    return [int(amount) for amount in re.findall(r"nops are added: (\d+)", "\n".join(result.log))]
+
+
+def logged_ends(result, end):
+    return set(re.findall(rf"{end} (\w+)[,:]", "\n".join(result.log)))
+
+
+def dropped_for(name, word):
+    """The grids of the op's candidates that were dropped for a reason with this word in it."""
+
+    def grids_dropped(result):
+        verdicts = result.op_facts[name]["candidates"].items()
+        return {label[:3] for verdict, labels in verdicts if word in verdict for label in labels}
+
+    return grids_dropped
+
+
+def rereading():
     net = Tiles()
-    fork = net.op("fork", "nop", net.input(heads, 8, 4))
-    merged = net.op("merge", "nop", (net.op("long", "nop", fork), ("hstack", heads)))
-    net.op("join", "add", net.op("split", "nop", (merged, ("hslice", heads))), fork)
+    net.dense("last", net.dense("op", net.op("first", "exp", net.input(1, 12, 16)), 16), 1)
     return net
 
 
@@ -93,15 +129,7 @@ def uneven_weights():
     return net
 
 
-def merged_heads():
-    """On one core, `heads` cannot hold all that `merged` stacks. The edge is cut, or ends the epoch."""
-    net = Tiles()
-    net.op("merged", "nop", (net.op("heads", "nop", net.input(32, 4, 4)), ("hstack", 32)))
-    return net
-
-
 SMALL_CHIP = "arch_name: WORMHOLE_B0\nworker_l1_size: 1499136\nfunctional_workers: [1-1, 2-1, 1-2, 2-2]\n"
-SMALL_ENDS = {"TILESCOPE_OP_OVERRIDES": {"fork": {"grid": "2x2"}, "join": {"grid": "1x1"}}}
 
 # Model, other knobs, the knob, its value, a measure, and the measure without the knob and with it.
 EXACT = [
@@ -110,18 +138,18 @@ EXACT = [
     (one_op("exp", 1, 10, 1), {POLICY: "CNN"}, "PYBUDA_FORCE_EMULATE_HARVESTED", 0, tallest, 10, 5),
     ("mlp", CHIPS["grayskull"], "PYBUDA_FORCE_EMULATE_HARVESTED", 1, lambda r: r.target.device.rows, 10, 8),
     ("mlp", {POLICY: "CNN"}, "TILESCOPE_HARVESTED_ROWS", 7, tallest, 4, 2),
-    (one_dense(4, 12, 12), pinned("1x1"), "TT_BACKEND_OVERLAY_MAX_EXTRA_BLOB_SIZE", 131072, u_kts, 6, 4),
-    (one_dense(4, 12, 12), pinned("1x1"), "PYBUDA_EXTRA_L1_MARGIN", 270000, u_kts, 6, 12),
+    (one_dense(4, 12, 12), SMALLEST, "TT_BACKEND_OVERLAY_MAX_EXTRA_BLOB_SIZE", 131072, u_kts, 6, 4),
+    (one_dense(4, 12, 12), SMALLEST, "PYBUDA_EXTRA_L1_MARGIN", 270000, u_kts, 6, 12),
     ("mlp", {}, "TILESCOPE_MICROBATCH", 2, lambda r: r.netlist.graphs[0].input_count, 64, 2),
-    ("mlp", {}, "PYBUDA_SINGLE_OP_EPOCHS", 1, lambda r: r.epochs, 1, 5),
-    ("mlp", {}, POLICY, "SingleOpPerEpoch", lambda r: r.epochs, 1, 5),
-    (one_op("exp", 1, 12, 8), {}, POLICY, "CNN", grids, [(2, 2)], [(6, 1)]),
-    (one_op("exp", 1, 12, 8), {}, POLICY, "MinimizeGrid", grids, [(2, 2)], [(1, 1)]),
+    ("mlp", {}, "PYBUDA_SINGLE_OP_EPOCHS", 1, lambda r: r.epochs, 1, 6),
+    ("mlp", {}, POLICY, "SingleOpPerEpoch", lambda r: r.epochs, 1, 6),
+    (one_op("exp", 1, 12, 8), LOW_TARGET, POLICY, "CNN", grids, [(2, 2)], [(6, 1)]),
+    (one_op("exp", 1, 12, 8), LOW_TARGET, POLICY, "MinimizeGrid", grids, [(2, 2)], [(1, 1)]),
     (one_op("exp", 1, 12, 8), {}, POLICY, "MaximizeTMinimizeGrid", each(lambda op: op.block.t), [1], [12]),
     (one_op("exp", 1, 12, 8), {POLICY: "MinimizeGrid"}, "PYBUDA_MAXIMIZE_GRID", 1, cores, 1, 48),
-    (one_op("exp", 1, 12, 8), {}, "PYBUDA_NLP_MANUAL_TARGET", 90_000, cores, 4, 2),
-    (one_op("exp", 1, 12, 8), {}, "PYBUDA_NLP_MANUAL_TARGET_PER_SUBGRAPH", "1,5,0,90000", cores, 4, 2),
-    (one_op("exp", 1, 12, 8), {}, "PYBUDA_LIMIT_GRID_SHAPE_PER_SUBGRAPH", "0,1,8", grids, [(2, 2)], [(1, 4)]),
+    (one_op("exp", 1, 12, 8), {}, "PYBUDA_NLP_MANUAL_TARGET", 45_000, cores, 2, 4),
+    (one_op("exp", 1, 12, 8), LOW_TARGET, "PYBUDA_NLP_MANUAL_TARGET_PER_SUBGRAPH", "1,5,0,90000", cores, 4, 2),
+    (one_op("exp", 1, 12, 8), LOW_TARGET, "PYBUDA_LIMIT_GRID_SHAPE_PER_SUBGRAPH", "0,1,8", grids, [(2, 2)], [(1, 4)]),
     (one_op("exp", 1, 12, 8), RIBBON, "PYBUDA_RIBBON2_RIBBON_FOR_EPOCH0", 3, lambda r: tallest(r) == 3, False, True),
     (one_op("exp", 1, 12, 8), RIBBON, "PYBUDA_RIBBON_LEGACY", 1, lambda r: tallest(r) == 1, False, True),
     (one_op("exp", 1, 12, 8), LEGACY, "PYBUDA_RIBBON_TARGET_CYCLES", 95_000, grids, [(1, 4)], [(1, 2)]),
@@ -134,19 +162,19 @@ EXACT = [
     (one_op("exp", 1, 12, 8), STREAMED, "PYBUDA_DISABLE_STREAM_OUTPUT", 1, most(lambda op: op.block.t), 12, 1),
     (one_op("exp", 1, 1, 251), {}, "PYBUDA_ENABLE_SINGLE_BUFFER_FALLBACK", 1, output_buffers, 2, 1),
     (one_op("exp", 1, 4, 1), {POLICY: "CNN"}, "PYBUDA_ENABLE_AUTO_TRANSPOSE", 0, each(lambda op: op.footprint), [(4, 1)], [(1, 4)]),
-    (one_dense(7, 2, 2), {}, "PYBUDA_PAD_MM", "{7: 8}", most(lambda op: op.shape.rows), 7, 8),
+    (one_dense(7, 2, 2), SMALLEST, "PYBUDA_PAD_MM", "{7: 8}", lambda r: ops(r)["op"].shape.rows, 7, 8),
     (one_op("exp", 1, 1, 13), {}, "PYBUDA_PAD_OUTPUT_BUFFER", 1, most(lambda op: op.shape.cols), 13, 14),
     (one_op("exp", 1, 1, 13), {"PYBUDA_PAD_OUTPUT_BUFFER": 1}, "PYBUDA_PAD_OUTPUT_BUFFER_THRESHOLD_TILES", 14, most(lambda op: op.shape.cols), 14, 13),
     (one_dense(4, 12, 12), {}, "PYBUDA_DEFAULT_DRAM_PARAMETERS", 1, lambda r: r.netlist.graphs[0].preloaded, {"op.weight"}, set()),
     (one_dense(4, 12, 12), {}, "PYBUDA_DISABLE_L1_ACCUMULATE", 1, lambda r: r.graph.ops[0].attrs["l1_acc"], True, False),
-    (one_dense(1, 4, 16), pinned("1x1"), "PYBUDA_MIN_MATMUL_BUFFER_ALLOW_IN1", 1, lambda r: r.estimates["op"].l1_buffers["in1"] // 2080, 128, 64),
-    (one_dense(16, 4, 1), pinned("1x1"), "PYBUDA_DISABLE_MIN_MATMUL_BUFFER", 1, lambda r: r.estimates["op"].l1_buffers["in0"] // 2080, 64, 128),
+    (one_dense(1, 4, 16), SMALLEST | FROM_DRAM, "PYBUDA_MIN_MATMUL_BUFFER_ALLOW_IN1", 1, lambda r: r.estimates["op"].l1_buffers["in1"] // 2080, 128, 64),
+    (one_dense(16, 4, 1), SMALLEST, "PYBUDA_DISABLE_MIN_MATMUL_BUFFER", 1, lambda r: r.estimates["op"].l1_buffers["in0"] // 2080, 64, 128),
     ("mlp", {}, "PYBUDA_DISABLE_KERNEL_BROADCAST", 1, total(lambda op: any(i.kernel_broadcast_tiles for i in op.inputs)), 3, 0),
     ("mlp", {}, "PYBUDA_ENABLE_INPUT_QUEUES_ON_HOST", 0, lambda r: r.netlist.queues["x"].loc, "host", "dram"),
     ("mlp", {}, "PYBUDA_ENABLE_OUTPUT_QUEUES_ON_HOST", 0, lambda r: queues(r, "output")[0].loc, "host", "dram"),
     ("mlp", {}, "PYBUDA_OVERRIDE_INPUT_QUEUE_ENTRIES", 300, lambda r: r.netlist.queues["x"].entries, 128, 300),
     ("mlp", {POLICY: "CNN"}, "PYBUDA_REBLOCK_INPUT_ACT", 1, lambda r: r.netlist.queues["x"].grid, (1, 1), (4, 1)),
-    ("mlp", {}, "PYBUDA_ENABLE_HOST_INPUT_NOP_BUFFERING", 1, lambda r: next(r.netlist.ops()).type, "matmul", "nop"),
+    (unreadable_rows(2), {}, "PYBUDA_ENABLE_HOST_INPUT_NOP_BUFFERING", 1, total(lambda op: op.inputs[0].source == "x"), 2, 1),
     ("mlp", {}, "PYBUDA_DISABLE_DRAM0", 1, lambda r: min(channels(r)), 0, 1),
     (one_dense(4, 12, 12), pinned("2x2"), "PYBUDA_DRAM_CLOSEST", 1, channels, [0, 1, 2, 3], [0, 0, 0, 0]),
     (uneven_weights(), {}, "PYBUDA_DRAM_PICK_CAPACITY", 1, lambda r: channels(r)[-1], 0, 1),
@@ -154,16 +182,38 @@ EXACT = [
     ("mlp", {"PYBUDA_PERF_SIMULATOR": 1}, "PYBUDA_PERF_SIMULATOR_MICROBATCH", 4, lambda r: r.simulation.epochs[0].inputs, 64, 4),
     ("fork-join", {}, "PYBUDA_DISABLE_FORK_JOIN_BUF", 1, lambda r: r.hung, False, True),
     ("fork-join", {}, "PYBUDA_FORK_JOIN_SKIP_EXPANDING_BUFFERS", 1, lambda r: (nops(r), r.hung), (0, False), (1, False)),
-    ("fork-join", NO_GROWTH, "PYBUDA_FORK_JOIN_BUF_QUEUES", 1, lambda r: (nops(r), len(queues(r, "buffering")), r.hung), (1, 0, False), (0, 1, False)),
-    ("fork-join", {}, "PYBUDA_FORK_JOIN_EXPAND_OUTPUT_BUFFERS", 1, lambda r: (input_buffers(r), ops(r)["gelu_0"].buf_size_mb, r.hung), (128, 2, False), (0, 6, False)),
-    ("fork-join", {}, "PYBUDA_MAX_FORK_JOIN_BUF", 0, lambda r: (input_buffers(r), r.hung), (128, False), (48, False)),
-    ("fork-join", {}, "PYBUDA_FORK_JOIN_DEBUG_INFO", 1, lambda r: "lacks 32 tiles" in r.log[-1], False, True),
-    ("fork-join", NO_GROWTH, "PYBUDA_DISABLE_FORK_JOIN_NOPS", 1, lambda r: r.hung, False, True),
-    (merged_heads(), pinned("1x1", "heads"), "PYBUDA_GRAPHSOLVER_SELF_CUT_TYPE", "None", lambda r: (r.epochs, len(queues(r, "buffering"))), (1, 1), (2, 0)),
-    (big_fork(), SMALL_ENDS, "PYBUDA_FORK_JOIN_EXPAND_FORK_OUTPUT_BUF", 0, lambda r: (nops(r) > 0, r.hung), (False, False), (True, False)),
+    # Once one path has a queue, the other is given one too.
+    ("fork-join", NO_GROWTH, "PYBUDA_FORK_JOIN_BUF_QUEUES", 1, lambda r: (nops(r), len(queues(r, "buffering")), r.hung), (1, 0, False), (0, 2, False)),
+    # 95% of L1 is 469 tiles. The join's other two buffers take 16 each, and its input grows by steps of 8.
+    (short_cut(), SMALLEST, "PYBUDA_FORK_JOIN_EXPAND_OUTPUT_BUFFERS", 1, lambda r: (input_buffers(r), most(lambda op: op.buf_size_mb * op.name.startswith("buffer"))(r)), (432, 0), (0, 16)),
+    # The long path fills two outputs of 64 tiles, one of 16 and the join's input of 16.
+    (short_cut(), SMALLEST, "PYBUDA_MAX_FORK_JOIN_BUF", 0, lambda r: (input_buffers(r), r.hung), (432, False), (288, False)),
+    (short_cut(), SMALLEST, "PYBUDA_FORK_JOIN_DEBUG_INFO", 1, lambda r: r.log[1:2], [], ["Fork fork, join join: the long path needs 288 tiles, and fork -> join holds 16"]),
+    ("encoder", FORK_JOIN_LOG, "PYBUDA_FORK_JOIN_DEBUG_FORK_NAME", "_fused_op_0", lambda r: logged_ends(r, "Fork") == {"_fused_op_0"}, False, True),
+    ("encoder", FORK_JOIN_LOG, "PYBUDA_FORK_JOIN_DEBUG_JOIN_NAME", "_fused_op_2", lambda r: logged_ends(r, "join") == {"_fused_op_2"}, False, True),
+    (short_cut(), SMALLEST | NO_GROWTH | SMALL_FORK, "PYBUDA_DISABLE_FORK_JOIN_NOPS", 1, lambda r: (nops(r), r.hung), (1, False), (0, True)),
+    (unreadable_rows(), {}, "PYBUDA_GRAPHSOLVER_SELF_CUT_TYPE", "ProducerUserDataEdgesFirst", behind_queues, ["maximum0"], ["maximum0", "other0"]),
+    (short_cut(), SMALLEST, "PYBUDA_FORK_JOIN_EXPAND_FORK_OUTPUT_BUF", 0, lambda r: ops(r)["fork"].buf_size_mb, 16, 2),
     # One core takes 2 x 8 x 1771 cycles, 14 times the target, and eight take 1.8 times it. Once those bands are ignored, a block of 8 tiles wins.
     (one_op("exp", 2, 1, 8), aiming_at(2000) | NO_ENLARGING, "PYBUDA_TEMP_BALANCER_DISABLE_TARGET_PROXIMITY", 1, grids, [(1, 8)], [(1, 1)]),
-    (big_fork(48), SMALL_ENDS | NO_GROWTH, "PYBUDA_MAX_FORK_NOPS", 1, nops, 2, 1),
+    # A core holds 494 tiles, and 5,272 are lacking. After placement they are added a few at a time, until enough.
+    (short_cut(48, 8, 4), FORK_JOIN_LOG, "PYBUDA_DISABLE_INTERACTIVE_FJ_BUFFERING", 1, nops_by_round, [11], [2, 2, 2]),
+    (short_cut(48, 8, 4), FORK_JOIN_LOG | {"PYBUDA_DISABLE_INTERACTIVE_FJ_BUFFERING": 1}, "PYBUDA_MAX_FORK_NOPS", 1, nops_by_round, [2] * 3, [1] * 6),
+    (short_cut(), SMALLEST | NO_GROWTH, "PYBUDA_TEMP_DISABLE_FJ_NOP_SCHEDULE_FIX", 1, lambda r: list(ops(r)).index("buffer_0_fork_join"), 4, 2),
+    # Within a fifth of the target NLP wants the largest block. Its older form wants only the slowest model.
+    (one_dense(4, 12, 12), {"PYBUDA_NLP_MANUAL_TARGET": 35_000}, "PYBUDA_DISABLE_INTERACTIVE_PLACER", 1, lambda r: ops(r)["op"].block.tiles == 48, True, False),
+    # Sliced 16 ways by columns, it would read its 192 tiles one by one, 16 times over: too many phases.
+    (rereading(), STREAMED | pinned("1x1", "*"), "PYBUDA_RESOURCE_USAGE_FALLBACK_MODE", 1, lambda r: ops(r)["op"].block.t, 12, 16),
+    # One core cannot hold 512 tiles of weights.
+    (one_dense(1, 64, 8), aiming_at(10**6) | NO_ENLARGING, "PYBUDA_BALANCER_PREPASS_DISABLED", 1, lambda r: ops(r)["op"].grid, (1, 2), (1, 1)),
+    (one_dense(1, 64, 8), LEGACY | aiming_at(10**6), "PYBUDA_RIBBON1_PREPASS_ENABLED", 1, lambda r: ops(r)["op"].grid, (1, 1), (1, 2)),
+    # Unsliced, two outputs of 500 tiles need three cores or more.
+    (one_op("exp", 1, 500, 1), LEGACY, "PYBUDA_RIBBON_SKIP_STREAMING", 1, tallest, 1, 4),
+    (one_op("exp", 1, 1, 8), RIBBON | NO_ENLARGING | DETAILED | {"PYBUDA_RIBBON2_CALCULATE_TARGET_CYCLES": 1}, "PYBUDA_RIBBON2_CALCULATE_TARGET_CYCLES_APPLY_FILTERING", 1, dropped_for("op", "wider"), set(), {"1x2", "1x4", "1x8"}),
+    ("mlp", {}, "PYBUDA_LEGALIZER_DETAILED_DEBUGGING", 1, lambda r: sum("candidates" in facts for facts in r.op_facts.values()), 0, 6),
+    ("mlp", DETAILED, "PYBUDA_LEGALIZER_DEBUG_NODE_NAME", "matmul_0", lambda r: sum(line.startswith("Candidates of") for line in r.log), 6, 1),
+    ("mlp", {}, "PYBUDA_COLLECT_CONSTRAINT_INFO", 1, lambda r: list(r.debug_files), [], ["constraints.json"]),
+    (one_op("exp", 1, 2, 3), pinned("2x3"), "PYBUDA_BALANCER_PLACER_DATA", 1, lambda r: r.log[3:6], [], ["  a a a . . . . .", "  a a a . . . . .", "  . . . . . . . ."]),
 ]  # fmt: skip
 
 # The same, with the direction in which the measure moves.
@@ -171,9 +221,8 @@ MOVES = [
     ("encoder", RIBBON, "PYBUDA_RIBBON_TARGET_CYCLES", 5000, cores, +1),
     ("encoder", RIBBON, "PYBUDA_RIBBON2_TARGET_CYCLES_FOR_EPOCH0", 5000, lambda r: len(r.netlist.graphs[0].ops), -1),
     ("encoder", RIBBON, "PYBUDA_RIBBON2_CONSERVATIVE_OPTIMIZATION_ITERATIONS", 0, speed, -1),
-    ("encoder", {}, "PYBUDA_BALANCER_PREPASS_DISABLED", 1, u_kts, -1),
     ("encoder", RANDOM, "PYBUDA_DISABLE_ENUMERATE_U_KT", 1, u_kts, +1),
-    ("encoder", {"PYBUDA_BALANCER_PREPASS_DISABLED": 1}, "PYBUDA_SKIP_SMALL_UKT", 1, u_kts, +1),
+    ("encoder", {}, "PYBUDA_SKIP_SMALL_UKT", 1, u_kts, +1),
     ("encoder", {}, "PYBUDA_ENABLE_OUTPUT_BUFFER_UPSIZING", 1, output_buffers, +1),
     ("encoder", {}, "PYBUDA_ENABLE_INPUT_BUFFER_SCALING_FOR_NOC_READERS", 1, l1_bytes, +1),
     ("encoder", {"PYBUDA_SINGLE_OP_EPOCHS": 1}, "PYBUDA_DISABLE_DYNAMIC_DRAM", 1, dram_top, +1),
@@ -183,10 +232,17 @@ MOVES = [
 ]  # fmt: skip
 
 PADDING = [
-    (one_dense(1, 1, 251), {}, "PYBUDA_DISABLE_PADDING_PASS", 1),
-    (one_dense(1, 1, 251), {}, "PYBUDA_PADDING_PASS_DISABLE_BUDA_OP", 1),
-    (one_dense(1, 1, 251), {}, "PYBUDA_PADDING_PASS_MATMUL", 0),
-    (one_op("exp", 1, 1, 251), {}, "PYBUDA_PADDING_PASS_ELEMENT_WISE", 0),
+    (one_dense(251, 1, 251), {}, "PYBUDA_DISABLE_PADDING_PASS", 1),
+    (one_dense(251, 1, 251), {}, "PYBUDA_PADDING_PASS_DISABLE_BUDA_OP", 1),
+    (one_dense(251, 1, 251), {}, "PYBUDA_PADDING_PASS_MATMUL", 0),
+    (one_op("exp", 1, 251, 251), {}, "PYBUDA_PADDING_PASS_ELEMENT_WISE", 0),
+]
+
+# Other knobs, the knob, and a value with which the solver may not make both of the cuts that it needs.
+CUTTING = [
+    ({}, "PYBUDA_GRAPHSOLVER_SELF_CUT_TYPE", "None"),
+    ({}, "PYBUDA_DISABLE_SELF_CUT_FOR_SUBGRAPHS", "0"),
+    ({"PYBUDA_GRAPHSOLVER_SELF_CUT_TYPE": "ConsumerOperandDataEdgesFirst"}, "PYBUDA_MAX_GRAPH_CUT_RETRY", 2),
 ]
 
 NO_VERIFY = {"PYBUDA_VERIFY_RESULTS_OFF_BY_DEFAULT": 1}
@@ -209,12 +265,13 @@ OP_CHANGES = [
     ({}, "PYBUDA_DISABLE_STABLE_SOFTMAX", 1, f"{GATE} reduce {POWERS}", f"{GATE}+exp"),
     ({}, "PYBUDA_DECOMPOSE_GELU", 1, GATE, f"{TANH_GELU}+sigmoid+multiply"),
     ({}, "PYBUDA_DECOMPOSE_SIGMOID", 1, GATE, "gelu+multiply+exp add+reciprocal+multiply"),
-    ({}, "PYBUDA_CONCAT_ON_HOST", 1, "splice_of_3", "host_concat"),
+    ({}, "PYBUDA_CONCAT_ON_HOST", 1, "splice_of_3", "host_concat nop"),
     ({}, "PYBUDA_MAX_CONCAT_INPUTS", 2, "splice_of_3", "splice_of_2 splice_of_2"),
     ({}, "PYBUDA_NO_FUSE_MATMUL_BIAS", 1, f"matmul_with_bias {GATE}", f"matmul add+{GATE}"),
     ({}, "PYBUDA_FUSE_MATMUL_GELU", 1, f"matmul_with_bias {GATE}", "matmul_with_bias_and_gelu sigmoid+multiply"),
-    ({}, "PYBUDA_DISABLE_OP_FUSING", 1, f"{GATE} {POWERS} {DIVISION}", "gelu sigmoid multiply subtract exp add reciprocal multiply"),
-    ({}, "PYBUDA_DISABLE_FUSE_TAGS", "softmax", f"{POWERS} {DIVISION}", "subtract exp add reciprocal multiply"),
+    # An op that cannot be fused needs a matmul to spread a column over a tile.
+    ({}, "PYBUDA_DISABLE_OP_FUSING", 1, f"{GATE} {POWERS} {DIVISION}", "gelu sigmoid multiply matmul subtract exp add reciprocal matmul multiply"),
+    ({}, "PYBUDA_DISABLE_FUSE_TAGS", "softmax", f"{POWERS} {DIVISION}", "matmul subtract exp add reciprocal matmul multiply"),
     # The window is nodes 0 to (20 - 1) // 2 = 9, with both ends included.
     ({}, "PYBUDA_BISECT_FUSING", 1, f"{POWERS} {DIVISION}", "subtract exp add reciprocal multiply"),
     (BISECT, "PYBUDA_FUSE_OP_FIRST_IND", 5, GATE, "gelu sigmoid+multiply"),
@@ -346,6 +403,8 @@ LONG_SUM = [
 ]
 TESTED_ON_THEIR_OWN = [
     "PYBUDA_BALANCER_RANDOM_POLICY_SEED",
+    "PYBUDA_GRAPHSOLVER_FAST",
+    "PYBUDA_RIBBON2_DISABLE_CLEANUP_BUF_NOPS",
     "PYBUDA_TEMP_RIBBON2_LEGACY_UTIL_EVAL",
     "TILESCOPE_INPUT_SEED",
 ]
@@ -371,10 +430,48 @@ def test_direction_of_effect(model, base, knob, value, measure, sign):
 
 
 @pytest.mark.parametrize(("net", "base", "knob", "value"), PADDING, ids=names(PADDING))
-def test_without_padding_a_prime_width_fits_no_grid(net, base, knob, value):
-    assert placed(net, **base).op_facts["op"]["padded_tiles"] == [1, 252]
+def test_without_padding_prime_rows_and_columns_fit_no_grid(net, base, knob, value):
+    assert placed(net, **base).op_facts["op"]["padded_tiles"] == [252, 252]
     with pytest.raises(DoesNotFit, match=f"unset {knob}"):
         placed(net, **base | {knob: value})
+
+
+@pytest.mark.parametrize(("base", "knob", "value"), CUTTING, ids=names(CUTTING, 1))
+def test_an_edge_that_may_not_be_cut_fails_the_compile(base, knob, value):
+    assert behind_queues(placed(unreadable_rows(2), **base)) == ["maximum0", "maximum1"]
+    with pytest.raises(DoesNotFit, match=rf"all constraints for edge: wide\d -> maximum\d.* {knob}"):
+        placed(unreadable_rows(2), **base | {knob: value})
+
+
+def test_fast_cut_makes_all_its_cuts_in_one_round():
+    assert len(behind_queues(placed(unreadable_rows(2), PYBUDA_MAX_GRAPH_CUT_RETRY=2))) == 2
+
+
+def test_the_fast_solver_keeps_what_an_earlier_epoch_ruled_out(tmp_path):
+    """On one core each, these ops must all stream, and alike. The queue after the second lets that change."""
+    net = Tiles()
+    x = net.input(1, 64, 8)
+    for number in range(5):
+        x = net.op(f"op{number}", "exp", x)
+    knobs = small_chip(tmp_path, 2) | SMALLEST | DETAILED | pinned("1x1", "*")
+
+    def passed_over(result):
+        return result.op_facts["op2"]["candidates"].get("legal, but the policy preferred another", [])
+
+    thorough, fast = placed(net, **knobs), placed(net, **knobs, PYBUDA_GRAPHSOLVER_FAST=1)
+
+    assert (len(passed_over(thorough)), len(passed_over(fast))) == (4, 0)
+
+
+def test_ribbon_takes_out_a_nop_whose_join_it_pushed_into_the_next_epoch(tmp_path):
+    knobs = small_chip(tmp_path, 5) | RIBBON | NO_GROWTH
+
+    cleaned, kept = (
+        placed(short_cut(), **knobs, PYBUDA_RIBBON2_DISABLE_CLEANUP_BUF_NOPS=off) for off in (0, 1)
+    )
+
+    assert [len(graph.ops) for graph in cleaned.netlist.graphs] == [4, 1]
+    assert [len(graph.ops) for graph in kept.netlist.graphs] == [5, 1]
 
 
 @pytest.fixture(scope="module")
@@ -457,23 +554,22 @@ def test_the_random_policys_seed_repeats_its_draw_and_seeds_reach_every_grid():
 @pytest.mark.parametrize(("legacy", "share"), [(0, 1 / 8), (1, 1 / 128)])
 def test_the_share_of_a_core_that_ribbon_credits_to_an_op_that_is_no_matmul(monkeypatch, legacy, share):
     """An exp keeps its one core busy, so that share is the whole score of its epoch."""
-    scored, scores = Ribbon._scored, set()
+    score, scores = Ribbon._score, []
 
-    def recorded(ribbon, epoch):
-        result = scored(ribbon, epoch)
-        scores.add(result.score)
-        return result
+    def recorded(ribbon, trial):
+        scores.append(score(ribbon, trial))
+        return scores[-1]
 
-    monkeypatch.setattr(Ribbon, "_scored", recorded)
+    monkeypatch.setattr(Ribbon, "_score", recorded)
     placed(one_op("exp", 1, 1, 1), **RIBBON, PYBUDA_TEMP_RIBBON2_LEGACY_UTIL_EVAL=legacy)
 
-    assert scores == {share}
+    assert scores == [pytest.approx(share, abs=1e-3)]
 
 
 def test_the_tables_hold_every_marked_knob_and_no_other():
     catalogue = pybuda.catalogue()
     marked = {name for name, knob in catalogue.items() if knob.golden}
-    in_tables = names(EXACT + MOVES + PADDING + WHOLE) + names(OP_CHANGES, 1) + names(LONG_SUM, 0)
+    in_tables = names(EXACT + MOVES + PADDING + WHOLE) + names(OP_CHANGES + CUTTING, 1) + names(LONG_SUM, 0)
     tested = {re.sub("EPOCH0$", "EPOCH<n>", name) for name in in_tables + TESTED_ON_THEIR_OWN}
 
     assert tested == marked
@@ -497,7 +593,7 @@ def test_each_scheduler_gives_its_own_order():
 def test_unknown_names_fall_back_as_in_pybuda_and_say_so():
     result = placed("mlp", PYBUDA_BALANCER_POLICY_TYPE="ribbon", PYBUDA_SCHEDULER_POLICY="dfs")
 
-    assert grids(result) == [(1, 1)] * 5
+    assert grids(result) == [(1, 1)] * 6
     assert ["so MinimizeGrid ran" in result.notes[0], "so ModuleInputsBFS ran" in result.notes[1]] == [
         True,
         True,

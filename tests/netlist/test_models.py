@@ -48,7 +48,8 @@ def test_a_matmul_worked_by_hand():
         "intermediate": 8 * 4128,
         "output": 2 * 8 * 2080,
     }
-    assert dense.limiter[:2] == (int(2 * 8 * 2080 / 10.2), "DRAM read in0")
+    # Its weights are preloaded as they are stored, so for each input it fetches all 32 tiles that it reads.
+    assert dense.limiter[:2] == (int(32 * 1120 / 10.2), "DRAM preload in1")
 
 
 def test_a_fused_add_into_dest_counts_half_and_epochs_take_their_slowest():
@@ -88,6 +89,15 @@ def test_a_matmul_holds_a_strip_of_all_but_its_least_buffered_input(least, tiles
     assert (buffers["in0"], buffers["in1"]) == tuple(2080 * count for count in tiles)
 
 
+@pytest.mark.parametrize("field", ["min_buffer_tiles", "kernel_broadcast_tiles"])
+def test_a_parameter_stored_as_it_is_read_takes_no_input_buffer_and_is_fetched_once(field):
+    reader, feeds = op("a", "nop", "x", rows=10), [Feed("preloaded", Shape(1, 10, 1))]
+    setattr(reader.inputs[0], field, 10)
+
+    assert l1_buffers(reader, feeds) == {"in0 preloaded": 10 * 2080, "output": 2 * 10 * 2080}
+    assert limiter(reader, feeds, "noc", 100, WORMHOLE, microbatch=4)[:2] == (1300, "NoC write")
+
+
 def test_a_parameter_is_split_by_the_largest_divisor_within_the_grid():
     assert preloaded_tiles(Shape(2, 12, 7), (5, 4)) == 2 * 3 * 7
 
@@ -98,8 +108,7 @@ def test_a_parameter_is_split_by_the_largest_divisor_within_the_grid():
         ("noc", "dram", {}, (2039, "DRAM write")),
         ("dram", "noc", {"dram_cores": 48}, (int(20800 / 5.1), "DRAM read in0")),
         ("host", "noc", {"host_cores": 12}, (10400, "PCIe read in0")),
-        ("preloaded", "noc", {"microbatch": 4}, (1300, "NoC write")),
-        ("preloaded", "noc", {}, (2039, "DRAM preload in0")),
+        ("preloaded", "noc", {"microbatch": 4}, (2039, "DRAM preload in0")),
     ],
 )
 def test_limiter_of_ten_tiles(route, output, options, expected):

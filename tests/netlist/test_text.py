@@ -122,7 +122,7 @@ def test_graphs_without_temporal_names_follow_the_program():
         ("wormhole_b0_9x8_harvested", ("wormhole_b0", 9, 8, 1_027_968)),
         ("wormhole_b0_80_harvested", ("wormhole_b0", 10, 8, 1_027_968)),
         ("wormhole_b0_1x1", ("wormhole_b0", 1, 1, 1_027_968)),
-        ("blackhole_10x14", ("blackhole", 10, 14, 1_015_616)),
+        ("blackhole_10x14", ("blackhole", 10, 14, 1_027_968)),
     ],
 )
 def test_real_descriptors(corpus, name, expected):

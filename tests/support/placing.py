@@ -86,5 +86,33 @@ def one_dense(rows, inner, cols):
     return net
 
 
+def short_cut(heads=8, rows=4, cols=2):
+    """The long path needs all of the fork's heads before it yields one. The short path is one edge."""
+    net = Tiles()
+    fork = net.op("fork", "nop", net.input(heads, rows, cols))
+    merged = net.op("merge", "nop", (net.op("long", "nop", fork), ("hstack", heads)))
+    net.op("join", "add", net.op("split", "nop", (merged, ("hslice", heads))), fork)
+    return net
+
+
+def unreadable_rows(amount=1):
+    """251 tiles in a row fit L1 only in slices of columns, which a maximum over the row cannot read."""
+    net = Tiles()
+    source = net.input(1, 1, 251)
+    for number in range(amount):
+        wide = net.op(f"wide{number}", "exp", source)
+        net.node(f"maximum{number}", "op", (1, 1, 1), "reduce", (wide,), dim="c")
+        net.op(f"other{number}", "abs", wide)
+    return net
+
+
+def small_chip(folder, cols, rows=1):
+    """The knob for a Wormhole with so many cores."""
+    cores = ", ".join(f"{x + 1}-{y + 1}" for y in range(rows) for x in range(cols))
+    path = folder / "chip.yaml"
+    path.write_text(f"arch_name: WORMHOLE_B0\nworker_l1_size: 1499136\nfunctional_workers: [{cores}]\n")
+    return {"PYBUDA_OVERRIDE_DEVICE_YAML": str(path)}
+
+
 def pinned(grid, name="op"):
     return {"TILESCOPE_OP_OVERRIDES": {name: {"grid": grid}}}

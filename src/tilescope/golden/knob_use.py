@@ -11,7 +11,22 @@ from tilescope.golden.ir.graph import OpGraph
 from tilescope.knobs import KnobValues, Settings, pybuda
 from tilescope.knobs.overrides import KNOB as OVERRIDES
 
-_ONLY_REPORT = ("PYBUDA_PERF_SIMULATOR", "PYBUDA_PERF_SIMULATOR_MICROBATCH", "PYBUDA_FORK_JOIN_DEBUG_INFO")
+_ONLY_REPORT = (
+    "PYBUDA_PERF_SIMULATOR",
+    "PYBUDA_PERF_SIMULATOR_MICROBATCH",
+    "PYBUDA_FORK_JOIN_DEBUG_INFO",
+    "PYBUDA_FORK_JOIN_DEBUG_FORK_NAME",
+    "PYBUDA_FORK_JOIN_DEBUG_JOIN_NAME",
+    "PYBUDA_LEGALIZER_DETAILED_DEBUGGING",
+    "PYBUDA_LEGALIZER_DEBUG_NODE_NAME",
+    "PYBUDA_COLLECT_CONSTRAINT_INFO",
+    "PYBUDA_BALANCER_PLACER_DATA",
+)
+_CUTTING = (
+    "PYBUDA_GRAPHSOLVER_SELF_CUT_TYPE",
+    "PYBUDA_MAX_GRAPH_CUT_RETRY",
+    "PYBUDA_DISABLE_SELF_CUT_FOR_SUBGRAPHS",
+)
 _AFTER_BUFFERS = ("PYBUDA_FORK_JOIN_BUF_QUEUES", "PYBUDA_MAX_FORK_NOPS", "PYBUDA_DISABLE_FORK_JOIN_NOPS")
 _SKIP_BUFFERS = "PYBUDA_FORK_JOIN_SKIP_EXPANDING_BUFFERS"
 _NO_BUFFERING = "PYBUDA_DISABLE_FORK_JOIN_BUF"
@@ -45,7 +60,10 @@ def _why_unread(name: str, settings: Settings, read: set[str]) -> str:
     """The fork-join pass reads its knobs step by step, so those that it read tell how far it went."""
     catalogue, knobs = pybuda.catalogue(), _values(settings)
     was_placed = "PYBUDA_SCHEDULER_POLICY" in read
-    if was_placed and catalogue[name].group == catalogue[_NO_BUFFERING].group:
+    if was_placed and name in _CUTTING:
+        return "the graph solver had no edge to cut"
+    is_fork_join = catalogue[name].group == catalogue[_NO_BUFFERING].group and name not in _ONLY_REPORT
+    if was_placed and is_fork_join:
         if _NO_BUFFERING not in read:
             return "no fork-join path of this placement lacks room"
         if knobs.flag(_NO_BUFFERING):
@@ -55,6 +73,8 @@ def _why_unread(name: str, settings: Settings, read: set[str]) -> str:
                 "larger L1 buffers come first, and they were enough. "
                 f"To get nops or queues instead, also set {_SKIP_BUFFERS}=1"
             )
+        if name == "PYBUDA_MAX_FORK_NOPS":
+            return "it limits only nops added after placement: see PYBUDA_DISABLE_INTERACTIVE_FJ_BUFFERING"
     return (
         "nothing consulted it: a prerequisite is off, another knob cancels it, the chip lacks the feature, "
         "or the run ended before its stage"

@@ -182,6 +182,7 @@ OPS = _by_name(
     Field("acc_format", str, "Accumulator", "Data format in which it accumulates"),
     Field("fidelity", str, "Fidelity", "Math fidelity"),
     Field("fp32_dest", bool, "Dest", "Accumulator width: whether it is 32 bits", format=_dest_width),
+    Field("candidates", dict, "Candidates", "Its op models, by what became of them, if a knob asked"),
     # What an override may set.
     Field("legal_grids", tuple, "Legal grids", "Each as an override spells it"),
     Field("legal_formats", tuple, "Legal outputs", "The output formats that it can take"),

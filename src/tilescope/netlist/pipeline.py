@@ -136,13 +136,11 @@ class Pipeline:
         found = flow(producer.op.shape, consumer.op, index)
         if not isinstance(found, str):
             lookahead = input_buffer_tiles(consumer.op, index) // found.read_tiles
-            edge = PipelineEdge(producer, consumer, index, found, producer.op.buf_size_mb, lookahead)
-            later = enumerate(found.needed_at[edge.capacity :])
-            if all(edge.steps_to_free(block) <= needed for block, needed in later):
-                _attach(edge)
-                return
-            # The cores of a real op need not keep step, and the backend rejects a pipe that cannot work.
-            found = "the consumer's cores read more macro blocks at once than the producer holds"
+            # Where the consumer's cores share out a stack of blocks, each holds its own block once it has
+            # come. They keep step here, so the edge is given the least room that lets them.
+            capacity = max(producer.op.buf_size_mb, _least_capacity(found, lookahead, consumer.steps))
+            _attach(PipelineEdge(producer, consumer, index, found, capacity, lookahead))
+            return
         self.unbounded.append((producer.op.name, consumer.op.name, found))
         _attach(PipelineEdge(producer, consumer, index, even_flow(producer.op.block.t, consumer.steps), None))
 
@@ -178,6 +176,12 @@ def pipelines(netlist: Netlist) -> list[Pipeline]:
     if sum(op.block.t for op in netlist.ops()) > MAX_BLOCKS:
         raise InputError(f"The netlist is too large to simulate: its ops' t add up to over {MAX_BLOCKS:,}.")
     return [Pipeline(netlist, graphs) for graphs in netlist.epochs().values()]
+
+
+def _least_capacity(found: Flow, lookahead: int, steps: int) -> int:
+    """The most blocks that have been needed while the oldest of them could not yet leave."""
+    freed_at = (found.steps_for(reads - lookahead, steps) for reads in found.done_after)
+    return max(bisect_left(found.needed_at, step) - block for block, step in enumerate(freed_at))
 
 
 def _attach(edge: PipelineEdge) -> None:

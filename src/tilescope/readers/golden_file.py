@@ -46,6 +46,7 @@ class GoldenOp(TypedDict, total=False):
     legal_grids: tuple[str, ...]
     t_stream: tuple[int, int]
     padded_tiles: tuple[int, int]
+    candidates: dict[str, list[str]]
 
 
 class GoldenSummary(msgspec.Struct, tag_field=VERSION_KEY, tag=1):

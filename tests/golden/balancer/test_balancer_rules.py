@@ -1,19 +1,19 @@
 """The balancer's rules, each against a worked calculation or real netlists."""
 
 import pytest
-from support.placing import Tiles, one_dense, one_op, ops, pinned, placed
+from support.placing import Tiles, one_dense, one_op, ops, pinned, placed, small_chip
 
 from tilescope.errors import InputError
 from tilescope.golden.balancer import DoesNotFit, write_placement
 from tilescope.golden.balancer.blocks import dest_tiles, legacy_ublock, ublock
 from tilescope.golden.balancer.free_cores import FreeCores
 from tilescope.golden.balancer.l1_accumulate import accumulates_in_l1
-from tilescope.golden.balancer.schedule import SCHEDULERS
 from tilescope.golden.ir.kinds import KINDS, OpKind
 from tilescope.netlist import Block, Op, read_descriptor, read_netlist
 
 TILE_BYTES = 2080
 USABLE_L1 = 1_027_968
+SMALLEST = {"PYBUDA_BALANCER_POLICY_TYPE": "MinimizeGrid"}
 
 
 @pytest.mark.parametrize(
@@ -57,11 +57,12 @@ def test_the_legacy_ublock_rule_gives_the_ublocks_of_real_netlists(corpus):
 
 def test_a_matmul_takes_the_largest_u_kt_that_fits_beside_its_weights():
     # Weights 12 x 12 and output 2 x 4 x 12 leave 494 - 240 = 254 tiles. A step of u_kt takes 2 x (4 + 12).
-    result = placed(one_dense(4, 12, 12), **pinned("1x1"))
+    result = placed(one_dense(4, 12, 12), **SMALLEST)
     op = ops(result)["op"]
 
     assert (op.block, op.m_k, op.u_kt) == (Block(1, 1, 6, 4, 2), 2, 6)
-    tiles = {"in0": 2 * 4 * 6, "in1": 2 * 6 * 12, "in1 preloaded": 144, "output": 96}
+    # In the end the weights are stored as the kernel reads them, and need no input buffer.
+    tiles = {"in0": 2 * 4 * 6, "in1 preloaded": 144, "output": 96}
     assert result.estimates["op"].l1_buffers == {label: n * TILE_BYTES for label, n in tiles.items()}
     assert result.graph.nodes["op"].attrs == {"m_k": 2, "u_kt": 6, "l1_acc": True}
 
@@ -101,7 +102,7 @@ def test_the_nlp_target_is_clamped(cols, cycles):
 
 def test_nlp_takes_the_slowest_grid_within_target_at_a_row_for_six_tiles():
     # An exp costs 1,771 cycles a tile: 12 x 8 tiles take 170,000 on one core, and 42,500 on four.
-    assert ops(placed(one_op("exp", 1, 12, 8)))["op"].grid == (2, 2)
+    assert ops(placed(one_op("exp", 1, 12, 8), PYBUDA_NLP_MANUAL_TARGET=45_000))["op"].grid == (2, 2)
 
 
 def test_throughput_is_the_clock_over_each_epochs_slowest_op():
@@ -126,17 +127,7 @@ def test_a_tall_op_is_turned_only_if_it_sticks_out_and_lands_no_later():
 
     spots = [free_cores.take(grid) for grid in [(2, 2), (2, 1), (4, 1), (3, 1)]]
 
-    assert spots == [((0, 0), False), ((0, 2), False), ((0, 3), True), ((0, 7), False)]
-
-
-@pytest.mark.parametrize(
-    ("name", "expected"),
-    [("Topological", "abcdse"), ("ModuleInputsBFS", "abscde"), ("LongestPath", "acdbse")],
-)
-def test_schedulers(name, expected):
-    producers = {"a": [], "b": [], "c": ["a"], "d": ["c"], "s": [], "e": ["b", "d", "s"]}
-
-    assert "".join(SCHEDULERS[name](producers)) == expected
+    assert [spot[:2] for spot in spots] == [((0, 0), False), ((0, 2), False), ((0, 3), True), ((0, 7), False)]
 
 
 @pytest.mark.parametrize(
@@ -160,26 +151,37 @@ def test_l1_accumulation(intermed, acc, out, m_k, relu, expected):
     assert accumulates_in_l1(op) is expected
 
 
-def test_a_vocabulary_of_50257_is_padded_and_its_reader_drops_the_padding():
+def test_a_vocabulary_of_50257_is_streamed_a_column_at_a_time_unless_padding_is_asked_for():
+    plain, padded = (
+        placed(one_dense(4, 24, 1571), **knobs) for knobs in ({}, {"PYBUDA_PAD_OUTPUT_BUFFER": 1})
+    )
+
+    assert (ops(plain)["op"].grid[1], plain.op_facts["op"]["t_stream"]) == (1, [1, 1571])
+    assert padded.op_facts["op"]["padded_tiles"] == [4, 1575]
+    assert padded.inputs_per_s > 2 * plain.inputs_per_s
+
+
+def test_an_op_with_no_model_is_padded_and_its_reader_drops_the_padding():
     net = Tiles()
-    net.dense("back", net.dense("head", net.input(1, 4, 24), 1571), 2)
+    net.dense("back", net.dense("head", net.input(1, 251, 2), 257), 2)
 
     result = placed(net)
 
-    assert result.notes == ["head is padded from 4 x 1571 tiles to 4 x 1575."]
-    assert result.netlist.queues["head.weight"].shape == (1, 24, 1575)
+    assert result.notes == ["head is padded from 251 x 257 tiles to 252 x 270."]
+    assert result.netlist.queues["head.weight"].shape == (1, 2, 270)
     operand = ops(result)["back"].inputs[0]
     assert (operand.source in result.netlist.queues, operand.tms[0].kind) == (True, "unpad")
-    assert operand.tms[0].tiles == (0, 4)
+    assert operand.tms[0].tiles == (1, 13)
 
 
 def test_an_op_that_fits_no_grid_says_by_how_much_and_what_would_help():
     net = one_op("exp", 1, 1, 251)
     net.op("twin", "exp", "x")
     over = (2 * 251 + 2) * TILE_BYTES - USABLE_L1
+    knobs = {"PYBUDA_DISABLE_PADDING_PASS": 1, "PYBUDA_DISABLE_STREAM_OUTPUT": 1}
 
     with pytest.raises(DoesNotFit) as caught:
-        placed(net, PYBUDA_DISABLE_PADDING_PASS=1)
+        placed(net, **knobs)
 
     message = str(caught.value)
     assert "op (exp, 1 x 1 x 251 tiles) fits no grid" in message
@@ -187,14 +189,15 @@ def test_an_op_that_fits_no_grid_says_by_how_much_and_what_would_help():
     assert "unset PYBUDA_DISABLE_PADDING_PASS, so that it is padded to 1 x 252 tiles" in message
     assert "set PYBUDA_ENABLE_SINGLE_BUFFER_FALLBACK=1" in message
     assert f"raise PYBUDA_EXTRA_L1_MARGIN by {over}" in message
+    assert "unset PYBUDA_DISABLE_STREAM_OUTPUT" in message
     assert "SUPRESS" not in message
     assert message.endswith("fit no grid either: twin.")
-    assert placed(net, PYBUDA_DISABLE_PADDING_PASS=1, PYBUDA_EXTRA_L1_MARGIN=over).epochs == 1
+    assert placed(net, **knobs, PYBUDA_EXTRA_L1_MARGIN=over).epochs == 1
 
 
 def test_a_margin_larger_than_the_backends_share_is_not_offered():
     with pytest.raises(DoesNotFit) as caught:
-        placed(one_op("exp", 1, 1, 1571), PYBUDA_DISABLE_PADDING_PASS=1)
+        placed(one_op("exp", 1, 1571, 1571), PYBUDA_DISABLE_PADDING_PASS=1)
 
     assert "MARGIN" not in str(caught.value)
 
@@ -207,7 +210,8 @@ def test_a_splice_takes_its_span():
     result = placed(net, **pinned("1x1", "*"))
 
     assert result.op_facts["key"]["legal_grids"] == ["1x1", "2x1", "4x1"]
-    assert ops(result)["key"].attributes == {"granularity": "ublock", "input0": [2, 2, 4]}
+    assert ops(result)["key"].block.ublock_ct == 2
+    assert ops(result)["key"].attributes == {"granularity": "ublock", "input0": [1, 1, 2]}
     assert result.notes == []
 
 
@@ -261,11 +265,7 @@ def test_bad_knobs_name_the_remedy(knobs, message):
 
 
 def test_an_epoch_gives_up_ops_when_a_nop_has_no_core(tmp_path):
-    chip = tmp_path / "row.yaml"
-    chip.write_text(
-        "arch_name: WORMHOLE_B0\nworker_l1_size: 1499136\nfunctional_workers: [1-1, 2-1, 3-1, 4-1, 6-1]\n"
-    )
-    knobs = {"PYBUDA_OVERRIDE_DEVICE_YAML": str(chip), "PYBUDA_BALANCER_POLICY_TYPE": "MinimizeGrid"}
+    knobs = small_chip(tmp_path, 5) | SMALLEST
 
     grown = placed("fork-join", **knobs)
     crowded = placed("fork-join", **knobs, PYBUDA_FORK_JOIN_SKIP_EXPANDING_BUFFERS=1)

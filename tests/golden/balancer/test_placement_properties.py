@@ -4,7 +4,7 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from support.placing import CHIPS, Tiles, placed
 
@@ -77,6 +77,23 @@ def moved(tiles, tms):
     return tiles
 
 
+def arriving(result, netlist, ops, operand):
+    """What an operand delivers of an op's numbered tiles, by way of any queue and any added nops."""
+    queue = netlist.queues.get(operand.source)
+    name = queue.source if queue else operand.source
+    if name in result.graph.nodes:
+        shape, facts = result.graph.nodes[name].tiles, result.op_facts[name]
+        stored = np.arange(np.prod(shape)).reshape(shape)
+        if "padded_tiles" in facts:
+            stored = moved(stored, [Tm("pad", tiles=tuple(np.subtract(facts["padded_tiles"], shape[1:])))])
+        else:
+            stored = moved(stored, map(Tm, ("vslice", "hslice"), facts["t_stream"]))
+    else:
+        stored = arriving(result, netlist, ops, ops[name].inputs[0])
+    assert stored.shape == (queue or ops[name]).shape
+    return moved(stored, operand.tms)
+
+
 def assert_streamed_edges_carry_the_right_tiles(result, netlist):
     ops = {op.name: op for op in netlist.ops()}
     for node in result.graph.ops:
@@ -86,14 +103,7 @@ def assert_streamed_edges_carry_the_right_tiles(result, netlist):
             if source.kind != "op":
                 continue
             tiles = np.arange(np.prod(source.tiles)).reshape(source.tiles)
-            facts = result.op_facts[source.name]
-            if "padded_tiles" in facts:
-                extra = tuple(np.subtract(facts["padded_tiles"], source.tiles[1:]))
-                stored = moved(tiles, [Tm("pad", tiles=extra)])
-            else:
-                stored = moved(tiles, map(Tm, ("vslice", "hslice"), facts["t_stream"]))
-            assert stored.shape == (netlist.queues.get(operand.source) or ops[operand.source]).shape
-            got = moved(stored, operand.tms)
+            got = arriving(result, netlist, ops, operand)
 
             wanted = moved(tiles, [Tm(tm.kind, tm.factor, tm.axis) for tm in edge.tms])
             assert len(got) == op.block.t
@@ -162,7 +172,7 @@ def assert_sound(result):
 
 @pytest.mark.parametrize("chip", CHIPS)
 @pytest.mark.parametrize("policy", POLICIES)
-@settings(max_examples=8, derandomize=True, deadline=None, database=None)
+@settings(max_examples=8, derandomize=True, phases=[Phase.generate], deadline=None, database=None)
 @given(
     net=nets(),
     switches=st.sets(st.sampled_from(SWITCHES), max_size=4),

@@ -44,6 +44,8 @@ def outline(graph):
 
 PLAIN = "matmul gelu+multiply+sigmoid reduce subtract+exp matmul add+reciprocal+multiply"
 UNFUSED = "matmul gelu multiply sigmoid reduce subtract exp matmul add reciprocal multiply"
+# An op that cannot be fused at all needs a matmul to spread a column over a tile.
+SPREAD = UNFUSED.replace("reduce", "reduce matmul").replace("reciprocal", "reciprocal matmul")
 SPLIT_TAIL = PLAIN.replace("reciprocal+multiply", "reciprocal multiply")
 SIGMOID_OVERRIDE = {"TILESCOPE_OP_OVERRIDES": {"sigmoid_*": {"out_format": "Float32"}}}
 
@@ -52,13 +54,13 @@ SIGMOID_OVERRIDE = {"TILESCOPE_OP_OVERRIDES": {"sigmoid_*": {"out_format": "Floa
     ("knobs", "expected"),
     [
         ({}, PLAIN),
-        ({"PYBUDA_DISABLE_OP_FUSING": 1}, UNFUSED),
-        ({"PYBUDA_DISABLE_OP_FUSING": 0}, UNFUSED),
+        ({"PYBUDA_DISABLE_OP_FUSING": 1}, SPREAD),
+        ({"PYBUDA_DISABLE_OP_FUSING": 0}, SPREAD),
         ({"PYBUDA_NO_FUSE_MATMUL_BIAS": 1}, PLAIN.replace("gelu", "add+gelu")),
         ({"PYBUDA_FUSE_MATMUL_GELU": 1}, PLAIN.replace("gelu+", "")),
         (
             {"PYBUDA_DISABLE_FUSE_TAGS": "softmax,gelu"},
-            UNFUSED.replace("multiply sigmoid", "multiply+sigmoid"),
+            SPREAD.replace("multiply sigmoid", "multiply+sigmoid"),
         ),
         ({"PYBUDA_FUSE_STOP_ON_RECIPROCAL": 1}, SPLIT_TAIL),
         ({"PYBUDA_FUSE_DISABLE_BROADCAST": 1}, SPLIT_TAIL),
@@ -177,7 +179,7 @@ def test_fusing_any_graph_keeps_its_values_and_the_limits(steps):
         nodes.append(Node(f"op{len(nodes)}", "op", shape, op_type, edges))
     graph = OpGraph("random", {node.name: node for node in nodes}, {"y": nodes[-1].name})
 
-    fused = fuse(graph, FusingOptions(knob_values()))
+    fused = fuse(graph, graph, FusingOptions(knob_values()))
 
     before = {node.name: array for node, array in evaluate(graph, inputs)}
     for node, array in evaluate(fused, inputs):

@@ -18,7 +18,7 @@ def why_forbidden(work: Work, grid: Pair, stream: Stream, rules: Rules) -> str:
     cores = grid[stream.direction == "c"]
     for port, source in enumerate(work.inputs):
         if source.tms and (stacked := factor_of(source.tms, *_STACKS)) >= 2 * factor_of(source.tms, *_SLICES):
-            if not one_divides_other(stacked, cores):
+            if not (work.is_forced or one_divides_other(stacked, cores)):
                 return "the stack on an operand does not divide among its cores"
             if stream.factor > 1 and not _can_slice_stack(work, port, source, stream):
                 return "the stack on an operand cannot be sliced that way"

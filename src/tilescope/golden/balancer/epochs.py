@@ -1,4 +1,4 @@
-"""Epoch by epoch: fill it, buffer its fork-joins, and fill it again for as long as that adds nops or queues."""
+"""Epoch by epoch: fill it, buffer its fork-joins, and fill it again while that adds nops or queues."""
 
 from __future__ import annotations
 

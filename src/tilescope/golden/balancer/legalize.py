@@ -9,11 +9,12 @@ from tilescope.errors import InputError, TilescopeError
 from tilescope.golden.balancer import padding
 from tilescope.golden.balancer.blocks import Pair
 from tilescope.golden.balancer.network import Link, Network
-from tilescope.golden.balancer.op_models import Legal, Mask, legal_models
+from tilescope.golden.balancer.op_models import OVERFLOWS, Legal, Mask, legal_models
 from tilescope.golden.balancer.rejections import explain, grid_text, why_not_on
 from tilescope.golden.balancer.rules import Rules
 from tilescope.golden.balancer.work import Use, Work, work_of
 from tilescope.golden.ir.graph import Node
+from tilescope.golden.ir.kinds import KINDS
 from tilescope.knobs import KnobValues
 from tilescope.knobs.overrides import OpOverride, OpOverrides
 from tilescope.wording import some_of
@@ -33,6 +34,9 @@ class PlacementTask:
     legal: Legal
     allowed: Mask
     """The models that any override leaves."""
+    is_pinned: bool
+    legal_grids: list[Pair]
+    """What an override may choose from."""
     inputs: tuple[Link, ...]
     readers: tuple[Link, ...]
     """Its edges from and to other device ops."""
@@ -58,14 +62,15 @@ class Legalizer:
 
     def repaired(self, network: Network) -> Network:
         """With the queues that some ops cannot do without, and that the user's epoch breaks bring."""
-        misfits, cuts = [], []
+        misfits: list[PlacementTask] = []
+        cuts: list[Link] = []
         for name in filter(network.is_op, network.nodes):
             task = self.task(network, name)
-            if not task.legal.models or any(task.work.padding):
+            if not task.allowed or any(task.work.padding):
                 # Behind a queue, its consumers' TMs no longer keep it from streaming.
                 cuts += task.readers
                 task = self.task(network.with_cuts(task.readers), name)
-            if not task.legal.models:
+            if not task.allowed:
                 misfits.append(task)
             # Tiles can be added or dropped only as they are read from a queue.
             padded = [tm.kind == "pad" for source in task.work.inputs for tm in source.tms[-1:]]
@@ -110,13 +115,16 @@ class Legalizer:
             self._legal[work] = self._padded_if_need_be(work)
         legal, override = self._legal[work], self._override(node)
         allowed = (1 << min(len(legal.models), MAX_MODELS)) - 1
-        if override.grid_shape and legal.models:
-            allowed = self._pinned(name, legal, override.grid_shape)
+        grids = legal.grids
+        if override.grid_shape and grids:
+            legal, allowed = self._pinned(name, legal, override.grid_shape)
         return PlacementTask(
             name,
             node,
             legal,
             allowed,
+            bool(override.grid),
+            grids,
             tuple(network.links_into(name)),
             readers,
             network.through_host.get(name, frozenset()),
@@ -136,10 +144,20 @@ class Legalizer:
         padded = (legal_models(larger, self._rules) for larger in padding.paddings(work))
         return next((each for each in padded if each.models), legal)
 
-    def _pinned(self, name: str, legal: Legal, grid: Pair) -> Mask:
-        if grid not in legal.grids:
+    def _pinned(self, name: str, legal: Legal, grid: Pair) -> tuple[Legal, Mask]:
+        """No model is allowed if it needs a queue behind it. It is asked about again once it has one."""
+        work, found = legal.work, legal
+        overflows = any(each.grid == grid and each.reason == OVERFLOWS for each in legal.rejections)
+        if grid not in legal.grids and not overflows:
+            can_split = work.parts and not any(KINDS[part.type].is_product for part in work.parts)
+            forced = work._replace(is_forced=True, splits=(True, True) if can_split else work.splits)
+            found = legal_models(forced, self._rules)
+        if grid not in found.grids and not (
+            work.uses and any(each.grid == grid for each in found.rejections)
+        ):
+            reason, grids = why_not_on(grid, found, self._rules), ", ".join(map(grid_text, legal.grids))
             raise InputError(
-                f"TILESCOPE_OP_OVERRIDES puts {name} on grid {grid_text(grid)}, but "
-                f"{why_not_on(grid, legal, self._rules)}. Choose one of {', '.join(map(grid_text, legal.grids))}."
+                f"TILESCOPE_OP_OVERRIDES puts {name} on grid {grid_text(grid)}, but {reason}. "
+                f"Choose one of {grids}."
             )
-        return legal.where(lambda model: model.grid == grid)
+        return found, found.where(lambda model: model.grid == grid)

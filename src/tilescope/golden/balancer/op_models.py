@@ -20,7 +20,7 @@ Key = TypeVar("Key")
 Mask = int
 """A set of an op's models, as one bit for each."""
 
-OVERFLOWS = "its buffers overflow L1"
+OVERFLOWS = "its buffers would overflow L1"
 
 
 @dataclass(frozen=True, slots=True, eq=False)

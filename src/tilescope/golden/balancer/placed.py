@@ -22,7 +22,7 @@ _COMMENT = "Written by Tilescope's golden device, an independent model of PyBuda
 @dataclass(frozen=True)
 class Placed:
     graph: OpGraph
-    """As given, with `m_k`, `u_kt` and `l1_acc` on its matmuls. Nops and padding are not in it."""
+    """As given, with `m_k`, `u_kt` and `l1_acc` on its matmuls. Added nops and padding are not in it."""
     target: Target
     netlist: Netlist
     estimates: dict[str, Estimate]
@@ -36,6 +36,8 @@ class Placed:
     """What the user should know."""
     log: list[str]
     """What the passes did, in PyBuda's words where it has any."""
+    debug_files: dict[str, str]
+    """The text of each file that a knob asked for, by its name."""
 
     @property
     def epochs(self) -> int:
@@ -77,5 +79,7 @@ def write_placement(placed: Placed, files: Path) -> None:
     write_atomic(files / "balancer_score.csv", balancer_score_text(epoch_cycles(netlist, placed.estimates)))
     if placed.simulation:
         write_atomic(files / "simulation.json", simulation_text(placed.simulation))
+    for name, text in placed.debug_files.items():
+        write_atomic(files / name, text)
     stem = re.sub(r"[^\w.-]", "_", placed.graph.name).lstrip(".")[:100]
     write_atomic(files / f"{stem}_netlist.yaml", netlist_text(netlist, _COMMENT))

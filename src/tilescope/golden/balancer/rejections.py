@@ -28,7 +28,7 @@ def why_not_on(grid: Pair, legal: Legal, rules: Rules) -> str:
     if shape.rows % grid[0] or shape.cols % grid[1]:
         return f"that does not divide its {shape.rows} x {shape.cols} tiles"
     reasons = (rejection.reason for rejection in legal.rejections if rejection.grid == grid)
-    return next(reasons, "an axis that it joins, reduces or broadcasts inside cannot be split")
+    return next(reasons, "the axis that it joins or reduces cannot be split")
 
 
 def explain(name: str, work: Work, rules: Rules, padding_knob: str) -> str:

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
 from tilescope.golden.balancer.building import NetlistBuilder
+from tilescope.golden.balancer.diagnostics import Diagnostics
 from tilescope.golden.balancer.dram import allocate
 from tilescope.golden.balancer.epochs import Epochs
 from tilescope.golden.balancer.fork_join.deadlocks import break_deadlocks
@@ -16,7 +18,7 @@ from tilescope.golden.balancer.network import Network
 from tilescope.golden.balancer.nops import with_nops
 from tilescope.golden.balancer.overflows import overflowing
 from tilescope.golden.balancer.placed import Placed
-from tilescope.golden.balancer.placer import PlacedOp, Placer
+from tilescope.golden.balancer.placer import Epoch, PlacedOp, Placer
 from tilescope.golden.balancer.policies import POLICIES, Setting, policy_name
 from tilescope.golden.balancer.rejections import grid_text
 from tilescope.golden.balancer.rules import Rules, read_rules
@@ -38,13 +40,10 @@ def place(graph: OpGraph, knobs: KnobValues) -> Placed:
     notes: list[str] = []
     log: list[str] = []
     builder = NetlistBuilder(graph.name, rules, knobs)
+    epochs = []
     for epoch, buffering, buffering_log in _epochs(graph, rules, knobs, notes, log):
+        epochs.append(epoch)
         log += buffering_log
-        notes += [
-            f"No model of {name} keeps to the limits on pipes, so PyBuda's compile would fail: {trouble}."
-            for name, trouble in epoch.solver.overloaded.items()
-            if name in epoch.ops
-        ]
         draft = builder.draft(epoch, buffering.rooms)
         spend_spare_l1(draft, rules.device.usable_l1_bytes, knobs)
         builder.commit(draft)
@@ -57,19 +56,21 @@ def place(graph: OpGraph, knobs: KnobValues) -> Placed:
 
     if target.device.l1_reserved_bytes < 0:
         notes.append("PYBUDA_EXTRA_L1_MARGIN gives ops more L1 than a core has, so no card could run this.")
-    notes += [_padding_note(placed) for placed in placed_ops.values() if any(placed.task.work.padding)]
-    notes += _unchecked_edges(netlist)
+    diagnostics = Diagnostics(epochs, rules, knobs)
+    notes += [*_op_notes(epochs), *_unchecked_edges(netlist), *diagnostics.notes]
+    log += diagnostics.log
     own = {name: placed.task for name, placed in placed_ops.items() if name in graph.nodes}
     return Placed(
         graph.with_nodes(_with_blocking(node, builder.ops) for node in graph.nodes.values()),
         target,
         netlist,
         estimate(netlist, target.device),
-        {name: _facts(placed) for name, placed in placed_ops.items()},
+        {name: _facts(placed, diagnostics) for name, placed in placed_ops.items()},
         {name: overflowing(task.legal, task.allowed, rules) for name, task in own.items()},
         _simulated(netlist, target, knobs, log, hangs=hangs),
         notes,
         log,
+        diagnostics.files,
     )
 
 
@@ -136,15 +137,32 @@ def _with_blocking(node: Node, ops: dict[str, Op]) -> Node:
     return replace(node, attrs={**node.attrs, **blocking})
 
 
-def _facts(placed: PlacedOp) -> dict[str, Any]:
-    facts = {
-        "legal_grids": list(map(grid_text, placed.task.legal.grids)),
-        "t_stream": [placed.model.stream.rows, placed.model.stream.cols],
+def _facts(placed: PlacedOp, diagnostics: Diagnostics) -> dict[str, Any]:
+    task, stream = placed.task, placed.model.stream
+    facts: dict[str, Any] = {
+        "legal_grids": list(map(grid_text, task.legal_grids)),
+        "t_stream": [stream.rows, stream.cols],
     }
-    work = placed.task.work
-    return {**facts, "padded_tiles": list(work.shape[1:])} if any(work.padding) else facts
+    if any(task.work.padding):
+        facts["padded_tiles"] = list(task.work.shape[1:])
+    if task.name in diagnostics.candidates:
+        facts["candidates"] = diagnostics.candidates[task.name]
+    return facts
 
 
-def _padding_note(placed: PlacedOp) -> str:
-    (_, rows, cols), padded = placed.task.node.tiles, placed.task.work.shape
-    return f"{placed.task.name} is padded from {rows} x {cols} tiles to {padded.rows} x {padded.cols}."
+def _op_notes(epochs: list[Epoch]) -> Iterator[str]:
+    forced = []
+    for epoch in epochs:
+        for name, placed in epoch.ops.items():
+            (_, rows, cols), work = placed.task.node.tiles, placed.task.work
+            if any(work.padding):
+                yield f"{name} is padded from {rows} x {cols} tiles to {work.shape.rows} x {work.shape.cols}."
+            if trouble := epoch.solver.overloaded.get(name):
+                yield f"PyBuda's compile would fail, as no model of {name} keeps to the limits: {trouble}."
+            if work.is_forced:
+                forced.append(name)
+    if forced:
+        yield (
+            f"PyBuda would refuse the grids that TILESCOPE_OP_OVERRIDES gives {some_of(forced, 3)}. They are "
+            "followed here. Those that it accepts are in the op table's legal_grids."
+        )

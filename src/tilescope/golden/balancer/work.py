@@ -64,6 +64,8 @@ class Work(NamedTuple):
     uses: frozenset[Use]
     """Only those with TMs, since the others ask nothing of it."""
     padding: Pair = (0, 0)
+    is_forced: bool = False
+    """An override puts it on a grid that PyBuda would refuse, but that would compute the right values."""
 
     @property
     def is_product(self) -> bool:

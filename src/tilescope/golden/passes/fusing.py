@@ -38,7 +38,7 @@ class FusingOptions(PassOptions):
 class _Group:
     members: list[Node]
     """The op that gives the output first, then back through its producers."""
-    edges: set[Edge] = field(default_factory=set)
+    edges: list[Edge] = field(default_factory=list)
     override: OpOverride = field(default_factory=OpOverride)
 
 
@@ -121,8 +121,8 @@ def _clash(one: OpOverride, other: OpOverride) -> bool:
     return one != other and OpOverride() not in (one, other)
 
 
-def _edges_with(group: _Group, node: Node) -> set[Edge]:
-    return {edge for edge in group.edges if edge.source != node.name} | set(node.inputs)
+def _edges_with(group: _Group, node: Node) -> list[Edge]:
+    return [*(edge for edge in group.edges if edge.source != node.name), *node.inputs]
 
 
 def _group_to_join(
@@ -144,12 +144,14 @@ def _group_to_join(
 
 def _fused_op(name: str, members: list[Node]) -> Node:
     inside = {member.name for member in members}
-    outer: dict[Edge, str] = {}
+    outer: list[Edge] = []
 
     def within(edge: Edge) -> Edge:
-        return (
-            edge if edge.source in inside else Edge(outer.setdefault(edge, f"input{len(outer)}"), edge.shape)
-        )
+        """A tensor that two parts read comes in twice."""
+        if edge.source in inside:
+            return edge
+        outer.append(edge)
+        return Edge(f"input{len(outer) - 1}", edge.shape)
 
     parts = tuple(replace(member, inputs=tuple(map(within, member.inputs))) for member in members)
     return Node(

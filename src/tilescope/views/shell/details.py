@@ -136,6 +136,7 @@ class Details(View):
                     ("ONNX", written("origin")),
                 ]
             ),
+            _candidates(op.get("candidates", {})),
         ]
 
     def _speed(self, op: Mapping[str, Any]) -> list[Markup]:
@@ -261,6 +262,20 @@ def _extent(op: Mapping[str, Any]) -> str | None:
     if op.get("grid_shape", (1, 1)) != (1, 1):
         return f"{op['grid']} cores"
     return wording.count(int(op["cores"]), "core") if op.get("cores") else None
+
+
+def _candidates(verdicts: Mapping[str, list[str]]) -> list[Markup]:
+    """Each verdict opens to list the op models that it was passed on."""
+    groups = [
+        h(
+            "details",
+            h("summary", f"{len(labels):,} {verdict}"),
+            (h("div.muted.candidate", label) for label in labels),
+            open=len(labels) == 1,
+        )
+        for verdict, labels in verdicts.items()
+    ]
+    return [h("h3", "Candidates"), h("div", groups)] if groups else []
 
 
 def _inputs(op: Mapping[str, Any]) -> list[Markup]:

@@ -1,4 +1,4 @@
-"""How much a path takes in before it yields anything, and how much it can hold, in tiles of the fork's output."""
+"""What a path takes in before it yields anything, and what it can hold, in tiles of the fork's output."""
 
 from __future__ import annotations
 

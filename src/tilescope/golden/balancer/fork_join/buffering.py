@@ -114,7 +114,7 @@ class Buffering:
         return tiles
 
     def _insert(self, each: ForkJoin, first_hops: Sequence[Hop], lacking: int) -> int | None:
-        """Ask for nops or a queue just after the fork. Returns the tiles gained, or None for a slight lack."""
+        """Ask for nops or a queue after the fork. Returns the tiles gained, or None for a slight lack."""
         fork, first = first_hops
         readers = [path[1] for path in fork.opens.fork_join.paths] if fork.opens else [first.room.task.name]
         links = [link for reader in readers for link in self._links(each.fork, reader)]

@@ -52,15 +52,16 @@ def fork_joins(epoch: Epoch) -> list[ForkJoin]:
 
 
 def _meetings(fork: str, following: dict[Stop, list[Stop]]) -> Iterator[ForkJoin]:
-    """The branches advance a step at a time, in turn. Two meet where one first steps on the other's ground."""
+    """The branches advance a step each, in turn. Two meet at the first stop that both have reached."""
+    # For each branch, the longest way so far to each stop that it has reached.
     routes: list[dict[Stop, Path]] = [{first: (fork, first)} for first in following[fork]]
-    """For each branch, the longest way so far to each stop that it has reached."""
     fronts = [list(known) for known in routes]
     apart = set(map(frozenset, itertools.combinations(range(len(routes)), 2)))
     while apart and any(fronts):
         for branch, known in enumerate(routes):
-            front, fronts[branch] = fronts[branch], []
-            for last, stop in ((last, stop) for last in front for stop in following[last]):
+            steps = [(last, stop) for last in fronts[branch] for stop in following[last]]
+            fronts[branch] = []
+            for last, stop in steps:
                 path = (*known[last], stop)
                 if len(path) > len(known.get(stop, ())):
                     known[stop] = path

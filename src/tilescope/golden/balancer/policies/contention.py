@@ -1,4 +1,4 @@
-"""Limiter cycles as Ribbon sees them: for an op alone, or sharing DRAM and PCIe with the rest of its epoch."""
+"""Limiter cycles as Ribbon sees them: for an op alone, or sharing DRAM and PCIe with its whole epoch."""
 
 from __future__ import annotations
 
@@ -49,14 +49,14 @@ def traffic_of(ops: Iterable[tuple[OpModel, Routes]]) -> Traffic:
     return Traffic(dram_cores, host_cores)
 
 
-Timer = Callable[[OpModel, Routes, Traffic], int]
+Timer = Callable[[Routes, Traffic, OpModel], int]
 
 
 def timer(rules: Rules) -> Timer:
     """It remembers its answers, since Ribbon asks about the same models again and again."""
 
     @cache
-    def limiter_cycles(model: OpModel, routes: Routes, traffic: Traffic) -> int:
+    def limiter_cycles(routes: Routes, traffic: Traffic, model: OpModel) -> int:
         feeds = [
             feed._replace(route="dram") if port in routes.queued_ports else feed
             for port, feed in enumerate(model.feeds)

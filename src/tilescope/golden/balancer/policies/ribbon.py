@@ -43,8 +43,9 @@ class Ribbon(Policy):
         tallest = max(task.legal.grids[-1][0] for task in tasks)
         trials: dict[tuple[OpModel, ...], TimedEpoch] = {}
         for height in [given_height] if given_height else range(1, tallest + 1):
+            trial = solver.trial()
             epoch = self._at_height(
-                tasks, solver.trial(), height, given_target or self._target_for(tasks, solver, height)
+                tasks, trial, height, given_target or self._target_for(tasks, trial, height)
             )
             models = tuple(placed.model for placed in epoch.ops.values())
             if models not in trials:
@@ -73,12 +74,17 @@ class Ribbon(Policy):
         choice, target = self._choice, self._target
 
         def favourite(task: PlacementTask) -> OpModel:
-            return choice.picker(task, solver, height, target)(solver.options(task.name))
+            model = choice.picker(task, solver, height, target)(solver.options(task.name))
+            if self.setting.knobs.flag("PYBUDA_RIBBON2_CALCULATE_TARGET_CYCLES_APPLY_FILTERING"):
+                no_wider = task.legal.where(lambda other: other.cores <= model.cores)
+                wanted = no_wider & task.legal.by_rows[model.grid[0]]
+                solver.prefer(task.name, wanted, "it is wider than the model that gave the target")
+            return model
 
         for _ in range(_TARGET_ROUNDS if self._derive_targets else 0):
             ops = self.setting.placer.fill(tasks, solver, favourite).ops.values()
             slowest = max(
-                choice.limiter_cycles(op.model, choice.routes(op.task, solver), Traffic()) for op in ops
+                choice.limiter_cycles(choice.routes(op.task, solver), Traffic(), op.model) for op in ops
             )
             if slowest == target:
                 break

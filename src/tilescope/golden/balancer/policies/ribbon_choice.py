@@ -53,14 +53,14 @@ class RibbonChoice:
         return routes_of(task, is_direct, self._rules)
 
     def _best_of(self, options: Options, routes: Routes, target: int) -> OpModel:
-        """Each in turn challenges the best so far. This is no ranking: three may beat each other in a ring."""
+        """Each in turn is compared with the best so far. The comparison is not transitive."""
         is_matmul = options.legal.work.is_product
         return reduce(
             _winner, (self._candidate(each, is_matmul, routes, target) for each in options.models)
         ).model
 
     def _judged(self, model: OpModel, is_matmul: bool, routes: Routes, target: int) -> _Candidate:
-        cycles, block = self.limiter_cycles(model, routes, Traffic()), model.op.block
+        cycles, block = self.limiter_cycles(routes, Traffic(), model), model.op.block
         nearness = bisect_right(_NEAR_BANDS, cycles / target)
         faults = (
             self._weighs_distance * bisect_right(_FAR_BANDS, cycles / target),

@@ -56,7 +56,7 @@ class Speedup:
             name: routes_of(op.task, epoch.is_direct, self._setting.rules) for name, op in epoch.ops.items()
         }
         traffic = traffic_of((op.model, routes[name]) for name, op in epoch.ops.items())
-        cycles = {name: self._timer(op.model, routes[name], traffic) for name, op in epoch.ops.items()}
+        cycles = {name: self._timer(routes[name], traffic, op.model) for name, op in epoch.ops.items()}
         return TimedEpoch(epoch, routes, traffic, cycles)
 
     def _round(self, best: TimedEpoch, faster: dict[str, OpModel]) -> TimedEpoch | None:
@@ -67,7 +67,7 @@ class Speedup:
         traffic, slowest = best.traffic, best.slowest
         for name, placed in ops.items():
             old, routes, model = placed.model, best.routes[name], None
-            time = partial(self._timer, routes=routes, traffic=traffic)
+            time = partial(self._timer, routes, traffic)
             is_slow = best.cycles[name] > _NEAR_SLOWEST * slowest
             if is_slow:
                 fastest = partial(self._fastest, name, time, old.cores + free_cores, slowest)

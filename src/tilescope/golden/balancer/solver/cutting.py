@@ -66,13 +66,12 @@ class Cutter:
         if self._knobs.text(_TYPE) not in (_FAST, _AT_CONSUMER, _AT_PRODUCER):
             raise DoesNotFit(_unsolved(link, f"Unset {_TYPE}, so that the solver puts a DRAM queue there."))
         if "0" in map(str.strip, self._knobs.items(_EXEMPT)):
-            raise DoesNotFit(
-                _unsolved(link, f"Take 0 out of {_EXEMPT}, so that the solver puts a DRAM queue there.")
-            )
+            remedy = f"Take 0 out of {_EXEMPT}, so that the solver puts a DRAM queue there."
+            raise DoesNotFit(_unsolved(link, remedy))
 
 
 def _unsolved(link: Link, remedy: str) -> str:
     return (
-        f"Could not satisfy all constraints for edge: {link.producer} -> {link.consumer}. No model of the one "
-        f"can feed a model of the other directly. {remedy}"
+        f"Could not satisfy all constraints for edge: {link.producer} -> {link.consumer}. "
+        f"No model of the one can feed a model of the other directly. {remedy}"
     )

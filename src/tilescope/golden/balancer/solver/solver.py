@@ -119,7 +119,8 @@ class Solver:
     def try_to_choose(
         self, name: str, pick: Callable[[Options], OpModel | None], lookahead: int = _LOOKAHEAD
     ) -> OpModel | None:
-        (legal, mask), refused = self.options(name), []
+        legal, mask = self.options(name)
+        refused: list[tuple[Mask, str]] = []
         while mask and (model := pick(Options(legal, mask))):
             trouble = self._pipe_trouble(name, {name: model}, lookahead)
             if not trouble and (link := self._spread({name: model.bit})):
@@ -187,9 +188,9 @@ class Solver:
             if trouble := self._sending_trouble(sender, assumed):
                 return f"{sender} {trouble}"
         for link in task.readers if lookahead else ():
-            if link.consumer in self.tasks and link not in self.cuts:
-                if trouble := self._reader_trouble(link, assumed, lookahead - 1):
-                    return trouble
+            is_direct = link.consumer in self.tasks and link not in self.cuts
+            if is_direct and (trouble := self._reader_trouble(link, assumed, lookahead - 1)):
+                return trouble
         return ""
 
     def _reader_trouble(self, link: Link, assumed: dict[str, OpModel], lookahead: int) -> str:

@@ -1,0 +1,65 @@
+"""The golden device's compile against compiles recorded from PyBuda itself."""
+
+import csv
+
+import pytest
+from support.recordings import SMALL_RECORDINGS, agreement, comparisons, compiles, recorded_netlist
+
+from tilescope.chips.devices import DEVICES
+from tilescope.netlist import estimate
+from tilescope.toolchains.golden.agreement import measured_agreement
+
+CASES = sorted(path.parent.name for path in SMALL_RECORDINGS.glob("*/netlist.yaml.gz"))
+
+
+def described(netlist):
+    """All that the balancer chose for each op, by its place. The names differ, and so are left out."""
+    return {
+        (graph.epoch, op.loc): (
+            (op.type, op.grid, op.block, op.ublock_order, op.buf_size_mb, op.m_k, op.u_kt),
+            (op.out_df, op.intermed_df, op.acc_df, op.fidelity, op.attributes.get("l1_acc")),
+            [(each.df, each.min_buffer_tiles, each.kernel_broadcast_tiles) for each in op.inputs],
+            [(part.type, part.inputs, part.output) for part in op.fused.parts] if op.fused else [],
+        )
+        for graph in netlist.graphs
+        for op in graph.ops
+    }
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_every_op_has_pybudas_place_blocks_formats_and_buffers(name):
+    [(_, _, _, ours)] = compiles(SMALL_RECORDINGS, f"^{name}$")
+
+    assert described(ours.netlist) == described(recorded_netlist(SMALL_RECORDINGS, name))
+    assert ours.notes == []
+
+
+def test_the_small_cases_take_pybudas_cycles():
+    found = agreement(comparisons(SMALL_RECORDINGS))
+
+    assert (found.cases, found.worst_pct) == (len(CASES), 0)
+    assert found.knob_pairs_moved_alike == found.knob_pairs > 10
+    assert found.dense_matmuls_on_same_grid == found.dense_matmuls > 100
+
+
+def test_the_published_figures_are_those_of_all_the_recordings(corpus):
+    """After a change to the compile, run `python benchmarks/agreement.py --write`."""
+    assert agreement(comparisons(corpus / "pybuda" / "recorded")) == measured_agreement()
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["bert_base_2-ribbon", "bert_large_1-default", "llama_2-default", "mlp-grayskull", "vit_small_2-default"],
+)
+def test_pybudas_own_placements_fit_l1_and_have_its_limiter_cycles(corpus, name):
+    folder = corpus / "pybuda" / "recorded"
+    netlist = recorded_netlist(folder, name)
+    rows = csv.DictReader((folder / name / "op_perf.csv").read_text().splitlines(), skipinitialspace=True)
+
+    estimates = estimate(netlist)
+
+    fullest_bytes = max(sum(each.l1_buffers.values()) for each in estimates.values())
+    assert 0.9 < fullest_bytes / DEVICES[netlist.arch].usable_l1_bytes <= 1
+    # PyBuda rounds each part of a fused op down on its own.
+    recorded = {row["name"]: pytest.approx(int(row["limiter_cycles"]), abs=5) for row in rows}
+    assert {op: each.limiter.cycles for op, each in estimates.items()} == recorded
