@@ -114,9 +114,9 @@ def dropped_for(name, word):
     return grids_dropped
 
 
-def rereading():
+def tall_pair():
     net = Tiles()
-    net.dense("last", net.dense("op", net.op("first", "exp", net.input(1, 12, 16)), 16), 1)
+    net.op("op", "exp", net.op("first", "nop", net.input(1, 256, 8)))
     return net
 
 
@@ -201,9 +201,9 @@ EXACT = [
     (short_cut(48, 8, 4), FORK_JOIN_LOG | {"PYBUDA_DISABLE_INTERACTIVE_FJ_BUFFERING": 1}, "PYBUDA_MAX_FORK_NOPS", 1, nops_by_round, [2] * 3, [1] * 6),
     (short_cut(), SMALLEST | NO_GROWTH, "PYBUDA_TEMP_DISABLE_FJ_NOP_SCHEDULE_FIX", 1, lambda r: list(ops(r)).index("buffer_0_fork_join"), 4, 2),
     # Within a fifth of the target NLP wants the largest block. Its older form wants only the slowest model.
-    (one_dense(4, 12, 12), {"PYBUDA_NLP_MANUAL_TARGET": 35_000}, "PYBUDA_DISABLE_INTERACTIVE_PLACER", 1, lambda r: ops(r)["op"].block.tiles == 48, True, False),
-    # Sliced 16 ways by columns, it would read its 192 tiles one by one, 16 times over: too many phases.
-    (rereading(), STREAMED | pinned("1x1", "*"), "PYBUDA_RESOURCE_USAGE_FALLBACK_MODE", 1, lambda r: ops(r)["op"].block.t, 12, 16),
+    (one_dense(4, 12, 12), LOW_TARGET, "PYBUDA_DISABLE_INTERACTIVE_PLACER", 1, lambda r: ops(r)["op"].block.tiles == 48, True, False),
+    # One core would gather 2,048 tiles from senders that take turns tile by tile: too many phases, if they are counted.
+    (tall_pair(), SMALLEST | pinned("2x8", "first"), "PYBUDA_RESOURCE_USAGE_FALLBACK_MODE", 1, lambda r: ops(r)["op"].grid, (1, 4), (1, 1)),
     # One core cannot hold 512 tiles of weights.
     (one_dense(1, 64, 8), aiming_at(10**6) | NO_ENLARGING, "PYBUDA_BALANCER_PREPASS_DISABLED", 1, lambda r: ops(r)["op"].grid, (1, 2), (1, 1)),
     (one_dense(1, 64, 8), LEGACY | aiming_at(10**6), "PYBUDA_RIBBON1_PREPASS_ENABLED", 1, lambda r: ops(r)["op"].grid, (1, 1), (1, 2)),

@@ -165,7 +165,7 @@ def test_an_op_with_no_model_is_padded_and_its_reader_drops_the_padding():
     net = Tiles()
     net.dense("back", net.dense("head", net.input(1, 251, 2), 257), 2)
 
-    result = placed(net)
+    result = placed(net, TILESCOPE_MICROBATCH=1)
 
     assert result.notes == ["head is padded from 251 x 257 tiles to 252 x 270."]
     assert result.netlist.queues["head.weight"].shape == (1, 2, 270)

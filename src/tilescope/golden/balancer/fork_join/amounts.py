@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from tilescope.golden.balancer.fork_join.paths import ForkJoin
-from tilescope.golden.balancer.fork_join.room import Room
+from tilescope.golden.balancer.room import Room
 from tilescope.golden.balancer.streaming import factor_of
 from tilescope.netlist import Shape
 
