@@ -156,6 +156,17 @@ def test_a_cut_edge_never_makes_a_wrong_pair(seed):
     assert pairs == {name: names[name] for name in pairs}
 
 
+def test_biases_find_unnamed_weights_where_only_one_side_has_the_first_layer(tmp_path):
+    """torch's exporter keeps the names of biases, and PyBuda may leave the start of a model to the host."""
+    other = edited(tmp_path, (r"layer\.(\d)\.(query|key|value|attention|up|down)\.weight", r"onnx_\2\1_7"))
+    for op in other.ops():
+        for operand in op.inputs:
+            if operand.source == "_fused_op_6":
+                operand.source = "input_1_layer_0_attention_Residual"
+    pairs = OpMapping(read_netlist(BERT), other).ours.pairs
+    assert all(pairs[name] == name for name in ("layer_1_query_MatMul", "layer_1_attention_Residual"))
+
+
 def test_weights_whose_names_contradict_the_edges_are_reported(tmp_path):
     swapped = edited(
         tmp_path, (r"layer\.0\.(query|key)", lambda m: f"layer.0.{'key' if m[1] == 'query' else 'query'}")

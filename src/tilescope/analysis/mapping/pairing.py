@@ -31,6 +31,7 @@ class StepPairs:
         self._shared_names = {step: _shared(step, names) for step in ours.steps}
         their_names = {name: name for name in names.values()}
         self._shared_names |= {step: _shared(step, their_names) for step in theirs.steps}
+        self._activations = _activations(ours) | _activations(theirs)
 
         self._start_from_weights()
         if not self.by_weight:
@@ -158,10 +159,13 @@ class StepPairs:
 
     def _outline(self, step: Step, depth: int) -> str:
         """What a step does and to what, with its operands described to this depth."""
-        operands = [
-            "stored" if isinstance(each, Stored) else self._outline(each, depth - 1) if depth else "made"
-            for each in step.operands
-        ]
+
+        def describe(operand: Step | Stored) -> str:
+            if isinstance(operand, Stored):
+                return "made" if operand in self._activations[step] else "stored"
+            return self._outline(operand, depth - 1) if depth else "made"
+
+        operands = list(map(describe, step.operands))
         listed = sorted(operands) if step.kind in _COMMUTATIVE else operands
         return f"{step.kind}{self._shared_names[step]}({','.join(listed)})"
 
@@ -217,6 +221,16 @@ def _is_first(step: Step) -> bool:
 
 def _inputs(step: Step) -> list[str]:
     return [each.queue for each in step.operands if isinstance(each, Stored) and not each.is_weight]
+
+
+def _activations(graph: StepGraph) -> dict[Step, frozenset[Stored]]:
+    """For each step, its graph's inputs that a matmul takes as activations.
+
+    The other side may make such a tensor on the device, as when only one leaves the embeddings to the host.
+    """
+    firsts = (step.operands[0] for step in graph.steps if step.kind == PRODUCT)
+    inputs = frozenset(each for each in firsts if isinstance(each, Stored) and not each.is_weight)
+    return dict.fromkeys(graph.steps, inputs)
 
 
 def _weight_sizes(graph: StepGraph) -> dict[str, int | None]:

@@ -30,6 +30,7 @@ class Carried:
             self._carry_precision(name)
             self._carry_weights(name)
         for name, fields in overridden.items():
+            self._check_weights(name)
             if "grid" in fields:
                 self._carry_grid(name)
             if fields.get("epoch_break"):
@@ -96,6 +97,12 @@ class Carried:
                     self.ops[name].setdefault("weight_format", {})[sources.index(queue)] = value
                 elif len(step.ops) == 1:
                     self.weights[queue] = value
+
+    def _check_weights(self, op: str) -> None:
+        """An op's other weights may have been carried, which must not hide one that was not."""
+        for step in self._mapping.ours.graph.steps_of[op]:
+            if step.weights and step not in self._mapping.steps.partner:
+                self._obstacles[op, "weight_format"] = f"no op there is known to read {step.weights[0]}"
 
     def _carry_grid(self, op: str) -> None:
         ours, theirs = self._mapping.ours, self._mapping.theirs

@@ -23,6 +23,9 @@ function fit(text, room, lines) {
   const stem = `${word}_${number}`;
   const short = longest((kept) => `${word.slice(0, kept)}…${number}`, word.length - 1, 2);
   if (part && lines > 1) return [fits(stem) ? stem : short, cut(part.split(".dc.").at(-1))].join("\n").trim();
+  // In a name from ONNX, such as layer_0_query_MatMul, many ops share the stem and the next word tells them apart.
+  const role = word !== "buffer" && text.slice(stem.length).match(/^_([A-Za-z][A-Za-z\d]*)/)?.[1];
+  if (role) return cut(`${number}_${role}`);
   const steps = part?.split(".") ?? [];
   return longest((kept) => `${stem}…${steps.slice(-kept).join(".")}`, steps.length, 1)
     || (fits(stem) ? stem : short);
