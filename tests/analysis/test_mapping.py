@@ -70,7 +70,7 @@ def assert_agrees_with_onnx_names(ours, theirs):
     for op in table.itertuples():
         nodes = tuple(re.sub(r"\W", "_", node).strip("_") for node in op.origin)
         if named := [name for name in op.counterparts if not re.match("_fused_op|buffer", name)]:
-            assert any(name.startswith(nodes) for name in named), op
+            assert any(name.replace(".", "_").startswith(nodes) for name in named), op
             checked += 1
     arithmetic = table[~table["name"].str.contains("sparse_matmul|nop|buffer|brcst")]
     assert checked > len(arithmetic) / 2

@@ -77,7 +77,8 @@ def read_op_perf(path: Path, warnings: list[str]) -> Rows:
 def read_scores(path: Path, warnings: list[str]) -> tuple[dict[int, float], float | None]:
     """Inputs per second at 1 GHz: for each epoch, and in total."""
     sheet = read_sheet(path, HEADERS["score"], texts=("epoch",), decimals=("score",))
-    scores, total = {}, None
+    scores: dict[int, float] = {}
+    total = None
     for line, cells in _records(sheet, path, warnings):
         epoch, score = cells.get("epoch", "").lower(), cells.get("score", -1)
         # A policy that keeps no score, such as CNN, writes a total of 0 and no epochs.
