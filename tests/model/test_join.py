@@ -132,3 +132,9 @@ def test_a_comparison_names_the_basis_of_each_side():
     found = ts.compare(before, after)
     assert found.outcomes() == ["Throughput: 2,000 inputs/s → 1,000 inputs/s (−50%, estimated → measured)"]
     assert list(found.figures["basis"]) == ["mixed"]
+
+
+def test_a_core_that_only_one_report_has_leaves_the_coordinates_whole():
+    cores = pd.DataFrame([(0, 0, 0, 0, "a"), (0, 0, 1, 0, "nop")], columns=list(CORE_COLUMNS))
+    joined = join([Report(cores=cores[:1]), Report(cores=cores)]).cores
+    assert joined.dtypes.equals(cores.dtypes)

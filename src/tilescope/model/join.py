@@ -90,6 +90,10 @@ def _join_rows(
             bases[name] |= found
         if len(found) > 1 or name + BASIS_SUFFIX in values:
             values[name + BASIS_SUFFIX] = pd.Series(origin)
+    # Aligning leaves gaps in a shorter table, which turns its whole numbers into floats.
+    for name in keys:
+        if all(name in table and table[name].dtype.kind in "iu" for table, _ in sources):
+            values[name] = values[name].astype(int)
     return pd.DataFrame(values)
 
 
