@@ -286,7 +286,8 @@ def test_a_knob_of_the_preset_is_judged_against_the_preset(compile_):
 
 
 def test_all_of_an_epochs_equal_bottlenecks_are_marked(compile_):
-    files = compile_("example:encoder", {"PYBUDA_COMPILE_DEPTH": "generate_netlist"})["files"]
+    knobs = {"PYBUDA_COMPILE_DEPTH": "generate_netlist", "PYBUDA_BALANCER_POLICY_TYPE": "MinimizeGrid"}
+    files = compile_("example:encoder", knobs)["files"]
     report = open_paths(files)
     ops = report.ops.query("epoch == 0")
     slowest = list(ops.loc[ops["limiter_cycles"] == ops["limiter_cycles"].max(), "name"])

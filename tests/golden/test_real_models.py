@@ -44,8 +44,9 @@ def test_minilm_trades_accuracy_for_speed_under_amp_light(minilm):
     assert after["inputs_per_s"] > before["inputs_per_s"]
 
 
-@pytest.mark.parametrize("knobs", [{}, {"PYBUDA_AMP_LEVEL": 1}])
+@pytest.mark.parametrize("knobs", [{}, {"PYBUDA_AMP_LEVEL": 1, "PYBUDA_DISABLE_ENUMERATE_U_KT": 1}])
 def test_minilm_with_padding_whose_mask_is_minus_3e38(minilm, tmp_path, knobs):
+    """Long steps of u_kt keep the rounding of partial sums to Bfp8_b from hiding what the mask does."""
     ids = np.zeros((1, 128), np.int64)
     ids[0, :8] = [101, 2023, 2003, 2019, 2742, 6251, 1012, 102]
     np.savez(tmp_path / "padded.npz", input_ids=ids, attention_mask=ids > 0, token_type_ids=0 * ids)

@@ -87,12 +87,11 @@ def test_a_queue_on_the_short_path_ends_the_hang():
     assert simulate(netlist).verdict == "finished"
 
 
-@pytest.mark.parametrize(("order", "modelled"), [("c", True), ("r", False)])
-def test_stacking_across_the_order_of_reading_needs_the_whole_stack(order, modelled):
+@pytest.mark.parametrize("order", "cr")
+def test_a_stack_is_modelled_along_the_order_of_reading_and_across_it(order):
     stacked = op("b", "nop", ("a", Tm("hstack", 8)), rows=4, cols=8, ublock_order=order)
     result = simulate(one_epoch(op("a", "nop", "x", t=8, rows=4), stacked))
-    assert result.verdict == "finished"
-    assert [edge[:2] for edge in result.unbounded] == ([] if modelled else [("a", "b")])
+    assert (result.verdict, list(result.unbounded)) == ("finished", [])
 
 
 @pytest.mark.parametrize(("kind", "reason"), [("topk", "is not modelled"), ("splice", "do not add up")])

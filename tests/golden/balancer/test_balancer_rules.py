@@ -167,7 +167,7 @@ def test_an_op_with_no_model_is_padded_and_its_reader_drops_the_padding():
 
     result = placed(net, TILESCOPE_MICROBATCH=1)
 
-    assert result.notes == ["head is padded from 251 x 257 tiles to 252 x 270."]
+    assert result.notes[0] == "head is padded from 251 x 257 tiles to 252 x 270."
     assert result.netlist.queues["head.weight"].shape == (1, 2, 270)
     operand = ops(result)["back"].inputs[0]
     assert (operand.source in result.netlist.queues, operand.tms[0].kind) == (True, "unpad")

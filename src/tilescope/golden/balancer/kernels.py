@@ -94,6 +94,7 @@ class Kernel:
 def intake(source: Input, grid: Pair, stream: Stream, micro: Pair, *, whole_strip: bool = False) -> Intake:
     """A kernel takes a micro block at a time, or a matmul a whole strip of them along its outer dimension."""
     z, rows, cols = source.seen
+    grid = grid[0] if source.follows[0] else 1, grid[1] if source.follows[1] else 1
     rows //= grid[0] * stream.rows if source.follows[0] else 1
     cols //= grid[1] * stream.cols if source.follows[1] else 1
     height, width = math.gcd(rows, micro[0]), math.gcd(cols, micro[1])
