@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import re
 import sys
 from pathlib import Path
 
@@ -10,10 +11,11 @@ import msgspec
 ROOT = Path(__file__).parents[1]
 sys.path.insert(0, str(ROOT / "tests"))
 
-from support.recordings import agreement, comparisons, shares  # noqa: E402
+from support.recordings import agreement, comparisons, shares, table  # noqa: E402
 
 from tilescope.toolchains.golden.agreement import PATH  # noqa: E402
 
+FIGURES = ROOT / "docs" / "figures.md"
 RECORDED = Path(os.environ.get("TILESCOPE_CORPUS", ROOT.parent / "shared")) / "pybuda" / "recorded"
 
 
@@ -38,7 +40,9 @@ def main():
     parser.add_argument("folder", nargs="?", type=Path, default=RECORDED, help="holds index.json and models/")
     choice = parser.add_mutually_exclusive_group()
     choice.add_argument("--only", default="", metavar="REGEX", help="only the cases whose names match")
-    choice.add_argument("--write", action="store_true", help=f"store the totals in the package's {PATH.name}")
+    choice.add_argument(
+        "--write", action="store_true", help=f"store the totals in {PATH.name} and {FIGURES.name}"
+    )
     options = parser.parse_args()
     if not (options.folder / "index.json").is_file():
         parser.error(
@@ -59,6 +63,8 @@ def main():
         print(f"{title:46}{amount:5,} of {total:5,}{amount / total if total else 1:7.1%}{floor}")
     if options.write:
         PATH.write_bytes(msgspec.json.format(msgspec.json.encode(found)) + b"\n")
+        text = FIGURES.read_text(encoding="utf-8")
+        FIGURES.write_text(re.sub(r"\| Measure \| Agree .*\n(\|.*\n)+", table(found), text), encoding="utf-8")
     return int(any(amount < required * total for _, amount, total, required in shares(found)))
 
 

@@ -1,9 +1,10 @@
 """The golden device's compile against compiles recorded from PyBuda itself."""
 
 import csv
+from pathlib import Path
 
 import pytest
-from support.recordings import SMALL_RECORDINGS, agreement, comparisons, compiles, recorded_netlist
+from support.recordings import SMALL_RECORDINGS, agreement, comparisons, compiles, recorded_netlist, table
 
 from tilescope.chips.devices import DEVICES
 from tilescope.netlist import estimate
@@ -45,6 +46,11 @@ def test_the_small_cases_take_pybudas_cycles():
 def test_the_published_figures_are_those_of_all_the_recordings(corpus):
     """After a change to the compile, run `python benchmarks/agreement.py --write`."""
     assert agreement(comparisons(corpus / "pybuda" / "recorded")) == measured_agreement()
+
+
+def test_the_manual_gives_the_published_figures():
+    figures = Path(__file__).parents[2] / "docs" / "figures.md"
+    assert table(measured_agreement()) in figures.read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize(

@@ -22,6 +22,21 @@ def opened(model):
     return Models().open(model, {}, None, knob_values())
 
 
+def checked_graphs(model):
+    """Every graph that it returns has been checked against onnxruntime."""
+    frontend, sample = opened(model)
+
+    def graph_for(arch="wormhole_b0", **changes):
+        knobs = knob_values(**changes)
+        graph = frontend.formatted(knobs, arch)
+        check = frontend.check(graph, frontend.lowered(knobs), sample, lambda: None)
+        assert check.tensors
+        assert check.mismatch is None
+        return graph
+
+    return graph_for
+
+
 def write_request(folder, model, knobs=None, **request):
     (folder / "files").mkdir(parents=True)
     knobs = dict(pybuda.GOLDEN_PRESET.changed(knobs or {}))

@@ -156,3 +156,12 @@ def shares(found):
         ("Ops on the same cores, with the same blocks", found.ops_placed_alike, found.ops, 0),
         ("Knobs that move cycles the same way", found.knob_pairs_moved_alike, found.knob_pairs, 1),
     ]
+
+
+def table(found):
+    """As docs/figures.md has it."""
+    rows = [
+        f"| {title} | {amount:,} of {total:,} |{f' {required:.0%}' if required else ''} |\n"
+        for title, amount, total, required in shares(found)
+    ]
+    return "| Measure | Agree | Required |\n|---|---|---|\n" + "".join(rows)

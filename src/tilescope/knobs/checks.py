@@ -18,6 +18,8 @@ _NO_EFFECT = {
     "debug_build_only": "acts only in a debug build of the compiler.",
 }
 _ODD_SPACES = str.maketrans("\u00a0\u2007\u202f", "   ", "\u200b\u2060\ufeff")
+_LOG_LEVEL = "LOGGER_LEVEL"
+"""The golden device logs what a knob asks for, whatever this says."""
 _LEVELS: list[Level] = ["error", "warning", "info"]
 
 
@@ -72,7 +74,7 @@ def refusal(knob: Knob, text: str) -> Problem | None:
 
 def _value_problems(knob: Knob, text: str, golden: bool) -> Iterator[Problem]:
     name = knob.name
-    if knob.effect != "live":
+    if knob.effect != "live" and not (golden and knob.golden):
         fix: dict[str, str | None] = {} if knob.effect == "debug_build_only" else {name: None}
         yield Problem(name, "warning", f"{name} {_NO_EFFECT[knob.effect]} {knob.help}", fix)
         return
@@ -248,6 +250,8 @@ def _prerequisites(
             continue
         name, _, wanted = condition.partition("=")
         needed = find_knob(name, catalogues)
+        if golden and knob.golden and name == _LOG_LEVEL:
+            continue
         value = wanted.split("|")[0] or (needed.parse.on if needed and needed.type == "bool" else None)
         message = (
             f"{knob.name} does nothing without {name if value is None else spelt(name, value)}. Set that too"

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support.golden_runs import knob_values, opened, saved
+from support.golden_runs import checked_graphs, knob_values, saved
 
 from tilescope.golden.importer.examples import Sketch, encoder
 from tilescope.golden.ir.evaluate import evaluate
@@ -15,27 +15,12 @@ from tilescope.golden.passes.fusing import FusingOptions, fuse
 from tilescope.io.structured import load_yaml
 
 
-def compiler(model):
-    """Every graph that it returns has been checked against onnxruntime."""
-    frontend, sample = opened(model)
-
-    def graph_for(arch="wormhole_b0", **changes):
-        knobs = knob_values(**changes)
-        graph = frontend.formatted(knobs, arch)
-        check = frontend.check(graph, frontend.lowered(knobs), sample, lambda: None)
-        assert check.tensors
-        assert check.mismatch is None
-        return graph
-
-    return graph_for
-
-
 @pytest.fixture(scope="module")
 def block(tmp_path_factory):
     net = Sketch()
     x = net.op("Gelu", "gelu", net.dense("dense", net.input("x", (64, 64)), 64, 64))
     x = net.op("Softmax", "softmax", net.op("Sigmoid", "sigmoid", net.op("Mul", "scale", x, 3.0)))
-    return compiler(saved(net.model(x), tmp_path_factory.mktemp("block")))
+    return checked_graphs(saved(net.model(x), tmp_path_factory.mktemp("block")))
 
 
 def outline(graph):
@@ -113,7 +98,7 @@ def test_a_bert_layer_is_fused_as_pybuda_fused_it(corpus, tmp_path, netlist, kno
     definitions = load_yaml("fused_ops:" + path.read_text().rpartition("\nfused_ops:")[2], path)["fused_ops"]
     theirs = [[name for step in each["schedules"][0] for name in step] for each in definitions.values()]
 
-    graph = compiler(saved(encoder(1, width=64, tokens=32), tmp_path))(**knobs)
+    graph = checked_graphs(saved(encoder(1, width=64, tokens=32), tmp_path))(**knobs)
     ours = [[part.name for part in op.parts] for op in graph.ops if op.parts]
 
     def steps(groups):
@@ -128,6 +113,22 @@ def test_a_bias_becomes_the_third_input_and_keeps_both_origins(block):
 
     assert (matmul.name, len(matmul.inputs), matmul.attrs) == ("matmul_0", 3, {"bias": True})
     assert matmul.origin == ("dense/MatMul", "dense/Add")
+
+
+def test_an_op_whose_weights_have_their_own_format_is_not_fused(tmp_path):
+    net = Sketch()
+    x = net.norm("norm", net.op("Gelu", "gelu", net.input("x", (64, 64))), 64)
+    graph_for = checked_graphs(saved(net.model(x), tmp_path))
+    fused = graph_for().ops[-1]
+    *_, scale, shift = (part.name for part in fused.parts)
+
+    graph = graph_for(TILESCOPE_OP_OVERRIDES={scale: {"weight_format": "Bfp8_b"}})
+    assert [op.name for op in graph.ops[-2:]] == [scale, shift]
+    assert [graph.nodes[op.sources[1]].out_format for op in graph.ops[-2:]] == ["Bfp8_b", "Float16_b"]
+
+    graph = graph_for(TILESCOPE_OP_OVERRIDES={fused.name: {"weight_format": "Bfp8_b"}})
+    assert graph.ops[-1].name == fused.name
+    assert {node.out_format for node in graph.nodes.values() if node.kind == "parameter"} == {"Bfp8_b"}
 
 
 def having(graph, attribute):
@@ -156,7 +157,7 @@ def test_concatenate_knobs(tmp_path):
     net = Sketch()
     x = net.input("x", (32, 32))
     joined = net.op("Concat", "joined", *(net.op(op, op, x) for op in ("Sin", "Cos", "Abs")), axis=1)
-    graph_for = compiler(saved(net.model(joined), tmp_path))
+    graph_for = checked_graphs(saved(net.model(joined), tmp_path))
 
     assert outline(graph_for()) == "sine cosine abs splice"
     assert outline(graph_for(PYBUDA_MAX_CONCAT_INPUTS=2)) == "sine cosine abs splice splice"
