@@ -6,7 +6,7 @@ from playwright.sync_api import expect
 def test_in_a_browser(served):
     screen = served(size=(1440, 900))
     screen.finished(1)
-    screen.page.get_by_placeholder("Search").first.fill("LEGALIZER_DETAILED")
+    screen.page.get_by_label("Search knobs").fill("LEGALIZER_DETAILED")
     screen.knob("PYBUDA_LEGALIZER_DETAILED_DEBUGGING").click()
     screen.press("Run")
     screen.finished(2)
