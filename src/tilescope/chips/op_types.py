@@ -3,3 +3,5 @@
 MATMUL = "matmul"
 DEPTHWISE = "depthwise"
 FUSED_OP = "fused_op"
+SPARSE_MATMUL = "sparse_matmul"
+"""Only in the golden device's graph. A netlist has a matmul with the attribute `identity`."""

@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections import Counter
 from typing import Any
 
+from tilescope.chips.op_types import SPARSE_MATMUL
 from tilescope.golden.balancer import Placed
 from tilescope.golden.ir.graph import Node, OpGraph
+from tilescope.golden.lowering.pooling import REPEATED_BORDER
 from tilescope.golden.passes.formats import FormatOptions, legal_formats, weights
-from tilescope.wording import count
+from tilescope.wording import count, some_of
 
 
 def op_rows(graph: OpGraph, options: FormatOptions) -> list[Any]:
@@ -64,9 +66,13 @@ def host_notes(graph: OpGraph) -> list[str]:
             f"On the host, in float32: {count(types.total(), 'op')} ({listed}). "
             "Throughput leaves out their time."
         )
-    if any(op.original_type == "conv2d" for op in graph.ops):
+    if pools := [op.name for op in graph.ops if _repeats_the_border(op)]:
         notes.append(
-            "Convolutions are lowered as im2col on the host and a matmul on the device. PyBuda uses sparse "
-            "matmuls instead, so its epochs and cycles differ."
+            f"{some_of(pools, 1)} may pool negative values, and repeats the image's border where PyBuda pads "
+            "with zeros. PyBuda's result would differ wherever a window at the border is all negative."
         )
     return notes
+
+
+def _repeats_the_border(op: Node) -> bool:
+    return op.type == SPARSE_MATMUL and op.name.endswith(REPEATED_BORDER)

@@ -122,7 +122,7 @@ def _merge_epilogues(job: Compile) -> OpGraph:
     job.note(*host_notes(job.graph))
     if job.knobs.flag("PYBUDA_SHOW_FLOPS_ESTIMATE"):
         products = [op for op in job.graph.ops if op.op_kind.is_product]
-        flops = 2 * sum(math.prod(op.shape) * op.inputs[0].shape[2] for op in products)
+        flops = 2 * sum(math.prod(op.shape) * op.inputs[1].shape[1] for op in products)
         job.note(f"The model's matmuls take {flops:,} FLOPs for one input.")
     return job.graph
 

@@ -17,6 +17,7 @@ from typing import Any
 
 from tilescope.chips.formats import FIDELITY_PHASES, FORMATS
 from tilescope.errors import InputError
+from tilescope.knobs.op_names import former_names, glob_matches
 from tilescope.knobs.spelling import nearest
 from tilescope.wording import listing
 
@@ -76,7 +77,7 @@ class OpOverrides:
         """
         names = (*parts, name)
         found: dict[str, str] = {}
-        by_glob = [key for each in names for key in self._globs if fnmatchcase(each, key)]
+        by_glob = [key for each in names for key in self._globs if glob_matches(each, key)]
         for key in reversed(by_glob):
             for field_name in self.entries[key]:
                 if field_name not in found or covers(found[field_name], key):
@@ -88,6 +89,9 @@ class OpOverrides:
                 at = _FOLLOWED_PART.get(field_name)
                 if at is None or list(members)[at] in names:
                     found[field_name] = key
+        for each in names if self.entries else ():
+            for key, taken in former_names(each).items():
+                found.update({field: key for field in self.entries.get(key, ()) if field in taken})
         own = own_keys(name, parts)
         for key in (*(key for part in parts for key in own_keys(part)), *own):
             found.update(dict.fromkeys(self.entries.get(key, ()), key))
@@ -132,7 +136,7 @@ class OpOverrides:
 
     def unmatched(self, names: Iterable[str]) -> list[str]:
         """The keys that match none of these ops."""
-        names = set(names)
+        names = {each for name in names for each in (name, *former_names(name))}
         return [
             key
             for key in self.entries

@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import math
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -38,11 +38,12 @@ class Picker:
         lines = np.atleast_2d(sources)
         padding = (0, 0), (0, -lines.shape[1] % TILE)
         self.taps = len(lines)
+        self.rows = lines.shape[1] if self.taps == 1 else self.taps * (lines.shape[1] + padding[1][1])
         self.sources: Indices = np.pad(lines, padding, constant_values=NOTHING).ravel().astype(np.int64)
         self.scales = None if scales is None else np.pad(np.atleast_2d(scales), padding).ravel()
         self.row_tiles, self.inner_tiles = len(self.sources) // TILE, math.ceil(inner / TILE)
         content = self.sources.tobytes() + (b"" if self.scales is None else self.scales.tobytes())
-        self._token = f"{self.taps} taps of {inner}, {hashlib.blake2b(content, digest_size=12).hexdigest()}"
+        self._token = f"{lines.shape} of {inner}, {hashlib.blake2b(content, digest_size=12).hexdigest()}"
 
     def __repr__(self) -> str:
         return f"Picker({self._token})"
@@ -89,12 +90,20 @@ class WindowAxis(NamedTuple):
     pad_before: int = 0
     """Negative if the first window starts inside the image."""
     dilation: int = 1
+    spacing: int = 1
+    """Above 1, the image is taken to have zeros between its pixels, as in a transposed convolution."""
+
+    @property
+    def span(self) -> int:
+        return (self.kernel - 1) * self.dilation + 1
 
     def reads(self) -> Indices:
         """For each tap and each output position, the input position, or `NOTHING` in the padding."""
         taps, outputs = np.ogrid[: self.kernel, : self.out_size]
-        positions = outputs * self.stride + taps * self.dilation - self.pad_before
-        return np.where((positions >= 0) & (positions < self.size), positions, NOTHING)
+        positions, between = np.divmod(
+            outputs * self.stride + taps * self.dilation - self.pad_before, self.spacing
+        )
+        return np.where((positions >= 0) & (positions < self.size) & (between == 0), positions, NOTHING)
 
 
 def window_sources(reads: Sequence[Indices], sizes: Sequence[int]) -> Indices:
@@ -108,5 +117,10 @@ def window_sources(reads: Sequence[Indices], sizes: Sequence[int]) -> Indices:
 
 
 def window_picker(axes: Sequence[WindowAxis]) -> Picker:
+    return _window_picker(tuple(axes))
+
+
+@lru_cache(maxsize=128)
+def _window_picker(axes: tuple[WindowAxis, ...]) -> Picker:
     sizes = [axis.size for axis in axes]
     return Picker(window_sources([axis.reads() for axis in axes], sizes), math.prod(sizes))

@@ -70,16 +70,13 @@ def _guess(rows: int, inner: int, taps: int, grid_rows: int, steps: int, stated_
 
     nearest: list[tuple[int, Sparsity]] = []
     for axes in _square_convolutions(rows // taps, inner, taps):
-        sparsity = shared_out(_window_picker(axes))
+        sparsity = shared_out(window_picker(axes))
         if stored_tiles(sparsity) == stated_tiles:
             return sparsity
         nearest.append((abs(stored_tiles(sparsity) - stated_tiles), sparsity))
     if taps > 1 and nearest:
         return min(nearest, key=lambda pair: pair[0])[1]
     return shared_out(_evenly_spread(rows // taps, inner, taps))
-
-
-_window_picker = lru_cache(maxsize=128)(window_picker)
 
 
 def _sides(tiles: int) -> range:

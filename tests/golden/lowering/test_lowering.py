@@ -115,8 +115,8 @@ def test_a_mobile_block_with_depthwise_and_squeeze_excite(net, lowered, images):
     pooled = net.op("MaxPool", "pool", x, kernel_shape=[3, 3], pads=[1, 1, 1, 1])
     graph = lowered(net.conv("mix", net.op("Concat", "both", x, pooled, axis=1), 128, 10, 1))
 
-    depthwise = next(op for op in graph.ops if op.origin == ("depthwise",))
-    assert depthwise.shape == (2 * images, 49, 32)
+    depthwise = [op for op in graph.ops if op.origin == ("depthwise",)][-1]
+    assert (depthwise.type, depthwise.shape) == ("depthwise", (images, 49, 64))
     assert "splice" in types(graph, "op")
 
 

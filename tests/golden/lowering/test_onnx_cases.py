@@ -16,8 +16,10 @@ from tilescope.golden.lowering import RULES, LoweringOptions, lower
 
 # Training, values that are not tensors, and what onnxruntime itself refuses.
 LEFT_OUT = ("training", "sequence", "_opt", "gemm_linear", "gemm_high_rank", "test_negative_pad")
+# This one counts what ceil_mode adds beyond the padding. onnxruntime does not, and nor do we.
+LEFT_OUT += ("dilations_large_count_include_pad_is_1_ceil_mode_is_True",)
 TYPES = ("float32", "float64", "int32", "int64", "bool")
-HOST_OPS = ["MaxPool", "Erf", "TopK", "Pad", "ConvTranspose", "CumSum", "ArgMax", "Tile"]
+HOST_OPS = ["LpPool", "Erf", "TopK", "Pad", "CumSum", "ArgMax", "Tile"]
 # The cases feed these straight from the host and cut within a tile. test_lowering.py has them on the device.
 MOVES = {"Cast", "Concat", "Dropout", "Expand", "Gather", "Slice", "Split", "Where"}
 

@@ -18,7 +18,7 @@ from tilescope.golden.ir.evaluate import evaluate_node
 from tilescope.golden.ir.graph import Array, OpGraph
 from tilescope.knobs import KnobValues
 
-_ONLY_MOVE_VALUES = ("im2col", "relayout")
+_ONLY_MOVE_VALUES = ("prestride", "relayout")
 _NOTES = {
     "float32": "TT_BACKEND_GOLDEN_QUANTIZE is unset, so every op ran in float32: formats and fidelity cannot "
     "move these figures.",

@@ -9,10 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from tilescope.chips.formats import FIDELITY_PHASES, FORMATS
+from tilescope.chips.op_types import DEPTHWISE, MATMUL, SPARSE_MATMUL
 from tilescope.errors import InputError
 from tilescope.golden.execution.cache import RunCache, held_bytes
-from tilescope.golden.ir.evaluate import apply_relu, compute, evaluate_node, rearrange, spread
+from tilescope.golden.ir.evaluate import apply_relu, compute, evaluate_node, rearrange, received, spread
 from tilescope.golden.ir.graph import Array, Edge, Node, OpGraph
+from tilescope.golden.ir.kinds import by_column_tile, picked
 from tilescope.numerics.binary import OPERATIONS, combine
 from tilescope.numerics.convert import FLOAT_FORMATS, from_host, packed, unpacked
 from tilescope.numerics.dest import FRACTION_BITS, Dest
@@ -69,10 +71,12 @@ class OpRunner:
         if node.kind != "op":
             return evaluate_node(node, values)
         setup = self.setups[node.name]
-        mode = _dest(node, self._graph.in_formats(node), setup)
+        # A sparse matmul's third operand holds indices, not values.
+        edges = node.inputs[:2] if node.type == SPARSE_MATMUL else node.inputs
+        mode = _dest(node, self._graph.in_formats(node)[: len(edges)], setup)
         operands = [
-            self._read(edge, values[edge.source], setup, alone, is_in1=index == 1 and node.op_kind.is_product)
-            for index, edge in enumerate(node.inputs)
+            self._read(edge, values[edge.source], setup, alone, is_in1=index == 1 and node.type == MATMUL)
+            for index, edge in enumerate(edges)
         ]
         if not node.parts:
             return _step(node, operands, setup, mode, node.out_format)
@@ -100,7 +104,7 @@ class OpRunner:
                 return kept
         if alone or source.kind != "op":
             array = from_host(np.asarray(array, np.float32), source.out_format)
-        array = unpacked(rearrange(array, edge.tms), source.out_format, setup.acc_format)
+        array = unpacked(received(edge, array), source.out_format, setup.acc_format)
         if is_fixed:
             is_matrix = array.shape == (1, *edge.shape[1:]) and edge.shape[2] > 1
             in_panels = for_preview and is_matrix
@@ -129,6 +133,8 @@ def _step(node: Node, arrays: Sequence[Array], setup: Setup, mode: Dest, out_for
     held = setup.acc_format
     if node.op_kind.is_product:
         dest = _matmul(node, arrays, setup, mode)
+    elif node.type == SPARSE_MATMUL:
+        dest = _sparse_matmul(node, arrays, setup, mode)
     elif node.type in OPERATIONS:
         first, second = arrays
         dest = combine(
@@ -146,20 +152,33 @@ def _step(node: Node, arrays: Sequence[Array], setup: Setup, mode: Dest, out_for
     return dest if out_format == held else packed(dest, out_format, in_place=held != "Float32")
 
 
+def _sparse_matmul(node: Node, arrays: Sequence[Array], setup: Setup, mode: Dest) -> Array:
+    """Each sum has one term, so it is an elementwise product, with the activations in the narrow register."""
+    scales, activations = arrays
+    picker = node.attrs["picker"]
+    if picker.scales is not None:
+        activations = picked(picker, activations)
+    product = combine("multiply", activations, scales, mode, setup.phases, preview=setup.preview)
+    # Where every scale is 1, it is cheaper to multiply each row before it is picked many times.
+    return picked(picker, product) if picker.scales is None else product
+
+
 def _matmul(node: Node, arrays: Sequence[Array], setup: Setup, mode: Dest) -> Array:
     in0, in_panels = spread(node.inputs[0], arrays[0]), arrays[1].ndim == 4
     in1 = arrays[1][0] if in_panels else spread(node.inputs[1], arrays[1])
     held, seed, has_bias = setup.acc_format, setup.seed or 0, bool(node.attrs.get("bias"))
-    if setup.preview:
+
+    def product(left: Array, right: Array) -> Array:
         if in_panels:
-            dest = preview_by_panels(in0, in1, node.shape[2], setup.phases)
-        else:
-            dest = preview_matmul(in0, in1, setup.phases)
-        if not has_bias:
-            dest = packed(dest, held, in_place=True)
-    else:
+            return preview_by_panels(left, right, node.shape[2], setup.phases)
+        if setup.preview:
+            return preview_matmul(left, right, setup.phases)
         blocks = Blocks(setup.block_tiles, setup.intermed_format, setup.l1_accumulate, has_bias)
-        dest = exact_matmul(in0, in1, mode, setup.phases, blocks if setup.block_tiles else None, seed=seed)
+        return exact_matmul(left, right, mode, setup.phases, blocks if setup.block_tiles else None, seed=seed)
+
+    dest = by_column_tile(product, in0, in1) if node.type == DEPTHWISE else product(in0, in1)
+    if setup.preview and not has_bias:
+        dest = packed(dest, held, in_place=True)
     if has_bias:
         # The product goes through the intermediate buffer, and the bias is an elementwise add.
         if setup.intermed_format != held:

@@ -8,13 +8,18 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 import numpy as np
 
 from tilescope.golden.ir.graph import Array, Edge, Node, OpGraph, Shape
+from tilescope.golden.ir.kinds import whole_tiles
 from tilescope.netlist import Shape as Tiles
 from tilescope.netlist import Tm, transformed
+
+_CUT_AXIS = {"vslice": 1, "vstack": 1, "hslice": 2, "hstack": 2}
 
 
 def rearrange(array: Array, tms: Sequence[Tm]) -> Array:
     """Apply the TMs that move values. Axes that are broadcast keep their size of one."""
     for tm in tms:
+        if tm.kind in _CUT_AXIS:
+            array = whole_tiles(array, _CUT_AXIS[tm.kind])
         (z, rows, cols), n = array.shape, tm.factor
         if tm.kind == "transpose":
             array = array.swapaxes(1, 2)
@@ -35,9 +40,14 @@ def rearranged_shape(shape: Shape, tms: Sequence[Tm]) -> Shape:
     return z, rows, cols
 
 
+def received(edge: Edge, array: Array) -> Array:
+    """The producer's array after the edge's TMs, less trailing padding. Broadcast axes are not yet spread."""
+    return rearrange(array, edge.tms)[:, : edge.shape[1], : edge.shape[2]]
+
+
 def operand(edge: Edge, array: Array) -> Array:
     """The producer's array as the consumer sees it. Broadcast axes are views with a stride of zero."""
-    return spread(edge, rearrange(array, edge.tms))
+    return spread(edge, received(edge, array))
 
 
 def spread(edge: Edge, array: Array) -> Array:

@@ -1,7 +1,8 @@
 """The lowered graph, which every pass takes and returns.
 
 Every tensor is three-dimensional: Z matrices of rows x columns, counted in values. The device pads rows
-and columns to whole tiles, but padding is never part of an array here.
+and columns to whole tiles, but an array here holds padding only where it lies between values,
+as it does between the taps of a convolution.
 
 Nothing is changed in place. A pass builds new nodes with `dataclasses.replace`, so results can be cached.
 """
@@ -15,6 +16,7 @@ from functools import cached_property
 from typing import Any, Literal
 
 from tilescope.chips.formats import TILE
+from tilescope.chips.op_types import SPARSE_MATMUL
 from tilescope.golden.ir.kinds import KINDS, OpKind
 from tilescope.golden.ir.kinds import Array as Array
 from tilescope.netlist import Tm
@@ -41,7 +43,7 @@ def in_tiles(shape: Shape) -> Shape:
 class Edge:
     source: str
     shape: Shape
-    """What the consumer sees, after every TM."""
+    """What the consumer sees, after every TM. It leaves out any padding at the end of the rows or columns."""
     tms: tuple[Tm, ...] = ()
     """Slices and stacks always cut between tiles. Broadcasts come last, and only they have an `axis`."""
 
@@ -58,7 +60,7 @@ class Node:
     kind: Kind
     shape: Shape
     type: str = ""
-    """For a device op, a key of `KINDS`. For a host op: embedding, im2col, relayout, or its ONNX type."""
+    """For a device op, a key of `KINDS`. For a host op: embedding, prestride, relayout, or its ONNX type."""
     inputs: tuple[Edge, ...] = ()
     attrs: Mapping[str, Any] = field(default_factory=dict, hash=False)
     parts: tuple[Node, ...] = ()
@@ -113,6 +115,13 @@ class Node:
     def is_sum(self) -> bool:
         """A matmul with a column of ones. PyBuda too knows these by name."""
         return ".reduce_sum." in self.name and self.op_kind.is_product
+
+    @property
+    def format_source(self) -> str | None:
+        """For an op whose output must be in the format of an operand, that operand's node."""
+        if self.type == SPARSE_MATMUL:
+            return self.inputs[1].source
+        return self.inputs[0].source if self.type == "nop" or "z" in self.attrs else None
 
     def reading(self, renamed: Mapping[str, str]) -> Node:
         """The same node, with its edges following producers that have been renamed."""

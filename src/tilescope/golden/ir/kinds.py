@@ -15,7 +15,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tilescope.chips.op_types import FUSED_OP, MATMUL
+from tilescope.chips.formats import TILE
+from tilescope.chips.op_types import DEPTHWISE, FUSED_OP, MATMUL, SPARSE_MATMUL
+from tilescope.netlist.picker import NOTHING, Picker
 
 Array = NDArray[Any]
 Attributes = Mapping[str, Any]
@@ -53,8 +55,44 @@ def _matmul(attrs: Attributes, left: Array, right: Array, bias: Array | None = N
     return gelu(result) if attrs.get("sfpu_op") else result
 
 
+def whole_tiles(array: Array, axis: int) -> Array:
+    """Padded with zeros along one axis."""
+    missing = -array.shape[axis] % TILE
+    return np.pad(array, [(0, missing * (each == axis)) for each in range(3)]) if missing else array
+
+
+def picked(picker: Picker, x: Array) -> Array:
+    sources = picker.sources[: picker.rows]
+    result = np.take(x, sources, axis=1)
+    result[:, sources == NOTHING] = 0
+    return result
+
+
+def _sparse_matmul(attrs: Attributes, scales: Array, x: Array, indices: Array) -> Array:
+    """The attribute `picker` says which row of `x` each row of the result is."""
+    result = picked(attrs["picker"], x)
+    return result if attrs["picker"].scales is None else result * scales
+
+
+def by_column_tile(product: Callable[[Array, Array], Array], patches: Array, weights: Array) -> Array:
+    """A depthwise op is one product for each column of tiles, over that column of every tap."""
+    (images, rows, _), (_, depth, cols) = patches.shape, weights.shape
+    columns = math.ceil(cols / TILE)
+    left = whole_tiles(patches, 2).reshape(images * rows, -1, columns, TILE).transpose(2, 0, 1, 3)
+    right = whole_tiles(weights[:1], 2).reshape(depth, columns, TILE).swapaxes(0, 1)
+    result = product(left.reshape(columns, images * rows, depth), np.ascontiguousarray(right))
+    return np.ascontiguousarray(result.swapaxes(0, 1).reshape(images, rows, -1)[:, :, :cols])
+
+
+def _depthwise(attrs: Attributes, patches: Array, weights: Array, bias: Array | None = None) -> Array:
+    result = by_column_tile(np.matmul, patches, weights)
+    return result if bias is None else result + bias
+
+
 def _reduce(attrs: Attributes, x: Array) -> Array:
-    """The maximum along `dim`. Sums are matmuls with a constant."""
+    """The maximum along `dim`, or of each run of `z` matrices. Sums are matmuls with a constant."""
+    if "z" in attrs:
+        return np.asarray(x.reshape(-1, attrs["z"], *x.shape[1:]).max(axis=1))
     return np.asarray(x.max(axis="zrc".index(attrs["dim"]), keepdims=True))
 
 
@@ -81,6 +119,8 @@ KINDS = {
         can_round_stochastically=True,
         can_fuse=False,
     ),
+    DEPTHWISE: OpKind(_depthwise, is_product=True, uses_fidelity=True, takes_relu=True, can_fuse=False),
+    SPARSE_MATMUL: OpKind(_sparse_matmul, uses_fidelity=True, can_fuse=False),
     "add": _binary(np.add),
     "subtract": _binary(np.subtract),
     "multiply": replace(_binary(np.multiply), uses_fidelity=True),

@@ -4,16 +4,24 @@ from __future__ import annotations
 
 import contextlib
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
 from tilescope.golden.importer.model import Model, OnnxNode
 from tilescope.golden.ir.graph import Array, Node, OpGraph
-from tilescope.golden.lowering import elementwise, movement, products, reductions  # noqa: F401 (they fill RULES)
+from tilescope.golden.lowering import (  # noqa: F401 (they fill RULES)
+    convolution,
+    elementwise,
+    movement,
+    pooling,
+    products,
+    reductions,
+)
 from tilescope.golden.lowering.builder import Builder, LoweringOptions
 from tilescope.golden.lowering.host import host_type, on_host
+from tilescope.golden.lowering.images import bound_for_windows, for_the_host
 from tilescope.golden.lowering.rules import RULES, Call, NoDeviceForm
 from tilescope.golden.lowering.values import OnnxValue, constant
 
@@ -31,11 +39,13 @@ class Lowered:
     """Where each ONNX tensor is to be found."""
     inputs: Mapping[str, str]
     """The node of each ONNX input that is used."""
+    preparations: Mapping[str, Callable[[Array], Array]]
+    """By input node, what the host does besides reshaping, such as prestriding an image."""
 
     def feed(self, arrays: Mapping[str, Array]) -> dict[str, Array]:
         """ONNX inputs as the graph's input nodes take them."""
         return {
-            node: arrays[name]
+            node: self.preparations.get(node, np.asarray)(arrays[name])
             .astype(np.float32 if arrays[name].dtype.kind == "f" else arrays[name].dtype)
             .reshape(self.graph.nodes[node].shape)
             for name, node in self.inputs.items()
@@ -43,7 +53,7 @@ class Lowered:
 
 
 def lower(model: Model, options: LoweringOptions) -> Lowered:
-    b = Builder(model, options)
+    b = Builder(model, options, bound_for_windows(model))
     values = {name: constant(array, name) for name, array in model.constants.items()}
     values |= {
         name: constant(np.zeros(shape, model.dtypes[name]))
@@ -53,6 +63,7 @@ def lower(model: Model, options: LoweringOptions) -> Lowered:
     values |= {name: b.input(name) for name in model.inputs if name not in values}
     b.masks.update(values[name].name for name in model.inputs if model.dtypes[name].kind != "f")
     used = {name for node in model.nodes for name in node.inputs if name} | set(model.outputs)
+    last_uses = set(model.outputs) - {name for node in model.nodes for name in node.inputs}
     for index, node in enumerate(model.nodes):
         wanted = [name for name in node.outputs if name in used and name not in values]
         if not wanted:
@@ -65,12 +76,14 @@ def lower(model: Model, options: LoweringOptions) -> Lowered:
             if op_type not in _MAKES_ACTIVATIONS and _reads_only_masks(b, node, values):
                 b.masks.update(value.name for value in results.values())
         values |= results
+        values |= {name: for_the_host(b, values[name]) for name in results if name in last_uses}
     outputs = {name: values[name].name for name in model.outputs if not values[name].is_constant}
     graph = OpGraph(model.name, _needed(b.nodes, outputs), outputs)
     tensors = {
         name: value for name, value in values.items() if not value.is_constant and value.name in graph.nodes
     }
-    return Lowered(graph, tensors, {name: tensors[name].name for name in model.inputs if name in tensors})
+    inputs = {name: tensors[name].name for name in model.inputs if name in tensors}
+    return Lowered(graph, tensors, inputs, b.preparations)
 
 
 def _reads_only_masks(b: Builder, node: OnnxNode, values: Mapping[str, OnnxValue]) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -33,37 +34,47 @@ class LoweringOptions(PassOptions):
         self.decompose_gelu = knobs.flag("PYBUDA_DECOMPOSE_GELU")
         self.decompose_sigmoid = knobs.flag("PYBUDA_DECOMPOSE_SIGMOID")
         self.concat_on_host = knobs.flag("PYBUDA_CONCAT_ON_HOST")
+        self.prestride = not knobs.flag("PYBUDA_PRESTRIDE_DISABLE")
+        self.always_fracture = knobs.flag("PYBUDA_FORCE_CONV_MULTI_OP_FRACTURE")
+        self.may_fracture = self.always_fracture or not knobs.flag("PYBUDA_DISABLE_CONV_MULTI_OP_FRACTURE")
+        self.depthwise = not knobs.flag("PYBUDA_DISABLE_DEPTHWISE_CONV2D_DECOMP")
+        self.fuse_bias = not knobs.flag("PYBUDA_NO_FUSE_MATMUL_BIAS")
 
 
 class Builder:
-    def __init__(self, model: Model, options: LoweringOptions) -> None:
+    def __init__(self, model: Model, options: LoweringOptions, bound_for_windows: set[str]) -> None:
         self.model = model
         self.options = options
         self.nodes: dict[str, Node] = {}
         self.masks: set[str] = set()
         """Nodes whose values follow from integer inputs alone. The host prepares those."""
+        self.bound_for_windows = bound_for_windows
+        """The ONNX tensors that only convolutions and poolings use."""
+        self.preparations: dict[str, Callable[[Array], Array]] = {}
+        """By input node, what the host does to the ONNX input as it hands it over."""
+        self._inputs: dict[str, str] = {}
         self._relayouts: dict[tuple[str, Layout], str] = {}
-        self._type = self._base = ""
+        self._type = self.base = ""
         self._origin: tuple[str, ...] = ()
         self._numbers = itertools.count()
         self._float_format = "Float16" if model.is_half else "Float32"
 
     def begin(self, node: OnnxNode, original_type: str, index: int) -> None:
         """What is emitted from here on comes from this ONNX node."""
-        self._type, self._base = original_type, f"{original_type}_{index}"
+        self._type, self.base = original_type, f"{original_type}_{index}"
         self._origin, self._numbers = (node.name,), itertools.count()
 
-    def _name(self, op_type: str) -> str:
-        if op_type in (self._type, "nop") and self._base not in self.nodes:
-            return self._base
-        return f"{self._base}.dc.{op_type}.{next(self._numbers)}"
+    def name(self, op_type: str) -> str:
+        if op_type in (self._type, "nop") and self.base not in self.nodes:
+            return self.base
+        return f"{self.base}.dc.{op_type}.{next(self._numbers)}"
 
     def _add(self, name: str, kind: Kind, shape: Shape, **fields: Any) -> OnnxValue:
         if name in self.nodes:
             # A weight is cloned for each reader, so that each may have it in a format of its own.
             name = f"{name}_fork_clone{len(self.nodes)}"
         if kind in ("op", "host"):
-            fields |= {"original_type": self._type, "original_name": self._base, "origin": self._origin}
+            fields |= {"original_type": self._type, "original_name": self.base, "origin": self._origin}
         fields.setdefault("out_format", self._float_format)
         self.nodes[name] = Node(name, kind, shape, **fields)
         return OnnxValue(name, Layout(shape))
@@ -73,13 +84,40 @@ class Builder:
 
     def input(self, name: str) -> OnnxValue:
         shape, out_format = self.model.shapes[name], self._format(self.model.dtypes[name])
-        return self._add(safe_name(name), "input", as_matrices(shape), out_format=out_format).reshape(shape)
+        is_image = name in self.bound_for_windows and len(shape) > 3
+        stored = (shape[0], shape[1], math.prod(shape[2:])) if is_image else as_matrices(shape)
+        value = self._add(safe_name(name), "input", stored, out_format=out_format)
+        self._inputs[value.name] = name
+        return value.reshape(shape)
+
+    def is_input(self, value: OnnxValue) -> bool:
+        """Whether it is a graph input, just as the model declares it."""
+        if value.is_constant or value.name not in self._inputs:
+            return False
+        return value.layout == Layout(value.layout.stored).reshape(
+            self.model.shapes[self._inputs[value.name]]
+        )
+
+    def prepared_input(
+        self, op_type: str, value: OnnxValue, shape: Shape, function: Callable[[Array], Array]
+    ) -> OnnxValue:
+        """A graph input, rearranged. That takes a host op only if something else reads the input too."""
+        name = self._inputs[value.name]
+        readers = [node.name for node in self.model.nodes for each in node.inputs if each == name]
+        if tuple(readers) != self._origin or name in self.model.outputs:
+            return self.host(op_type, [value], shape, function)
+        self.nodes[value.name] = replace(self.nodes[value.name], shape=shape)
+        self.preparations[value.name] = function
+        return OnnxValue(value.name, Layout(shape))
+
+    def set_format(self, value: OnnxValue, data_format: str) -> None:
+        self.nodes[value.name] = replace(self.nodes[value.name], out_format=data_format)
 
     def op(
         self, op_type: str, edges: Sequence[Edge], shape: Shape, name: str = "", **attrs: Any
     ) -> OnnxValue:
         return self._add(
-            name or self._name(op_type), "op", shape, type=op_type, inputs=tuple(edges), attrs=attrs
+            name or self.name(op_type), "op", shape, type=op_type, inputs=tuple(edges), attrs=attrs
         )
 
     def host(
@@ -89,9 +127,10 @@ class Builder:
         shape: Shape,
         function: Callable[..., Array],
         dtype: Any = "f4",
+        variant: object = None,
     ) -> OnnxValue:
-        """`function` takes the sources as their layouts show them."""
-        name = self._name(op_type)
+        """`function` takes the sources as their layouts show them. `variant` is as for `store`."""
+        name = self.name(op_type)
         layouts = [source.layout for source in sources]
         stored = np.dtype(np.float32 if np.dtype(dtype).kind == "f" else dtype)
 
@@ -100,7 +139,7 @@ class Builder:
             return np.ascontiguousarray(result, stored).reshape(shape)
 
         edges = tuple(Edge(source.name, self.nodes[source.name].shape) for source in sources)
-        token = digest(self.model.token, name, layouts, shape)
+        token = digest(self.model.token, name, layouts, shape, variant)
         # ONNX makes every index int64. A narrower integer is a quantised amount, unless made from labels.
         from_labels = any(self.nodes[source.name].holds_labels for source in sources)
         holds_labels = stored in (np.bool_, np.int64) or (stored.kind != "f" and from_labels)
@@ -113,15 +152,20 @@ class Builder:
         }
         return self._add(name, "host", shape, out_format=self._format(stored), **fields)
 
-    def store(self, value: OnnxValue, name: str = "") -> OnnxValue:
-        """Make a node of a constant whose layout ends in three dimensions."""
+    def store(self, value: OnnxValue, name: str = "", variant: object = None) -> OnnxValue:
+        """Make a node of a constant whose layout ends in three dimensions.
+
+        `variant` tells apart the arrays of one shape that one ONNX node may make of one weight.
+        """
         data = value.array.astype(np.float32, copy=False)
         is_weight = bool(value.name) and data.size > 1
         name = name or (
-            safe_name(value.name) if is_weight else f"dc.input_tensor.{self._base}.{next(self._numbers)}"
+            safe_name(value.name) if is_weight else f"dc.input_tensor.{self.base}.{next(self._numbers)}"
         )
         identity = (
-            (self.model.token, value.name, value.layout, self._base) if is_weight else (data.tobytes(),)
+            (self.model.token, value.name, value.layout, self.base, variant)
+            if is_weight
+            else (data.tobytes(),)
         )
         kind: Kind = "parameter" if is_weight else "constant"
         return self._add(name, kind, as_matrices(data.shape), data=data, token=digest(*identity, data.shape))
@@ -129,10 +173,10 @@ class Builder:
     def edge(self, value: OnnxValue, shape: Shape, name: str = "") -> Edge:
         """Read a value whose layout ends in `shape`. What no TM can rearrange goes by way of the host."""
         value = value.through(without_repeats(value.layout))
-        value = self.store(value, name) if value.is_constant else self._readable(value)
+        value = self.store(value, name) if value.is_constant else self.readable(value)
         return Edge(value.name, shape, (*(find_tms(value.layout) or ()), *broadcasts(value.shape, shape)))
 
-    def _readable(self, value: OnnxValue) -> OnnxValue:
+    def readable(self, value: OnnxValue) -> OnnxValue:
         """The value itself if TMs can give its layout, and else a copy that the host rearranges."""
         if find_tms(value.layout) is not None:
             return value
@@ -154,11 +198,11 @@ class Builder:
             return x.reshape(shapes[0])
         if rows == 1 and not self.on_device(x):
             # It is on the host anyway, and a tile for each row is wasteful.
-            return self._readable(x.reshape(shapes[0]))
+            return self.readable(x.reshape(shapes[0]))
         stored = x.layout.stored
         options = [*([stored] if stored[-1] == cols else []), *shapes]
         best = next((shape for shape in options if find_tms(x.layout.reshape(shape)) is not None), shapes[0])
-        return self._readable(x.reshape(best))
+        return self.readable(x.reshape(best))
 
     def elementwise(self, op_type: str, *operands: Operand, **attrs: Any) -> OnnxValue:
         """Such an op does not care how values are ordered, so it works on an operand as that is stored."""
@@ -199,7 +243,7 @@ class Builder:
         """The device has no sum but a matmul with a column of ones."""
         rows = self.as_rows(x)
         z, height, width = as_matrices(rows.shape)
-        name = f"{self._base}.dc.reduce_sum.{next(self._numbers)}"
+        name = f"{self.base}.dc.reduce_sum.{next(self._numbers)}"
         ones = constant(1.0).through(Layout(()).expand((z, width, 1)))
         edges = [
             self.edge(rows, (z, height, width)),
@@ -211,5 +255,5 @@ class Builder:
         rows = self.as_rows(x)
         shape = as_matrices(rows.shape)
         edges = [self.edge(rows, shape)]
-        result = self.op("reduce", edges, (*shape[:2], 1), self._name("reduce_max"), dim="c", type="max")
+        result = self.op("reduce", edges, (*shape[:2], 1), self.name("reduce_max"), dim="c", type="max")
         return result.reshape((*x.shape[:-1], 1))

@@ -8,6 +8,7 @@ from functools import partial, reduce
 import numpy as np
 
 from tilescope.golden.lowering.builder import Builder, Operand
+from tilescope.golden.lowering.images import join_unlike_images
 from tilescope.golden.lowering.layouts import as_matrices
 from tilescope.golden.lowering.rules import Call, NoDeviceForm, lowers
 from tilescope.golden.lowering.values import OnnxValue, constant
@@ -30,7 +31,10 @@ _MAX_POWER = 16
 
 @lowers(moves_only=False, **_DIRECT)
 def _direct(b: Builder, call: Call) -> OnnxValue:
-    return b.elementwise(_DIRECT[call.type], *call.operands)
+    op_type = _DIRECT[call.type]
+    return join_unlike_images(b, op_type, call.operands, call.outputs[0]) or b.elementwise(
+        op_type, *call.operands
+    )
 
 
 def _times(b: Builder, x: OnnxValue, factor: Operand) -> OnnxValue:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from tilescope.chips.formats import TILE
 from tilescope.golden.lowering.builder import Builder
+from tilescope.golden.lowering.images import as_one_row
 from tilescope.golden.lowering.layouts import as_matrices, find_tms
 from tilescope.golden.lowering.rules import Call, NoDeviceForm, lowers
 from tilescope.golden.lowering.values import OnnxValue
@@ -27,7 +28,8 @@ _LONGEST_SPLICE = 130 * TILE
     Identity="nop",
 )
 def _reshape(b: Builder, call: Call) -> OnnxValue:
-    return call[0].reshape(call.shape)
+    is_one_row = call.shape == (1, math.prod(call.shape)) and call.outputs[0] not in b.model.outputs
+    return ((as_one_row(b, call[0]) if is_one_row else None) or call[0]).reshape(call.shape)
 
 
 @lowers(moves_only=True, Transpose="transpose")

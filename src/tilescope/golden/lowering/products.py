@@ -1,18 +1,12 @@
-"""Matrix products, and convolution as im2col on the host and a matmul on the device."""
+"""Matrix products."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 
-import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
-
-from tilescope.chips.formats import TILE
-from tilescope.golden.ir.graph import Array
 from tilescope.golden.lowering.builder import Builder
 from tilescope.golden.lowering.rules import Call, NoDeviceForm, lowers
-from tilescope.golden.lowering.values import OnnxValue, constant
+from tilescope.golden.lowering.values import OnnxValue
 
 
 @lowers(MatMul="matmul")
@@ -66,55 +60,3 @@ def _einsum(b: Builder, call: Call) -> OnnxValue:
     order = batch + rows + cols
     product = product.reshape([sizes[letter] for letter in order])
     return product.permute([order.index(letter) for letter in result])
-
-
-@lowers(Conv="conv2d")
-def _convolve(b: Builder, call: Call) -> OnnxValue:
-    x, weight = call[0], call[1]
-    images, filters, *pixels = call.shape
-    kernel, groups = weight.shape[2:], call.attrs.get("group", 1)
-    if x.is_constant:
-        raise NoDeviceForm
-    if groups > 1 and weight.is_constant:
-        weight, groups = _pack_groups(weight, groups)
-    depth = math.prod(weight.shape[1:])
-    shape = (images, groups, math.prod(pixels), depth)
-    strides, dilations = (call.attrs.get(name, [1] * len(kernel)) for name in ("strides", "dilations"))
-    spans = [(size - 1) * dilation + 1 for size, dilation in zip(kernel, dilations, strict=True)]
-    padding = _padding(call, spans, strides)
-
-    def im2col(image: Array) -> Array:
-        axes = tuple(range(2, image.ndim))
-        windows = sliding_window_view(np.pad(image, [(0, 0), (0, 0), *padding]), spans, axes)
-        windows = windows[tuple(slice(None, None, step) for step in [1, 1, *strides, *dilations])]
-        windows = windows.reshape(images, groups, -1, *windows.shape[2:])
-        return np.moveaxis(windows, 2, 2 + len(kernel))
-
-    if groups == 1 and set(kernel) | set(strides) == {1} and not np.any(padding):
-        patches = x.by_pixel().reshape(shape)
-    else:
-        patches = b.host("im2col", [x], (images * groups, *shape[2:]), im2col).reshape(shape)
-    result = b.matmul(patches, weight.reshape((groups, filters // groups, depth)).permute((0, 2, 1)))
-    if call.optional(2):
-        result = b.elementwise("add", result, call[2].reshape((groups, 1, filters // groups)))
-    return result.permute((0, 2, 1, 3)).reshape((images, shape[2], filters)).as_image(pixels)
-
-
-def _padding(call: Call, spans: Sequence[int], strides: Sequence[int]) -> list[tuple[int, int]]:
-    mode, count = call.attrs.get("auto_pad", "NOTSET"), len(spans)
-    if not mode.startswith("SAME"):
-        pads = call.attrs.get("pads", [0] * 2 * count)
-        return list(zip(pads[:count], pads[count:], strict=True))
-    sizes = zip(call[0].shape[2:], call.shape[2:], spans, strides, strict=True)
-    totals = [max(0, (out - 1) * stride + span - size) for size, out, span, stride in sizes]
-    return [(t // 2, t - t // 2) if mode == "SAME_UPPER" else (t - t // 2, t // 2) for t in totals]
-
-
-def _pack_groups(weight: OnnxValue, groups: int) -> tuple[OnnxValue, int]:
-    """Join narrow groups, with zeros between them, until each fills a tile's width."""
-    filters, channels, *kernel = weight.shape
-    width = filters // groups
-    joined = max(count for count in range(1, max(1, TILE // width) + 1) if groups % count == 0)
-    blocks = weight.array.reshape(groups // joined, joined, width, 1, channels, -1)
-    packed = blocks * np.eye(joined, dtype=np.float32).reshape(joined, 1, joined, 1, 1)
-    return constant(packed.reshape(filters, joined * channels, *kernel), weight.name), groups // joined

@@ -100,7 +100,6 @@ def _instance_norm(b: Builder, call: Call) -> OnnxValue:
     ReduceMean="reduce_avg",
     ReduceMax="reduce_max",
     ReduceL2="reduce_l2",
-    GlobalAveragePool="avg_pool2d",
     GlobalMaxPool="max_pool2d",
 )
 def _reduce(b: Builder, call: Call) -> OnnxValue:

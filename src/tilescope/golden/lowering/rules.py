@@ -57,7 +57,7 @@ class LoweringRule:
     """PyBuda's name for the op."""
     lower: Lower
     moves_only: bool = False
-    """It emits nothing, so it serves for integers too."""
+    """It computes nothing, so it serves for integers too."""
 
 
 RULES: dict[str, LoweringRule] = {}

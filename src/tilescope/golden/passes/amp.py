@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from tilescope.chips.op_types import FUSED_OP, MATMUL
+from tilescope.chips.op_types import FUSED_OP, MATMUL, SPARSE_MATMUL
 from tilescope.golden.ir.graph import Node
 
 _ANY = frozenset({"input", "parameter", "constant", "op", "host"})
@@ -41,6 +41,7 @@ RECIPES = {
         _all_in("softmax", "Float16_b"),
         _all_in("layernorm", "Float16_b"),
         AmpRule(MATMUL, "Bfp8_b", "Bfp8_b", "Float16_b", "HiFi2", "Bfp8_b", slice(1, 3), _STORED),
+        AmpRule(SPARSE_MATMUL, fidelity="HiFi2"),
         _all_in(FUSED_OP, "Float16_b", slice(None)),
     ),
     2: (

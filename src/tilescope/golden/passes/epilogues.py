@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from tilescope.chips.formats import TILE
+from tilescope.chips.op_types import MATMUL
 from tilescope.golden.ir.graph import Edge, Node, OpGraph
 from tilescope.golden.ir.options import PassOptions
 from tilescope.knobs import KnobValues
@@ -56,7 +57,7 @@ def _merged(
         return replace(producer, attrs={**done, **node.attrs})
     if not producer.op_kind.is_product or producer.is_sum or done.get("sfpu_op"):
         return None
-    if node.type == "gelu" and options.gelu:
+    if node.type == "gelu" and options.gelu and producer.type == MATMUL:
         return replace(producer, attrs={**done, "sfpu_op": "gelu"})
     if node.type == "add" and options.bias and not done.get("bias"):
         edge, bias = others[0]

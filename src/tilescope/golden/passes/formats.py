@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from tilescope.chips.formats import FORMATS
+from tilescope.chips.op_types import MATMUL, SPARSE_MATMUL
 from tilescope.errors import InputError
 from tilescope.golden.ir.graph import Node, OpGraph
 from tilescope.golden.ir.options import PassOptions
@@ -40,6 +41,7 @@ class FormatOptions(PassOptions):
         self.approximate = knobs.flag("PYBUDA_EXP_APPROX")
         self.approximate_fused = self.approximate and bool(knobs.number("PYBUDA_EXP_APPROX"))
         self.stochastic = self.has_float32 and knobs.flag("PYBUDA_ENABLE_STOCHASTIC_ROUNDING")
+        self.cap_sparse_fidelity = not knobs.flag("PYBUDA_DISABLE_CAP_SPARSE_MM_FIDELITY")
         self.overrides = knobs.text(KNOB)
 
 
@@ -66,7 +68,7 @@ def override_of(node: Node, overrides: OpOverrides) -> OpOverride:
 
 def legal_formats(graph: OpGraph, node: Node, options: FormatOptions) -> list[str]:
     """The formats that an op's output or a weight can be given without a repair undoing the choice."""
-    if node.type == "nop":
+    if node.format_source:
         return [node.out_format]
     readers = (graph.nodes[name] for name in graph.consumers[node.name])
     spliced_with = {edge.source for op in readers if op.type == "splice" for edge in op.inputs} - {node.name}
@@ -80,6 +82,11 @@ def legal_formats(graph: OpGraph, node: Node, options: FormatOptions) -> list[st
     ]
 
 
+def _has_capped_fidelity(node: Node, options: FormatOptions) -> bool:
+    """More phases add nothing to a product with ones and zeros."""
+    return options.cap_sparse_fidelity and node.type == SPARSE_MATMUL and node.attrs["picker"].scales is None
+
+
 def assign_formats(graph: OpGraph, options: FormatOptions) -> OpGraph:
     choice = _FormatChoices(graph, options)
     overrides = OpOverrides.parse(options.overrides)
@@ -87,7 +94,7 @@ def assign_formats(graph: OpGraph, options: FormatOptions) -> OpGraph:
         for node in filter(rule.matches, graph.ops):
             choice.apply_rule(rule, node)
     for node in graph.ops:
-        if options.amp_light and node.op_kind.is_product:
+        if options.amp_light and node.type in (MATMUL, SPARSE_MATMUL):
             choice.lighten(node, *LIGHT[options.amp_light])
         choice.apply_override(override_of(node, overrides), node)
     choice.repair()
@@ -104,6 +111,8 @@ class _FormatChoices:
         self.acc = {node.name: self._dest_for(self.out[node.inputs[0].source]) for node in graph.ops}
         self.intermed = dict(self.acc)
         self.fidelity = dict.fromkeys(self.acc, options.fidelity)
+        if options.fidelity == "LoFi":  # One phase would lose bits of the values that are only to be moved.
+            self.fidelity |= {node.name: "HiFi2" for node in graph.ops if node.type == SPARSE_MATMUL}
 
     def _under_default(self, data_format: str) -> str:
         """A tensor narrower than the default keeps its width, and only changes family."""
@@ -154,8 +163,12 @@ class _FormatChoices:
             if node.type == "splice":
                 widest = max((self.out[source] for source in sources), key=lambda name: FORMATS[name].bits)
                 self.out.update(dict.fromkeys(sources, widest))
-            if node.type == "nop":
-                self.out[node.name] = self.out[sources[0]]
+            if node.format_source:
+                self.out[node.name] = self.out[node.format_source]
+            if node.format_source and node.type != "nop":
+                self.intermed[node.name] = self.out[node.name]
+            if _has_capped_fidelity(node, self.options):
+                self.fidelity[node.name] = "HiFi2"
             if node.name in self.graph.leaving and FORMATS[self.out[node.name]].is_block_float:
                 self.out[node.name] = _half(self.out[node.name])
 
@@ -170,7 +183,9 @@ class _FormatChoices:
             return name
 
         for node in self.graph.ops:
-            tied = node.sources + ([node.name] if node.type == "nop" else [])
+            tied = [name for name in node.sources if name in parent] + (
+                [node.name] if node.format_source else []
+            )
             for name in tied[1:]:
                 parent[root(name)] = root(tied[0])
         votes: dict[str, Counter[str | None]] = defaultdict(Counter)
@@ -233,6 +248,8 @@ def override_warnings(graph: OpGraph, options: FormatOptions) -> list[str]:
             )
         if not held and "weight_format" in overrides.entries.get(node.name, {}):
             refused["weight_format: it has no weights"].append(node.name)
+        if wanted.fidelity not in (None, node.fidelity) and _has_capped_fidelity(node, options):
+            refused["fidelity: set PYBUDA_DISABLE_CAP_SPARSE_MM_FIDELITY=1 first"].append(node.name)
         if wanted.fp32_dest and node.acc_format != "Float32":
             refused["fp32_dest: Grayskull has no 32-bit dest"].append(node.name)
     return warnings + [f"{some_of(ops, 1)} cannot take the override {why}." for why, ops in refused.items()]
