@@ -51,17 +51,23 @@ def test_every_example_passes_and_says_what_it_is(compile_, example):
     assert {f"{example}_netlist.yaml", "op_perf.csv", "amp_settings.json"} <= names(run)
 
 
-def test_the_op_table_lists_host_ops_and_origins(compile_):
+def test_the_op_table_lists_host_ops(compile_):
+    ops = open_paths(compile_("example:encoder", {"PYBUDA_COMPILE_DEPTH": "generate_netlist"})["files"]).ops
+
+    assert ops.set_index("type").loc["embedding", ["host", "cores"]].tolist() == [True, 0]
+
+
+def test_a_cnn_runs_wholly_on_the_device_and_its_ops_know_their_origins(compile_):
     report = open_paths(compile_("example:cnn")["files"])
     ops = report.ops.set_index("name")
 
     assert report.verdict == "passed"
     assert report.warnings == []
-    assert ops.loc["conv2d_0.dc.im2col.0", ["host", "cores"]].tolist() == [True, 0]
+    assert not ops["host"].any()
+    assert ops.loc["conv2d_0.dc.sparse_matmul.0", ["type", "sparse"]].tolist() == ["matmul", True]
     assert ops.loc["conv2d_0.dc.matmul.1", "origin"] == ("stem", "stem/Relu")
     assert ops.loc["conv2d_0.dc.matmul.1", "cycles"] > 0
     assert report.figures["peak_l1_pct"].value == pytest.approx(ops["l1_pct"].max())
-    assert any("im2col on the host" in note for note in report.notes)
 
 
 def test_amp_settings_are_written_in_pybudas_codes(compile_):

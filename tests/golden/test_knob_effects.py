@@ -408,6 +408,26 @@ TESTED_ON_THEIR_OWN = [
     "PYBUDA_TEMP_RIBBON2_LEGACY_UTIL_EVAL",
     "TILESCOPE_INPUT_SEED",
 ]
+# In lowering/test_convolution.py and balancer/test_sparse_matmuls.py.
+OF_CONVOLUTIONS = [
+    "PYBUDA_ALLOW_MULTICOLUMN_SPARSE_MATMUL",
+    "PYBUDA_DISABLE_CAP_SPARSE_MM_FIDELITY",
+    "PYBUDA_DISABLE_CONV_MULTI_OP_FRACTURE",
+    "PYBUDA_DISABLE_DEPTHWISE_CONV2D_DECOMP",
+    "PYBUDA_DISABLE_MIN_DEPTHWISE_BUFFER",
+    "PYBUDA_FORCE_CONV_MULTI_OP_FRACTURE",
+    "PYBUDA_FUSED_OP_MULTIPLIER",
+    "PYBUDA_PADDING_PASS_SPARSE_MATMUL",
+    "PYBUDA_PRESTRIDE_DISABLE",
+    "PYBUDA_TEMP_BALANCER_MODEL_PCIE_BW",
+    "PYBUDA_TEMP_DISABLE_MODEL_KB_PROLOGUE_BW",
+    "PYBUDA_TEMP_ELT_UNARY_ESTIMATES_LEGACY",
+    "PYBUDA_TEMP_ENABLE_NEW_FUSED_ESTIMATES",
+    "PYBUDA_TEMP_ENABLE_NEW_SPARSE_ESTIMATES",
+    "PYBUDA_TEMP_ENABLE_SPARSE_MM_SERIALIZATION_FACTOR",
+    "PYBUDA_TEMP_SCALE_SPARSE_ESTIMATE_ARGS",
+    "PYBUDA_TEMP_SPARSE_ESTIMATE_ARGS_PER_CORE",
+]
 
 
 def names(cases, column=2):
@@ -570,7 +590,9 @@ def test_the_tables_hold_every_marked_knob_and_no_other():
     catalogue = pybuda.catalogue()
     marked = {name for name, knob in catalogue.items() if knob.golden}
     in_tables = names(EXACT + MOVES + PADDING + WHOLE) + names(OP_CHANGES + CUTTING, 1) + names(LONG_SUM, 0)
-    tested = {re.sub("EPOCH0$", "EPOCH<n>", name) for name in in_tables + TESTED_ON_THEIR_OWN}
+    tested = {
+        re.sub("EPOCH0$", "EPOCH<n>", name) for name in in_tables + TESTED_ON_THEIR_OWN + OF_CONVOLUTIONS
+    }
 
     assert tested == marked
     assert sum(catalogue[name].toolchain == "pybuda" for name in marked) >= 45

@@ -82,9 +82,9 @@ def test_a_module_is_exported_for_inference_and_left_as_it_was(tmp_path):
 @pytest.mark.parametrize(
     ("repo", "head", "on_host"),
     [
-        ("microsoft/resnet-50", "AutoModelForImageClassification", {"im2col", "maxpool"}),
+        ("microsoft/resnet-50", "AutoModelForImageClassification", set()),
         ("distilbert/distilgpt2", "AutoModelForCausalLM", {"embedding"}),
-        ("google/vit-base-patch16-224", "AutoModelForImageClassification", {"im2col", "concat"}),
+        ("google/vit-base-patch16-224", "AutoModelForImageClassification", {"concat"}),
     ],
 )
 def test_a_trained_model_exported_through_torch(tmp_path, repo, head, on_host):

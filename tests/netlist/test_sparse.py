@@ -10,7 +10,17 @@ import pytest
 from support.netlists import DF, TWO_EPOCHS, one_epoch, op
 from support.sweeps import sparse_sweeps
 
-from tilescope.netlist import Block, CycleModel, Op, Operand, Tm, estimate, kernel_cycles, parse_netlist
+from tilescope.netlist import (
+    Block,
+    CycleModel,
+    Op,
+    Operand,
+    Tm,
+    estimate,
+    kernel_cycles,
+    parse_netlist,
+    simulate,
+)
 from tilescope.netlist.picker import NOTHING, Picker, WindowAxis, window_picker
 from tilescope.netlist.sparse import Sparsity, non_zeros, stored_tiles, streamable_u_kts
 from tilescope.netlist.sparse_cycles import cycles_for
@@ -144,3 +154,16 @@ def test_the_second_formula_is_nearer_to_silicon_than_the_first(corpus):
     )
     assert len(sweeps) == 1230
     assert second < 0.2 < first
+
+
+@pytest.mark.parametrize(("m_k", "hangs"), [(8, False), (1, True)])
+def test_a_residual_path_must_hold_a_whole_strip_of_the_sparse_matmul(m_k, hangs):
+    strips = {"m_k": m_k, "u_kt": 8 // m_k, "attributes": {"identity": True}}
+    netlist = one_epoch(
+        op("fork", "exp", "x", t=8),
+        op("picks", "matmul", "x", ("fork", Tm("vstack", 8)), "x", t=8, **strips),
+        op("join", "add", "fork", "picks", t=8),
+    )
+    result = simulate(netlist)
+
+    assert (result.deadlock is not None, result.unbounded) == (hangs, ())

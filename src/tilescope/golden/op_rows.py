@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from typing import Any
 
-from tilescope.chips.op_types import SPARSE_MATMUL
+from tilescope.chips.op_types import MATMUL, SPARSE_MATMUL
 from tilescope.golden.balancer import Placed
 from tilescope.golden.ir.graph import Node, OpGraph
 from tilescope.golden.lowering.pooling import REPEATED_BORDER
@@ -21,7 +21,7 @@ def op_rows(graph: OpGraph, options: FormatOptions) -> list[Any]:
 def _row(graph: OpGraph, node: Node, options: FormatOptions) -> dict[str, Any]:
     row = {
         "name": node.name,
-        "type": node.type,
+        "type": MATMUL if node.type == SPARSE_MATMUL else node.type,
         "host": node.kind == "host",
         "origin": node.origin,
         "in_shapes": [edge.shape for edge in node.inputs],

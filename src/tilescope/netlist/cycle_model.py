@@ -1,4 +1,4 @@
-"""Which of PyBuda's formulas estimate kernel cycles. It keeps its older ones behind knobs."""
+"""Which of PyBuda's formulas estimate cycles. It keeps its older ones behind knobs."""
 
 from __future__ import annotations
 
@@ -19,6 +19,10 @@ class CycleModel(NamedTuple):
     """A unary op takes its weight for each tile, and nothing for micro blocks."""
     fused_by_tile: int = 0
     """If not 0, a fused op takes a fixed time for each tile of each part, times this."""
+    pcie_as_dram: bool = False
+    """The cores of an epoch share the host's queues as they do DRAM."""
+    preloads_as_noc: bool = False
+    """What is preloaded or repeated counts as if it all came over the NoC, for every input."""
 
 
 DEFAULT_MODEL = CycleModel()

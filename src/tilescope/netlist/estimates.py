@@ -39,7 +39,15 @@ def estimate(
             estimates[op.name] = Estimate(
                 cycles,
                 ideal_cycles(op, netlist.arch),
-                limiter(op, wire.feeds, wire.output, cycles or 0, device, microbatch=graph.input_count),
+                limiter(
+                    op,
+                    wire.feeds,
+                    wire.output,
+                    cycles or 0,
+                    device,
+                    model=model,
+                    microbatch=graph.input_count,
+                ),
                 l1_buffers(op, wire.feeds),
             )
     return estimates

@@ -66,12 +66,14 @@ def tiles_read(op: Op, index: int, stored: Shape) -> int:
     if op.is_sparse:
         # The sparse tiles and their indices are split by row, and the activations by column.
         return math.ceil(stored.tiles / op.grid[1 if index == 1 else 0])
+    if op.type == DEPTHWISE and index < 2:
+        return block.t * op.m_k * (block.cols if index else block.tiles)
     if op.type == MATMUL and index < 2:
         return block.t * op.m_k * op.u_kt * (block.cols if index else block.rows)
-    if op.type == MATMUL:
+    if op.type in (MATMUL, DEPTHWISE):
         # The top core of each column fetches the bias for all of them.
         return block.t * block.tiles * op.grid[0]
-    if op.type in ("splice", "reduce", "embedding", DEPTHWISE, "topk"):
+    if op.type in ("splice", "reduce", "embedding", "topk"):
         return math.ceil(stored.tiles / math.prod(op.grid))
     for part in op.fused.parts if op.fused else ():
         if part.block and f"input{index}" in part.inputs:

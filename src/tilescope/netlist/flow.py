@@ -45,18 +45,18 @@ class Flow(NamedTuple):
 
 def steps_per_block(op: Op) -> int:
     depth = max(op.attributes.get("z", 1), 1)
-    return depth * (op.m_k if op.type == MATMUL else op.block.ublocks)
+    return depth * (op.m_k if op.type in (MATMUL, DEPTHWISE) else op.block.ublocks)
 
 
 def flow(producer: Shape, op: Op, index: int) -> Flow | str:
     """The flow into one operand, or in words why it cannot be modelled."""
     if op.is_sparse:
-        return "the netlist does not say which strips a sparse matmul reads"
+        return _sparse_flow(producer, op, index)
     if op.type == "splice":
         return _splice_flow(producer, op, index)
-    if op.type in ("embedding", "topk", DEPTHWISE):
+    if op.type in ("embedding", "topk"):
         return f"the order in which {op.type} ops read is not modelled"
-    if op.type == MATMUL:
+    if op.type in (MATMUL, DEPTHWISE):
         order = ("rows", "columns", "bias")[min(index, 2)]
     else:
         order = "slices" if op.type == "reduce" else op.ublock_order
@@ -95,6 +95,21 @@ def _flow(
     needed_at = np.searchsorted(np.maximum.accumulate(newest), blocks, "left")
     done_after = np.searchsorted(np.minimum.accumulate(oldest[::-1])[::-1], blocks, "right")
     return Flow(tuple(needed_at.tolist()), tuple(done_after.tolist()), read_tiles)
+
+
+def _sparse_flow(producer: Shape, op: Op, index: int) -> Flow | str:
+    """It reads each strip of its activations once, over all its slices of rows, and here at an even pace."""
+    tms = op.inputs[index].tms
+    matrices = transformed(producer, tms).z
+    if index != 1 or min(matrices, op.m_k) < 1 or op.block.t % matrices:
+        return "the sparse matmul's shapes do not add up"
+    plain = _flow(producer, tms, "columns", op.grid, op.block._replace(t=matrices), op.m_k, op.m_k, False)
+    if isinstance(plain, str):
+        return plain
+    slices, (matrix, strip) = op.block.t // matrices, np.divmod(np.arange(matrices * op.m_k), op.m_k)
+    due = (matrix * slices + strip * slices // op.m_k) * op.m_k + strip
+    needed_at = np.append(due, op.block.t * op.m_k)[list(plain.needed_at)]
+    return plain._replace(needed_at=tuple(needed_at.tolist()), pace=tuple((due + 1).tolist()))
 
 
 def _splice_flow(producer: Shape, op: Op, index: int) -> Flow | str:

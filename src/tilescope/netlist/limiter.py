@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from tilescope.chips.devices import Device
+from tilescope.netlist.cycle_model import DEFAULT_MODEL, CycleModel
 from tilescope.netlist.feeds import Feed, Route, reading_cores, tiles_read
 from tilescope.netlist.memory import TILE_BYTES
 from tilescope.netlist.types import Op, Operand
@@ -33,6 +35,7 @@ def limiter(
     kernel_cycles: int,
     device: Device,
     *,
+    model: CycleModel = DEFAULT_MODEL,
     microbatch: int = 1,
     dram_cores: int = 0,
     host_cores: int = 0,
@@ -40,11 +43,14 @@ def limiter(
     """`dram_cores` and `host_cores` count the epoch's cores that use each; 0 ignores contention."""
     cores_per_channel = math.ceil(dram_cores / (device.dram_channels * device.dram_subchannels / 1.5))
     preload_rate = device.dram_bytes_per_cycle / 2
+    if model.preloads_as_noc:
+        op = replace(op, inputs=[replace(operand, kernel_broadcast_tiles=0) for operand in op.inputs])
+        feeds = [feed._replace(route="noc") if feed.route == "preloaded" else feed for feed in feeds]
 
     def rate(route: Route, cores: int) -> float:
-        if route == "host":
+        if route == "host" and not (host_cores and model.pcie_as_dram):
             return PCIE_BYTES_PER_CYCLE / (host_cores or cores)
-        if route == "dram":
+        if route in ("dram", "host"):
             return device.dram_bytes_per_cycle / max(2, cores_per_channel)
         return NOC_BYTES_PER_CYCLE if route == "noc" else preload_rate
 

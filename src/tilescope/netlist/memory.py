@@ -50,12 +50,14 @@ def input_buffer_tiles(op: Op, index: int) -> int:
     Without that attribute it holds a strip of both.
     """
     block = op.block
-    if op.type in (MATMUL, DEPTHWISE) and index < 2:
+    if op.is_sparse and index != 1:
+        at_a_time = 0  # Its tiles and their indices are used where they are stored.
+    elif op.type in (MATMUL, DEPTHWISE) and index < 2:
         least = op.attributes.get("min_buffer_input") == index
-        if index == 1:
+        if op.type == DEPTHWISE and index == 0:
+            at_a_time = block.ublock_ct * (block.ublock_rt if least else block.rows)
+        elif index == 1:
             at_a_time = op.u_kt * (block.ublock_ct if least else block.cols)
-        elif op.is_sparse:
-            at_a_time = 1
         else:
             at_a_time = op.u_kt * (block.ublock_rt if least else block.rows)
     elif op.type == "reduce":

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from tilescope.chips.devices import DEVICES, Device
 from tilescope.model.status import Verdict
+from tilescope.netlist.cycle_model import DEFAULT_MODEL, CycleModel
 from tilescope.netlist.deadlock import Deadlock, describe
 from tilescope.netlist.estimates import Estimate, estimate
 from tilescope.netlist.pipeline import Pipeline, Stage, pipelines
@@ -70,9 +71,9 @@ class Simulation:
         return None if self.deadlock else sum(run.steady_cycles for run in self.epochs)
 
 
-def simulate(netlist: Netlist, device: Device | None = None) -> Simulation:
+def simulate(netlist: Netlist, device: Device | None = None, model: CycleModel = DEFAULT_MODEL) -> Simulation:
     """Time the epochs of `netlist` in turn, and find any deadlock. `device` is by default the stock chip."""
-    estimates = estimate(netlist, device or DEVICES[netlist.arch])
+    estimates = estimate(netlist, device or DEVICES[netlist.arch], model)
     every = [pipeline for pipeline in pipelines(netlist) if pipeline.stages]
     work = sum(len(stage.runs) for pipeline in every for stage in pipeline.stages.values())
     most_inputs = max(MAX_RUNS // max(work, 1), MIN_INPUTS if work < MAX_RUNS else 2)

@@ -42,51 +42,51 @@ class NonZeros(NamedTuple):
     strips: int
 
 
-class _Places(NamedTuple):
-    """For each of the picker's tiles."""
+@lru_cache(maxsize=128)
+def _made_rows(picker: Picker, interleaved: bool) -> Indices:
+    """For each of the picker's tiles, its row's place in the order in which the rows are made."""
+    if not interleaved:
+        return picker.tiles.rows
+    tap, row_in_tap = np.divmod(picker.tiles.rows, picker.row_tiles // picker.taps)
+    return np.asarray(row_in_tap * picker.taps + tap)
 
-    core: Indices
-    step: Indices
-    row: Indices
-    """Among all rows, in the order in which they are made."""
+
+def _by_core(sparsity: Sparsity, by_row: Indices) -> Indices:
+    """Values for each row, or for each group of rows, by row of cores and then by step."""
+    return by_row.reshape(sparsity.steps, sparsity.grid_rows, -1).swapaxes(0, 1)
 
 
-@lru_cache(maxsize=1024)
-def _places(sparsity: Sparsity) -> _Places:
-    picker = sparsity.picker
-    rows = picker.tiles.rows
-    if sparsity.interleaved:
-        tap, row_in_tap = np.divmod(rows, picker.row_tiles // picker.taps)
-        rows = row_in_tap * picker.taps + tap
-    step, core = np.divmod(rows // sparsity.block_rows, sparsity.grid_rows)
-    return _Places(core, step, rows)
+@lru_cache(maxsize=2048)
+def _blocks_in_use(picker: Picker, interleaved: bool, height: int, width: int) -> Indices:
+    """With the picker cut into blocks of this many tiles, how many in each row of blocks are not zero."""
+    across = picker.inner_tiles // width
+    blocks = np.sort(_made_rows(picker, interleaved) // height * across + picker.tiles.cols // width)
+    distinct = blocks[np.r_[True, blocks[1:] != blocks[:-1]]]
+    return np.bincount(distinct // across, minlength=picker.row_tiles // height)
 
 
 @lru_cache(maxsize=16384)
 def non_zeros(sparsity: Sparsity, ublock_rt: int, u_kt: int) -> tuple[NonZeros, ...]:
     """For each row of cores, over all steps."""
-    places, height = _places(sparsity), sparsity.grid_rows
-    m_k, strip = sparsity.picker.inner_tiles // u_kt, sparsity.picker.tiles.cols // u_kt
-
-    def groups_by_core(group_rows: int) -> list[int]:
-        groups = np.unique(places.row // group_rows * m_k + strip)
-        cores = groups // (m_k * sparsity.block_rows // group_rows) % height
-        return list(np.bincount(cores, minlength=height).tolist())
-
-    tiles = np.bincount(places.core, minlength=height).tolist()
-    return tuple(map(NonZeros, tiles, groups_by_core(ublock_rt), groups_by_core(sparsity.block_rows)))
+    counts = (
+        _by_core(sparsity, _blocks_in_use(sparsity.picker, sparsity.interleaved, *size)).sum(axis=(1, 2))
+        for size in ((1, 1), (ublock_rt, u_kt), (sparsity.block_rows, u_kt))
+    )
+    return tuple(map(NonZeros, *(each.tolist() for each in counts)))
 
 
 @lru_cache(maxsize=4096)
 def stored_tiles(sparsity: Sparsity) -> int:
     """`num_sparse_tiles`: the distinct tiles of the row of cores with the most, and the tile of zeros."""
     held = np.zeros((sparsity.grid_rows, sparsity.picker.distinct_tiles), bool)
-    held[_places(sparsity).core, sparsity.picker.tiles.contents] = True
+    cores = _made_rows(sparsity.picker, sparsity.interleaved) // sparsity.block_rows % sparsity.grid_rows
+    held[cores, sparsity.picker.tiles.contents] = True
     return int(held[:, 1:].sum(axis=1).max()) + 1
 
 
+@lru_cache(maxsize=4096)
 def index_tiles(sparsity: Sparsity, ublock_rt: int, u_kt: int) -> int:
-    """`num_index_tiles`: room for a header for each strip and step, and an index for each block and tile."""
+    """`num_index_tiles`: a header for each strip and step, and an index for the rest."""
     most_bytes = max(
         _STRIP_HEADER_BYTES * (core.strips + sparsity.steps) + _INDEX_BYTES * (core.ublocks + core.tiles)
         for core in non_zeros(sparsity, ublock_rt, u_kt)
@@ -110,22 +110,26 @@ def largest_encodable_u_kt(sparsity: Sparsity, ublock_rt: int) -> int:
     return 1 << spare_bits if spare_bits > 0 else 0
 
 
-def _column_ranges(sparsity: Sparsity) -> tuple[Indices, Indices]:
-    """The first and last column of tiles with a value, by core and step. The last is -1 if there is none."""
-    places, tiles = _places(sparsity), sparsity.picker.tiles
-    has_value = tiles.contents > 0
-    where = places.core[has_value], places.step[has_value]
-    first = np.full((sparsity.grid_rows, sparsity.steps), sparsity.picker.inner_tiles)
-    last = np.full_like(first, -1)
-    np.minimum.at(first, where, tiles.cols[has_value])
-    np.maximum.at(last, where, tiles.cols[has_value])
+@lru_cache(maxsize=128)
+def _columns_by_row(picker: Picker, interleaved: bool) -> tuple[Indices, Indices]:
+    has_value = picker.tiles.contents > 0
+    rows, cols = _made_rows(picker, interleaved)[has_value], picker.tiles.cols[has_value]
+    first, last = np.full(picker.row_tiles, picker.inner_tiles), np.full(picker.row_tiles, -1)
+    np.minimum.at(first, rows, cols)
+    np.maximum.at(last, rows, cols)
     return first, last
+
+
+def column_ranges(sparsity: Sparsity) -> tuple[Indices, Indices]:
+    """The first and last column of tiles with a value, by core and step. The last is -1 if there is none."""
+    first, last = _columns_by_row(sparsity.picker, sparsity.interleaved)
+    return _by_core(sparsity, first).min(axis=2), _by_core(sparsity, last).max(axis=2)
 
 
 @lru_cache(maxsize=4096)
 def streamable_u_kts(sparsity: Sparsity) -> tuple[int, ...]:
     """The strip widths under which no step needs a strip that the step before it has let go, ascending."""
-    first, last = _column_ranges(sparsity)
+    first, last = column_ranges(sparsity)
     cores, steps = np.nonzero(last >= 0)
     same_core = cores[:-1] == cores[1:]
     ends, starts = last[cores, steps][:-1][same_core], first[cores, steps][1:][same_core]
@@ -139,7 +143,7 @@ def waiting_share(sparsity: Sparsity, u_kt: int) -> float:
     """The part of the strips that some row of cores lets pass, before its first or after its last."""
     if sparsity.grid_rows == 1 or not sparsity.interleaved:
         return 0.0
-    first, last = _column_ranges(sparsity)
+    first, last = column_ranges(sparsity)
     works = (last >= 0).any(axis=1)
     m_k = sparsity.picker.inner_tiles // u_kt
     latest_start = first.min(axis=1)[works].max(initial=0) // u_kt

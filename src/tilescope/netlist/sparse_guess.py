@@ -28,7 +28,8 @@ def guess_sparsities(netlist: Netlist) -> dict[str, Sparsity]:
     unknown = [op for op in netlist.ops() if op.is_sparse and op.sparsity is None and len(op.inputs) > 1]
     if not unknown:
         return {}
-    shapes = {each.name: each.shape for each in (*netlist.ops(), *netlist.queues.values())}
+    shapes = {op.name: op.shape for op in netlist.ops()}
+    shapes |= {name: queue.shape for name, queue in netlist.queues.items()}
     taps, guesses = _taps_read(netlist), {}
     for op in unknown:
         activations = transformed(shapes[op.inputs[1].source], op.inputs[1].tms)

@@ -87,6 +87,11 @@ def arriving(result, netlist, ops, operand):
         if "padded_tiles" in facts:
             stored = moved(stored, [Tm("pad", tiles=tuple(np.subtract(facts["padded_tiles"], shape[1:])))])
         else:
+            sparsity = next(op.sparsity for op in result.netlist.ops() if op.name == name)
+            if sparsity and sparsity.interleaved:
+                stored = (
+                    stored.reshape(shape[0], sparsity.picker.taps, -1, shape[2]).swapaxes(1, 2).reshape(shape)
+                )
             stored = moved(stored, map(Tm, ("vslice", "hslice"), facts["t_stream"]))
     else:
         stored = arriving(result, netlist, ops, ops[name].inputs[0])
@@ -106,6 +111,13 @@ def assert_streamed_edges_carry_the_right_tiles(result, netlist):
             got = arriving(result, netlist, ops, operand)
 
             wanted = moved(tiles, [Tm(tm.kind, tm.factor, tm.axis) for tm in edge.tms])
+            if op.is_sparse:  # It reads its activations once, whatever its slices of rows.
+                assert np.array_equal(got[..., : wanted.shape[2]], moved(wanted, [Tm("hslice", by_col)]))
+                continue
+            if taps := op.attributes.get("z"):
+                got, wanted = (
+                    np.concatenate([each[tap::taps] for tap in range(taps)], 2) for each in (got, wanted)
+                )
             assert len(got) == op.block.t
             for step, matrix in enumerate(got):
                 z, part = divmod(step, by_row * by_col)
@@ -141,7 +153,8 @@ def assert_sound(result):
     device = result.target.device
     netlist = parse_netlist(netlist_text(result.netlist))
     estimates = estimate(netlist, device)
-    assert estimates == result.estimates
+    # A sparse matmul's pattern is not in the file.
+    assert all(estimates[op.name] == result.estimates[op.name] for op in netlist.ops() if not op.is_sparse)
     assert {node.name for node in result.graph.ops} <= estimates.keys()
     assert not result.hung
 

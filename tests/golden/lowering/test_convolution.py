@@ -222,7 +222,8 @@ def test_picking_rounds_as_a_matmul_with_the_dense_picker_does(net, compiled, li
 
     dense = (graph.ops[0].attrs["picker"].sources[:, None] == np.arange(36)).astype(np.float32)
     rows = np.ascontiguousarray(from_host(values["x"], "Float16_b")[0].T)
-    np.testing.assert_array_equal(picked[0], exact_matmul(dense, rows, Dest.of("Float16_b", arch=WORMHOLE), phases))
+    dest = Dest.of("Float16_b", arch=WORMHOLE)
+    np.testing.assert_array_equal(picked[0], exact_matmul(dense, rows, dest, phases))
     assert np.array_equal(picked[0], dense @ rows) == (phases > 1)
 
 

@@ -13,20 +13,24 @@ _SLICES, _STACKS = ("hslice", "vslice"), ("hstack", "vstack")
 
 def why_forbidden(work: Work, grid: Pair, stream: Stream, rules: Rules) -> str:
     """Empty if the op may run on this grid with this streaming, as far as its edges go."""
-    if work.is_product and 0 < rules.max_matmul_stream < stream.factor:
+    if (work.is_product or work.is_sparse) and 0 < rules.max_matmul_stream < stream.factor:
         return "PYBUDA_SUPRESS_T_FACTOR_MM forbids so many slices"
-    cores = grid[stream.direction == "c"]
+    cores = grid[stream.direction == "c" or stream.interleaved]
     for port, source in enumerate(work.inputs):
         if source.tms and (stacked := factor_of(source.tms, *_STACKS)) >= 2 * factor_of(source.tms, *_SLICES):
             if not (work.is_forced or one_divides_other(stacked, cores)):
                 return "the stack on an operand does not divide among its cores"
-            if stream.factor > 1 and not _can_slice_stack(work, port, source, stream):
+            if (
+                stream.factor > 1
+                and not stream.interleaved
+                and not _can_slice_stack(work, port, source, stream)
+            ):
                 return "the stack on an operand cannot be sliced that way"
     if stream.factor == 1:
         return ""
     if work.to_host and not rules.stream_outputs:
         return "PYBUDA_DISABLE_STREAM_OUTPUT forbids streaming"
-    if not all(_can_read_stream(work, use, stream) for use in work.uses):
+    if not stream.interleaved and not all(_can_read_stream(work, use, stream) for use in work.uses):
         return "a consumer's TMs need more than a slice of it at a time"
     return ""
 
@@ -42,7 +46,7 @@ def output_blocks(work: Work, stream: Stream) -> int:
 
 
 def _can_slice_stack(work: Work, port: int, source: Input, stream: Stream) -> bool:
-    if work.is_product and port != "rc".index(stream.direction):
+    if (work.is_product or work.is_sparse) and port != "rc".index(stream.direction):
         return False
     return all(
         one_divides_other(factor_of(source.tms, f"{side}stack"), factor_of(source.tms, f"{side}slice") * cuts)

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from tilescope.golden.balancer.access import output_blocks
-from tilescope.golden.balancer.kernels import Intake, Split, kernel_of
+from tilescope.golden.balancer.kernel_table import kernel_of
+from tilescope.golden.balancer.kernels import Intake, Split
 from tilescope.golden.balancer.rules import Rules
 from tilescope.golden.balancer.tile_order import repeating_tiles
-from tilescope.golden.balancer.work import Work
+from tilescope.golden.balancer.work import Input, Work
 from tilescope.netlist import TILE_BYTES, Feed, Op, Operand, Route, preloaded_tiles
 
 
@@ -14,14 +15,16 @@ class Buffers:
     """They may add up to more than L1, if nothing that can be given up makes them fit."""
 
     def __init__(self, work: Work, split: Split, longest_u_kt: int, rules: Rules):
-        self._work, self._split, self._rules, self._kernel = work, split, rules, kernel_of(work)
+        self._split, self._rules, self._kernel = split, rules, kernel_of(work)
+        self._work = work = self._kernel.sized(work, split, 1)
+        self._may_preload = rules.preload_parameters or self._kernel.always_preloads
         self._usable_bytes = rules.device.usable_l1_bytes
         self._tile_bytes = [TILE_BYTES[source.df] for source in work.inputs]
         self._block_bytes = split.block.tiles * TILE_BYTES[work.out_df]
         self._blocks = output_blocks(work, split.stream)
         self._may_halve_output = rules.single_buffer_fallback
 
-        self.preloads = [source.is_fixed and rules.preload_parameters for source in work.inputs]
+        self.preloads = [source.is_fixed and self._may_preload for source in work.inputs]
         self._stored_tiles = [
             preloaded_tiles(source.stored, split.grid) if preloads else 0
             for source, preloads in zip(work.inputs, self.preloads, strict=True)
@@ -29,7 +32,7 @@ class Buffers:
         self._incoming_tiles = [0] * len(work.inputs)
         self._repeated_tiles = [0] * len(work.inputs)
         self._unrolled_tiles = [0] * len(work.inputs)
-        self._u_kt = 0
+        self._u_kt, self._has_u_kt = 0, True
         self.intakes: list[Intake] = []
 
         self.l1_bytes = self._blocks * self._block_bytes + self._kernel.intermediate_bytes(work, split.block)
@@ -40,7 +43,11 @@ class Buffers:
 
     @property
     def fits(self) -> bool:
-        return self.l1_bytes <= self._usable_bytes
+        return self._has_u_kt and self.l1_bytes <= self._usable_bytes
+
+    @property
+    def inputs(self) -> tuple[Input, ...]:
+        return self._work.inputs
 
     def op(self) -> Op:
         """A netlist op with no name or place yet."""
@@ -51,7 +58,7 @@ class Buffers:
             "", work.type, operands, grid, block, work.out_df, work.intermed_df, work.acc_df, work.fidelity
         )
         op.ublock_order, op.buf_size_mb, op.attributes = work.order, self._blocks, dict(work.attributes)
-        self._kernel.describe(op, work, self._u_kt, self._rules)
+        self._kernel.describe(op, work, self._split, self._u_kt, self._rules)
         return op
 
     def feeds(self) -> tuple[Feed, ...]:
@@ -75,13 +82,13 @@ class Buffers:
                     break
         if not self.intakes:
             self._add_inputs(longest_u_kt)
-        if self._kernel.can_unroll_inputs and self._rules.preload_parameters:
+        if self._kernel.can_unroll_inputs and self._may_preload:
             self._unroll_parameters()
 
     def _give_something_up(self) -> None:
         """Preloading goes first, largest first, and then double buffering."""
         sizes = [tiles * size for tiles, size in zip(self._stored_tiles, self._tile_bytes, strict=True)]
-        if max(sizes):
+        if max(sizes) and not self._kernel.always_preloads:
             port = sizes.index(max(sizes))
             self._resize(port, 0, self._incoming_tiles[port])
             self.preloads[port] = False
@@ -92,7 +99,9 @@ class Buffers:
 
     def _add_inputs(self, longest_u_kt: int) -> None:
         work, split, rules, kernel = self._work, self._split, self._rules, self._kernel
-        self._u_kt = kernel.u_kt(work, split, longest_u_kt, self._usable_bytes - self.l1_bytes, rules)
+        u_kt = kernel.u_kt(work, split, longest_u_kt, self._usable_bytes - self.l1_bytes, rules)
+        self._u_kt, self._has_u_kt = (longest_u_kt, False) if u_kt is None else (u_kt, True)
+        self._work = work = kernel.sized(work, split, self._u_kt)
         self.intakes = kernel.intakes(work, split, self._u_kt, rules)
         for port, intake in enumerate(self.intakes):
             self._resize(port, self._stored_tiles[port], 2 * intake.step_tiles)

@@ -84,7 +84,7 @@ class NetlistBuilder:
         return Netlist(self._rules.device.arch, {queue.name: queue for queue in queues}, self.graphs)
 
     def _wire(self, draft: Draft, placed: PlacedOp, op: Op, index: int) -> None:
-        source, operand = placed.task.work.inputs[index], op.inputs[index]
+        source, operand = placed.model.inputs[index], op.inputs[index]
         if source.kind == "op":
             self._wire_to_op(draft, placed, op, index)
             return

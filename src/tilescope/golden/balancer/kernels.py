@@ -6,7 +6,6 @@ import math
 from typing import Any, NamedTuple
 
 from tilescope.chips.formats import TILE
-from tilescope.chips.op_types import FUSED_OP, MATMUL
 from tilescope.golden.balancer.blocks import (
     Pair,
     block_of,
@@ -58,6 +57,8 @@ class Kernel:
     """Whether it supports kernel broadcast."""
     can_unroll_inputs = True
     """Whether a parameter can be preloaded with its TMs already applied."""
+    always_preloads = False
+    """Whether its constants must be in L1."""
     offers_smaller_u_kt = False
 
     def input_orders(self, node: Node) -> str:
@@ -66,6 +67,7 @@ class Kernel:
 
     def streams(self, work: Work, grid: Pair) -> list[Stream]:
         rows, cols = (work.shape[axis + 1] // grid[axis] if work.splits[axis] else 1 for axis in (0, 1))
+        cols = 1 if work.inputs[0].needs_interleaving else cols
         return [*(Stream(rows=n) for n in divisors(rows)), *(Stream(cols=n) for n in divisors(cols)[1:])]
 
     def ublock(self, work: Work, size: Pair, dest_tiles: int, rules: Rules) -> Pair:
@@ -73,12 +75,16 @@ class Kernel:
             legacy_ublock(*size, dest_tiles, work.order) if rules.legacy_ublock else ublock(*size, dest_tiles)
         )
 
+    def sized(self, work: Work, split: Split, u_kt: int) -> Work:
+        """With the shapes of any operands that depend on how the op is split."""
+        return work
+
     def longest_u_kt(self, work: Work) -> int:
         """0 if it has no inner dimension."""
         return 0
 
-    def u_kt(self, work: Work, split: Split, longest: int, room_bytes: int, rules: Rules) -> int:
-        """The longest step along the inner dimension whose input buffers fit the room, or else 1."""
+    def u_kt(self, work: Work, split: Split, longest: int, room_bytes: int, rules: Rules) -> int | None:
+        """The longest step along the inner dimension whose buffers fit, or else 1. None if none will do."""
         return 0
 
     def intakes(self, work: Work, split: Split, u_kt: int, rules: Rules) -> list[Intake]:
@@ -87,7 +93,7 @@ class Kernel:
     def intermediate_bytes(self, work: Work, block: Block) -> int:
         return 0
 
-    def describe(self, op: Op, work: Work, u_kt: int, rules: Rules) -> None:
+    def describe(self, op: Op, work: Work, split: Split, u_kt: int, rules: Rules) -> None:
         """Add to the netlist op what only this kind has."""
 
 
@@ -137,7 +143,7 @@ class Matmul(Kernel):
     def intermediate_bytes(self, work: Work, block: Block) -> int:
         return 0 if work.intermed_df == work.out_df else block.tiles * TILE_BYTES[work.intermed_df]
 
-    def describe(self, op: Op, work: Work, u_kt: int, rules: Rules) -> None:
+    def describe(self, op: Op, work: Work, split: Split, u_kt: int, rules: Rules) -> None:
         op.m_k, op.u_kt = work.inputs[0].seen.cols // u_kt, u_kt
         if (least := self._least_buffered(work, op.block, rules)) is not None:
             op.attributes["min_buffer_input"] = least
@@ -169,7 +175,7 @@ class Reduce(Kernel):
         micro = (block.ublock_rt, u_kt) if work.splits[0] else (u_kt, block.ublock_ct)
         return [intake(work.inputs[0], split.grid, split.stream, micro)]
 
-    def describe(self, op: Op, work: Work, u_kt: int, rules: Rules) -> None:
+    def describe(self, op: Op, work: Work, split: Split, u_kt: int, rules: Rules) -> None:
         op.m_k, op.u_kt = self.longest_u_kt(work) // u_kt, u_kt
 
 
@@ -187,7 +193,7 @@ class Splice(Kernel):
             size = (thickness, size[1]) if axis == 1 else (size[0], thickness)
         return super().ublock(work, size, dest_tiles, rules)
 
-    def describe(self, op: Op, work: Work, u_kt: int, rules: Rules) -> None:
+    def describe(self, op: Op, work: Work, split: Split, u_kt: int, rules: Rules) -> None:
         """For each input: how much to skip, how much to take, and how much lies from there to its end."""
         (axis, spans), block = self._spans(work), op.block
         across = (block.t // work.shape.z, block.mblock_n, block.mblock_m)[axis]
@@ -225,7 +231,7 @@ class FusedKernel(Kernel):
     def intermediate_bytes(self, work: Work, block: Block) -> int:
         return _buffers(work) * block.ublock_tiles * TILE_BYTES["Float16_b"]
 
-    def describe(self, op: Op, work: Work, u_kt: int, rules: Rules) -> None:
+    def describe(self, op: Op, work: Work, split: Split, u_kt: int, rules: Rules) -> None:
         op.fused = Fused((tuple(_fused_part(part, work, op.block) for part in work.parts),), _buffers(work))
 
 
@@ -249,16 +255,3 @@ def _fused_part(part: SubOp, work: Work, block: Block) -> FusedPart:
         for each in (part.tms if any(part.tms) else ())
     )
     return FusedPart("", part.type, part.inputs, part.output, own, tms, part.inner_tiles, 1)
-
-
-_ELEMENTWISE = Kernel()
-KERNELS: dict[str, Kernel] = {
-    MATMUL: Matmul(),
-    "reduce": Reduce(),
-    "splice": Splice(),
-    FUSED_OP: FusedKernel(),
-}
-
-
-def kernel_of(op: Work | Node) -> Kernel:
-    return KERNELS.get(op.type, _ELEMENTWISE)

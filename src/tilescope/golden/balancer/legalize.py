@@ -10,6 +10,7 @@ from tilescope.golden.balancer import padding
 from tilescope.golden.balancer.blocks import Pair
 from tilescope.golden.balancer.network import Link, Network
 from tilescope.golden.balancer.op_models import OVERFLOWS, Legal, Mask, legal_models
+from tilescope.golden.balancer.pairs import partner_of
 from tilescope.golden.balancer.rejections import explain, grid_text, why_not_on
 from tilescope.golden.balancer.rules import Rules
 from tilescope.golden.balancer.work import Use, Work, work_of
@@ -44,6 +45,8 @@ class PlacementTask:
     """Device ops whose output reaches this one by way of host ops. They must be in earlier epochs."""
     starts_epoch: bool
     is_buffer: bool
+    partner: str
+    """For a sparse matmul, the op that it is paired with, if any."""
 
     @property
     def work(self) -> Work:
@@ -130,6 +133,7 @@ class Legalizer:
             network.through_host.get(name, frozenset()),
             self._break_all or bool(override.epoch_break),
             name in network.buffers,
+            partner_of(network, name),
         )
 
     def _override(self, node: Node) -> OpOverride:
@@ -142,7 +146,11 @@ class Legalizer:
         if legal.models or work.uses or padding.forbidding_knob(work, self._knobs):
             return legal
         padded = (legal_models(larger, self._rules) for larger in padding.paddings(work))
-        return next((each for each in padded if each.models), legal)
+        found = next((each for each in padded if each.models), legal)
+        if work.is_sparse and not found.models:
+            rereading = legal_models(work._replace(rereads_strips=True), self._rules)
+            return rereading if rereading.models else legal
+        return found
 
     def _pinned(self, name: str, legal: Legal, grid: Pair) -> tuple[Legal, Mask]:
         """No model is allowed if it needs a queue behind it. It is asked about again once it has one."""

@@ -7,13 +7,15 @@ from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from typing import NamedTuple, TypeVar
 
+from tilescope.chips.op_types import DEPTHWISE
 from tilescope.golden.balancer.access import output_blocks, why_forbidden
 from tilescope.golden.balancer.blocks import Pair, block_of, dest_tiles, divisors
 from tilescope.golden.balancer.buffers import Buffers
-from tilescope.golden.balancer.kernels import Intake, Split, kernel_of
+from tilescope.golden.balancer.kernel_table import kernel_of
+from tilescope.golden.balancer.kernels import Intake, Split
 from tilescope.golden.balancer.rules import Rules
 from tilescope.golden.balancer.streaming import Stream
-from tilescope.golden.balancer.work import Work
+from tilescope.golden.balancer.work import Input, Work
 from tilescope.netlist import TILE_BYTES, Feed, Op, kernel_cycles
 
 Key = TypeVar("Key")
@@ -29,6 +31,8 @@ class OpModel:
     op: Op
     """Shared between compiles: copy it before changing it."""
     stream: Stream
+    inputs: tuple[Input, ...]
+    """Those of its work, except for operands whose shape depends on the model."""
     intakes: tuple[Intake, ...]
     feeds: tuple[Feed, ...]
     """As if every producer were in the same epoch."""
@@ -44,6 +48,11 @@ class OpModel:
     @property
     def cores(self) -> int:
         return self.op.grid[0] * self.op.grid[1]
+
+    @property
+    def step_width(self) -> int:
+        """The tiles along the inner dimension that a product takes at a time. Policies judge it by these."""
+        return self.op.block.ublock_ct if self.op.type == DEPTHWISE else self.op.u_kt
 
 
 class Rejection(NamedTuple):
@@ -76,7 +85,7 @@ class Legal:
 
     @cached_property
     def by_u_kt(self) -> dict[int, Mask]:
-        return self._grouped(lambda model: model.op.u_kt)
+        return self._grouped(lambda model: model.step_width)
 
     @cached_property
     def preloading_weights(self) -> Mask:
@@ -106,8 +115,8 @@ def legal_models(work: Work, rules: Rules) -> Legal:
 
     def add(buffers: Buffers, stream: Stream) -> OpModel:
         op = buffers.op()
-        cycles = kernel_cycles(op, rules.device.arch) or 0
-        parts = tuple(buffers.intakes), buffers.feeds(), tuple(buffers.preloads)
+        cycles = kernel_cycles(op, rules.device.arch, rules.cycle_model) or 0
+        parts = buffers.inputs, tuple(buffers.intakes), buffers.feeds(), tuple(buffers.preloads)
         models.append(OpModel(1 << len(models), op, stream, *parts, buffers.l1_bytes, cycles))
         return models[-1]
 

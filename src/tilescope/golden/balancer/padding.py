@@ -18,6 +18,7 @@ from tilescope.knobs import KnobValues
 from tilescope.netlist import Shape, Tm
 
 MAX_TRIES = 10
+_SPARSE_TRIES = 2
 
 
 def forbidding_knob(work: Work, knobs: KnobValues) -> str:
@@ -26,6 +27,7 @@ def forbidding_knob(work: Work, knobs: KnobValues) -> str:
         if knobs.flag(name):
             return name
     name = "PYBUDA_PADDING_PASS_MATMUL" if work.is_product else "PYBUDA_PADDING_PASS_ELEMENT_WISE"
+    name = "PYBUDA_PADDING_PASS_SPARSE_MATMUL" if work.is_sparse else name
     return "" if knobs.flag(name) else name
 
 
@@ -35,7 +37,10 @@ def paddings(work: Work) -> Iterator[Work]:
         _smooth_from(size) if splits and not is_smooth(size) else itertools.repeat(size)
         for size, splits in zip(work.shape[1:], work.splits, strict=True)
     )
-    for size in itertools.islice(zip(rows, cols, strict=False), MAX_TRIES):
+    # Trying a sparse matmul takes long, and if the first sizes do not fit, a larger one hardly ever does.
+    for size in itertools.islice(
+        zip(rows, cols, strict=False), _SPARSE_TRIES if work.is_sparse else MAX_TRIES
+    ):
         if size != work.shape[1:]:
             yield _padded(work, size)
 

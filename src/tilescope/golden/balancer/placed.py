@@ -49,7 +49,9 @@ class Placed:
         found = {}
         for epoch in self.netlist.graphs:
             for op in epoch.ops:
-                if op.name in self.graph.nodes and op.loc is not None:
+                # Interleaved taps are not in the order of the op's values.
+                is_interleaved = op.sparsity is not None and op.sparsity.interleaved
+                if op.name in self.graph.nodes and op.loc is not None and not is_interleaved:
                     (top, left), (slice_rows, slice_cols) = op.loc, self.op_facts[op.name]["t_stream"]
                     tiles = slice_rows, slice_cols, op.block.rows, op.block.cols
                     found[op.name] = Footprint(epoch.epoch, left, top, *op.grid, op.transposed, *tiles)

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 from tilescope.chips.devices import Device
+from tilescope.golden.balancer.blocks import Pair
 from tilescope.golden.balancer.free_cores import FreeCores, Position
 from tilescope.golden.balancer.legalize import PlacementTask
 from tilescope.golden.balancer.network import Link
@@ -36,6 +37,8 @@ class Epoch:
 class Placer:
     device: Device
     auto_transpose: bool
+    keeps_pairs: bool = False
+    """A sparse matmul and its partner go into one epoch, and side by side if they are equally tall."""
 
     @property
     def cores(self) -> int:
@@ -45,14 +48,54 @@ class Placer:
         self, tasks: Iterable[PlacementTask], solver: Solver, choose: Callable[[PlacementTask], OpModel]
     ) -> Epoch:
         """Place ops until one finds no room or must start an epoch. The first always has room."""
-        free_cores = FreeCores(self.device.rows, self.device.cols, auto_transpose=self.auto_transpose)
+        free_cores = self._no_cores_taken()
         ops: dict[str, PlacedOp] = {}
-        for task in tasks:
-            if ops and (task.starts_epoch or not task.through_host.isdisjoint(ops)):
+        for group in self._groups(tasks):
+            if ops and (group[0].starts_epoch or not group[0].through_host.isdisjoint(ops)):
                 break
-            model = choose(task)
-            position = free_cores.take(model.grid)
-            if position is None:
+            models = list(map(choose, group))
+            positions = self._take(free_cores, [model.grid for model in models])
+            ops.update({placed.task.name: placed for placed in map(PlacedOp, group, models, positions)})
+            if len(positions) < len(group):
                 break
-            ops[task.name] = PlacedOp(task, model, position)
         return Epoch(ops, solver)
+
+    def _groups(self, tasks: Iterable[PlacementTask]) -> Iterator[list[PlacementTask]]:
+        group: list[PlacementTask] = []
+        for task in tasks:
+            if group and not (self.keeps_pairs and group[-1].partner == task.name and not task.starts_epoch):
+                yield group
+                group = []
+            group.append(task)
+        if group:
+            yield group
+
+    def _take(self, free_cores: FreeCores, grids: list[Pair]) -> list[Position]:
+        """Places for all the grids or for none, unless not even an empty epoch could hold them all."""
+        if len(grids) > 1 and _side_by_side(self._no_cores_taken(), *grids):
+            return _side_by_side(free_cores, *grids)
+        positions = _in_turn(free_cores, grids)
+        is_short = len(positions) < len(grids)
+        return [] if is_short and len(_in_turn(self._no_cores_taken(), grids)) == len(grids) else positions
+
+    def _no_cores_taken(self) -> FreeCores:
+        return FreeCores(self.device.rows, self.device.cols, auto_transpose=self.auto_transpose)
+
+
+def _in_turn(free_cores: FreeCores, grids: list[Pair]) -> list[Position]:
+    """Up to the first that finds no room."""
+    positions = []
+    for grid in grids:
+        if (position := free_cores.take(grid)) is None:
+            break
+        positions.append(position)
+    return positions
+
+
+def _side_by_side(free_cores: FreeCores, left: Pair, right: Pair) -> list[Position]:
+    position = free_cores.take((left[0], left[1] + right[1])) if left[0] == right[0] else None
+    if position is None:
+        return []
+    row, col = position.loc
+    beside = (row + left[1], col) if position.transposed else (row, col + left[1])
+    return [position, position._replace(loc=beside)]

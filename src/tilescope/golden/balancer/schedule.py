@@ -7,6 +7,7 @@ from collections.abc import Collection
 from typing import Protocol
 
 from tilescope.golden.balancer.network import Network
+from tilescope.golden.balancer.pairs import partner_of
 from tilescope.knobs import KnobValues
 
 
@@ -68,12 +69,17 @@ class BreadthFirst:
                 stack.append(source)
             elif stack.pop() not in self._visited:
                 self._visited[name] = None
-                if network.is_op(name):
-                    self._order.append(name)
+                if network.is_op(name) and not _is_partner(network, name):
+                    self._order += filter(None, (name, partner_of(network, name)))
                 readers = [link.consumer for link in network.readers[name]]
                 # A buffer nop waits until its consumer asks for it, unless nothing else leads on from here.
                 others = [reader for reader in readers if reader not in network.buffers]
                 self._reached += (self._hold_back_nops and others) or readers
+
+
+def _is_partner(network: Network, name: str) -> bool:
+    """Such an op is listed straight after its sparse matmul, before the walk comes to it."""
+    return any(partner_of(network, source) == name for source in network.nodes[name].sources)
 
 
 def _entries(network: Network) -> list[str]:

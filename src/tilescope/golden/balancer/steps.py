@@ -56,6 +56,11 @@ def place(graph: OpGraph, knobs: KnobValues) -> Placed:
 
     if target.device.l1_reserved_bytes < 0:
         notes.append("PYBUDA_EXTRA_L1_MARGIN gives ops more L1 than a core has, so no card could run this.")
+    if rules.cycle_model.sparse_counts == "slowest" and any(op.is_sparse for op in netlist.ops()):
+        notes.append(
+            "PYBUDA_TEMP_SPARSE_ESTIMATE_ARGS_PER_CORE acts here as PyBuda's README says. By its source, "
+            "PyBuda itself would stop with an error."
+        )
     diagnostics = Diagnostics(epochs, rules, knobs)
     notes += [*_op_notes(epochs), *_unchecked_edges(netlist), *diagnostics.notes]
     log += diagnostics.log
@@ -64,10 +69,10 @@ def place(graph: OpGraph, knobs: KnobValues) -> Placed:
         graph.with_nodes(_with_blocking(node, builder.ops) for node in graph.nodes.values()),
         target,
         netlist,
-        estimate(netlist, target.device),
+        estimate(netlist, target.device, rules.cycle_model),
         {name: _facts(placed, diagnostics) for name, placed in placed_ops.items()},
         {name: overflowing(task.legal, task.allowed, rules) for name, task in own.items()},
-        _simulated(netlist, target, knobs, log, hangs=hangs),
+        _simulated(netlist, target, rules, knobs, log, hangs=hangs),
         notes,
         log,
         diagnostics.files,
@@ -85,7 +90,7 @@ def _epochs(graph: OpGraph, rules: Rules, knobs: KnobValues, notes: list[str], l
     network = legalizer.repaired(Network.of(graph))
     schedule, cutter = schedule_for(network, knobs, notes), Cutter(legalizer, rules, knobs)
     network, whole_graph = cutter.solve(network, schedule.upcoming(network, (), len(graph.ops)), {})
-    placer = Placer(rules.device, auto_transpose=knobs.flag("PYBUDA_ENABLE_AUTO_TRANSPOSE"))
+    placer = Placer(rules.device, knobs.flag("PYBUDA_ENABLE_AUTO_TRANSPOSE"), keeps_pairs=name == "Ribbon")
     setting = Setting(whole_graph, rules, placer, knobs, log)
     return Epochs(network, setting, POLICIES[name](setting), schedule, cutter)
 
@@ -105,14 +110,14 @@ def _hangs(netlist: Netlist, target: Target, knobs: KnobValues, notes: list[str]
 
 
 def _simulated(
-    netlist: Netlist, target: Target, knobs: KnobValues, log: list[str], *, hangs: bool
+    netlist: Netlist, target: Target, rules: Rules, knobs: KnobValues, log: list[str], *, hangs: bool
 ) -> Simulation | None:
     """A compile is timed if it hangs, or on request."""
     if not knobs.flag("PYBUDA_PERF_SIMULATOR"):
         return simulate(netlist, target.device) if hangs else None
     inputs = count(knobs, "PYBUDA_PERF_SIMULATOR_MICROBATCH") or target.microbatch
     graphs = [replace(graph, input_count=inputs) for graph in netlist.graphs]
-    simulation = simulate(replace(netlist, graphs=graphs), target.device)
+    simulation = simulate(replace(netlist, graphs=graphs), target.device, rules.cycle_model)
     if simulation.cycles_per_input:
         total = sum(run.cycles for run in simulation.epochs)
         rate = target.device.clock_hz * inputs / total
@@ -159,6 +164,11 @@ def _op_notes(epochs: list[Epoch]) -> Iterator[str]:
                 yield f"{name} is padded from {rows} x {cols} tiles to {work.shape.rows} x {work.shape.cols}."
             if trouble := epoch.solver.overloaded.get(name):
                 yield f"PyBuda's compile would fail, as no model of {name} keeps to the limits: {trouble}."
+            if work.rereads_strips:
+                yield (
+                    f"PyBuda's compile would fail, as {name} fits L1 only if it reads parts of the image "
+                    "twice. The estimate leaves that time out. A smaller image may fit."
+                )
             if work.is_forced:
                 forced.append(name)
     if forced:

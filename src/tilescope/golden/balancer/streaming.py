@@ -23,6 +23,8 @@ class Stream(NamedTuple):
 
     rows: int = 1
     cols: int = 1
+    interleaved: bool = False
+    """A sparse matmul's slices are of pixels, each with all its taps. PyBuda calls this direction RZ."""
 
     @property
     def factor(self) -> int:
@@ -42,6 +44,8 @@ UNSTREAMED = Stream()
 @lru_cache(maxsize=2**14)
 def edge_tms(made: Stream, source: Input, stream: Stream) -> tuple[Tm, ...]:
     """All the TMs between a producer streamed by `made` and a consumer streamed by `stream`."""
+    if source.needs_interleaving and (made.interleaved or stream.factor > 1):
+        return _tap_tms(made, source, stream)
     stacks = Tm("vstack", made.rows), Tm("hstack", made.cols)
     tms = [*(tm for tm in stacks if tm.factor > 1), *source.tms]
     slices = Tm("vslice", stream.rows), Tm("hslice", stream.cols)
@@ -50,12 +54,28 @@ def edge_tms(made: Stream, source: Input, stream: Stream) -> tuple[Tm, ...]:
             continue
         if follows:
             tms.append(cut)
+        elif source.is_kept:
+            continue
         elif source.seen.z == 1:
             tms.append(Tm("broadcast", cut.factor, "z"))
         else:
             # A broadcast on z would repeat the matrices in turn, where each is wanted several times running.
             tms += [Tm("broadcast", cut.factor, axis), cut]
     return _simplified(tms)
+
+
+def _tap_tms(made: Stream, source: Input, stream: Stream) -> tuple[Tm, ...]:
+    """The taps lie side by side while the pixels are sliced. A pooling then takes them one by one."""
+    taps, rows = source.taps, source.stored.rows // made.rows
+    if made.interleaved:
+        tms = [Tm("vslice", rows), Tm("hstack", taps), Tm("vstack", rows // taps), Tm("vstack", made.rows)]
+    else:
+        tms = [Tm("vstack", made.rows), Tm("hstack", made.cols), Tm("vslice", taps), Tm("hstack", taps)]
+    tms += [Tm("pad", tiles=(tm.tiles[0], taps * tm.tiles[1])) for tm in source.tms if tm.kind == "pad"]
+    tms.append(Tm("vslice", stream.rows))
+    if Tm("hstack", taps) not in source.tms:
+        tms.append(Tm("hslice", taps))
+    return _simplified(tm for tm in tms if tm.factor > 1 or tm.kind == "pad")
 
 
 @lru_cache(maxsize=2**12)

@@ -5,7 +5,7 @@ Some kernels need one order. An op that can take either reads as its first such 
 
 from __future__ import annotations
 
-from tilescope.golden.balancer.kernels import kernel_of
+from tilescope.golden.balancer.kernel_table import kernel_of
 from tilescope.golden.ir.graph import Edge, OpGraph
 
 _OTHER = {"r": "c", "c": "r"}

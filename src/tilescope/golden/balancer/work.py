@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+from tilescope.chips.op_types import DEPTHWISE, MATMUL, SPARSE_MATMUL
 from tilescope.golden.balancer.blocks import Pair
 from tilescope.golden.balancer.fused_parts import SubOp, sub_ops
 from tilescope.golden.ir.graph import Node
@@ -27,6 +28,15 @@ class Input(NamedTuple):
     """Where the output is split, is this split too? If not, every part of the output needs all of it."""
     order: str
     """Whether its micro blocks are read by row, `r`, or by column, `c`."""
+    taps: int = 0
+    """If a sparse matmul makes it, that one's taps."""
+    is_kept: bool = False
+    """The op reads it once for all its slices of rows, as a sparse matmul does, and not once for each."""
+
+    @property
+    def needs_interleaving(self) -> bool:
+        """The taps of each pixel are read together, so it can be streamed only by slices of pixels."""
+        return self.taps > 1
 
     @property
     def is_fixed(self) -> bool:
@@ -64,12 +74,27 @@ class Work(NamedTuple):
     uses: frozenset[Use]
     """Only those with TMs, since the others ask nothing of it."""
     padding: Pair = (0, 0)
+    rereads_strips: bool = False
+    """A sparse matmul may go back to strips that it has let go. PyBuda would refuse that."""
     is_forced: bool = False
     """An override puts it on a grid that PyBuda would refuse, but that would compute the right values."""
 
     @property
     def is_product(self) -> bool:
         return KINDS[self.type].is_product
+
+    @property
+    def is_sparse(self) -> bool:
+        return self.type == SPARSE_MATMUL
+
+    @property
+    def is_dense(self) -> bool:
+        return self.type == MATMUL
+
+    @property
+    def is_matmul(self) -> bool:
+        """In the netlist, where a sparse matmul is one and a depthwise op is not."""
+        return self.is_dense or self.is_sparse
 
     @property
     def order(self) -> str:
@@ -91,7 +116,9 @@ def work_of(
         source = nodes[edge.source]
         kind = "host" if source.kind == "input" else source.kind
         stored, seen = Shape(*source.tiles), Shape(*edge.tiles)
-        inputs.append(Input(kind, source.out_format, stored, edge.tms, seen, _follows(node, index), order))
+        taps = source.attrs["picker"].taps if source.type == SPARSE_MATMUL else 0
+        reading = _follows(node, index), order, taps, node.type == SPARSE_MATMUL
+        inputs.append(Input(kind, source.out_format, stored, edge.tms, seen, *reading))
     return Work(
         node.type,
         Shape(*node.tiles),
@@ -109,6 +136,8 @@ def work_of(
 
 
 def _follows(node: Node, index: int) -> Axes:
+    if node.type == SPARSE_MATMUL:
+        return False, index == 1
     if node.op_kind.is_product and index < 2:
         return index == 0, index == 1
     for part in node.parts:
@@ -119,7 +148,7 @@ def _follows(node: Node, index: int) -> Axes:
 
 
 def _splits(node: Node) -> Axes:
-    whole = {node.attrs.get("dim")}
+    whole = {"c" if node.type == DEPTHWISE else node.attrs.get("dim")}
     for part in node.parts:
         # Every part of a fused op is split alike, so one that is a single tile thick stops them all.
         whole |= {axis for axis, tiles in zip("rc", part.tiles[1:], strict=True) if tiles == 1}

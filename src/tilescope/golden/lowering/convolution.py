@@ -6,7 +6,6 @@ The matmul keeps the name that it has had in every release, since stored overrid
 from __future__ import annotations
 
 import math
-from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -87,12 +86,18 @@ def convolve(b: Builder, rows: OnnxValue, conv: Convolution) -> OnnxValue:
     is_large = conv.taps * padded(conv.pixels) // TILE > _MOST_GATHERED_ROW_TILES
     if height == 1 or not (b.options.always_fracture or (b.options.may_fracture and is_large)):
         return _gather_and_weigh(b, rows, conv)
-    parts = deque(_gather_and_weigh(b, rows, _kernel_row(conv, row), f".row{row}") for row in range(height))
-    shape = as_matrices(parts[0].shape)
-    for number in range(height - 1):
-        pair = [Edge(parts.popleft().name, shape) for _ in range(2)]
-        parts.append(b.op("add", pair, shape, f"{b.base}.dc.add_rows.{number}"))
-    return parts[0]
+
+    def term(number: int) -> OnnxValue:
+        """The rows come first. Each later term is the sum of the two earliest that no sum has taken yet."""
+        if number < height:
+            return _gather_and_weigh(b, rows, _kernel_row(conv, number), f".row{number}")
+        addition = number - height
+        pair = [
+            Edge(each.name, as_matrices(each.shape)) for each in map(term, (2 * addition, 2 * addition + 1))
+        ]
+        return b.op("add", pair, pair[0].shape, f"{b.base}.dc.add_rows.{addition}")
+
+    return term(2 * height - 2)
 
 
 def _kernel_row(conv: Convolution, row: int) -> Convolution:

@@ -54,7 +54,7 @@ def hops_of(path: Sequence[str], rooms: Mapping[str, Room], inner: Sequence[Buff
         if hop.ports:
             scale_in = scale / _copies(room, hop.ports[0])
             (_, rows, cols), made = hop.operand(hop.ports[0]), room.model.op.shape
-            scale = scale_in * rows * cols / (made.rows * made.cols)
+            scale = scale_in * rows * cols / (made.rows * made.cols * _steps_sharing_input(room))
             hop = hop._replace(scale_in=scale_in, scale_out=scale)
         hops.append(hop)
     return hops
@@ -78,6 +78,11 @@ def held_tiles(hops: Sequence[Hop]) -> int:
     return total
 
 
+def _steps_sharing_input(room: Room) -> int:
+    """A sparse matmul reads its activations once for all its steps of t."""
+    return room.model.stream.factor if room.task.work.is_sparse else 1
+
+
 def _copies(room: Room, port: int) -> int:
     return factor_of(room.task.work.inputs[port].tms, "broadcast")
 
@@ -87,10 +92,12 @@ def _taken_in(before: Hop, hop: Hop, after: Hop | None, port: int) -> int:
     work, model = hop.room.task.work, hop.room.model
     if not work.parts and after is None:
         return 2 * model.intakes[port].step_tiles * model.cores
-    if not (work.parts or work.is_product):
+    if not (work.parts or work.is_matmul):
         return hop.room.output_tiles
     # It takes whole matrices: as many as the op before makes at once, or the op after needs at once.
     operand, made = hop.operand(port), before.room.model.op.shape
     sliced = operand.z / made.z if operand.tiles == made.tiles else 1
     stacked = model.op.block.t / min(after.operand(each).z for each in after.ports) if after else 1
-    return math.ceil(2 * operand.rows * operand.cols * max(sliced, stacked, 1))
+    return math.ceil(2 * operand.rows * operand.cols * max(sliced, stacked, 1)) // _steps_sharing_input(
+        hop.room
+    )

@@ -67,6 +67,7 @@ def timer(rules: Rules) -> Timer:
             routes.output,
             model.cycles,
             rules.device,
+            model=rules.cycle_model,
             microbatch=rules.microbatch,
             dram_cores=traffic.dram_cores,
             host_cores=traffic.host_cores,

@@ -35,13 +35,13 @@ class Nlp(Ranked):
     def key(self, legal: Legal, model: OpModel) -> Any:
         work, op, (rows, cols) = legal.work, model.op, model.grid
         too_large = bool(self._largest) and (rows > self._largest[0] or cols > self._largest[1])
-        small_u_kt = self._skip_small_u_kt and work.is_product and op.u_kt < 4 and op.m_k > 1
-        has_weights = work.is_product and work.inputs[1].is_fixed and self.setting.rules.preload_parameters
+        small_u_kt = self._skip_small_u_kt and work.is_dense and op.u_kt < 4 and op.m_k > 1
+        has_weights = work.is_dense and work.inputs[1].is_fixed and self.setting.rules.preload_parameters
         faults = too_large, small_u_kt, has_weights and not model.preloads[1]
         if model.cycles > self._target:
             return faults, 2, model.cycles
         # Only a matmul cannot be turned on its side to give the wanted height.
-        heights = (rows, cols) if cols < rows and not work.is_product else (rows,)
+        heights = (rows, cols) if cols < rows and not work.is_matmul else (rows,)
         is_near = _NEAR_TARGET * self._target < model.cycles and not self.chooses_before_placing
         return (
             faults,
@@ -53,7 +53,7 @@ class Nlp(Ranked):
 
 def derived_target(solver: Solver) -> int:
     """A little above what some matmul takes on the smallest grid that holds its weights."""
-    matmuls = {solver.options(name) for name, task in solver.tasks.items() if task.work.is_product}
+    matmuls = {solver.options(name) for name, task in solver.tasks.items() if task.work.is_dense}
     fastest, on_smallest_grids = zip(*map(_times, matmuls), strict=True) if matmuls else ((0,), ())
     floor = int(0.85 * max(fastest))
     cycles = min((cycles for cycles in on_smallest_grids if cycles >= floor), default=HIGHEST_TARGET)

@@ -18,6 +18,7 @@ from tilescope.netlist import ideal_cycles
 
 _TARGET = 95_000
 _TARGET_ROUNDS = 5
+_SPARSE_PENALTY = 128
 
 
 class Ribbon(Policy):
@@ -37,7 +38,7 @@ class Ribbon(Policy):
     def fill(self, tasks: Sequence[PlacementTask], solver: Solver, number: int) -> Epoch:
         setting, knobs = self.setting, self.setting.knobs
         if not knobs.flag("PYBUDA_BALANCER_PREPASS_DISABLED"):
-            drop_poor_matmuls(solver)
+            drop_poor_matmuls(solver, knobs)
         given_height = count(knobs, f"PYBUDA_RIBBON2_RIBBON_FOR_EPOCH{number}")
         given_target = count(knobs, f"PYBUDA_RIBBON2_TARGET_CYCLES_FOR_EPOCH{number}")
         tallest = max(task.legal.grids[-1][0] for task in tasks)
@@ -97,6 +98,7 @@ class Ribbon(Policy):
         for placed in trial.epoch.ops.values():
             model = placed.model
             if not placed.task.is_buffer:
-                ideal = ideal_cycles(model.op, self.setting.rules.device.arch)
-                work += ideal * model.cores if ideal else model.cycles * model.cores // self._penalty
+                cycles = ideal_cycles(model.op, self.setting.rules.device.arch) or model.cycles
+                penalty = _SPARSE_PENALTY if placed.task.work.is_sparse else self._penalty
+                work += cycles * model.cores // (1 if placed.task.work.is_product else penalty)
         return work / max(trial.slowest, 1)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_right
-from functools import cache, reduce
+from functools import cache, lru_cache, reduce
 from typing import Any, NamedTuple
 
 from tilescope.golden.balancer.legalize import PlacementTask
@@ -12,6 +12,7 @@ from tilescope.golden.balancer.op_models import Legal, Mask, OpModel
 from tilescope.golden.balancer.policies.base import Setting
 from tilescope.golden.balancer.policies.contention import Routes, Traffic, routes_of, timer
 from tilescope.golden.balancer.solver import Options, Pick, Solver
+from tilescope.knobs import KnobValues
 
 _FAR_BANDS, _NEAR_BANDS = (2, 5, 10, 20), (0.8, 1.0, 1.2)
 """In limiter cycles over the target."""
@@ -54,7 +55,7 @@ class RibbonChoice:
 
     def _best_of(self, options: Options, routes: Routes, target: int) -> OpModel:
         """Each in turn is compared with the best so far. The comparison is not transitive."""
-        is_matmul = options.legal.work.is_product
+        is_matmul = options.legal.work.is_product or options.legal.work.is_sparse
         return reduce(
             _winner, (self._candidate(each, is_matmul, routes, target) for each in options.models)
         ).model
@@ -64,7 +65,7 @@ class RibbonChoice:
         nearness = bisect_right(_NEAR_BANDS, cycles / target)
         faults = (
             self._weighs_distance * bisect_right(_FAR_BANDS, cycles / target),
-            is_matmul and model.op.u_kt < _GOOD_U_KT,
+            is_matmul and model.step_width < _GOOD_U_KT,
             block.t > 1 and block.tiles < _GOOD_BLOCK_TILES,
             nearness,
             (cycles, 0) if nearness == len(_NEAR_BANDS) else (-block.tiles, -model.cycles / max(cycles, 1)),
@@ -78,7 +79,7 @@ def _winner(best: _Candidate, other: _Candidate) -> _Candidate:
     return other if other.faults < best.faults else best
 
 
-def drop_poor_matmuls(solver: Solver) -> None:
+def drop_poor_matmuls(solver: Solver, knobs: KnobValues) -> None:
     """The prepass: a matmul keeps its weights in L1 if it can, and then a useful `u_kt`."""
     for name, task in solver.tasks.items():
         if task.work.is_product:
@@ -87,6 +88,22 @@ def drop_poor_matmuls(solver: Solver) -> None:
             if task.work.inputs[0].seen.cols >= _LONG_INNER_TILES:
                 wanted = _with_useful_u_kt(legal, solver.remaining[name])
                 solver.prefer(name, wanted, "other models have a longer u_kt")
+    narrow_sparse_matmuls(solver, knobs)
+
+
+def narrow_sparse_matmuls(solver: Solver, knobs: KnobValues) -> None:
+    """Each keeps to one column of cores if it can, and to the height of its partner."""
+    for name, task in solver.tasks.items():
+        if task.work.is_sparse:
+            widest = 2 if knobs.flag("PYBUDA_ALLOW_MULTICOLUMN_SPARSE_MATMUL") else 1
+            solver.prefer(name, _no_wider(task.legal, widest), "other models take fewer columns of cores")
+            if task.partner in solver.tasks and task.readers[0] not in solver.cuts:
+                solver.prefer_equal_heights(task.readers[0])
+
+
+@lru_cache(maxsize=64)
+def _no_wider(legal: Legal, widest: int) -> Mask:
+    return legal.where(lambda model: model.grid[1] <= widest)
 
 
 def _with_useful_u_kt(legal: Legal, remaining: Mask) -> Mask:

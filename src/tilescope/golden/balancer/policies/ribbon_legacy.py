@@ -39,7 +39,7 @@ class LegacyRibbon(Policy):
         if knobs.flag("PYBUDA_RIBBON1_PREPASS_ENABLED") and not knobs.flag(
             "PYBUDA_BALANCER_PREPASS_DISABLED"
         ):
-            drop_poor_matmuls(solver)
+            drop_poor_matmuls(solver, knobs)
 
         def choose(task: PlacementTask) -> OpModel:
             nonlocal height
@@ -57,7 +57,7 @@ class LegacyRibbon(Policy):
             for model in options.models
             if fewest <= model.op.block.rows <= most
             and (may_stream or model.stream.rows == 1)
-            and (not options.legal.work.is_product or model.preloads[1])
+            and (not options.legal.work.is_dense or model.preloads[1])
         }
 
     def _height(self, usable: list[set[int]]) -> int:
@@ -76,8 +76,10 @@ def _runs(solver: Solver) -> Iterator[list[str]]:
     for name, task in solver.tasks.items():
         if task.work.is_product and not task.node.is_sum:
             if rows not in (0, task.work.shape.rows):
+                # A sparse matmul takes the height of the product that it feeds.
+                feeder = [run.pop()] if solver.tasks[run[-1]].partner == name else []
                 yield run
-                run = []
+                run = feeder
             rows = task.work.shape.rows
         run.append(name)
     if run:

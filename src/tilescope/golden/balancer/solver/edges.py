@@ -9,28 +9,45 @@ from tilescope.golden.balancer.work import Work
 
 def accepting(consumer: Legal, port: int, made: Stream) -> Mask:
     if (port, made) not in consumer.accepting:
-        consumer.accepting[port, made] = consumer.where(
-            lambda model: can_read(consumer.work, model, port, made)
-        )
+        work, by_stream = consumer.work, consumer.by_stream.items()
+        mask = sum(models for stream, models in by_stream if _streams_agree(work, port, made, stream))
+        if made.factor > 1:
+            mask = sum(model.bit for model in consumer.among(mask) if _can_read(work, model, port, made))
+        consumer.accepting[port, made] = mask
     return consumer.accepting[port, made]
 
 
-def can_read(work: Work, model: OpModel, port: int, made: Stream) -> bool:
-    if made.factor == 1:
-        return True
+def _arriving(work: Work, port: int, made: Stream) -> Stream:
+    return made.transposed() if work.inputs[port].is_transposed else made
+
+
+def _unrelated_axis(work: Work, port: int) -> str:
+    """The axis of the consumer's output that a matmul's operand has no part in."""
+    return "cr"[port] if (work.is_product or work.is_sparse) and port < 2 else ""
+
+
+def _streams_agree(work: Work, port: int, made: Stream, stream: Stream) -> bool:
     source = work.inputs[port]
-    arriving = made.transposed() if source.is_transposed else made
-    # The axis of the consumer's output that a matmul's operand has no part in.
-    unrelated = "cr"[port] if work.is_product and port < 2 else ""
-    if model.stream.factor > 1:
-        if model.stream != arriving or arriving.direction == unrelated:
-            return False
-    else:
-        cores = model.grid[arriving.direction == "c"]
-        is_shared_out = arriving.direction == unrelated or one_divides_other(arriving.factor, cores)
-        if made.direction != source.order or not is_shared_out:
-            return False
-    return _keeps_order(work, model, port, made, arriving.direction)
+    if source.needs_interleaving:
+        return (made.interleaved or made.factor == 1) and made[:2] == stream[:2]
+    if made.factor == 1:
+        # PyBuda has seen it hang when a product streams what a sparse matmul gives all at once.
+        return stream.factor == 1 or not (source.taps and work.is_product)
+    if stream.factor == 1:
+        return made.direction == source.order
+    arriving = _arriving(work, port, made)
+    if work.is_sparse:
+        # Its slices of rows have nothing to do with those of the activations.
+        return stream.cols == arriving.cols
+    return stream == arriving and arriving.direction != _unrelated_axis(work, port)
+
+
+def _can_read(work: Work, model: OpModel, port: int, made: Stream) -> bool:
+    direction = _arriving(work, port, made).direction
+    is_stacked = model.stream.factor == 1 and direction != _unrelated_axis(work, port)
+    if is_stacked and not one_divides_other(made.factor, model.grid[direction == "c"]):
+        return False
+    return _keeps_order(work, model, port, made, direction)
 
 
 def _keeps_order(work: Work, model: OpModel, port: int, made: Stream, direction: str) -> bool:

@@ -37,7 +37,7 @@ def receiving_trouble(
 ) -> str:
     """The same for the pipes into it, straight from other ops or by way of queues."""
     queues = sum(
-        intake.cores if source.kind == "host" and task.work.is_product else 1
+        intake.cores if source.kind == "host" and (task.work.is_product or task.work.is_sparse) else 1
         for source, intake in zip(task.work.inputs, model.intakes, strict=True)
         if source.kind != "op"
     )

@@ -59,6 +59,8 @@ def exactly(producer: OpModel, consumer: OpModel, source: Input, port: int) -> U
     if is_padded or intake.cores * intake.tiles > MAX_TILES:
         return roughly(producer, consumer, source, port)
     tms = edge_tms(producer.stream, source, consumer.stream)
+    if producer.stream.interleaved and producer.stream.rows == consumer.stream.rows:
+        tms = source.tms  # PyBuda counts the pipes before it has interleaved the taps.
     return traced(op.grid, op.block, op.ublock_order, tms, intake._replace(step_tiles=0), source.order)
 
 

@@ -101,6 +101,19 @@ class Solver:
         if before & wanted and before & ~wanted and not self._spread({name: before & wanted}):
             self.dropped[name] += ((before & ~wanted, reason),)
 
+    def prefer_equal_heights(self, link: Link) -> None:
+        """Tie each model at one end of an edge to those as tall at the other, if any such pair is left."""
+        ends = link.producer, link.consumer
+        before = {name: self._ties[name] for name in ends}
+        for name, other in (ends, ends[::-1]):
+            own, others = self.tasks[name].legal, self.tasks[other].legal
+            self._ties[name] = [
+                tie._replace(pairs=_of_equal_height(tie.pairs, own, others)) if tie.link == link else tie
+                for tie in before[name]
+            ]
+        if self._spread({name: self.remaining[name] for name in ends}):
+            self._ties.update(before)
+
     def choose(self, name: str, pick: Pick) -> OpModel:
         """Give an op the model that `pick` likes best of those that work, cutting edges if none does."""
         model = self.try_to_choose(name, pick) or self.try_to_choose(name, pick, lookahead=0)
@@ -225,6 +238,13 @@ class Solver:
 
 
 Pairs = tuple[tuple[Mask, Mask], ...]
+
+
+@lru_cache(maxsize=256)
+def _of_equal_height(pairs: Pairs, own: Legal, others: Legal) -> Pairs:
+    heights = [(models, others.by_rows.get(rows, 0)) for rows, models in own.by_rows.items()]
+    narrowed = ((ours & tall, theirs & as_tall) for ours, theirs in pairs for tall, as_tall in heights)
+    return tuple(pair for pair in narrowed if all(pair))
 
 
 @lru_cache(maxsize=256)
