@@ -16,6 +16,7 @@ from tilescope.views.kit.columns import Column, every_column, filled, known
 from tilescope.views.kit.filtering import RowFilter
 from tilescope.views.tabs import compare, op_perf, precision, propagation
 from tilescope.views.tabs.constraints import results
+from tilescope.views.tabs.op_table import ALL_COLUMNS
 from tilescope.views.tabs.search.sweep import SweepPage
 
 TESTS = Path(__file__).parents[1]
@@ -36,7 +37,7 @@ def profile(corpus):
 
 
 def names(ops, query, columns):
-    return list(RowFilter(ops, filled(ops, columns), UNITS).matching(query)["name"])
+    return list(RowFilter(ops, filled(ops, columns), UNITS, ALL_COLUMNS).matching(query)["name"])
 
 
 @pytest.mark.parametrize(
@@ -62,6 +63,15 @@ def test_a_filter_means_what_it_says(compiles, query, columns, meant):
     ops = compiles[1].ops
     wanted = list(ops.query(meant)["name"])
     assert names(ops, query, columns) == wanted and 0 < len(wanted) < len(ops)
+
+
+@pytest.mark.parametrize(
+    ("query", "meant"), [("error>5%", "rel_rms > 0.05"), ("dest=32-bit", "name == 'matmul_2'")]
+)
+def test_a_column_of_another_tab_is_known_by_its_title(compiles, query, meant):
+    table = op_perf.OpPerf(ts.Workbench.showing(compiles[1])).table
+    table.toolbar.act("filter", query)
+    assert list(table.rows["name"]) == list(compiles[1].ops.query(meant)["name"]) != []
 
 
 def test_a_profile_is_filtered_by_the_type_on_show(profile):
@@ -96,7 +106,7 @@ def test_a_filter_that_cannot_mean_anything_complains(compiles, query, complaint
 def test_a_title_that_several_columns_share_is_not_guessed():
     frame = pd.DataFrame({"cycles_change": [1], "l1_change": [2]})
     with pytest.raises(InputError, match="Use cycles_change or l1_change"):
-        RowFilter(frame, [Column(name, "Δ") for name in frame], UNITS).matching("Δ>0")
+        RowFilter(frame, [Column(name, "Δ") for name in frame], UNITS, ALL_COLUMNS).matching("Δ>0")
 
 
 def tables_of(opened):
@@ -198,7 +208,7 @@ def test_a_saved_report_filters_as_python_does(compiles, profile, visit, tmp_pat
             "Precision": report._precision_columns(0.99),
         }.items():
             columns, rng = filled(opened.ops, described), random.Random(1)
-            row_filter = RowFilter(opened.ops, columns, UNITS)
+            row_filter = RowFilter(opened.ops, columns, UNITS, ALL_COLUMNS)
             made = [query for _, query in filters_from_cells(opened.ops, columns, rows=2)]
             half_typed = [query[: rng.randrange(len(query))] for query in made]
             queries = [*typed, *made, *half_typed, *(" ".join(rng.sample(made, 2)) for _ in range(50))]

@@ -13,6 +13,7 @@ import tilescope as ts
 from tilescope.knobs.overrides import KNOB
 from tilescope.views.shell import overrides
 from tilescope.views.shell.details import Details
+from tilescope.views.shell.messages import Messages
 from tilescope.views.tabs.precision import Precision
 
 SOFTMAX = ("softmax_47.dc.subtract.1", "softmax_47.dc.exp.2")
@@ -96,11 +97,18 @@ def test_overriding_an_op_of_another_model_takes_up_its_run(bench):
     older = bench.current
     bench.param.update(target="example:mlp", knobs=bench.knobs.changed({KNOB: {"*": {"fidelity": "HiFi2"}}}))
     bench.run()
+    bench.set(PYBUDA_AMP_LEVEL=1)
+    mine = bench.knobs
     bench.show_run(older)
     assert not overrides.is_taken_up(bench)
     overrides.choose(bench, "matmul_2", "fidelity", "LoFi")
     assert bench.target == "example:encoder"
     assert bench.knobs == older.knobs.changed({KNOB: {"matmul_2": {"fidelity": "LoFi"}}})
+
+    banners = Messages(bench).pane
+    assert "Put them back" in banners.html
+    banners.act("undo")
+    assert (bench.target, bench.knobs, "Put them back" in banners.html) == ("example:mlp", mine, False)
 
 
 def test_an_older_run_of_the_same_model_leaves_the_sidebars_knobs(bench):

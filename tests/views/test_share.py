@@ -87,6 +87,9 @@ def test_what_goes_out_is_listed_and_a_secret_holds_it_back(served, tmp_path):
 
     screen.page.get_by_role("checkbox", name="Run 3").uncheck()
     screen.sees("Nothing in it looks like a secret", ".share")
+    screen.window.reload()
+    screen.sees("Nothing in it looks like a secret", ".share")
+    screen.page.get_by_label("Folder to write").fill(str(folder))
     screen.press("Write folder")
     screen.sees(f"Wrote {folder}", ".share")
     assert "SECRET" not in (folder / "README.md").read_text()

@@ -10,6 +10,7 @@ from support.searching import warm_bench
 
 import tilescope as ts
 from tilescope.runs.target import CommandTarget
+from tilescope.views.shell.headline import Headline
 from tilescope.workbench.commands import shell_syntax, through_shell
 from tilescope.workbench.session_file import SessionFile
 
@@ -36,11 +37,27 @@ def test_a_run_that_ends_leaves_the_screen_to_a_file_that_was_opened_since():
 def test_a_slow_read_leaves_the_screen_to_what_was_asked_for_since():
     bench, may_end = warm_bench("example:mlp"), threading.Event()
     run = bench.run()
+    changes = []
+    bench.dispatch = changes.append
     bench.start_showing(lambda: may_end.wait() and run)
+    headline = Headline(bench).pane
+    assert "Reading the run…" in headline.html and "PASSED" not in headline.html
     bench.open(LOG)
+    assert "Reading" not in headline.html
     may_end.set()
-    wait_for(lambda: bench.reading is None)
+    wait_for(lambda: changes)
+    changes[0]()
     assert bench.paths == [LOG]
+
+
+def test_a_pinned_baseline_comes_back_after_another_has_stood_in_for_it():
+    bench = warm_bench("example:mlp")
+    first, second, _ = (bench.run() for _ in range(3))
+    bench.param.update(baseline=first, pinned=True)
+    bench.compare_once_with(second)
+    assert bench.baseline == second
+    bench.run()
+    assert (bench.baseline, bench.pinned) == (first, True)
 
 
 def test_going_back_to_a_run_finds_its_selection_tab_and_baseline():

@@ -12,6 +12,7 @@ from tilescope.views.kit import markup
 from tilescope.views.kit.html import Html
 from tilescope.views.kit.layout import column, row
 from tilescope.views.kit.markup import h
+from tilescope.views.kit.theme import asset
 from tilescope.views.shell.details import Details
 from tilescope.views.shell.headline import Headline, is_folded
 from tilescope.views.shell.knobs import KnobEditor
@@ -19,7 +20,7 @@ from tilescope.views.shell.launcher import Launcher
 from tilescope.views.shell.messages import Messages
 from tilescope.views.shell.opener import Opener
 from tilescope.views.shell.placement import Placement
-from tilescope.views.view import View
+from tilescope.views.view import STALE, View
 from tilescope.workbench import Workbench
 from tilescope.workbench.tabs import FIRST_TAB, listed_tabs
 
@@ -48,7 +49,7 @@ _ONE_OP = {"flex": "5 1 0", "min-height": "190px"}
 
 
 class App(View):
-    watches = ("tab", "report", "job", "baseline", "folded", "filling")
+    watches = ("tab", "report", "job", "baseline", "folded", "filling", "reading")
 
     def build(self) -> Viewable:
         bench = self.bench
@@ -76,7 +77,7 @@ class App(View):
             border_right="1px solid var(--ts-line)",
             overflow="hidden auto",
         )
-        main = column(
+        self._main = column(
             Messages(bench).root,
             self._tabs,
             self._map,
@@ -87,13 +88,15 @@ class App(View):
             overflow="auto",
             min_width="0",
         )
+        self._main.stylesheets = [*self._main.stylesheets, asset("view.css")]
         return column(
-            _top(bench), row(self._sidebar, main, fill=True, gap=0, min_height="0"), fill=True, gap=0
+            _top(bench), row(self._sidebar, self._main, fill=True, gap=0, min_height="0"), fill=True, gap=0
         )
 
     def update(self) -> None:
         bench, tabs = self.bench, listed_tabs(self.bench)
         title = bench.tab if bench.tab in tabs else FIRST_TAB
+        self._main.css_classes = [STALE] if bench.reading else []
         self.strip.set(
             h("nav", (_tab_button(each, title, has_data) for each, has_data in tabs.items()), role="tablist")
         )

@@ -16,7 +16,7 @@ from tilescope.workbench import Workbench
 
 T = TypeVar("T")
 
-_STALE, _FAILED = "out-of-date", "failed"
+STALE, _FAILED = "out-of-date", "failed"
 
 
 class View(Viewer):
@@ -70,7 +70,7 @@ class View(Viewer):
             if self._latest[key] is token:
                 has_failed = not self._attempt(change) or has_failed
                 if not key:
-                    self._set_class(_FAILED, has_failed and _STALE in self.root.css_classes)
+                    self._set_class(_FAILED, has_failed and STALE in self.root.css_classes)
 
         def attempt() -> None:
             try:
@@ -97,7 +97,7 @@ class View(Viewer):
 
     def mark_stale(self, is_stale: bool) -> None:
         """Dim the view and say so, for as long as it still shows what was on show before."""
-        self._set_class(_STALE, is_stale)
+        self._set_class(STALE, is_stale)
 
     def failed(self, error: Exception) -> None:
         """Report an error. One view's bug must not stop the others from updating."""

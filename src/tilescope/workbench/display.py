@@ -63,6 +63,8 @@ class Display(Selecting):
         self._was_running = False
         self._left: dict[Run | Opened, dict[str, Any]] = {}
         self._tab_for_runs = FIRST_TAB
+        self._pinned_before: tuple[Run, Run] | None = None
+        """A baseline that stands in for the pinned one, and that one."""
 
     @property
     def runs(self) -> list[Run]:
@@ -93,6 +95,11 @@ class Display(Selecting):
     ) -> None:
         """Put on show what was read elsewhere, from these paths with these choices."""
         self._show(self._take_turn(), report, as_run(*paths), paths, choices)
+
+    def compare_once_with(self, run: Run) -> None:
+        """Make `run` the baseline of what is on show now. A pinned baseline comes back afterwards."""
+        self._pinned_before = (run, self.baseline) if self.pinned else None
+        self.baseline = run
 
     def _take_turn(self) -> int:
         """Number something that was asked for. Nothing replaces on screen what was asked for after it."""
@@ -146,6 +153,10 @@ class Display(Selecting):
             self._left[self.subject] = {**self._selected(), "tab": self.tab, "baseline": self.baseline}
         if previous and previous.exists and not self.pinned and previous.status not in _UNFINISHED:
             changes["baseline"] = previous
+        if self._pinned_before is not None:
+            (stand_in, pinned), self._pinned_before = self._pinned_before, None
+            if self.pinned and self.baseline == stand_in and pinned.exists:
+                changes["baseline"] = pinned
         is_run_to_run = previous is not None and isinstance(subject, Run)
         left = None if is_run_to_run else self._left.get(subject)
         if left is None:

@@ -19,6 +19,8 @@ from tilescope.workbench.controls import Controls
 
 
 class Exporting(Controls):
+    unticked = param.Parameter(frozenset(), doc="The Runs that the Share tab is to leave out.")
+
     @property
     def runs_on_show(self) -> list[Run]:
         """The baseline, if changes are shown against it, and then the run on show."""

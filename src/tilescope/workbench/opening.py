@@ -26,11 +26,12 @@ class Reading:
     """Something that is being read in order to go on show."""
 
     title: str
+    turn: int
     fraction: float | None = None
 
 
 class Opening(Exporting):
-    reading = param.Parameter(None, doc="The Reading that was started last, until it ends.")
+    reading = param.Parameter(None, doc="The Reading that was started last, until it ends or is overtaken.")
 
     def open(self, *paths: PathName, **choices: Any) -> Report:
         """Put `paths` on show: files, folders or a bundle. `choices` are as for `tilescope.open`."""
@@ -54,7 +55,8 @@ class Opening(Exporting):
 
     def start_opening(self, *paths: PathName, **choices: Any) -> None:
         """As `open`, but on a thread. An error goes to the banner."""
-        turn, reading = self._take_turn(), Reading(Opened(tuple(map(str, paths))).title)
+        turn = self._take_turn()
+        reading = Reading(Opened(tuple(map(str, paths))).title, turn)
 
         def note(fraction: float) -> None:
             reading.fraction = fraction
@@ -75,7 +77,7 @@ class Opening(Exporting):
 
             return show
 
-        self._read(Reading("the run"), load)
+        self._read(Reading("the run", turn), load)
 
     def new_upload_folder(self) -> Path:
         return self.store.new_folder("uploads")
@@ -108,6 +110,11 @@ class Opening(Exporting):
 
         self.reading = reading
         threading.Thread(target=work, daemon=True).start()
+
+    @param.depends("report", watch=True)
+    def _forget_overtaken_reading(self) -> None:
+        if self.reading is not None and self.reading.turn < self._turn_on_show:
+            self.reading = None
 
     def _load(
         self, turn: int | None, paths: tuple[PathName, ...], choices: dict[str, Any]

@@ -61,6 +61,7 @@ class _Screen(Struct):
     epoch: int | None
     device: int | None
     dump: int | None
+    unticked: list[str] = []
 
 
 class _Session(Struct):
@@ -151,6 +152,7 @@ class SessionFile:
                 run=bench.current and str(bench.current.folder),
                 files=_files(on_show) if on_show else None,
                 baseline=bench.baseline and str(bench.baseline.folder),
+                unticked=sorted(str(run.folder) for run in bench.unticked),
                 **{name: getattr(bench, name) for name in ("pinned", "tab", "colour_by")},
                 **{name: _plain(getattr(bench, name)) for name in SELECTED},
             )
@@ -206,6 +208,7 @@ class SessionFile:
 
     def _restore_screen(self, screen: _Screen) -> None:
         bench = self._bench
+        bench.unticked = frozenset(Run(folder) for folder in screen.unticked if Path(folder).is_dir())
         if screen.files:
             bench.open(*screen.files.paths, **screen.files.choices)
         elif screen.run and (run := Run(screen.run)).exists:

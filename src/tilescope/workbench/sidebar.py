@@ -32,6 +32,8 @@ class Sidebar(Display):
         False, doc="Compile whenever a knob changes, superseding a running compile."
     )
 
+    set_aside = param.Parameter(None, doc="The settings that `adopt_with_undo` replaced, by parameter.")
+
     def __init__(self, store: Store, **params: Any) -> None:
         first = toolchains.for_models()
         super().__init__(store, **{"toolchain": first.name, "target": first.example_target, **params})
@@ -151,6 +153,7 @@ class Sidebar(Display):
     def adopt(self, run: Run) -> None:
         """Take over the target, knobs and options of `run`. Someone else's command waits for `approve`."""
         request = trust.request_of(run, self.store)
+        self.set_aside = None
         self.use(toolchains.choose(request).name)
         if not self.store.made(run):
             self.unapproved[self.toolchain] = request
@@ -161,6 +164,18 @@ class Sidebar(Display):
                 self.knobs = combine(self.preset, request.knobs, self.catalogues)
             except SetupError:  # A run can be looked at where its toolchain is not installed.
                 self.knobs = request.knobs
+
+    def adopt_with_undo(self, run: Run) -> None:
+        """For when adopting follows from something else that the user did."""
+        settings = {name: getattr(self, name) for name in ("toolchain", "target", "knobs", *OPTIONS)}
+        self.adopt(run)
+        self.set_aside = settings
+
+    def undo_adopting(self) -> None:
+        if (settings := self.set_aside) is not None:
+            with self.without_running():
+                self.use(settings["toolchain"])
+                self.param.update(settings, set_aside=None)
 
     @property
     def concerns(self) -> list[str]:

@@ -106,8 +106,10 @@ export function render({model}) {
     const box = event.target;
     if (event.key !== "Enter" || !box.dataset.enter) return;
     send(box, box.dataset.enter, box.value);
-    if ("reselect" in box.dataset) box.select();  // What is typed next replaces it.
+    if ("leave" in box.dataset) box.blur();
   });
+  // What is typed next replaces what the box still holds.
+  root.addEventListener("focusin", ({target}) => "leave" in target.dataset && target.select());
   model.on("msg:custom", (message) => {
     if ("received" in message) received?.(message.received);
     else takePiece(message);

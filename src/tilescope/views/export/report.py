@@ -29,7 +29,7 @@ from tilescope.views.kit.filtering import HINT, RowFilter
 from tilescope.views.kit.markup import h
 from tilescope.views.shell.headline import figure_tiles
 from tilescope.views.tabs import op_perf, precision
-from tilescope.views.tabs.op_table import op_columns
+from tilescope.views.tabs.op_table import ALL_COLUMNS, op_columns
 from tilescope.views.tabs.watcher import panels
 from tilescope.watcher import Finding
 from tilescope.workbench import Workbench
@@ -186,7 +186,7 @@ def _table(title: str, frame: pd.DataFrame, columns: Sequence[Column], report: R
             h("span.muted", cut),
         ),
         h("div.rows", h("table", h("thead", h("tr", map(heading, columns))), h("tbody", rows))),
-        _json_script(RowFilter(kept[filtered], columns, UNITS).plain_data()),
+        _json_script(RowFilter(kept[filtered], columns, UNITS, ALL_COLUMNS).plain_data()),
     )
 
 

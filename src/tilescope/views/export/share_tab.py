@@ -52,10 +52,9 @@ _Prepared = tuple[Sequence[Secret], Callable[[], _Saved]]
 
 
 class Share(View):
-    watches = ("report", "current", "baseline", "pinned", "op", "job")
+    watches = ("report", "current", "baseline", "pinned", "op", "job", "unticked")
 
     def build(self) -> Viewable:
-        self._unticked: set[Run] = set()
         self._with_model = False
         self._reviewed: object = None
         """What `_outgoing`, `_said` and `_held` are about."""
@@ -113,17 +112,16 @@ class Share(View):
     # What goes out
 
     def _ticked(self) -> list[Run]:
-        return [run for run in self.bench.runs_on_show if run not in self._unticked]
+        return [run for run in self.bench.runs_on_show if run not in self.bench.unticked]
 
     def _bundle(self) -> Bundle:
         return replace(self.bench.bundle_on_show(), runs=self._ticked())
 
     def _tick(self, _: str) -> None:
-        fields = self.pane.fields
-        for run in self.bench.runs_on_show:
-            if (ticked := fields.get(_box_name(run))) is not None:
-                (self._unticked.discard if ticked else self._unticked.add)(run)
+        bench, fields = self.bench, self.pane.fields
+        boxes = {run: fields[_box_name(run)] for run in bench.runs_on_show if _box_name(run) in fields}
         self._with_model = bool(fields.get(_WITH_MODEL))
+        bench.unticked = bench.unticked.difference(boxes) | {run for run in boxes if not boxes[run]}
         self.update()
 
     def _review_if_changed(self) -> None:
@@ -171,7 +169,7 @@ class Share(View):
             "input",
             type="checkbox",
             name=_box_name(run),
-            checked=run not in self._unticked,
+            checked=run not in self.bench.unticked,
             data_action="tick",
         )
         role = "on show" if run == self.bench.current else "the baseline"
@@ -191,7 +189,7 @@ class Share(View):
                 "One HTML file to attach to a bug: the findings, a grid that can be clicked, the tables, the "
                 "knobs and the end of the log. It needs no Python and no network.",
                 markup.button(
-                    "Save report", "report", kind="primary", disabled=bench.current in self._unticked
+                    "Save report", "report", kind="primary", disabled=bench.current in bench.unticked
                 ),
             ),
             _way(

@@ -33,16 +33,21 @@ class RowFilter:
     """Keep it for as long as its table, so that cells are not written again at every key."""
 
     def __init__(
-        self, frame: pd.DataFrame, columns: Sequence[Column], units: Mapping[str, str] | None = None
+        self,
+        frame: pd.DataFrame,
+        columns: Sequence[Column],
+        units: Mapping[str, str] | None = None,
+        others: Sequence[Column] = (),
     ) -> None:
-        """`units` has the unit of each column whose name does not tell it."""
+        """`units` has the unit of each column whose name does not tell it. `others` are not on show."""
         self._frame, self._on_show = frame, [column.name for column in columns]
         hidden = {str(name): Column(str(name), str(name)) for name in frame}
-        described = hidden | {column.name: column for column in columns}
+        others = [column for column in others if column.name in hidden]
+        described = hidden | {column.name: column for column in (*others, *columns)}
         self._cells = {
             str(name): Cells(frame[name], described[str(name)], (units or {}).get(name, "")) for name in frame
         }
-        self._names = _names(columns, self._cells)
+        self._names = _names(columns, others, self._cells)
 
     def matching(self, query: str) -> pd.DataFrame:
         """Rows that meet every term. Raises InputError for a term that cannot mean anything here."""
@@ -175,7 +180,9 @@ def _unless_a_switch(held: str) -> str:
     return "" if held in ("true", "false") else held
 
 
-def _names(columns: Sequence[Column], every_name: Iterable[str]) -> dict[str, list[str]]:
+def _names(
+    columns: Sequence[Column], others: Sequence[Column], every_name: Iterable[str]
+) -> dict[str, list[str]]:
     """The columns that each name may mean, the longest name first. An earlier kind of name hides a later."""
     titles = [(folded(column.title), column.name) for column in columns]
     kinds = (
@@ -186,6 +193,7 @@ def _names(columns: Sequence[Column], every_name: Iterable[str]) -> dict[str, li
         [(re.split("[, ]", title)[0], name) for title, name in titles],
         [(folded(name), name) for name in every_name],
         [(folded(name).removesuffix("_bytes"), name) for name in every_name],
+        [(folded(column.title), column.name) for column in others],
     )
     names: dict[str, list[str]] = {}
     for kind in kinds:

@@ -85,8 +85,9 @@ class Table:
         caption: Any = None,
         partial: bool = False,
         units: Mapping[str, str] | None = None,
+        others: Sequence[Column] = (),
     ) -> None:
-        """`caption` is markup for the toolbar.
+        """`caption` is markup for the toolbar. `others` are columns that only the filter knows.
 
         Columns that hold nothing are left out. Of a `partial` table, those on show stay, to be filled later.
         """
@@ -95,7 +96,7 @@ class Table:
         self._columns = [each for each in wanted if each.name in names]
         awaited = {each.name: math.nan for each in self._columns if each.name not in frame}
         self.frame, self._caption = frame.assign(**awaited).reset_index(drop=True), caption
-        self._filter = RowFilter(self.frame, self._columns, units)
+        self._filter = RowFilter(self.frame, self._columns, units, others)
         self._arrange(start=self._start)
 
     def select(self, key: object, *, reveal: bool = True) -> None:

@@ -43,7 +43,7 @@ def is_folded(bench: Workbench) -> bool:
 
 class Headline(View):
     watches = (
-        *("report", "baseline", "pinned", "job", "summaries", "opened", "folded", "filling"),
+        *("report", "baseline", "pinned", "job", "summaries", "opened", "folded", "filling", "reading"),
         *("toolchain", "target", "knobs", *OPTIONS),
     )
 
@@ -67,16 +67,17 @@ class Headline(View):
         status = summarise(run).status if run else report.verdict
         before = bench.baseline.figures if bench.has_baseline else {}
         figures = figure_tiles(report.figures, before, status)
+        is_reading = bench.reading is not None
         sidebar_in_sight = self.has_sidebar and not is_folded(bench)
         top = h(
             "div.row.top",
             self.has_sidebar and _fold_button(is_open=sidebar_in_sight),
             self._pickers(),
-            status and markup.status_badge(status),
+            status and not is_reading and markup.status_badge(status),
             not sidebar_in_sight and self._progress(),
         )
         # Their line is kept free while the knobs are in sight, so that none moves from under the pointer.
-        below = (figures or sidebar_in_sight) and h("div.figures", figures, style="min-height: 41px")
+        below = (figures or sidebar_in_sight) and h("div.figures", figures, aria_busy=is_reading and "true")
         self.pane.set(h("div.stack", top, below, style="gap: 5px"))
 
     def _progress(self) -> list[Any] | None:
@@ -94,7 +95,14 @@ class Headline(View):
         all_runs = (
             {_ALL_RUNS: f"All {len(bench.summaries):,} runs…"} if len(bench.summaries) > len(runs) else {}
         )
-        options = {**({} if bench.has_subject else {"": "Nothing on show"}), **files, **runs, **all_runs}
+        shown = self._key(bench.current) if bench.current else shown
+        options = {**files, **runs, **all_runs}
+        if bench.reading or not bench.has_subject:
+            shown = ""
+            options = {
+                shown: f"Reading {bench.reading.title}…" if bench.reading else "Nothing on show",
+                **options,
+            }
         following = f"run {bench.baseline.id} (previous)" if bench.has_baseline else "nothing"
         against = {_PREVIOUS: "the previous run" if bench.pinned else following, **runs, **all_runs}
         pinned = self._key(bench.baseline) if bench.pinned and bench.baseline else _PREVIOUS
@@ -103,7 +111,7 @@ class Headline(View):
             markup.select(
                 "Run on show",
                 options,
-                self._key(bench.current) if bench.current else shown,
+                shown,
                 "show",
                 style="flex: 0 1 auto; width: clamp(300px, 34vw, 620px); min-width: 130px; font-weight: 600",
             ),

@@ -20,7 +20,7 @@ _STUCK = (Verdict.HUNG, Verdict.PROBABLY_HUNG, Verdict.FAULT)
 
 
 class Messages(View):
-    watches = ("report", "job", "error", "unseen", "log_notice", "tab", "search_page")
+    watches = ("report", "job", "error", "unseen", "set_aside", "log_notice", "tab", "search_page")
 
     def build(self) -> Viewable:
         bench = self.bench
@@ -28,6 +28,7 @@ class Messages(View):
             "watcher": lambda _: bench.param.update(tab="Watcher", filling=""),
             "advice": lambda _: bench.param.update(tab="Search", search_page="Advice", filling=""),
             "show": lambda number: bench.start_showing(lambda: bench.store.get(number)),
+            "undo": lambda _: bench.undo_adopting(),
             "dismiss": lambda name: bench.param.update({name: bench.param[name].default}),
         }
         self.pane = Html(bench, handlers, css="messages.css", css_classes=["headline"])
@@ -38,6 +39,7 @@ class Messages(View):
         banners = [
             bench.error and markup.banner("bad", _dismiss("error"), markup.prose(bench.error)),
             bench.unseen and _ended(bench.unseen),
+            bench.set_aside and _replaced(bench.set_aside["target"]),
             bench.log_notice and markup.banner("warn", bench.log_notice),
             self._findings(),
             bench.report.warnings and markup.banner("warn", _folded(bench.report.warnings)),
@@ -79,6 +81,12 @@ def _ended(run: Run) -> Markup:
     return markup.banner(
         markup.status_tone(status), _dismiss("unseen"), show, f"Run {run.id} has ended: {status}."
     )
+
+
+def _replaced(target: str) -> Markup:
+    undo = markup.button("Put them back", "undo", kind="link")
+    text = "To override an op of that run, its settings went into the sidebar, in place of yours for "
+    return markup.banner("muted", _dismiss("set_aside"), undo, text, h("code", target), ".")
 
 
 def _folded(messages: list[str]) -> Markup:

@@ -52,7 +52,7 @@ class Opener(View):
         box = markup.text_input(
             "Path to open",
             data_enter="open",
-            data_reselect=True,
+            data_leave=True,
             placeholder="Open a path…",
             title="A log, a CSV, a netlist or a folder on the machine that Tilescope runs on. Press Enter.",
             list="recordings",

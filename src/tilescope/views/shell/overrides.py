@@ -55,7 +55,7 @@ def spread(bench: Workbench, op: str) -> None:
 
 def _to_edit(bench: Workbench) -> OpOverrides:
     if not is_taken_up(bench):
-        bench.adopt(bench.current)
+        bench.adopt_with_undo(bench.current)
     return OpOverrides.parse(bench.knobs.get(KNOB))
 
 

@@ -14,12 +14,16 @@ def short_changes(summary: Summary) -> str:
     return _KNOB_PREFIX.sub("", summary.changes)
 
 
+def _cut(text: str, longest: int) -> str:
+    return text if len(text) <= longest else f"{text[: longest - 1]}…"
+
+
 def run_label(summary: Summary) -> str:
     parts = (
         f"{'★ ' if summary.starred else ''}Run {summary.id}",
         summary.name,
-        summary.short_title[:_LONGEST_TITLE],
-        short_changes(summary)[:_LONGEST_CHANGES],
+        _cut(summary.short_title, _LONGEST_TITLE),
+        _cut(short_changes(summary), _LONGEST_CHANGES),
         summary.status,
     )
     return " · ".join(filter(None, parts))

@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from tilescope.analysis.overrides import FIELDS, options, pending
-from tilescope.model.schema import UNITS, op_field, with_bases
+from tilescope.model.schema import OPS, UNITS, op_field, with_bases
 from tilescope.model.status import Status
 from tilescope.views.kit.columns import Column
 from tilescope.views.kit.markup import h
@@ -36,6 +36,9 @@ def op_columns(*names: str) -> list[Column]:
     ]
 
 
+ALL_COLUMNS = op_columns(*OPS)
+
+
 class OpTable(Table):
     def __init__(
         self, bench: Workbench, name: str, handlers: Mapping[str, Callable[[str], object]] | None = None
@@ -58,7 +61,7 @@ class OpTable(Table):
             titles = {column.name: column.title.removesuffix(", µs") for column in columns}
             bases = bench.report.bases_in_words(titles)
             caption = [caption, h("span.clip", bases, title=bases, style="width: 0; flex: 1")]
-            self.show(bench.ops, described, caption=caption, partial=partial, units=UNITS)
+            self.show(bench.ops, described, caption=caption, partial=partial, units=UNITS, others=ALL_COLUMNS)
             if is_first or bench.op == self._selected:
                 self.select(bench.op, reveal=False)  # Only a new selection is a reason to drop a filter.
         if bench.op != self._selected:

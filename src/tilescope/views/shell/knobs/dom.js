@@ -16,4 +16,4 @@ const shown = (children) => children.flat(3).filter((child) => child)
 const breakable = (text) => text.split(/(?<=[_.])/).map((part) => [part, h("wbr")])
 
 const GLYPHS = {error: "✕", warning: "!", info: "i"}
-const glyph = (level) => h("span", {class: `glyph ${level}`, role: "img", "aria-label": level}, GLYPHS[level])
+const glyph = (level) => h("span", {class: `glyph is-${level}`, role: "img", "aria-label": level}, GLYPHS[level])

@@ -5,7 +5,11 @@ const isAssignment = (text) => /=|^\s*unset\s/.test(text)
 
 export function render({model}) {
   const view = {open: new Set(), flipped: new Set(), scope: "main", lastRow: null}
-  view.send = (message, row) => { view.lastRow = row; model.send_msg(message) }
+  view.send = (message, row) => {
+    view.lastRow = row
+    notice.replaceChildren()  // It was about what was done before.
+    model.send_msg(message)
+  }
   view.flip = (set, key) => { set.delete(key) || set.add(key); draw() }
 
   const search = h("input", {type: "search", class: "search", "aria-label": "Search knobs", spellcheck: "false",
@@ -85,7 +89,7 @@ export function render({model}) {
     // A question shows every line, since the answer rests on them.
     const more = buttons.length ? 0 : details.length - MOST_DETAILS
     const lines = more > 0 ? [...details.slice(0, MOST_DETAILS), `${more} more; tilescope knobs check lists all.`] : details
-    notice.replaceChildren(h("div", {class: `trap notice ${level}`}, glyph(level),
+    notice.replaceChildren(h("div", {class: `trap notice is-${level}`}, glyph(level),
       h("div", {}, h("p", {}, text), lines.map((line) => h("p", {class: "detail"}, line)), buttons),
       h("button", {class: "icon", "aria-label": "Dismiss", onclick: () => notice.replaceChildren()}, "×")))
     const mine = notice.firstChild

@@ -89,7 +89,7 @@ function details(view, knob, value) {
 }
 
 function trap(problem, key, set) {
-  return h("div", {class: `trap ${problem.level}`, role: "note"}, glyph(problem.level),
+  return h("div", {class: `trap is-${problem.level}`, role: "note"}, glyph(problem.level),
     h("div", {}, h("p", {}, problem.message),
       problem.remedy && h("button", {class: "link", "data-focus": `${key}/fix`, onclick: () => set(problem.fix)}, problem.remedy)))
 }

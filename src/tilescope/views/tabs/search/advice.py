@@ -56,8 +56,13 @@ class AdvicePage(Page):
     def _open(self, number: str) -> None:
         assert self.advice is not None
         advised = self.advice.run
+
+        def compare(_: Run) -> None:
+            self.bench.compare_once_with(advised)
+            self.bench.tab = "Compare"
+
         if run := self._suggestion(number).run:
-            self.open(run, lambda _: self.bench.param.update(baseline=advised, tab="Compare"))
+            self.open(run, compare)
 
     def _use(self, number: str) -> None:
         if run := self._suggestion(number).run:
