@@ -44,7 +44,7 @@ def is_folded(bench: Workbench) -> bool:
 
 class Headline(View):
     watches = (
-        *("report", "baseline", "pinned", "job", "summaries", "opened", "folded", "filling"),
+        *("report", "baseline", "pinned", "job", "summaries", "opened", "folded", "filling", "reading"),
         *("toolchain", "target", "knobs", *OPTIONS),
     )
 
@@ -71,12 +71,13 @@ class Headline(View):
         # A run's stored figures are those of one compile, which may not be the one on show.
         before = bench.baseline.figures if bench.has_baseline and not several else {}
         figures = figure_tiles(report.figures, before, status)
+        is_reading = bench.reading is not None
         sidebar_in_sight = self.has_sidebar and not is_folded(bench)
         top = h(
             "div.row.top",
             self.has_sidebar and _fold_button(is_open=sidebar_in_sight),
             self._pickers(),
-            status and markup.status_badge(status),
+            status and not is_reading and markup.status_badge(status),
             not sidebar_in_sight and self._progress(),
         )
         if several:
@@ -85,7 +86,7 @@ class Headline(View):
             )
             figures.insert(0, markup.field("Compile", picker, above=True))
         # Their line is kept free while the knobs are in sight, so that none moves from under the pointer.
-        below = (figures or sidebar_in_sight) and h("div.figures", figures, style="min-height: 41px")
+        below = (figures or sidebar_in_sight) and h("div.figures", figures, aria_busy=is_reading and "true")
         self.pane.set(h("div.stack", top, below, style="gap: 5px"))
 
     def _progress(self) -> list[Any] | None:
@@ -103,7 +104,14 @@ class Headline(View):
         all_runs = (
             {_ALL_RUNS: f"All {len(bench.summaries):,} runs…"} if len(bench.summaries) > len(runs) else {}
         )
-        options = {**({} if bench.has_subject else {"": "Nothing on show"}), **files, **runs, **all_runs}
+        shown = self._key(bench.current) if bench.current else shown
+        options = {**files, **runs, **all_runs}
+        if bench.reading or not bench.has_subject:
+            shown = ""
+            options = {
+                shown: f"Reading {bench.reading.title}…" if bench.reading else "Nothing on show",
+                **options,
+            }
         following = f"run {bench.baseline.id} (previous)" if bench.has_baseline else "nothing"
         against = {_PREVIOUS: "the previous run" if bench.pinned else following, **runs, **all_runs}
         pinned = self._key(bench.baseline) if bench.pinned and bench.baseline else _PREVIOUS
@@ -112,7 +120,7 @@ class Headline(View):
             markup.select(
                 "Run on show",
                 options,
-                self._key(bench.current) if bench.current else shown,
+                shown,
                 "show",
                 style="flex: 0 1 auto; width: clamp(300px, 34vw, 620px); min-width: 130px; font-weight: 600",
             ),
