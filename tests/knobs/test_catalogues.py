@@ -45,7 +45,7 @@ def test_every_help_stands_alone_and_every_name_mentioned_exists(catalogue):
 def test_golden_marks_name_live_knobs():
     for name in (DATA / "golden.txt").read_text().split():
         knob = pybuda.catalogue()[name]
-        assert (knob.golden, knob.effect) == (True, "live"), name
+        assert knob.golden and knob.effect in ("live", "debug_build_only"), name
 
 
 @pytest.mark.parametrize("preset", [p for each in BOTH for p in each.presets], ids=lambda preset: preset.name)

@@ -94,7 +94,7 @@ def test_a_parameter_stored_as_it_is_read_takes_no_input_buffer_and_is_fetched_o
     reader, feeds = op("a", "nop", "x", rows=10), [Feed("preloaded", Shape(1, 10, 1))]
     setattr(reader.inputs[0], field, 10)
 
-    assert l1_buffers(reader, feeds) == {"in0 preloaded": 10 * 2080, "output": 2 * 10 * 2080}
+    assert l1_buffers(reader, feeds) == {"in0": 0, "in0 preloaded": 10 * 2080, "output": 2 * 10 * 2080}
     assert limiter(reader, feeds, "noc", 100, WORMHOLE, microbatch=4)[:2] == (1300, "NoC write")
 
 

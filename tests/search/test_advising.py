@@ -42,14 +42,16 @@ def test_a_deadlock_is_mended(bench):
 
 
 def test_an_op_that_overflows_l1_is_made_to_fit(bench, tmp_path):
-    # 503 tiles is a prime, so no grid divides it.
-    x, y = (helper.make_tensor_value_info(name, TensorProto.FLOAT, [1, 32, 503 * 32]) for name in "xy")
+    # 251 tiles is a prime, so no grid divides it, and unless it is streamed it overflows L1.
+    x, y = (helper.make_tensor_value_info(name, TensorProto.FLOAT, [1, 32, 251 * 32]) for name in "xy")
     graph = helper.make_graph([helper.make_node("Tanh", ["x"], ["y"])], "wide", [x], [y])
     onnx.save(
         helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=9),
         tmp_path / "m.onnx",
     )
-    advice = advice_on(bench, tmp_path / "m.onnx", PYBUDA_DISABLE_PADDING_PASS=1).try_it(1)
+    advice = advice_on(
+        bench, tmp_path / "m.onnx", PYBUDA_DISABLE_PADDING_PASS=1, PYBUDA_DISABLE_STREAM_OUTPUT=1
+    ).try_it(1)
     assert advice.kind == "l1"
     assert advice.suggestions[0].changes == {"PYBUDA_DISABLE_PADDING_PASS": None}
     assert advice.suggestions[0].verdict.startswith("Fixed")

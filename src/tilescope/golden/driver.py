@@ -48,7 +48,7 @@ class GoldenDevice:
         if golden_file.FORMAT.read(job.files / golden_file.FILE_NAME).inputs_token != job.sample.token:
             raise InputError("The inputs are no longer those of this run. Run it again to get its tensors.")
         job.placed = place(job.frontend.formatted(job.knobs, choose_target(job.knobs).arch), job.knobs)
-        device, reference = job.execution().tensors(op)
+        device, reference = job.execution().tensors(job.placed.carried_by(op))
         with replacing(out) as draft, draft.open("wb") as stream:
             np.savez(stream, device=device, reference=reference)
         return 0

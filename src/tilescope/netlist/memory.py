@@ -23,7 +23,8 @@ def l1_buffers(op: Op, feeds: Sequence[Feed]) -> dict[str, int]:
             repeated_tiles = 2 * operand.kernel_broadcast_tiles
             buffers[f"in{index}"] = (repeated_tiles or input_buffer_tiles(op, index)) * tile_bytes
         elif ready_tiles := operand.kernel_broadcast_tiles or operand.min_buffer_tiles:
-            # It is stored just as the kernel reads it, so its input buffer is all the room that it takes.
+            # It is stored just as the kernel reads it, so it needs no input buffer besides.
+            buffers[f"in{index}"] = 0
             buffers[f"in{index} preloaded"] = ready_tiles * tile_bytes
         else:
             buffers[f"in{index}"] = input_buffer_tiles(op, index) * tile_bytes

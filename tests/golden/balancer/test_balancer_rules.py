@@ -62,7 +62,7 @@ def test_a_matmul_takes_the_largest_u_kt_that_fits_beside_its_weights():
 
     assert (op.block, op.m_k, op.u_kt) == (Block(1, 1, 6, 4, 2), 2, 6)
     # In the end the weights are stored as the kernel reads them, and need no input buffer.
-    tiles = {"in0": 2 * 4 * 6, "in1 preloaded": 144, "output": 96}
+    tiles = {"in0": 2 * 4 * 6, "in1": 0, "in1 preloaded": 144, "output": 96}
     assert result.estimates["op"].l1_buffers == {label: n * TILE_BYTES for label, n in tiles.items()}
     assert result.graph.nodes["op"].attrs == {"m_k": 2, "u_kt": 6, "l1_acc": True}
 

@@ -18,6 +18,12 @@ def test_only_a_simple_op_writes_to_the_host_itself():
     assert list(ops(placed(one_dense(2, 2, 2), PYBUDA_ENABLE_OUTPUT_QUEUES_ON_HOST=0))) == ["op"]
 
 
+@pytest.mark.parametrize("knobs", [{}, {"PYBUDA_SINGLE_OP_EPOCHS": 1}])
+def test_a_nop_has_the_values_of_the_op_before_it(knobs):
+    result = placed(one_dense(2, 2, 2), **knobs)
+    assert [result.carried_by(name) for name in ("op_output_nop_0", "op", "other")] == ["op", "op", "other"]
+
+
 @pytest.mark.parametrize(
     ("op_type", "port", "chip", "needs_nop"),
     [

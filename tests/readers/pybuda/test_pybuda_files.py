@@ -121,7 +121,7 @@ def test_a_bare_netlist(opened):
 def test_op_perf_wins_over_the_estimates_and_the_netlist_explains_it(opened):
     report = opened(TWO_EPOCHS, OP_PERF, SCORES, HARVESTED)
     assert list(report.ops.cycles) == [4096, 30000, 1500]
-    assert list(report.ops.bound) == ["DRAM read in0", "compute", "DRAM read in0"]
+    assert list(report.ops.bound) == ["DRAM preload in1", "compute", "DRAM read in0"]
     assert (report.ops.flops_pct[0], report.chip.rows, report.warnings) == (50, 8, [])
     assert report.figures["inputs_per_s"].value == 16000
     assert list(report.tables["Epochs"]["balancer score"]) == [20000, 80000]
@@ -167,7 +167,8 @@ def test_what_the_golden_device_writes_changes_nothing_in_its_netlist(opened):
     )
     assert report.ops.equals(opened(TWO_EPOCHS).ops)
     assert (len(report.sources), report.warnings) == (4, [])
-    assert "\ndense, matmul, 0,2x1, 16, 2820, 3262, 10.200000, 40.800000, 0.0" in writers.op_perf_text(
+    # The weights are not stored as the kernel reads them: 32 tiles of 1,120 bytes at 10.2 bytes a cycle.
+    assert "\ndense, matmul, 0,2x1, 16, 2820, 3513, 10.200000, 10.200000, 0.0" in writers.op_perf_text(
         netlist, estimates
     )
 

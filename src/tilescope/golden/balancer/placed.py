@@ -63,6 +63,15 @@ class Placed:
         cycles = sum(epoch_cycles(self.netlist, self.estimates).values())
         return self.target.device.clock_hz / cycles if cycles else None
 
+    def carried_by(self, name: str) -> str:
+        """The graph's node whose values an added nop passes on. Any other name is returned as it is."""
+        ops, queues = {op.name: op for op in self.netlist.ops()}, self.netlist.queues
+        while name not in self.graph.nodes and name in ops:
+            name = ops[name].inputs[0].source
+            if name in queues and queues[name].source in ops:
+                name = queues[name].source
+        return name
+
     @property
     def hung(self) -> bool:
         return bool(self.findings)

@@ -101,6 +101,11 @@ def _cores(grid: str) -> int:
     return math.prod(OpOverride(grid=grid).grid_shape or ())
 
 
+def _cost(grid: str) -> tuple[int, ...]:
+    """Of equal grids the narrower is better, since each column of a matmul reads all of its activations."""
+    return _cores(grid), *(OpOverride(grid=grid).grid_shape or ())[1:]
+
+
 def _for_speed(run: Run, ops: Sequence[Op], slowest: Op) -> Iterator[Remedy]:
     # An epoch is as slow as its slowest op, so the ops like it have to be sped up along with it.
     alike = [
@@ -110,7 +115,7 @@ def _for_speed(run: Run, ops: Sequence[Op], slowest: Op) -> Iterator[Remedy]:
     ]
     who = slowest["name"] + (f" and {len(alike) - 1} more like it" if alike[1:] else "")
     wider = {
-        op["name"]: {"grid": min(grids, key=_cores)}
+        op["name"]: {"grid": min(grids, key=_cost)}
         for op in alike
         if (grids := [grid for grid in op.get("legal_grids", ()) if _cores(grid) >= 1.5 * op["cores"]])
     }
