@@ -13,7 +13,7 @@ sys.path.insert(0, str(ROOT / "tests"))
 
 from support.recordings import agreement, comparisons, shares, table  # noqa: E402
 
-from tilescope.toolchains.golden.agreement import PATH  # noqa: E402
+from tilescope.golden.agreement import PATH  # noqa: E402
 
 FIGURES = ROOT / "docs" / "figures.md"
 RECORDED = Path(os.environ.get("TILESCOPE_CORPUS", ROOT.parent / "shared")) / "pybuda" / "recorded"

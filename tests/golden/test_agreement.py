@@ -7,8 +7,8 @@ import pytest
 from support.recordings import SMALL_RECORDINGS, agreement, comparisons, compiles, recorded_netlist, table
 
 from tilescope.chips.devices import DEVICES
+from tilescope.golden.agreement import measured_agreement
 from tilescope.netlist import estimate
-from tilescope.toolchains.golden.agreement import measured_agreement
 
 CASES = sorted(path.parent.name for path in SMALL_RECORDINGS.glob("*/netlist.yaml.gz"))
 

@@ -10,11 +10,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tilescope.errors import TilescopeError
+from tilescope.golden.agreement import Agreement
 from tilescope.golden.balancer import choose_target, place
 from tilescope.golden.frontend import Models
 from tilescope.knobs import KnobValues, Settings, pybuda
 from tilescope.netlist import epoch_cycles, parse_netlist
-from tilescope.toolchains.golden.agreement import Agreement
 
 SMALL_RECORDINGS = Path(__file__).parents[1] / "golden" / "data" / "recorded"
 _PRODUCTS = ("MatMul", "Gemm", "Conv", "Einsum")
