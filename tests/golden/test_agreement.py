@@ -5,10 +5,13 @@ from pathlib import Path
 
 import pytest
 from support.recordings import SMALL_RECORDINGS, agreement, comparisons, compiles, recorded_netlist, table
+from support.searching import warm_bench
 
+import tilescope as ts
 from tilescope.chips.devices import DEVICES
 from tilescope.golden.agreement import measured_agreement
 from tilescope.netlist import estimate
+from tilescope.views.shell.headline import Headline
 
 CASES = sorted(path.parent.name for path in SMALL_RECORDINGS.glob("*/netlist.yaml.gz"))
 
@@ -69,3 +72,13 @@ def test_pybudas_own_placements_fit_l1_and_have_its_limiter_cycles(corpus, name)
     # PyBuda rounds each part of a fused op down on its own.
     recorded = {row["name"]: pytest.approx(int(row["limiter_cycles"]), abs=5) for row in rows}
     assert {op: each.limiter.cycles for op, each in estimates.items()} == recorded
+
+
+def test_a_run_says_beside_its_throughput_how_well_its_device_agrees():
+    found = measured_agreement()
+    headline = Headline(ts.Workbench.showing(warm_bench("example:mlp").run())).pane
+    assert f"within 2% of PyBuda in {found.within_2_pct} of {found.cases} cases" in headline.html
+
+    released = ts.Workbench.showing(Path(__file__).parents[1] / "runs/released/bundle-format-1.zip")
+    (golden,) = (run for run in released.runs[1:] if run.request.toolchain == "golden")
+    assert golden.report.figures["inputs_per_s"].checked == ""

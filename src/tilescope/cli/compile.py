@@ -54,7 +54,8 @@ def _describe(run: Run) -> None:
     figures = Table.grid(padding=(0, 2), pad_edge=True)
     for key, figure in report.figures.items():
         value = figure_text(key, figure.value, figure.unit)
-        figures.add_row(figure.label, Text(value, style="bold"), Text(figure.basis, style="dim"))
+        basis = "; ".join(filter(None, (figure.basis, figure.checked)))
+        figures.add_row(figure.label, Text(value, style="bold"), Text(basis, style="dim"))
     common.out.print(figures)
     for finding in dict.fromkeys(filter(None, [run.message, *report.findings])):
         common.out.print(finding)

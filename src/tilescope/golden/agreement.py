@@ -31,10 +31,14 @@ class Agreement(msgspec.Struct, tag_field="format", tag=1):
     knob_pairs_moved_alike: int
 
     @property
+    def phrase(self) -> str:
+        return f"within 2% of PyBuda in {self.within_2_pct} of {self.cases} cases"
+
+    @property
     def sentence(self) -> str:
         return (
-            f"In {self.within_2_pct} of {self.cases} compiles recorded from PyBuda itself, this estimate is "
-            f"within 2% of PyBuda's own, and in {self.within_15_pct} within 15%. No card ran."
+            f"In {self.within_2_pct} of {self.cases} compiles recorded from PyBuda itself, this device's "
+            f"throughput is within 2% of PyBuda's own estimate, and in {self.within_15_pct} within 15%."
         )
 
 

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import msgspec
 
 from tilescope.accuracy.file import worst
+from tilescope.golden.agreement import measured_agreement
 from tilescope.golden.balancer import Placed, choose_target, place, write_placement
 from tilescope.golden.execution.cache import Caches
 from tilescope.golden.frontend import Frontend, Models, Sample
@@ -148,6 +149,9 @@ def _balance(job: Compile) -> OpGraph:
     summary.findings += placed.findings
     summary.epochs, summary.microbatch = placed.epochs, placed.target.microbatch
     summary.inputs_per_s = None if placed.hung else placed.inputs_per_s
+    if not placed.hung:
+        summary.throughput_agreement = measured_agreement().phrase
+        job.note(measured_agreement().sentence)
     fullest_bytes = max(sum(each.l1_buffers.values()) for each in placed.estimates.values())
     summary.peak_l1_pct = 100 * fullest_bytes / placed.target.device.usable_l1_bytes
     add_placement(summary.ops, placed)

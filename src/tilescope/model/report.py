@@ -31,6 +31,8 @@ class Figure:
     basis: Basis
     unit: str = ""
     better: Better | None = None
+    checked: str = ""
+    """For an estimate, how near its method came to the real thing."""
 
     @classmethod
     def declared(cls, key: str, value: float, basis: Basis, label: str = "") -> Figure:

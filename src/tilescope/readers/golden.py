@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
@@ -34,6 +35,8 @@ def _read(paths: Sequence[Path], options: ReadOptions) -> Report:
         parts=[summary],
         basis={"bound": Basis.ESTIMATED},
     )
+    if throughput := report.figures.get("inputs_per_s"):
+        report.figures["inputs_per_s"] = replace(throughput, checked=summary.throughput_agreement)
     if summary.ops:
         report.ops = pd.DataFrame(
             [{**row, "bound": "host"} if row.get("host") else row for row in summary.ops]

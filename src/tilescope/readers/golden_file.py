@@ -59,6 +59,7 @@ class GoldenSummary(msgspec.Struct, tag_field=VERSION_KEY, tag=1):
     rel_rms: float | None = None
     gain: float | None = None
     inputs_per_s: float | None = None
+    throughput_agreement: str = ""
     epochs: int | None = None
     peak_l1_pct: float | None = None
     microbatch: int | None = None

@@ -197,9 +197,12 @@ def figure_tiles(
     shown = dict(figures)
     if status == Status.HUNG and (rate := shown.get("inputs_per_s")) and rate.basis != Basis.MEASURED:
         shown["inputs_per_s"] = replace(rate, label=f"{rate.label} without the hang")
-    return [
-        _tile(key, shown[key], before.get(key)) for key in sorted(shown, key=lambda key: _RANKS.get(key, 0))
-    ]
+    tiles = []
+    for key in sorted(shown, key=lambda key: _RANKS.get(key, 0)):
+        tiles.append(_tile(key, shown[key], before.get(key)))
+        if checked := shown[key].checked:
+            tiles.append(h("div.checked.muted", checked))
+    return tiles
 
 
 def _tile(key: str, figure: Figure, before: float | None) -> Markup:
@@ -210,7 +213,12 @@ def _tile(key: str, figure: Figure, before: float | None) -> Markup:
         change = h(f"span.small.{tone}", f"{'▲' if figure.value > before else '▼'} {text}")
     return h(
         "div.figure",
-        h("div.small.muted", figure.label, " ", h("span.basis", f"({figure.basis})")),
+        h(
+            "div.small.muted",
+            figure.label,
+            " ",
+            h("span.basis", f"({figure.basis})", data_basis=figure.basis),
+        ),
         h("b", figure_text(key, figure.value, figure.unit)),
         change,
         data_figure=key,
