@@ -238,6 +238,14 @@ def test_depthwise_rounds_as_the_matmul_with_all_its_zeros_does(net, compiled):
     assert 0 < np.abs(on_chip - values[graph.ops[1].name]).max() < 0.1
 
 
+def test_fracture_shifts_no_fused_ops_number(net, compiled):
+    x = net.conv("second", net.conv("first", net.input("x", (1, 2, 8, 8)), 2, 2, 3), 2, 2, 1)
+    graph = compiled(net.op("Mul", "swish", net.op("Sigmoid", "gate", x), x), **{FRACTURE: 1})
+
+    fused = {op.name: [part.type for part in op.parts] for op in graph.ops if op.parts}
+    assert fused == {"_fused_op_0": ["sigmoid", "multiply"], "_fused_op_1": ["add", "add"]}
+
+
 def test_released_names_reach_the_ops_that_now_do_their_work(net, compiled):
     x = net.conv("wide", net.input("x", (1, 2, 8, 8)), 2, 2, 3)
     x = net.op("GlobalAveragePool", "mean", net.conv("point", x, 2, 2, 1))

@@ -117,6 +117,11 @@ class Node:
         return ".reduce_sum." in self.name and self.op_kind.is_product
 
     @property
+    def adds_kernel_rows(self) -> bool:
+        """One of the adds of a fractured convolution."""
+        return ".add_rows." in self.name
+
+    @property
     def format_source(self) -> str | None:
         """For an op whose output must be in the format of an operand, that operand's node."""
         if self.type == SPARSE_MATMUL:

@@ -70,8 +70,9 @@ def fuse(graph: OpGraph, plain: OpGraph, options: FusingOptions) -> OpGraph:
 
 def _numbered_outputs(graph: OpGraph, groups: Mapping[str, _Group]) -> dict[str, str]:
     """The name of each fused op, by that of its last part."""
-    outputs = (name for name in graph.nodes if name in groups and groups[name].members[1:])
-    lasts = [name for name in outputs if groups[name].members[0].name == name]
+    outputs = (name for name in graph.nodes if name in groups and groups[name].members[0].name == name)
+    # Fracturing a convolution must not shift the numbers.
+    lasts = [name for name in outputs if sum(not each.adds_kernel_rows for each in groups[name].members) > 1]
     return {name: f"{_PREFIX}{number}" for number, name in enumerate(lasts)}
 
 
