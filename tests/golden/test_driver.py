@@ -291,6 +291,12 @@ def test_a_knob_of_the_preset_is_judged_against_the_preset(compile_):
     assert on_grayskull["idle_knobs"] == ["PYBUDA_DEFAULT_DF"]
 
 
+def test_a_knob_that_moves_only_the_estimate_is_not_idle(compile_):
+    knobs = {"PYBUDA_BALANCER_POLICY_TYPE": "MinimizeGrid", "PYBUDA_TEMP_ELT_UNARY_ESTIMATES_LEGACY": 1}
+
+    assert "PYBUDA_TEMP_ELT_UNARY_ESTIMATES_LEGACY" not in compile_(MLP, knobs)["idle_knobs"]
+
+
 def test_all_of_an_epochs_equal_bottlenecks_are_marked(compile_):
     knobs = {"PYBUDA_COMPILE_DEPTH": "generate_netlist", "PYBUDA_BALANCER_POLICY_TYPE": "MinimizeGrid"}
     files = compile_("example:encoder", knobs)["files"]

@@ -122,6 +122,10 @@ def _is_on_as_in_the_preset(name: str, settings: Settings) -> bool:
 def _places_alike(graph: OpGraph, settings: Settings, placed: Placed) -> bool:
     knobs = _values(settings)
     try:
-        return choose_target(knobs) == placed.target and place(graph, knobs).netlist == placed.netlist
+        if choose_target(knobs) != placed.target:
+            return False
+        other = place(graph, knobs)
     except TilescopeError:
         return False
+    # A knob of the cycle model may move the estimates and nothing else.
+    return (other.netlist, other.estimates) == (placed.netlist, placed.estimates)
