@@ -66,13 +66,16 @@ def anonymous(netlist, chance, *, weights_too):
 def assert_agrees_with_onnx_names(ours, theirs):
     """The recordings name ops after ONNX nodes, and a golden op lists its nodes. The mapping sees neither."""
     table = OpMapping(ours.part(Netlist), theirs).table().merge(ours.ops[["name", "origin"]].dropna())
-    checked = 0
-    for op in table.itertuples():
+    # An op that only moves data may be named after the node at either end of its edge.
+    moves = "sparse_matmul|nop|buffer|brcst"
+    is_moving = table["name"].str.contains(moves)
+    assert all(re.search(moves, name) for names in table.loc[is_moving, "counterparts"] for name in names)
+    arithmetic, checked = table[~is_moving], 0
+    for op in arithmetic.itertuples():
         nodes = tuple(re.sub(r"\W", "_", node).strip("_") for node in op.origin)
         if named := [name for name in op.counterparts if not re.match("_fused_op|buffer", name)]:
-            assert any(name.replace(".", "_").startswith(nodes) for name in named), op
+            assert any(name.startswith(nodes) for name in named), op
             checked += 1
-    arithmetic = table[~table["name"].str.contains("sparse_matmul|nop|buffer|brcst")]
     assert checked > len(arithmetic) / 2
     return arithmetic
 
@@ -118,6 +121,21 @@ def test_two_layers_are_found_among_twelve_that_are_fused_more(corpus):
     assert mapping.ours.counterparts("layer_1_down_MatMul") == ["matmul_100"]
     assert mapping.ours.counterparts("layer_1_attention_Residual") == ["_fused_op_6"]
     assert mapping.theirs.counterparts("matmul_108") == []
+
+
+def test_the_pieces_of_a_convolution_are_paired_by_kernel_row(golden, corpus):
+    folder = corpus / "pybuda/recorded"
+    ours = golden(folder / "models/resnet18.onnx.gz").part(Netlist)
+    pairs = OpMapping(ours, read_netlist(folder / "resnet18-default/netlist.yaml.gz")).ours.pairs
+    rows = {
+        name[-1]: other for name, other in pairs.items() if name.startswith("conv2d_0") and "sparse" in name
+    }
+    assert {row: other.split(".")[6] for row, other in rows.items()} == {
+        "0": "1",
+        "1": "3",
+        "2": "5",
+        "3": "7",
+    }
 
 
 def test_a_split_convolution_stands_for_the_whole_one(corpus):

@@ -103,9 +103,9 @@ class OpMapping:
         return pd.DataFrame(rows, columns=["name", "counterparts", "by", "why_not"], dtype=object)
 
     def _paired_steps(self) -> Iterator[tuple[Step, Step]]:
-        """Without the convolutions that the two sides split in different ways."""
+        """Without the convolutions that the two sides split into different numbers of pieces."""
         for step in self._graphs[0].steps:
-            if (other := self.steps.partner.get(step)) and _split(step) == _split(other):
+            if (other := self.steps.partner.get(step)) and len(step.ops) == len(other.ops):
                 yield step, other
 
     def _same_work(self) -> Iterator[tuple[str, str]]:
@@ -133,11 +133,6 @@ class OpMapping:
                 for role, names in left.items():
                     if len(names) == len(right[role]):
                         yield from zip(names, right[role], strict=True)
-
-
-def _split(step: Step) -> list[str]:
-    """What tells a convolution's pieces apart."""
-    return [op.removeprefix(source_name(op)) for op in step.ops] if step.ops[1:] else []
 
 
 def _is_group(graph: StepGraph, op: str) -> bool:

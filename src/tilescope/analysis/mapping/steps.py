@@ -117,12 +117,12 @@ class StepGraph:
         return steps[-1 if self.ops[op].fused else 0] if steps else None
 
     def _split_convolutions(self) -> dict[str, list[str]]:
-        """For each matmul that is one of several pieces of a convolution, all those pieces."""
+        """For each matmul that is one of several pieces of a convolution, all of them, by kernel row."""
         groups = defaultdict(list)
         for name, op in self.ops.items():
             if _DECOMPOSED_MARK in name and (weight := weight_of(op, self.netlist)):
                 groups[source_name(name), weight].append(name)
-        return {name: sorted(names) for names in groups.values() if names[1:] for name in names}
+        return {name: sorted(names, key=_numbers) for names in groups.values() if names[1:] for name in names}
 
     def _producer(self, source: str) -> str:
         """The op behind any queues that join epochs, or else the queue that holds the tensor."""
@@ -229,6 +229,10 @@ class StepGraph:
         for name, queue in self.netlist.queues.items():
             if name not in read and queue.source in self._values:
                 self._step(OUTPUT, [self._values[queue.source]], [])
+
+
+def _numbers(name: str) -> list[int]:
+    return [int(digits[:18]) for digits in re.findall(r"[0-9]+", name)]
 
 
 def _is_lowering_constant(source: Step | Stored) -> bool:
