@@ -80,5 +80,4 @@ def test_a_run_says_beside_its_throughput_how_well_its_device_agrees():
     assert f"within 2% of PyBuda in {found.within_2_pct} of {found.cases} cases" in headline.html
 
     released = ts.Workbench.showing(Path(__file__).parents[1] / "runs/released/bundle-format-1.zip")
-    (golden,) = (run for run in released.runs[1:] if run.request.toolchain == "golden")
-    assert golden.report.figures["inputs_per_s"].checked == ""
+    assert {run.report.figures["inputs_per_s"].checked for run in released.runs[1:]} == {""}
