@@ -82,3 +82,11 @@ _NAMES = {spelling: name for name, spellings in _OTHER_SPELLINGS.items() for spe
 def format_name(spelling: str) -> str:
     """PyBuda's name for a format as any toolchain spells it. One that is not known stays as it is."""
     return _NAMES.get(str(spelling).lower(), spelling)
+
+
+def untilized(name: str) -> str:
+    """What a tensor becomes in rows for the host, where there are no blocks to share an exponent."""
+    data_format = FORMATS[name]
+    if not data_format.is_block_float:
+        return name
+    return "Float16_b" if data_format.family == "B" else "Float16"

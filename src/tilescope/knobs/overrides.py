@@ -67,7 +67,7 @@ class OpOverrides:
 
     def for_op(self, name: str, parts: Sequence[str] = ()) -> OpOverride:
         """What is in force for an op. What names one of a fused op's `parts` holds for the whole."""
-        keys = self.deciding_keys(name, parts)
+        keys = self.deciding_keys(name, parts) if self.entries else {}
         return OpOverride(**{field: self.entries[key][field] for field, key in keys.items()})
 
     def deciding_keys(self, name: str, parts: Sequence[str] = ()) -> dict[str, str]:

@@ -18,6 +18,12 @@ def test_only_a_simple_op_writes_to_the_host_itself():
     assert list(ops(placed(one_dense(2, 2, 2), PYBUDA_ENABLE_OUTPUT_QUEUES_ON_HOST=0))) == ["op"]
 
 
+@pytest.mark.parametrize(("on_host", "expected"), [(1, ["Bfp8_b", "Float16_b"]), (0, ["Float16_b"])])
+def test_only_the_op_that_untilizes_gives_up_a_block_float(on_host, expected):
+    result = placed("mlp", PYBUDA_AMP_LEVEL=1, PYBUDA_ENABLE_OUTPUT_QUEUES_ON_HOST=on_host)
+    assert [op.out_df for op in result.netlist.ops() if op.name.startswith("matmul_6")] == expected
+
+
 @pytest.mark.parametrize("knobs", [{}, {"PYBUDA_SINGLE_OP_EPOCHS": 1}])
 def test_a_nop_has_the_values_of_the_op_before_it(knobs):
     result = placed(one_dense(2, 2, 2), **knobs)

@@ -25,9 +25,9 @@ def setting(graph, origin):
     )
 
 
-def warnings_for(encoder, overrides, arch="wormhole_b0"):
-    options = FormatOptions(knob_values(TILESCOPE_OP_OVERRIDES=overrides), arch)
-    return override_warnings(encoder(arch, TILESCOPE_OP_OVERRIDES=overrides), options)
+def warnings_for(encoder, overrides, arch="wormhole_b0", **knobs):
+    knobs["TILESCOPE_OP_OVERRIDES"] = overrides
+    return override_warnings(encoder(arch, **knobs), FormatOptions(knob_values(**knobs), arch))
 
 
 UP, SCORES, CONTEXT = "layer.0.up/MatMul", "layer.0.scores/MatMul", "layer.0.context/MatMul"
@@ -100,7 +100,8 @@ def test_every_recipe_ends_legal(encoder, default, level, unfused):
     for op in graph.ops:
         accumulator = [op.acc_format] if op.acc_format != "Float32" else []
         assert len({FORMATS[name].family for name in (*graph.in_formats(op), *accumulator)}) == 1, op.name
-    assert not FORMATS[graph.nodes[next(iter(graph.outputs.values()))].out_format].is_block_float
+    last = graph.nodes[next(iter(graph.outputs.values()))]
+    assert graph.needs_output_nop(last) or not FORMATS[last.out_format].is_block_float
 
 
 def test_overrides_win_over_amp_and_the_later_pattern_wins(encoder):
@@ -139,7 +140,7 @@ def test_overrides_that_cannot_hold_are_reported(encoder):
         scores: {"weight_format": "Bfp8_b", "fp32_dest": True},
     }
 
-    unmatched, *refused = warnings_for(encoder, overrides, "grayskull")
+    unmatched, *refused = warnings_for(encoder, overrides, "grayskull", PYBUDA_ENABLE_OUTPUT_QUEUES_ON_HOST=0)
 
     assert unmatched.startswith("The override for conv* matches no op.")
     assert refused == [

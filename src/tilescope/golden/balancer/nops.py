@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
+from tilescope.chips.formats import FORMATS, untilized
 from tilescope.chips.op_types import SPARSE_MATMUL
 from tilescope.golden.ir.evaluate import rearranged_shape
 from tilescope.golden.ir.graph import Edge, Node, OpGraph
@@ -25,9 +26,7 @@ def with_nops(graph: OpGraph, arch: str, *, buffer_inputs: bool, untilize: bool)
 def nop_after(source: Node, name: str, edge: Edge | None = None) -> Node:
     """It passes on the whole of `source`, as `edge` shows it."""
     edge = edge or Edge(source.name, source.shape)
-    dest = source.acc_format if source.kind == "op" else "Float16_b"
-    if source.kind != "op" and source.out_format in ("Float32", "Float16"):
-        dest = source.out_format
+    dest = untilized(source.out_format) if FORMATS[source.out_format].family else "Float16_b"
     nop = Node(name, "op", edge.shape, "nop", (edge,), is_added_nop=True)
     if source.type != SPARSE_MATMUL:  # Its fidelity is a rule of its own.
         nop = replace(nop, fidelity=source.fidelity)
@@ -79,29 +78,22 @@ def _before(node: Node, graph: OpGraph, arch: str) -> Iterator[Node]:
 
 def _can_transpose(node: Node, port: int, graph: OpGraph, arch: str) -> bool:
     """Only one of the two source registers can be loaded transposed."""
-    if node.type == "nop" or _multiplies_matrices(node):
+    if node.type == "nop" or node.multiplies_matrices:
         return node.type == "nop" or port > 0
     if arch == "grayskull" or not node.op_kind.can_fuse or node.parts or port > 0:
         return False
     others = (graph.nodes[name] for name in node.sources[1:])
-    return not any(other.kind == "op" and _multiplies_matrices(other) for other in others)
-
-
-def _multiplies_matrices(node: Node) -> bool:
-    return node.op_kind.is_product or node.type == SPARSE_MATMUL
+    return not any(other.kind == "op" and other.multiplies_matrices for other in others)
 
 
 def _before_outputs(graph: OpGraph) -> OpGraph:
-    """The host wants rows, not tiles. Only a simple op that feeds nothing else can write those."""
     nodes: list[Node] = []
     renamed: dict[str, str] = {}
     for name, node in graph.nodes.items():
         nodes.append(node.reading(renamed) if node.kind == "host" else node)
-        if node.kind == "op" and name in graph.leaving:
-            is_simple = not (_multiplies_matrices(node) or node.parts)
-            if not is_simple or _edges_from(graph, name):
-                renamed[name] = f"{name}_output_nop_0"
-                nodes.append(nop_after(node, renamed[name]))
+        if graph.needs_output_nop(node):
+            renamed[name] = f"{name}_output_nop_0"
+            nodes.append(replace(nop_after(node, renamed[name]), out_format=untilized(node.out_format)))
     return graph.with_nodes(nodes, renamed)
 
 

@@ -112,6 +112,10 @@ class Node:
         ]
 
     @property
+    def multiplies_matrices(self) -> bool:
+        return self.op_kind.is_product or self.type == SPARSE_MATMUL
+
+    @property
     def is_sum(self) -> bool:
         """A matmul with a column of ones. PyBuda too knows these by name."""
         return ".reduce_sum." in self.name and self.op_kind.is_product
@@ -163,6 +167,13 @@ class OpGraph:
         """The nodes whose values go to the host: graph outputs, and whatever a host op reads."""
         read = (edge.source for node in self.nodes.values() if node.kind == "host" for edge in node.inputs)
         return frozenset(read) | set(self.outputs.values())
+
+    def needs_output_nop(self, node: Node) -> bool:
+        """The host wants rows, not tiles. Only a simple op that feeds no other op can write those."""
+        if node.kind != "op" or node.name not in self.leaving:
+            return False
+        feeds_op = any(self.nodes[name].kind == "op" for name in self.consumers[node.name])
+        return feeds_op or node.multiplies_matrices or bool(node.parts)
 
     def in_formats(self, node: Node) -> tuple[str, ...]:
         return tuple(self.nodes[edge.source].out_format for edge in node.inputs)

@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from dataclasses import replace
 from typing import Any
 
-from tilescope.chips.formats import FORMATS
+from tilescope.chips.formats import FORMATS, untilized
 from tilescope.chips.op_types import MATMUL, SPARSE_MATMUL
 from tilescope.errors import InputError
 from tilescope.golden.ir.graph import Node, OpGraph
@@ -42,6 +42,7 @@ class FormatOptions(PassOptions):
         self.approximate_fused = self.approximate and bool(knobs.number("PYBUDA_EXP_APPROX"))
         self.stochastic = self.has_float32 and knobs.flag("PYBUDA_ENABLE_STOCHASTIC_ROUNDING")
         self.cap_sparse_fidelity = not knobs.flag("PYBUDA_DISABLE_CAP_SPARSE_MM_FIDELITY")
+        self.outputs_on_host = knobs.flag("PYBUDA_ENABLE_OUTPUT_QUEUES_ON_HOST")
         self.overrides = knobs.text(KNOB)
 
 
@@ -66,6 +67,11 @@ def override_of(node: Node, overrides: OpOverrides) -> OpOverride:
     return overrides.for_op(node.name, node.other_names)
 
 
+def _untilizes(graph: OpGraph, node: Node, options: FormatOptions) -> bool:
+    """Whether it writes an output itself, and no nop will do that for it."""
+    return node.name in graph.leaving and not (options.outputs_on_host and graph.needs_output_nop(node))
+
+
 def legal_formats(graph: OpGraph, node: Node, options: FormatOptions) -> list[str]:
     """The formats that an op's output or a weight can be given without a repair undoing the choice."""
     if node.format_source:
@@ -78,7 +84,7 @@ def legal_formats(graph: OpGraph, node: Node, options: FormatOptions) -> list[st
         for name in _FAMILIES[FORMATS[node.out_format].family or "B"]
         if FORMATS[name].bits >= least_bits
         and (options.has_float32 or name != "Float32")
-        and not (node.name in graph.leaving and FORMATS[name].is_block_float)
+        and not (_untilizes(graph, node, options) and FORMATS[name].is_block_float)
     ]
 
 
@@ -169,8 +175,8 @@ class _FormatChoices:
                 self.intermed[node.name] = self.out[node.name]
             if _has_capped_fidelity(node, self.options):
                 self.fidelity[node.name] = "HiFi2"
-            if node.name in self.graph.leaving and FORMATS[self.out[node.name]].is_block_float:
-                self.out[node.name] = _half(self.out[node.name])
+            if _untilizes(self.graph, node, self.options):
+                self.out[node.name] = untilized(self.out[node.name])
 
     def _share_families(self) -> None:
         """An op's operands must share a family, which ties tensors into sets. In each, the majority wins."""

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 
 from tilescope.golden.balancer.legalize import PlacementTask
-from tilescope.golden.balancer.network import Link
 from tilescope.golden.balancer.op_models import OpModel
 from tilescope.golden.balancer.rules import Rules
 from tilescope.golden.balancer.solver import pipes
@@ -61,11 +60,6 @@ def needs_larger_overlay(sent: list[Pipe], received: list[Pipe], rules: Rules) -
         or sum(measure(*pipe).receiving_phases for pipe in received) > most
         for measure in (pipes.at_most, pipes.exactly)
     )
-
-
-def is_counted(task: PlacementTask, link: Link) -> bool:
-    """Of several edges between the same two ops, only the first is."""
-    return not any(other.producer == link.producer and other.port < link.port for other in task.inputs)
 
 
 def _judged(trouble: Callable[[list[pipes.Usage]], str], edges: list[Pipe], rules: Rules) -> str:

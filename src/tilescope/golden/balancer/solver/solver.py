@@ -59,6 +59,10 @@ class Solver:
         """`placed` has the ops of earlier epochs. `on_cut` may raise, to forbid cutting an edge."""
         self._rules, self._placed, self._on_cut = rules, placed, on_cut
         self._ties: dict[str, list[_Tie]] = {}
+        self._repeats: set[Link] = set()
+        """Of several edges between the same two ops, only the first counts towards the limits."""
+        self._looked_ahead: set[tuple[str | OpModel | None, ...]] = set()
+        """Choices, each with its producers' models, that left the consumers a way in any trial."""
         self.cuts = cuts
         self.tasks: dict[str, PlacementTask] = {}
         self.remaining: dict[str, Mask] = {}
@@ -83,7 +87,9 @@ class Solver:
             (),
             [],
         )
-        for link in task.inputs:
+        for at, link in enumerate(task.inputs):
+            if any(other.producer == link.producer for other in task.inputs[:at]):
+                self._repeats.add(link)
             if link.producer in self.tasks and link not in self.cuts:
                 forward, backward = _pairs(self.tasks[link.producer].legal, task.legal, link.port)
                 self._ties[link.producer].append(_Tie(link, name, forward))
@@ -134,11 +140,17 @@ class Solver:
     ) -> OpModel | None:
         legal, mask = self.options(name)
         refused: list[tuple[Mask, str]] = []
+        producers = [self.chosen.get(link.producer) for link in self.tasks[name].inputs]
         while mask and (model := pick(Options(legal, mask))):
-            trouble = self._pipe_trouble(name, {name: model}, lookahead)
+            choice = name, model, *producers
+            trouble = self._pipe_trouble(
+                name, {name: model}, 0 if choice in self._looked_ahead else lookahead
+            )
             if not trouble and (link := self._spread({name: model.bit})):
                 trouble = f"it would leave no way to stream from {link.producer} to {link.consumer}"
             if not trouble:
+                if lookahead:
+                    self._looked_ahead.add(choice)
                 self.chosen[name] = model
                 self.dropped[name] += tuple(refused)
                 return model
@@ -175,7 +187,7 @@ class Solver:
                 pending.append(other)
         remaining.update(narrowed)
         for other, mask, name in lost:
-            self.dropped[other] += ((mask, f"its streaming goes with no model that {name} has left"),)
+            self.dropped[other] += ((mask, f"its blocks suit no model that {name} has left"),)
         return None
 
     def _pipe_trouble(self, name: str, assumed: dict[str, OpModel], lookahead: int) -> str:
@@ -218,7 +230,7 @@ class Solver:
             if not trouble:
                 return ""
             first = first or trouble
-        return first or f"its streaming goes with no model that {link.consumer} has left"
+        return first or f"its blocks suit no model that {link.consumer} has left"
 
     def _sending_trouble(self, name: str, assumed: dict[str, OpModel]) -> str:
         task, model = self.tasks[name], assumed.get(name) or self.chosen[name]
@@ -227,7 +239,7 @@ class Solver:
             reader = self.tasks.get(link.consumer)
             if reader is None or link in self.cuts:
                 other_streams += 1
-            elif not limits.is_counted(reader, link):
+            elif link in self._repeats:
                 continue
             elif taken := assumed.get(link.consumer) or self.chosen.get(link.consumer):
                 sent.append((model, taken, reader.work.inputs[link.port], link.port))
