@@ -58,6 +58,18 @@ def test_a_deleted_run_says_so_and_its_number_is_not_given_out_again():
     assert stored(Store()).id == "3"
 
 
+def test_the_number_of_a_folder_removed_by_hand_is_not_given_out_again():
+    store = Store()
+    for number in ("1", "2"):
+        run = stored(store)
+        assert run.id == number
+        shutil.rmtree(run.folder)
+
+    assert (stored(Store()).id, run.exists) == ("3", False)
+    # The released store takes for a run whatever starts with a digit.
+    assert sorted(path.name for path in run.folder.parent.iterdir()) == [".deleted-3", "3"]
+
+
 def test_a_running_run_and_another_stores_run_are_not_deleted(tmp_path):
     store, elsewhere = Store(), stored(Store(tmp_path / "other"))
     job = launch(Request(command=("sleep", "60"), toolchain="plain"), store)

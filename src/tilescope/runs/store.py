@@ -89,20 +89,20 @@ class Store:
         return runs[0] if runs else None
 
     def label(self, run: Run | str | int, *, name: str | None = None, starred: bool | None = None) -> None:
-        """Name or star a run. What is left out stays as it is, and an empty name removes the name."""
+        """Give a `run` a `name`, or make it `starred`. What is left out stays. An empty name removes it."""
         run = self._own(run)
         with self.writing(), self._locked():
             run.require_folder()
             relabel(run.folder, name=name, starred=starred)
 
     def delete(self, run: Run | str | int) -> None:
-        """Remove a run for good. It vanishes at once, and its number is never given out again."""
+        """Remove a `run` for good. It vanishes at once, and its number is never given out again."""
         run = self._own(run)
         trash = self._runs / f"{TRASH}{uuid.uuid4().hex}"
         try:
             with self._locked():
                 self.check_deletable(run)
-                self._retire_numbers()
+                self._retire_numbers(self._highest_number())
                 run.folder.rename(trash)
         except OSError as error:
             raise TilescopeError(
@@ -129,8 +129,8 @@ class Store:
         numbers = (name.removeprefix(_DELETED) for name in self._entries())
         return max((int(number) for number in numbers if number.isdecimal()), default=0)
 
-    def _retire_numbers(self) -> None:
-        marker = self._runs / f"{_DELETED}{self._highest_number()}"
+    def _retire_numbers(self, highest: int) -> None:
+        marker = self._runs / f"{_DELETED}{highest}"
         if not marker.exists():
             earlier = list(self._runs.glob(f"{_DELETED}*"))
             marker.touch()
@@ -206,4 +206,7 @@ class Store:
                     if not folder.exists():
                         raise
                 else:
+                    # Its folder may be removed by hand. Should the disk be too full, the run still stands.
+                    with contextlib.suppress(OSError):
+                        self._retire_numbers(number)
                     return Run(folder)
