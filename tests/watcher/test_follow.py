@@ -128,6 +128,21 @@ def test_a_folder_with_an_empty_log_and_a_kernel_list_opens(tmp_path):
     assert (report.verdict, report.warnings) == ("unknown", ["watcher.log is still empty."])
 
 
+def test_an_empty_log_of_another_name_is_refused_with_advice_that_works(tmp_path):
+    (path := tmp_path / "live.log").touch()
+    with pytest.raises(tilescope.InputError, match=r"put `watcher` in its name, or use .* --follow"):
+        tilescope.open(path)
+
+    follower = watcher.Follower(path)
+    follower.poll()
+    assert follower.state == "waiting"
+    path.write_text(log(chip()))
+    follower.poll()
+    assert (follower.state, follower.log.record_count) == ("following", 64)
+    (named := tmp_path / "live-watcher.log").touch()
+    assert tilescope.open(named).warnings == ["live-watcher.log is still empty."]
+
+
 def test_a_deleted_log_says_so_and_is_kept_until_another_comes(tmp_path, follow):
     (path := tmp_path / "watcher.log").write_text(log(chip(), chip()))
     follower = follow(path)

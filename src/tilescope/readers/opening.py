@@ -122,7 +122,12 @@ def _walk(folder: Path) -> list[Path]:
 
 def _unrecognised(path: Path, head: str, readers: Sequence[Reader]) -> InputError:
     if not head.strip():
-        return InputError("is empty. Check that the program which writes it has finished.", path=path)
+        advice = "Check that the program which writes it has finished."
+        if path.suffix in (".log", ".txt"):
+            advice += (
+                " To wait for a watcher log, put `watcher` in its name, or use `tilescope watcher --follow`."
+            )
+        return InputError(f"is empty. {advice}", path=path)
     for pattern, advice in _NEAR_MISSES.items():
         if re.match(pattern, head, re.DOTALL):
             return InputError(advice, path=path)
