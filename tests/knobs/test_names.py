@@ -1,11 +1,14 @@
 """Short names, wherever a knob is typed."""
 
+import re
+from pathlib import Path
+
 import pytest
 from support import in_process
 from support.searching import shell, warm_bench
 
 import tilescope as ts
-from tilescope.knobs import Settings, combine, full_name, pybuda, short_name, ttmetal
+from tilescope.knobs import Catalogue, Knob, Settings, combine, full_name, pybuda, short_name, ttmetal
 from tilescope.runs import toolchains
 
 
@@ -19,6 +22,15 @@ def test_every_knob_of_the_golden_device_can_go_by_the_name_in_the_sidebar():
 def test_a_commands_own_variable_is_left_alone(name):
     catalogues = [pybuda.catalogue(), ttmetal.catalogue(), *toolchains.get("nvfuser").catalogues(None)]
     assert combine({}, {name: "1"}, catalogues) == {name: "1"}
+
+
+def test_a_plug_ins_knob_is_short_unless_the_manual_lists_its_name():
+    page = (Path(__file__).parents[2] / "docs" / "knobs.md").read_text()
+    listed = re.findall(r"`(\w+)`", page.partition("names a path,")[2].partition("Such a name")[0])
+    knobs = [Knob(f"MINE_{name}", "mine", "All") for name in ["LEVEL", *listed]]
+    catalogues = [Catalogue("mine", knobs, prefixes=["MINE_"])]
+    assert "HOME" in listed
+    assert [full_name(name, catalogues) for name in ["LEVEL", *listed]] == ["MINE_LEVEL", *listed]
 
 
 def test_stored_settings_are_read_as_they_stand():

@@ -45,3 +45,11 @@ def test_the_documented_toolchain_works(tmp_path, monkeypatch):
     _, table = tilescope_json("ops", after["folder"], "--json")
     assert {op["name"] for op in table["ops"] if op["duration_us"] > 0} == {"parse", "compile"}
     assert re.search(r"^-.*RAISE_VARARGS", tilescope("diff", 1, 2).stdout, re.MULTILINE)
+
+    sizes = [before["code_bytes"], after["code_bytes"]]
+    by_path = ("--json", "--", sys.executable, "./passes.py")
+    _, short = tilescope_json("run", "--set", "LEVEL=1", *by_path)
+    assert (short["toolchain"], short["code_bytes"]) == ("passes", sizes[1])
+    assert tilescope_json("rerun", "last", "--set", "LEVEL=0", "--json")[1]["code_bytes"] == sizes[0]
+    _, swept = tilescope_json("sweep", "--vary", "LEVEL=0,1", *by_path)
+    assert [point["code_bytes"] for point in swept["points"]] == sizes

@@ -63,7 +63,7 @@ def command(
         words, shape, inputs=inputs, timeout_s=timeout, python=python, cwd=cwd, toolchain=toolchain
     )
     ask = toolchains.choose(request).runs_user_code and not yes
-    request = request.replace(knobs=common.gather_knobs(knobs, set_, unset, ask=ask))
+    request = request.replace(knobs=common.gather_knobs(knobs, set_, unset, ask=ask, request=request))
     ends = [common.gather_knobs(file, None, None, ask=ask) if file else None for file in (good, bad)]
     failure = Failure(
         exit_status=exit_status, pattern=pattern, min_pcc=min_pcc, hang=hang, fails_if=fails_if or ()

@@ -19,7 +19,7 @@ from tilescope.model.status import Status
 from tilescope.terminal import Terminal, write
 
 if TYPE_CHECKING:
-    from tilescope.knobs import Parsed, Settings
+    from tilescope.knobs import Catalogue, Parsed, Settings
     from tilescope.runs import Job, Request, Run
     from tilescope.sharing.outgoing import Outgoing
     from tilescope.workbench import Workbench
@@ -87,32 +87,50 @@ _STATUS_STYLES = {
 
 
 def gather_knobs(
-    file: Path | None, assignments: Sequence[str] | None, unset: Sequence[str] | None, *, ask: bool = False
+    file: Path | None,
+    assignments: Sequence[str] | None,
+    unset: Sequence[str] | None,
+    *,
+    ask: bool = False,
+    request: Request | None = None,
+    catalogues: Sequence[Catalogue] = (),
 ) -> Settings:
-    """`--knobs`, then `--set`, then `--unset`: later ones win. Pass `ask` if a command is to be run."""
+    """`--knobs`, then `--set`, then `--unset`: later ones win. Pass `ask` if a command is to be run.
+
+    Short names are those of the toolchain that will get `request`, or else of `catalogues`.
+    """
     from tilescope.knobs import Settings, full_name, pybuda, ttmetal
+    from tilescope.runs import toolchains
 
-    def variable(name: str) -> str:
-        # The toolchain is not yet known, and a catalogue that is not plain data may start an interpreter.
-        return full_name(name.strip(), (pybuda.catalogue(), ttmetal.catalogue()))
-
-    changes: dict[str, str | None] = {}
+    from_file: Mapping[str, str | None] = {}
+    typed: list[tuple[str, str | None]] = []
     if file is not None:
         parsed = read_knobs(file)
         warn(parsed.warnings)
         if ask:
             _vet(file, parsed.settings)
-        changes.update(parsed.settings)
+        from_file = parsed.settings
     for assignment in assignments or ():
         name, equals, value = assignment.partition("=")
         if not equals or not name.strip():
             raise InputError(
                 f"--set takes NAME=VALUE, not {assignment!r}. To remove a knob, use --unset NAME."
             )
-        changes.pop(variable(name), None)
-        changes[variable(name)] = value
-    changes.update(dict.fromkeys(map(variable, unset or ())))
-    return Settings(changes)
+        typed.append((name.strip(), value))
+    typed += [(name.strip(), None) for name in unset or ()]
+
+    def settings(known: Sequence[Catalogue]) -> Settings:
+        changes = dict(from_file)
+        for name, text in typed:
+            changes.pop(variable := full_name(name, known), None)
+            changes[variable] = text
+        return Settings(changes)
+
+    # The knobs help to choose a command's toolchain, so they are first read as these two would read them.
+    first = settings(catalogues or (pybuda.catalogue(), ttmetal.catalogue()))
+    if request is None or not typed:
+        return first
+    return settings(toolchains.choose(request.replace(knobs=first)).catalogues(request.interpreter))
 
 
 def read_knobs(file: Path) -> Parsed:

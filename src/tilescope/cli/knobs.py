@@ -94,7 +94,7 @@ def check_knobs(
     skipped = [warning for each in parsed for warning in each.warnings]
     common.warn(skipped)
     given = Settings({name: text for each in parsed for name, text in each.settings.items()})
-    given = given.changed(common.gather_knobs(None, set_, unset))
+    given = given.changed(common.gather_knobs(None, set_, unset, catalogues=catalogues))
     from_shell = not (parsed or set_ or unset)
     if from_shell:
         given = inherited(os.environ, catalogues).changed(_lookalikes(catalogues))

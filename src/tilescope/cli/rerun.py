@@ -27,11 +27,9 @@ def command(
     store = Store()
     earlier = store.get(run)
     request = trust.request_of(earlier, store)
-    request = request.replace(
-        knobs=request.knobs.changed(common.gather_knobs(None, set_, unset)),
-        python=python or request.python,
-        cwd=cwd or request.cwd,
-    )
+    request = request.replace(python=python or request.python, cwd=cwd or request.cwd)
+    changes = common.gather_knobs(None, set_, unset, request=request)
+    request = request.replace(knobs=request.knobs.changed(changes))
     if theirs := earlier.inherited:
         shell = {**os.environ, **inherited(os.environ, toolchains.catalogues())}
         common.warn(

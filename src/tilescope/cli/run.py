@@ -36,14 +36,8 @@ def command(
     """Run your own command under knobs, and keep what PyBuda or tt-metal leaves behind."""
     from tilescope.runs import Request, launch
 
-    request = Request(
-        command=tuple(words),
-        toolchain=toolchain,
-        knobs=common.gather_knobs(knobs, set_, unset, ask=not yes),
-        timeout_s=timeout,
-        python=python,
-        cwd=cwd,
-    )
+    request = Request(command=tuple(words), toolchain=toolchain, timeout_s=timeout, python=python, cwd=cwd)
+    request = request.replace(knobs=common.gather_knobs(knobs, set_, unset, ask=not yes, request=request))
     common.warn_of_traps(request)
     job = launch(request, on_output=None if quiet else _echo)
     try:

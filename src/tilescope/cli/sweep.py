@@ -63,7 +63,8 @@ def command(
         words, shape, inputs=inputs, timeout_s=timeout, python=python, cwd=cwd, toolchain=toolchain
     )
     ask = toolchains.choose(request).runs_user_code and not yes
-    request = request.replace(knobs=common.gather_knobs(knobs, set_, unset, ask=ask), min_pcc=min_pcc)
+    settings = common.gather_knobs(knobs, set_, unset, ask=ask, request=request)
+    request = request.replace(knobs=settings, min_pcc=min_pcc)
     common.warn_of_traps(request)
     options = Options(jobs=jobs, scheduler=scheduler, between=between, fresh=fresh)
     sweep = Sweep(request, parse_axes(vary), sample=sample, seed=seed, **options)

@@ -7,8 +7,11 @@ from collections.abc import Container, Mapping, Sequence
 from tilescope.knobs.catalogue import Catalogue, Knob, find_knob
 
 _OWN_PREFIX = "TILESCOPE_"
-# Short names that programs also read as they stand, as torch.distributed does the first two.
-_IN_COMMON_USE = {"MASTER_ADDR", "MASTER_PORT", "NUM_THREADS", "VISIBLE_DEVICES"}
+# Short names that shells and programs also read as they stand. docs/knobs.md lists them.
+_IN_COMMON_USE = {
+    *("CHECKPOINT", "DEBUG", "HOME", "LANG", "MASTER_ADDR", "MASTER_PORT", "NUM_THREADS", "PATH"),
+    *("PORT", "PROFILE", "RANK", "SEED", "USER", "VERBOSE", "VISIBLE_DEVICES"),
+}
 
 
 def short_name(name: str, catalogues: Sequence[Catalogue]) -> str:
@@ -54,5 +57,4 @@ def _may_be_another_variable(name: str, knob: Knob) -> bool:
     """A command may have a HOME, a BUILD_DIR or a CHECKPOINT of its own, and must get it as it was set."""
     if knob.golden:
         return False
-    is_common = name in _IN_COMMON_USE or (name.isalnum() and not knob.front_page)
-    return knob.runs_code or knob.type == "path" or is_common
+    return knob.runs_code or knob.type == "path" or name in _IN_COMMON_USE

@@ -43,6 +43,12 @@ def test_a_closed_box_is_unlinked():
     assert box.children[0].value == ""
 
 
+def test_a_short_name_stands_for_the_knob():
+    bench = ts.Workbench()
+    ts.widgets(bench, "AMP_LEVEL").children[0].value = "1"
+    assert bench.knobs == bench.preset.changed({"PYBUDA_AMP_LEVEL": 1})
+
+
 def test_a_misspelt_name_gets_the_nearest():
     with pytest.raises(ts.InputError, match="Did you mean PYBUDA_AMP_LEVEL"):
         ts.widgets(ts.Workbench(), "AMP_LEVL")

@@ -10,7 +10,7 @@ from typing import Any
 import ipywidgets
 
 from tilescope.errors import InputError
-from tilescope.knobs import Catalogue, Knob, check, combine, find_knob
+from tilescope.knobs import Catalogue, Knob, check, combine, find_knob, full_name
 from tilescope.knobs.checks import nearest_name
 from tilescope.views.shell.knobs import actions
 from tilescope.workbench import Workbench
@@ -30,7 +30,7 @@ def widgets(bench: Workbench, *names: str) -> ipywidgets.VBox:
 
 
 def _known(name: str, catalogues: Sequence[Catalogue]) -> Knob:
-    if knob := find_knob(name, catalogues):
+    if knob := find_knob(full_name(name, catalogues), catalogues):
         return knob
     meant = nearest_name(name, catalogues, cutoff=0.6)
     advice = f"Did you mean {meant}?" if meant else "`tilescope knobs list` names them all."
