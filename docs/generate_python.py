@@ -2,6 +2,7 @@
 
 import ast
 import dataclasses
+import enum
 import inspect
 import itertools
 import re
@@ -9,6 +10,8 @@ import sys
 from pkgutil import resolve_name
 
 import param
+
+from tilescope.plugin import RULES
 
 INTRO = """# The Python interface
 
@@ -25,17 +28,22 @@ _SEARCH = "status progress summary warnings cancel result"
 SECTIONS = {
     "Running and looking": {
         "tilescope:Workbench": "knobs current baseline runs report op core epoch device dump tab colour_by "
-        "concerns run start cancel set reset select tensors open adopt approve export share close showing",
+        "concerns run start cancel set reset select tensors open adopt approve outgoing export share close "
+        "showing",
+        "tilescope:Workbench.start()": "run done wait result cancel",
+        "tilescope:Workbench.outgoing()": "*",
         "tilescope:show": "",
         "tilescope:widgets": "",
         "tilescope:save_report": "",
     },
     "Runs and reports": {
-        "tilescope:Store": "get runs",
+        "tilescope:Store": "get runs summaries label delete",
+        "tilescope.runs.summary:Summary": "*",
         "tilescope:Run": "status message pcc inputs_per_s figures knobs ignored_knobs folder ops cores "
         "report tensors",
         "tilescope:open": "",
         "tilescope:Report": "ops cores figures basis verdict findings notes warnings tables texts parts part",
+        "tilescope.model.status:Basis": "",
         "tilescope:compare": "",
         "tilescope:compare()": "knobs figures ops changed_ops texts warnings",
     },
@@ -109,9 +117,27 @@ SECTIONS = {
             )
         },
         "tilescope.plugin:Settings": "",
+        "tilescope.plugin:RULES": "",
+        "tilescope.plugin:OVERRIDES_KNOB": "",
+        "tilescope.runs.remedies:MainProblem": "*",
+        "tilescope.runs.worker:Worker": "",
+        "tilescope.runs.target:Target": "",
     },
 }
 """`*` is every field of a class that only holds data."""
+
+HANDED_TO_USERS = ("Options", "Summary", "Basis", "MainProblem", "Worker", "Target")
+"""Types that users meet but never import, so their modules are not named."""
+
+VALUES = {
+    "RULES": "The ready-made `Rule`s for `Knob.parse`, by name.\n\n| Name | The knob |\n|---|---|\n"
+    + "\n".join(f"| `{name}` | {rule.reading or 'is taken as it is'} |" for name, rule in RULES.items()),
+    "OVERRIDES_KNOB": "The `Knob` of `TILESCOPE_OP_OVERRIDES`. A toolchain with `takes_overrides=True` puts "
+    "it in its catalogue.",
+    "Target": "What a request runs: a command, which is the user's own code, or a model, which is only read. "
+    "Leave `Toolchain.takes` as it is for a toolchain that takes a command.",
+}
+"""The text for each name that is neither a class nor a function, and so has no docstring."""
 
 MADE_BY_USERS = ("Workbench", "Store", "Follower", "Ttnn", "Exploration", "Catalogue", "Settings")
 """Classes whose constructor is shown as a call. The fields of a data class are its arguments."""
@@ -165,6 +191,8 @@ def is_method(kind, name):
 def calls():
     """Each function, constructor and method on the page, by name."""
     for name, listed in itertools.chain.from_iterable(each.items() for each in SECTIONS.values()):
+        if name.partition(":")[2] in VALUES:
+            continue
         thing = find(name)
         if not inspect.isclass(thing) or thing.__name__ in MADE_BY_USERS:
             yield name, thing
@@ -232,6 +260,8 @@ def attribute_row(kind, name, assigned):
 
 def class_lines(title, kind, listed):
     lines = call_lines(title, kind) if kind.__name__ in MADE_BY_USERS else [f"{Docstring.of(kind).text}\n"]
+    if issubclass(kind, enum.Enum):
+        lines.append(f"One of the texts {', '.join(f'`{each.value}`' for each in kind)}.\n")
     methods = [name for name in members(kind, listed) if is_method(kind, name)]
     if attributes := [name for name in members(kind, listed) if name not in methods]:
         assigned = assigned_attributes(kind)
@@ -248,8 +278,14 @@ def page():
         lines.append(f"## {section}\n")
         for name, listed in names.items():
             thing, title = find(name), name.replace("tilescope", "ts").replace(":", ".")
-            if name.endswith("()") or name.endswith(":Options"):
-                title = thing.__name__
+            own_name = thing.__name__ if name.endswith("()") else name.partition(":")[2]
+            if name.endswith("()") or own_name in HANDED_TO_USERS:
+                title = own_name
             lines.append(f"### {title}\n")
-            lines += class_lines(title, thing, listed) if inspect.isclass(thing) else call_lines(title, thing)
+            if own_name in VALUES:
+                lines.append(f"{VALUES[own_name]}\n")
+            elif inspect.isclass(thing):
+                lines += class_lines(title, thing, listed)
+            else:
+                lines += call_lines(title, thing)
     return "\n".join(lines)

@@ -31,7 +31,13 @@ def test_an_argument_that_is_left_out_or_made_up_is_noticed():
 def test_every_declared_name_is_on_the_page():
     listed = {name.partition(":")[2] for names in GENERATOR["SECTIONS"].values() for name in names}
     declared = {*tilescope.__all__, *plugin.__all__, *numerics.__all__}
-    assert declared - listed == {"InputError", "SetupError", "TilescopeError", "RULES", "OVERRIDES_KNOB"}
+    assert declared - listed == {"InputError", "SetupError", "TilescopeError"}
+
+
+def test_the_page_describes_the_types_that_it_names_and_the_calls_that_other_pages_teach():
+    headings = {line.lstrip("# ") for line in GENERATOR["page"]().splitlines() if line.startswith("###")}
+    assert {"Job", "MainProblem", "Worker", "Target", "Basis", "Job.result", "Job.wait"} <= headings
+    assert {"Workbench.outgoing", "Store.label", "Store.delete", "Store.summaries"} <= headings
 
 
 def test_a_plug_in_loads_pandas_only_when_it_asks_for_a_report():

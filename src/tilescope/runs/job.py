@@ -98,7 +98,8 @@ class Job:
             fcntl.flock(self._lock, fcntl.LOCK_EX)
             self._log: IO[bytes] = (draft / LOG).open("wb", buffering=0)
             write_stored(draft / RECORD, self._record)
-            self.run = store.publish(draft)
+            self.run: Run = store.publish(draft)
+            """It can be read while it is going."""
         self._adapter: Adapter = toolchain.adapter(self.run, catalogues)
         self._outcome: Outcome | None = None
         atexit.register(self._leave)
@@ -106,6 +107,7 @@ class Job:
 
     @property
     def done(self) -> bool:
+        """Whether the run has ended."""
         return self._ended.is_set()
 
     @property
@@ -122,7 +124,7 @@ class Job:
         return time.monotonic() - self._started
 
     def wait(self, timeout_s: float | None = None) -> bool:
-        """Whether the run has ended. An interrupt while waiting cancels it."""
+        """Wait for the end, or at most `timeout_s`, and say whether it came. An interrupt cancels the run."""
         try:
             return self._ended.wait(timeout_s)
         except KeyboardInterrupt:

@@ -13,9 +13,12 @@ from tilescope.runs.run import Run
 
 @dataclass(frozen=True)
 class MainProblem:
+    """What most needs mending in a run. A toolchain's `remedies` is given it."""
+
     kind: str
     """accuracy, bottleneck, l1, deadlock, hang or none."""
     text: str
+    """The problem in words."""
     ops: Sequence[str] = ()
     """The op at fault comes first. In a deadlock, each waits for the next."""
 

@@ -14,6 +14,8 @@ from tilescope.runs.run import Run
 
 @dataclass(frozen=True)
 class Summary:
+    """One run, as a list of runs shows it."""
+
     id: str
     name: str = ""
     starred: bool = False

@@ -42,7 +42,10 @@ class NotStarted(Exception):
 
 
 class Worker(contextlib.AbstractContextManager["Worker"]):
-    """Does one task at a time. Any thread may close it, and the next task starts it again."""
+    """The process in which a device stays warm between runs. A toolchain with no such device ignores it.
+
+    It does one task at a time. Any thread may close it, and the next task starts it again.
+    """
 
     def __init__(self, environment: Mapping[str, str] | None = None) -> None:
         self._environment = environment or {}

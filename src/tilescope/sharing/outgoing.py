@@ -35,8 +35,12 @@ class Part:
 
 @dataclass(frozen=True)
 class Outgoing:
+    """What would leave this machine. Print it for the whole list."""
+
     parts: Sequence[Part]
+    """Each has a `run`, or None for opened files, and `files`: sizes in bytes by name."""
     secrets: Sequence[Secret]
+    """What looks like a password or a token."""
     warnings: Sequence[str]
     """What is left out."""
 

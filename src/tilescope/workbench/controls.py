@@ -54,7 +54,11 @@ class Controls(Sidebar):
         return job.run
 
     def start(self, changes: Mapping[str, Any] | None = None, /, **knobs: Any) -> Job:
-        """As `run`, with its `changes` and `knobs`, but without waiting. Results go on show as they come."""
+        """As `run`, with its `changes` and `knobs`, but without waiting. Results go on show as they come.
+
+        Returns:
+            Its `result()` waits for the end and gives the run, which goes on show a moment later.
+        """
         job, turn = self._launch({**(changes or {}), **knobs})
         threading.Thread(target=self._follow, args=(job, turn), daemon=True).start()
         return job

@@ -27,7 +27,11 @@ class Exporting(Controls):
         return [run for run in (self.baseline if self.has_baseline else None, self.current) if run]
 
     def outgoing(self, *, with_model: bool = False, runs: Sequence[Run] = ()) -> Outgoing:
-        """What `export` and `share` would send, and what in it looks like a secret. Nothing is written."""
+        """What `export` and `share` would send, and what in it looks like a secret. Nothing is written.
+
+        Args:
+            with_model, runs: As for `export`.
+        """
         return review(self.bundle_on_show(runs), with_model=with_model)
 
     def export(
