@@ -151,6 +151,19 @@ def test_exported_cells_are_never_formulas():
     ]
 
 
+def test_names_that_never_repeat_are_quoted_as_any_text_is():
+    frame = pd.DataFrame({"name": ['say "é"', None, "a,b", ""], "kind": ['"', None, '"', "x"]})
+    assert to_csv(frame) == '"name","kind"\n"say ""é""",""""\n,\n"a,b",""""\n"","x"\n'
+
+
+def test_padded_numbers_are_plain_only_where_nothing_could_be_a_thousands_separator(tmp_path):
+    plain = read(tmp_path, "name, cycles, rate\na, 1234, 1.234\nb,, 2e-3\n")
+    assert plain.frame.fillna({"cycles": -1}).to_numpy().tolist() == [["a", 1234, 1.234], ["b", -1, 0.002]]
+    assert plain.warnings == []
+    assert read(tmp_path, "name, cycles, rate\na, 1.234, 2\n").frame["cycles"].tolist() == [1234]
+    assert "thousands separator" in read(tmp_path, "name;cycles;rate\na;1; 1.234\n").warnings[0]
+
+
 def test_json_rows_are_strict_and_exact():
     columns = {"a": [0.1 + 0.2, None], "b": [float("inf"), 1e-30], "c": [{"in0": (1, float("nan"))}, None]}
     frame = pd.DataFrame(columns | {"d": pd.array([None, 7], "Int64"), "e": ['"é', None], "f": [True, False]})

@@ -29,7 +29,7 @@ def csv_pieces(frame: pd.DataFrame) -> Iterator[bytes]:
     """The same in UTF-8, some thousands of rows at a time."""
     yield ",".join(map(_csv_cell, frame.columns)).encode(errors="replace") + b"\n"
     for part in _parts(frame):
-        columns = (_encoded(column, _csv_cell, "") for _, column in part.items())
+        columns = (_csv_column(column) for _, column in part.items())
         lines = pc.binary_join_element_wise(*columns, ",")
         text = pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), "\n")[0]
         yield text.as_buffer().to_pybytes()
@@ -73,6 +73,15 @@ def _encoded(column: pd.Series, write: Callable[[Any], str], missing: str) -> pa
 def _parts(frame: pd.DataFrame) -> Iterator[pd.DataFrame]:
     rows = len(frame) if len(frame.columns) else 0
     return (frame.iloc[start : start + _ROWS_AT_A_TIME] for start in range(0, rows, _ROWS_AT_A_TIME))
+
+
+def _csv_column(column: pd.Series) -> pa.Array:
+    # Names and keys never repeat, so they are quoted all at once, unless one could hold a formula.
+    is_text = isinstance(column.dtype, pd.StringDtype)
+    if is_text and column.is_unique and not column.str.contains(_SIGN.pattern).any():
+        quoted = '"' + column.str.replace('"', '""') + '"'
+        return pa.array(quoted.fillna("").tolist(), pa.string())
+    return _encoded(column, _csv_cell, "")
 
 
 def _csv_cell(cell: Any) -> str:

@@ -16,6 +16,7 @@ from tilescope.errors import InputError
 # Digits are written [0-9], since pandas takes those of other scripts for digits and pyarrow does not.
 _PLAIN = r"[-+]?(([0-9]+\.?[0-9]*|\.[0-9]+)(e[-+]?[0-9]+)?|inf)"
 _BLANK = r"|-|#?n/?a|-?nan|none|null"
+_SPACING = "[\\s'\xa0\u202f\u2019]"
 _OTHER = {".": ",", ",": "."}
 
 
@@ -23,13 +24,21 @@ def convert_numbers(
     frame: pd.DataFrame, wholes: Collection[str], decimals: Collection[str], delimiter: str, path: Path
 ) -> tuple[list[str], frozenset[str]]:
     """Turn these columns into floats. Returns warnings, and the whole-number columns that lost digits."""
-    formatted = {}
+    texts = {}
     for name in (name for name in frame if name in wholes or name in decimals):
         try:
             frame[name] = _floats(frame[name], pa.int64())
         except pa.ArrowInvalid:
-            formatted[name] = frame[name].str.replace("[\\s'\xa0\u202f\u2019]", "", regex=True)
+            texts[name] = frame[name].str.strip(" ")
 
+    # What a program wrote needs none of the searches below, which take milliseconds for each column.
+    counts = [cells for name, cells in texts.items() if name in wholes]
+    if delimiter == "," and _all_match(counts, "-?[0-9]+") and _all_match(list(texts.values()), _PLAIN):
+        for name, cells in texts.items():
+            frame[name] = _floats(cells, pa.float64())
+        return [], frozenset()
+
+    formatted = {name: cells.str.replace(_SPACING, "", regex=True) for name, cells in texts.items()}
     mark, warnings = _decimal_mark(formatted, wholes, delimiter, path)
     rounded = []
     for name, cells in formatted.items():
@@ -63,6 +72,10 @@ def convert_numbers(
             "lost digits cannot be restored. Open the original file for exact figures."
         )
     return warnings, frozenset(rounded)
+
+
+def _all_match(columns: list[pd.Series], pattern: str) -> bool:
+    return not columns or bool(pd.concat(columns, ignore_index=True).str.fullmatch(pattern, na=True).all())
 
 
 def _floats(cells: pd.Series, written_as: pa.DataType) -> object:

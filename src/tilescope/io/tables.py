@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import csv
+import functools
 import io
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
@@ -39,8 +40,11 @@ class Header:
 
     def position(self, name: str) -> int | None:
         """Where a column is, whatever its case and spacing."""
-        keys = [_key(found) for found in self.names]
-        return keys.index(_key(name)) if _key(name) in keys else None
+        return self._keys.index(_key(name)) if _key(name) in self._keys else None
+
+    @functools.cached_property
+    def _keys(self) -> list[str]:
+        return [_key(name) for name in self.names]
 
     def __contains__(self, name: str) -> bool:
         return self.position(name) is not None
@@ -59,7 +63,8 @@ def find_header(head: str, required: Collection[str]) -> Header | None:
     """The first line that names every required column, below any title lines."""
     wanted = {_key(name) for name in required}
     for number, line in enumerate(head.split("\n")[: MAX_TITLE_LINES + 1], 1):
-        if all(name in _key(line) for name in wanted):
+        words = _key(line)
+        if all(name in words for name in wanted):
             for delimiter in ",;\t|":
                 names = tuple(name.strip() for name in next(csv.reader([line], delimiter=delimiter)))
                 if wanted <= set(map(_key, names)):

@@ -78,11 +78,13 @@ def edges_from_inputs(ops: pd.DataFrame, stated: pd.DataFrame) -> pd.DataFrame:
     """The stated edges, and one for each of the `inputs` of an op that has none."""
     if "inputs" not in ops:
         return stated
-    keys = dict(zip(ops["name"], ops["op_key"], strict=True))
-    without = ops[~ops["op_key"].isin(stated["consumer"])].dropna(subset="inputs")
+    keys = dict(zip(ops["name"].tolist(), ops["op_key"].tolist(), strict=True))
+    with_edges = set(stated["consumer"].tolist())
+    readers = ops[["op_key", "inputs"]].dropna(subset="inputs")
     rows = [
         {"producer": keys.get(producer, producer), "consumer": consumer}
-        for consumer, producers in zip(without["op_key"], without["inputs"], strict=True)
+        for consumer, producers in readers.to_numpy()
+        if consumer not in with_edges
         for producer in producers
     ]
     return pd.concat([stated, pd.DataFrame(rows)], ignore_index=True) if rows else stated

@@ -72,25 +72,30 @@ def _join_rows(
                     bases[name].add(basis.get(name))
         return sources[0][0] if sources else pd.DataFrame()
 
-    values: dict[str, pd.Series] = {}
+    # Most columns are in one table only, and are taken over together: pandas is slow column by column.
+    tables = _aligned([table for table, _ in sources], keys)
+    values = pd.concat(tables, axis="columns")
+    values = values.loc[:, ~values.columns.duplicated()]
+    filled: dict[str, np.ndarray] = {}
     origins: dict[str, np.ndarray] = {}
-    for table, (_, basis) in zip(_aligned([table for table, _ in sources], keys), sources, strict=True):
-        for name, column in table.items():
-            known = values.setdefault(name, pd.Series(None, index=table.index, dtype=object))
-            fills = (known.isna() & column.notna()).to_numpy()
-            if known.isna().all():
-                values[name] = column
-            elif fills.any():
-                values[name] = known.astype(object).mask(fills, column).infer_objects()
+    for table, (_, basis) in zip(tables, sources, strict=True):
+        for name, has_value in zip(table.columns.tolist(), table.notna().to_numpy().T, strict=True):
+            is_known = filled.get(name, np.zeros(len(table), bool))
+            fills = has_value & ~is_known
+            if name in filled and not is_known.any():
+                values[name] = table[name]
+            elif name in filled and fills.any():
+                values[name] = values[name].astype(object).mask(fills, table[name]).infer_objects()
+            filled[name] = is_known | fills
             # A report that was itself joined has the basis of each row.
             own = table[name + BASIS_SUFFIX][fills] if name + BASIS_SUFFIX in table else basis.get(name)
             origins.setdefault(name, np.full(len(table), None))[fills] = own
     for name, origin in origins.items():
-        if found := {None if pd.isna(each) else Basis(each) for each in set(origin[values[name].notna()])}:
+        if found := {None if pd.isna(each) else Basis(each) for each in set(origin[filled[name]])}:
             bases[name] |= found
         if len(found) > 1 or name + BASIS_SUFFIX in values:
             values[name + BASIS_SUFFIX] = pd.Series(origin)
-    return pd.DataFrame(values)
+    return values
 
 
 def _aligned(tables: Sequence[pd.DataFrame], keys: list[str]) -> list[pd.DataFrame]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
@@ -53,10 +53,16 @@ class Chip:
     """NoC coordinate of each logical column and row; empty where harvesting leaves them unknown."""
 
 
+def _empty_table(columns: Iterable[str]) -> Callable[[], pd.DataFrame]:
+    """Makes tables with no rows. Copying one is many times as fast as building one."""
+    empty = pd.DataFrame(columns=list(columns))
+    return lambda: empty.copy()
+
+
 @dataclass
 class Report:
-    ops: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=list(OP_COLUMNS)))
-    cores: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=list(CORE_COLUMNS)))
+    ops: pd.DataFrame = field(default_factory=_empty_table(OP_COLUMNS))
+    cores: pd.DataFrame = field(default_factory=_empty_table(CORE_COLUMNS))
     chip: Chip | None = None
     figures: dict[str, Figure] = field(default_factory=dict)
     basis: dict[str, Basis] = field(default_factory=dict)
@@ -74,11 +80,11 @@ class Report:
     parts: list[object] = field(default_factory=list)
     """Richer objects, such as a netlist or a watcher log, for the views that know their types."""
     sources: list[Path] = field(default_factory=list)
-    edges: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=list(EDGES)))
+    edges: pd.DataFrame = field(default_factory=_empty_table(EDGES))
     """A row for each input of each op."""
-    events: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=list(EVENTS)))
+    events: pd.DataFrame = field(default_factory=_empty_table(EVENTS))
     """What the logs tell of, in the order of each."""
-    problems: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=list(PROBLEMS)))
+    problems: pd.DataFrame = field(default_factory=_empty_table(PROBLEMS))
     """A row for each finding, with its kind and, where that is known, its place."""
 
     def part(self, kind: type[T]) -> T | None:
