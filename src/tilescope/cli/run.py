@@ -42,14 +42,8 @@ def command(
     """Run your own command under knobs, and keep what PyBuda or tt-metal leaves behind."""
     from tilescope.runs import Request, launch
 
-    request = Request(
-        command=tuple(words),
-        toolchain=toolchain,
-        knobs=common.gather_knobs(knobs, set_, unset, ask=not yes),
-        timeout_s=timeout,
-        python=python,
-        cwd=cwd,
-    )
+    request = Request(command=tuple(words), toolchain=toolchain, timeout_s=timeout, python=python, cwd=cwd)
+    request = request.replace(knobs=common.gather_knobs(knobs, set_, unset, ask=not yes, request=request))
     if preset is not None:
         request = _with_preset(request, preset)
     common.warn_of_traps(request)
