@@ -19,7 +19,7 @@ CASES = sorted(path.parent.name for path in SMALL_RECORDINGS.glob("*/netlist.yam
 def described(netlist):
     """All that the balancer chose for each op, by its place. The names differ, and so are left out."""
     return {
-        (graph.epoch, op.loc): (
+        (graph.epoch, graph.devices, op.loc): (
             (op.type, op.grid, op.block, op.ublock_order, op.buf_size_mb, op.m_k, op.u_kt),
             (op.out_df, op.intermed_df, op.acc_df, op.fidelity, op.attributes.get("l1_acc")),
             [(each.df, each.min_buffer_tiles, each.kernel_broadcast_tiles) for each in op.inputs],

@@ -59,6 +59,7 @@ class Footprint(NamedTuple):
     block_rows: _Tiles
     block_cols: _Tiles
     """The tiles that one core makes of one slice, padding included."""
+    chips: tuple[int, ...] = (0,)
 
 
 class OpScores(msgspec.Struct):

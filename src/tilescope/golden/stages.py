@@ -147,7 +147,7 @@ def _balance(job: Compile) -> OpGraph:
     print(*placed.log, *summary.warnings, *placed.findings, sep="\n")
     job.note(*placed.notes)
     summary.findings += placed.findings
-    summary.epochs, summary.microbatch = placed.epochs, placed.target.microbatch
+    summary.epochs, summary.microbatch = placed.epochs, placed.target.microbatch * placed.target.copies
     summary.inputs_per_s = None if placed.hung else placed.inputs_per_s
     if not placed.hung:
         summary.throughput_agreement = measured_agreement().phrase

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -80,9 +81,23 @@ def netlist_from(document: Any, path: Path | None = None) -> Netlist:
                 graph.ops.append(read_op(name, entries[name], definitions))
 
     netlist = Netlist(archs[0], queues, list(graphs.values()), tuple(map(str, listed)))
+    _resolve_copies(netlist, entries)
     _check_references(netlist, entries, top)
     _apply_programs(netlist, top)
     return netlist
+
+
+def _resolve_copies(netlist: Netlist, ops: Collection[str]) -> None:
+    """In a data-parallel netlist, `queue.1` is chip 1's copy, and a queue's copy n is filled by `op.n`."""
+    shared = {name: queue for name, queue in netlist.queues.items() if len(queue.devices) > 1}
+    copies = {f"{name}.{chip}": name for name, queue in shared.items() for chip in queue.devices}
+    for op in netlist.ops():
+        for operand in op.inputs:
+            if operand.source not in ops and operand.source not in netlist.queues:
+                operand.source = copies.get(operand.source, operand.source)
+    for queue in shared.values():
+        if queue.source not in ops and (first := f"{queue.source}.{queue.devices[0]}") in ops:
+            queue.source = first
 
 
 def _check_references(netlist: Netlist, entries: dict[str, NetlistFields], top: NetlistFields) -> None:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from tilescope.chips.devices import DEVICES, Device
 from tilescope.model.status import Verdict
+from tilescope.netlist.concurrency import concurrency
 from tilescope.netlist.cycle_model import DEFAULT_MODEL, CycleModel
 from tilescope.netlist.deadlock import Deadlock, describe
 from tilescope.netlist.estimates import Estimate, estimate
@@ -64,11 +65,20 @@ class Simulation:
 
     @property
     def cycles_per_input(self) -> int | None:
-        return None if self.deadlock else round(sum(run.cycles / run.inputs for run in self.epochs))
+        return (
+            None
+            if self.deadlock
+            else round(sum(run.cycles / run.inputs for run in self.epochs) / self._copies)
+        )
 
     @property
     def steady_cycles_per_input(self) -> int | None:
-        return None if self.deadlock else sum(run.steady_cycles for run in self.epochs)
+        return None if self.deadlock else sum(run.steady_cycles for run in self.epochs) // self._copies
+
+    @property
+    def _copies(self) -> int:
+        """Data-parallel chips each finish an input in an epoch's time."""
+        return max((len(op.devices) for run in self.epochs for op in run.ops.values()), default=1)
 
 
 def simulate(netlist: Netlist, device: Device | None = None, model: CycleModel = DEFAULT_MODEL) -> Simulation:
@@ -89,7 +99,19 @@ def simulate(netlist: Netlist, device: Device | None = None, model: CycleModel =
             deadlock = describe(netlist, pipeline, waiting)
             break
     unbounded = tuple(edge for pipeline in every[: len(runs)] for edge in pipeline.unbounded)
-    return Simulation(tuple(runs), deadlock, unbounded, _notes(runs, estimates, unbounded, most_inputs))
+    notes = _notes(runs, estimates, unbounded, most_inputs) + _chip_notes(netlist)
+    return Simulation(tuple(runs), deadlock, unbounded, notes)
+
+
+def _chip_notes(netlist: Netlist) -> tuple[str, ...]:
+    chips = concurrency(netlist)
+    if chips.copies > 1:
+        return (
+            f"Each epoch's cycles are for one of {chips.copies} data-parallel copies. The total counts all.",
+        )
+    if chips.stages:
+        return ("One microbatch is simulated, so the chips of the pipeline take turns and do not overlap.",)
+    return ()
 
 
 def _notes(

@@ -58,7 +58,8 @@ def _core_rows(op: OpScores, at: Footprint) -> Iterator[tuple[Any, ...]]:
     errors = _relative(by_core)
     for y, row in enumerate((errors.T if at.transposed else errors).tolist(), at.y):
         for x, error in enumerate(row, at.x):
-            yield 0, at.epoch, x, y, op.name, error
+            for chip in at.chips:
+                yield chip, at.epoch, x, y, op.name, error
 
 
 def _over_samples(samples: Collection[Figures], suffix: str = "") -> dict[str, Any]:

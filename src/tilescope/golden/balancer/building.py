@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 
 from tilescope.golden.balancer.blocks import Pair, block_of, largest_divisor
 from tilescope.golden.balancer.network import Link
-from tilescope.golden.balancer.placer import Epoch, PlacedOp
+from tilescope.golden.balancer.placed_ops import Epoch, PlacedOp
 from tilescope.golden.balancer.room import Room
 from tilescope.golden.balancer.rules import Rules
 from tilescope.golden.balancer.streaming import UNSTREAMED, edge_tms

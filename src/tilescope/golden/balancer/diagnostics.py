@@ -10,7 +10,7 @@ from typing import Any
 
 from tilescope.golden.balancer.blocks import Pair
 from tilescope.golden.balancer.op_models import OpModel
-from tilescope.golden.balancer.placer import Epoch, PlacedOp
+from tilescope.golden.balancer.placed_ops import Epoch, PlacedOp
 from tilescope.golden.balancer.rejections import grid_text
 from tilescope.golden.balancer.rules import Rules
 from tilescope.golden.balancer.solver import pipes
@@ -111,7 +111,10 @@ def _picture(epoch: Epoch, rules: Rules) -> Iterator[str]:
         position = placed.position
         (top, left), (rows, cols) = position.loc, placed.model.grid[:: -1 if position.transposed else 1]
         cores |= {(position.chip, top + r, left + c): marks[name] for r in range(rows) for c in range(cols)}
-    for chip in sorted({chip for chip, _, _ in cores}):
+    chips = dict.fromkeys(chip for chip, _, _ in cores)
+    for chip in chips:
+        if len(chips) > 1:
+            yield f"  Chip {chip}:"
         for row in range(rules.device.rows):
             yield "  " + " ".join(cores.get((chip, row, col), ".") for col in range(rules.device.cols))
         yield ""

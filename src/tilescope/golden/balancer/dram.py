@@ -44,17 +44,23 @@ class _Channel:
 
 def allocate(netlist: Netlist, device: Device, knobs: KnobValues) -> None:
     epoch_of = {op.name: graph.epoch for graph in netlist.graphs for op in graph.ops}
+    chips_of = {op.name: graph.devices for graph in netlist.graphs for op in graph.ops}
     last_reader = {operand.source: op for op in netlist.ops() for operand in op.inputs}
     ops = {op.name: op for op in netlist.ops()}
     lives = {
         name: (epoch_of[queue.source], epoch_of[last_reader[name].name])
         for name, queue in netlist.queues.items()
-        if queue.role == "epoch_to_epoch" and not knobs.flag("PYBUDA_DISABLE_DYNAMIC_DRAM")
+        if queue.role == "epoch_to_epoch"
+        and queue.devices == chips_of[queue.source]  # Another chip could write before the space is free.
+        and not knobs.flag("PYBUDA_DISABLE_DYNAMIC_DRAM")
     }
     first = 1 if device.dram_channels > 1 and knobs.flag("PYBUDA_DISABLE_DRAM0") else 0
-    channels = {number: _Channel() for number in range(first, device.dram_channels)}
-    choose, host = _chooser(channels, device, knobs), _Channel()
+    host, drams = _Channel(), {}
+    for chip in {queue.devices[0] for queue in netlist.queues.values()}:
+        channels = {number: _Channel() for number in range(first, device.dram_channels)}
+        drams[chip] = channels, _chooser(channels, device, knobs)
     for queue in sorted(netlist.queues.values(), key=lambda queue: lives.get(queue.name, (-1, -1))):
+        channels, choose = drams[queue.devices[0]]
         queue.dynamic = queue.name in lives
         size_bytes, addresses = _cell_bytes(queue), []
         for _ in range(queue.grid[0] * queue.grid[1]):
@@ -96,12 +102,13 @@ def _hops(op: Op, channel: int, device: Device) -> float:
 def _overflow(netlist: Netlist, queue: Queue, over_bytes: int, device: Device) -> str:
     totals: Counter[str] = Counter()
     for each in netlist.queues.values():
-        if each.loc == "dram":
+        if each.loc == "dram" and each.devices[0] == queue.devices[0]:
             totals[each.role] += _cell_bytes(each) * each.grid[0] * each.grid[1]
+    graph = netlist.graphs[0]
     listed = ", ".join(f"{role} {size / 2**20:,.0f} MiB" for role, size in totals.most_common(3))
     return (
         f"Queue {queue.name} overflows the emptiest of {device.dram_channels} DRAM channels of "
         f"{device.dram_channel_bytes / 2**20:,.0f} MiB by {over_bytes:,} bytes. Queues by role: {listed}. "
-        f"Lower TILESCOPE_MICROBATCH (now {netlist.graphs[0].input_count}), which sizes all but "
+        f"Lower TILESCOPE_MICROBATCH (now {graph.input_count * len(graph.devices)}), which sizes all but "
         "the parameters, or narrow those with PYBUDA_AMP_LIGHT."
     )

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from tilescope.golden.balancer.fork_join import Buffering
 from tilescope.golden.balancer.network import Network
 from tilescope.golden.balancer.op_models import OpModel
-from tilescope.golden.balancer.placer import Epoch
+from tilescope.golden.balancer.placed_ops import Epoch
 from tilescope.golden.balancer.policies import Policy, Setting
 from tilescope.golden.balancer.schedule import Schedule
 from tilescope.golden.balancer.solver import Cutter, Solver
@@ -37,6 +37,7 @@ class Epochs:
 
     def __iter__(self) -> Iterator[BufferedEpoch]:
         while names := self._upcoming(self._network, self._most_ops()):
+            self._setting.placer.spreading.epoch = self._number
             stop_at = None
             while isinstance(outcome := self._attempt(stop_at), set):
                 # The nops left no room for these ops. So the epoch ends before them, and may then need fewer.
@@ -48,7 +49,9 @@ class Epochs:
             yield outcome
 
     def _most_ops(self) -> int:
-        return 1 if self._setting.knobs.flag("PYBUDA_SINGLE_OP_EPOCHS") else self._setting.placer.cores
+        placer = self._setting.placer
+        on_each_chip = 1 if self._setting.knobs.flag("PYBUDA_SINGLE_OP_EPOCHS") else placer.cores
+        return on_each_chip * placer.spreading.chips_an_epoch
 
     def _upcoming(self, network: Network, amount: int) -> list[str]:
         return self._schedule.upcoming(network, self._placed, amount)

@@ -56,8 +56,9 @@ class PlacementTask:
 class Legalizer:
     """Gives each op's task, which depends on the edges that the network has around it just then."""
 
-    def __init__(self, rules: Rules, knobs: KnobValues):
-        self._rules, self._knobs = rules, knobs
+    def __init__(self, rules: Rules, knobs: KnobValues, *, output_side: int | None = None):
+        """`output_side` limits the rows and columns of the nops that write to the host."""
+        self._rules, self._knobs, self._output_side = rules, knobs, output_side
         self._overrides = OpOverrides.parse(knobs.text("TILESCOPE_OP_OVERRIDES"))
         self._break_all = knobs.flag("PYBUDA_SINGLE_OP_EPOCHS")
         self._legal: dict[Work, Legal] = {}
@@ -121,6 +122,8 @@ class Legalizer:
         grids = legal.grids
         if override.grid_shape and grids:
             legal, allowed = self._pinned(name, legal, override.grid_shape)
+        if work.to_host and node.is_added_nop and (side := self._output_side):
+            allowed &= legal.where(lambda model: max(model.grid) <= side)
         return PlacementTask(
             name,
             node,

@@ -13,6 +13,7 @@ from tilescope.golden.balancer.target import Target
 from tilescope.golden.ir.graph import OpGraph
 from tilescope.io.files import write_atomic
 from tilescope.netlist import Estimate, Netlist, Simulation, descriptor_text, epoch_cycles, netlist_text
+from tilescope.netlist.concurrency import concurrency
 from tilescope.readers.pybuda.writers import balancer_score_text, op_perf_text
 from tilescope.readers.simulation_file import simulation_text
 
@@ -41,7 +42,7 @@ class Placed:
 
     @property
     def epochs(self) -> int:
-        return len(self.netlist.graphs)
+        return len(self.netlist.epochs())
 
     @property
     def footprints(self) -> dict[str, Footprint]:
@@ -54,13 +55,15 @@ class Placed:
                 if op.name in self.graph.nodes and op.loc is not None and not is_interleaved:
                     (top, left), (slice_rows, slice_cols) = op.loc, self.op_facts[op.name]["t_stream"]
                     tiles = slice_rows, slice_cols, op.block.rows, op.block.cols
-                    found[op.name] = Footprint(epoch.epoch, left, top, *op.grid, op.transposed, *tiles)
+                    found[op.name] = Footprint(
+                        epoch.epoch, left, top, *op.grid, op.transposed, *tiles, epoch.devices
+                    )
         return found
 
     @property
     def inputs_per_s(self) -> float | None:
-        """The clock over the sum of each epoch's slowest limiter cycles. None if no op runs on the device."""
-        cycles = sum(epoch_cycles(self.netlist, self.estimates).values())
+        """From each epoch's slowest op and the chips that overlap. None if no op runs on the device."""
+        cycles = concurrency(self.netlist).cycles_per_input(epoch_cycles(self.netlist, self.estimates))
         return self.target.device.clock_hz / cycles if cycles else None
 
     def carried_by(self, name: str) -> str:

@@ -7,41 +7,26 @@ from dataclasses import dataclass
 
 from tilescope.chips.devices import Device
 from tilescope.golden.balancer.blocks import Pair
-from tilescope.golden.balancer.free_cores import FreeCores, Position
+from tilescope.golden.balancer.free_cores import Position
 from tilescope.golden.balancer.legalize import PlacementTask
-from tilescope.golden.balancer.network import Link
+from tilescope.golden.balancer.multichip.free_chips import FreeChips
+from tilescope.golden.balancer.multichip.spreading import Spreading
 from tilescope.golden.balancer.op_models import OpModel
+from tilescope.golden.balancer.placed_ops import Epoch, PlacedOp
 from tilescope.golden.balancer.solver import Solver
-
-
-@dataclass(frozen=True, slots=True)
-class PlacedOp:
-    task: PlacementTask
-    model: OpModel
-    position: Position
-
-
-@dataclass(frozen=True)
-class Epoch:
-    ops: dict[str, PlacedOp]
-    """By name, in schedule order."""
-    solver: Solver
-    """As the choices left it."""
-
-    def is_direct(self, link: Link) -> bool:
-        """Whether both ends are in this epoch, with no queue between them."""
-        return link.producer in self.ops and link.consumer in self.ops and link not in self.solver.cuts
 
 
 @dataclass(frozen=True)
 class Placer:
     device: Device
+    spreading: Spreading
     auto_transpose: bool
     keeps_pairs: bool = False
     """A sparse matmul and its partner go into one epoch, and side by side if they are equally tall."""
 
     @property
     def cores(self) -> int:
+        """Of one chip."""
         return self.device.rows * self.device.cols
 
     def fill(
@@ -51,14 +36,14 @@ class Placer:
         free_cores = self._no_cores_taken()
         ops: dict[str, PlacedOp] = {}
         for group in self._groups(tasks):
-            if ops and (group[0].starts_epoch or not group[0].through_host.isdisjoint(ops)):
+            if not self.spreading.admits(group[0], ops, free_cores):
                 break
             models = list(map(choose, group))
             positions = self._take(free_cores, [model.grid for model in models])
             ops.update({placed.task.name: placed for placed in map(PlacedOp, group, models, positions)})
             if len(positions) < len(group):
                 break
-        return Epoch(ops, solver)
+        return Epoch(self.spreading.settled(ops), solver)
 
     def _groups(self, tasks: Iterable[PlacementTask]) -> Iterator[list[PlacementTask]]:
         group: list[PlacementTask] = []
@@ -70,7 +55,7 @@ class Placer:
         if group:
             yield group
 
-    def _take(self, free_cores: FreeCores, grids: list[Pair]) -> list[Position]:
+    def _take(self, free_cores: FreeChips, grids: list[Pair]) -> list[Position]:
         """Places for all the grids or for none, unless not even an empty epoch could hold them all."""
         if len(grids) > 1 and _side_by_side(self._no_cores_taken(), *grids):
             return _side_by_side(free_cores, *grids)
@@ -78,11 +63,11 @@ class Placer:
         is_short = len(positions) < len(grids)
         return [] if is_short and len(_in_turn(self._no_cores_taken(), grids)) == len(grids) else positions
 
-    def _no_cores_taken(self) -> FreeCores:
-        return FreeCores(self.device.rows, self.device.cols, auto_transpose=self.auto_transpose)
+    def _no_cores_taken(self) -> FreeChips:
+        return self.spreading.free_chips(auto_transpose=self.auto_transpose)
 
 
-def _in_turn(free_cores: FreeCores, grids: list[Pair]) -> list[Position]:
+def _in_turn(free_cores: FreeChips, grids: list[Pair]) -> list[Position]:
     """Up to the first that finds no room."""
     positions = []
     for grid in grids:
@@ -92,7 +77,7 @@ def _in_turn(free_cores: FreeCores, grids: list[Pair]) -> list[Position]:
     return positions
 
 
-def _side_by_side(free_cores: FreeCores, left: Pair, right: Pair) -> list[Position]:
+def _side_by_side(free_cores: FreeChips, left: Pair, right: Pair) -> list[Position]:
     position = free_cores.take((left[0], left[1] + right[1])) if left[0] == right[0] else None
     if position is None:
         return []

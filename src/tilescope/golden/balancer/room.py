@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from tilescope.golden.balancer.blocks import largest_divisor
-from tilescope.golden.balancer.placer import Epoch, PlacedOp
+from tilescope.golden.balancer.placed_ops import Epoch, PlacedOp
 from tilescope.golden.balancer.rules import Rules
 from tilescope.golden.balancer.solver.limits import OVERLAY_BYTES, needs_larger_overlay
 from tilescope.netlist import TILE_BYTES

@@ -14,11 +14,15 @@ from tilescope.golden.balancer.epochs import Epochs
 from tilescope.golden.balancer.fork_join.deadlocks import break_deadlocks
 from tilescope.golden.balancer.l1_accumulate import accumulates_in_l1
 from tilescope.golden.balancer.legalize import Legalizer
+from tilescope.golden.balancer.multichip.cluster import read_cluster
+from tilescope.golden.balancer.multichip.spreading import Spreading
+from tilescope.golden.balancer.multichip.steps import spread
 from tilescope.golden.balancer.network import Network
 from tilescope.golden.balancer.nops import with_nops
 from tilescope.golden.balancer.overflows import overflowing
 from tilescope.golden.balancer.placed import Placed
-from tilescope.golden.balancer.placer import Epoch, PlacedOp, Placer
+from tilescope.golden.balancer.placed_ops import Epoch, PlacedOp
+from tilescope.golden.balancer.placer import Placer
 from tilescope.golden.balancer.policies import POLICIES, Setting, policy_name
 from tilescope.golden.balancer.rejections import grid_text
 from tilescope.golden.balancer.rules import Rules, read_rules
@@ -40,14 +44,15 @@ def place(graph: OpGraph, knobs: KnobValues) -> Placed:
     notes: list[str] = []
     log: list[str] = []
     builder = NetlistBuilder(graph.name, rules, knobs)
-    epochs = []
-    for epoch, buffering, buffering_log in _epochs(graph, rules, knobs, notes, log):
+    spreading, epochs = Spreading(read_cluster(target, knobs)), []
+    for epoch, buffering, buffering_log in _epochs(graph, rules, spreading, knobs, notes, log):
         epochs.append(epoch)
         log += buffering_log
         draft = builder.draft(epoch, buffering.rooms)
         spend_spare_l1(draft, rules.device.usable_l1_bytes, knobs)
         builder.commit(draft)
     netlist, placed_ops = builder.netlist(), builder.placed_ops
+    notes += spread(netlist, epochs, spreading, knobs)
     hangs = _hangs(netlist, target, knobs, notes)
     if target.arch != "grayskull" and not knobs.flag("PYBUDA_DISABLE_L1_ACCUMULATE"):
         for op in filter(accumulates_in_l1, netlist.ops()):
@@ -79,20 +84,28 @@ def place(graph: OpGraph, knobs: KnobValues) -> Placed:
     )
 
 
-def _epochs(graph: OpGraph, rules: Rules, knobs: KnobValues, notes: list[str], log: list[str]) -> Epochs:
+def _epochs(
+    graph: OpGraph, rules: Rules, spreading: Spreading, knobs: KnobValues, notes: list[str], log: list[str]
+) -> Epochs:
     name = policy_name(knobs, notes)
     log.append(f"Running Balancer with Policy: PolicyType::{name}")
     buffer_inputs = rules.input_route == "host" and knobs.flag("PYBUDA_ENABLE_HOST_INPUT_NOP_BUFFERING")
     graph = with_nops(
         graph, rules.device.arch, buffer_inputs=buffer_inputs, untilize=rules.output_route == "host"
     )
-    legalizer = Legalizer(rules, knobs)
+    graph = spreading.with_nops(graph, knobs)
+    legalizer = Legalizer(rules, knobs, output_side=spreading.cluster.output_side)
     network = legalizer.repaired(Network.of(graph))
-    schedule, cutter = schedule_for(network, knobs, notes), Cutter(legalizer, rules, knobs)
+    schedule = spreading.reordered(schedule_for(network, knobs, notes), network)
+    cutter = Cutter(legalizer, rules, knobs)
     network, whole_graph = cutter.solve(network, schedule.upcoming(network, (), len(graph.ops)), {})
-    placer = Placer(rules.device, knobs.flag("PYBUDA_ENABLE_AUTO_TRANSPOSE"), keeps_pairs=name == "Ribbon")
+    placer = Placer(
+        rules.device, spreading, knobs.flag("PYBUDA_ENABLE_AUTO_TRANSPOSE"), keeps_pairs=name == "Ribbon"
+    )
     setting = Setting(whole_graph, rules, placer, knobs, log)
-    return Epochs(network, setting, POLICIES[name](setting), schedule, cutter)
+    policy = POLICIES[name](setting)
+    spreading.by_whole_chips = policy.chooses_before_placing
+    return Epochs(network, setting, policy, schedule, cutter)
 
 
 def _hangs(netlist: Netlist, target: Target, knobs: KnobValues, notes: list[str]) -> bool:
@@ -120,7 +133,7 @@ def _simulated(
     simulation = simulate(replace(netlist, graphs=graphs), target.device, rules.cycle_model)
     if simulation.cycles_per_input:
         total = sum(run.cycles for run in simulation.epochs)
-        rate = target.device.clock_hz * inputs / total
+        rate = target.device.clock_hz * inputs * target.copies / total
         log.append(f"Expected perf: {rate:.1f} samples/s (Total cycles {total} for {inputs} inputs)")
     return simulation
 

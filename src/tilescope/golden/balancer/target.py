@@ -15,6 +15,7 @@ _CHOSEN_BY = {
     "blackhole": "set PYBUDA_GOLDEN_BLACKHOLE=1",
     "grayskull": "unset GOLDEN_WORMHOLE_B0 and PYBUDA_GOLDEN_BLACKHOLE",
 }
+MAX_CHIPS = 64
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,11 @@ class Target:
     device: Device
     """Less any harvested rows, and with the L1 margins in its reserved bytes."""
     microbatch: int
+    """For each copy of the model."""
+    chips: int = 1
+    """Those that the model is spread over."""
+    copies: int = 1
+    """The chips that each run the whole model."""
 
     @property
     def arch(self) -> str:
@@ -38,7 +44,28 @@ def count(knobs: KnobValues, name: str) -> int:
 
 def choose_target(knobs: KnobValues) -> Target:
     device = _with_margins(_harvested(_chip(knobs), knobs), knobs)
-    return Target(device, count(knobs, "TILESCOPE_MICROBATCH"))
+    microbatch = count(knobs, "TILESCOPE_MICROBATCH")
+    if knobs.flag("PYBUDA_N300_DATA_PARALLEL"):
+        return _data_parallel(device, microbatch)
+    chips = count(knobs, "PYBUDA_OVERRIDE_NUM_CHIPS") or 1
+    if chips > MAX_CHIPS:
+        raise InputError(f"PYBUDA_OVERRIDE_NUM_CHIPS is {chips}. Give at most {MAX_CHIPS}.")
+    return Target(device, microbatch, chips)
+
+
+def _data_parallel(device: Device, microbatch: int) -> Target:
+    """An N300 card has two chips, and each takes half of every microbatch."""
+    if device.arch == "grayskull":
+        raise InputError(
+            "PYBUDA_N300_DATA_PARALLEL needs chips that are linked by Ethernet, which Grayskull lacks. "
+            f"Unset it, or {_CHOSEN_BY['wormhole_b0']}."
+        )
+    if microbatch % 2:
+        raise InputError(
+            "PYBUDA_N300_DATA_PARALLEL gives each of two chips half of the microbatch. "
+            f"Set TILESCOPE_MICROBATCH (now {microbatch}) to an even number."
+        )
+    return Target(device, microbatch // 2, copies=2)
 
 
 def _chip(knobs: KnobValues) -> Device:

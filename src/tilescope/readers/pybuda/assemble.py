@@ -17,6 +17,7 @@ from tilescope.io.text import read_head
 from tilescope.model.report import Chip, Report
 from tilescope.model.status import Basis
 from tilescope.netlist import Descriptor, Graph, Netlist, read_descriptor, read_netlist
+from tilescope.netlist.concurrency import Concurrency, concurrency
 from tilescope.netlist.descriptors import descriptor_from
 from tilescope.netlist.read import netlist_from
 from tilescope.readers.pybuda import merge, placed, settings, sheets
@@ -99,14 +100,15 @@ def assemble(paths: Sequence[Path]) -> Report:
     if not files.opened:
         raise files.errors[0]
 
-    summarise(report, rows, device, scores)
+    chips = concurrency(netlist) if netlist else Concurrency()
+    summarise(report, rows, device, scores, chips)
     score, rate = (report.figures.get(key) for key in ("balancer_score", "inputs_per_s"))
     if score and rate and device:
         at_score_clock = rate.value * SCORE_CLOCK_HZ / device.clock_hz
         if math.isclose(score.value, at_score_clock, rel_tol=1e-4):
             del report.figures["balancer_score"]  # It would only repeat the throughput.
     if netlist:
-        report.add_figure("microbatch", netlist.graphs[0].input_count, Basis.STATED)
+        report.add_figure("microbatch", netlist.graphs[0].input_count * chips.copies, Basis.STATED)
     report.ops = pd.DataFrame(list(rows.values())).drop(columns="bandwidths", errors="ignore")
     report.basis = {name: Basis.ESTIMATED for name in _ESTIMATED if name in report.ops} | report.basis
     report.warnings[:0] = map(str, files.errors)
@@ -167,10 +169,6 @@ def _add_netlist(report: Report, netlist: Netlist, device: Device) -> Rows:
     if netlist.listed_archs not in ((device.arch,), (device.arch.upper(),)):
         report.notes.append(
             f"The netlist is for {', '.join(netlist.listed_archs)}. It is shown on {device.arch}."
-        )
-    if any(len(graph.devices) > 1 for graph in netlist.graphs):
-        report.notes.append(
-            "Data-parallel graphs run on several chips. Cores and throughput count one of them."
         )
     rows = placed.op_rows(netlist, device)
     report.edges = placed.edge_table(rows)

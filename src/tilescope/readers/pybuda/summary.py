@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 import pandas as pd
 
 from tilescope.chips.devices import Device
 from tilescope.model.report import Report
 from tilescope.model.status import Basis
+from tilescope.netlist.concurrency import Concurrency
 from tilescope.readers.pybuda.sheets import Row, Rows
 from tilescope.readers.pybuda.writers import SCORE_CLOCK_HZ
 
@@ -16,23 +17,29 @@ _L1_DOUBT_PCT = 110
 """Up to here, an excess may be the estimate's fault: real netlists that ran show some."""
 
 
-def summarise(report: Report, rows: Rows, device: Device | None, scores: Mapping[int, float]) -> None:
+def summarise(
+    report: Report, rows: Rows, device: Device | None, scores: Mapping[int, float], chips: Concurrency
+) -> None:
     """Mark the slowest ops of each epoch in `rows`, and add the figures and the table of epochs."""
     clock_hz = device.clock_hz if device else SCORE_CLOCK_HZ
     epochs: dict[int, list[Row]] = {}
     for row in rows.values():
         if "epoch" in row:
             epochs.setdefault(row["epoch"], []).append(row)
-    table = [_epoch(epoch, epochs.get(epoch, []), device, clock_hz) for epoch in sorted(epochs or scores)]
+    table = [
+        _epoch(epoch, epochs.get(epoch, []), device, clock_hz, chips.copies)
+        for epoch in sorted(epochs or scores)
+    ]
     if table:
         scored = [line | {"balancer score": scores.get(line["epoch"])} for line in table]
         report.tables["Epochs"] = pd.DataFrame(scored).dropna(axis="columns", how="all")
 
     if table and all("cycles per input" in line for line in table):
-        rate = clock_hz / sum(line["cycles per input"] for line in table)
+        rate = clock_hz / chips.cycles_per_input({line["epoch"]: line["cycles per input"] for line in table})
         untimed = [name for name, row in rows.items() if "limiter_cycles" not in row]
         basis = Basis.UPPER_BOUND if untimed else report.basis.get("limiter_cycles", Basis.ESTIMATED)
         report.add_figure("inputs_per_s", rate, basis)
+        report.notes += _overlaps(chips)
         if device is None:
             report.notes.append("No file names the chip, so throughput is for a clock of 1 GHz.")
         if untimed:
@@ -53,7 +60,20 @@ def summarise(report: Report, rows: Rows, device: Device | None, scores: Mapping
             )
 
 
-def _epoch(epoch: int, rows: list[Row], device: Device | None, clock_hz: float) -> Row:
+def _overlaps(chips: Concurrency) -> Iterator[str]:
+    if chips.copies > 1:
+        yield (
+            f"Data parallel: {chips.copies} chips each run the model on inputs of their own, and throughput "
+            "counts them all. Cycles and cores are for one copy."
+        )
+    if chips.stages:
+        yield (
+            f"The chips form a pipeline of {len(chips.stages)} stages, on successive microbatches. "
+            "Throughput is that of the slowest stage, given a steady flow of them."
+        )
+
+
+def _epoch(epoch: int, rows: list[Row], device: Device | None, clock_hz: float, copies: int) -> Row:
     line: Row = {"epoch": epoch}
     if rows:
         line.update(ops=len(rows), cores=sum(row.get("cores", 0) for row in rows))
@@ -65,7 +85,7 @@ def _epoch(epoch: int, rows: list[Row], device: Device | None, clock_hz: float) 
         bounds = dict.fromkeys(row["bound"] for row in slowest if row.get("bound"))
         line["bottleneck"] = ", ".join(row["name"] for row in slowest)
         line |= {"bound": ", ".join(bounds) or None, "cycles per input": cycles}
-        line["inputs/s"] = clock_hz / cycles
+        line["inputs/s"] = copies * clock_hz / cycles
         if device:
             available = device.rows * device.cols * len({row.get("device") for row in rows})
             busy = sum(row.get("cores", 0) * row.get("cycles", 0) for row in rows) / cycles

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from tilescope.golden.balancer.fork_join.amounts import Buffered, Hop, held_tiles, hops_of, needed_tiles
 from tilescope.golden.balancer.fork_join.paths import ForkJoin, Path, fork_joins
 from tilescope.golden.balancer.network import Link, Network
-from tilescope.golden.balancer.placer import Epoch
+from tilescope.golden.balancer.placed_ops import Epoch
 from tilescope.golden.balancer.room import Room
 from tilescope.golden.balancer.rules import Rules
 from tilescope.golden.balancer.target import count

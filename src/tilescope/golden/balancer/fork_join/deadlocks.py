@@ -24,6 +24,7 @@ def break_deadlocks(netlist: Netlist, device: Device) -> list[str]:
                 operand.min_buffer_tiles = short.buffer_tiles
             else:
                 queue = queue_between(ops[short.producer], join, short.operand, netlist.graphs[0].input_count)
+                queue.devices = next(graph.devices for graph in netlist.graphs if join in graph.ops)
                 netlist.queues[queue.name] = queue
             edges.append(f"{short.producer} -> {short.consumer}")
     return list(dict.fromkeys(edges))

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from tilescope.golden.balancer.network import Link
-from tilescope.golden.balancer.placer import Epoch
+from tilescope.golden.balancer.placed_ops import Epoch
 
 Stop = str | Link
 """An op, or the queue on an edge that is cut."""

@@ -10,7 +10,8 @@ from typing import Any
 from tilescope.golden.balancer.fork_join import Buffering, NopRule
 from tilescope.golden.balancer.legalize import PlacementTask
 from tilescope.golden.balancer.op_models import Legal, OpModel
-from tilescope.golden.balancer.placer import Epoch, Placer
+from tilescope.golden.balancer.placed_ops import Epoch
+from tilescope.golden.balancer.placer import Placer
 from tilescope.golden.balancer.rules import Rules
 from tilescope.golden.balancer.solver import Options, Pick, Solver
 from tilescope.knobs import KnobValues

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from tilescope.golden.balancer.fork_join import NopRule
 from tilescope.golden.balancer.legalize import PlacementTask
 from tilescope.golden.balancer.op_models import OpModel
-from tilescope.golden.balancer.placer import Epoch
+from tilescope.golden.balancer.placed_ops import Epoch
 from tilescope.golden.balancer.policies.base import Policy, Setting
 from tilescope.golden.balancer.policies.ribbon_choice import RibbonChoice, drop_poor_matmuls
 from tilescope.golden.balancer.solver import Options, Solver

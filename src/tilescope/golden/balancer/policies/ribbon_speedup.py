@@ -6,7 +6,7 @@ from functools import partial
 from typing import NamedTuple
 
 from tilescope.golden.balancer.op_models import Mask, OpModel
-from tilescope.golden.balancer.placer import Epoch
+from tilescope.golden.balancer.placed_ops import Epoch
 from tilescope.golden.balancer.policies.base import Setting
 from tilescope.golden.balancer.policies.contention import Routes, Timer, Traffic, routes_of, traffic_of
 from tilescope.golden.balancer.solver import Options, Solver

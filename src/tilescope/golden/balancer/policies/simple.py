@@ -8,7 +8,7 @@ from typing import Any
 
 from tilescope.golden.balancer.legalize import PlacementTask
 from tilescope.golden.balancer.op_models import Legal, OpModel
-from tilescope.golden.balancer.placer import Epoch
+from tilescope.golden.balancer.placed_ops import Epoch
 from tilescope.golden.balancer.policies.base import Policy, Ranked
 from tilescope.golden.balancer.policies.ribbon_choice import narrow_sparse_matmuls
 from tilescope.golden.balancer.solver import Pick, Solver
