@@ -77,7 +77,8 @@ def test_all_ops_like_this(bench):
 
     # add_* would also reach the add that is fused with the scaling of the scores.
     overrides.choose(bench, "add_27", "fidelity", "LoFi", for_all_like_it=True)
-    assert at_lofi(bench.run()) == list(names[names.str.startswith("add_")])
+    slowed = [name for name in at_lofi(bench.run()) if not name.startswith("buffer_")]
+    assert slowed == list(names[names.str.startswith("add_")])
     bench.reset(KNOB)
 
     overrides.choose(bench, "_fused_op_8", "fidelity", "LoFi")

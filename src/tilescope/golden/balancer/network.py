@@ -74,8 +74,11 @@ class Network:
         name = next(name for name in names if name not in self.nodes)
         moved = [link for link in self.readers[producer] if link.consumer == consumer]
         kept = [link for link in self.readers[producer] if link.consumer != consumer]
+        fork = self.nodes[producer]
         nodes = {
-            name: nop_after(self.nodes[producer], name),
+            name: replace(
+                nop_after(fork, name), intermed_format=fork.intermed_format, acc_format=fork.acc_format
+            ),
             consumer: self.nodes[consumer].reading({producer: name}),
         }
         readers = {
