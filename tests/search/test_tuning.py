@@ -16,6 +16,7 @@ from tilescope.knobs import OpOverrides, read_knobs_file
 from tilescope.runs.op_rows import placed_ops
 from tilescope.search.tune.parameters import find_parameters, overrides_for
 from tilescope.search.tune.search import Tuning
+from tilescope.search.tune.widening import widenings
 
 
 def test_the_knobs_file_reproduces_a_result_that_no_preset_beats(bench, tmp_path, monkeypatch):
@@ -33,6 +34,7 @@ def test_the_knobs_file_reproduces_a_result_that_no_preset_beats(bench, tmp_path
         *(bench.run(PYBUDA_AMP_LIGHT=n) for n in (1, 2, 3)),
     ]
     best = max(run.inputs_per_s for run in presets if run.pcc >= 0.9995)
+    assert any("grid" in fields for fields in json.loads(again.knobs["TILESCOPE_OP_OVERRIDES"]).values())
     assert tuned["speedup"] == again.inputs_per_s / best > 1
     unseen = [bench.run(again.knobs, TILESCOPE_INPUT_SEED=seed).pcc for seed in (1, 2, 3)]
     assert tuned["unseen_pcc"] == min(unseen) != tuned["pcc"]
@@ -61,6 +63,18 @@ def test_a_tuned_override_of_a_fused_op_names_its_parts(bench):
     )
     assert "softmax_47.dc.subtract.1+softmax_47.dc.exp.2" in keys
     assert not [key for key in keys if "_fused_op" in key]
+
+
+def test_the_slowest_op_is_widened_unless_its_grid_is_the_users(bench):
+    run = bench.run(PYBUDA_COMPILE_DEPTH="generate_netlist")
+    slowest = run.ops.loc[run.ops["limiter_cycles"].idxmax()]
+    assert (slowest["name"], slowest["grid"]) == ("matmul_0", "1x1")
+
+    [change] = widenings(run, OpOverrides())
+
+    assert json.loads(change["TILESCOPE_OP_OVERRIDES"]) == {"matmul_0": {"grid": "2x1"}}
+    assert bench.run(change).inputs_per_s > run.inputs_per_s
+    assert list(widenings(run, OpOverrides({"matmul_*": {"grid": "1x1"}}))) == []
 
 
 def test_a_floor_out_of_reach_gives_the_closest_also_after_a_cancel(bench):

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from tilescope.chips.op_types import MATMUL
-from tilescope.knobs import OpOverrides
+from tilescope.knobs import OpOverride, OpOverrides
 from tilescope.runs.run import Run
 
 Op = Mapping[str, Any]
@@ -30,6 +30,16 @@ def override_fields(op: Op, overrides: OpOverrides) -> dict[str, Any]:
     """What is overridden for an op, under its own name or a sub-op's."""
     chosen = vars(overrides.for_op(op["name"], op.get("fused_parts", ())))
     return {field: value for field, value in chosen.items() if value is not None}
+
+
+def wider_grid(op: Op) -> str | None:
+    """The smallest with half as many cores again. Of equals the narrowest, as each column reads all rows."""
+    sizes = []
+    for grid in op.get("legal_grids", ()):
+        rows, cols = OpOverride(grid=grid).grid_shape or (0, 0)
+        if rows * cols >= 1.5 * op["cores"]:
+            sizes.append((rows * cols, cols, str(grid)))
+    return min(sizes)[-1] if sizes else None
 
 
 def multiplies(op: Op) -> bool:

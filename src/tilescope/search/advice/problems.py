@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import re
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -10,11 +9,10 @@ from typing import Any
 from tilescope import wording
 from tilescope.accuracy.file import Accuracy
 from tilescope.chips.formats import FIDELITY_PHASES, FORMATS
-from tilescope.knobs import OpOverride
 from tilescope.model.status import Status
 from tilescope.netlist import Simulation
 from tilescope.runs import Run
-from tilescope.runs.op_rows import Op, multiplies, op_rows, placed_ops
+from tilescope.runs.op_rows import Op, multiplies, op_rows, placed_ops, wider_grid
 from tilescope.runs.remedies import MainProblem, Remedy, overriding
 from tilescope.watcher import Finding
 
@@ -97,15 +95,6 @@ def _for_accuracy(run: Run, ops: Sequence[Op]) -> Iterator[Remedy]:
         yield from overriding(run, title, {op["name"]: _careful(op) for op in many})
 
 
-def _cores(grid: str) -> int:
-    return math.prod(OpOverride(grid=grid).grid_shape or ())
-
-
-def _cost(grid: str) -> tuple[int, ...]:
-    """Of equal grids the narrower is better, since each column of a matmul reads all of its activations."""
-    return _cores(grid), *(OpOverride(grid=grid).grid_shape or ())[1:]
-
-
 def _for_speed(run: Run, ops: Sequence[Op], slowest: Op) -> Iterator[Remedy]:
     # An epoch is as slow as its slowest op, so the ops like it have to be sped up along with it.
     alike = [
@@ -114,11 +103,7 @@ def _for_speed(run: Run, ops: Sequence[Op], slowest: Op) -> Iterator[Remedy]:
         if op["type"] == slowest["type"] and op["limiter_cycles"] >= 0.9 * slowest["limiter_cycles"]
     ]
     who = slowest["name"] + (f" and {len(alike) - 1} more like it" if alike[1:] else "")
-    wider = {
-        op["name"]: {"grid": min(grids, key=_cost)}
-        for op in alike
-        if (grids := [grid for grid in op.get("legal_grids", ()) if _cores(grid) >= 1.5 * op["cores"]])
-    }
+    wider = {op["name"]: {"grid": grid} for op in alike if (grid := wider_grid(op))}
     yield from overriding(run, f"Give {who} more cores", wider)
     if slowest.get("bound") == "compute":
         lower = {

@@ -22,6 +22,7 @@ from tilescope.search.engine.search import Bench, Options, figures_text
 from tilescope.search.tune.optimiser import Measurement, Optimiser, Setting
 from tilescope.search.tune.parameters import find_parameters, overrides_for
 from tilescope.search.tune.result import Tuned
+from tilescope.search.tune.widening import widenings
 
 if TYPE_CHECKING:
     from tilescope.runs.hand_off import RealCompile
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
 DEFAULT_MAX_GAIN_ERROR = 0.05
 DEFAULT_SAMPLES = 80
 _UNSEEN_SEEDS = 3
+_SAMPLES_A_WIDENING = 4
 
 
 class Tuning(Tuned):
@@ -69,6 +71,7 @@ class Tuning(Tuned):
         self._pinned = OpOverrides.parse(knobs.get(KNOB))
 
         self._optimiser: Optimiser | None = None
+        self._widenings_left = samples // _SAMPLES_A_WIDENING
         self._closing_steps = 1 + (1 if unseen_inputs else _UNSEEN_SEEDS)
 
     @property
@@ -79,9 +82,10 @@ class Tuning(Tuned):
         return self.max_gain_error, self._samples, self._unseen_inputs
 
     def _steps_left(self) -> int:
+        last_steps = self._widenings_left + self._closing_steps
         if self._optimiser:
-            return self._optimiser.steps_left + self._closing_steps
-        return len(self.tunable.presets) - len(self.presets) + 3 * self._samples // 2 + self._closing_steps
+            return self._optimiser.steps_left + last_steps
+        return len(self.tunable.presets) - len(self.presets) + 3 * self._samples // 2 + last_steps
 
     def _search(self) -> None:
         try:
@@ -90,6 +94,10 @@ class Tuning(Tuned):
             if start is not None:
                 self._stage = "optimising"
                 self._optimise_from(start)
+                self._stage = "giving the slowest ops more cores"
+                while self.run and self._widen(self.run):
+                    pass
+            self._widenings_left = 0
             self._conclude()
         finally:
             self._write()
@@ -118,10 +126,6 @@ class Tuning(Tuned):
         def changes(setting: Setting) -> dict[str, Any]:
             return {**start.knobs, KNOB: overrides_for(parameters, setting, self._pinned)}
 
-        def time(setting: Setting) -> float | None:
-            run = self._try(self._with({**changes(setting), **self.tunable.speed_only})).run
-            return run.inputs_per_s if run.status == Status.PASSED else None
-
         def measure(setting: Setting) -> Measurement | None:
             return _measurement(self._measure(changes(setting)))
 
@@ -131,10 +135,25 @@ class Tuning(Tuned):
             max_error=1 - self.min_pcc,
             max_bias=self.max_gain_error,
             measure=measure,
-            time=time,
+            time=lambda setting: self._time(changes(setting)),
             samples=self._samples,
         )
         self._optimiser.run()
+
+    def _widen(self, best: Run) -> bool:
+        """Whether it found a faster run that holds. A grid decides the K blocks, and so the error too."""
+        for change in widenings(best, self._pinned):
+            if not self._widenings_left:
+                break
+            self._widenings_left -= 1
+            changes = {**best.knobs, **change}
+            if (self._time(changes) or 0) > (best.inputs_per_s or 0) and self._measure(changes) is self.run:
+                return True
+        return False
+
+    def _time(self, changes: Mapping[str, Any]) -> float | None:
+        run = self._try(self._with({**changes, **self.tunable.speed_only})).run
+        return run.inputs_per_s if run.status == Status.PASSED else None
 
     def _measure(self, changes: Mapping[str, Any], title: str = "", *, must_run: bool = False) -> Run:
         trial = self._try(self._with({**changes, **self.tunable.quick}))
@@ -220,6 +239,8 @@ def tune(
     **options: Unpack[Options],
 ) -> Tuning:
     """Search per-op formats and fidelity for the highest estimated throughput that holds a PCC.
+
+    It ends by giving the slowest ops more cores, where that is faster.
 
     Args:
         subject: A workbench with a model, whose knobs are the starting point.
