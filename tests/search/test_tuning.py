@@ -34,7 +34,6 @@ def test_the_knobs_file_reproduces_a_result_that_no_preset_beats(bench, tmp_path
         *(bench.run(PYBUDA_AMP_LIGHT=n) for n in (1, 2, 3)),
     ]
     best = max(run.inputs_per_s for run in presets if run.pcc >= 0.9995)
-    assert any("grid" in fields for fields in json.loads(again.knobs["TILESCOPE_OP_OVERRIDES"]).values())
     assert tuned["speedup"] == again.inputs_per_s / best > 1
     unseen = [bench.run(again.knobs, TILESCOPE_INPUT_SEED=seed).pcc for seed in (1, 2, 3)]
     assert tuned["unseen_pcc"] == min(unseen) != tuned["pcc"]
@@ -75,6 +74,14 @@ def test_the_slowest_op_is_widened_unless_its_grid_is_the_users(bench):
     assert json.loads(change["TILESCOPE_OP_OVERRIDES"]) == {"matmul_0": {"grid": "2x1"}}
     assert bench.run(change).inputs_per_s > run.inputs_per_s
     assert list(widenings(run, OpOverrides({"matmul_*": {"grid": "1x1"}}))) == []
+
+
+def test_with_every_format_fixed_a_tune_still_gains_by_grids(bench):
+    fixed = {"fidelity": "HiFi3", "out_format": "Float16_b", "weight_format": "Float16_b", "fp32_dest": False}
+    bench.set(TILESCOPE_OP_OVERRIDES={"*": fixed})
+    tuning = ts.tune(bench, 0.999, samples=4)
+    assert json.loads(tuning.knobs["TILESCOPE_OP_OVERRIDES"]) == {"*": fixed, "matmul_0": {"grid": "2x1"}}
+    assert tuning.speedup > 1
 
 
 def test_a_floor_out_of_reach_gives_the_closest_also_after_a_cancel(bench):
