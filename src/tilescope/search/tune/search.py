@@ -122,6 +122,8 @@ class Tuning(Tuned):
 
     def _optimise_from(self, start: Run) -> None:
         parameters = find_parameters(placed_ops(start), self._pinned)
+        if not parameters:
+            return
 
         def changes(setting: Setting) -> dict[str, Any]:
             return {**start.knobs, KNOB: overrides_for(parameters, setting, self._pinned)}
