@@ -154,3 +154,7 @@ def test_the_command_writes_a_file_and_refuses_what_is_no_real_netlist(tmp_path,
     ):
         done = in_process.tilescope("handoff", run.id, "--netlist", wrong)
         assert done.returncode == 2 and message in " ".join(done.stderr.split())
+
+
+def test_the_snippet_says_where_pybuda_takes_its_chips_from(bert):
+    assert "num_chips=2" in ts.hand_off(bert({}, PYBUDA_OVERRIDE_NUM_CHIPS=2)).text

@@ -24,6 +24,7 @@ from tilescope.io.files import write_atomic
 from tilescope.io.stored import StoredFormat
 from tilescope.knobs import KnobValues, Settings, pybuda
 from tilescope.model.status import Status
+from tilescope.netlist.concurrency import concurrency
 from tilescope.readers.golden_file import GoldenSummary
 from tilescope.readers.pybuda.writers import amp_settings_text
 from tilescope.wording import count
@@ -149,7 +150,12 @@ def _balance(job: Compile) -> OpGraph:
     summary.findings += placed.findings
     summary.epochs, summary.microbatch = placed.epochs, placed.target.microbatch * placed.target.copies
     summary.inputs_per_s = None if placed.hung else placed.inputs_per_s
-    if not placed.hung:
+    chips = concurrency(placed.netlist)
+    if chips.copies > 1 or chips.stages:
+        job.note(
+            "PyBuda's own estimate counts neither copies nor a pipeline, so no recording checks this one."
+        )
+    elif not placed.hung:
         summary.throughput_agreement = measured_agreement().phrase
         job.note(measured_agreement().sentence)
     fullest_bytes = max(sum(each.l1_buffers.values()) for each in placed.estimates.values())

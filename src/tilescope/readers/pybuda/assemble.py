@@ -104,9 +104,10 @@ def assemble(paths: Sequence[Path]) -> Report:
     summarise(report, rows, device, scores, chips)
     score, rate = (report.figures.get(key) for key in ("balancer_score", "inputs_per_s"))
     if score and rate and device:
-        at_score_clock = rate.value * SCORE_CLOCK_HZ / device.clock_hz
+        # PyBuda's score takes the epochs in turn, on one copy of the model.
+        at_score_clock = SCORE_CLOCK_HZ / report.tables["Epochs"]["cycles per input"].sum()
         if math.isclose(score.value, at_score_clock, rel_tol=1e-4):
-            del report.figures["balancer_score"]  # It would only repeat the throughput.
+            del report.figures["balancer_score"]  # It would tell no more than the throughput.
     if netlist:
         report.add_figure("microbatch", netlist.graphs[0].input_count * chips.copies, Basis.STATED)
     report.ops = pd.DataFrame(list(rows.values())).drop(columns="bandwidths", errors="ignore")

@@ -150,6 +150,9 @@ def _defaults(run: Run) -> list[str]:
     calls = _call("set_configuration_options", options) if options else ""
     if light := knobs.number("PYBUDA_AMP_LIGHT"):
         calls += f"pybuda.config._get_global_compiler_config().enable_amp_light({light})\n"
+    chips = knobs.number("PYBUDA_OVERRIDE_NUM_CHIPS") or 1
+    if chips > 1 and not knobs.flag("PYBUDA_N300_DATA_PARALLEL"):
+        calls += _comment(f"PyBuda takes its chips from the device, so give TTDevice num_chips={chips}.")
     return ["import os\n", exported + cleared, "import pybuda\n", calls]
 
 

@@ -47,7 +47,7 @@ _BOUNDS = {
 
 
 class Details(View):
-    watches = ("report", "op", "core", *overrides.WATCHES)
+    watches = ("report", "op", "core", "device", *overrides.WATCHES)
 
     def build(self) -> Viewable:
         self._for_all_like: str | None = None
@@ -67,6 +67,8 @@ class Details(View):
         bench = self.bench
         rows = bench.ops[bench.ops["name"] == bench.op]
         place = bench.core and core_title(bench.report.chip, *bench.core)
+        if place and bench.report.cores["device"].nunique() > 1:
+            place = f"Chip {bench.device} · {place}"
         if len(rows):
             op = {name: value for name, value in rows.astype(object).iloc[0].items() if known(value)}
             body = [self._heading(op["name"], place), self._describe(op)]

@@ -71,8 +71,12 @@ class Placement(View):
         self.colouring, self._crossings = Colouring(self.bench.report), chip_crossings(self.bench.report)
 
     def _chips_of_epoch(self) -> list[int]:
-        cores = self.bench.report.cores
-        return sorted(map(int, cores.loc[cores["epoch"] == self.bench.epoch, "device"].dropna().unique()))
+        """In the order of their first ops, so that data flows from left to right."""
+        report = self.bench.report
+        cores = report.cores[report.cores["epoch"] == self.bench.epoch]
+        position = {name: at for at, name in enumerate(report.ops["name"])}
+        first_ops = cores["op"].astype(object).map(position).groupby(cores["device"]).min()
+        return [int(chip) for chip in first_ops.sort_values(kind="stable").index]
 
     def _cores_to_draw(self) -> pd.DataFrame:
         cores = self.bench.report.cores
@@ -183,7 +187,7 @@ class Placement(View):
         if self.bench.epoch is None or cores["device"].nunique() < 2:
             return None
         chips = self._chips_of_epoch()
-        choices = [_ALL_CHIPS, *chips] if len(chips) > 1 else chips
+        choices = [_ALL_CHIPS, *sorted(chips)] if len(chips) > 1 else chips
         chosen = _ALL_CHIPS if self._layout.is_several else self.bench.device
         return markup.field("Chip", markup.select("chip", choices, chosen, "chip"))
 
