@@ -16,6 +16,7 @@ def test_two_chips_and_two_copies_are_drawn_and_their_cores_can_be_selected(serv
     spread = bench.run(PYBUDA_OVERRIDE_NUM_CHIPS=2)
     copied = bench.run(PYBUDA_OVERRIDE_NUM_CHIPS=None, PYBUDA_N300_DATA_PARALLEL=1)
     bench.close()
+    assert spread.report.warnings == copied.report.warnings == []
     assert not chip_crossings(spread.report).empty
     assert chip_crossings(copied.report).empty
     assert copied.report.figures["inputs_per_s"].value == pytest.approx(copied.inputs_per_s)

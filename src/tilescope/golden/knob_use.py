@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection
 
 from tilescope.errors import TilescopeError
 from tilescope.golden.balancer import Placed, choose_target, place
@@ -85,7 +85,7 @@ def idle_knobs(
     frontend: Frontend,
     settings: Settings,
     placed: Placed,
-    placement_read: Iterable[str],
+    placement_read: Collection[str],
     checkpoint: Callable[[], None],
 ) -> list[str]:
     """The knobs that shape the graph or its placement, and whose reset leaves it the same.
@@ -98,9 +98,11 @@ def idle_knobs(
     def is_idle(name: str) -> bool:
         checkpoint()
         without = settings.changed({name: pybuda.GOLDEN_PRESET.get(name)})
-        if name in knobs.read:
-            return frontend.formatted(_values(without), arch).nodes == graph.nodes
-        return _places_alike(graph, without.changed(dict.fromkeys(_ONLY_REPORT)), placed)
+        if name in knobs.read and frontend.formatted(_values(without), arch).nodes != graph.nodes:
+            return False
+        return name not in placement_read or _places_alike(
+            graph, without.changed(dict.fromkeys(_ONLY_REPORT)), placed
+        )
 
     # Overrides have warnings of their own, and spelling out a default is no mistake.
     consulted = (knobs.read | set(placement_read)) - {OVERRIDES, *_ONLY_REPORT}

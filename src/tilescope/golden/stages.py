@@ -152,9 +152,7 @@ def _balance(job: Compile) -> OpGraph:
     summary.inputs_per_s = None if placed.hung else placed.inputs_per_s
     chips = concurrency(placed.netlist)
     if chips.copies > 1 or chips.stages:
-        job.note(
-            "PyBuda's own estimate counts neither copies nor a pipeline, so no recording checks this one."
-        )
+        job.note("PyBuda's estimate counts neither copies nor a pipeline, so no recording checks this one.")
     elif not placed.hung:
         summary.throughput_agreement = measured_agreement().phrase
         job.note(measured_agreement().sentence)

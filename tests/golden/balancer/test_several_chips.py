@@ -94,6 +94,17 @@ def test_a_chip_that_an_early_output_passed_over_is_still_used(on_small_chips):
     assert layout(on_small_chips(net, 3, **NEBULA)) == [{1: "ay", 2: "bc"}, {1: "de", 2: "f", 0: ".."}]
 
 
+def test_the_output_nop_lets_an_op_keep_its_block_float_format():
+    def formats(**knobs):
+        return [op.out_df for op in placed("fork-join", PYBUDA_DEFAULT_DF="Bfp8_b", **knobs).netlist.ops()][
+            -2:
+        ]
+
+    assert formats()[1] == "Float16_b"
+    assert list(ops(placed("fork-join", PYBUDA_DEFAULT_DF="Bfp8_b")))[-1].startswith("add")
+    assert formats(**{NUM_CHIPS: 2}) == ["Bfp8_b", "Float16_b"]
+
+
 def test_the_nebula_has_eight_rows():
     net = Tiles()
     net.op("a", "exp", net.input(1, 10, 8))

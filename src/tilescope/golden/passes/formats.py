@@ -43,6 +43,8 @@ class FormatOptions(PassOptions):
         self.stochastic = self.has_float32 and knobs.flag("PYBUDA_ENABLE_STOCHASTIC_ROUNDING")
         self.cap_sparse_fidelity = not knobs.flag("PYBUDA_DISABLE_CAP_SPARSE_MM_FIDELITY")
         self.outputs_on_host = knobs.flag("PYBUDA_ENABLE_OUTPUT_QUEUES_ON_HOST")
+        is_spread = (knobs.number("PYBUDA_OVERRIDE_NUM_CHIPS") or 1) > 1 and arch != "grayskull"
+        self.nop_before_every_output = is_spread and not knobs.flag("PYBUDA_N300_DATA_PARALLEL")
         self.overrides = knobs.text(KNOB)
 
 
@@ -69,7 +71,8 @@ def override_of(node: Node, overrides: OpOverrides) -> OpOverride:
 
 def _untilizes(graph: OpGraph, node: Node, options: FormatOptions) -> bool:
     """Whether it writes an output itself, and no nop will do that for it."""
-    return node.name in graph.leaving and not (options.outputs_on_host and graph.needs_output_nop(node))
+    has_nop = options.nop_before_every_output or graph.needs_output_nop(node)
+    return node.name in graph.leaving and not (options.outputs_on_host and has_nop)
 
 
 def legal_formats(graph: OpGraph, node: Node, options: FormatOptions) -> list[str]:

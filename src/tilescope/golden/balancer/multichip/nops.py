@@ -6,6 +6,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
+from tilescope.chips.formats import untilized
 from tilescope.golden.balancer.nops import nop_after
 from tilescope.golden.ir.graph import Node, OpGraph
 
@@ -28,7 +29,9 @@ def _leaving_through(graph: OpGraph, nops: dict[str, list[str]]) -> OpGraph:
     nodes: list[Node] = []
     for name, node in graph.nodes.items():
         nodes.append(node.reading(renamed) if node.kind == "host" else node)
-        nodes += [nop_after(node, nop) for nop in nops.get(name, ())]
+        nodes += [
+            replace(nop_after(node, nop), out_format=untilized(node.out_format)) for nop in nops.get(name, ())
+        ]
     graph = graph.with_nodes(nodes, renamed)
     others = {name: name for names in nops.values() for name in names[1:]}
     return replace(graph, outputs={**graph.outputs, **others})
