@@ -70,7 +70,7 @@ def toggle_to_placement(home):
         assert bench.run().status == "passed"
         cold_s, cold_cpu_s = time.perf_counter() - began, cpu_s(bench) - began_cpu_s
     print(f"MiniLM 1x128, cold compile: {cold_s:.2f} s, {cold_cpu_s:.2f} s of CPU.")
-    print("From a toggle to the new grid and op-perf table in the workbench (target: 10% of that):")
+    print("From a toggle to the new grid and op-perf table in the workbench (target: at most 20% of that):")
     for knobs in TOGGLES:
         [(name, value)] = knobs.items()
         clock, cpu = toggle(bench, knobs)
