@@ -91,6 +91,9 @@ class Legal:
     def preloading_weights(self) -> Mask:
         return self.where(lambda model: model.preloads[1])
 
+    def first(self, mask: Mask) -> OpModel:
+        return self.models[(mask & -mask).bit_length() - 1]
+
     def among(self, mask: Mask) -> Iterator[OpModel]:
         while mask:
             lowest = mask & -mask

@@ -33,7 +33,7 @@ from tilescope.golden.balancer.target import Target, choose_target, count
 from tilescope.golden.ir.graph import Node, OpGraph
 from tilescope.knobs import KnobValues
 from tilescope.netlist import Netlist, Op, Simulation, estimate, find_deadlock, simulate
-from tilescope.netlist.pipeline import pipelines
+from tilescope.netlist.pipeline import Pipeline, pipelines
 from tilescope.wording import some_of
 
 
@@ -53,7 +53,8 @@ def place(graph: OpGraph, knobs: KnobValues) -> Placed:
         builder.commit(draft)
     netlist, placed_ops = builder.netlist(), builder.placed_ops
     notes += spread(netlist, epochs, spreading, knobs)
-    hangs = _hangs(netlist, target, knobs, notes)
+    modelled = pipelines(netlist)
+    hangs = any(pipeline.run(1) for pipeline in modelled) and _still_hangs(netlist, target, knobs, notes)
     if target.arch != "grayskull" and not knobs.flag("PYBUDA_DISABLE_L1_ACCUMULATE"):
         for op in filter(accumulates_in_l1, netlist.ops()):
             op.attributes["l1_acc"] = True
@@ -67,7 +68,7 @@ def place(graph: OpGraph, knobs: KnobValues) -> Placed:
             "PyBuda itself would stop with an error."
         )
     diagnostics = Diagnostics(epochs, rules, knobs)
-    notes += [*_op_notes(epochs), *_unchecked_edges(netlist), *diagnostics.notes]
+    notes += [*_op_notes(epochs), *_unchecked_edges(modelled), *diagnostics.notes]
     log += diagnostics.log
     own = {name: placed.task for name, placed in placed_ops.items() if name in graph.nodes}
     return Placed(
@@ -108,10 +109,8 @@ def _epochs(
     return Epochs(network, setting, policy, schedule, cutter)
 
 
-def _hangs(netlist: Netlist, target: Target, knobs: KnobValues, notes: list[str]) -> bool:
-    """Every compile is checked for deadlock, which is mended unless the user turned buffering off."""
-    if not find_deadlock(netlist):
-        return False
+def _still_hangs(netlist: Netlist, target: Target, knobs: KnobValues, notes: list[str]) -> bool:
+    """A deadlock is mended unless the user turned buffering off."""
     if knobs.flag("PYBUDA_DISABLE_FORK_JOIN_BUF") or knobs.flag("PYBUDA_DISABLE_FORK_JOIN_NOPS"):
         return True
     if edges := break_deadlocks(netlist, target.device):
@@ -138,8 +137,8 @@ def _simulated(
     return simulation
 
 
-def _unchecked_edges(netlist: Netlist) -> list[str]:
-    reasons = Counter(reason for pipeline in pipelines(netlist) for _, _, reason in pipeline.unbounded)
+def _unchecked_edges(modelled: list[Pipeline]) -> list[str]:
+    reasons = Counter(reason for pipeline in modelled for _, _, reason in pipeline.unbounded)
     return [
         f"The deadlock check gave unlimited room to {edges} of the edges, because {reason}."
         for reason, edges in reasons.items()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 
 from tilescope.golden.balancer.legalize import PlacementTask
 from tilescope.golden.balancer.op_models import OpModel
@@ -15,20 +15,23 @@ MAX_QUEUES = 39
 OVERLAY_BYTES = 2**16
 """For the phases, half for each direction. An op that has as much L1 to spare may use twice that."""
 _PHASE_BYTES = 38
+_LEAST_PHASES = OVERLAY_BYTES // _PHASE_BYTES // 2
 
 Pipe = tuple[OpModel, OpModel, Input, int]
 """The arguments of a `pipes.Measure`."""
 
 
-def sending_trouble(model: OpModel, sent: Iterable[Pipe], other_streams: int, rules: Rules) -> str:
+def sending_trouble(model: OpModel, sent: list[Pipe], other_streams: int, rules: Rules) -> str:
     """Empty if a core of this model can feed all these pipes, and that many streams besides."""
+    if not sent and other_streams <= MAX_FAN_OUT:
+        return ""
 
     def trouble(usages: list[pipes.Usage]) -> str:
         if (fan_out := other_streams + sum(usage.fan_out for usage in usages)) > MAX_FAN_OUT:
             return f"would feed {fan_out} cores from one, and the limit is {MAX_FAN_OUT}"
         return _too_many("send", sum(usage.sending_phases for usage in usages), model, rules)
 
-    return _judged(trouble, list(sent), rules)
+    return _judged(trouble, sent, rules)
 
 
 def receiving_trouble(
@@ -54,10 +57,9 @@ def receiving_trouble(
 def needs_larger_overlay(sent: list[Pipe], received: list[Pipe], rules: Rules) -> bool:
     if rules.rough_pipes or rules.extra_overlay_bytes:
         return False
-    most = OVERLAY_BYTES // _PHASE_BYTES // 2
     return all(
-        sum(measure(*pipe).sending_phases for pipe in sent) > most
-        or sum(measure(*pipe).receiving_phases for pipe in received) > most
+        sum(measure(*pipe).sending_phases for pipe in sent) > _LEAST_PHASES
+        or sum(measure(*pipe).receiving_phases for pipe in received) > _LEAST_PHASES
         for measure in (pipes.at_most, pipes.exactly)
     )
 
@@ -71,6 +73,8 @@ def _judged(trouble: Callable[[list[pipes.Usage]], str], edges: list[Pipe], rule
 
 
 def _too_many(verb: str, phases: int, model: OpModel, rules: Rules) -> str:
+    if phases <= _LEAST_PHASES:
+        return ""
     has_room = rules.device.usable_l1_bytes - model.l1_bytes >= OVERLAY_BYTES
     most = (OVERLAY_BYTES + (rules.extra_overlay_bytes or OVERLAY_BYTES * has_room)) // _PHASE_BYTES // 2
     return f"would {verb} in {phases} phases, and there is room for {most}" if phases > most else ""

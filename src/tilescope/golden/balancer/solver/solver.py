@@ -244,7 +244,7 @@ class Solver:
             elif taken := assumed.get(link.consumer) or self.chosen.get(link.consumer):
                 sent.append((model, taken, reader.work.inputs[link.port], link.port))
             else:
-                smallest = next(self.options(link.consumer).models)
+                smallest = reader.legal.first(self.remaining[link.consumer])
                 other_streams += -(-smallest.intakes[link.port].cores // model.cores)
         return limits.sending_trouble(model, sent, other_streams, self._rules)
 
