@@ -53,7 +53,7 @@ def names(ops, query, columns):
         ("output=Float16_b weights=Bfp4_b", PRECISION, "weight_format == 'Bfp4_b'"),
         ("bound=NoC read in0", op_perf.COLUMNS, "bound == 'NoC read in0'"),
         ('bound by!="NoC read in0" epoch=0', op_perf.COLUMNS, "bound != 'NoC read in0' and epoch == 0"),
-        ("bound=NoC read in0 nop", op_perf.COLUMNS, "bound == 'NoC read in0' and name.str.contains('nop')"),
+        ("bound=NoC read in0 nop", op_perf.COLUMNS, "bound == 'NoC read in0' and type == 'nop'"),
         ("bottleneck=slowest", op_perf.COLUMNS, "bottleneck == True"),
         ("pcc<0.999", op_perf.COLUMNS, "pcc < 0.999"),
         ("error>5%", PRECISION, "rel_rms > 0.05"),
