@@ -34,7 +34,7 @@ def test_the_notebook_reopens_the_view_and_running_it_again_adds_no_runs(tmp_pat
     sender.run(PYBUDA_AMP_LIGHT=1)
     sender.close()
     sender.select("matmul_3")
-    core = tuple(int(each) for each in sender.cores_on_show().set_index("op").loc["matmul_3", ["x", "y"]])
+    core = tuple(map(int, sender.cores_on_show().query("op == 'matmul_3'").iloc[0][["x", "y"]]))
     sender.param.update(core=core, tab="Precision", colour_by="error", pinned=True)
     folder = sender.share(tmp_path / "view").folder
 

@@ -24,6 +24,7 @@ from tilescope.views.view import View
 _MAX_EPOCH_BARS = 100
 _ARROW, _BETWEEN_CHIPS = "#39414d", "#7a3fd1"
 _ALL_CHIPS = "all"
+_LANE_HEIGHT = 0.45
 
 
 class Placement(View):
@@ -107,8 +108,8 @@ class Placement(View):
         op, core, device = self.bench.op, self.bench.core, self.bench.device
         crossings = self._crossings[self._crossings["epoch"] == self.bench.epoch]
         links = [
-            _link(spans[edge.from_chip, edge.producer], spans[edge.to_chip, edge.consumer], _BETWEEN_CHIPS)
-            for edge in crossings.itertuples()
+            _crossing(spans[edge.from_chip, edge.producer], spans[edge.to_chip, edge.consumer], lane)
+            for lane, edge in enumerate(crossings.itertuples())
             if self._layout.is_several and op not in (edge.producer, edge.consumer)
         ]
         marks = []
@@ -209,6 +210,15 @@ class Placement(View):
         if (core := worst_core(self.bench.report, self.colouring.fields[mode].name)) is not None:
             self.bench.colour_by = mode
             self.bench.select(core["op"], core=(int(core["x"]), int(core["y"])))
+
+
+def _crossing(source: Box, target: Box, lane: int) -> Link:
+    """Along the tops of the ops, clear of their labels. Each lane is lower, so none hides another."""
+
+    def end(box: Box) -> tuple[float, float]:
+        return box.centre[0], box.y + 0.15 + (_LANE_HEIGHT * lane) % (box.height / 3)
+
+    return end(source), end(target), _BETWEEN_CHIPS
 
 
 def _link(source: Box, target: Box, colour: str) -> Link:

@@ -30,7 +30,7 @@ function knobRow(view, knob, section, {explain, words = []}) {
           ? h("button", {class: "icon", "aria-label": `Unset ${knob.name}`, title: "Unset it for runs from here",
                          onclick: () => set({[knob.name]: null})}, "×")
           : h("span", {class: "icon"})),
-    open ? details(view, knob, value) : words.length > 0 && h("p", {class: "help brief"}, knob.help),
+    open ? details(view, knob, value) : words.length > 0 && h("p", {class: "help brief"}, whyIgnored(view, knob) || knob.help),
     listOpen && tickList(knob, value, key, open ? [] : words, set),
     explain && problems.map((problem) => trap(problem, key, set)))
 }
