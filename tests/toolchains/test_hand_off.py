@@ -157,4 +157,33 @@ def test_the_command_writes_a_file_and_refuses_what_is_no_real_netlist(tmp_path,
 
 
 def test_the_snippet_says_where_pybuda_takes_its_chips_from(bert):
-    assert "num_chips=2" in ts.hand_off(bert({}, PYBUDA_OVERRIDE_NUM_CHIPS=2)).text
+    found = ts.hand_off(bert({}, PYBUDA_OVERRIDE_NUM_CHIPS=2))
+    assert "num_chips=2" in found.text and "give TTDevice num_chips=2" in found.warnings[0]
+
+
+def test_a_note_that_pybuda_would_fail_is_a_warning(tmp_path):
+    model = model_file(RECORDED / "mlp.onnx.gz", tmp_path)
+    found = ts.hand_off(placed(model, PYBUDA_OVERRIDE_NUM_CHIPS=2, GOLDEN_WORMHOLE_B0=None))
+    assert "PyBuda's compile would fail, as its usual placer" in found.warnings[0]
+    assert "# PyBuda's compile would fail" in found.text
+
+
+def test_what_the_golden_run_did_not_take_is_not_handed_over(bert, monkeypatch):
+    overrides = {
+        "matmul_4": {"out_format": "Float16"},
+        "matmul_8": {"weight_format": "Bfp8_b", "fidelity": "LoFi"},
+        "nothing*": {"fidelity": "LoFi"},
+    }
+    run = bert(overrides)
+    code, told = in_process.tilescope_json("handoff", run.id, "--netlist", BERT, "--json")
+    assert executed(told["snippet"], monkeypatch)[2] == {"layer_0_scores_MatMul": {"math_fidelity": "LoFi"}}
+    reasons = {(row["op"], row["field"]): row["why_not"] for row in told["overrides"]}
+    assert reasons == {
+        ("matmul_8", "fidelity"): None,
+        ("matmul_4", "out_format"): "the golden run could not take it, and ran with Float16_b",
+        ("matmul_8", "weight_format"): "matmul_8 has no weights",
+        ("nothing*", "fidelity"): "it matches no name in the golden run's op table",
+    }
+    assert code == 1 and "3 overrides that the golden run did not take" in told["warnings"][0]
+    assert "matmul_8 has no weights" in ts.hand_off(run).text
+    assert not ts.hand_off(bert({"matmul_*": {"weight_format": "Bfp8_b"}}), BERT).unmapped

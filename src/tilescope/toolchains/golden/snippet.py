@@ -16,11 +16,10 @@ from typing import TYPE_CHECKING, Any
 
 from tilescope import wording
 from tilescope.errors import InputError
-from tilescope.knobs import KnobValues, OpOverrides, pybuda
-from tilescope.knobs.overrides import KNOB
+from tilescope.knobs import KnobValues, pybuda
 from tilescope.runs import Run
-from tilescope.runs.op_rows import override_fields, placed_ops
 from tilescope.runs.tunable import HandedOverride, HandOff
+from tilescope.toolchains.golden.taken import taken_overrides
 
 if TYPE_CHECKING:
     from tilescope.model.report import Report
@@ -32,6 +31,7 @@ _NEEDS_NETLIST = (
     "PyBuda numbers ops differently from the golden device, so these names would hit the wrong ops there. "
     "The right names need PyBuda's own netlist of this model."
 )
+_PYBUDA_FAILS = re.compile(r"PyBuda('s compile| itself)? would (fail|refuse|stop)")
 _COMMENT_WIDTH = 100
 
 
@@ -40,22 +40,38 @@ def pybuda_snippet(run: Run) -> str:
 
 
 def pybuda_hand_off(run: Run, real: Report | None) -> HandOff:
-    overridden = _overridden(run)
+    overridden, refused = taken_overrides(run)
+    cautions = _cautions(run)
     head = [
         _comment(
             "From Tilescope's golden device. Put it at the top of the script, before pybuda is imported."
         ),
         *_defaults(run),
+        *map(_comment, cautions),
     ]
-    if real is None:
-        rows = [
-            HandedOverride(op, field, value, (), _NEEDS_NETLIST) for op, field, value in _each(overridden)
-        ]
-        left = wording.count(len(rows), "per-op override")
-        warning = f"The snippet leaves out {left}. {_NEEDS_NETLIST} Give it with Netlist (netlist=)."
-        listing = _listing(f"NOT APPLIED. {_NEEDS_NETLIST} Give it to `tilescope handoff`.", rows)
-        return HandOff("\n".join(filter(None, [*head, listing])), rows, [warning] if rows else [])
+    found = _unnamed(overridden) if real is None else _named(run, overridden, real)
+    listing = _listing("NOT APPLIED, here or in the golden run:", refused, with_reasons=True)
+    if refused:
+        names = wording.some_of(list(dict.fromkeys(row.op for row in refused)))
+        cautions.append(
+            f"The snippet leaves out {wording.count(len(refused), 'override')} that the golden run did not "
+            f"take, for {names}. The end of the snippet says why."
+        )
+    text = "\n".join(filter(None, [*head, found.text, listing]))
+    return HandOff(text, [*found.overrides, *refused], [*found.warnings, *cautions])
 
+
+def _unnamed(overridden: Mapping[str, Fields]) -> HandOff:
+    """The overrides' part of the snippet, with no netlist to name their ops."""
+    rows = [HandedOverride(op, field, value, (), _NEEDS_NETLIST) for op, field, value in _each(overridden)]
+    left = wording.count(len(rows), "per-op override")
+    warning = f"The snippet leaves out {left}. {_NEEDS_NETLIST} Give it with Netlist (netlist=)."
+    listing = _listing(f"NOT APPLIED. {_NEEDS_NETLIST} Give it to `tilescope handoff`.", rows)
+    return HandOff(listing, rows, [warning] if rows else [])
+
+
+def _named(run: Run, overridden: Mapping[str, Fields], real: Report) -> HandOff:
+    """The overrides' part of the snippet, under the names of the real netlist."""
     carried, warnings = _carry(run, overridden, real)
     rows = [
         HandedOverride(
@@ -63,7 +79,7 @@ def pybuda_hand_off(run: Run, real: Report | None) -> HandOff:
         )
         for op, field, value in _each(overridden)
     ]
-    blocks = [*head, *map(_comment, warnings), *_rules(carried), _placing(carried.ops)]
+    blocks = [*map(_comment, warnings), *_rules(carried), _placing(carried.ops)]
     if missed := [row for row in rows if row.why_not]:
         blocks.append(_listing("NOT APPLIED, or not to all of the op:", missed, with_reasons=True))
         names = wording.some_of(list(dict.fromkeys(row.op for row in missed)))
@@ -74,25 +90,17 @@ def pybuda_hand_off(run: Run, real: Report | None) -> HandOff:
     return HandOff("\n".join(filter(None, blocks)), rows, warnings)
 
 
-def _overridden(run: Run) -> dict[str, Fields]:
-    overrides, found = OpOverrides.parse(run.knobs.get(KNOB)), {}
-    ops = placed_ops(run)
-    if overrides.entries and not ops:
-        raise InputError(
-            f"Run {run.id} has no placement, so its overrides name no ops. Use a run that compiled."
-        )
-    for op in ops:
-        fields = override_fields(op, overrides)
-        if fields.get("fp32_dest") is not None:
-            fields["fp32_dest"] = op["acc_format"]
-        # A wide key also reaches ops that have no weights, or that the balancer added.
-        if not op.get("weight_format"):
-            fields.pop("weight_format", None)
-        if fields.get("epoch_break") is False:
-            del fields["epoch_break"]
-        if fields and "legal_formats" in op:
-            found[op["name"]] = fields
-    return found
+def _cautions(run: Run) -> list[str]:
+    """What may keep PyBuda from doing as the golden device did, whatever the ops are called."""
+    from tilescope.readers.golden_file import GoldenSummary
+
+    summary = run.report.part(GoldenSummary) or GoldenSummary()
+    cautions = [note for note in summary.notes if _PYBUDA_FAILS.search(note)]
+    knobs = KnobValues(run.knobs, pybuda.catalogue())
+    chips = knobs.number("PYBUDA_OVERRIDE_NUM_CHIPS") or 1
+    if chips > 1 and not knobs.flag("PYBUDA_N300_DATA_PARALLEL"):
+        cautions.append(f"PyBuda takes its chips from the device, so give TTDevice num_chips={chips}.")
+    return cautions
 
 
 def _each(overridden: Mapping[str, Fields]) -> list[tuple[str, str, Any]]:
@@ -150,9 +158,6 @@ def _defaults(run: Run) -> list[str]:
     calls = _call("set_configuration_options", options) if options else ""
     if light := knobs.number("PYBUDA_AMP_LIGHT"):
         calls += f"pybuda.config._get_global_compiler_config().enable_amp_light({light})\n"
-    chips = knobs.number("PYBUDA_OVERRIDE_NUM_CHIPS") or 1
-    if chips > 1 and not knobs.flag("PYBUDA_N300_DATA_PARALLEL"):
-        calls += _comment(f"PyBuda takes its chips from the device, so give TTDevice num_chips={chips}.")
     return ["import os\n", exported + cleared, "import pybuda\n", calls]
 
 
