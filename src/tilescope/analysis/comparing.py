@@ -18,6 +18,7 @@ from tilescope.model.report import Report
 from tilescope.model.schema import COMPARED, Field
 from tilescope.model.status import Basis
 from tilescope.readers.pybuda.compiles import Compiles
+from tilescope.readers.pybuda.settings import VARIABLES_TABLE
 
 _SHOWN_OPS = 10
 
@@ -118,7 +119,7 @@ def compare_reports(old: ReportSide, new: ReportSide) -> Comparison:
     mapping = mapping_between(new.report, old.report)
     ops = op_changes(old.report.ops, new.report.ops, mapping)
     warnings = [
-        f"{side.title} does not record its knobs, so they are not compared."
+        _why_no_knobs(side)
         for side, other in ((old, new), (new, old))
         if side.knobs is None and other.knobs is not None
     ]
@@ -140,6 +141,15 @@ def compare_reports(old: ReportSide, new: ReportSide) -> Comparison:
         )
     knobs, figures = _knob_changes(old.knobs, new.knobs), _figure_changes(old.report, new.report)
     return Comparison(old, new, knobs, figures, ops, _diffs(old, new), warnings)
+
+
+def _why_no_knobs(side: ReportSide) -> str:
+    if VARIABLES_TABLE in side.report.tables:
+        return (
+            f"{side.title} records only its PYBUDA_ and TT_BACKEND_ variables, so knobs are not compared. "
+            f'They are in its table "{VARIABLES_TABLE}".'
+        )
+    return f"{side.title} does not record its knobs, so they are not compared."
 
 
 def _knob_changes(before: Settings | None, after: Settings | None) -> pd.DataFrame:

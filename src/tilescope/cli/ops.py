@@ -11,7 +11,7 @@ import typer
 
 from tilescope.cli import common
 from tilescope.errors import InputError
-from tilescope.terminal import with_flags
+from tilescope.terminal import with_flags, write
 
 if TYPE_CHECKING:
     from tilescope.model.report import Report
@@ -59,6 +59,7 @@ def command(
     from tilescope.io.export import csv_pieces
     from tilescope.io.files import write_atomic
     from tilescope.readers.profiler import Profile, ProfileOptions
+    from tilescope.readers.pybuda.compiles import Compiles
     from tilescope.runs import Store, open_paths
     from tilescope.runs.opening import find_run
 
@@ -85,6 +86,8 @@ def command(
     if json:
         _print_json(report, warnings)
     else:
+        if several := report.part(Compiles):
+            write(f"Compile {several.label(several.shown)}\n")
         print_report(report, top=top, sort=sort)
     common.warn(warnings)
 

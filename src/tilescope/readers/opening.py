@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import os
 import re
+import tarfile
+import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -68,12 +70,15 @@ def read_paths(
     for path in _files(paths):
         try:
             head = read_head(path)
+            takers = [reader for reader in readers if reader.recognises(head, path)]
+            # A reader may know the first file in an archive, and take the whole for it.
+            if (takers or path in named) and _is_tar(path):
+                raise InputError("is a tar archive: unpack it, and open the folder.", path=path)
         except InputError as error:
             if path in named:
                 raise
             errors.append(error)
             continue
-        takers = [reader for reader in readers if reader.recognises(head, path)]
         if not takers and path in named:
             raise _unrecognised(path, head, readers)
         for reader in takers:
@@ -132,6 +137,17 @@ def _walk(folder: Path) -> list[Path]:
                 f"holds more than {MAX_FILES:,} files. Open the subfolder that has the reports.", path=folder
             )
     return found
+
+
+def _is_tar(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    try:
+        with tarfile.open(path) as archive:
+            # A log that starts with zeros would pass for an empty archive.
+            return archive.next() is not None
+    except (tarfile.TarError, OSError, EOFError, zlib.error):
+        return False
 
 
 def _unrecognised(path: Path, head: str, readers: Sequence[Reader]) -> InputError:

@@ -2,12 +2,14 @@
 
 import csv
 import json
+import tarfile
 
 import pytest
 from support import in_process
 from support.recorded import RECORDED, unpacked
 
 import tilescope as ts
+from tilescope.knobs import Settings
 from tilescope.readers.pybuda.compiles import Compiles
 
 
@@ -87,7 +89,7 @@ def test_a_retry_is_no_new_compile(three):
 
 
 def test_the_command_line_chooses_a_compile(three):
-    _, told = in_process.tilescope_json("ops", three, "--compile", "64", "--json")
+    _, told = in_process.tilescope_json("ops", three, "--compile", "[64]", "--json")
     assert [row["shown"] for row in told["compiles"]] == [True, False, False]
     _, told = in_process.tilescope_json(
         "diff", three, three, "--before-compile", 1, "--after-compile", 2, "--json"
@@ -97,6 +99,31 @@ def test_the_command_line_chooses_a_compile(three):
     for wrong, message in (("9", "There is no compile 9"), ("test_net", "More than one compile matches")):
         done = in_process.tilescope("ops", three, "--compile", wrong)
         assert done.returncode == 2 and message in done.stderr
+
+
+def test_a_number_is_no_part_of_a_title_and_the_output_names_its_compile(three):
+    for number in (4, "64", 0):
+        with pytest.raises(ts.InputError, match=rf"no compile {number}\..*1: .*\[64\].*3: .*\[512\]"):
+            ts.open(three, compile=number)
+    first = in_process.tilescope("ops", three, "--compile", 2).stdout.splitlines()[0]
+    assert first.startswith("Compile 2: ") and "[256]" in first
+
+
+@pytest.mark.parametrize("packing", ["", "gz", "bz2", "xz"])
+def test_a_tar_archive_is_to_be_unpacked(three, tmp_path, packing):
+    archive = tmp_path / "sent" / "results"
+    archive.parent.mkdir()
+    with tarfile.open(archive, f"w:{packing}") as opened:
+        opened.add(next(three.rglob("*_netlist.yaml")), "netlist.yaml")
+    with pytest.raises(ts.InputError, match="is a tar archive: unpack it, and open the folder"):
+        ts.open(archive)
+
+
+def test_a_comparison_says_where_a_folders_variables_are(three):
+    known = ts.open(three, compile=1)
+    known.parts.append(Settings({"PYBUDA_AMP_LEVEL": 1}))
+    (warning,) = (each for each in ts.compare(known, three).warnings if "knobs" in each)
+    assert "Variables in force" in warning and "does not record" not in warning
 
 
 def test_a_mismatch_and_where_its_pcc_came_from(tmp_path):

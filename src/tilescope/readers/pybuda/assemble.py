@@ -84,7 +84,8 @@ def assemble(paths: Sequence[Path]) -> Report:
     )
     device = target.device if target else None
     if config := files.first("config", settings.read_config):
-        report.tables["Variables in force"] = pd.DataFrame(config[1].items(), columns=["variable", "value"])
+        variables = pd.DataFrame(config[1].items(), columns=["variable", "value"])
+        report.tables[settings.VARIABLES_TABLE] = variables
         device = device and with_margins(device, config[1])
     if target and device:
         sizes = device.rows, device.cols, device.usable_l1_bytes

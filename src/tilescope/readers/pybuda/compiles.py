@@ -182,9 +182,11 @@ def _title(each: Compile, heads: Mapping[Path, str]) -> str:
 
 
 def _named(compiles: list[Compile], wanted: str) -> Compile:
-    if wanted.isdecimal() and 1 <= int(wanted) <= len(compiles):
-        return compiles[int(wanted) - 1]
-    found = [each for each in compiles if wanted in each.title]
+    """A number is never taken for a part of a title, where digits are common."""
+    if re.fullmatch(r"\s*[+-]?\d{1,100}\s*", wanted):
+        found = [each for at, each in enumerate(compiles, 1) if at == int(wanted)]
+    else:
+        found = [each for each in compiles if wanted in each.title]
     if len(found) == 1:
         return found[0]
     listed = wording.some_of([f"{at}: {each.title}" for at, each in enumerate(compiles, 1)], 10)

@@ -13,6 +13,7 @@ from tilescope.netlist.read import MAX_BYTES
 from tilescope.readers.pybuda.sheets import Rows
 from tilescope.readers.pybuda.writers import FIDELITY_CODES, INVALID_CODE
 
+VARIABLES_TABLE = "Variables in force"
 _FORMAT_NAMES = {each.code: name for name, each in FORMATS.items() if each.code is not None}
 _FIDELITY_NAMES = {code: name for name, code in FIDELITY_CODES.items()}
 _CODED = {
