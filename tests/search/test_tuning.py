@@ -136,3 +136,11 @@ def test_bad_requests_are_refused_before_any_work(bench, tmp_path):
         ts.tune(bench, 99)
     with pytest.raises(ts.InputError, match="folder that exists"):
         ts.tune(bench, out=tmp_path / "absent" / "best.env")
+
+
+def test_a_trial_that_misses_says_on_what(bench):
+    first = Tuning(bench, 0.9, max_gain_error=0)
+    lines = []
+    first.events = MagicMock(append=lambda line: (lines.append(line), first.cancel()))
+    first.start().result()
+    assert re.fullmatch(r"misses no AMP .*\(gain [\d.]+ is not within 0\S*% of 1\)", lines[0])

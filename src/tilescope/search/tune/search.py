@@ -9,6 +9,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
+from tilescope import wording
 from tilescope.errors import InputError
 from tilescope.io.files import write_atomic
 from tilescope.knobs import OpOverrides, write_knobs_file
@@ -169,8 +170,20 @@ class Tuning(Tuned):
                 self.run = run
         if title or better:
             verdict = "holds" if self.holds(run) else "misses"
-            self.events.append(f"{verdict:7}{title or 'per-op overrides'}  {figures_text(run) or run.status}")
+            figures = f"{figures_text(run) or run.status}{self._missed_on(run)}"
+            self.events.append(f"{verdict:7}{title or 'per-op overrides'}  {figures}")
         return run
+
+    def _missed_on(self, run: Run) -> str:
+        """The bounds that a run misses, in brackets. Nothing if it holds."""
+        missed, gain = [], run.figures.get("gain", 1.0)
+        if run.pcc is not None and run.pcc < self.min_pcc:
+            missed.append(f"PCC is below {self.min_pcc:g}")
+        if abs(gain - 1) > self.max_gain_error:
+            missed.append(f"gain {gain:.4f} is not within {wording.percent(self.max_gain_error)} of 1")
+        if not missed and run.figures and not self.holds(run):
+            missed.append(run.message or run.status)
+        return f" ({'; '.join(missed)})" if missed else ""
 
     def _merit(self, run: Run) -> tuple[float, ...]:
         """Of two as fast, the more accurate. Of two that miss, the one that misses by less."""
