@@ -82,7 +82,10 @@ class Simulation:
 
 
 def simulate(netlist: Netlist, device: Device | None = None, model: CycleModel = DEFAULT_MODEL) -> Simulation:
-    """Time the epochs of `netlist` in turn, and find any deadlock. `device` is by default the stock chip."""
+    """Time the epochs of `netlist` in turn, and find any deadlock.
+
+    `device` is by default the stock chip. `model` is the variant of the cycle model that times each op.
+    """
     estimates = estimate(netlist, device or DEVICES[netlist.arch], model)
     every = [pipeline for pipeline in pipelines(netlist) if pipeline.stages]
     work = sum(len(stage.runs) for pipeline in every for stage in pipeline.stages.values())
