@@ -144,3 +144,19 @@ def test_the_log_of_a_running_command_is_followed(tmp_path):
         assert (view.scene.finding.verdict, view.chips.core.logical) == ("hung", (4, 1))
     finally:
         bench.close()
+
+
+def test_the_last_logs_controls_do_nothing_while_another_is_prepared(monkeypatch):
+    bench = Workbench.showing("example:wormhole-hang")
+    monkeypatch.setattr(Watcher, "background", lambda _, work, done: done(work()))
+    view = Watcher(bench)
+    assert view.scene is not None
+    view.chips.param.update(scene=None, core=None)
+
+    view.chips.above.act("harvest", "10")
+    view.chips.below.act("play")
+    view.side.act("paragraph", "0")
+    view.chips.heatmap.grid.click(0, 1)
+    view.chips.timeline.grid.click(0, 0)
+
+    assert (view.chips.harvested, view.chips.playing, view.chips.core, bench.error) == ({}, False, None, "")

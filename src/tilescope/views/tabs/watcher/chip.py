@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import param
@@ -50,18 +51,18 @@ class ChipView(View):
             "mode": lambda mode: self.param.update(mode=mode),
             "coordinates": lambda system: self.param.update(coordinates=system),
             "arch": lambda arch: self.param.update(arch=arch, harvested={}),
-            "harvest": self._toggle_harvested,
+            "harvest": self.needing_scene(self._toggle_harvested),
             "chip": lambda name: self.param.update(chip=int(name) if name.isdigit() else None),
             "dump": self.go_to,
-            "play": self._toggle_playing,
+            "play": self.needing_scene(self._toggle_playing),
             "follow": lambda on: self.bench.param.update(following=bool(on)),
         }
         self.above, self.below = (Html(self.bench, handlers, css="watcher_controls.css") for _ in range(2))
         self.above.styles = {"position": "relative", "z-index": "3"}
         self.overview = Html(self.bench, handlers, css="watcher_overview.css", sizing_mode="stretch_both")
         self._margin = column(self.overview, fill=True)
-        self.heatmap = Heatmap(self._click_core, name="watcher")
-        self.timeline = Timeline(self._click_moment, name="watcher timeline")
+        self.heatmap = Heatmap(self.needing_scene(self._click_core), name="watcher")
+        self.timeline = Timeline(self.needing_scene(self._click_moment), name="watcher timeline")
         self._tiles: list[Tile] = []
         self._followed: list[Core] = []
         self._seconds: tuple[object, dict[Core, float]] = None, {}
@@ -71,6 +72,10 @@ class ChipView(View):
         )
         middle = row(self._margin, self.heatmap.root, fill=True, gap=4, min_height="250px")
         return column(self.above, middle, self.below, self.timeline.root, fill=True, gap=3, min_width="0")
+
+    def needing_scene(self, handler: Callable[..., object]) -> Callable[..., object]:
+        """While another log is being prepared, the last one's controls are on screen, and do nothing."""
+        return lambda *values: self.scene and handler(*values)
 
     @property
     def at(self) -> int:

@@ -48,7 +48,7 @@ class Watcher(View):
         self.chips: ChipView = ChipView(self.bench)
         handlers = {
             "page": lambda page: self.param.update(page=page),
-            "paragraph": lambda at: self.chips.pick(self.scene.finding.shown_paragraphs[int(at)].cores[0]),
+            "paragraph": self.chips.needing_scene(self._pick_paragraph),
             "dump": lambda at: self.chips.go_to(at),
             "limits": self._set_limits,
             "run": self._set_run,
@@ -197,6 +197,9 @@ class Watcher(View):
             advice = "Paste any part of a log, or console output. A fault's text goes only to the console."
             return [h("p.muted", advice), paste.box(markup.button("Add to what is open", "paste", "add"))]
         return h("p.muted", "Click a core on the heatmap.")
+
+    def _pick_paragraph(self, at: str) -> None:
+        self.chips.pick(self.scene.finding.shown_paragraphs[int(at)].cores[0])
 
     def _set_limits(self, _: str) -> None:
         fields = self.side.fields
