@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
+from tilescope.golden.ir.graph import Dims
 from tilescope.golden.lowering.builder import Builder
 from tilescope.golden.lowering.layouts import inverse
 from tilescope.golden.lowering.rules import Call, NoDeviceForm, lowers
@@ -33,18 +34,22 @@ def _mean(b: Builder, rows: OnnxValue) -> OnnxValue:
     return b.elementwise("multiply", 1 / rows.shape[-1], b.row_sum(rows))
 
 
-def _filled(like: OnnxValue, value: float) -> OnnxValue:
+def _filled(shape: Dims, value: float) -> OnnxValue:
     """PyBuda's softmax and layernorm store their constants at full size, and do not broadcast them."""
-    return constant(np.full(like.shape, value, np.float32))
+    return constant(np.full(shape, value, np.float32))
 
 
 def _layer_normalised(b: Builder, rows: OnnxValue, epsilon: float) -> OnnxValue:
     share = 1 / rows.shape[-1]
-    mean = b.elementwise("multiply", _filled(rows, share), b.row_sum(rows))
+    # A lone row may be stored as a column. Its mean must lie the same way, or the two ops cannot fuse.
+    matrices, height, width = rows.shape
+    is_column = height == 1 and rows.layout.stored == (matrices, width, 1)
+    shares = _filled(rows.layout.stored if is_column else rows.shape, share)
+    mean = b.elementwise("multiply", shares, b.row_sum(rows)).reshape(rows.shape)
     centred = b.elementwise("subtract", rows, mean)
     total = b.row_sum(b.elementwise("multiply", centred, centred))
-    variance = b.elementwise("multiply", _filled(total, share), total)
-    return _scaled(b, centred, b.elementwise("add", variance, _filled(total, epsilon)))
+    variance = b.elementwise("multiply", _filled(total.shape, share), total)
+    return _scaled(b, centred, b.elementwise("add", variance, _filled(total.shape, epsilon)))
 
 
 def _scaled(b: Builder, rows: OnnxValue, variance: OnnxValue) -> OnnxValue:
@@ -70,7 +75,7 @@ def _softmax(b: Builder, call: Call) -> OnnxValue:
             rows = b.elementwise("subtract", rows, b.row_max(rows))
         powers = b.elementwise("exp", rows)
         total = b.row_sum(powers)
-        total = b.elementwise("add", total, _filled(total, _SOFTMAX_EPSILON))
+        total = b.elementwise("add", total, _filled(total.shape, _SOFTMAX_EPSILON))
         if call.type == "LogSoftmax":
             return b.elementwise("subtract", rows, b.elementwise("log", total))
         return b.elementwise("multiply", powers, b.elementwise("reciprocal", total))

@@ -47,9 +47,9 @@ def fuse(graph: OpGraph, plain: OpGraph, options: FusingOptions) -> OpGraph:
 
     Stored overrides name fused ops by those numbers. A group that only `graph` has is numbered after them.
     """
-    numbered = _numbered_outputs(plain, _find_groups(plain, options, weights_fuse=True))
+    numbered = _numbered_outputs(plain, _find_groups(plain, options, as_released=True))
     spare_numbers = itertools.count(len(numbered))
-    groups = _find_groups(graph, options, weights_fuse=False)
+    groups = _find_groups(graph, options, as_released=False)
     nodes: list[Node] = []
     renamed: dict[str, str] = {}
     for node in graph.nodes.values():
@@ -76,10 +76,11 @@ def _numbered_outputs(graph: OpGraph, groups: Mapping[str, _Group]) -> dict[str,
     return {name: f"{_PREFIX}{number}" for number, name in enumerate(lasts)}
 
 
-def _find_groups(graph: OpGraph, options: FusingOptions, *, weights_fuse: bool) -> Mapping[str, _Group]:
+def _find_groups(graph: OpGraph, options: FusingOptions, *, as_released: bool) -> Mapping[str, _Group]:
     """From the outputs back, an op joins the group that holds all its consumers.
 
     A group then has one output by construction, and no path can leave it and come back.
+    `as_released` asks for the groups of the first release, whose rules differed a little.
     """
     overrides = OpOverrides.parse(options.overrides).without_groups()
     fused = overrides.for_op(_PREFIX)
@@ -100,9 +101,9 @@ def _find_groups(graph: OpGraph, options: FusingOptions, *, weights_fuse: bool) 
             continue
         # A weight's format is that of one input, and a fused op has no way to say which.
         has_weights = any(graph.nodes[source].kind == "parameter" for source in node.sources)
-        if override.weight_format and has_weights and not weights_fuse:
+        if override.weight_format and has_weights and not as_released:
             continue
-        group = _group_to_join(graph, node, groups, options)
+        group = _group_to_join(graph, node, groups, options, as_released=as_released)
         if group is None or _clash(group.override, override):
             group = _Group([])
         group.members.append(node)
@@ -127,7 +128,7 @@ def _edges_with(group: _Group, node: Node) -> list[Edge]:
 
 
 def _group_to_join(
-    graph: OpGraph, node: Node, groups: Mapping[str, _Group], options: FusingOptions
+    graph: OpGraph, node: Node, groups: Mapping[str, _Group], options: FusingOptions, *, as_released: bool
 ) -> _Group | None:
     readers = graph.consumers[node.name]
     if node.name in graph.leaving or node.type in options.last_types or not readers:
@@ -136,11 +137,22 @@ def _group_to_join(
     if group is None or any(groups.get(reader) is not group for reader in readers):
         return None
     tms = [tm for edge in group.edges if edge.source == node.name for tm in edge.tms]
+    if as_released and _is_layernorm_mean(graph, node):
+        tms += node.inputs[1].tms  # It was broadcast after this op, and not before.
     if not all(tm.axis in ("r", "c") and options.broadcasts for tm in tms):
         return None
     edges = _edges_with(group, node)
+    if as_released:
+        edges = list(dict.fromkeys(edges))  # A tensor that two parts read counted once.
     from_dram = sum(graph.nodes[edge.source].kind != "op" for edge in edges)
     return group if len(edges) <= MAX_INPUTS and from_dram <= MAX_DRAM_INPUTS else None
+
+
+def _is_layernorm_mean(graph: OpGraph, node: Node) -> bool:
+    if (node.original_type, node.type) != ("layernorm", "multiply"):
+        return False
+    total = graph.nodes[node.sources[1]]
+    return total.kind == "op" and total.is_sum
 
 
 def _fused_op(name: str, members: list[Node]) -> Node:
