@@ -106,14 +106,18 @@ def gather_knobs(
     ask: bool = False,
     request: Request | None = None,
     catalogues: Sequence[Catalogue] = (),
+    for_model: bool = False,
 ) -> Settings:
     """`--knobs`, then `--set`, then `--unset`: later ones win. Pass `ask` if a command is to be run.
 
     Short names are those of the toolchain that will get `request`, or else of `catalogues`.
+    A model runs no command that could have variables of its own, so there every short name is taken.
     """
     from tilescope.knobs import Settings, full_name, pybuda, ttmetal
+    from tilescope.knobs.names import short_for
     from tilescope.runs import toolchains
 
+    for_model = for_model or bool(request and request.model)
     from_file: Mapping[str, str | None] = {}
     typed: list[tuple[str, str | None]] = []
     if file is not None:
@@ -134,7 +138,8 @@ def gather_knobs(
     def settings(known: Sequence[Catalogue]) -> Settings:
         changes = dict(from_file)
         for name, text in typed:
-            changes.pop(variable := full_name(name, known), None)
+            meant = short_for(name, [pybuda.catalogue()]) if for_model and name not in from_file else None
+            changes.pop(variable := meant[0] if meant else full_name(name, known), None)
             changes[variable] = text
         return Settings(changes)
 
@@ -248,15 +253,16 @@ def model_request(model: str, shape: list[str] | None, **fields: Any) -> Request
 
 def warn_of_traps(request: Request) -> None:
     """Say what is wrong with a request's knobs before time is spent on it."""
-    from tilescope.knobs import check
+    from tilescope.knobs.checks import IGNORED_BY_GOLDEN, check
     from tilescope.runs import toolchains
     from tilescope.runs.job import complete
 
     request = complete(request)
     toolchain = toolchains.choose(request)
     catalogues = toolchain.catalogues(request.interpreter)
-    problems = check(request.knobs, catalogues) if catalogues else []
-    warn(problem.message for problem in problems if problem.level != "info")
+    problems = check(request.knobs, catalogues, golden=toolchain.only_marked_knobs) if catalogues else []
+    # The run itself lists the knobs that it ignored.
+    warn(each.message for each in problems if each.level != "info" and IGNORED_BY_GOLDEN not in each.message)
     warn(toolchain.cautions(request))
 
 

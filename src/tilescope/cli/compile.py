@@ -29,7 +29,7 @@ def command(
     """Compile a model on the golden device, and compare its output with float32."""
     from tilescope.runs import launch
 
-    settings = common.gather_knobs(knobs, set_, unset)
+    settings = common.gather_knobs(knobs, set_, unset, for_model=True)
     request = common.model_request(
         model, shape, knobs=settings, inputs=inputs, min_pcc=min_pcc, timeout_s=timeout
     )

@@ -36,7 +36,8 @@ def command(
     """Find the fastest per-op formats and fidelity that hold a PCC floor on the golden device."""
     from tilescope.search.tune.search import Tuning
 
-    request = common.model_request(model, shape, inputs=inputs, knobs=common.gather_knobs(knobs, set_, unset))
+    settings = common.gather_knobs(knobs, set_, unset, for_model=True)
+    request = common.model_request(model, shape, inputs=inputs, knobs=settings)
     common.warn_of_traps(request)
     tuning = Tuning(
         request,

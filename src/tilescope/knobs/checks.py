@@ -20,6 +20,7 @@ _NO_EFFECT = {
 _ODD_SPACES = str.maketrans("\u00a0\u2007\u202f", "   ", "\u200b\u2060\ufeff")
 _LOG_LEVEL = "LOGGER_LEVEL"
 """The golden device logs what a knob asks for, whatever this says."""
+IGNORED_BY_GOLDEN = "does nothing on the golden device"
 _LEVELS: list[Level] = ["error", "warning", "info"]
 
 
@@ -74,7 +75,8 @@ def refusal(knob: Knob, text: str) -> Problem | None:
 
 def _value_problems(knob: Knob, text: str, golden: bool) -> Iterator[Problem]:
     name = knob.name
-    if knob.effect != "live" and not (golden and knob.golden):
+    # The golden device has no debug build: it acts on such a knob, or else says why not.
+    if knob.effect != "live" and not (golden and (knob.golden or knob.effect == "debug_build_only")):
         fix: dict[str, str | None] = {} if knob.effect == "debug_build_only" else {name: None}
         yield Problem(name, "warning", f"{name} {_NO_EFFECT[knob.effect]} {knob.help}", fix)
         return
@@ -82,7 +84,7 @@ def _value_problems(knob: Knob, text: str, golden: bool) -> Iterator[Problem]:
         yield problem
     if golden and not knob.golden:
         why = knob.why_not_golden or "it acts only in a real run"
-        yield Problem(name, "warning", f"{name} does nothing on the golden device: {why}.")
+        yield Problem(name, "warning", f"{name} {IGNORED_BY_GOLDEN}: {why}.")
 
 
 def _invisible_space(knob: Knob, text: str) -> Problem | None:
@@ -195,7 +197,7 @@ def _unknown(
             name, "warning", f"{name} is not a known knob. Check its spelling with `tilescope knobs list`."
         )
     elif golden:
-        yield Problem(name, "warning", f"{name} is not a known knob, and does nothing on the golden device.")
+        yield Problem(name, "warning", f"{name} is not a known knob, and {IGNORED_BY_GOLDEN}.")
     else:
         yield Problem(name, "info", f"{name} is in no catalogue. It is passed on as it is, unchecked.")
 
@@ -240,18 +242,26 @@ def _acts(knob: Knob, text: str | None) -> bool:
     return text is not None and (knob.is_on(text) or knob.on_by_default)
 
 
+def unmet_conditions(
+    knob: Knob, settings: Settings, catalogues: Sequence[Catalogue], *, golden: bool
+) -> list[str]:
+    """Each is NAME or NAME=VALUE. No setting helps a knob that the golden device ignores."""
+    return [
+        condition
+        for condition in knob.requires
+        if not (golden and (not knob.golden or condition.startswith(f"{_LOG_LEVEL}=")))
+        and not _holds(condition, settings, catalogues)
+    ]
+
+
 def _prerequisites(
     knob: Knob, settings: Settings, catalogues: Sequence[Catalogue], golden: bool
 ) -> Iterator[Problem]:
     if not _acts(knob, settings[knob.name]):
         return
-    for condition in knob.requires:
-        if _holds(condition, settings, catalogues):
-            continue
+    for condition in unmet_conditions(knob, settings, catalogues, golden=golden):
         name, _, wanted = condition.partition("=")
         needed = find_knob(name, catalogues)
-        if golden and knob.golden and name == _LOG_LEVEL:
-            continue
         value = wanted.split("|")[0] or (needed.parse.on if needed and needed.type == "bool" else None)
         message = (
             f"{knob.name} does nothing without {name if value is None else spelt(name, value)}. Set that too"

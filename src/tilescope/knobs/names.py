@@ -25,18 +25,23 @@ def short_name(name: str, catalogues: Sequence[Catalogue]) -> str:
 
 def full_name(name: str, catalogues: Sequence[Catalogue]) -> str:
     """The one knob that `name` is short for, such as PYBUDA_AMP_LIGHT for AMP_LIGHT; else `name` itself."""
-    if find_knob(name, catalogues):
+    if not (meant := short_for(name, catalogues)):
         return name
+    full, knob = meant
+    return name if _may_be_another_variable(name, knob) else full
+
+
+def short_for(name: str, catalogues: Sequence[Catalogue]) -> tuple[str, Knob] | None:
+    """The variable and knob that have this short name, even if a command may use that name itself."""
+    if find_knob(name, catalogues):
+        return None
     meant = {
         prefix + name: catalogue[prefix + name]
         for catalogue in catalogues
         for prefix in (*_hidden_prefixes(catalogue), _OWN_PREFIX)
         if prefix + name in catalogue
     }
-    if len(meant) != 1:
-        return name
-    [(full, knob)] = meant.items()
-    return name if _may_be_another_variable(name, knob) else full
+    return meant.popitem() if len(meant) == 1 else None
 
 
 def with_full_names(
