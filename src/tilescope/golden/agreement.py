@@ -12,6 +12,10 @@ from tilescope.io.stored import StoredFormat
 PATH = Path(__file__).with_name("agreement.json")
 
 
+class Departure(str):
+    """A note that PyBuda would fail or do otherwise. A run with one claims no agreement with PyBuda."""
+
+
 class Agreement(msgspec.Struct, tag_field="format", tag=1):
     cases: int
     """The recorded inference compiles that PyBuda completed."""
@@ -38,7 +42,8 @@ class Agreement(msgspec.Struct, tag_field="format", tag=1):
     def sentence(self) -> str:
         return (
             f"In {self.within_2_pct} of {self.cases} compiles recorded from PyBuda itself, this device's "
-            f"throughput is within 2% of PyBuda's own estimate, and in {self.within_15_pct} within 15%."
+            f"throughput is within 2% of PyBuda's own estimate, and in {self.within_15_pct} within 15%. "
+            "Its rules were written with those recordings at hand, so another model may agree less well."
         )
 
 

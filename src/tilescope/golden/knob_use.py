@@ -9,6 +9,8 @@ from tilescope.golden.balancer import Placed, choose_target, place
 from tilescope.golden.frontend import Frontend
 from tilescope.golden.ir.graph import OpGraph
 from tilescope.knobs import KnobValues, Settings, pybuda
+from tilescope.knobs.checks import unmet_conditions
+from tilescope.knobs.names import short_for
 from tilescope.knobs.overrides import KNOB as OVERRIDES
 
 _ONLY_REPORT = (
@@ -30,6 +32,11 @@ _CUTTING = (
 _AFTER_BUFFERS = ("PYBUDA_FORK_JOIN_BUF_QUEUES", "PYBUDA_MAX_FORK_NOPS", "PYBUDA_DISABLE_FORK_JOIN_NOPS")
 _SKIP_BUFFERS = "PYBUDA_FORK_JOIN_SKIP_EXPANDING_BUFFERS"
 _NO_BUFFERING = "PYBUDA_DISABLE_FORK_JOIN_BUF"
+_FORK_JOIN_LOG = "PYBUDA_FORK_JOIN_DEBUG_"
+_DATA_PARALLEL = "PYBUDA_N300_DATA_PARALLEL"
+_NUM_CHIPS = "PYBUDA_OVERRIDE_NUM_CHIPS"
+_PIPELINED = "PYBUDA_WORMHOLE_PIPELINED_PLACER"
+_SNAKE = "PYBUDA_PLACER_SNAKE"
 
 
 def _set_names(settings: Settings) -> list[str]:
@@ -43,7 +50,12 @@ def _values(settings: Settings) -> KnobValues:
 def unmarked_knobs(settings: Settings) -> dict[str, str]:
     catalogue, reasons = pybuda.catalogue(), {}
     for name in _set_names(settings):
-        if name not in catalogue:
+        if meant := short_for(name, [catalogue]):
+            full, knob = meant
+            reasons[name] = f"it must be written in full, as {full}"
+            if not knob.golden:
+                reasons[name] += f", and even then {knob.why_not_golden}"
+        elif name not in catalogue:
             reasons[name] = "it is not a knob of PyBuda or of the golden device"
         elif not catalogue[name].golden:
             reasons[name] = catalogue[name].why_not_golden
@@ -75,10 +87,44 @@ def _why_unread(name: str, settings: Settings, read: set[str]) -> str:
             )
         if name == "PYBUDA_MAX_FORK_NOPS":
             return "it limits only nops added after placement: see PYBUDA_DISABLE_INTERACTIVE_FJ_BUFFERING"
-    return (
-        "nothing consulted it: a prerequisite is off, another knob cancels it, the chip lacks the feature, "
-        "or the run ended before its stage"
-    )
+    if reason := _other_knob_in_the_way(name, settings, read) or _chips_in_the_way(name, knobs):
+        return reason
+    if not was_placed:
+        return "the run ended before anything consulted it"
+    if name == "PYBUDA_MINIMIZE_REMOTE_DRAM_QUEUES":
+        return "no op that fills a queue is read on several chips"
+    if name.startswith(_FORK_JOIN_LOG):
+        return "no epoch of this placement has a fork and its join"
+    return "nothing in this compile consulted it"
+
+
+def _other_knob_in_the_way(name: str, settings: Settings, read: set[str]) -> str | None:
+    catalogue = pybuda.catalogue()
+    if unmet := unmet_conditions(catalogue[name], settings, [catalogue], golden=True):
+        needs = (each.split("|")[0] if "=" in each else f"{each}=1" for each in unmet)
+        return f"it needs {' and '.join(needs)}"
+    for other in filter(read.__contains__, _set_names(settings)):
+        conflict = other in catalogue[name].conflicts or name in catalogue[other].conflicts
+        if conflict and catalogue[other].is_on(settings[other]):
+            return f"{other} cancels it"
+    return None
+
+
+def _chips_in_the_way(name: str, knobs: KnobValues) -> str | None:
+    catalogue, target = pybuda.catalogue(), choose_target(knobs)
+    if name == "PYBUDA_DISABLE_L1_ACCUMULATE" and target.arch == "grayskull":
+        return "Grayskull never accumulates in L1"
+    if name != _SNAKE and catalogue[name].group != catalogue[_NUM_CHIPS].group:
+        return None
+    if target.copies > 1:
+        return f"{_DATA_PARALLEL} overrides it, and runs the whole model on each of two chips"
+    if target.chips == 1:
+        return f"there is only one chip. Set {_NUM_CHIPS} to 2 or more"
+    if target.arch == "grayskull":
+        return "it is for chips that are linked by Ethernet, which Grayskull lacks"
+    if name == _SNAKE and knobs.flag(_PIPELINED):
+        return f"{_PIPELINED} gives each epoch one chip, so there is no order to reverse"
+    return None
 
 
 def idle_knobs(

@@ -6,6 +6,7 @@ from collections import Counter
 from typing import Any
 
 from tilescope.chips.op_types import MATMUL, SPARSE_MATMUL
+from tilescope.golden.agreement import Departure
 from tilescope.golden.balancer import Placed
 from tilescope.golden.ir.graph import Node, OpGraph
 from tilescope.golden.lowering.pooling import REPEATED_BORDER
@@ -68,8 +69,11 @@ def host_notes(graph: OpGraph) -> list[str]:
         )
     if pools := [op.name for op in graph.ops if _repeats_the_border(op)]:
         notes.append(
-            f"{some_of(pools, 1)} may pool negative values, and repeats the image's border where PyBuda pads "
-            "with zeros. PyBuda's result would differ wherever a window at the border is all negative."
+            Departure(
+                f"{some_of(pools, 1)} may pool negative values, and repeats the image's border where "
+                "PyBuda pads with zeros. PyBuda's result would differ wherever a window at the border is "
+                "all negative."
+            )
         )
     return notes
 

@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import msgspec
 
 from tilescope.accuracy.file import worst
-from tilescope.golden.agreement import measured_agreement
+from tilescope.golden.agreement import Departure, measured_agreement
 from tilescope.golden.balancer import Placed, choose_target, place, write_placement
+from tilescope.golden.batches import batch_notes
 from tilescope.golden.execution.cache import Caches
 from tilescope.golden.frontend import Frontend, Models, Sample
 from tilescope.golden.importer.sources import safe_name
@@ -68,6 +69,7 @@ class Compile:
         self.placement_knobs = KnobValues(self.settings, pybuda.catalogue())
         """The same values, kept apart to learn which of them the balancer reads."""
         self.summary = GoldenSummary()
+        self.departs_from_pybuda = False
 
     def open_model(self) -> None:
         request = self.request
@@ -83,7 +85,8 @@ class Compile:
         return Execution(self.caches, graph, inputs, self.sample.token, arch, self.knobs, self.checkpoint)
 
     def note(self, *notes: str) -> None:
-        self.summary.notes += notes
+        self.summary.notes += map(str, notes)
+        self.departs_from_pybuda |= any(isinstance(note, Departure) for note in notes)
         for note in notes:
             print(note)
 
@@ -112,7 +115,7 @@ def _import(job: Compile) -> None:
     job.open_model()
     job.summary.inputs_token = job.sample.token
     job.summary.input_shapes = {name: list(array.shape) for name, array in job.sample.arrays.items()}
-    job.note(*job.sample.notes)
+    job.note(*job.sample.notes, *batch_notes(job.frontend.model))
 
 
 def _lower(job: Compile) -> OpGraph:
@@ -153,7 +156,7 @@ def _balance(job: Compile) -> OpGraph:
     chips = concurrency(placed.netlist)
     if chips.copies > 1 or chips.stages:
         job.note("PyBuda's estimate counts neither copies nor a pipeline, so no recording checks this one.")
-    elif not placed.hung:
+    elif not (placed.hung or job.departs_from_pybuda):
         summary.throughput_agreement = measured_agreement().phrase
         job.note(measured_agreement().sentence)
     fullest_bytes = max(sum(each.l1_buffers.values()) for each in placed.estimates.values())

@@ -13,7 +13,9 @@ from tilescope.golden.balancer.policies import Policy, Setting
 from tilescope.golden.balancer.schedule import Schedule
 from tilescope.golden.balancer.solver import Cutter, Solver
 from tilescope.golden.balancer.solver.edges import accepting
+from tilescope.wording import some_of
 
+_FILTERS = {"fork": "PYBUDA_FORK_JOIN_DEBUG_FORK_NAME", "join": "PYBUDA_FORK_JOIN_DEBUG_JOIN_NAME"}
 _OPS_BEYOND = 24
 """The solver is shown this many ops more than the epoch can hold. Those further on hardly bear on it."""
 
@@ -34,6 +36,8 @@ class Epochs:
         self._placed: dict[str, OpModel] = {}
         self._last: Epoch | None = None
         self._number = 0
+        self._logged_ends: list[tuple[str, str]] = []
+        """Each fork and join that the log would name without its filters."""
 
     def __iter__(self) -> Iterator[BufferedEpoch]:
         while names := self._upcoming(self._network, self._most_ops()):
@@ -47,6 +51,24 @@ class Epochs:
             self._placed.update({name: placed.model for name, placed in outcome.epoch.ops.items()})
             self._last, self._number = outcome.epoch, self._number + 1
             yield outcome
+
+    def filter_notes(self) -> list[str]:
+        """Once every epoch is placed: why the filters leave nothing of the fork-join log, if so."""
+        if not self._logged_ends:
+            return []
+        fork, join = self._filters()
+        forks, joins = (list(dict.fromkeys(names)) for names in zip(*self._logged_ends, strict=True))
+        notes = [
+            f"{_FILTERS[end]} is {wanted}, which names no {end}. Take one of these: {some_of(names, 5)}."
+            for end, wanted, names in (("fork", fork, forks), ("join", join, joins))
+            if wanted and wanted not in names
+        ]
+        if fork and join and not notes and (fork, join) not in self._logged_ends:
+            return [f"The fork {fork} does not join at {join}. Unset {' or '.join(_FILTERS.values())}."]
+        return notes
+
+    def _filters(self) -> list[str | None]:
+        return [self._setting.knobs.text(name) for name in _FILTERS.values()]
 
     def _most_ops(self) -> int:
         placer = self._setting.placer
@@ -99,7 +121,8 @@ class Epochs:
         entries = [entry for each in rounds for entry in each.log]
         if not (entries and knobs.flag("PYBUDA_FORK_JOIN_DEBUG_INFO")):
             return []
-        fork, join = (knobs.text(f"PYBUDA_FORK_JOIN_DEBUG_{end}_NAME") for end in ("FORK", "JOIN"))
+        self._logged_ends += [(each.fork, each.join) for each, _ in entries]
+        fork, join = self._filters()
         return [
             f"Fork {each.fork}, join {each.join}: {text}"
             for each, text in entries

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
+from tilescope.golden.agreement import Departure
 from tilescope.golden.balancer.building import NetlistBuilder
 from tilescope.golden.balancer.diagnostics import Diagnostics
 from tilescope.golden.balancer.dram import allocate
@@ -45,7 +46,8 @@ def place(graph: OpGraph, knobs: KnobValues) -> Placed:
     log: list[str] = []
     builder = NetlistBuilder(graph.name, rules, knobs)
     spreading, epochs = Spreading(read_cluster(target, knobs)), []
-    for epoch, buffering, buffering_log in _epochs(graph, rules, spreading, knobs, notes, log):
+    filling = _epochs(graph, rules, spreading, knobs, notes, log)
+    for epoch, buffering, buffering_log in filling:
         epochs.append(epoch)
         log += buffering_log
         draft = builder.draft(epoch, buffering.rooms)
@@ -64,11 +66,13 @@ def place(graph: OpGraph, knobs: KnobValues) -> Placed:
         notes.append("PYBUDA_EXTRA_L1_MARGIN gives ops more L1 than a core has, so no card could run this.")
     if rules.cycle_model.sparse_counts == "slowest" and any(op.is_sparse for op in netlist.ops()):
         notes.append(
-            "PYBUDA_TEMP_SPARSE_ESTIMATE_ARGS_PER_CORE acts here as PyBuda's README says. By its source, "
-            "PyBuda itself would stop with an error."
+            Departure(
+                "PYBUDA_TEMP_SPARSE_ESTIMATE_ARGS_PER_CORE acts here as PyBuda's README says. By its source, "
+                "PyBuda itself would stop with an error."
+            )
         )
     diagnostics = Diagnostics(epochs, rules, knobs)
-    notes += [*_op_notes(epochs), *_unchecked_edges(modelled), *diagnostics.notes]
+    notes += [*_op_notes(epochs), *_unchecked_edges(modelled), *diagnostics.notes, *filling.filter_notes()]
     log += diagnostics.log
     own = {name: placed.task for name, placed in placed_ops.items() if name in graph.nodes}
     return Placed(
@@ -115,8 +119,10 @@ def _still_hangs(netlist: Netlist, target: Target, knobs: KnobValues, notes: lis
         return True
     if edges := break_deadlocks(netlist, target.device):
         notes.append(
-            "With the fork-join buffering that PyBuda's rules give, the pipeline deadlocks (simulated). "
-            f"So these edges were given more room: {some_of(edges, 3)}."
+            Departure(
+                "With the fork-join buffering that PyBuda's rules give, the pipeline deadlocks (simulated). "
+                f"So these edges were given more room: {some_of(edges, 3)}."
+            )
         )
     return find_deadlock(netlist) is not None
 
@@ -175,16 +181,18 @@ def _op_notes(epochs: list[Epoch]) -> Iterator[str]:
             if any(work.padding):
                 yield f"{name} is padded from {rows} x {cols} tiles to {work.shape.rows} x {work.shape.cols}."
             if trouble := epoch.solver.overloaded.get(name):
-                yield f"PyBuda's compile would fail, as no model of {name} keeps to the limits: {trouble}."
+                yield Departure(
+                    f"PyBuda's compile would fail, as no model of {name} keeps to the limits: {trouble}."
+                )
             if work.rereads_strips:
-                yield (
+                yield Departure(
                     f"PyBuda's compile would fail, as {name} fits L1 only if it reads parts of the image "
                     "twice. The estimate leaves that time out. A smaller image may fit."
                 )
             if work.is_forced:
                 forced.append(name)
     if forced:
-        yield (
+        yield Departure(
             f"PyBuda would refuse the grids that TILESCOPE_OP_OVERRIDES gives {some_of(forced, 3)}. They are "
             "followed here. Those that it accepts are in the op table's legal_grids."
         )

@@ -43,8 +43,8 @@ class FormatOptions(PassOptions):
         self.stochastic = self.has_float32 and knobs.flag("PYBUDA_ENABLE_STOCHASTIC_ROUNDING")
         self.cap_sparse_fidelity = not knobs.flag("PYBUDA_DISABLE_CAP_SPARSE_MM_FIDELITY")
         self.outputs_on_host = knobs.flag("PYBUDA_ENABLE_OUTPUT_QUEUES_ON_HOST")
-        is_spread = (knobs.number("PYBUDA_OVERRIDE_NUM_CHIPS") or 1) > 1 and arch != "grayskull"
-        self.nop_before_every_output = is_spread and not knobs.flag("PYBUDA_N300_DATA_PARALLEL")
+        may_spread = arch != "grayskull" and not knobs.flag("PYBUDA_N300_DATA_PARALLEL")
+        self.nop_before_every_output = may_spread and (knobs.number("PYBUDA_OVERRIDE_NUM_CHIPS") or 1) > 1
         self.overrides = knobs.text(KNOB)
 
 

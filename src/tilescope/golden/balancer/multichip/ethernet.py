@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from tilescope.errors import InputError
+from tilescope.golden.agreement import Departure
 from tilescope.golden.balancer.blocks import Pair
 from tilescope.golden.balancer.multichip.cluster import Cluster
 from tilescope.knobs import KnobValues
@@ -54,8 +55,10 @@ def serialize(netlist: Netlist, cluster: Cluster, knobs: KnobValues) -> list[str
             continue
         loads.subtract({(each.epoch, hop): each.streams - 1 for hop in each.hops})
     return [
-        f"Epoch {epoch} needs {streams} Ethernet streams between chips {hop} and {hop + 1}, and PyBuda "
-        f"reckons on {most}. Its backend may refuse that. {ON_ETHERNET}=1 narrows each edge to one."
+        Departure(
+            f"Epoch {epoch} needs {streams} Ethernet streams between chips {hop} and {hop + 1}, and PyBuda "
+            f"reckons on {most}. Its backend may refuse that. {ON_ETHERNET}=1 narrows each edge to one."
+        )
         for (epoch, hop), streams in loads.most_common(1)
         if streams > most
     ]
