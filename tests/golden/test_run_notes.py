@@ -58,10 +58,13 @@ def test_a_pooling_that_departs_from_pybuda_claims_no_agreement(place, tmp_path)
     assert not run["throughput_agreement"]
 
 
-def test_a_grid_that_pybuda_would_refuse_claims_no_agreement(place):
-    run = place(MLP, {"TILESCOPE_OP_OVERRIDES": {"matmul_0": {"grid": "1x3"}}})
+def test_a_compile_that_pybuda_would_not_finish_claims_no_agreement(place, tmp_path):
+    net = Sketch()
+    model = saved(net.model(net.conv("conv", net.input("x", (1, 8, 8, 8)), 8, 8, 3)), tmp_path)
 
-    assert notes_with("PyBuda would refuse", run)
+    run = place(model, {"PYBUDA_TEMP_SPARSE_ESTIMATE_ARGS_PER_CORE": 1})
+
+    assert notes_with("PyBuda itself would stop with an error", run)
     assert not run["throughput_agreement"]
 
 

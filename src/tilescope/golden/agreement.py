@@ -12,10 +12,6 @@ from tilescope.io.stored import StoredFormat
 PATH = Path(__file__).with_name("agreement.json")
 
 
-class Departure(str):
-    """A note that PyBuda would fail or do otherwise. A run with one claims no agreement with PyBuda."""
-
-
 class Agreement(msgspec.Struct, tag_field="format", tag=1):
     cases: int
     """The recorded inference compiles that PyBuda completed."""

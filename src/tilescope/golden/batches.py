@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tilescope.golden.agreement import Departure
+from tilescope.golden.departures import Departure
 from tilescope.golden.importer.model import Model
 
 _OVER_IMAGES = {"Conv", "ConvTranspose", "MaxPool", "AveragePool", "GlobalAveragePool", "GlobalMaxPool"}

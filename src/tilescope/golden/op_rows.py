@@ -6,8 +6,8 @@ from collections import Counter
 from typing import Any
 
 from tilescope.chips.op_types import MATMUL, SPARSE_MATMUL
-from tilescope.golden.agreement import Departure
 from tilescope.golden.balancer import Placed
+from tilescope.golden.departures import Departure
 from tilescope.golden.ir.graph import Node, OpGraph
 from tilescope.golden.lowering.pooling import REPEATED_BORDER
 from tilescope.golden.passes.formats import FormatOptions, legal_formats, weights

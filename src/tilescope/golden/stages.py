@@ -11,9 +11,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import msgspec
 
 from tilescope.accuracy.file import worst
-from tilescope.golden.agreement import Departure, measured_agreement
+from tilescope.golden.agreement import measured_agreement
 from tilescope.golden.balancer import Placed, choose_target, place, write_placement
 from tilescope.golden.batches import batch_notes
+from tilescope.golden.departures import Departure
 from tilescope.golden.execution.cache import Caches
 from tilescope.golden.frontend import Frontend, Models, Sample
 from tilescope.golden.importer.sources import safe_name

@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from tilescope.golden.agreement import Departure
 from tilescope.golden.balancer.building import NetlistBuilder
 from tilescope.golden.balancer.diagnostics import Diagnostics
 from tilescope.golden.balancer.dram import allocate
@@ -31,6 +30,7 @@ from tilescope.golden.balancer.schedule import schedule_for
 from tilescope.golden.balancer.solver import Cutter
 from tilescope.golden.balancer.spare_l1 import spend_spare_l1
 from tilescope.golden.balancer.target import Target, choose_target, count
+from tilescope.golden.departures import Departure
 from tilescope.golden.ir.graph import Node, OpGraph
 from tilescope.knobs import KnobValues
 from tilescope.netlist import Netlist, Op, Simulation, estimate, find_deadlock, simulate

@@ -9,9 +9,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from tilescope.errors import InputError
-from tilescope.golden.agreement import Departure
 from tilescope.golden.balancer.blocks import Pair
 from tilescope.golden.balancer.multichip.cluster import Cluster
+from tilescope.golden.departures import Departure
 from tilescope.knobs import KnobValues
 from tilescope.netlist import Block, Graph, Netlist, Op, Operand, Queue, Tm
 from tilescope.netlist.feeds import reading_cores

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tilescope.golden.agreement import Departure
 from tilescope.golden.balancer.multichip.ethernet import serialize
 from tilescope.golden.balancer.multichip.splitting import duplicate, split
 from tilescope.golden.balancer.multichip.spreading import Spreading
 from tilescope.golden.balancer.placed_ops import Epoch
+from tilescope.golden.departures import Departure
 from tilescope.knobs import KnobValues
 from tilescope.netlist import Netlist
 from tilescope.wording import count, some_of
