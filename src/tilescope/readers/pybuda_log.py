@@ -20,7 +20,7 @@ from tilescope.readers.log_search import is_log_with, is_run_output, matching_li
 from tilescope.readers.tracebacks import last_raised
 
 STRETCH = "log_stretch"
-"""Among a reader's choices, the `Stretch` of a log to which it keeps."""
+"""Among a reader's choices, the `CompileLines` of a log to which it keeps."""
 
 STAGES = (
     "init_compile",
@@ -238,7 +238,7 @@ class CompileLog:
 
 
 @dataclass
-class Stretch:
+class CompileLines:
     """The lines of a log from the start of one compile to the start of the next."""
 
     path: Path
@@ -246,7 +246,7 @@ class Stretch:
     told: CompileLog
 
 
-def stretches(path: Path, head: str) -> list[Stretch]:
+def stretches(path: Path, head: str) -> list[CompileLines]:
     """One for each compile. A retry belongs to the compile that it repeats."""
     if not (_recognises(head, path) and is_log_with(head, path, _BUILD_FOLDER)):
         return []
@@ -259,7 +259,9 @@ def stretches(path: Path, head: str) -> list[Stretch]:
             retries = logs[-1].retries
         logs[-1].take(line, number)
     ends = [*starts[1:], sys.maxsize]
-    return [Stretch(path, range(start, end), log) for start, end, log in zip(starts, ends, logs, strict=True)]
+    return [
+        CompileLines(path, range(start, end), log) for start, end, log in zip(starts, ends, logs, strict=True)
+    ]
 
 
 def _recognises(head: str, path: Path) -> bool:

@@ -9,7 +9,7 @@ import pandas as pd
 
 from tilescope import wording
 from tilescope.analysis.mapping.pairing import StepPairs
-from tilescope.analysis.mapping.steps import Carrier, Step, StepGraph, forward_ops, source_name, weight_of
+from tilescope.analysis.mapping.steps import Carrier, MathStep, StepGraph, forward_ops, source_name, weight_of
 from tilescope.analysis.mapping.weights import one_to_one
 from tilescope.netlist import Netlist
 
@@ -36,7 +36,7 @@ class MappedSide:
         self.pairs = pairs
         """For each op that is one op in the other netlist too, its name there."""
 
-    def counterparts(self, op: str, steps: list[Step] | None = None) -> list[str]:
+    def counterparts(self, op: str, steps: list[MathStep] | None = None) -> list[str]:
         """The other side's ops that do this op's work, or the work of these of its steps."""
         found = []
         for step in self.graph.steps_of.get(op, []) if steps is None else steps:
@@ -102,7 +102,7 @@ class OpMapping:
         ]
         return pd.DataFrame(rows, columns=["name", "counterparts", "by", "why_not"], dtype=object)
 
-    def _paired_steps(self) -> Iterator[tuple[Step, Step]]:
+    def _paired_steps(self) -> Iterator[tuple[MathStep, MathStep]]:
         """Without the convolutions that the two sides split into different numbers of pieces."""
         for step in self._graphs[0].steps:
             if (other := self.steps.partner.get(step)) and len(step.ops) == len(other.ops):

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Hashable, Iterable, Iterator
 
-from tilescope.analysis.mapping.steps import OUTPUT, PRODUCT, Step, StepGraph, Stored
+from tilescope.analysis.mapping.steps import OUTPUT, PRODUCT, MathStep, StepGraph, Stored
 from tilescope.analysis.mapping.weights import one_to_one, pair_weights, same_size, unique_pairs
 
 _COMMUTATIVE = ("add", "multiply", "maximum")
@@ -19,14 +19,14 @@ _DEEPEST_LOOK = 4
 class StepPairs:
     def __init__(self, ours: StepGraph, theirs: StepGraph) -> None:
         self._ours, self._theirs = ours, theirs
-        self.partner: dict[Step, Step] = {}
+        self.partner: dict[MathStep, MathStep] = {}
         """In both directions."""
-        self.by_weight: set[Step] = set()
+        self.by_weight: set[MathStep] = set()
         """The steps of either side that a weight's name paired."""
-        self.contradicted: set[Step] = set()
+        self.contradicted: set[MathStep] = set()
         self.refusal: str | None = None
         """Why the two are not taken for compiles of one model, in which case nothing is paired."""
-        self._waiting: deque[Step] = deque()
+        self._waiting: deque[MathStep] = deque()
         names = pair_weights(_weight_sizes(ours), _weight_sizes(theirs))
         self._shared_names = {step: _shared(step, names) for step in ours.steps}
         their_names = {name: name for name in names.values()}
@@ -42,19 +42,21 @@ class StepPairs:
         if self.refusal:
             self.partner.clear()
 
-    def operands(self, step: Step) -> Iterator[tuple[int, int]]:
+    def operands(self, step: MathStep) -> Iterator[tuple[int, int]]:
         """The positions in a step and in its partner of each operand that is the same tensor in both."""
         others = list(enumerate(self.partner[step].operands))
         for index, operand in enumerate(step.operands):
             for at, other in others:
                 both_stored = isinstance(operand, Stored) and isinstance(other, Stored)
-                is_same = both_stored or (isinstance(operand, Step) and self.partner.get(operand) is other)
+                is_same = both_stored or (
+                    isinstance(operand, MathStep) and self.partner.get(operand) is other
+                )
                 if is_same and (at == index or step.kind in _COMMUTATIVE):
                     others.remove((at, other))
                     yield index, at
                     break
 
-    def _pair(self, pairs: Iterable[tuple[Step, Step]], *, by_weight: bool = False) -> None:
+    def _pair(self, pairs: Iterable[tuple[MathStep, MathStep]], *, by_weight: bool = False) -> None:
         for one, other in pairs:
             if one in self.partner or other in self.partner:
                 continue
@@ -64,10 +66,10 @@ class StepPairs:
                 self.by_weight.update((one, other) if by_weight else ())
 
     def _start_from_weights(self) -> None:
-        def reading(step: Step) -> Hashable | None:
+        def reading(step: MathStep) -> Hashable | None:
             return (step.kind, names) if (names := self._shared_names[step]) else None
 
-        def reading_first(step: Step) -> Hashable | None:
+        def reading_first(step: MathStep) -> Hashable | None:
             """Where layers share a weight, only the first layer reads it with the model's input."""
             return reading(step) if _is_first(step) else None
 
@@ -75,7 +77,7 @@ class StepPairs:
             self._pair(unique_pairs(self._ours.steps, self._theirs.steps, key), by_weight=True)
 
     def _start_from_the_ends(self) -> None:
-        def at_an_end(step: Step) -> Hashable | None:
+        def at_an_end(step: MathStep) -> Hashable | None:
             return self._outline(step, 0) if step.kind == OUTPUT or _is_first(step) else None
 
         self._pair(unique_pairs(self._ours.steps, self._theirs.steps, at_an_end))
@@ -95,25 +97,25 @@ class StepPairs:
                     self._pair_only_readers(step, self.partner[step])
                 self._pair_readers_of_inputs()
 
-    def _pair_operands(self, one: Step, other: Step) -> None:
+    def _pair_operands(self, one: MathStep, other: MathStep) -> None:
         if one.kind not in _COMMUTATIVE:
             for left, right in zip(one.operands, other.operands, strict=False):
                 self._pair_alike([left], [right])
         else:
             self._pair_alike(one.operands, other.operands)
 
-    def _pair_alike(self, ours: Iterable[Step | Stored], theirs: Iterable[Step | Stored]) -> None:
+    def _pair_alike(self, ours: Iterable[MathStep | Stored], theirs: Iterable[MathStep | Stored]) -> None:
         for depth in range(_DEEPEST_LOOK):
             left, right = self._unpaired(ours), self._unpaired(theirs)
             if not (left and right):
                 return
             self._pair(unique_pairs(left, right, lambda step: self._outline(step, depth)))  # noqa: B023
 
-    def _pair_readers(self, one: Step, other: Step) -> None:
+    def _pair_readers(self, one: MathStep, other: MathStep) -> None:
         left, right = self._unpaired(self._ours.readers[one]), self._unpaired(self._theirs.readers[other])
 
-        def reads(step: Step) -> Hashable | None:
-            made = [each for each in step.operands if isinstance(each, Step)]
+        def reads(step: MathStep) -> Hashable | None:
+            made = [each for each in step.operands if isinstance(each, MathStep)]
             if not all(each in self.partner for each in made):
                 return None
             # Either step of a pair stands for it, so long as both sides choose the same.
@@ -122,15 +124,15 @@ class StepPairs:
 
         self._pair(unique_pairs(left, right, reads))
 
-    def _pair_only_readers(self, one: Step, other: Step) -> None:
+    def _pair_only_readers(self, one: MathStep, other: MathStep) -> None:
         """Get past a softmax or a norm that the two decompose differently, by one operand of what follows."""
         left, right = self._unpaired(self._ours.readers[one]), self._unpaired(self._theirs.readers[other])
 
-        def reads(step: Step) -> Hashable:
+        def reads(step: MathStep) -> Hashable:
             places = tuple(each in (one, other) for each in step.operands)
             return self._outline(step, 0), sum(places) if step.kind in _COMMUTATIVE else places
 
-        def reads_another_pair(step: Step) -> bool:
+        def reads_another_pair(step: MathStep) -> bool:
             return any(each in self.partner and each not in (one, other) for each in step.operands)
 
         # Had both read the same other pair, they would be paired by now.
@@ -147,20 +149,22 @@ class StepPairs:
         inputs = one_to_one(seen)
         theirs = set(self._theirs.steps)
 
-        def reads(step: Step) -> Hashable | None:
+        def reads(step: MathStep) -> Hashable | None:
             names = [name if step in theirs else inputs.get(name) for name in _inputs(step)]
             is_known = _is_first(step) and names and None not in names
             return (self._outline(step, 0), *names) if is_known else None
 
         self._pair(unique_pairs(self._unpaired(self._ours.steps), self._unpaired(self._theirs.steps), reads))
 
-    def _unpaired(self, steps: Iterable[Step | Stored]) -> list[Step]:
-        return [step for step in dict.fromkeys(steps) if isinstance(step, Step) and step not in self.partner]
+    def _unpaired(self, steps: Iterable[MathStep | Stored]) -> list[MathStep]:
+        return [
+            step for step in dict.fromkeys(steps) if isinstance(step, MathStep) and step not in self.partner
+        ]
 
-    def _outline(self, step: Step, depth: int) -> str:
+    def _outline(self, step: MathStep, depth: int) -> str:
         """What a step does and to what, with its operands described to this depth."""
 
-        def describe(operand: Step | Stored) -> str:
+        def describe(operand: MathStep | Stored) -> str:
             if isinstance(operand, Stored):
                 return "made" if operand in self._activations[step] else "stored"
             return self._outline(operand, depth - 1) if depth else "made"
@@ -178,7 +182,7 @@ class StepPairs:
                 del self.partner[other]
                 self.contradicted.add(other)
 
-    def _in_doubt(self, one: Step, other: Step) -> Iterator[Step]:
+    def _in_doubt(self, one: MathStep, other: MathStep) -> Iterator[MathStep]:
         """Where a pair's operands are not each other's partners, though they could be."""
         same = list(self.operands(one))
         ours = [each for at, each in enumerate(one.operands) if at not in {index for index, _ in same}]
@@ -215,15 +219,15 @@ class StepPairs:
         return "no weight has a name in common, and their ops differ in number, size or order"
 
 
-def _is_first(step: Step) -> bool:
+def _is_first(step: MathStep) -> bool:
     return all(isinstance(each, Stored) for each in step.operands)
 
 
-def _inputs(step: Step) -> list[str]:
+def _inputs(step: MathStep) -> list[str]:
     return [each.queue for each in step.operands if isinstance(each, Stored) and not each.is_weight]
 
 
-def _activations(graph: StepGraph) -> dict[Step, frozenset[Stored]]:
+def _activations(graph: StepGraph) -> dict[MathStep, frozenset[Stored]]:
     """For each step, its graph's inputs that a matmul takes as activations.
 
     The other side may make such a tensor on the device, as when only one leaves the embeddings to the host.
@@ -243,5 +247,5 @@ def _weight_sizes(graph: StepGraph) -> dict[str, int | None]:
     }
 
 
-def _shared(step: Step, names: dict[str, str]) -> tuple[str, ...]:
+def _shared(step: MathStep, names: dict[str, str]) -> tuple[str, ...]:
     return tuple(names[name] for name in step.weights if name in names)

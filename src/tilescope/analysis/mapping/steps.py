@@ -47,9 +47,9 @@ class Carrier(NamedTuple):
 
 
 @dataclass(eq=False)
-class Step:
+class MathStep:
     kind: str
-    operands: list[Step | Stored] = field(repr=False)
+    operands: list[MathStep | Stored] = field(repr=False)
     carriers: list[list[Carrier]]
     """For each operand."""
     ops: list[str]
@@ -70,7 +70,7 @@ class Step:
 
 
 class _Value(NamedTuple):
-    source: Step | Stored
+    source: MathStep | Stored
     carriers: tuple[Carrier, ...] = ()
 
     def through(self, role: str, op: str) -> _Value:
@@ -101,17 +101,17 @@ class StepGraph:
     def __init__(self, netlist: Netlist) -> None:
         self.netlist = netlist
         self.ops = forward_ops(netlist)
-        self.steps: list[Step] = []
-        self.steps_of: dict[str, list[Step]] = defaultdict(list)
+        self.steps: list[MathStep] = []
+        self.steps_of: dict[str, list[MathStep]] = defaultdict(list)
         """By op, in order. An op that only carries a tensor has none."""
-        self.readers: dict[Step, list[Step]] = defaultdict(list)
+        self.readers: dict[MathStep, list[MathStep]] = defaultdict(list)
         self._values: dict[str, _Value] = {}
         self._pieces = self._split_convolutions()
         for name in self._in_order():
             self._add_op(self.ops[name])
         self._add_outputs()
 
-    def main_step(self, op: str) -> Step | None:
+    def main_step(self, op: str) -> MathStep | None:
         """What an op is known by: a fused op's last step, and another's first, ahead of any bias."""
         steps = self.steps_of.get(op)
         return steps[-1 if self.ops[op].fused else 0] if steps else None
@@ -215,12 +215,12 @@ class StepGraph:
             if (earlier.kind, earlier.operands) == (kind, operands):
                 return _Value(earlier)
         stored = [each for each in operands if isinstance(each, Stored)]
-        step = Step(kind, operands, [list(each.carriers) for each in inputs], ops, stored)
+        step = MathStep(kind, operands, [list(each.carriers) for each in inputs], ops, stored)
         self.steps.append(step)
         for op in ops:
             self.steps_of[op].append(step)
         for operand in dict.fromkeys(operands):
-            if isinstance(operand, Step):
+            if isinstance(operand, MathStep):
                 self.readers[operand].append(step)
         return _Value(step)
 
@@ -235,7 +235,7 @@ def _numbers(name: str) -> list[int]:
     return [int(digits[:18]) for digits in re.findall(r"[0-9]+", name)]
 
 
-def _is_lowering_constant(source: Step | Stored) -> bool:
+def _is_lowering_constant(source: MathStep | Stored) -> bool:
     return isinstance(source, Stored) and source.queue.startswith(_LOWERING_CONSTANT)
 
 
@@ -243,4 +243,4 @@ def _are_pieces(inputs: Sequence[_Value]) -> bool:
     if len(inputs) != 2:
         return False
     first, second = (each.source for each in inputs)
-    return first is second and isinstance(first, Step) and len(first.ops) > 1
+    return first is second and isinstance(first, MathStep) and len(first.ops) > 1

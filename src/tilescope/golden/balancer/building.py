@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 from tilescope.golden.balancer.blocks import Pair, block_of, largest_divisor
-from tilescope.golden.balancer.network import Link
+from tilescope.golden.balancer.network import EdgeEnds
 from tilescope.golden.balancer.placed_ops import Epoch, PlacedOp
 from tilescope.golden.balancer.room import Room
 from tilescope.golden.balancer.rules import Rules
@@ -104,7 +104,7 @@ class NetlistBuilder:
         producer = (draft if in_this_epoch else self).ops[name]
         made = (draft.epoch.ops if in_this_epoch else self.placed_ops)[name]
         operand.tms = edge_tms(made.model.stream, source, placed.model.stream)
-        if draft.epoch.is_direct(Link(name, op.name, index)):
+        if draft.epoch.is_direct(EdgeEnds(name, op.name, index)):
             return
         if in_this_epoch:
             queue = queue_between(producer, op, index, microbatch)

@@ -9,7 +9,7 @@ import numpy as np
 from tilescope.chips.formats import TILE
 from tilescope.chips.op_types import MATMUL
 from tilescope.golden.balancer.blocks import Pair, divisors, largest_divisor
-from tilescope.golden.balancer.kernels import Intake, Kernel, Matmul, Split, intake
+from tilescope.golden.balancer.kernels import Intake, Matmul, OpKernel, Split, intake
 from tilescope.golden.balancer.rules import Rules
 from tilescope.golden.balancer.streaming import UNSTREAMED, Stream, arriving_shape
 from tilescope.golden.balancer.work import Work
@@ -19,7 +19,7 @@ from tilescope.netlist.picker import NOTHING, Picker
 from tilescope.netlist.sparse import Sparsity
 
 
-class SparseMatmul(Kernel):
+class SparseMatmul(OpKernel):
     """Each row of cores stores its own tiles of the picker, and reads every strip of the activations."""
 
     can_repeat_inputs = False
@@ -147,7 +147,7 @@ class Depthwise(Matmul):
         return 0 if rules.min_depthwise_buffer else None
 
 
-class MaximumOfTaps(Kernel):
+class MaximumOfTaps(OpKernel):
     """A reduction along z, which reads like an elementwise op."""
 
     can_repeat_inputs = can_unroll_inputs = False

@@ -50,7 +50,7 @@ class Intake(NamedTuple):
         return self.block.t * self.block.tiles
 
 
-class Kernel:
+class OpKernel:
     """An elementwise op. Other kinds override what they do differently."""
 
     can_repeat_inputs = True
@@ -110,7 +110,7 @@ def intake(source: Input, grid: Pair, stream: Stream, micro: Pair, *, whole_stri
     return Intake(grid, block, rows * width if source.follows[0] else height * cols)
 
 
-class Matmul(Kernel):
+class Matmul(OpKernel):
     offers_smaller_u_kt = True
 
     def input_orders(self, node: Node) -> str:
@@ -155,7 +155,7 @@ class Matmul(Kernel):
         return int(block.cols * TILE_BYTES[work.inputs[1].df] > block.rows * TILE_BYTES[work.inputs[0].df])
 
 
-class Reduce(Kernel):
+class Reduce(OpKernel):
     """The maximum of each row, or of each column."""
 
     can_repeat_inputs = can_unroll_inputs = False
@@ -179,7 +179,7 @@ class Reduce(Kernel):
         op.m_k, op.u_kt = self.longest_u_kt(work) // u_kt, u_kt
 
 
-class Splice(Kernel):
+class Splice(OpKernel):
     can_unroll_inputs = False
 
     def input_orders(self, node: Node) -> str:
@@ -214,7 +214,7 @@ class Splice(Kernel):
         return axis, [(start // values, -(-stop // values), each.seen[axis]) for each, (start, stop) in spans]
 
 
-class FusedKernel(Kernel):
+class FusedKernel(OpKernel):
     def input_orders(self, node: Node) -> str:
         """A column that is broadcast inside it is made once for each row of micro blocks."""
         tms = (tm for part in node.parts for edge in part.inputs for tm in edge.tms)

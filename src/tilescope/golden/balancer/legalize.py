@@ -8,7 +8,7 @@ from typing import Any
 from tilescope.errors import InputError, TilescopeError
 from tilescope.golden.balancer import padding
 from tilescope.golden.balancer.blocks import Pair
-from tilescope.golden.balancer.network import Link, Network
+from tilescope.golden.balancer.network import EdgeEnds, Network
 from tilescope.golden.balancer.op_models import OVERFLOWS, Legal, Mask, legal_models
 from tilescope.golden.balancer.pairs import partner_of
 from tilescope.golden.balancer.rejections import explain, grid_text, why_not_on
@@ -38,8 +38,8 @@ class PlacementTask:
     is_pinned: bool
     legal_grids: list[Pair]
     """What an override may choose from."""
-    inputs: tuple[Link, ...]
-    readers: tuple[Link, ...]
+    inputs: tuple[EdgeEnds, ...]
+    readers: tuple[EdgeEnds, ...]
     """Its edges from and to other device ops."""
     through_host: frozenset[str]
     """Device ops whose output reaches this one by way of host ops. They must be in earlier epochs."""
@@ -67,7 +67,7 @@ class Legalizer:
     def repaired(self, network: Network) -> Network:
         """With the queues that some ops cannot do without, and that the user's epoch breaks bring."""
         misfits: list[PlacementTask] = []
-        cuts: list[Link] = []
+        cuts: list[EdgeEnds] = []
         for name in filter(network.is_op, network.nodes):
             task = self.task(network, name)
             if not task.allowed or any(task.work.padding):

@@ -12,7 +12,7 @@ from tilescope.golden.balancer.ublock_orders import ublock_orders
 from tilescope.golden.ir.graph import Node, OpGraph
 
 
-class Link(NamedTuple):
+class EdgeEnds(NamedTuple):
     """An edge, by its ends."""
 
     producer: str
@@ -25,24 +25,24 @@ class Network:
     """Changes give a new network, so that a trial can be thrown away."""
 
     nodes: Mapping[str, Node]
-    readers: Mapping[str, tuple[Link, ...]]
+    readers: Mapping[str, tuple[EdgeEnds, ...]]
     """The edges out of each node, in the order in which PyBuda lists them."""
     orders: Mapping[str, str]
     leaving: frozenset[str]
     through_host: Mapping[str, frozenset[str]]
     """For each node, the device ops whose output reaches it by way of host ops."""
-    cuts: frozenset[Link] = frozenset()
+    cuts: frozenset[EdgeEnds] = frozenset()
     buffers: frozenset[str] = frozenset()
     """The nops that fork-join buffering added."""
 
     @classmethod
     def of(cls, graph: OpGraph) -> Network:
-        readers: dict[str, list[Link]] = {name: [] for name in graph.nodes}
+        readers: dict[str, list[EdgeEnds]] = {name: [] for name in graph.nodes}
         for name, node in graph.nodes.items():
             for port, source in enumerate(node.sources):
-                readers[source].append(Link(source, name, port))
+                readers[source].append(EdgeEnds(source, name, port))
 
-        def age(link: Link) -> tuple[int, bool, bool]:
+        def age(link: EdgeEnds) -> tuple[int, bool, bool]:
             """By port and then oldest first. Merging TMs into an edge renews it, and later so does fusing."""
             reader = graph.nodes[link.consumer]
             return link.port, bool(reader.parts), any(not tm.axis for tm in reader.inputs[link.port].tms)
@@ -53,16 +53,16 @@ class Network:
     def is_op(self, name: str) -> bool:
         return self.nodes[name].kind == "op"
 
-    def links_into(self, name: str) -> list[Link]:
+    def links_into(self, name: str) -> list[EdgeEnds]:
         """The edges from other device ops."""
         sources = enumerate(self.nodes[name].sources)
-        return [Link(source, name, port) for port, source in sources if self.is_op(source)]
+        return [EdgeEnds(source, name, port) for port, source in sources if self.is_op(source)]
 
-    def links_from(self, name: str) -> list[Link]:
+    def links_from(self, name: str) -> list[EdgeEnds]:
         """The edges to other device ops."""
         return [link for link in self.readers[name] if self.is_op(link.consumer)]
 
-    def with_cuts(self, links: Iterable[Link]) -> Network:
+    def with_cuts(self, links: Iterable[EdgeEnds]) -> Network:
         return replace(self, cuts=self.cuts.union(links))
 
     def with_buffer(self, producer: str, consumer: str) -> tuple[Network, str]:
@@ -82,7 +82,7 @@ class Network:
             consumer: self.nodes[consumer].reading({producer: name}),
         }
         readers = {
-            producer: tuple(sorted([*kept, Link(producer, name, 0)], key=lambda link: link.port)),
+            producer: tuple(sorted([*kept, EdgeEnds(producer, name, 0)], key=lambda link: link.port)),
             name: tuple(link._replace(producer=name) for link in moved),
         }
         network = replace(

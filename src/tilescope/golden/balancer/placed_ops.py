@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from tilescope.golden.balancer.free_cores import Position
 from tilescope.golden.balancer.legalize import PlacementTask
-from tilescope.golden.balancer.network import Link
+from tilescope.golden.balancer.network import EdgeEnds
 from tilescope.golden.balancer.op_models import OpModel
 from tilescope.golden.balancer.solver import Solver
 
@@ -25,6 +25,6 @@ class Epoch:
     solver: Solver
     """As the choices left it."""
 
-    def is_direct(self, link: Link) -> bool:
+    def is_direct(self, link: EdgeEnds) -> bool:
         """Whether both ends are in this epoch, with no queue between them."""
         return link.producer in self.ops and link.consumer in self.ops and link not in self.solver.cuts

@@ -34,10 +34,10 @@ _KEPT_FOLDER = re.compile(r"(.+)\.(\d+)")
 
 
 @dataclass(eq=False)
-class Compile:
+class LoggedCompile:
     title: str
     netlist: Path | None = None
-    log: pybuda_log.Stretch | None = None
+    log: pybuda_log.CompileLines | None = None
 
     @property
     def verdict(self) -> str | None:
@@ -71,8 +71,8 @@ class Compiles:
 
 @dataclass
 class ChosenCompile:
-    compiles: list[Compile]
-    chosen: Compile
+    compiles: list[LoggedCompile]
+    chosen: LoggedCompile
     was_asked_for: bool
     left_out: set[Path] = field(default_factory=set)
     """The files of the other compiles."""
@@ -93,7 +93,7 @@ class ChosenCompile:
         )
         (report.notes if self.was_asked_for else report.warnings).insert(0, told)
 
-    def _row(self, each: Compile) -> dict[str, object]:
+    def _row(self, each: LoggedCompile) -> dict[str, object]:
         return {
             "compile": self.compiles.index(each) + 1,
             "title": each.title,
@@ -118,7 +118,7 @@ def choose_compile(heads: Mapping[Path, str], wanted: object) -> ChosenCompile |
         compiles.sort(key=lambda each: _is_described(each, kinds))
     # A compile that failed may have left nothing but a log of its own.
     alone = [log[0] for log in logs if len(log) == 1 and not log[0].told.wrote_netlist]
-    compiles[:0] = [Compile(f"{log.path.parent.name}/{log.path.name}", None, log) for log in alone]
+    compiles[:0] = [LoggedCompile(f"{log.path.parent.name}/{log.path.name}", None, log) for log in alone]
     gone_wrong = (each for each in compiles if each.verdict in (Verdict.FAILED, Verdict.MISMATCH))
     chosen = next(gone_wrong, compiles[-1]) if wanted is None else _named(compiles, str(wanted))
     folders = _Folders(compiles)
@@ -141,19 +141,19 @@ def _distinct(netlists: Sequence[Path]) -> list[Path]:
 
 
 def _find(
-    netlists: list[Path], stretches: list[pybuda_log.Stretch], heads: Mapping[Path, str]
-) -> list[Compile]:
+    netlists: list[Path], stretches: list[pybuda_log.CompileLines], heads: Mapping[Path, str]
+) -> list[LoggedCompile]:
     """Netlists that the log does not tell of come first, oldest first."""
     folders = {path: _build_folder(path) for path in netlists}
     unclaimed = sorted(netlists, key=lambda path: (folders[path][1], path.stat().st_mtime, path))
-    logged: list[Compile] = []
+    logged: list[LoggedCompile] = []
     # From the end, since of several compiles in one build folder the last is sure to be left.
     for stretch in reversed(stretches if stretches[1:] else []):
         there = [path for path in unclaimed if folders[path][0] == stretch.told.build_folder]
         netlist = next((path for path in reversed(there) if _wrote(stretch.told, path)), None)
         unclaimed = [path for path in unclaimed if path != netlist]
-        logged.insert(0, Compile("", netlist, stretch))
-    compiles = [*(Compile("", path) for path in unclaimed), *logged]
+        logged.insert(0, LoggedCompile("", netlist, stretch))
+    compiles = [*(LoggedCompile("", path) for path in unclaimed), *logged]
     for each in compiles:
         each.title = _title(each, heads)
     repeated = [each for each in compiles if sum(other.title == each.title for other in compiles) > 1]
@@ -174,14 +174,14 @@ def _wrote(log: pybuda_log.CompileLog, netlist: Path) -> bool:
     return log.wrote_netlist and is_named
 
 
-def _title(each: Compile, heads: Mapping[Path, str]) -> str:
+def _title(each: LoggedCompile, heads: Mapping[Path, str]) -> str:
     if each.netlist is None:
         return f"from log line {each.log.lines.start if each.log else 1}, with no netlist"
     command = _COMMAND_COMMENT.match(heads[each.netlist])
     return command[1].removeprefix("pytest ").strip()[:200] if command else each.netlist.name
 
 
-def _named(compiles: list[Compile], wanted: str) -> Compile:
+def _named(compiles: list[LoggedCompile], wanted: str) -> LoggedCompile:
     """A number is never taken for a part of a title, where digits are common."""
     if re.fullmatch(r"\s*[+-]?\d{1,100}\s*", wanted):
         found = [each for at, each in enumerate(compiles, 1) if at == int(wanted)]
@@ -194,7 +194,7 @@ def _named(compiles: list[Compile], wanted: str) -> Compile:
     raise InputError(f"{problem} {wanted}. Give a number or a part of one title, from: {listed}.")
 
 
-def _is_described(each: Compile, kinds: Mapping[Path, str | None]) -> bool:
+def _is_described(each: LoggedCompile, kinds: Mapping[Path, str | None]) -> bool:
     """With no log to give the order, the last compile is the one that the only op_perf.csv describes."""
     from tilescope.netlist import read_netlist
     from tilescope.readers.pybuda.sheets import read_op_perf
@@ -209,7 +209,7 @@ def _is_described(each: Compile, kinds: Mapping[Path, str | None]) -> bool:
     return False
 
 
-def _owner(path: Path, kind: str | None, near: list[Compile]) -> Compile | None:
+def _owner(path: Path, kind: str | None, near: list[LoggedCompile]) -> LoggedCompile | None:
     """Which of these compiles wrote a file. None if all of them share it."""
     if kind == "netlist":
         same = (each for each in near if each.netlist and filecmp.cmp(path, each.netlist, shallow=False))
@@ -228,9 +228,9 @@ def _owner(path: Path, kind: str | None, near: list[Compile]) -> Compile | None:
 class _Folders:
     """Which compiles lie under each folder."""
 
-    def __init__(self, compiles: list[Compile]) -> None:
+    def __init__(self, compiles: list[LoggedCompile]) -> None:
         self._compiles = compiles
-        self._under: dict[Path, set[Compile]] = defaultdict(set)
+        self._under: dict[Path, set[LoggedCompile]] = defaultdict(set)
         for each in compiles:
             for folder in each.netlist.absolute().parents if each.netlist else ():
                 self._under[folder].add(each)
@@ -238,7 +238,7 @@ class _Folders:
             each.log.told.build_folder: each for each in compiles if each.log and not each.netlist
         }
 
-    def nearest(self, path: Path) -> list[Compile]:
+    def nearest(self, path: Path) -> list[LoggedCompile]:
         """The compiles that may have written a file: those under the innermost folder around it with any."""
         for folder in path.absolute().parents:
             near = self._under.get(folder, set())

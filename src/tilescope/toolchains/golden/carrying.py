@@ -8,7 +8,7 @@ from typing import Any
 
 from tilescope import wording
 from tilescope.analysis.mapping.ops import OpMapping
-from tilescope.analysis.mapping.steps import PRODUCT, SUM, Step
+from tilescope.analysis.mapping.steps import PRODUCT, SUM, MathStep
 
 Fields = dict[str, Any]
 _MULTIPLYING = (PRODUCT, SUM, "multiply")
@@ -59,7 +59,7 @@ class Carried:
             writers = [op for op in writers if our_steps[op][-1] is result]
         self._give(name, "out_format", writers)
 
-    def _ours(self, name: str, steps: list[Step]) -> list[str]:
+    def _ours(self, name: str, steps: list[MathStep]) -> list[str]:
         """With no steps, it is an op that only moves data."""
         return self._mapping.theirs.counterparts(name, steps or None)
 

@@ -12,7 +12,7 @@ _MOST_IN_ONE_ROW = 4
 
 
 @dataclass(frozen=True)
-class ChipLayout:
+class ChipTiling:
     """Side by side with a column between them, each under a row for its title. One chip needs neither."""
 
     chip: Chip

@@ -9,7 +9,7 @@ import pandas as pd
 from tilescope.model.report import Chip, Report
 from tilescope.views.kit.columns import known
 from tilescope.views.kit.grid import Box, CoreGrid
-from tilescope.views.shell.chip_layout import ChipLayout
+from tilescope.views.shell.chip_layout import ChipTiling
 from tilescope.views.shell.colouring import Colouring
 
 Spans = dict[tuple[int | None, str], Box]
@@ -20,7 +20,7 @@ _OUTLINE = "rgba(30, 36, 46, 0.75)"
 
 
 def draw_epoch(
-    grid: CoreGrid, colouring: Colouring, cores: pd.DataFrame, mode: str, layout: ChipLayout
+    grid: CoreGrid, colouring: Colouring, cores: pd.DataFrame, mode: str, layout: ChipTiling
 ) -> Spans:
     """Each op that has the largest value is marked on that core."""
     marked = colouring.marked(mode, cores)

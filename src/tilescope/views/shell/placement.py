@@ -16,7 +16,7 @@ from tilescope.views.kit.grid import Box, CoreGrid, Link
 from tilescope.views.kit.html import Html
 from tilescope.views.kit.layout import column
 from tilescope.views.kit.markup import h
-from tilescope.views.shell.chip_layout import ChipLayout
+from tilescope.views.shell.chip_layout import ChipTiling
 from tilescope.views.shell.colouring import BY_OP, Colouring, ramp_of
 from tilescope.views.shell.epoch_map import Spans, chip_of, draw_epoch
 from tilescope.views.view import View
@@ -52,7 +52,7 @@ class Placement(View):
         # The choice is kept while a new run's accuracy is still on its way.
         mode = self.bench.colour_by if self.bench.colour_by in self.colouring.modes else BY_OP
         chips = self._chips_of_epoch()
-        self._layout = ChipLayout(
+        self._layout = ChipTiling(
             chip_of(report), [self.bench.device] if self.one_chip or len(chips) < 2 else chips
         )
         cores = self._cores_to_draw()

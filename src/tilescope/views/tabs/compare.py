@@ -22,7 +22,7 @@ from tilescope.views.kit.html import Html
 from tilescope.views.kit.layout import column, row
 from tilescope.views.kit.markup import h
 from tilescope.views.kit.table import Table
-from tilescope.views.shell.chip_layout import ChipLayout
+from tilescope.views.shell.chip_layout import ChipTiling
 from tilescope.views.shell.colouring import BY_OP, Colouring
 from tilescope.views.shell.epoch_map import chip_of, draw_epoch
 from tilescope.views.tabs.op_table import op_columns
@@ -68,7 +68,7 @@ class _Half:
             of_op = cores[(cores["epoch"] == self.place[0]) & (cores["device"] == self.place[1])]
         self._cores = of_op
         mode = mode if mode in self.colouring.modes else BY_OP
-        one_chip = ChipLayout(chip_of(self.colouring.report), [None])
+        one_chip = ChipTiling(chip_of(self.colouring.report), [None])
         span = draw_epoch(self.grid, self.colouring, of_op, mode, one_chip).get((None, op or ""))
         self.grid.highlight([Box(span.x, span.y, span.width, span.height, theme.HIGHLIGHT)] if span else [])
         several = len({chip for _, chip in places}) > 1

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from tilescope.golden.balancer.fork_join.amounts import Buffered, Hop, held_tiles, hops_of, needed_tiles
 from tilescope.golden.balancer.fork_join.paths import ForkJoin, Path, fork_joins
-from tilescope.golden.balancer.network import Link, Network
+from tilescope.golden.balancer.network import EdgeEnds, Network
 from tilescope.golden.balancer.placed_ops import Epoch
 from tilescope.golden.balancer.room import Room
 from tilescope.golden.balancer.rules import Rules
@@ -36,7 +36,7 @@ class Buffering:
         self._epoch, self._nop_rule, self._rules, self._knobs = epoch, nop_rule, rules, knobs
         self._buffered: list[Buffered] = []
         self._nops: dict[tuple[str, str], int] = {}
-        self._queues: set[Link] = set()
+        self._queues: set[EdgeEnds] = set()
         self.rooms = {name: Room(placed, epoch, rules) for name, placed in epoch.ops.items()}
         self.ends: set[str] = set()
         """The forks and joins for which it asks for nops or queues."""
@@ -56,7 +56,7 @@ class Buffering:
         return network
 
     def _buffer(self, each: ForkJoin) -> None:
-        direct = [path for path in each.paths if not any(isinstance(stop, Link) for stop in path)]
+        direct = [path for path in each.paths if not any(isinstance(stop, EdgeEnds) for stop in path)]
         if len(direct) == 1 and not self._knobs.flag("PYBUDA_DISABLE_FORK_JOIN_BUF"):
             self._queues.update(self._links(each.fork, direct[0][1]))
             self.log.append((each, f"one path has a queue, so the other gets one before {direct[0][1]}"))
@@ -79,7 +79,7 @@ class Buffering:
         ]
         return hops_of(list(map(str, path)), self.rooms, inner)
 
-    def _links(self, producer: str, consumer: object) -> list[Link]:
+    def _links(self, producer: str, consumer: object) -> list[EdgeEnds]:
         return [link for link in self._epoch.ops[producer].task.readers if link.consumer == consumer]
 
     def _grow(self, each: ForkJoin, hops: Sequence[Hop], lacking: int) -> int:

@@ -6,10 +6,10 @@ import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from tilescope.golden.balancer.network import Link
+from tilescope.golden.balancer.network import EdgeEnds
 from tilescope.golden.balancer.placed_ops import Epoch
 
-Stop = str | Link
+Stop = str | EdgeEnds
 """An op, or the queue on an edge that is cut."""
 Path = tuple[Stop, ...]
 
@@ -38,7 +38,7 @@ def fork_joins(epoch: Epoch) -> list[ForkJoin]:
         links.sort(key=lambda link: (link.port, False) if epoch.is_direct(link) else (0, True))
         stops = [link.consumer if epoch.is_direct(link) else link for link in links]
         following[name] = list(dict.fromkeys(reversed(stops)))[::-1]
-        following.update({stop: [stop.consumer] for stop in stops if isinstance(stop, Link)})
+        following.update({stop: [stop.consumer] for stop in stops if isinstance(stop, EdgeEnds)})
     found = [each for name in epoch.ops if len(following[name]) > 1 for each in _meetings(name, following)]
 
     ordered: list[ForkJoin] = []

@@ -12,7 +12,7 @@ from tilescope.knobs import KnobValues
 from tilescope.netlist import Graph, Netlist, Operand, Queue
 
 
-class _Reader(NamedTuple):
+class _QueueReader(NamedTuple):
     graph: Graph
     operand: Operand
 
@@ -28,11 +28,11 @@ def duplicate(netlist: Netlist, copies: int, gathering: Collection[str]) -> None
 
 def split(netlist: Netlist, cluster: Cluster, chip_of: Mapping[str, int], knobs: KnobValues) -> None:
     netlist.graphs = _graphs_by_chip(netlist, cluster, chip_of)
-    readers: dict[str, list[_Reader]] = defaultdict(list)
+    readers: dict[str, list[_QueueReader]] = defaultdict(list)
     for graph in netlist.graphs:
         for op in graph.ops:
             for operand in op.inputs:
-                readers[operand.source].append(_Reader(graph, operand))
+                readers[operand.source].append(_QueueReader(graph, operand))
     # What reads an op, be it directly or through a queue.
     chips_fed: dict[str, set[tuple[int, ...]]] = defaultdict(set)
     for name, found in readers.items():
@@ -66,8 +66,8 @@ def _graphs_by_chip(netlist: Netlist, cluster: Cluster, chip_of: Mapping[str, in
 
 
 def _sharing(
-    queue: Queue, readers: list[_Reader], knobs: KnobValues, *, feeds_several: bool
-) -> list[list[_Reader]]:
+    queue: Queue, readers: list[_QueueReader], knobs: KnobValues, *, feeds_several: bool
+) -> list[list[_QueueReader]]:
     """The readers, in groups that each get a queue of their own."""
     by_chip = queue.role in ("parameter", "constant")
     by_epoch = (
@@ -75,13 +75,13 @@ def _sharing(
         and feeds_several
         and not knobs.flag("PYBUDA_MINIMIZE_REMOTE_DRAM_QUEUES")
     )
-    groups: dict[object, list[_Reader]] = defaultdict(list)
+    groups: dict[object, list[_QueueReader]] = defaultdict(list)
     for reader in readers:
         groups[reader.graph.devices if by_chip else reader.graph.epoch if by_epoch else None].append(reader)
     return list(groups.values()) or [[]]
 
 
-def _for_readers(queue: Queue, number: int, readers: list[_Reader]) -> Queue:
+def _for_readers(queue: Queue, number: int, readers: list[_QueueReader]) -> Queue:
     if number == 0:
         return replace(queue)
     if queue.role == "epoch_to_epoch":
@@ -95,7 +95,9 @@ def _for_readers(queue: Queue, number: int, readers: list[_Reader]) -> Queue:
     return replace(queue, name=name)
 
 
-def _give_chip(queue: Queue, readers: list[_Reader], cluster: Cluster, chip_of: Mapping[str, int]) -> None:
+def _give_chip(
+    queue: Queue, readers: list[_QueueReader], cluster: Cluster, chip_of: Mapping[str, int]
+) -> None:
     """A queue lies with its last reader, so that remote data is written and not fetched."""
     queue.devices = readers[-1].graph.devices if readers else (chip_of[queue.source],)
     if queue.role == "input" and cluster.has_ethernet:

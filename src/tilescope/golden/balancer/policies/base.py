@@ -13,7 +13,7 @@ from tilescope.golden.balancer.op_models import Legal, OpModel
 from tilescope.golden.balancer.placed_ops import Epoch
 from tilescope.golden.balancer.placer import Placer
 from tilescope.golden.balancer.rules import Rules
-from tilescope.golden.balancer.solver import Options, Pick, Solver
+from tilescope.golden.balancer.solver import ModelChoices, Pick, Solver
 from tilescope.knobs import KnobValues
 
 
@@ -62,7 +62,7 @@ def lowest(key: Callable[[Legal, OpModel], Any]) -> Pick:
     def ranking(legal: Legal) -> list[OpModel]:
         return sorted(legal.models, key=lambda model: key(legal, model))
 
-    def pick(options: Options) -> OpModel:
+    def pick(options: ModelChoices) -> OpModel:
         return next(model for model in ranking(options.legal) if model.bit & options.mask)
 
     return pick

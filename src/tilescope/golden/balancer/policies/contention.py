@@ -7,7 +7,7 @@ from functools import cache
 from typing import NamedTuple
 
 from tilescope.golden.balancer.legalize import PlacementTask
-from tilescope.golden.balancer.network import Link
+from tilescope.golden.balancer.network import EdgeEnds
 from tilescope.golden.balancer.op_models import OpModel
 from tilescope.golden.balancer.rules import Rules
 from tilescope.netlist import Route, limiter
@@ -28,7 +28,7 @@ class Traffic(NamedTuple):
     host_cores: int = 0
 
 
-def routes_of(task: PlacementTask, is_direct: Callable[[Link], bool], rules: Rules) -> Routes:
+def routes_of(task: PlacementTask, is_direct: Callable[[EdgeEnds], bool], rules: Rules) -> Routes:
     queued = frozenset(link.port for link in task.inputs if not is_direct(link))
     # PyBuda times only the last of an op's edges.
     outputs: list[Route] = ["noc" if is_direct(link) else "dram" for link in task.readers]

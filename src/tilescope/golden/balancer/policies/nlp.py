@@ -7,7 +7,7 @@ from typing import Any
 from tilescope.errors import InputError
 from tilescope.golden.balancer.op_models import Legal, OpModel
 from tilescope.golden.balancer.policies.base import Ranked, Setting
-from tilescope.golden.balancer.solver import Options, Solver
+from tilescope.golden.balancer.solver import ModelChoices, Solver
 from tilescope.golden.balancer.target import count
 from tilescope.golden.balancer.work import Work
 from tilescope.knobs import KnobValues
@@ -60,7 +60,7 @@ def derived_target(solver: Solver) -> int:
     return min(max(int(1.2 * cycles), LOWEST_TARGET), HIGHEST_TARGET)
 
 
-def _times(options: Options) -> tuple[int, int]:
+def _times(options: ModelChoices) -> tuple[int, int]:
     """A matmul's cycles at its fastest, or 0 if it is too small to matter, and on its smallest grid."""
     work = options.legal.work
     fewest_cores = min((model.cores for model in options.models if model.preloads[1]), default=0)

@@ -7,11 +7,11 @@ from functools import cache, lru_cache, reduce
 from typing import Any, NamedTuple
 
 from tilescope.golden.balancer.legalize import PlacementTask
-from tilescope.golden.balancer.network import Link
+from tilescope.golden.balancer.network import EdgeEnds
 from tilescope.golden.balancer.op_models import Legal, Mask, OpModel
 from tilescope.golden.balancer.policies.base import Setting
 from tilescope.golden.balancer.policies.contention import Routes, Traffic, routes_of, timer
-from tilescope.golden.balancer.solver import Options, Pick, Solver
+from tilescope.golden.balancer.solver import ModelChoices, Pick, Solver
 from tilescope.knobs import KnobValues
 
 _FAR_BANDS, _NEAR_BANDS = (2, 5, 10, 20), (0.8, 1.0, 1.2)
@@ -37,23 +37,23 @@ class RibbonChoice:
     def picker(self, task: PlacementTask, solver: Solver, height: int, target: int) -> Pick:
         routes = self.routes(task, solver)
 
-        def pick(options: Options) -> OpModel:
+        def pick(options: ModelChoices) -> OpModel:
             legal, mask = options
             heights = (rows for rows, models in legal.by_rows.items() if models & mask)
             rows = min(heights, key=lambda rows: (abs(rows - height), rows))
-            return self._best(Options(legal, mask & legal.by_rows[rows]), routes, target)
+            return self._best(ModelChoices(legal, mask & legal.by_rows[rows]), routes, target)
 
         return pick
 
     def routes(self, task: PlacementTask, solver: Solver) -> Routes:
         """Before the epoch's end is known, every consumer is taken to be in it."""
 
-        def is_direct(link: Link) -> bool:
+        def is_direct(link: EdgeEnds) -> bool:
             return link.producer in solver.tasks and link not in solver.cuts
 
         return routes_of(task, is_direct, self._rules)
 
-    def _best_of(self, options: Options, routes: Routes, target: int) -> OpModel:
+    def _best_of(self, options: ModelChoices, routes: Routes, target: int) -> OpModel:
         """Each in turn is compared with the best so far. The comparison is not transitive."""
         is_matmul = options.legal.work.is_product or options.legal.work.is_sparse
         return reduce(

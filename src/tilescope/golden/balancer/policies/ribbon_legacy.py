@@ -10,7 +10,7 @@ from tilescope.golden.balancer.op_models import OpModel
 from tilescope.golden.balancer.placed_ops import Epoch
 from tilescope.golden.balancer.policies.base import Policy, Setting
 from tilescope.golden.balancer.policies.ribbon_choice import RibbonChoice, drop_poor_matmuls
-from tilescope.golden.balancer.solver import Options, Solver
+from tilescope.golden.balancer.solver import ModelChoices, Solver
 from tilescope.golden.balancer.target import count
 
 _TARGET = 45_000
@@ -48,7 +48,7 @@ class LegacyRibbon(Policy):
 
         return self.setting.placer.fill(tasks, solver, choose)
 
-    def _usable_heights(self, options: Options) -> set[int]:
+    def _usable_heights(self, options: ModelChoices) -> set[int]:
         knobs = self.setting.knobs
         fewest, most = (count(knobs, f"PYBUDA_RIBBON_{end}_TILE_HEIGHT") for end in ("MIN", "MAX"))
         may_stream = not knobs.flag("PYBUDA_RIBBON_SKIP_STREAMING")

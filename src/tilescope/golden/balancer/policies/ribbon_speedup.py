@@ -9,7 +9,7 @@ from tilescope.golden.balancer.op_models import Mask, OpModel
 from tilescope.golden.balancer.placed_ops import Epoch
 from tilescope.golden.balancer.policies.base import Setting
 from tilescope.golden.balancer.policies.contention import Routes, Timer, Traffic, routes_of, traffic_of
-from tilescope.golden.balancer.solver import Options, Solver
+from tilescope.golden.balancer.solver import ModelChoices, Solver
 
 _FULL = 0.98
 _NEAR_SLOWEST = 0.9
@@ -88,7 +88,7 @@ class Speedup:
         return self._timed(epoch) if len(epoch.ops) == len(ops) else None
 
     def _fastest(
-        self, name: str, time: partial[int], most_cores: int, slowest: int, options: Options
+        self, name: str, time: partial[int], most_cores: int, slowest: int, options: ModelChoices
     ) -> OpModel | None:
         legal, mask = options
         mask &= legal.by_rows.get(self._height, 0) & ~self._failed.get(name, 0)
@@ -98,7 +98,9 @@ class Speedup:
         model = min(models, key=time, default=None)
         return model if model and time(model) < slowest else None
 
-    def _nearest(self, old: OpModel, time: partial[int], cycles: int, options: Options) -> OpModel | None:
+    def _nearest(
+        self, old: OpModel, time: partial[int], cycles: int, options: ModelChoices
+    ) -> OpModel | None:
         """The model that it had, or if a neighbour's change rules that out, the slowest that is no slower."""
         legal, mask = options
         if old.bit & mask:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from tilescope.golden.balancer.legalize import DoesNotFit, Legalizer
-from tilescope.golden.balancer.network import Link, Network
+from tilescope.golden.balancer.network import EdgeEnds, Network
 from tilescope.golden.balancer.op_models import OpModel
 from tilescope.golden.balancer.rules import Rules
 from tilescope.golden.balancer.solver.solver import Solver
@@ -42,10 +42,10 @@ class Cutter:
 
     def _attempt(
         self, network: Network, names: Sequence[str], placed: Mapping[str, OpModel], rounds: int
-    ) -> tuple[Solver, list[Link]]:
+    ) -> tuple[Solver, list[EdgeEnds]]:
         """FastCut cuts at every conflict that it meets. The other types start again after each."""
         solver = Solver(self._rules, network.cuts, placed, self._check_allowed)
-        cuts: list[Link] = []
+        cuts: list[EdgeEnds] = []
         for name in names:
             link = solver.add(self._legalizer.task(network, name))
             if link is None:
@@ -62,7 +62,7 @@ class Cutter:
             solver.cuts = solver.cuts.union(cuts)
         return solver, cuts
 
-    def _check_allowed(self, link: Link) -> None:
+    def _check_allowed(self, link: EdgeEnds) -> None:
         if self._knobs.text(_TYPE) not in (_FAST, _AT_CONSUMER, _AT_PRODUCER):
             raise DoesNotFit(_unsolved(link, f"Unset {_TYPE}, so that the solver puts a DRAM queue there."))
         if "0" in map(str.strip, self._knobs.items(_EXEMPT)):
@@ -70,7 +70,7 @@ class Cutter:
             raise DoesNotFit(_unsolved(link, remedy))
 
 
-def _unsolved(link: Link, remedy: str) -> str:
+def _unsolved(link: EdgeEnds, remedy: str) -> str:
     return (
         f"Could not satisfy all constraints for edge: {link.producer} -> {link.consumer}. "
         f"No model of the one can feed a model of the other directly. {remedy}"

@@ -12,7 +12,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from tilescope.golden.balancer.legalize import PlacementTask
-from tilescope.golden.balancer.network import Link
+from tilescope.golden.balancer.network import EdgeEnds
 from tilescope.golden.balancer.op_models import Legal, Mask, OpModel
 from tilescope.golden.balancer.rules import Rules
 from tilescope.golden.balancer.solver import limits
@@ -25,7 +25,7 @@ _LOOKAHEAD = 2
 """How many consumers deep the pipes of a choice are checked."""
 
 
-class Options(NamedTuple):
+class ModelChoices(NamedTuple):
     """The models that an op may still take. Like ops in like surroundings have equal options."""
 
     legal: Legal
@@ -36,13 +36,13 @@ class Options(NamedTuple):
         return self.legal.among(self.mask)
 
 
-Pick = Callable[[Options], OpModel]
+Pick = Callable[[ModelChoices], OpModel]
 
 
 class _Tie(NamedTuple):
     """One end of an edge."""
 
-    link: Link
+    link: EdgeEnds
     other: str
     pairs: tuple[tuple[Mask, Mask], ...]
     """Each set of this op's models, with the other's that go with it."""
@@ -52,14 +52,14 @@ class Solver:
     def __init__(
         self,
         rules: Rules,
-        cuts: frozenset[Link],
+        cuts: frozenset[EdgeEnds],
         placed: Mapping[str, OpModel],
-        on_cut: Callable[[Link], None],
+        on_cut: Callable[[EdgeEnds], None],
     ):
         """`placed` has the ops of earlier epochs. `on_cut` may raise, to forbid cutting an edge."""
         self._rules, self._placed, self._on_cut = rules, placed, on_cut
         self._ties: dict[str, list[_Tie]] = {}
-        self._repeats: set[Link] = set()
+        self._repeats: set[EdgeEnds] = set()
         """Of several edges between the same two ops, only the first counts towards the limits."""
         self._looked_ahead: set[tuple[str | OpModel | None, ...]] = set()
         """Choices, each with its producers' models, that left the consumers a way in any trial."""
@@ -78,7 +78,7 @@ class Solver:
         other.chosen, other.overloaded = dict(self.chosen), dict(self.overloaded)
         return other
 
-    def add(self, task: PlacementTask) -> Link | None:
+    def add(self, task: PlacementTask) -> EdgeEnds | None:
         """Producers come first. If no pair of models satisfies one of its edges, that edge is returned."""
         name = task.name
         self.tasks[name], self.remaining[name], self.dropped[name], self._ties[name] = (
@@ -98,8 +98,8 @@ class Solver:
                     return link
         return None
 
-    def options(self, name: str) -> Options:
-        return Options(self.tasks[name].legal, self.remaining[name])
+    def options(self, name: str) -> ModelChoices:
+        return ModelChoices(self.tasks[name].legal, self.remaining[name])
 
     def prefer(self, name: str, wanted: Mask, reason: str) -> None:
         """Drop an op's other models, unless that would leave it or any other op with none."""
@@ -107,7 +107,7 @@ class Solver:
         if before & wanted and before & ~wanted and not self._spread({name: before & wanted}):
             self.dropped[name] += ((before & ~wanted, reason),)
 
-    def prefer_equal_heights(self, link: Link) -> None:
+    def prefer_equal_heights(self, link: EdgeEnds) -> None:
         """Tie each model at one end of an edge to those as tall at the other, if any such pair is left."""
         ends = link.producer, link.consumer
         before = {name: self._ties[name] for name in ends}
@@ -136,12 +136,12 @@ class Solver:
         return model
 
     def try_to_choose(
-        self, name: str, pick: Callable[[Options], OpModel | None], lookahead: int = _LOOKAHEAD
+        self, name: str, pick: Callable[[ModelChoices], OpModel | None], lookahead: int = _LOOKAHEAD
     ) -> OpModel | None:
         legal, mask = self.options(name)
         refused: list[tuple[Mask, str]] = []
         producers = [self.chosen.get(link.producer) for link in self.tasks[name].inputs]
-        while mask and (model := pick(Options(legal, mask))):
+        while mask and (model := pick(ModelChoices(legal, mask))):
             choice = name, model, *producers
             trouble = self._pipe_trouble(
                 name, {name: model}, 0 if choice in self._looked_ahead else lookahead
@@ -163,11 +163,11 @@ class Solver:
             self._cut(link)
         self.chosen[name] = model
 
-    def _cut(self, link: Link) -> None:
+    def _cut(self, link: EdgeEnds) -> None:
         self._on_cut(link)
         self.cuts |= {link}
 
-    def _spread(self, narrowed: dict[str, Mask]) -> Link | None:
+    def _spread(self, narrowed: dict[str, Mask]) -> EdgeEnds | None:
         """Narrow these ops and whichever others must follow. If an edge has no pair left, nothing changes."""
         remaining, lost, pending = self.remaining, [], list(narrowed)
         while pending:
@@ -218,7 +218,7 @@ class Solver:
                 return trouble
         return ""
 
-    def _reader_trouble(self, link: Link, assumed: dict[str, OpModel], lookahead: int) -> str:
+    def _reader_trouble(self, link: EdgeEnds, assumed: dict[str, OpModel], lookahead: int) -> str:
         """Empty as soon as one of the consumer's models works, and otherwise what the first ran into."""
         legal, mask = self.options(link.consumer)
         for other in self.tasks[link.consumer].inputs:
