@@ -18,7 +18,8 @@ def widenings(run: Run, pinned: OpOverrides) -> Iterator[Mapping[str, Any]]:
     """Changes of knobs: for the slowest epoch, for all of them at once, and then for each of the others."""
     by_epoch: dict[int, list[Op]] = defaultdict(list)
     for op in placed_ops(run):
-        by_epoch[op["epoch"]].append(op)
+        if op.keys() >= {"epoch", "limiter_cycles"}:  # Not every device places its ops on grids.
+            by_epoch[op["epoch"]].append(op)
     epochs = [
         grids
         for ops in sorted(by_epoch.values(), key=_cycles, reverse=True)
