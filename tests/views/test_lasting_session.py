@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 
 import psutil
@@ -40,6 +41,7 @@ def test_a_second_tab_shows_the_same_session_and_can_cancel_its_job(served, visi
     op = ts.Store().get(1).ops["name"][1]
     first.page.get_by_label("filter").fill("matmul")
     first.sees("Changed")
+    first.sees(re.compile(r"\d+ of \d+ rows"))
 
     second = visit(first.address)
     expect(second.knob("PYBUDA_AMP_LIGHT")).to_have_value("3")

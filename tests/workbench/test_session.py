@@ -72,6 +72,14 @@ def test_going_back_to_a_run_finds_its_selection_tab_and_baseline():
     assert (bench.tab, bench.op, bench.baseline) == ("Precision", op, first)
 
 
+def test_a_change_that_cannot_be_run_is_still_shown():
+    bench, seen = ts.Workbench(), []
+    bench.param.update(target="", run_on_change=True)
+    bench.param.watch(seen.append, "knobs")
+    bench.set(PYBUDA_AMP_LIGHT=1)
+    assert (len(seen), bench.job) == (1, None) and "Give either a model" in bench.error
+
+
 def test_an_error_goes_when_its_cause_is_changed():
     bench = warm_bench("missing.onnx")
     bench.start()

@@ -145,8 +145,11 @@ class Controls(Sidebar):
 
     @param.depends("knobs", watch=True)
     def _rerun(self) -> None:
-        if self.run_on_change and not (self._quiet or self.capabilities.needs_card or self.concerns):
-            self.start()
+        try:
+            if self.run_on_change and not (self._quiet or self.capabilities.needs_card or self.concerns):
+                self.start()
+        except TilescopeError as error:  # Raising it would keep the change from the views that watch it next.
+            self.error = str(error)
 
     @param.depends("search", watch=True)
     def _keep_search(self) -> None:
