@@ -66,7 +66,9 @@ class Placement(View):
         modes = markup.segments(self.colouring.modes, mode, "mode")
         controls = h("span.muted.optional", h("span", "Colour by")), modes, worst
         self.controls.set(h("div.row.wrap", controls, style="gap: 3px 6px; padding-right: 26px"))
-        self.footer.set(h("div.row", self._epochs(mode), self._chips(), legend, style="height: 33px"))
+        self.footer.set(
+            h("div.row", self._epochs(mode), self._chip_picker(chips), legend, style="height: 33px")
+        )
 
     def _read_report(self) -> None:
         self.colouring, self._crossings = Colouring(self.bench.report), chip_crossings(self.bench.report)
@@ -183,11 +185,10 @@ class Placement(View):
             for epoch, part, colour, text in bars
         ]
 
-    def _chips(self) -> Markup | None:
+    def _chip_picker(self, chips: list[int]) -> Markup | None:
         cores = self.bench.report.cores
         if self.bench.epoch is None or cores["device"].nunique() < 2:
             return None
-        chips = self._chips_of_epoch()
         choices = [_ALL_CHIPS, *sorted(chips)] if len(chips) > 1 else chips
         chosen = _ALL_CHIPS if self._layout.is_several else self.bench.device
         return markup.field("Chip", markup.select("chip", choices, chosen, "chip"))
