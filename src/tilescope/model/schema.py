@@ -8,6 +8,7 @@ from types import UnionType
 from typing import Any, Literal
 
 from tilescope import wording
+from tilescope.model.status import ProblemKind
 
 Better = Literal["higher", "lower"]
 
@@ -223,11 +224,20 @@ EVENTS = _by_name(
 )
 
 PROBLEMS = _by_name(
-    Field("kind", str, "Kind", "`hang`, `watcher-fault`, `pcc`, `legalize`, `out-of-memory` or `other`"),
+    Field("kind", str, "Kind", wording.listing((f"`{kind}`" for kind in ProblemKind), "or")),
+    Field("cause", str, "Cause", "Which case of its kind it is, such as `fragmentation`"),
+    Field("short_by_bytes", int, "Short by", "How much more room it needed, on one core or bank", "B"),
     _MESSAGE,
+    Field("remedies", tuple, "Remedies", "What to try, the likeliest first, each with its basis"),
+    Field("knobs", dict, "Knobs", "The settings that its first remedy with any asks for. Null unsets one"),
+    Field("role", str, "Role", "`cause`, `effect` of a problem above it, or `survived` if the run went on"),
     Field("op", str, "Op", "The name of the op at fault"),
     OPS["device"],
+    Field("source", str, "Source", "The name of the file that tells of it"),
     _LINE,
+    Field("count", int, "Times", "How often it was printed, by all ranks, retries and echoes"),
+    Field("facts", dict, "Facts", "The figures and names in the message, and where it was raised"),
+    Field("quote", str, "As printed", "The message itself, without prefixes and line breaks"),
 )
 
 TABLES = {"ops": OPS, "cores": CORES, "edges": EDGES, "events": EVENTS, "problems": PROBLEMS}

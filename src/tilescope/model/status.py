@@ -60,11 +60,19 @@ class Basis(_Word):
 
 
 class ProblemKind(_Word):
-    HANG = "hang"
-    WATCHER_FAULT = "watcher-fault"
+    CB_CLASH = "cb-clash"
+    CB_TOO_LARGE = "cb-too-large"
+    OUT_OF_MEMORY = "out-of-memory"
+    TRACE_REGION = "trace-region"
+    PROGRAM_SIZE = "program-size"
+    VALIDATION = "validation"
+    TIMEOUT = "timeout"
+    LINK = "link"
     PCC = "pcc"
     LEGALIZE = "legalize"
-    OUT_OF_MEMORY = "out-of-memory"
+    OVERLAY_BLOB = "overlay-blob"
+    WATCHER_FAULT = "watcher-fault"
+    HANG = "hang"
     OTHER = "other"
 
 

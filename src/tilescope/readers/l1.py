@@ -58,6 +58,8 @@ class Holder:
     cores: Cores | None = None
     """None for every core, as for an interleaved tensor."""
     detail: str = ""
+    address: int | None = None
+    """Where a tensor starts in L1, if the file says."""
 
 
 @dataclass(frozen=True)

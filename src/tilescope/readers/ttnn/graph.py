@@ -175,7 +175,8 @@ class _AllocationReplay:
             self.live.pop(next(at_address, -1) if buffer is None else buffer, None)
             return
         buffer = number if buffer is None else buffer
-        self.live[buffer] = self._holder(buffer, f"from {op.name}" if op else "allocated between ops", params)
+        holder = self._holder(buffer, f"from {op.name}" if op else "allocated between ops", params)
+        self.live[buffer] = dataclasses.replace(holder, address=address or None)
         self.addresses[buffer] = address
         if op is not None:
             op.allocated.add(buffer)
@@ -193,9 +194,8 @@ class _AllocationReplay:
             banks = len(cores) if cores else int(params.get("num_cores") or 0) or chip.rows * chip.cols
             size = _bytes_per_core(int(params["size"]), tensor, banks)
         words = ["x".join(map(str, shape)), _dtype(tensor), str(params.get("layout", "")).lower()]
-        return Holder(
-            origin, "other tensor", size, cores, " ".join(filter(None, words)).replace("_sh", "-sh")
-        )
+        detail = " ".join(filter(None, words)).replace("_sh", "-sh")
+        return Holder(origin, "other tensor", size, cores, detail, self.addresses[buffer] or None)
 
     def _note_use(self, op: _CapturedOp) -> None:
         buffers = circular_buffers(self.scratch)
@@ -247,7 +247,12 @@ class _AllocationReplay:
         """Tensors that no captured op touches, which only a report's snapshots of the allocator show."""
         addresses = {self.addresses[buffer] for buffer in (*known, *self.live, *op.allocated)}
         return [
-            Holder("tensors not used in the capture", "other tensor", int(entry["max_size_per_bank"]))
+            Holder(
+                "tensors not used in the capture",
+                "other tensor",
+                int(entry["max_size_per_bank"]),
+                address=int(entry["address"]),
+            )
             for entry in self.snapshots.get(str(op.id), ())
             if entry["buffer_type"] in _L1_CODES and entry["address"] not in addresses
         ]
