@@ -25,6 +25,7 @@ def _row(graph: OpGraph, node: Node, options: FormatOptions) -> dict[str, Any]:
         "type": MATMUL if node.type == SPARSE_MATMUL else node.type,
         "host": node.kind == "host",
         "origin": node.origin,
+        "module": node.module or None,
         "in_shapes": [edge.shape for edge in node.inputs],
         "out_shape": node.shape,
     }
@@ -48,6 +49,18 @@ def add_placement(rows: list[Any], placed: Placed) -> None:
             for field, column in (("out_format", "legal_formats"), ("weight_format", "legal_weight_formats")):
                 row[column] = [name for name in row[column] if (field, name) not in choices]
             row["can_fp32_dest"] &= ("fp32_dest", True) not in choices
+
+
+def modules_of_added_ops(graph: OpGraph, placed: OpGraph) -> dict[str, str]:
+    """An op that the balancer added is in the module of what it passes on."""
+    modules: dict[str, str] = {}
+    for node in placed.nodes.values():
+        if node.kind == "op" and node.name not in graph.nodes:
+            nearby = [node.name, *node.sources, *placed.consumers[node.name]]
+            found = (modules.get(name) or placed.nodes[name].module for name in nearby)
+            if module := next(filter(None, found), ""):
+                modules[node.name] = module
+    return modules
 
 
 def amp_tags(graph: OpGraph) -> dict[str, dict[str, str]]:

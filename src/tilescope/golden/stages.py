@@ -20,7 +20,7 @@ from tilescope.golden.frontend import Frontend, Models, Sample
 from tilescope.golden.importer.sources import safe_name
 from tilescope.golden.ir.graph import OpGraph
 from tilescope.golden.knob_use import idle_knobs
-from tilescope.golden.op_rows import add_placement, amp_tags, host_notes, op_rows
+from tilescope.golden.op_rows import add_placement, amp_tags, host_notes, modules_of_added_ops, op_rows
 from tilescope.golden.passes.formats import FormatOptions, override_warnings
 from tilescope.io.files import write_atomic
 from tilescope.io.stored import StoredFormat
@@ -163,6 +163,7 @@ def _balance(job: Compile) -> OpGraph:
     fullest_bytes = max(sum(each.l1_buffers.values()) for each in placed.estimates.values())
     summary.peak_l1_pct = 100 * fullest_bytes / placed.target.device.usable_l1_bytes
     add_placement(summary.ops, placed)
+    summary.modules_of_added_ops = modules_of_added_ops(job.graph, placed.graph)
     return placed.graph
 
 

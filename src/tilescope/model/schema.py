@@ -96,6 +96,7 @@ OPS = _by_name(
     Field("program", str, "Program", "The DaCe program that it is part of"),
     Field("graph", str, "Graph", "The netlist's graph that it is in"),
     Field("origin", tuple | str, "Origin", "The ONNX nodes that it came from, or its MLIR location"),
+    Field("module", str, "Module", "The path of the model's own module that it came from"),
     Field("original_op_type", str, "Original type", "Its type before PyBuda decomposed it"),
     Field("layer", str, "Layer", "The framework's layer that it came from"),
     Field("host", bool, "On the host", "Whether it runs on the host"),

@@ -38,9 +38,9 @@ def _read(paths: Sequence[Path], options: ReadOptions) -> Report:
     if throughput := report.figures.get("inputs_per_s"):
         report.figures["inputs_per_s"] = replace(throughput, checked=summary.throughput_agreement)
     if summary.ops:
-        report.ops = pd.DataFrame(
-            [{**row, "bound": "host"} if row.get("host") else row for row in summary.ops]
-        )
+        rows = [{**row, "bound": "host"} if row.get("host") else row for row in summary.ops]
+        added = [{"name": name, "module": module} for name, module in summary.modules_of_added_ops.items()]
+        report.ops = pd.DataFrame([*rows, *added])
     return report
 
 

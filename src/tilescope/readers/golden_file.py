@@ -31,6 +31,7 @@ class GoldenOp(TypedDict, total=False):
     type: str
     host: bool
     origin: tuple[str, ...]
+    module: str | None
     in_shapes: tuple[tuple[int, ...], ...]
     out_shape: tuple[int, ...]
     # Host ops only.
@@ -75,6 +76,7 @@ class GoldenSummary(msgspec.Struct, tag_field=VERSION_KEY, tag=1):
     fusing_nodes: int | None = None
     fusing_index: dict[str, int] = {}
     ops: list[GoldenOp] = []
+    modules_of_added_ops: dict[str, str] = {}
 
     def write(self, folder: Path) -> None:
         """A field to a line: `indent` would take the slow encoder through every op."""

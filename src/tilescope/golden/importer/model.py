@@ -20,6 +20,7 @@ import onnx.inliner
 from onnx import helper, numpy_helper
 
 from tilescope.errors import InputError
+from tilescope.golden.importer.modules import ModulePaths
 from tilescope.golden.importer.runtime import explained, newest_versions, open_session
 from tilescope.golden.ir.graph import Array, Dims
 from tilescope.wording import some_of
@@ -48,6 +49,7 @@ class OnnxNode:
     outputs: tuple[str, ...]
     attrs: Mapping[str, Any]
     proto: bytes
+    module: str = ""
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,7 +107,7 @@ def import_model(name: str, token: str, model: Any) -> Model:
     """`model` has been through `fix_shapes`."""
     if not all(map(_is_standard, model.graph.node)):
         _refuse_unsupported(model.graph.node, (), {})
-    is_half = _is_half(model.graph)
+    is_half, modules = _is_half(model.graph), ModulePaths(model.graph)
     model = _upgraded(model, OPSET)
     for _ in range(_FOLDING_ROUNDS):
         model = _fold(model)
@@ -124,7 +126,7 @@ def import_model(name: str, token: str, model: Any) -> Model:
         name=name,
         token=token,
         opset=_opset(model),
-        nodes=tuple(map(_plain, nodes)),
+        nodes=tuple(_plain(node, modules.of(node)) for node in nodes),
         inputs=tuple(value.name for value in model.graph.input if value.name not in constants),
         outputs=tuple(value.name for value in model.graph.output),
         constants=constants,
@@ -244,7 +246,7 @@ def _in_order(graph: Any) -> list[Any]:
     return order
 
 
-def _plain(node: Any) -> OnnxNode:
+def _plain(node: Any, module: str) -> OnnxNode:
     """Nothing here refers to the protobuf, which would keep a second copy of the weights alive."""
     values = {attribute.name: helper.get_attribute_value(attribute) for attribute in node.attribute}
     attrs = {
@@ -254,5 +256,5 @@ def _plain(node: Any) -> OnnxNode:
     }
     name = node.name or node.output[0]
     return OnnxNode(
-        node.op_type, name, tuple(node.input), tuple(node.output), attrs, node.SerializeToString()
+        node.op_type, name, tuple(node.input), tuple(node.output), attrs, node.SerializeToString(), module
     )

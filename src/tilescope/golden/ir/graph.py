@@ -70,6 +70,8 @@ class Node:
     original_name: str = ""
     origin: tuple[str, ...] = ()
     """The ONNX nodes that this came from."""
+    module: str = ""
+    """The path of the framework's module that this came from. A fused op has that of most of its parts."""
     stands_for: str = ""
     """The lowered op whose value this gives, once a bias, a ReLU or fusing has merged that op away."""
     former_names: tuple[str, ...] = ()

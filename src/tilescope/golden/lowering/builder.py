@@ -54,7 +54,7 @@ class Builder:
         """By input node, what the host does to the ONNX input as it hands it over."""
         self._inputs: dict[str, str] = {}
         self._relayouts: dict[tuple[str, Layout], str] = {}
-        self._type = self.base = ""
+        self._type = self.base = self._module = ""
         self._origin: tuple[str, ...] = ()
         self._numbers = itertools.count()
         self._float_format = "Float16" if model.is_half else "Float32"
@@ -63,6 +63,7 @@ class Builder:
         """What is emitted from here on comes from this ONNX node."""
         self._type, self.base = original_type, f"{original_type}_{index}"
         self._origin, self._numbers = (node.name,), itertools.count()
+        self._module = node.module
 
     def name(self, op_type: str) -> str:
         if op_type in (self._type, "nop") and self.base not in self.nodes:
@@ -75,6 +76,8 @@ class Builder:
             name = f"{name}_fork_clone{len(self.nodes)}"
         if kind in ("op", "host"):
             fields |= {"original_type": self._type, "original_name": self.base, "origin": self._origin}
+        if kind != "input":
+            fields["module"] = self._module
         fields.setdefault("out_format", self._float_format)
         self.nodes[name] = Node(name, kind, shape, **fields)
         return OnnxValue(name, Layout(shape))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import statistics
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
@@ -176,5 +177,6 @@ def _fused_op(name: str, members: list[Node]) -> Node:
         parts=parts,
         out_format=parts[-1].out_format,
         origin=tuple(dict.fromkeys(origin for part in parts for origin in part.origin)),
+        module=statistics.mode([part.module for part in reversed(parts) if part.module] or [""]),
         stands_for=parts[-1].stands_for or parts[-1].name,
     )

@@ -103,6 +103,7 @@ class _Spreader:
             original_type=reader.original_type,
             original_name=reader.original_name,
             origin=reader.origin,
+            module=reader.module,
             out_format=source.out_format,
         )
         left = (
