@@ -14,7 +14,7 @@ from support import wait_for
 from support.ttnn import real_ttnn, use_empty_cache
 
 from tilescope.constraints import Query, Ttnn
-from tilescope.ttnn_env import placeholder, process
+from tilescope.ttnn_env import placeholder, scratch
 from tilescope.ttnn_env.process import TtnnCrashed, TtnnProcess
 
 TRUTH = json.loads(gzip.decompress((Path(__file__).with_name("data") / "l1-truth.json.gz").read_bytes()))
@@ -168,11 +168,11 @@ def test_scratch_left_by_a_killed_session_is_removed_and_that_of_a_live_one_is_n
         (folder / "log").touch()
     for folder in (left, held):
         os.utime(folder / "log", (0, 0), follow_symlinks=False)
-    process._remove_abandoned(tmp_path)
+    scratch._remove_abandoned(tmp_path)
     assert [folder.exists() for folder in (left, new, held)] == [False, True, True]
 
 
 def test_scratch_goes_to_the_cache_where_there_is_no_room_in_memory(monkeypatch, tmp_path):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    monkeypatch.setattr(process, "MEMORY_FOLDER", tmp_path / "absent")
-    assert process._scratch_folder() == tmp_path / "tilescope"
+    monkeypatch.setattr(scratch, "MEMORY_FOLDER", tmp_path / "absent")
+    assert scratch._parent() == tmp_path / "tilescope"

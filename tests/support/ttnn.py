@@ -5,7 +5,7 @@ import subprocess
 from support import lacking
 from tilescope import SetupError
 from tilescope.constraints import Ttnn
-from tilescope.ttnn_env import install, mock_device
+from tilescope.ttnn_env import install, mock_device, programs
 
 
 @functools.cache
@@ -13,6 +13,15 @@ def real_ttnn():
     """One session for all tests. It has no cache, so every answer comes from the wheel."""
     try:
         return Ttnn(cache=False)
+    except SetupError as error:
+        lacking(str(error))
+
+
+@functools.cache
+def ttnn_with_torch():
+    """The installation that runs TT-NN programs."""
+    try:
+        return programs.find()
     except SetupError as error:
         lacking(str(error))
 

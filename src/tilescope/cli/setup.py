@@ -17,20 +17,28 @@ def ttnn(
         str | None, typer.Option(metavar="PATH", help="A Python 3.10 or 3.12. Looked for if left out.")
     ] = None,
     force: Annotated[bool, typer.Option("--force", help="Build it again even if it is there.")] = False,
+    torch: Annotated[
+        bool, typer.Option("--torch", help="With torch and pytest too, so that it can run TT-NN programs.")
+    ] = False,
     as_json: Json = False,
 ) -> None:
     """Build the environment in which Tenstorrent's ttnn answers op constraints, and try it.
 
+    With --torch it also runs TT-NN programs, on the toolchain ttnn-golden.
     Set TILESCOPE_TTNN_PYTHON to use your own ttnn instead.
     """
     from tilescope.constraints import Ttnn
-    from tilescope.ttnn_env import install
+    from tilescope.ttnn_env import install, programs
 
     with err.status("Looking for ttnn") as status:
-        install.setup(status.update if err.is_terminal else err.print, python=python, force=force)
-        with Ttnn(cache=False) as session:
-            session.chip()
-    found = session.installation
+        progress = status.update if err.is_terminal else err.print
+        found = install.setup(progress, python=python, force=force, torch=torch)
+        if torch:
+            programs.try_out(found, progress)
+        else:
+            with Ttnn(cache=False) as session:
+                session.chip()
+            found = session.installation
     if as_json:
         print_json({"version": found.version, "python": found.python, "kernel_compiler": found.sfpi})
     else:

@@ -10,7 +10,7 @@ import shutil
 import subprocess
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from tilescope.errors import SetupError
@@ -22,11 +22,18 @@ VERSION = "0.81.1"
 PYTHONS = ("3.12", "3.10")
 SETTING = "TILESCOPE_TTNN_PYTHON"
 HOW_TO_GET = f"Run `tilescope setup ttnn` (a 100 MB download), or point {SETTING} at a Python that has ttnn."
+TORCH_DOWNLOADS = "a 330 MB download with conda, mamba or micromamba, and several GB with pip alone"
 SYSTEM_SFPI = Path("/opt/tenstorrent/sfpi")
 
+# conda-forge's OpenBLAS build of torch is the smallest. These versions recorded the simulator's programs too.
+_CONDA_PACKAGES = ("python=3.10", "pytorch=2.10.*=cpu_generic*", "numpy<2", "numba", "pytest", "pip")
+_PIP_PACKAGES = ("torch>=2.8", "numba", "pytest")
+
 _PROBE = """
-import importlib.metadata, importlib.util, json
-print(json.dumps([importlib.util.find_spec("ttnn").origin, importlib.metadata.version("ttnn")]))
+import importlib.metadata, json
+from importlib.util import find_spec
+modules = [name for name in ("torch", "numba", "pytest", "pip") if find_spec(name)]
+print(json.dumps([find_spec("ttnn").origin, importlib.metadata.version("ttnn"), modules]))
 """
 
 
@@ -40,6 +47,8 @@ class Installation:
     """The real kernel compiler, if there is one."""
     managed: bool
     """Built by `tilescope setup ttnn`, rather than the user's own."""
+    modules: tuple[str, ...] = field(default=(), repr=False)
+    """Which of torch, numba, pytest and pip it has."""
 
     def environment(self) -> dict[str, str]:
         return _environment(self.managed)
@@ -66,21 +75,23 @@ def find() -> Installation:
         python = shutil.which(path / "bin/python" if path.is_dir() else path)
         if python is None:
             raise SetupError(f"{SETTING} is {own}, which is not a Python. Correct it or unset it.")
-        if found := _probe(Path(python).absolute(), managed=False):
+        if found := probe(Path(python).absolute(), managed=False):
             return found
         raise SetupError(
             f"{SETTING} is {own}, which has no ttnn. Install ttnn=={VERSION} there, or unset it."
         )
-    if found := _built():
+    if found := built() or built(torch=True):
         return found
     raise SetupError(f"ttnn is not installed. {HOW_TO_GET}")
 
 
-def setup(progress: Callable[[str], None], *, python: str | None = None, force: bool = False) -> Installation:
-    """Build ttnn's environment, unless there is a working one."""
-    if os.environ.get(SETTING):
+def setup(
+    progress: Callable[[str], None], *, python: str | None = None, force: bool = False, torch: bool = False
+) -> Installation:
+    """Build ttnn's environment, unless there is a working one. With `torch`, one that can run programs."""
+    if os.environ.get(SETTING) and (not torch or "torch" in find().modules):
         return find()
-    folder = _environment_folder()
+    folder = _environment_folder(torch=torch)
     try:
         folder.parent.mkdir(parents=True, exist_ok=True)
         lock = (folder.parent / "ttnn.lock").open("w")
@@ -88,18 +99,27 @@ def setup(progress: Callable[[str], None], *, python: str | None = None, force: 
         raise SetupError(f"Cannot write in {folder.parent} ({error.strerror}). Set XDG_CACHE_HOME.") from None
     with lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        if not force and (found := _built()):
+        if not force and (found := built(torch=torch) or built(torch=True)):
             return found
         _check_platform()
         shutil.rmtree(folder, ignore_errors=True)
-        _create_environment(folder, python, progress)
+        packages = [f"ttnn=={VERSION}"]
+        if torch and python is None and (conda := _conda()):
+            title = "Getting Python and a CPU build of torch from conda-forge (about 210 MB)"
+            run_step([*_conda_create(conda, folder), *_CONDA_PACKAGES], title, progress)
+        else:
+            _create_environment(folder, python, progress)
+            packages += _PIP_PACKAGES if torch else ()
         pip = [str(folder / "bin/python"), "-m", "pip", "--disable-pip-version-check", "--no-input"]
         # Compiling ttnn's plotting dependencies, which are never imported, would take most of the time.
-        pip += ["install", "--no-compile", "--progress-bar=off", f"ttnn=={VERSION}"]
-        _run(pip, f"Installing ttnn {VERSION}", progress)
+        pip += ["install", "--no-compile", "--progress-bar=off", *packages]
+        also = " and torch (several GB, since pip's build is for CUDA)" if packages[1:] else " (about 120 MB)"
+        run_step(pip, f"Installing ttnn {VERSION}{also}", progress)
         # Written last, so that an interrupted install is not taken for a whole one.
         (folder / "complete").touch()
-    return find()
+    if found := built(torch=torch):
+        return found
+    raise SetupError(f"{folder} was built, but its Python cannot find ttnn. Try again with --force.")
 
 
 def _environment(managed: bool) -> dict[str, str]:
@@ -109,13 +129,14 @@ def _environment(managed: bool) -> dict[str, str]:
     return {name: value for name, value in os.environ.items() if name not in dropped}
 
 
-def _environment_folder() -> Path:
-    return cache_folder() / f"ttnn-{VERSION}"
+def _environment_folder(*, torch: bool) -> Path:
+    return cache_folder() / f"ttnn-{VERSION}{'-torch' if torch else ''}"
 
 
-def _built() -> Installation | None:
-    folder = _environment_folder()
-    return _probe(folder / "bin/python", managed=True) if (folder / "complete").exists() else None
+def built(*, torch: bool = False) -> Installation | None:
+    """The environment that `setup` built, with torch or without."""
+    folder = _environment_folder(torch=torch)
+    return probe(folder / "bin/python", managed=True) if (folder / "complete").exists() else None
 
 
 def _output(command: Sequence[str | Path], environment: dict[str, str] | None = None) -> str:
@@ -123,15 +144,17 @@ def _output(command: Sequence[str | Path], environment: dict[str, str] | None = 
     return printed_by(command, timeout_s=60, env=environment, cwd="/").strip()
 
 
-def _probe(python: Path, *, managed: bool) -> Installation | None:
+def probe(python: Path, *, managed: bool) -> Installation | None:
+    """What this Python has, if it has ttnn. Nothing of it is imported."""
     try:
-        origin, version = json.loads(_output([python, "-c", _PROBE], _environment(managed)).split("\n")[-1])
+        printed = _output([python, "-c", _PROBE], _environment(managed))
+        origin, version, modules = json.loads(printed.split("\n")[-1])
         package = Path(origin).parent
     except (ValueError, TypeError):
         return None
     root = next((folder for folder in (package, *package.parents) if (folder / "tt_metal").is_dir()), package)
     compilers = (folder for folder in (root / "runtime/sfpi", SYSTEM_SFPI) if (folder / COMPILER).exists())
-    return Installation(python, version, root, next(compilers, None), managed)
+    return Installation(python, version, root, next(compilers, None), managed, tuple(modules))
 
 
 def _check_platform() -> None:
@@ -158,6 +181,10 @@ def _conda() -> str | None:
     return next(filter(None, map(shutil.which, ("mamba", "micromamba", "conda"))), None)
 
 
+def _conda_create(conda: str, folder: Path) -> list[str | Path]:
+    return [conda, "create", "--yes", "--override-channels", "--channel", "conda-forge", "--prefix", folder]
+
+
 def _can_hold_ttnn(python: str) -> bool:
     """A pyenv shim may lead nowhere, and Debian's Python may lack ensurepip, so each is tried."""
     return _output([python, "-c", "import ensurepip, sys; print('%d.%d' % sys.version_info[:2])"]) in PYTHONS
@@ -170,10 +197,10 @@ def _create_environment(folder: Path, python: str | None, progress: Callable[[st
         if not _can_hold_ttnn(python):
             raise SetupError(f"{python} is not a Python {wanted} with the venv module, which ttnn needs.")
     if python := python or next(filter(_can_hold_ttnn, candidate_pythons()), None):
-        _run([python, "-m", "venv", folder], f"Creating an environment from {python}", progress)
+        run_step([python, "-m", "venv", folder], f"Creating an environment from {python}", progress)
     elif conda := _conda():
-        command = [conda, "create", "--yes", "--override-channels", "--channel", "conda-forge", "--prefix"]
-        _run([*command, folder, f"python={PYTHONS[0]}", "pip"], f"Getting Python {PYTHONS[0]}", progress)
+        command = [*_conda_create(conda, folder), f"python={PYTHONS[0]}", "pip"]
+        run_step(command, f"Getting Python {PYTHONS[0]}", progress)
     else:
         raise SetupError(
             f"ttnn needs Python {wanted}, and PATH, pyenv and conda have none. "
@@ -181,7 +208,8 @@ def _create_environment(folder: Path, python: str | None, progress: Callable[[st
         )
 
 
-def _run(command: Sequence[str | Path], title: str, progress: Callable[[str], None]) -> None:
+def run_step(command: Sequence[str | Path], title: str, progress: Callable[[str], None]) -> None:
+    """Run an installer, and pass on the lines that tell how far it is."""
     progress(title)
     tail: deque[str] = deque(maxlen=8)
     with subprocess.Popen(
@@ -189,9 +217,7 @@ def _run(command: Sequence[str | Path], title: str, progress: Callable[[str], No
     ) as process:
         for line in process.stdout or ():
             tail.append(line)
-            if line.lstrip().startswith(("Collecting", "Installing")):
+            if line.lstrip().startswith(("Collecting", "Installing", "Total download", "Transaction")):
                 progress(f"{title}: {line.strip().split(' (from')[0][:70]}")
     if process.returncode:
-        raise SetupError(
-            f"{title} failed. Mend this, then run `tilescope setup ttnn` again:\n{''.join(tail)}"
-        )
+        raise SetupError(f"{title} failed. Mend this, then try again:\n{''.join(tail)}")

@@ -8,27 +8,22 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-import fcntl
 import json
 import os
 import select
 import shutil
 import signal
 import subprocess
-import tempfile
 import time
 import weakref
 from pathlib import Path
 from typing import Any
 
 from tilescope.errors import SetupError
-from tilescope.ttnn_env import mock_device
-from tilescope.ttnn_env.install import SETTING, Installation, cache_folder
+from tilescope.ttnn_env import mock_device, scratch
+from tilescope.ttnn_env.install import SETTING, Installation
 
 START_TIMEOUT_S = 180.0
-MEMORY_FOLDER = Path("/dev/shm")
-_MEMORY_ROOM_BYTES = 2**30
-_LOG = "log"
 
 
 class TtnnCrashed(Exception):
@@ -38,13 +33,9 @@ class TtnnCrashed(Exception):
 class TtnnProcess:
     def __init__(self, installation: Installation, arch: str, script: Path):
         self.installation = installation
-        scratch = _scratch_folder()
-        _remove_abandoned(scratch)
-        folder = Path(tempfile.mkdtemp(prefix=_prefix(), dir=scratch))
-        self._log = folder / _LOG
-        with self._log.open("wb") as log:
-            with contextlib.suppress(OSError):
-                fcntl.flock(log, fcntl.LOCK_EX)  # The child holds it from here on.
+        folder, log = scratch.create()
+        self._log = Path(log.name)
+        with log:  # The child holds its lock from here on.
             self._process = subprocess.Popen(
                 [installation.python, script, folder],
                 stdin=subprocess.PIPE,
@@ -108,34 +99,6 @@ def start(installation: Installation, arch: str, script: Path) -> TtnnProcess:
         rebuild = "Run `tilescope setup ttnn --force`"
         remedy = rebuild if installation.managed else f"Unset {SETTING} and run `tilescope setup ttnn`"
         raise SetupError(f"No mock device could be opened: {failure}\n{remedy}.") from None
-
-
-def _scratch_folder() -> Path:
-    """Each new query leaves some fifty small files, which a disk or a network home is slow to delete."""
-    with contextlib.suppress(OSError):
-        mount = os.statvfs(MEMORY_FOLDER)
-        # The placeholder compiler has to be executed there.
-        allowed = os.access(MEMORY_FOLDER, os.W_OK) and not mount.f_flag & os.ST_NOEXEC
-        if allowed and mount.f_bavail * mount.f_frsize >= _MEMORY_ROOM_BYTES:
-            return MEMORY_FOLDER
-    cache_folder().mkdir(parents=True, exist_ok=True)
-    return cache_folder()
-
-
-def _prefix() -> str:
-    return f"tilescope-mock-{os.getuid()}-"
-
-
-def _remove_abandoned(scratch: Path) -> None:
-    """A child that is killed together with its parent leaves its folder behind."""
-    for log in scratch.glob(f"{_prefix()}*/{_LOG}"):
-        with contextlib.suppress(OSError):
-            status = log.lstat()
-            # A new one may not be locked yet.
-            if status.st_uid == os.getuid() and time.time() - status.st_mtime > START_TIMEOUT_S:
-                with log.open("ab") as held:
-                    fcntl.flock(held, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                    shutil.rmtree(log.parent)
 
 
 def _end(process: subprocess.Popen[bytes], folder: Path, owner: int) -> None:
