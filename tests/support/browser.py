@@ -12,6 +12,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
+from playwright.sync_api import TimeoutError as PageTimeout
 
 from support import lacking
 
@@ -79,7 +80,15 @@ class Screen:
         route.abort()
 
     def tab(self, title):
-        self.page.locator("nav").get_by_role("tab", name=title, exact=True).click()
+        """Tabs change places as they get data, so a click may meet another. It is then made again."""
+        button = self.page.locator("nav").get_by_role("tab", name=title, exact=True)
+        chosen = button.and_(self.page.locator("[aria-selected=true]"))
+        button.click()
+        try:
+            chosen.wait_for(timeout=TIMEOUT_MS / 12)
+        except PageTimeout:
+            button.click()
+            chosen.wait_for()
 
     def press(self, label):
         self.page.get_by_role("button", name=label, exact=True).locator("visible=true").first.click()

@@ -108,6 +108,13 @@ def test_its_run_opens_where_the_plug_in_is_not_installed(bench, monkeypatch):
         run.tensors("first")
 
 
+NOTE_ORDERS = """nav => {
+  nav.orders = new Set([nav.textContent]);
+  const everything = {subtree: true, childList: true, characterData: true};
+  new MutationObserver(() => nav.orders.add(nav.textContent)).observe(nav, everything);
+}"""
+
+
 @pytest.mark.browser
 def test_the_app_offers_the_controls_that_fit_it(bench, served):
     screen = served(bench.run(ROUND_FIDELITY="LoFi").folder)
@@ -121,8 +128,12 @@ def test_the_app_offers_the_controls_that_fit_it(bench, served):
     screen.tab("Precision")
     page.locator(".precision").get_by_text("coarse", exact=True).click()
     screen.shot("second-device")
+    tabs = page.locator("nav")
+    tabs.evaluate(NOTE_ORDERS)
     page.get_by_label("Override Fidelity").select_option("HiFi4")
     screen.finished(2)
+    expect(tabs).to_contain_text("PrecisionCompare")
+    assert tabs.evaluate("nav => nav.orders.size") == 2, "Tabs move once, when the run has ended."
 
     screen.tab("Search")
     screen.press("Bisect")

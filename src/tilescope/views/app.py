@@ -54,6 +54,7 @@ class App(View):
     def build(self) -> Viewable:
         bench = self.bench
         self.views: dict[str, View] = {}
+        self._tab_order: list[str] = []
         self.placement, self.details = Placement(bench), Details(bench)
         self.strip = Html(bench, {"tab": self._choose_tab})
         self._fill_buttons = {
@@ -94,7 +95,7 @@ class App(View):
         )
 
     def update(self) -> None:
-        bench, tabs = self.bench, listed_tabs(self.bench)
+        bench, tabs = self.bench, self._listed_tabs()
         title = bench.tab if bench.tab in tabs else FIRST_TAB
         self._main.css_classes = [STALE] if bench.reading else []
         self.strip.set(
@@ -115,6 +116,13 @@ class App(View):
         self._lay_out_map(has_map and filling != "tab", filling)
         for name, pane in self._fill_buttons.items():
             pane.set(_fill_button(name, is_filling=name == filling))
+
+    def _listed_tabs(self) -> dict[str, bool]:
+        """A run's data arrives bit by bit. Tabs keep their places until it has ended, and then move once."""
+        tabs, job = listed_tabs(self.bench), self.bench.job
+        if job is None or job.run != self.bench.current:
+            self._tab_order = list(tabs)
+        return {title: tabs[title] for title in (*self._tab_order, *tabs) if title in tabs}
 
     def _lay_out_map(self, is_wanted: bool, filling: str) -> None:
         _display(self._map, is_wanted)
@@ -178,6 +186,7 @@ def _tab_button(title: str, chosen: str, has_data: bool) -> Markup:
         title,
         kind="" if has_data else "vacant",
         role="tab",
+        data_key=title,
         aria_selected=str(title == chosen).lower(),
         aria_description=not has_data and "Nothing here yet. It says how to get its data.",
     )

@@ -5,6 +5,9 @@ const CHUNK_BYTES = 2 << 20;
 function morph(target, source) {
   const wanted = [...source.childNodes];
   wanted.forEach((fresh, index) => {
+    // An element with a key moves to its new place, so that focus and a begun click stay with it.
+    const key = fresh.dataset?.key, moved = key && [...target.children].find((each) => each.dataset.key === key);
+    if (moved && moved !== target.childNodes[index]) target.insertBefore(moved, target.childNodes[index] ?? null);
     const old = target.childNodes[index];
     if (!old) target.append(fresh);
     else if (old.nodeName !== fresh.nodeName || old.name !== fresh.name) old.replaceWith(fresh);
