@@ -26,7 +26,7 @@ def timed(home, *arguments):
 def main(floors):
     kept = os.environ.get("TILESCOPE_HOME")
     with contextlib.nullcontext(kept) if kept else tempfile.TemporaryDirectory() as home:
-        timed(home, "compile", "example:encoder")  # Fills numba's cache, which would flatter the ratio.
+        timed(home, "compile", "example:encoder")  # Compiles the kernels, which would flatter the ratio.
         _, cold_s = timed(home, "compile", MINILM)
         print(f"MiniLM 1x128, cold compile: {cold_s:.1f} s. Aims: 1.2x the best preset, under 40 compiles.")
         print("floor   PCC      unseen   inputs/s  margin  runs  cold compiles  best preset")

@@ -1,5 +1,4 @@
 import os
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -7,9 +6,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-import tilescope
 from tilescope import numerics
 from tilescope.errors import InputError
+from tilescope.io.files import file_stamp
 
 X = np.ones((4, 4), np.float32)
 
@@ -51,33 +50,32 @@ def test_a_bad_thread_count_is_explained(monkeypatch):
 
 
 def python(script, **variables):
-    kept = {name: value for name, value in os.environ.items() if not name.startswith("NUMBA_")}
-    environment = kept | {name: str(value) for name, value in variables.items()}
+    environment = os.environ | {name: str(value) for name, value in variables.items()}
     done = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return done.stdout
 
 
-def test_an_install_that_cannot_be_written_to_still_caches_its_kernels(tmp_path):
-    package = tmp_path / "site" / "tilescope"
-    shutil.copytree(Path(tilescope.__file__).parent, package, ignore=shutil.ignore_patterns("__pycache__"))
-    (package / "numerics" / "__pycache__").touch()  # A file in the folder's place stops even root.
+def test_a_kernel_is_compiled_once_and_works_with_nowhere_to_keep_it(tmp_path):
     script = "from tilescope.numerics import quantize; print(quantize(1.003, 'Float16_b'))"
-    variables = {"PYTHONPATH": package.parent, "NUMBA_DEBUG_CACHE": 1}
+    first = python(script, XDG_CACHE_HOME=tmp_path)
+    (kept,) = tmp_path.glob("tilescope/kernels/*/*.o")
+    stamp = file_stamp(kept)
 
-    first, second = (python(script, HOME=tmp_path, XDG_CACHE_HOME=tmp_path, **variables) for _ in range(2))
-    nowhere = package / "py.typed"
-    homeless = python(script, HOME=nowhere, XDG_CACHE_HOME=nowhere, **variables)
+    second = python(script, XDG_CACHE_HOME=tmp_path)
+    homeless = python(script, XDG_CACHE_HOME=kept)  # A file in the folder's place stops even root.
 
-    assert "data saved" in first and "data loaded" in second and "data saved" not in second
-    assert first.endswith("1.0\n") and second.endswith("1.0\n") and homeless == "1.0\n"
+    assert first == second == homeless == "1.0\n"
+    assert file_stamp(kept) == stamp
 
 
 def test_a_cpu_with_no_wide_vectors_or_fused_multiply_add_gives_the_same_bits():
     script = (
+        "from llvmlite import binding\n"
+        "binding.get_host_cpu_name, binding.get_host_cpu_features = lambda: 'generic', binding.FeatureMap\n"
         "from support.truth import assert_same_bits, truth; from tilescope.numerics import matmul\n"
         "a = truth('matmul')\n"
         "assert_same_bits(matmul(a['bf16_in0'], a['bf16_in1'][:, :21]), a['bf16_k1024_dest16'][3, :, :21])\n"
         "print('same')"
     )
-    assert python(script, NUMBA_CPU_NAME="generic", PYTHONPATH=Path(__file__).parents[1]) == "same\n"
+    assert python(script, PYTHONPATH=Path(__file__).parents[1]) == "same\n"

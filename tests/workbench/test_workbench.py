@@ -104,7 +104,7 @@ sys.argv = ["tilescope", "--help"]
 try:
     tilescope.cli.main()
 finally:
-    print(sorted({"panel", "bokeh", "numba", "onnx", "pandas"} & set(sys.modules)))
+    print(sorted({"panel", "bokeh", "llvmlite", "onnx", "pandas"} & set(sys.modules)))
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
     assert "compile" in done.stdout

@@ -18,7 +18,7 @@ from tilescope.constraints import calls
 from tilescope.constraints.answer import Answer, DeviceFacts, Reply, from_reply
 from tilescope.constraints.query import Query
 from tilescope.errors import InputError
-from tilescope.io.files import file_digest
+from tilescope.io.files import cache_folder, file_digest
 from tilescope.model.report import Chip
 from tilescope.ttnn_env import install
 from tilescope.ttnn_env.process import TtnnCrashed, TtnnProcess, start
@@ -129,8 +129,8 @@ class Ttnn:
 def _open_cache() -> sqlite3.Connection:
     """Where the cache's folder cannot be used, answers are kept in memory."""
     try:
-        install.cache_folder().mkdir(parents=True, exist_ok=True)
-        return _open_database(install.cache_folder() / "ttnn-answers-1.sqlite")
+        cache_folder().mkdir(parents=True, exist_ok=True)
+        return _open_database(cache_folder() / "ttnn-answers-1.sqlite")
     except (OSError, sqlite3.Error):
         return _open_database(":memory:")
 

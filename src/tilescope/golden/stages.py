@@ -78,7 +78,7 @@ class Compile:
         self.frontend, self.sample = opened
 
     def execution(self) -> Execution:
-        # It loads numba, which placement should not wait for.
+        # It loads LLVM, which placement should not wait for.
         from tilescope.golden.execution.accuracy import Execution
 
         graph, arch = self.placed.graph, self.placed.target.arch

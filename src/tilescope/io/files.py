@@ -62,6 +62,11 @@ def file_digest(path: Path) -> str:
         return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
+def cache_folder() -> Path:
+    """Where Tilescope keeps what it can make again."""
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "tilescope"
+
+
 def shipped(name: str) -> Path:
     """A file or folder from the top of the project. A wheel carries it inside the package."""
     package = Path(__file__).parents[1]

@@ -18,8 +18,9 @@ from numpy.typing import NDArray
 from tilescope.chips.formats import TILE
 from tilescope.numerics import bits as b
 from tilescope.numerics.dest import Dest, Group, accumulate, noise
-from tilescope.numerics.kernels import HAS_AVX512, Floats, kernel
+from tilescope.numerics.kernels import Floats, kernel
 from tilescope.numerics.lanes import INT, LANES, SHORT_PAIRS, Code, Pointer, Stack, Value, Variable
+from tilescope.numerics.machine_code import HAS_AVX512
 
 # A block of in0 (160 KiB once sliced) stays in the L2 cache, and a panel of in1 (20 KiB) in L1.
 BLOCK_ROWS, BLOCK_K = 128, 128

@@ -1,99 +1,39 @@
-"""Compiling kernels with numba, keeping them on disk, and running them on several threads."""
+"""Calling kernels on arrays, and sharing their work among threads."""
 
 from __future__ import annotations
 
 import functools
-import hashlib
 import itertools
 import os
-import threading
 from collections.abc import Callable, Hashable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
-import numba
 import numpy as np
-from llvmlite import binding
-from numba.core import cgutils, config
-from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from tilescope.errors import InputError
-from tilescope.numerics.lanes import Code, Stack, Value
+from tilescope.numerics import machine_code
 
 Floats: TypeAlias = NDArray[np.float32]
 T = TypeVar("T")
-
-HAS_AVX512 = "+avx512f" in (
-    binding.get_host_cpu_features().flatten() if config.CPU_FEATURES is None else config.CPU_FEATURES
-)
-
-_STACK = numba.types.Array(numba.float32, 3, "A")
-_EMITTERS: dict[str, Callable[..., None]] = {}
-_COMPILING = threading.Lock()
-
-
-def _type_kernel(_: Any, name: Any, stacks: Any, numbers: Any) -> Any:
-    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        code = Code(builder)
-        unpack = functools.partial(cgutils.unpack_tuple, builder)
-        arrays = [context.make_array(_STACK)(context, builder, each) for each in unpack(arguments[1])]
-        _EMITTERS[name.literal_value](
-            code,
-            *(Stack(code, array.data, unpack(array.shape), unpack(array.strides)) for array in arrays),
-            *(Value(code, number) for number in unpack(arguments[2])),
-        )
-        return context.get_dummy_value()
-
-    return numba.void(name, stacks, numbers), generate
-
-
-_emit = intrinsic(prefer_literal=True)(_type_kernel)
-
-
-@functools.cache
-def _source_digest() -> str:
-    """numba watches only the file of the function it compiles, but kernels are spread over this package."""
-    sources = sorted(Path(__file__).parent.glob("*.py"))
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
 
 
 class Kernel:
     """`emit(code, *stacks, *integers, **options)` as machine code, compiled or loaded at its first call."""
 
     def __init__(self, emit: Callable[..., None], options: dict[str, Hashable]):
-        self.name = "-".join(map(str, [emit.__name__.strip("_"), *options.values()]))
-        self._dispatcher: Any = None
+        self.name = "_".join(map(str, ["tilescope", emit.__name__.strip("_"), *options.values()]))
+        self._emit = functools.partial(emit, **options)
         self._entry: Callable[..., None] | None = None
-        _EMITTERS[self.name] = functools.partial(emit, **options)
 
     def __call__(self, stacks: tuple[NDArray[Any], ...], numbers: tuple[int, ...] = ()) -> None:
         for stack in stacks:  # The entry point checks nothing, and would read the wrong memory.
-            assert stack.ndim == 3 and (stack.strides[2] == 4 or _has_plain_rows(stack))
-        (self._entry or self._compile(len(stacks), len(numbers)))(stacks, numbers)
-
-    def _compile(self, stack_count: int, number_count: int) -> Callable[..., None]:
-        name, digest = self.name, _source_digest()
-
-        def run(stacks: Any, numbers: Any) -> None:
-            if digest:  # Named here so that it is part of the closure, and so of numba's cache key.
-                _emit(name, stacks, numbers)
-
-        # An index file for each kernel: processes that compile different kernels at once cannot mix them up.
-        run.__qualname__ = name.replace("-", "_")
-        signature = numba.types.Tuple([_STACK] * stack_count), numba.types.Tuple([numba.int64] * number_count)
-        jit = functools.partial(numba.njit, nogil=True, no_cfunc_wrapper=True)
-        with _COMPILING:
-            if self._entry is None:
-                try:
-                    # Beside the source, or in the user's cache folder if the install is read-only.
-                    self._dispatcher = jit(cache=True)(run)
-                    self._entry = self._dispatcher.compile(signature)
-                except (RuntimeError, OSError):  # Nowhere to write.
-                    self._dispatcher = jit()(run)
-                    self._entry = self._dispatcher.compile(signature)
-            return self._entry
+            assert isinstance(stack, np.ndarray) and stack.ndim == 3
+            assert stack.strides[2] == 4 or _has_plain_rows(stack)
+        if self._entry is None:
+            self._entry = machine_code.load(self.name, self._emit, len(stacks), len(numbers))
+        self._entry(*stacks, *numbers)
 
 
 @functools.cache

@@ -1,6 +1,6 @@
 """A small notation for writing kernels as explicit 16-lane vector code.
 
-numba widens integers to 64 bits and leaves vectorising to LLVM, which gives up on rounding rules like these.
+A compiler that is left to vectorise a loop by itself gives up on rounding rules like these.
 So a kernel is a Python function that is run once, at compile time, on `Value`s: each operator emits one LLVM
 instruction. LLVM maps 16 lanes onto whatever the CPU has (one AVX-512 register, two AVX2, four NEON).
 Sixteen is also the number of values that share a block-float exponent.
@@ -13,7 +13,6 @@ from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias
 
 from llvmlite import ir
-from numba.core import cgutils
 
 LANES = 16
 INDEX, INT, DOUBLE = ir.IntType(64), ir.IntType(32), ir.DoubleType()
@@ -132,7 +131,8 @@ class Variable:
 
     def __init__(self, initial: Value):
         self.code = initial.code
-        self.slot = cgutils.alloca_once(self.code.builder, initial.type)
+        with self.code.builder.goto_entry_block():
+            self.slot = self.code.builder.alloca(initial.type)
         self.value = initial
 
     @property
@@ -240,7 +240,8 @@ class Code:
 
     def intrinsic(self, name: str, result: Any, *arguments: Any) -> Value:
         signature = ir.FunctionType(result, [argument.type for argument in arguments])
-        function = cgutils.get_or_insert_function(self.builder.module, signature, f"llvm.{name}")
+        module, full_name = self.builder.module, f"llvm.{name}"
+        function = module.globals.get(full_name) or ir.Function(module, signature, full_name)
         return Value(self, self.builder.call(function, arguments))
 
     def scratch(self, words: int) -> Pointer:
@@ -252,9 +253,18 @@ class Code:
 
     @contextlib.contextmanager
     def loop(self, stop: Value | int, step: int = 1) -> Iterator[Value]:
-        end = stop.ir if isinstance(stop, Value) else INDEX(stop)
-        with cgutils.for_range_slice(self.builder, INDEX(0), end, INDEX(step)) as (index, _):
-            yield Value(self, index)
+        builder = self.builder
+        test, body, after = (builder.append_basic_block() for _ in range(3))
+        counter = Variable(self.constant(0, INDEX))
+        builder.branch(test)
+        builder.position_at_end(test)
+        index = counter.value
+        builder.cbranch((index < stop).ir, body, after)
+        builder.position_at_end(body)
+        yield index
+        counter.value = index + step
+        builder.branch(test)
+        builder.position_at_end(after)
 
     def when(self, condition: Value) -> Any:
         return self.builder.if_then(condition.ir)

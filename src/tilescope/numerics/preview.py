@@ -12,8 +12,9 @@ from __future__ import annotations
 import numpy as np
 
 from tilescope.numerics.convert import masked
-from tilescope.numerics.kernels import HAS_AVX512, Floats, as_stack, in_parallel, kernel, shares
+from tilescope.numerics.kernels import Floats, as_stack, in_parallel, kernel, shares
 from tilescope.numerics.lanes import FLOATS, LANES, Code, Stack, Variable
+from tilescope.numerics.machine_code import HAS_AVX512
 
 ROWS, PANEL = (8, 2 * LANES) if HAS_AVX512 else (6, LANES)
 """The block of sums that stays in registers."""

@@ -14,6 +14,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from tilescope.errors import SetupError
+from tilescope.io.files import cache_folder
 from tilescope.io.processes import printed_by
 from tilescope.ttnn_env.placeholder import COMPILER
 
@@ -62,10 +63,6 @@ class Installation:
         if self.version != VERSION:
             notes.append(f"Tilescope is tested with ttnn {VERSION} only.")
         return notes
-
-
-def cache_folder() -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "tilescope"
 
 
 def find() -> Installation:

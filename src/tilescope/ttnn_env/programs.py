@@ -15,6 +15,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from tilescope.errors import SetupError
+from tilescope.io.files import cache_folder
 from tilescope.io.processes import printed_by
 from tilescope.ttnn_env import install, mock_device, scratch
 from tilescope.ttnn_env.install import SETTING, TORCH_DOWNLOADS, Installation
@@ -121,7 +122,7 @@ def numba_folder(installation: Installation, progress: Callable[[str], None]) ->
     versions = printed_by([python, "-c", _VERSIONS], env=installation.environment(), cwd="/").split()
     if len(versions) != 2:
         raise SetupError(f"{python} cannot import numpy, which ttnn needs. Mend that environment.")
-    folder = install.cache_folder() / "numba-for-python-{}-numpy-{}".format(*versions)
+    folder = cache_folder() / "numba-for-python-{}-numpy-{}".format(*versions)
     if not folder.is_dir():
         folder.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=folder.parent) as draft:

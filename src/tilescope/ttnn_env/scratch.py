@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 from typing import IO
 
-from tilescope.ttnn_env.install import cache_folder
+from tilescope.io.files import cache_folder
 
 MEMORY_FOLDER = Path("/dev/shm")
 _MEMORY_ROOM_BYTES = 2**30

@@ -34,7 +34,7 @@ _FIGURES = ("pcc", "inputs_per_s", "epochs", "gain", "rel_rms", "peak_l1_pct", "
 
 
 class GoldenAdapter(Adapter):
-    packages = ("numpy", "numba", "onnx", "onnxruntime")
+    packages = ("numpy", "llvmlite", "onnx", "onnxruntime")
     _fraction = 0.0
     _error: str | None = None
     """As logged. On a full disk it cannot reach golden.json."""
