@@ -51,16 +51,12 @@ def add_placement(rows: list[Any], placed: Placed) -> None:
             row["can_fp32_dest"] &= ("fp32_dest", True) not in choices
 
 
-def modules_of_added_ops(graph: OpGraph, placed: OpGraph) -> dict[str, str]:
+def modules_of_added_ops(placed: Placed) -> dict[str, str]:
     """An op that the balancer added is in the module of what it passes on."""
-    modules: dict[str, str] = {}
-    for node in placed.nodes.values():
-        if node.kind == "op" and node.name not in graph.nodes:
-            nearby = [node.name, *node.sources, *placed.consumers[node.name]]
-            found = (modules.get(name) or placed.nodes[name].module for name in nearby)
-            if module := next(filter(None, found), ""):
-                modules[node.name] = module
-    return modules
+    nodes = placed.graph.nodes
+    added = [op.name for op in placed.netlist.ops() if op.name not in nodes]
+    carried = {name: nodes.get(placed.carried_by(name)) for name in added}
+    return {name: node.module for name, node in carried.items() if node and node.module}
 
 
 def amp_tags(graph: OpGraph) -> dict[str, dict[str, str]]:

@@ -163,7 +163,7 @@ def _balance(job: Compile) -> OpGraph:
     fullest_bytes = max(sum(each.l1_buffers.values()) for each in placed.estimates.values())
     summary.peak_l1_pct = 100 * fullest_bytes / placed.target.device.usable_l1_bytes
     add_placement(summary.ops, placed)
-    summary.modules_of_added_ops = modules_of_added_ops(job.graph, placed.graph)
+    summary.modules_of_added_ops = modules_of_added_ops(placed)
     return placed.graph
 
 
