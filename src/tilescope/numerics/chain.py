@@ -10,13 +10,16 @@ and says which rows came near. The integer form is right everywhere, and about t
 
 from __future__ import annotations
 
+import contextlib
 import functools
+from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tilescope.chips.formats import TILE
 from tilescope.numerics import bits as b
+from tilescope.numerics.convert import l1_sum
 from tilescope.numerics.dest import Dest, Group, accumulate, noise
 from tilescope.numerics.kernels import Floats, kernel
 from tilescope.numerics.lanes import INT, LANES, SHORT_PAIRS, Code, Pointer, Stack, Value, Variable
@@ -88,7 +91,7 @@ def _half(pair: Value, half: int) -> Value:
 
 def _add_to_bf16(dest: Value, sums: list[Value], starts: list[Value], scale: Value, unscale: Value) -> Value:
     """`accumulate` for a bf16 dest, again by adding to a large starting value."""
-    start = (starts[0].max(starts[1]) * scale).max((dest & b.INFINITY).real * (START / 2**10))
+    start = (starts[0].bits.max(starts[1].bits).real * scale).max((dest & b.INFINITY).real * (START / 2**10))
     total = dest.real.times_plus(TIES_AWAY, start)
     for group_sum, group_start in zip(sums, starts, strict=True):
         # A quarter of the group's unit sends ties upwards; 2^-14 of the total's is the double rounding.
@@ -106,17 +109,21 @@ class _Tile:
         self.left, self.right = in0.slices + (row * BLOCK_K + k), in1.slices + k * LANES
         self.left_exponents = in0.exponents + (row * (BLOCK_K // 2) + (k >> 1))
         self.right_exponents = in1.exponents + k * (LANES // 2)
-        self.largest = [[self._largest(row, group) for group in (0, 1)] for row in self.rows]
+        self.largest = list(zip(*map(self._largest, (0, 1)), strict=True))
 
-    def _exponents(self, row: int, k: int) -> Value:
+    def _exponents(self, row: int, k: Value | int) -> Value:
         left = (self.left_exponents + (row * BLOCK_K // 2 + k)).splat()
         return left.view(SHORT_PAIRS) + (self.right_exponents + k * LANES).load().view(SHORT_PAIRS)
 
-    def _largest(self, row: int, group: int) -> Value:
-        """The largest product exponent of a group, for both halves of the tile."""
-        largest = functools.reduce(Value.max, (self._exponents(row, 8 * group + k) for k in range(8)))
+    def _largest(self, group: int) -> list[Value]:
+        """For each row, the largest product exponent of a group, in both halves of the tile."""
         # A zero Float16 operand counts as exponent 0 of its family, which a Float32 dest can tell from none.
-        return largest.max(97) if self.mode.half_operands else largest
+        least = self.code.constant(97 if self.mode.half_operands else 2 * ZERO_EXPONENT, SHORT_PAIRS)
+        largest = [Variable(least) for _ in self.rows]
+        with self.code.loop(8) as k:
+            for row, so_far in enumerate(largest):
+                so_far.value = so_far.value.max(self._exponents(row, k + 8 * group))
+        return [each.value for each in largest]
 
     def faintest(self, so_far: Value) -> Value:
         """The least exponent of any group, plus 500. That of an empty group wraps round to a large number."""
@@ -165,19 +172,33 @@ class _Tile:
             dest.value = accumulate(self.mode, dest.value, groups, counters[row])
 
 
+@contextlib.contextmanager
+def _block(dests: list[Variable], is_added_in_l1: Value, mode: Dest) -> Iterator[None]:
+    """A block that is added in L1 starts from an empty dest, and the packer adds it to the sum so far."""
+    earlier = [dest.value for dest in dests]
+    for dest in dests:
+        dest.value = is_added_in_l1.where(0, dest.value)
+    yield
+    with is_added_in_l1.code.when(is_added_in_l1):
+        for dest, so_far in zip(dests, earlier, strict=True):
+            dest.value = l1_sum(so_far, dest.value, mode.data_format)
+
+
 def _chain(
     code: Code, in0: Stack, in1: Stack, out: Stack, doubts: Stack, *numbers: Value, mode: Dest, integer: bool
 ) -> None:
-    phases, resume, seed, first_z, first_col, first_k = numbers
+    phases, resume, seed, first_z, first_col, first_k, block_k, l1_until = numbers
     rows = 1 if integer else ROWS_AT_ONCE
     left = _Operand(code, IN0_PLANE, is_in0=True, integer=integer)
     right = _Operand(code, IN1_PLANE, is_in0=False, integer=integer)
+    # No block of the device's may straddle two of this kernel's.
+    k_step = BLOCK_K // block_k * block_k
     with (
         code.loop(out.depth) as z,
         code.loop(out.rows, BLOCK_ROWS) as top,
-        code.loop(in0.cols, BLOCK_K) as k0,
+        code.loop(in0.cols, k_step) as k0,
     ):
-        height, length = (out.rows - top).min(BLOCK_ROWS), (in0.cols - k0).min(BLOCK_K)
+        height, length = (out.rows - top).min(BLOCK_ROWS), (in0.cols - k0).min(k_step)
 
         def real_row(row: Value) -> Value:
             """Rows past the end repeat the last one, and so store the same result again."""
@@ -210,13 +231,18 @@ def _chain(
                     for i in range(rows)
                 ]
                 faintest = Variable(code.constant(-1, SHORT_PAIRS))
-                with code.loop(length, TILE) as k:
-                    tile = _Tile(left, right, row, k, rows, mode)
-                    faintest.value = tile.faintest(faintest.value)
-                    with code.loop(phases) as phase:
-                        for half in (0, 1):
-                            step = (first_k + k0 + k + 2 * phase + half).to_lanes()
-                            tile.add(dests, phase, half, [stream + step for stream in streams])
+                with code.loop(length, block_k) as block:
+                    is_added_in_l1 = (k0 + block > 0) & (k0 + block < l1_until)
+                    with (
+                        _block(dests, is_added_in_l1, mode),
+                        code.loop((length - block).min(block_k), TILE) as k,
+                    ):
+                        tile = _Tile(left, right, row, block + k, rows, mode)
+                        faintest.value = tile.faintest(faintest.value)
+                        with code.loop(phases) as phase:
+                            for half in (0, 1):
+                                step = (first_k + k0 + block + k + 2 * phase + half).to_lanes()
+                                tile.add(dests, phase, half, [stream + step for stream in streams])
                 for dest, place in zip(dests, places, strict=True):
                     place.store(dest.value, width)
                 if not integer:
@@ -235,10 +261,13 @@ def run_chain(
     numbers: tuple[int, ...],
     *,
     integer: bool,
+    block_k: int = BLOCK_K,
+    l1_until: int = 0,
 ) -> None:
     """Add in0 @ in1 to dest. `doubts` has a word for each row of dest, set if the row may be wrong.
 
     `numbers` are the phases, whether dest is to be continued, the seed, and the z, column and k at which
-    these stacks begin in the whole matmul.
+    these stacks begin in the whole matmul. K is cut into blocks of `block_k`, which is at most BLOCK_K.
+    Those after the first that begin before `l1_until` are added in L1, in dest's format.
     """
-    kernel(_chain, mode=mode, integer=integer)((*stacks, doubts), numbers)
+    kernel(_chain, mode=mode, integer=integer)((*stacks, doubts), (*numbers, block_k, l1_until))

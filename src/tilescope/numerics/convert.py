@@ -109,18 +109,21 @@ def unpacked(x: Floats, data_format: str, dest_format: str) -> Floats:
     return masked(x, 7) if data_format == "Float32" or family == "A" else x
 
 
-def _l1_add(code: Code, buffer: Stack, dest: Stack, *, data_format: str) -> None:
+def l1_sum(old: Value, new: Value, data_format: str) -> Value:
+    """What the packer leaves in a Float16_b or Float32 buffer when it adds to it."""
+
     def flushed(bits: Value) -> Value:
         return (b.exponent(bits) > 0).where(bits, 0)
 
+    if data_format == "Float32":
+        return (old.real + new.real).bits
+    return flushed(_host((flushed(old).real + flushed(new).real).bits, data_format))
+
+
+def _l1_add(code: Code, buffer: Stack, dest: Stack, *, data_format: str) -> None:
     with code.loop(dest.depth) as z, code.loop(dest.rows) as row, code.loop(dest.cols, LANES) as col:
         left, place = dest.cols - col, buffer.at(z, row, col)
-        old, new = place.load(left), dest.at(z, row, col).load(left)
-        if data_format == "Float32":
-            total = (old.real + new.real).bits
-        else:
-            total = flushed(_host((flushed(old).real + flushed(new).real).bits, data_format))
-        place.store(total, left)
+        place.store(l1_sum(place.load(left), dest.at(z, row, col).load(left), data_format), left)
 
 
 def add_in_l1(buffer: Floats, addend: Floats, data_format: str) -> None:

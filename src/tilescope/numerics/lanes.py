@@ -60,6 +60,7 @@ class Value:
     __mul__ = __rmul__ = _arithmetic("mul", "fmul")
     __sub__, __rsub__ = _arithmetic("sub", "fsub"), _arithmetic("sub", "fsub", swap=True)
     __rtruediv__ = _arithmetic("", "fdiv", swap=True)
+    __rfloordiv__ = _arithmetic("udiv", swap=True)
     __and__, __or__, __xor__ = _arithmetic("and_"), _arithmetic("or_"), _arithmetic("xor")
     __lshift__, __rshift__ = _arithmetic("shl"), _arithmetic("ashr")
     __lt__, __le__, __gt__, __ge__ = map(_comparison, ("<", "<=", ">", ">="))
@@ -252,7 +253,7 @@ class Code:
         return Pointer(self, memory)
 
     @contextlib.contextmanager
-    def loop(self, stop: Value | int, step: int = 1) -> Iterator[Value]:
+    def loop(self, stop: Value | int, step: Value | int = 1) -> Iterator[Value]:
         builder = self.builder
         test, body, after = (builder.append_basic_block() for _ in range(3))
         counter = Variable(self.constant(0, INDEX))

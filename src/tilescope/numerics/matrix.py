@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tilescope.chips.formats import TILE
-from tilescope.numerics.chain import run_chain
+from tilescope.numerics.chain import BLOCK_K, run_chain
 from tilescope.numerics.convert import add_in_l1, packed, unpacked
 from tilescope.numerics.dest import Dest
 from tilescope.numerics.kernels import Floats, as_stack, as_stacks, in_parallel, shares
@@ -57,9 +57,10 @@ class _Share:
         doubts = np.zeros((*dest.shape[:2], 1), np.int32)
         blocks, held, inner = self.blocks, self.mode.data_format, in0.shape[2]
 
-        def chain(start: int, stop: int, out: Floats, *, resume: bool) -> None:
+        def chain(start: int, stop: int, out: Floats, *, resume: bool, **in_l1: int) -> None:
             stacks = in0[:, :, start:stop], in1[:, start:stop], out
-            run_chain(stacks, doubts, self.mode, (self.phases, resume, *self.origin, start), integer=integer)
+            numbers = self.phases, resume, *self.origin, start
+            run_chain(stacks, doubts, self.mode, numbers, integer=integer, **in_l1)
 
         def reload(data_format: str) -> None:
             if data_format != held:
@@ -71,6 +72,11 @@ class _Share:
             or (blocks.data_format == held and not blocks.l1_accumulate)
         ):
             chain(0, inner, dest, resume=False)
+            return doubts
+        if blocks.data_format == held and (block_k := blocks.tiles * TILE) <= BLOCK_K:
+            # Small blocks are added while they are still in the CPU's registers.
+            l1_until = inner if blocks.all_through_l1 else inner - block_k
+            chain(0, inner, dest, resume=False, block_k=block_k, l1_until=l1_until)
             return doubts
         partial = np.empty(dest.shape, np.float32)
         for start in range(0, inner, blocks.tiles * TILE):
