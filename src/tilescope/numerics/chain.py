@@ -11,7 +11,6 @@ and says which rows came near. The integer form is right everywhere, and about t
 from __future__ import annotations
 
 import contextlib
-import functools
 from collections.abc import Iterator
 
 import numpy as np
