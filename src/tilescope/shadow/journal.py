@@ -67,6 +67,13 @@ class Journal:
         while line:
             line = line[os.write(descriptor, line) :]
 
+    def write_source(self, file: str, text: str | None) -> None:
+        """The user's code goes in a file of its own, so that a run can be shared without it."""
+        if self._descriptor is None:
+            self._open()
+        with (self.folder / f"{self.name}.sources").open("a", encoding="ascii") as sources:
+            sources.write(_ENCODER.encode({"kind": "source", "file": file, "text": text}) + "\n")
+
     def problem(self, cause: str, message: str, *, stopped: bool, **fields: Any) -> None:
         place: dict[str, Any] = dict.fromkeys(("index", "op", "file", "line", "form"))
         fields = {**place, "stack": [], "text": message, **fields}

@@ -36,8 +36,7 @@ class Settings:
     """Or "continue", which marks everything downstream of an op with no model as unknown."""
     overrides: tuple[Override, ...] = ()
     libraries: tuple[str, ...] = ()
-    """Folders with numba and llvmlite, for an interpreter that lacks them."""
-    numba_cache: str | None = None
+    """Folders with llvmlite, for an interpreter that lacks it or has one too old."""
     keep_tensors: tuple[int, ...] = ()
     """The indices of the ops whose outputs are saved."""
 
