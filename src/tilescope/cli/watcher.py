@@ -26,8 +26,8 @@ def command(
         list[str] | None,
         typer.Argument(
             metavar="FILE...",
-            help="watcher.log, console output, kernel_names.txt, a .gz, a folder or example:wormhole-hang. "
-            "With - or nothing, standard input.",
+            help="watcher.log, console output, tt-triage's output, kernel_names.txt, a .gz, a folder or "
+            "example:wormhole-hang. With - or nothing, standard input.",
             show_default=False,
         ),
     ] = None,

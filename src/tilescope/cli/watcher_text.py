@@ -25,10 +25,18 @@ _STYLES = {
     "preloaded": "cyan",
     "dispatch": "cyan",
     "finished": "green",
+    "printed": "cyan",
     "never used": "dim",
     "not in log": "dim",
 }
-_PLAIN_MARKS = {"fault": "X", "preloaded": "L", "finished": "+", "never used": ".", "not in log": "?"}
+_PLAIN_MARKS = {
+    "fault": "X",
+    "preloaded": "L",
+    "printed": "*",
+    "finished": "+",
+    "never used": ".",
+    "not in log": "?",
+}
 _WIDEST = 110
 
 

@@ -18,6 +18,8 @@ _OVERRIDES = "TTNN_CONFIG_OVERRIDES"
 _PAIR = r"\(\s*[0-9]+\s*,\s*[0-9]+\s*\)"
 _CORES = re.compile(rf"all|worker|dispatch|[0-9]+,\s*[0-9]+|{_PAIR}-{_PAIR}|{_PAIR}(,\s*{_PAIR})*")
 _NO_NOC_CHECKS = ("TT_METAL_WATCHER_DISABLE_NOC_SANITIZE", "TT_METAL_WATCHER_DISABLE_SANITIZE_NOC")
+_TRIAGE = '"$TT_METAL_HOME"/tools/tt-triage.py --llm-output'
+"""tt-metal hands this to a shell. The CSV form is never wrapped or cut by a terminal."""
 
 _PRESETS = (
     Preset("Watcher", "Polls every core each 10 seconds and writes watcher.log.", Settings({_WATCHER: 10})),
@@ -25,6 +27,16 @@ _PRESETS = (
         "Light watcher",
         "For a hang that goes away under the watcher: no NoC checks, and dispatch kernels left alone.",
         Settings({_WATCHER: 10, _NO_NOC_CHECKS[0]: 1, "TT_METAL_WATCHER_DISABLE_DISPATCH": 1}),
+    ),
+    Preset(
+        "tt-triage on a time-out",
+        "Stops an op after 60 seconds, and has tt-triage print where each core stands. Needs TT_METAL_HOME.",
+        Settings(
+            {
+                "TT_METAL_OPERATION_TIMEOUT_SECONDS": 60,
+                "TT_METAL_DISPATCH_TIMEOUT_COMMAND_TO_EXECUTE": _TRIAGE,
+            }
+        ),
     ),
     Preset(
         "Device profiler",

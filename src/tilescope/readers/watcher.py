@@ -1,4 +1,4 @@
-"""Watcher logs, console output with watcher faults, and kernel lists."""
+"""Watcher logs and kernel lists, the output of tt-triage, and console output with faults or DPRINT lines."""
 
 from __future__ import annotations
 
@@ -12,16 +12,18 @@ from pathlib import Path
 import pandas as pd
 
 from tilescope import watcher, wording
+from tilescope.io.database import is_database
 from tilescope.io.text import read_head
 from tilescope.model.report import Reader, ReadOptions, Report
 from tilescope.model.schema import EVENTS
 from tilescope.model.status import PROBLEM_OF_VERDICT, ProblemKind, Verdict
 from tilescope.watcher import sources
 from tilescope.watcher.parse.log import stamp
+from tilescope.watcher.triage import text as triage_text
 
 SOURCE = "watcher"
 """Of its rows in a report's events."""
-_NOT_OUTPUT = (".py", ".cpp", ".hpp", ".h", ".cc", ".md", ".rst", ".json", ".ipynb", ".yaml", ".csv", ".html")
+_NOT_OUTPUT = (".py", ".cpp", ".hpp", ".h", ".cc", ".md", ".rst", ".json", ".ipynb", ".yaml", ".html")
 """Sources and documents may quote the watcher."""
 _OWN_FILES = ("watcher.log", "kernel_names.txt", "kernel_elf_paths.txt")
 _LOG_NAME = re.compile(r".*watcher.*\.(?:log|txt)", re.IGNORECASE)
@@ -32,6 +34,10 @@ _follower = functools.lru_cache(maxsize=1)(watcher.Follower)
 
 
 def _recognises(head: str, path: Path) -> bool:
+    if is_database(head):
+        return sources.has_watcher_text(path)
+    if path.suffix == ".csv":
+        return triage_text.has_sign(head)
     if path.suffix in _NOT_OUTPUT or "\0" in head[:1000]:
         return False
     return sources.is_watcher_text(head) or _is_just_begun(head, path) or sources.has_watcher_text(path)
@@ -76,7 +82,17 @@ def report_of(finding: watcher.Finding) -> Report:
     if finding.failed or finding.verdict == Verdict.WAITING:
         first = finding.worst_fault or next(iter(finding.suspects), None)
         kind = PROBLEM_OF_VERDICT.get(finding.verdict, ProblemKind.OTHER)
-        report.add_problem(kind, finding.headline.replace("`", ""), device=first and first.core.device)
+        if finding.capture and finding.worst_fault and finding.worst_fault.kind == "link_down":
+            kind = ProblemKind.LINK
+        report.add_problem(
+            kind,
+            finding.headline.replace("`", ""),
+            device=first and first.core.device,
+            op=next((op.name for op in finding.capture.ops), None) if finding.capture else None,
+            remedies=tuple(step.replace("`", "") for step in finding.next_steps),
+        )
+    elif finding.capture:
+        report.notes.append(finding.headline.replace("`", ""))
     return report
 
 
@@ -90,4 +106,8 @@ def _events(finding: watcher.Finding) -> Iterator[dict[str, object]]:
         yield {"kind": "fault", "device": fault.core.device, "message": fault.message or fault.kind}
 
 
-READER = Reader("watcher logs and console output with watcher faults", _recognises, _read)
+READER = Reader(
+    "watcher logs, tt-triage's output, and console output with watcher faults or DPRINT lines",
+    _recognises,
+    _read,
+)

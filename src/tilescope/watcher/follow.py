@@ -10,11 +10,13 @@ from os import PathLike
 from pathlib import Path
 
 from tilescope.errors import InputError
+from tilescope.io.database import is_database
 from tilescope.io.text import is_gzip, stream_decoder
 from tilescope.watcher.log import WatcherLog
 from tilescope.watcher.parse.log import stamp
 from tilescope.watcher.reading import PIECE_BYTES, LogReader
 from tilescope.watcher.sources import Progress, is_kernel_list, read_kernel_list
+from tilescope.watcher.triage.database import read_sections
 
 _MARK_BYTES = 512
 _LONGEST_DUMP_S = 10
@@ -94,7 +96,11 @@ class _FollowedFile:
             raise InputError("is compressed, so it cannot be followed. Open it instead.", path=self.path)
         text = self._decoder.decode(data)
         self._first_text = (self._first_text + text[:_MARK_BYTES])[:_MARK_BYTES]
-        if is_kernel_list(self._first_text):
+        if is_database(self._first_text):
+            if not more_ready:
+                others = [section for section in self._log.sections if section.source != str(self.path)]
+                self._log.sections[:] = others + read_sections(self.path)
+        elif is_kernel_list(self._first_text):
             names, _, self._unfinished_name = (self._unfinished_name + text).rpartition("\n")
             read_kernel_list(self._log, names)
         else:

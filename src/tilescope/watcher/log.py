@@ -14,7 +14,11 @@ class WatcherLog(ParsedLog):
     """A parsed log that can also give its contents as tables, some of which take a diagnosis."""
 
     def table(self, name: str = "records") -> pd.DataFrame:
-        """`name` is records, dumps, kernels, faults, stacks, rings, buffers, pauses, links or unread."""
+        """One of the log's tables.
+
+        `name` is records, dumps, kernels, faults, stacks, rings, buffers, pauses, links, unread, callstacks
+        (from tt-triage) or prints (from DPRINT).
+        """
         from tilescope.watcher.diagnose.tables import table  # Brings pandas, which a diagnosis does without.
 
         return table(self, name)

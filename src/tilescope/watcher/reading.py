@@ -5,11 +5,13 @@ Both ways give the same result. Trying the bulk way first spares a clean log the
 
 from __future__ import annotations
 
+from tilescope.watcher.parse import prints
 from tilescope.watcher.parse.blocks import CHIP, BlockFinder
 from tilescope.watcher.parse.log import ParsedLog
 from tilescope.watcher.parse.parser import Parser
 from tilescope.watcher.repair.cleaning import Margin
 from tilescope.watcher.repair.paste import PasteRepair
+from tilescope.watcher.triage.text import TriageText
 
 PIECE_BYTES = 2**18
 
@@ -20,6 +22,8 @@ class LogReader:
     def __init__(self, log: ParsedLog, source: str) -> None:
         self._parser, self._blocks = Parser(log, source), BlockFinder(log)
         self._margin, self._repair = Margin(), PasteRepair()
+        self._triage, self._prints = TriageText(log.sections, source), log.prints
+        self._own_prints = log.prints.own_file(source)
         self._lines_read = 0
         self._waiting = b""
         # glibc gives freed memory back to the system unless it has once freed a larger block. Without this
@@ -34,6 +38,10 @@ class LogReader:
             return
         end = data.rfind(b"\n", 0, _last_gap(data) if more_ready else None) + 1 or data.rfind(b"\n") + 1
         self._waiting = data[end:] if end else data[:PIECE_BYTES]
+        if self._own_prints is not None:
+            for line in data[:end].decode(errors="replace").splitlines():
+                self._own_prints.add(prints.PREFIX.sub("", line))
+            return
         for part in self._blocks.split(self._margin.strip(data[:end])):
             if isinstance(part, bytes):
                 taken = self._parser.take_between_blocks(part)
@@ -46,10 +54,11 @@ class LogReader:
                 self._line_by_line(part.text + b"\n")
 
     def close(self) -> None:
-        self.feed("" if self._waiting.endswith(b"\n") else "\n")
+        self.feed("" if self._waiting.endswith(b"\n") or (self._own_prints and not self._waiting) else "\n")
 
     def _line_by_line(self, data: bytes) -> None:
-        for line in self._repair.repaired(data, self._lines_read + 1, self._parser.open_record):
+        rest = self._prints.take(self._triage.take(data, self._lines_read + 1))
+        for line in self._repair.repaired(rest, self._lines_read + 1, self._parser.open_record):
             self._parser.take_line(line.number, line.text)
         self._lines_read += data.count(b"\n")
 

@@ -11,27 +11,32 @@ from pathlib import Path
 from typing import IO
 
 from tilescope.errors import InputError
+from tilescope.io.database import is_database
 from tilescope.io.text import HEAD_BYTES, DamagedFileError, TextSource, read_head, read_tail
 from tilescope.watcher.diagnose import waypoints
 from tilescope.watcher.log import WatcherLog
-from tilescope.watcher.parse import status
+from tilescope.watcher.parse import console, prints, status
 from tilescope.watcher.parse.log import stamp
 from tilescope.watcher.reading import PIECE_BYTES, LogReader
+from tilescope.watcher.triage import database
+from tilescope.watcher.triage import text as triage_text
 
 Progress = Callable[[float], None]
 Stream = tuple[str, IO[bytes]]
 _TAIL_BYTES = 2**20
-_OUTPUT_SUFFIXES = (".log", ".txt", ".out", ".err", ".gz")
+_OUTPUT_SUFFIXES = (".log", ".txt", ".out", ".err", ".gz", ".sqlite", ".db")
 # A paste may lack its first letter, so "ore" stands for Core and core.
 _SIGNS = re.compile(
     r"ore ?\(x= *\d+,y= *\d+\)\]?(?:.{0,400}?(?:rmsg:|rmb:|k_id|using noc|tripped|,[ \w]{1,4},|noc\d:))"
     r"|(?:virtual|phys)\(x=|Dump #\d+ at |s starting\s+Legend|waypoint for BRISC|Last waypoint:"
     r"|Watcher (?:detected|found|stopped the|data corrupt|unexpected|read invalid)|Host watcher: bad"
+    r"|TIMEOUT: device timeout"
 )
+_FAULT_WORDS = ("NOC", "noc0", "noc1", "NoC", "tripped", "cast ", "data race", "arg index", "overflowed L1")
 _LISTED = re.compile(r"^[ \t]*(\d{1,9}): *(.*?)[ \t]*$", re.MULTILINE)
 _EXPECTED = (
     "Expected tt-metal's generated/watcher/watcher.log (run with TT_METAL_WATCHER=10), lines pasted from it, "
-    "or console output with a watcher fault."
+    "console output with a watcher fault or DPRINT lines, or the output of tt-triage."
 )
 
 
@@ -40,13 +45,18 @@ def is_kernel_list(head: str) -> bool:
 
 
 def is_watcher_text(head: str) -> bool:
-    return _SIGNS.search(head) is not None
+    has_fault = any(word in head for word in _FAULT_WORDS) and console.BARE_FAULT.search(head)
+    return bool(_SIGNS.search(head) or has_fault) or triage_text.has_sign(head) or prints.has_sign(head)
 
 
 def has_watcher_text(path: Path) -> bool:
     """Look at both ends of a file, since a fault comes at the end of what may be a long console log."""
     try:
         text = read_head(path)
+        if is_database(text):
+            return database.is_triage_database(text, path)
+        if prints.OWN_FILE.search(path.name):
+            return bool(text)
         if len(text) >= HEAD_BYTES // 4:  # The head may be full, since a character has up to four bytes.
             text += read_tail(path, _TAIL_BYTES)
     except InputError:
@@ -55,7 +65,7 @@ def has_watcher_text(path: Path) -> bool:
 
 
 def read(*sources: str | PathLike[str] | Stream, progress: Progress | None = None) -> WatcherLog:
-    """Read watcher logs, console output and kernel lists, plain or gzipped, into one log.
+    """Read watcher logs, console output, tt-triage's output and kernel lists, plain or gzipped, into one log.
 
     Args:
         sources: Each is a file, a folder that holds some, or a name paired with an open binary stream.
@@ -108,7 +118,7 @@ def _files(path: Path) -> list[Path]:
 
 def _read_source(log: WatcherLog, source: TextSource) -> None:
     reader = LogReader(log, str(source.name))
-    before = len(log.runs), log.unread_count
+    before = log.extent, log.unread_count
     problem = None
     try:
         pieces = source.pieces()
@@ -116,7 +126,11 @@ def _read_source(log: WatcherLog, source: TextSource) -> None:
         if is_kernel_list(head):
             read_kernel_list(log, head + "".join(pieces))
             return
-        if not head.strip() and len(head) < HEAD_BYTES:
+        if isinstance(source.name, Path) and database.is_triage_database(head, source.name):
+            log.sections += database.read_sections(source.name)
+        elif is_database(head):
+            problem = "is an SQLite database. Only tt-triage's is read here, and only as a file."
+        elif not head.strip() and len(head) < HEAD_BYTES:
             problem = "is empty."
         elif "\0" in head[:1000] and not is_watcher_text(head):
             problem = "is a binary file, not text."
@@ -126,7 +140,7 @@ def _read_source(log: WatcherLog, source: TextSource) -> None:
     except DamagedFileError:
         problem = "is a damaged or cut-off gzip file; only what could be unpacked was read."
     reader.close()
-    if problem is None and before == (len(log.runs), log.unread_count):
+    if problem is None and before == (log.extent, log.unread_count):
         problem = "has no watcher output in it."
     if problem:
         log.warnings.append(f"{source.name} {problem}")
@@ -146,7 +160,7 @@ def _explain_coreless_record(line: str) -> str | None:
 
 
 def _checked(log: WatcherLog, names: list[str]) -> WatcherLog:
-    if log.runs:
+    if any(log.extent):
         return log
     if log.unread:
         first = log.unread[0]

@@ -73,7 +73,7 @@ def watcher_boards(finding: Finding) -> tuple[list[Board], dict[str, str], str |
             {"title": title, "columns": columns, "cells": cells, "legends": {"state": colours.legend}}
         )
     suspects = [core for paragraph in finding.shown_paragraphs for core in paragraph.cores]
-    return boards, details, repr(suspects[0]) if suspects else None
+    return boards, details, repr(picture.drawn(suspects[0])) if suspects else None
 
 
 def _cell(x: int, y: int, label: str, tip: str, key: str | None, fills: dict[str, str]) -> dict[str, Any]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 
 from tilescope.chips.floorplans import FEWEST_WORKERS
 from tilescope.model.status import Verdict
@@ -86,7 +87,9 @@ class Activity:
         """A cut-off dump cannot show that nothing moved, but it can show that something did."""
         count = len(self._log.cores)
         now = self._run.dumps[self._at].by_core(count)
-        for dump in self._run.dumps[self._at + 1 :]:
+        for before, dump in pairwise(self._run.dumps[self._at :]):
+            if not progress.follows(before, dump):
+                break
             later = dump.by_core(count)
             later[dump.cores[-1:].tolist()] = ABSENT  # Its last record may lack its end.
             if any(later[r.number] not in (ABSENT, now[r.number]) for r in op):

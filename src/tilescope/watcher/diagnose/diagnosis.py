@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 
 from tilescope.errors import InputError
 from tilescope.model.status import Verdict
+from tilescope.watcher.diagnose import combining, progress
 from tilescope.watcher.diagnose import faults as fault_words
-from tilescope.watcher.diagnose import progress
 from tilescope.watcher.diagnose.activity import Activity
 from tilescope.watcher.diagnose.classify import JudgedCore, file_name
 from tilescope.watcher.diagnose.finding import Finding, Paragraph
@@ -61,6 +61,8 @@ def diagnose(
             f"There are {len(latest)} logs, and nothing says which the console output belongs to. "
             "Give one log with its own console output."
         )
+    found = combining.with_triage(found)
+    combining.add_prints(found)
     found.warnings += log.warnings
     _mention_unread(found)
     return found
@@ -104,6 +106,11 @@ def _judge(
         found, readings = activity.finished() if closed else activity.finding(), activity.readings
     else:
         found = _without_dumps(log, run)
+    if run and found.suspects and (gap := progress.last_gap(run)):
+        found.warnings.append(
+            f"{gap[1].label.capitalize()} does not follow straight on {gap[0].label}, so they may be of "
+            "different runs. A change between them is not taken as progress."
+        )
     found.faults = fault_words.gather(log, run, printed, readings)
     worst = found.worst_fault
     told = [_described(fault) for fault in found.faults]
@@ -143,6 +150,7 @@ def _described(fault: Fault) -> tuple[str, Paragraph, list[str]]:
     where = place(fault.core, with_chip=True) if located else "host"
     if not located:
         who = "The host" if fault.kind in ("host_address", "timeout") else "A core"
+        who = f"{fault.processor.upper()} on an unnamed core" if fault.processor else who
     else:
         who = f"{fault.processor.upper()} on {where}" if fault.processor else where[0].upper() + where[1:]
     kernel = f" in {code(file_name(fault.kernel))}" if fault.kernel else ""
@@ -183,7 +191,14 @@ def _lead_with(found: Finding, worst: Fault, told: list[tuple[str, Paragraph, li
             "High: only a fault, under `TT_METAL_WATCHER_TEST_MODE`, cuts a line short like this."
         )
     elif worst.kind == "timeout":
+        found.verdict = Verdict.PROBABLY_HUNG
         found.confidence = "Certain that it timed out; there is no stuck core to show for it."
+    elif worst.is_headline_only:
+        found.confidence = "The watcher stopped the device, but the line that says why is not in this text."
+    elif not (worst.core.logical or worst.core.noc or worst.kind == "host_address"):
+        found.confidence = (
+            "Likely: these are the watcher's words, but not its whole message. No core is named."
+        )
     else:
         found.confidence = "Certain: the watcher caught it."
         if worst.kind != "stack_overflow":

@@ -57,6 +57,9 @@ _ASSERT_IN_FIRMWARE = (
 _ASSERT_IN_KERNEL = (
     "The watcher does not report the file, so the line may be in a header that the kernel includes."
 )
+_WHOLE_MESSAGE = "Give the console's lines just above that one, unedited: they name the core and the cause."
+_FILLER, _FILLER_CARRIED = 0xBEEF, 0xBEF0
+"""Under the watcher, the upper half of a runtime argument that was not set; and that with an offset added."""
 _PLAIN = {
     "l1_overflow": ("reached past the end of L1", _ADDRESS),
     "transaction_id": (
@@ -83,6 +86,7 @@ _PLAIN = {
         "gave up waiting for the device",
         "Run with `TT_METAL_WATCHER=10` to see which core is stuck.",
     ),
+    "unknown": ("made the watcher stop the device", _WHOLE_MESSAGE),
     "dispatch": ("found its command stream damaged", _STRAY),
     "unreported": (
         "stopped the watcher in the middle of its line",
@@ -155,6 +159,12 @@ def describe(fault: Fault) -> tuple[str, str, list[str]]:
     """What the processor did, more about it, and what to check."""
     details = fault.details
     kernel = code(file_name(fault.kernel)) if fault.kernel else "the kernel"
+    if fault.is_headline_only and not details:
+        did = {"assert": "tripped one of the watcher's asserts", "noc": "made a bad NoC transfer"}
+        more = "tt-metal prints this line for several kinds of fault, and the text does not say which."
+        return did.get(fault.kind, _PLAIN["unknown"][0]), more, [_WHOLE_MESSAGE]
+    if unset := _unset_argument(fault, kernel):
+        return unset
     if fault.kind == "noc":
         return _bad_transfer(fault)
     if fault.kind == "assert":
@@ -191,6 +201,26 @@ def describe(fault: Fault) -> tuple[str, str, list[str]]:
     return did, f"The message: {code(fault.message[:300])}" if fault.message else "", [*false_alarm, advice]
 
 
+def _unset_argument(fault: Fault, kernel: str) -> tuple[str, str, list[str]] | None:
+    """The watcher's own reason, such as alignment, is then only what the filler happened to break."""
+    for name in ("address", "local_address", "length"):
+        value = fault.details.get(name, 0)
+        number = int(value, 16) if isinstance(value, str) else value if isinstance(value, int) else 0
+        upper_half = number >> 16 & 0xFFFF
+        if upper_half in (_FILLER, _FILLER_CARRIED):
+            did = "used" if upper_half == _FILLER else "probably used"
+            more = (
+                f"Its {name.replace('_', ' ')} is {code(f'{number:#x}')}, and under the watcher an argument "
+                "that the host did not set reads as `0xBEEF....`. The watcher's own reason is incidental."
+            )
+            check = (
+                f"Look for a runtime argument that was never set: give arguments to every core that {kernel} "
+                "covers, idle ones too, and check the index that it reads."
+            )
+            return f"{did} a runtime argument that was never set", more, [check]
+    return None
+
+
 def _bad_transfer(fault: Fault) -> tuple[str, str, list[str]]:
     details = fault.details
     did = f"made a bad NoC {str(details.get('transfer', 'transfer')).removeprefix('unicast').strip()}"
@@ -211,6 +241,8 @@ def _bad_transfer(fault: Fault) -> tuple[str, str, list[str]]:
     if not reason and isinstance(target, tuple) and "target_kind" not in details and max(target) > 31:
         reason = "did not map"
     fallback = (f"The watcher says: {code(reason)}." if reason else "", f"{_TARGET} {_ADDRESS}")
+    if not reason and target is None:
+        fallback = "This text does not say what was wrong with it.", _ADDRESS
     meaning, check = next(
         (words for key, words in _NOC_REASONS.items() if squeeze(key) in squeeze(reason)), fallback
     )

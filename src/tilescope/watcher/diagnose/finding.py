@@ -11,6 +11,8 @@ from tilescope.watcher.diagnose.classify import file_name
 from tilescope.watcher.parse.console import ADVISORY, Fault
 from tilescope.watcher.parse.log import LoggedRun, ParsedLog
 from tilescope.watcher.parse.status import Core
+from tilescope.watcher.triage.capture import Capture, RunningOp
+from tilescope.watcher.triage.stacks import Stack
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -18,6 +20,7 @@ if TYPE_CHECKING:
 FAILING = (Verdict.FAULT, Verdict.HUNG, Verdict.PROBABLY_HUNG)
 _MOST_PARAGRAPHS = 6
 _WHO_KEYS = ("device", "core_type", "logical", "noc", "processor", "waypoint", "kernel")
+_STACK_KEYS = ("kernel_line", "waits_in", "at")
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,8 @@ class Suspect:
     waypoint: str | None
     kernel: str | None
     op_id: int | None = None
+    stack: Stack | None = None
+    """Where tt-triage was run."""
 
 
 @dataclass(frozen=True)
@@ -36,7 +41,7 @@ class Paragraph:
     """What a fault, or a group of cores that look alike, amounts to."""
 
     role: str
-    """fault, warning, suspect or victim."""
+    """fault, warning, suspect, victim or printed."""
     where: str
     text: str
     cores: tuple[Core, ...] = ()
@@ -69,6 +74,8 @@ class Finding:
     unchanged_s: float | None = None
     unread_count: int = 0
     """Lines of the log and messages of the console that were not understood."""
+    capture: Capture | None = None
+    """The run of tt-triage that was judged."""
 
     @property
     def failed(self) -> bool:
@@ -91,6 +98,8 @@ class Finding:
         if first is None:
             return self.verdict
         what = first.kind if isinstance(first, Fault) else first.waypoint or "hang"
+        if isinstance(first, Suspect) and first.stack:
+            what = first.stack.call or what
         processor = f" on {first.processor}" if first.processor else ""
         return what + processor + (f" in {file_name(first.kernel)}" if first.kernel else "")
 
@@ -113,11 +122,15 @@ class Finding:
             for role, group in (("suspect", self.suspects), ("victim", self.victims))
             for suspect in group
         ]
-        return pd.DataFrame(rows, columns=["role", *_WHO_KEYS, "op_id"])
+        from_stacks = _STACK_KEYS if any(each.stack for each in (*self.suspects, *self.victims)) else ()
+        return pd.DataFrame(rows, columns=["role", *_WHO_KEYS, "op_id", *from_stacks])
 
     def to_json(self) -> dict[str, Any]:
         """What `tilescope watcher --json` prints."""
-        cores = [*self.log.cores, *(fault.core for fault in self.faults)]
+        cores = [*self.log.cores, *(fault.core for fault in self.faults), *self.log.prints.by_core]
+        cores += (
+            [each.core for each in (*self.capture.stacks, *self.capture.messages)] if self.capture else []
+        )
         return {
             "verdict": self.verdict,
             "headline": self.headline,
@@ -131,6 +144,12 @@ class Finding:
             "suspects": list(map(_suspect_row, self.suspects)),
             "victims": list(map(_suspect_row, self.victims)),
             "faults": [fault_row(fault) for fault in self.faults],
+            "running_ops": [_op_row(op) for op in self.capture.ops] if self.capture else [],
+            "last_prints": [
+                {**_where(core), "processor": name, "lines": printed.count, "text": printed.last}
+                for core, processors in self.log.prints.by_core.items()
+                for name, printed in processors.items()
+            ],
             "explanation": [f"{p.where}: {p.text}" for p in self.paragraphs] + self.notes,
             "next_steps": self.next_steps,
             "unread_lines": self.unread_count,
@@ -139,7 +158,10 @@ class Finding:
 
     def to_markdown(self) -> str:
         """For a bug report."""
-        parts = [f"### Watcher: {self.title.lower()}", self.headline]
+        parts = [
+            f"### {'tt-triage' if self.capture and not self.run else 'Watcher'}: {self.title.lower()}",
+            self.headline,
+        ]
         parts += [f"- **{p.role.capitalize()}, {p.where}.** {p.text}" for p in self.shown_paragraphs]
         parts += self.notes
         if self.confidence:
@@ -166,10 +188,22 @@ def fault_row(fault: Fault) -> dict[str, Any]:
 
 
 def _suspect_row(suspect: Suspect) -> dict[str, Any]:
-    return {**_who(suspect), "op_id": suspect.op_id}
+    row = {**_who(suspect), "op_id": suspect.op_id}
+    if stack := suspect.stack:
+        row |= zip(_STACK_KEYS, (stack.kernel_line, stack.call or None, stack.waits_at), strict=True)
+    return row
+
+
+def _op_row(op: RunningOp) -> dict[str, Any]:
+    previous = {"previous_op_id": op.previous_id, "previous_name": op.previous_name}
+    where = {"devices": list(op.devices), "cores": op.core_count}
+    return {"op_id": op.id, "name": op.name, "tensors": list(op.tensors), **where, **previous}
+
+
+def _where(core: Core) -> dict[str, Any]:
+    logical, noc = (pair and list(pair) for pair in (core.logical, core.noc))
+    return {"device": core.device, "core_type": core.kind, "logical": logical, "noc": noc}
 
 
 def _who(who: Suspect | Fault) -> dict[str, Any]:
-    logical, noc = (pair and list(pair) for pair in (who.core.logical, who.core.noc))
-    values = who.core.device, who.core.kind, logical, noc, who.processor, who.waypoint, who.kernel
-    return dict(zip(_WHO_KEYS, values, strict=True))
+    return {**_where(who.core), "processor": who.processor, "waypoint": who.waypoint, "kernel": who.kernel}

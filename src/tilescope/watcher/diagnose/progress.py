@@ -34,7 +34,7 @@ class Stretch:
     last: Dump
     dumps: int
     before: Dump | None
-    """The dump before the first, if it showed the cores otherwise."""
+    """The dump before the first, if it showed the cores otherwise and is known to be of the same run."""
 
     @property
     def seconds(self) -> float:
@@ -48,12 +48,31 @@ class Stretch:
         return Verdict.PROBABLY_HUNG if self.dumps >= thresholds.probable_dumps else None
 
 
+def follows(earlier: Dump, later: Dump) -> bool:
+    """Whether two dumps are known to be of one run. A bug report may quote those of several."""
+    return earlier.number is not None and later.number == earlier.number + 1
+
+
+def last_gap(run: LoggedRun) -> tuple[Dump, Dump] | None:
+    """The last two dumps with cores, if they differ and may not be of one run."""
+    *_, earlier, later = [None, None, *(dump for dump in run.dumps[-3:] if dump.states)]
+    if earlier is None or later is None or follows(earlier, later):
+        return None
+    then = dict(zip(earlier.cores, earlier.states, strict=False))
+    differs = any(
+        then.get(core, state) != state for core, state in zip(later.cores, later.states, strict=False)
+    )
+    return (earlier, later) if differs else None
+
+
 def is_cut_off(log: ParsedLog, run: LoggedRun, at: int) -> bool:
     """Whether a dump has less than the one before it, with no line to say that it was complete."""
     dump = run.dumps[at]
     if dump.completed or at == 0:
         return False
     before = run.dumps[at - 1]
+    if dump.states and dump.number is not None and not follows(before, dump):
+        return False
     if not dump.states or len(dump.cores) < len(before.cores):
         return True
     ends = [len(log.states[d.states[-1]].kernel_ids) for d in (dump, before) if d.states]
@@ -89,7 +108,7 @@ def stretch(
             changed = (then != later) & (then != ABSENT) & (later != ABSENT)
             others = dict(zip(then[changed].tolist(), np.flatnonzero(changed).tolist(), strict=True))
             if changed[chosen].any() or (belongs and any(belongs(c, s) for s, c in others.items())):
-                return Stretch(first, last, dumps, dump)
+                return Stretch(first, last, dumps, dump if follows(dump, first) else None)
             if (then[chosen] == ABSENT).any():
                 break
             later = then

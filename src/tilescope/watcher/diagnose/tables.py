@@ -13,6 +13,8 @@ from tilescope.watcher.diagnose.classify import Classifier
 from tilescope.watcher.diagnose.diagnosis import diagnose, unread_lines
 from tilescope.watcher.diagnose.finding import fault_row
 from tilescope.watcher.parse.log import LoggedRun, ParsedLog
+from tilescope.watcher.parse.status import Core
+from tilescope.watcher.triage.capture import captures_of
 
 _WHERE = ["run", "dump", "time_s", "device", "core_type", "x", "y", "noc_x", "noc_y"]
 _STATE = ["status", "waypoints", "mode", "noc", "state", "enables", "op_id", "smsg", "kernel_ids", "kernels"]
@@ -53,10 +55,18 @@ def _records(log: ParsedLog) -> pd.DataFrame:
 def _record(classifier: Classifier, core_number: int, state_number: int) -> tuple[Any, ...]:
     core, state = classifier.log.cores[core_number], classifier.log.states[state_number]
     processors, status = classifier.judge(core, state_number)
-    where = core.device, core.kind, *(core.logical or (None, None)), *(core.noc or (None, None))
     launch = state.mode, state.noc, state.run, state.enables, state.op_id, "".join(state.others)
     kernels = tuple(processor.kernel for processor in processors)
-    return *where, status, state.waypoints, *launch, state.kernel_ids, kernels, state.buffers, state.ring
+    return (
+        *_place(core),
+        status,
+        state.waypoints,
+        *launch,
+        state.kernel_ids,
+        kernels,
+        state.buffers,
+        state.ring,
+    )
 
 
 def _rings(log: ParsedLog) -> pd.DataFrame:
@@ -115,6 +125,31 @@ def _links(log: ParsedLog) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["device", "noc", "retrainings", "went_down"])
 
 
+def _callstacks(log: ParsedLog) -> pd.DataFrame:
+    rows = [
+        (number, *_place(s.core), s.processor, s.op_id, s.kernel, s.kernel_line, s.wait.name.lower(), s.call)
+        for number, capture in enumerate(captures_of(log.sections), start=1)
+        for s in capture.stacks
+    ]
+    columns = ["capture", *_WHERE[3:], "processor", "op_id", "kernel", "kernel_line", "wait", "waits_in"]
+    return pd.DataFrame(rows, columns=columns)
+
+
+def _prints(log: ParsedLog) -> pd.DataFrame:
+    """The lines that are kept of each processor, numbered from its first."""
+    rows = [
+        (*_place(core)[:4], name, number, text)
+        for core, processors in log.prints.by_core.items()
+        for name, printed in processors.items()
+        for number, text in enumerate(printed.lines, start=printed.count - len(printed.lines) + 1)
+    ]
+    return pd.DataFrame(rows, columns=[*_WHERE[3:7], "processor", "number", "text"])
+
+
+def _place(core: Core) -> tuple[Any, ...]:
+    return core.device, core.kind, *(core.logical or (None, None)), *(core.noc or (None, None))
+
+
 _TABLES: dict[str, Callable[[ParsedLog], pd.DataFrame]] = {
     "records": _records,
     "dumps": _dumps,
@@ -125,5 +160,7 @@ _TABLES: dict[str, Callable[[ParsedLog], pd.DataFrame]] = {
     "buffers": _buffers,
     "pauses": _pauses,
     "links": _links,
+    "callstacks": _callstacks,
+    "prints": _prints,
     "unread": lambda log: pd.DataFrame(map(vars, unread_lines(log)), columns=["source", "line", "text"]),
 }

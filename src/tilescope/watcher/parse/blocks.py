@@ -22,6 +22,7 @@ _FIRST = re.compile(rb"\n(Device |Core )[^\n:]{8,90}([)\]]:)(?=[^\n:]{0,200}(?:r
 """The prefix of a record, and not of a fault's message."""
 CHIP = re.compile(rb"Device \d+\D")
 _MOST_REMEMBERED = 20_000
+_SPLIT_ID = re.compile(r"k_id[^\d]*[\d|\s]*\d\s+\d")
 _DIGITS_ALIKE = bytes.maketrans(b"23456789", b"11111111")
 
 
@@ -64,7 +65,7 @@ class _StateNumbers(dict[bytes, int]):
 
 
 def _is_one_record(text: str, squeezed: str) -> bool:
-    if not text.isascii() or status.unread(squeezed) or "=bad" in squeezed:
+    if not text.isascii() or status.unread(squeezed) or "=bad" in squeezed or _SPLIT_ID.search(text):
         return False
     if "k_id" in squeezed:
         return squeezed.count("k_id") == 1

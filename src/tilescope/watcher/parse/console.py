@@ -17,8 +17,8 @@ ADVISORY = ("stack_near", "retraining")
 class Fault:
     kind: str
     """noc, l1_overflow, transaction_id, assert, missing_barrier, runtime_args, command_buffer, hardware,
-    corruption, link_down, host_address, stack_overflow, stack_near, retraining, timeout, dispatch or
-    unreported."""
+    corruption, link_down, host_address, stack_overflow, stack_near, retraining, timeout, dispatch,
+    unreported or unknown."""
     core: Core
     processor: str | None = None
     waypoint: str | None = None
@@ -29,6 +29,8 @@ class Fault:
     kernels: dict[str, str] = field(default_factory=dict)
     """What each processor of the core was running."""
     ring: tuple[str, ...] = ()
+    is_headline_only: bool = False
+    """Whether the text has only the line with which the watcher stops, and not the one that says why."""
 
 
 def _pattern(text: str) -> re.Pattern[str]:
@@ -43,14 +45,16 @@ _PROCESSOR = (
 _KINDS = {
     kind: _pattern(text)
     for kind, text in {
-        "noc": r"using noc\d (?:tried|accesses|reading)|noc\d:\w+\{",
+        "noc": r"(?i:using noc\d) (?:tried|accesses|reading)|noc\d:\w+\{"
+        r"|tried to (?:uni|multi)cast (?:read|write)|NOC transaction overflows a circular buffer",
         "l1_overflow": r"overflowed L1 with access",
         "transaction_id": r"used invalid NoC transaction id",
-        "missing_barrier": r"inter-kernel data race",
+        "missing_barrier": r"inter-kernel data race|missing NOC [\w\s-]{4,40}? barrier"
+        r"|with pending NOC transactions",
         "runtime_args": r"runtime arg index out of bounds",
         "command_buffer": r"invalid NOC command buffer state",
         "hardware": r"hardware fault occurred",
-        "assert": r"tripped (?:an )?assert on line|Watcher detected an assert",
+        "assert": r"tripped (?:an )?assert (?:on|at) line|Watcher detected an assert",
         "stack_overflow": r"Watcher detected stack overflow",
         "stack_near": r"Watcher detected stack (?:usage within|had fewer)",
         "link_down": r"Watcher detected that active eth link",
@@ -63,8 +67,9 @@ _KINDS = {
 _DETAILS = [
     _pattern(text)
     for text in (
-        r"(?:using noc|\bnoc(?=\d:))(?P<noc>\d)",
-        r"tried to (?P<transfer>(?:uni|multi)cast (?:read|write)) (?P<length>\d{1,10}) bytes",
+        r"(?:(?i:using noc)|\bnoc(?=\d:))(?P<noc>\d)",
+        r"tried to (?P<transfer>(?:uni|multi)cast (?:read|write))"
+        r"(?: (?:of )?(?P<length>\d{1,10}) (?:bytes|B))?",
         r"(?:len=|of length |0x[0-9a-f]+, )(?P<length>\d{1,10})",
         r"local L1\[(?:addr=)?(?P<local_address>0x[0-9a-fA-F]+)",
         r"(?:(?<!local.L1)\[addr=|access to |\) (?=0x))(?P<address>0x[0-9a-fA-F]+)",
@@ -72,7 +77,10 @@ _DETAILS = [
         rf"(?:coords|access+ core(?: range)?|\{{) (?P<target>{_XY})(?:-(?P<target_end>{_XY}))?",
         r"(?:\]|length \d+) \((?P<reason>[^()]{4,200}(?:\([^()]*\)[^()]*)?)(?:\)|$)",
         r", (?P<reason>misaligned) with",
-        r"(?:on|,) line (?P<line>\d{1,9})",
+        r"(?P<reason>NOC transaction overflows a circular buffer|invalid address alignment[\w\s]{0,22}"
+        r"|(?:Local L1|NOC target) address (?:und|ov)erflow|zero length transaction"
+        r"|NOC target address did not map to any known [\w/]+)",
+        r"(?:on|at|,) line (?P<line>\d{1,9})",
         r"missing NOC (?P<barrier>[\w\s-]{4,40}?) barrier",
         r"accessed (?P<arguments>unique|common) runtime",
         r"transaction id (?P<transaction_id>\d{1,9})",
@@ -84,6 +92,12 @@ _DETAILS = [
     )
 ]
 _WHO = _pattern(rf"(?:[:)]|riscv|unexpected|^) (?P<name>{_PROCESSOR})(?![\d_])")
+_ANY_PROCESSOR = re.compile(rf"(?<![\w/]){_PROCESSOR}(?![\w/.])")
+_LABELLED_KERNEL = re.compile(r"(?:[Kk]ernel ?[:=]|\bin|[Kk]ernel) *`?([\w./-]{1,999}?\.(?:cpp|cc))(?!:\d)")
+_TIMEOUT = _pattern(
+    r"TIMEOUT: device timeout(?: in fetch queue wait)?(?:, potential hang detected)?"
+    r"(?:, the device is unrecoverable)?"
+)
 _NAMED_CORE = re.compile(PREFIX.pattern.removesuffix(":"))
 _BARE_CORE = _pattern(rf"[Cc]ore:? (?P<at>{_XY})")
 _NOC0_CORE = _pattern(rf"noc0 core: (?:CoreCoord:)? (?P<at>{_XY})")
@@ -96,6 +110,15 @@ MESSAGE = _pattern(
     r"Watcher (?:detected|found|data|unexpected|read invalid|stopped the)|Host watcher|TIMEOUT: device"
     r"|^Last waypoint:"
 )
+BARE_FAULT = _pattern(
+    "|".join(
+        _KINDS[kind].pattern
+        for kind in ("l1_overflow", "transaction_id", "missing_barrier", "runtime_args", "command_buffer")
+    )
+    + r"|(?i:using noc\d) (?:tried|accesses|reading)|tried to (?:uni|multi)cast (?:read|write) \d"
+    r"|tripped (?:an )?assert (?:on|at) line \d|NOC transaction overflows a circular buffer"
+)
+"""A fault's own words, which people paste without the name of the core before them."""
 LISTING = re.compile(
     rf"^(?:Last waypoint:|Last ring buffer|While running|(?P<label>{_PROCESSOR}) ?: *(?P<path>[^(]*))"
 )
@@ -166,7 +189,9 @@ class Console:
             headline = next((m for m in episode if _HEADLINE.search(m.text)), None)
             stopping = [at for at, fault in enumerate(found) if not fault.kind.startswith("stack")]
             if headline and not stopping and not (faults and "and stopped device." in headline.text):
-                found.append(_fault(headline, "assert" if "assert" in headline.text else "noc"))
+                kind = "assert" if "assert" in headline.text else "noc"
+                kind = kind if re.search("assert|(?i:noc)", headline.text) else "unknown"
+                found.append(replace(_fault(headline, kind), is_headline_only=True))
                 stopping = [len(found) - 1]
             if stopping:
                 found[stopping[0]] = _with_listing(found[stopping[0]], episode)
@@ -220,9 +245,14 @@ def _is_listing(message: Message) -> bool:
 
 
 def _fault(message: Message, kind: str) -> Fault:
-    text = message.text
+    text, spaced_text = message.text, " ".join(message.parts)
+    if kind == "timeout":  # It has no details, so whatever stands around it is another program's.
+        said = _TIMEOUT.search(spaced_text) or _TIMEOUT.search(text)
+        return Fault(kind, Core(None, "worker", None), message=said[0] if said else spaced_text)
     prefix, who, kernel = _NAMED_CORE.search(text), _WHO.search(text), _KERNEL.search(text)
     processor = who["name"].lower() if who else None
+    if processor is None and len(names := set(map(str.lower, _ANY_PROCESSOR.findall(spaced_text)))) == 1:
+        processor = names.pop()
     device = int(named[1]) if (named := _DEVICE.search(text)) else message.device
     if prefix and prefix[2]:
         core = core_from(prefix)
@@ -247,14 +277,15 @@ def _fault(message: Message, kind: str) -> Fault:
                 details[name] = pair(value) if is_pair else int(value) if value.isdigit() else value
     # Word wrapping eats the space at the break; wrapping at a fixed width eats nothing.
     cut_at_width = len(message.parts) > 2 and len({len(part) for part in message.parts[:-1]}) == 1
-    shown = text if cut_at_width else " ".join(message.parts)
+    shown = text if cut_at_width else spaced_text
     for name in ("reason", "barrier"):
         if name in details:
             spaced = re.search(r"\s*".join(map(re.escape, str(details[name]).replace(" ", ""))), shown)
             details[name] = spaced.group() if spaced else details[name]
     if "transfer" in details:
         details["transfer"] = re.sub(r"cast\s*", "cast ", str(details["transfer"]))
-    path = (kernel[1] or kernel[2]) if kernel else None
+    labelled = _LABELLED_KERNEL.search(shown)
+    path = (kernel[1] or kernel[2]) if kernel else labelled[1] if labelled else None
     return Fault(kind, core, processor, None, path, shown, details)
 
 

@@ -63,7 +63,6 @@ _PATTERNS = {
     ),
     LineKind.ROUTINE: console.ROUTINE,
     LineKind.MESSAGE: console.MESSAGE,
-    LineKind.LISTING: console.LISTING,
 }
 """Tried in this order, on a line that does not start by naming a core."""
 
@@ -76,9 +75,8 @@ def recognise(text: str) -> tuple[LineKind, re.Match[str]] | None:
     if prefix and "atcher" not in text[: prefix.start()]:
         kind = _kind_after_core(text[prefix.end() :])
         return (kind, prefix) if kind else None
-    return next(
-        ((kind, match) for kind, pattern in _PATTERNS.items() if (match := pattern.search(text))), None
-    )
+    patterns = *_PATTERNS.items(), (LineKind.MESSAGE, console.BARE_FAULT), (LineKind.LISTING, console.LISTING)
+    return next(((kind, match) for kind, pattern in patterns if (match := pattern.search(text))), None)
 
 
 def _kind_after_core(rest: str) -> LineKind | None:

@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 from tilescope.chips.floorplans import XY
 from tilescope.watcher.parse import status
 from tilescope.watcher.parse.console import Console
+from tilescope.watcher.parse.prints import Prints
+from tilescope.watcher.parse.sections import Section
 from tilescope.watcher.parse.status import Core, State
 
 ABSENT = -1
@@ -112,6 +114,9 @@ class ParsedLog:
     kernel_names: dict[int, str] = field(default_factory=dict)
     kernel_binaries: dict[int, str] = field(default_factory=dict)
     """From kernel_names.txt and kernel_elf_paths.txt."""
+    sections: list[Section] = field(default_factory=list)
+    """Of tt-triage's output, in the order read."""
+    prints: Prints = field(default_factory=Prints)
     unread: list[Unread] = field(default_factory=list)
     """The first thousand."""
     unread_count: int = 0
@@ -131,6 +136,12 @@ class ParsedLog:
     @property
     def record_count(self) -> int:
         return sum(len(dump.cores) for run in self.runs for dump in run.dumps)
+
+    @property
+    def extent(self) -> tuple[int, ...]:
+        """Changes whenever more has been read, of whatever kind."""
+        triaged = sum(1 + len(section.rows) + len(section.messages) for section in self.sections)
+        return len(self.runs), self.record_count, triaged, self.prints.count + self.prints.unplaced
 
     def is_stale(self) -> bool:
         """Whether a file has changed since it was read."""

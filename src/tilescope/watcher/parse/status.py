@@ -44,6 +44,9 @@ _WHOLE = re.compile(re.sub(r"\(\?P<\w+>", "(?:", f"{_WAYPOINTS}(?:{'|'.join(_FIE
 _RING_VALUE = re.compile(rf"(?:\[\w+\])?{_HEX}")
 _CUT_FIELD = re.compile(r"[|,\[]?\[?\w{0,12}\]?0?x?|rmsg:[DH]\d?|cb\[[\d\](rcv!=ak]*")
 
+_AFTER_ID = re.compile(r"(_ids?:[\d|\s]*?\d)[^\S\n]+(?=\d)")
+_LAST_ID = re.compile(r"k_ids:((?:\d{1,9}\|)+)(\d{1,9})$")
+
 LONGEST_LINE = 4096
 TENSIX = ("brisc", "ncrisc", "trisc0", "trisc1", "trisc2")
 QUASAR = (*(f"dm{n}" for n in range(8)), *(f"neo{n}trisc{t}" for n in range(4) for t in range(4)))
@@ -63,6 +66,11 @@ class Core:
     def noc(self) -> XY | None:
         """The NoC address as the log gives it."""
         return self.physical or self.virtual
+
+    @property
+    def identity(self) -> tuple[object, ...]:
+        """The same for one core, whether the watcher, tt-triage or DPRINT names it."""
+        return self.device, self.kind, self.logical or ("NoC", self.noc)
 
     @property
     def kind_prefix(self) -> str:
@@ -111,7 +119,8 @@ def core_from(match: re.Match[str], rest: str = "") -> Core:
 
 
 def squeeze(text: str) -> str:
-    return "".join(text.split())
+    """Without white space. A gap between the digits of an id and further digits stays, as the id's end."""
+    return "".join(_AFTER_ID.sub(r"\1¦", text).split())
 
 
 def unread(squeezed: str) -> str:
@@ -122,11 +131,23 @@ def unread(squeezed: str) -> str:
 
 def continues(fields: str, line: str) -> bool:
     """Whether a line adds to the fields of a record. It may end in the middle of one."""
-    joined = squeeze(fields + line)
-    if len(fields + line) >= LONGEST_LINE or joined.count("k_id") > 1:
+    joined = squeeze(f"{fields}\n{line}")
+    if len(fields + line) >= LONGEST_LINE or joined.count("k_id") > 1 or _is_stray_number(fields, line):
         return False
     leftover = unread(joined)
     return len(leftover) < len(squeeze(line)) and (not leftover or _is_cut_field(leftover))
+
+
+def _is_stray_number(fields: str, line: str) -> bool:
+    """Whether digits after the last kernel id are not its rest. The ids of one op lie near each other."""
+    ids = _LAST_ID.search(squeeze(fields)) if line.strip().isdecimal() else None
+    others = [int(each) for each in ids[1].split("|")[:-1] if int(each)] if ids else []
+    if ids is None or not others:
+        return False
+    whole, joined = (
+        min(abs(int(last) - each) for each in others) for last in (ids[2], ids[2] + line.strip())
+    )
+    return whole < joined
 
 
 def _is_cut_field(leftover: str) -> bool:

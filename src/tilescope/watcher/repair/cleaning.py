@@ -24,10 +24,11 @@ _WRAPPERS = re.compile(
     rf"|\[?{_STAMP}\]?"
     r"|\[\d\d:\d\d:\d\d(?:\.\d+)?\]"
     r"|\[\d+,\d+\]<std(?:out|err)>:"  # mpirun
+    r"|\(\w+ pid=\d+\)|(?:INFO|WARNING|ERROR) \d\d-\d\d [\d:]{8} \[[\w./]+:\d+\]"  # vLLM
     r"|\[(?:rank ?|gw)\d+\]:?"
     r"|[\w./-]+\.(?:log|txt)[:-](?:\d+[:-])?"  # grep
     r"|\d+(?:[ \t]*[:|│→](?!\s*\d+(?:\||$))|-(?=[A-Za-z\t-])|(?=[ \t]+[^\s|]|\s*$))"  # line numbers
-    r"|E(?= {2})|>|\*(?= )|[-+](?= ?D)|`+|what\(\):|RuntimeError:|TT_THROW:|TT_FATAL:"
+    r"|E(?= {2})|-?>|\*(?= )|[-+](?= ?D)|`+|what\(\):|RuntimeError:|TT_THROW:|TT_FATAL:"
     r"))*\s*"
 )
 _LOGGED = re.compile(rf"(?:{_STAMP} *)?{_LOGGER.pattern}".encode())

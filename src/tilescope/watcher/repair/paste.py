@@ -6,6 +6,7 @@ import re
 from dataclasses import dataclass
 
 from tilescope.watcher.parse import status
+from tilescope.watcher.parse.console import BARE_FAULT
 from tilescope.watcher.parse.lines import LOOKS_LIKE_WATCHER, LineKind, ends_in_whole_path, recognise
 from tilescope.watcher.repair.cleaning import LineNumbers, clean, split_run_on
 from tilescope.watcher.repair.wrapping import continues_message, rejoined
@@ -14,10 +15,12 @@ _NEAR_LINES = 100
 _WATCHER_WORDS = re.compile(
     rb"atcher|Device \d+,? [wWaiE]|\(x=|k_id|ump.{1,2}#|stack.{1,2}usage"
     rb"|msg:|h_id|debug_ring|At.{1,2}\d|aypoint|TIMEOUT|tripped|noc\d"
+    rb"|NOC|cast [rw]|data race|arg index|overflowed L1"
 )
 """Any line of watcher output has one of these, or is near a line that has. A first letter may be lost."""
 _NAMES_CORE_LATE = re.compile(r"(?!Device|Core|On core|Watcher|.*(?:msg:|k_id|stack usage:)).*ore ?\(x=")
 """A message that was wrapped before the name of its core goes on with what looks like a message itself."""
+_STARTS_FAULT = re.compile(r"(?i:\w*risc\d?):? (?:using|tripped|detected|accessed|overflowed|used|tried)")
 
 
 @dataclass
@@ -27,6 +30,11 @@ class RepairedLine:
     text: str
     """A record or a message keeps the line ends at which it was broken, since they may stand for spaces."""
     kind: LineKind | None
+
+
+def _repeats_fault(line: RepairedLine | None, text: str) -> bool:
+    """Whether the text starts a second fault, and so is not the rest of the first."""
+    return bool(line and _STARTS_FAULT.match(text) and BARE_FAULT.search(line.text))
 
 
 class PasteRepair:
@@ -65,7 +73,9 @@ class PasteRepair:
         ending = bare if keeps_number else text
         unfinished, self._unfinished = None if starts_message else self._unfinished, None
 
-        if _NAMES_CORE_LATE.match(text) and self._finish(unfinished, ending):
+        found = recognise(text)
+        may_go_on = _NAMES_CORE_LATE.match(text) or (found and found[1].re is BARE_FAULT)
+        if may_go_on and not _repeats_fault(unfinished, text) and self._finish(unfinished, ending):
             return
         if kind := self._kind(text):
             self._lines.append(RepairedLine(number, text, kind))

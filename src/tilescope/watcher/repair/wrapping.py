@@ -26,7 +26,9 @@ _ENDED = re.compile(rb"(?:\.[ch]pp:\d+\)|\.[ch]pp|blank|stack\.|device\.|file\.|
 _GOES_ON = re.compile(rb" ?(?:Note|Current|uses|\.|\(\w+\.?\w*:?\d*\)?$)")
 _NUMBER = re.compile(r" *(\d{1,9})((?:[-\t :|]|│|→)*)".encode())
 _WIDEST = 200
-_NOT_A_WRAP = re.compile(r"terminate called|info:|backtrace|Aborted|Traceback|TT_THROW @|-{3}|={3}|\.\.\.")
+_NOT_A_WRAP = re.compile(
+    r"terminate called|info:|backtrace|Aborted|Traceback|TT_THROW @|Fatal Python|-> |-{3}|={3}|\.\.\."
+)
 _LAST_WORDS = re.compile(r"(?:\)|\.[ch]pp|Source_Code|stack|unused|different ?file)\.$")
 _MID_MESSAGE = re.compile(r"cast (?:read|write) \d|\[addr=0x|Current kernel:")
 _WAYPOINT_LIST = re.compile(r"[A-Z\d!]{0,4}(?: *, *[A-Z\d!]{0,4})*")

@@ -12,7 +12,7 @@ from tilescope.views.kit.html import Html
 from tilescope.views.kit.layout import column, row
 from tilescope.views.kit.markup import h
 from tilescope.views.tabs.watcher import controls, floor
-from tilescope.views.tabs.watcher.colours import FIXTURES, PIPS, colour_by
+from tilescope.views.tabs.watcher.colours import FIXTURES, PIPS, colour_by, modes_of
 from tilescope.views.tabs.watcher.feed import Scene
 from tilescope.views.tabs.watcher.heatmap import Heatmap
 from tilescope.views.tabs.watcher.history import PALETTE
@@ -97,7 +97,9 @@ class ChipView(View):
         states = picture.states(at)
         self._tiles = layout.tiles(self.coordinates)
         here = {core: states[core] for core in layout.cores}
-        colours = colour_by(self.mode, here, readings, self._unchanged(scene, at), self._tiles)
+        modes = modes_of(picture)
+        mode = self.mode if self.mode in modes else modes[0]
+        colours = colour_by(mode, here, readings, self._unchanged(scene, at), self._tiles)
         self.heatmap.draw(
             *floor.axes(self._tiles, logical=self.coordinates == "logical"),
             floor.cells(self._tiles, states, readings, colours),
@@ -106,10 +108,15 @@ class ChipView(View):
         self.heatmap.select(
             [(tile.x, tile.y) for tile in self._tiles if tile.core and tile.core == self.core]
         )
-        self.above.set(controls.above(self.mode, self.coordinates, layout, self.arch))
+        self.above.set(controls.above(modes, mode, self.coordinates, layout, self.arch))
         guess = self.coordinates == "NoC" and layout.assumed and h("div.legend", f"{layout.title}.")
         player = controls.player(
-            picture.dumps, at, playing=self.playing, following=self.bench.following, live=self.live
+            picture.dumps,
+            at,
+            playing=self.playing,
+            following=self.bench.following,
+            live=self.live,
+            otherwise="tt-triage leaves out cores that are done" if picture.stacks else "No dumps",
         )
         self.below.set(
             h("div.stack.tight", colours.legend, (readings and controls.pip_legend()) or None, guess, player)
@@ -160,7 +167,7 @@ class ChipView(View):
         self.bench.dump = int(dump)
 
     def pick(self, core: Core) -> None:
-        self.param.update(core=core, chip=core.device)
+        self.param.update(core=self.scene.picture.drawn(core), chip=core.device)
 
     def _click_core(self, x: int, y: int) -> None:
         if core := next((tile.core for tile in self._tiles if (tile.x, tile.y) == (x, y)), None):

@@ -11,9 +11,10 @@ from markupsafe import Markup
 from tilescope.views.kit import markup, theme
 from tilescope.views.kit.markup import h
 from tilescope.views.tabs.watcher.heatmap import HOLLOW
+from tilescope.watcher.diagnose import stack_groups
 from tilescope.watcher.diagnose.classify import JudgedCore, Processor
 from tilescope.watcher.diagnose.layout import Tile
-from tilescope.watcher.diagnose.picture import GLYPHS
+from tilescope.watcher.diagnose.picture import GLYPHS, Picture
 from tilescope.watcher.diagnose.suspects import lead_of
 from tilescope.watcher.diagnose.words import duration
 from tilescope.watcher.parse.status import Core
@@ -28,6 +29,7 @@ STATES = {
     "preloaded": "#9fd3f2",
     "dispatch": "#a79bd6",
     "finished": "#8fd0ba",
+    "printed": "#c9d3df",
     "never used": "rgba(128, 138, 152, 0.2)",
     "not in log": HOLLOW,
 }
@@ -40,7 +42,7 @@ FIXTURES = {
     "harvested": "rgba(200, 90, 90, 0.09)",
 }
 _AT_WORK = ("fault", "suspect", "victim", "paused", "running", "dispatch")
-_OTHER = "other"
+_OTHER, _LINE = "other", "kernel line"
 _LONGEST_KEY = 34
 
 
@@ -52,6 +54,13 @@ class Colours:
     legend: Markup
 
 
+def modes_of(picture: Picture) -> tuple[str, ...]:
+    """Those for which there is something to show."""
+    if picture.dumps:
+        return (*MODES, _LINE) if picture.stacks else MODES
+    return ("state", _LINE, "kernel", "op id") if picture.stacks else ("state",)
+
+
 def pip(processor: Processor) -> str:
     if not processor.live:
         return "done"
@@ -59,6 +68,10 @@ def pip(processor: Processor) -> str:
 
 
 def lead_code(reading: JudgedCore) -> str:
+    """The waypoint of the processor that waits for no other, or a word for the call that it is in."""
+    if reading.stacks and not reading.state.waypoints:
+        stack = stack_groups.lead_of(reading.stacks)
+        return stack.wait.value if stack and not stack.always_runs else ""
     lead = lead_of(reading)[0]
     return (lead and lead.waypoint) or ""
 
@@ -118,6 +131,9 @@ def _value(mode: str, reading: JudgedCore, at_work: bool) -> str:
         return str(reading.state.op_id or "")
     if not at_work:
         return ""
+    if mode == _LINE or (reading.stacks and mode == "kernel"):
+        stack = stack_groups.lead_of(reading.stacks)
+        return (stack and (stack.kernel_line if mode == _LINE else stack.kernel)) or ""
     lead = lead_of(reading)[0]
     return (
         lead_code(reading)

@@ -10,16 +10,16 @@ from markupsafe import Markup
 from tilescope.chips.floorplans import FLOOR_PLANS
 from tilescope.views.kit import markup
 from tilescope.views.kit.markup import h
-from tilescope.views.tabs.watcher.colours import MODES, PIPS, STATES
+from tilescope.views.tabs.watcher.colours import PIPS, STATES
 from tilescope.watcher import Thresholds
 from tilescope.watcher.diagnose.layout import ChipLayout
 from tilescope.watcher.parse.log import Dump
 
 
-def above(mode: str, coordinates: str, layout: ChipLayout, arch: str) -> Markup:
+def above(modes: Sequence[str], mode: str, coordinates: str, layout: ChipLayout, arch: str) -> Markup:
     return h(
         "div.row.wrap",
-        h("span", markup.segments(MODES, mode, "mode"), title="Colour by", style="margin-right: auto"),
+        h("span", markup.segments(modes, mode, "mode"), title="Colour by", style="margin-right: auto"),
         h("span", markup.segments(("logical", "NoC"), coordinates, "coordinates"), title="Coordinates"),
         h(
             "details",
@@ -71,9 +71,9 @@ def pip_legend() -> Markup:
 
 
 def player(
-    dumps: Sequence[Dump], at: int, *, playing: bool, following: bool | None, live: bool
+    dumps: Sequence[Dump], at: int, *, playing: bool, following: bool | None, live: bool, otherwise: str
 ) -> Markup | None:
-    """`following` is None where the log cannot grow."""
+    """`following` is None where the log cannot grow. `otherwise` is shown if there are no dumps."""
     follow = following is not None and markup.checkbox(
         "Follow", following, "follow", title="Read the log as it grows"
     )
@@ -81,7 +81,7 @@ def player(
     if len(dumps) < 2:
         return h(
             "div.row",
-            h("span.muted.grow", dumps[0].label.capitalize() if dumps else "No dumps"),
+            h("span.muted.grow", dumps[0].label.capitalize() if dumps else otherwise),
             status,
             follow,
         )

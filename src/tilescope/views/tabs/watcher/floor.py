@@ -70,7 +70,10 @@ def cells(
         processors = readings[core].processors if core in readings else ()
         label = colours.labels[core] or ("" if core.kind == "worker" else _short(core))
         lines = [title(core), states[core].capitalize()]
+        stacks = readings[core].stacks if core in readings else ()
         lines += [
+            f"{str(s.processor).upper()}  {s.wait}  {s.kernel_line or s.kernel or ''}" for s in stacks
+        ] or [
             f"{p.name.upper()}  {p.waypoint or ''}  {p.kernel_label or ''}" for p in processors if p.enabled
         ]
         pips = tuple(map(pip, processors)) if core.kind == "worker" or states[core] != "never used" else ()

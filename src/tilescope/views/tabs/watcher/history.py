@@ -44,7 +44,8 @@ class History:
 
     def followed(self, selected: Core | None) -> list[Core]:
         """A core of each of the first groups in the finding, and the selected one."""
-        firsts = [p.cores[0] for p in self._picture.finding.paragraphs if p.cores][:_MOST_GROUPS]
+        picture = self._picture
+        firsts = [picture.drawn(p.cores[0]) for p in picture.finding.paragraphs if p.cores][:_MOST_GROUPS]
         return list(dict.fromkeys([*firsts, *([selected] if selected else [])]))
 
     def lanes(self, cores: Sequence[Core]) -> list[Lane]:

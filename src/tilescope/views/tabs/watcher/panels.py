@@ -10,7 +10,7 @@ from markupsafe import Markup
 
 from tilescope.views.kit import markup
 from tilescope.views.kit.markup import h, prose
-from tilescope.views.tabs.watcher import floor
+from tilescope.views.tabs.watcher import floor, stack_panels
 from tilescope.views.tabs.watcher.colours import STATES
 from tilescope.watcher import Finding, explain
 from tilescope.watcher.diagnose.classify import JudgedCore, Processor, file_name
@@ -43,7 +43,8 @@ def finding_panel(finding: Finding, notes: Sequence[str], *, with_headline: bool
     told = []
     for at, paragraph in enumerate(finding.shown_paragraphs):
         state = "victim" if paragraph.role == "warning" else paragraph.role
-        role = h(f"span.role.{'warn' if state == 'victim' else 'bad'}", f"{GLYPHS[state]} {paragraph.role}")
+        tone = {"victim": "warn", "printed": "muted"}.get(state, "bad")
+        role = h(f"span.role.{tone}", f"{GLYPHS[state]} {paragraph.role}")
         where = markup.button(paragraph.where, "paragraph", at, kind="link", disabled=not paragraph.cores)
         told.append(
             h("div.told", role, where, h("p", prose(paragraph.text)), style=f"--tone: {STATES[state]}")
@@ -71,8 +72,21 @@ def core_panel(
     if fault:
         parts += _fault(fault, picture)
     if reading is None:
-        parts.append(not fault and h("p.muted", "This dump has no line for it, so its state is unknown."))
-    else:
+        missing = "This dump has no line for it" if picture.dumps else "No row shows it"
+        parts.append(not fault and h("p.muted", f"{missing}, so its state is unknown."))
+    elif reading.stacks:
+        capture = picture.finding.capture
+        ops = {op.id: op.name for op in capture.ops} if capture else {}
+        op_id = next((stack.op_id for stack in reading.stacks if stack.op_id), 0)
+        parts += [
+            section("Call stacks", stack_panels.call_stacks(reading.stacks)),
+            not reading.text and markup.facts(_fields(reading.state, ops.get(op_id))),
+        ]
+    parts.append(section("Printed", stack_panels.prints(picture.log.prints.of(core))))
+    for script, rows in picture.details(core).items():
+        heading = script.removeprefix("dump_").replace("_", " ").capitalize()
+        parts.append(section(heading, stack_panels.rows_table(rows)))
+    if reading and reading.text:
         generation = picture.classifier.generation if picture.classifier else None
         parts += [
             _table(
@@ -84,7 +98,8 @@ def core_panel(
             ),
         ]
     parts.append(section("History, newest first", _history(picture, core, at)))
-    parts.append(reading and section("Raw lines", h("pre", (core.prefix + reading.text).rstrip())))
+    if reading and reading.text:
+        parts.append(section("Raw lines", h("pre", (core.prefix + reading.text).rstrip())))
     return parts
 
 
@@ -174,6 +189,7 @@ def log_panel(picture: Picture) -> list[Any]:
             f"{count(log.dump_count, 'dump')}, {count(log.record_count, 'record')}, "
             f"{count(len(picture.chips), 'chip')}",
         ),
+        ("Printed", (log.prints.count and count(log.prints.count, "line")) or None),
         ("Format", generation is not None and f"generation {generation}, {_ERAS[generation]}"),
     ]
     unread = unread_lines(log)[:_MOST_ROWS]
@@ -195,6 +211,7 @@ def log_panel(picture: Picture) -> list[Any]:
     ]
     return [
         markup.facts(facts),
+        section("tt-triage", (capture := picture.finding.capture) and stack_panels.scripts(capture)),
         section(
             "Lines not understood", unread and h("pre", "\n".join(f"{u.line}: {u.text}" for u in unread))
         ),

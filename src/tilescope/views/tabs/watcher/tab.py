@@ -96,7 +96,7 @@ class Watcher(View):
         if self._subject != bench.subject or (self.chips.scene and self.scene.picture.log.paths != log.paths):
             self._meet()
         live = bench.is_log_growing
-        asked = bench.subject, log, log.record_count, bench.thresholds, bench.judged_run, live
+        asked = bench.subject, log, log.extent, bench.thresholds, bench.judged_run, live
         if asked != self._asked:
             self._asked = asked
             self.background(lambda: feed.prepare(bench, report, log, live=live), self._show)

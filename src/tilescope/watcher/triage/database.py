@@ -1,0 +1,50 @@
+"""tt-triage's SQLite form: a table for each script, and one of their messages."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from tilescope.io.database import Row, has_tables, open_database
+from tilescope.watcher.parse.sections import Section
+from tilescope.watcher.triage import columns
+
+_MESSAGES = "diagnostics"
+
+
+def is_triage_database(head: str, path: Path) -> bool:
+    return has_tables(head, path, _MESSAGES)
+
+
+def read_sections(path: Path) -> list[Section]:
+    sections: dict[str, Section] = {}
+    with open_database(path) as database:
+        for table in database.tables:
+            if table != _MESSAGES:
+                names = columns.named(database.columns(table))
+                rows = [
+                    dict(zip(names, map(_text, row.values()), strict=True)) for row in database.rows(table)
+                ]
+                sections[table] = Section(str(path), table, rows=rows)
+        for row in database.rows(_MESSAGES):
+            script = str(row.get("Script") or "").removesuffix(".py")
+            section = sections.setdefault(script, Section(str(path), script, status="pass"))
+            section.messages.append(_message(row))
+            if str(row.get("Type")).lower() != "warning" and not section.rows:
+                section.status = "fail"
+    # A run in which every script passed leaves no row at all.
+    return list(sections.values()) or [Section(str(path), "")]
+
+
+def _text(value: object) -> str:
+    return "N/A" if value is None else str(value).strip()
+
+
+def _message(row: Row) -> str:
+    """As the text forms print it."""
+    parts = [
+        row.get("Device") is not None and f"Device {row['Device']}",
+        row.get("Location") and f"core [{row['Location']}]",
+        row.get("RISC"),
+        row.get("Message"),
+    ]
+    return ": ".join(str(part) for part in parts if part)
