@@ -332,7 +332,8 @@ def test_every_kind_of_fault(message, kind, noc, processor, details):
 
     [fault] = finding.faults
 
-    assert (finding.verdict, fault.kind, fault.core.noc, fault.processor) == ("fault", kind, noc, processor)
+    assert finding.verdict == ("probably-hung" if kind == "timeout" else "fault")
+    assert (fault.kind, fault.core.noc, fault.processor) == (kind, noc, processor)
     assert {name: fault.details[name] for name in details} == details
     assert finding.next_steps
 

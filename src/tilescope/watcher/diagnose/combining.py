@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from tilescope.model.status import Verdict
 from tilescope.watcher.diagnose import stack_groups, triage
+from tilescope.watcher.diagnose.classify import Classifier
 from tilescope.watcher.diagnose.finding import Finding, Paragraph, Suspect
 from tilescope.watcher.diagnose.words import code, places
 from tilescope.watcher.parse.status import Core
@@ -102,7 +103,13 @@ def _add_watcher(found: Finding, watched: Finding) -> None:
 
 
 def _with_waypoints(named: Sequence[Suspect], watched: Finding) -> list[Suspect]:
-    known = {(s.core.identity, s.processor): s for s in (*watched.suspects, *watched.victims)}
+    """Fill in what the judged dump knows of each processor."""
+    assert watched.run is not None and watched.dump is not None
+    known = {
+        (reading.core.identity, p.name): Suspect(reading.core, p.name, p.waypoint, None, reading.op or None)
+        for reading in Classifier(watched.log, watched.run).read(watched.run.dumps[watched.dump])
+        for p in reading.processors
+    }
     pairs = ((each, known.get((each.core.identity, each.processor), each)) for each in named)
     return [
         replace(s, waypoint=s.waypoint or seen.waypoint, op_id=s.op_id or seen.op_id) for s, seen in pairs
