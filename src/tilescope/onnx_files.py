@@ -1,7 +1,9 @@
-"""The files that make up an ONNX model."""
+"""The files that make up a model: an ONNX file with its weights, or a checkpoint of transformers or timm."""
 
 from __future__ import annotations
 
+import re
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +11,43 @@ from tilescope.errors import InputError
 
 WAS_TRAINING = "tilescope.was_training"
 """A key of a model's metadata: the torch module that it was exported from was in training mode."""
+
+NO_WEIGHTS = "tilescope.no_weights"
+"""A key of a model's metadata: its large weights have shapes, but their values are nowhere."""
+SMALL_WEIGHT_VALUES = 2**14
+"""A model without weights still holds those of at most this many values, such as biases and shapes."""
+MAX_MODEL_BYTES = 2**31 - 1
+"""Protobuf cannot hold more in one message."""
+CONFIG = "config.json"
+_COMPANION = re.compile(
+    r"(config|(pre)?processor_config|tokenizer(_config)?|special_tokens_map|added_tokens|vocab)\.json"
+    r"|(vocab|merges)\.txt|(spiece|tokenizer|spm|sentencepiece(\.bpe)?)\.model"
+)
+_WEIGHTS = (
+    re.compile(r"model(-\d+-of-\d+)?\.safetensors(\.index\.json)?"),
+    re.compile(r"pytorch_model(-\d+-of-\d+)?\.bin(\.index\.json)?"),
+)
+
+
+def companion_files(names: Collection[str]) -> list[str]:
+    """Of a checkpoint's files, its config and those that describe its tokenizer and image processor."""
+    return sorted(filter(_COMPANION.fullmatch, names))
+
+
+def weight_files(names: Collection[str]) -> list[str]:
+    """Of a checkpoint's files, its safetensors, or else its torch weights."""
+    return next((found for kind in _WEIGHTS if (found := sorted(filter(kind.fullmatch, names)))), [])
+
+
+def is_checkpoint(path: Path) -> bool:
+    """Whether it is a model's config.json, or a folder with that and weights."""
+    if path.is_dir():
+        return (path / CONFIG).is_file() and bool(weight_files([file.name for file in path.glob("*")]))
+    return path.name == CONFIG
+
+
+def lacks_weights(model: Any) -> bool:
+    return any(entry.key == NO_WEIGHTS for entry in model.metadata_props)
 
 
 def external_tensors(model: Any) -> list[Any]:
@@ -22,6 +61,8 @@ def external_entries(tensor: Any) -> dict[str, str]:
 
 
 def external_files(model: Any) -> list[str]:
+    if lacks_weights(model):
+        return []
     names = sorted({external_entries(tensor).get("location", "") for tensor in external_tensors(model)})
     for name in names:
         if Path(name).is_absolute() or ".." in Path(name).parts:
@@ -54,9 +95,12 @@ def training_notes(model: Any) -> list[str]:
 
 
 def with_external_data(path: Path) -> list[Path]:
-    """A model's file, and those beside it that hold its weights."""
+    """A model's file, and those beside it that hold its weights. For a checkpoint's folder, its files."""
     import onnx
 
+    if path.is_dir():
+        names = [file.name for file in path.iterdir()]
+        return [path / name for name in (*companion_files(names), *weight_files(names))]
     model = onnx.ModelProto()
     try:
         model.ParseFromString(path.read_bytes())

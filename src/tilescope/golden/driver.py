@@ -99,6 +99,8 @@ def _depth(knobs: KnobValues) -> str:
 
 def _stops_on_mismatch(job: Compile, stage: CompileStage, graph: OpGraph) -> bool:
     knobs = job.knobs
+    if job.frontend.model.why_no_weights:
+        return False
     if not (knobs.flag("PYBUDA_FORCE_VERIFY_ALL") or (stage.check_knob and knobs.flag(stage.check_knob))):
         return False
     print(f"Verifying stage {stage.name}")

@@ -17,7 +17,7 @@ import numpy as np
 
 from tilescope.errors import InputError
 from tilescope.golden.execution.graph_check import check_graph, onnx_reference, rounds_coarsely
-from tilescope.golden.importer import inputs, sources
+from tilescope.golden.importer import decoding, inputs, sources
 from tilescope.golden.importer.model import Model, fix_shapes, import_model
 from tilescope.golden.ir.evaluate import evaluate
 from tilescope.golden.ir.graph import Array, Dims, OpGraph, digest
@@ -65,6 +65,10 @@ class Frontend:
         self._assign = lru_cache(16)(assign_formats)
         self._reference: dict[str, Mapping[str, Array]] = {}
         self._checks: dict[tuple[OpGraph, str], GraphCheck] = {}
+
+    def require_weights(self) -> None:
+        if self.model.why_no_weights:
+            raise InputError(f"{self.model.why_no_weights}, so it is placed but cannot be run.")
 
     def lowered(self, knobs: KnobValues) -> Lowered:
         return self._lower(LoweringOptions(knobs))
@@ -127,6 +131,7 @@ class _LoadedModel:
     stamp: str
     declared: list[inputs.Declared]
     notes: list[str]
+    why_no_weights: str
     shapes: Mapping[str, Dims] | None = None
     frontend: Frontend | None = None
 
@@ -140,12 +145,16 @@ class Models:
     def open(
         self, model: str, shapes: Mapping[str, Sequence[int]], inputs_file: str | None, knobs: KnobValues
     ) -> tuple[Frontend, Sample]:
-        source, known, proto = sources.locate(model), self._known, None
+        cache_length = knobs.number(decoding.KNOB)
+        source, known, proto = sources.locate(model, decode=bool(cache_length)), self._known, None
         if known is None or known.source != source or known.stamp != _stamp(known.files):
             self._known = known = None
             proto, files = sources.load(source)
             declared = inputs.declared_inputs(proto)
-            self._known = known = _LoadedModel(source, files, _stamp(files), declared, training_notes(proto))
+            notes, why_not = training_notes(proto), sources.why_no_weights(source, proto)
+            self._known = known = _LoadedModel(source, files, _stamp(files), declared, notes, why_not)
+        if cache_length:
+            shapes = decoding.decode_shapes(known.declared, shapes, cache_length)
         arrays = inputs.read_inputs(Path(inputs_file), known.declared) if inputs_file else {}
         sizes, notes = inputs.resolve_shapes(known.declared, shapes, arrays)
         if known.frontend is None or known.shapes != sizes:
@@ -155,8 +164,12 @@ class Models:
                 return fix_shapes(sources.load(source)[0], sizes)
 
             static = reload() if proto is None else fix_shapes(proto, sizes)
-            imported = import_model(source.name, digest(source, known.stamp, sizes), static)
+            imported = import_model(
+                source.name, digest(source, known.stamp, sizes), static, known.why_no_weights
+            )
             known.frontend, known.shapes = Frontend(imported, reload), sizes
+        if known.why_no_weights:
+            return known.frontend, _stand_in(known.frontend.model, [*known.notes, *notes])
         if inputs_file:
             origin = f"Inputs are from {Path(inputs_file).name}."
         else:
@@ -166,6 +179,14 @@ class Models:
             notes.insert(0, f"example:{source.name} is untrained: its weights are random.")
         inputs_token = digest(sizes, *(array.tobytes() for array in arrays.values()))
         return known.frontend, Sample(arrays, inputs_token, [*known.notes, *notes, origin])
+
+
+def _stand_in(model: Model, notes: list[str]) -> Sample:
+    """Inputs that have shapes and take no memory, for a model that is never run."""
+    arrays = {
+        name: np.broadcast_to(np.zeros((), model.dtypes[name]), model.shapes[name]) for name in model.inputs
+    }
+    return Sample(arrays, digest(model.token), notes)
 
 
 def _stamp(files: Sequence[Path]) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection
+from dataclasses import replace
 
 from tilescope.errors import TilescopeError
 from tilescope.golden.balancer import Placed, choose_target, place
@@ -170,7 +171,7 @@ def _is_on_as_in_the_preset(name: str, settings: Settings) -> bool:
 def _places_alike(graph: OpGraph, settings: Settings, placed: Placed) -> bool:
     knobs = _values(settings)
     try:
-        if choose_target(knobs) != placed.target:
+        if replace(choose_target(knobs), microbatch=placed.target.microbatch) != placed.target:
             return False
         other = place(graph, knobs)
     except TilescopeError:

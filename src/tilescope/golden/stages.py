@@ -22,6 +22,7 @@ from tilescope.golden.ir.graph import OpGraph
 from tilescope.golden.knob_use import idle_knobs
 from tilescope.golden.op_rows import add_placement, amp_tags, host_notes, modules_of_added_ops, op_rows
 from tilescope.golden.passes.formats import FormatOptions, override_warnings
+from tilescope.golden.throughput import cut_warnings, decode_rate
 from tilescope.io.files import write_atomic
 from tilescope.io.stored import StoredFormat
 from tilescope.knobs import KnobValues, Settings, pybuda
@@ -81,6 +82,7 @@ class Compile:
         # It loads LLVM, which placement should not wait for.
         from tilescope.golden.execution.accuracy import Execution
 
+        self.frontend.require_weights()
         graph, arch = self.placed.graph, self.placed.target.arch
         inputs = self.frontend.lowered(self.knobs).feed(self.sample.arrays)
         return Execution(self.caches, graph, inputs, self.sample.token, arch, self.knobs, self.checkpoint)
@@ -154,6 +156,12 @@ def _balance(job: Compile) -> OpGraph:
     summary.findings += placed.findings
     summary.epochs, summary.microbatch = placed.epochs, placed.target.microbatch * placed.target.copies
     summary.inputs_per_s = None if placed.hung else placed.inputs_per_s
+    if summary.inputs_per_s:
+        summary.warnings += cut_warnings(placed.graph)
+        if decode := decode_rate(job.frontend.model, summary.inputs_per_s, summary.microbatch):
+            summary.tokens_per_s = decode[0]
+            job.note(decode[1])
+    summary.dram_used_pct = 100 * placed.dram_share
     chips = concurrency(placed.netlist)
     if chips.copies > 1 or chips.stages:
         job.note("PyBuda's estimate counts neither copies nor a pipeline, so no recording checks this one.")
@@ -177,7 +185,11 @@ def _write_netlist(job: Compile) -> None:
 
 def _check_results(job: Compile) -> None:
     """Score the placed graph, and then find the knobs that made no difference."""
-    if job.knobs.flag("PYBUDA_FORCE_VERIFY_ALL") or not job.knobs.flag(
+    if why_not := job.frontend.model.why_no_weights:
+        job.summary.warnings.append(
+            f"{why_not}, so it was placed without weights and accuracy was not checked."
+        )
+    elif job.knobs.flag("PYBUDA_FORCE_VERIFY_ALL") or not job.knobs.flag(
         "PYBUDA_VERIFY_RESULTS_OFF_BY_DEFAULT"
     ):
         _score(job)

@@ -18,6 +18,8 @@ _HEADLINES = HEADLINES | {
     "inputs_per_s": Basis.ESTIMATED,
     "epochs": Basis.STATED,
     "peak_l1_pct": Basis.ESTIMATED,
+    "dram_used_pct": Basis.ESTIMATED,
+    "tokens_per_s": Basis.ESTIMATED,
 }
 _NOT_PYBUDA = (
     "The golden device is an independent model of PyBuda's compile. It is not PyBuda, and no card ran."

@@ -64,6 +64,8 @@ class GoldenSummary(msgspec.Struct, tag_field=VERSION_KEY, tag=1):
     epochs: int | None = None
     peak_l1_pct: float | None = None
     microbatch: int | None = None
+    dram_used_pct: float | None = None
+    tokens_per_s: float | None = None
     ignored_knobs: list[str] = []
     ignored_because: dict[str, str] = {}
     idle_knobs: list[str] = []

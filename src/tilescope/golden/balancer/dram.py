@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable
+from dataclasses import replace
 
 from tilescope.chips.devices import Device
 from tilescope.chips.floorplans import FLOOR_PLANS
@@ -42,7 +43,42 @@ class _Channel:
         return address
 
 
+class DramOverflow(DoesNotFit):
+    def __init__(self, message: str, fitting_microbatch: int) -> None:
+        super().__init__(message)
+        self.fitting_microbatch = fitting_microbatch
+        """The largest, by halving, at which the same queues would fit. It is 0 if even 1 is too many."""
+
+
 def allocate(netlist: Netlist, device: Device, knobs: KnobValues) -> None:
+    if not (overflow := _give_addresses(netlist, device, knobs)):
+        return
+    microbatch = smaller = netlist.graphs[0].input_count
+    while smaller := smaller // 2:
+        queues = {
+            name: replace(queue, entries=math.ceil(queue.entries * smaller / microbatch))
+            for name, queue in netlist.queues.items()
+        }
+        if not _give_addresses(replace(netlist, queues=queues), device, knobs):
+            break
+    raise DramOverflow(_overflow(netlist, *overflow, device, smaller), smaller)
+
+
+def fullest_share(netlist: Netlist, device: Device) -> float:
+    """Of the DRAM of the fullest chip, the share up to the last queue in each channel."""
+    ends: dict[tuple[int, int], int] = defaultdict(int)
+    for queue in netlist.queues.values():
+        for channel, address in queue.addresses if queue.loc == "dram" else ():
+            key = queue.devices[0], channel
+            ends[key] = max(ends[key], address + _cell_bytes(queue))
+    by_chip: Counter[int] = Counter()
+    for (chip, _), end in ends.items():
+        by_chip[chip] += end
+    return max(by_chip.values(), default=0) / (device.dram_channels * device.dram_channel_bytes)
+
+
+def _give_addresses(netlist: Netlist, device: Device, knobs: KnobValues) -> tuple[Queue, int] | None:
+    """If a queue does not fit, it is returned, with the bytes that are lacking."""
     epoch_of = {op.name: graph.epoch for graph in netlist.graphs for op in graph.ops}
     chips_of = {op.name: graph.devices for graph in netlist.graphs for op in graph.ops}
     last_reader = {operand.source: op for op in netlist.ops() for operand in op.inputs}
@@ -72,9 +108,10 @@ def allocate(netlist: Netlist, device: Device, knobs: KnobValues) -> None:
                 number = min(channels, key=lambda each: channels[each].used_bytes())
             address = channels[number].take(size_bytes, lives.get(queue.name))
             if (over_bytes := address + size_bytes - device.dram_channel_bytes) > 0:
-                raise DoesNotFit(_overflow(netlist, queue, over_bytes, device))
+                return queue, over_bytes
             addresses.append((number, address))
         queue.addresses = tuple(addresses)
+    return None
 
 
 def _cell_bytes(queue: Queue) -> int:
@@ -99,16 +136,25 @@ def _hops(op: Op, channel: int, device: Device) -> float:
     return min(abs(x - plan.worker_xs[col]) + abs(y - plan.worker_ys[row]) for x, y in plan.dram[channel])
 
 
-def _overflow(netlist: Netlist, queue: Queue, over_bytes: int, device: Device) -> str:
+def _overflow(
+    netlist: Netlist, queue: Queue, over_bytes: int, device: Device, fitting_microbatch: int
+) -> str:
     totals: Counter[str] = Counter()
     for each in netlist.queues.values():
         if each.loc == "dram" and each.devices[0] == queue.devices[0]:
             totals[each.role] += _cell_bytes(each) * each.grid[0] * each.grid[1]
     graph = netlist.graphs[0]
     listed = ", ".join(f"{role} {size / 2**20:,.0f} MiB" for role, size in totals.most_common(3))
+    copies = len(graph.devices)
+    remedy = (
+        f"Lower TILESCOPE_MICROBATCH (now {graph.input_count * copies}) to {fitting_microbatch * copies}, "
+        "since it sizes all but the parameters, or narrow those with PYBUDA_AMP_LIGHT."
+        if fitting_microbatch
+        else "No microbatch is small enough. Narrow the weights with PYBUDA_AMP_LIGHT (1 for 8 bits, 3 for "
+        "4), spread them with PYBUDA_OVERRIDE_NUM_CHIPS, or give smaller Shapes (shapes=)."
+    )
     return (
         f"Queue {queue.name} overflows the emptiest of {device.dram_channels} DRAM channels of "
         f"{device.dram_channel_bytes / 2**20:,.0f} MiB by {over_bytes:,} bytes. Queues by role: {listed}. "
-        f"Lower TILESCOPE_MICROBATCH (now {graph.input_count * len(graph.devices)}), which sizes all but "
-        "the parameters, or narrow those with PYBUDA_AMP_LIGHT."
+        + remedy
     )

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from tilescope.accuracy.file import Footprint
+from tilescope.golden.balancer.dram import fullest_share
 from tilescope.golden.balancer.overflows import Choice
 from tilescope.golden.balancer.target import Target
 from tilescope.golden.ir.graph import OpGraph
@@ -43,6 +44,10 @@ class Placed:
     @property
     def epochs(self) -> int:
         return len(self.netlist.epochs())
+
+    @property
+    def dram_share(self) -> float:
+        return fullest_share(self.netlist, self.target.device)
 
     @property
     def footprints(self) -> dict[str, Footprint]:

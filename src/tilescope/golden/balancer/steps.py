@@ -9,7 +9,7 @@ from typing import Any
 
 from tilescope.golden.balancer.building import NetlistBuilder
 from tilescope.golden.balancer.diagnostics import Diagnostics
-from tilescope.golden.balancer.dram import allocate
+from tilescope.golden.balancer.dram import DramOverflow, allocate
 from tilescope.golden.balancer.epochs import Epochs
 from tilescope.golden.balancer.fork_join.deadlocks import break_deadlocks
 from tilescope.golden.balancer.l1_accumulate import accumulates_in_l1
@@ -39,8 +39,28 @@ from tilescope.wording import some_of
 
 
 def place(graph: OpGraph, knobs: KnobValues) -> Placed:
-    """Give every op a grid, cores and an epoch. If that cannot be done, DoesNotFit says why."""
-    target = choose_target(knobs)
+    """Give every op a grid, cores and an epoch. If that cannot be done, DoesNotFit says why.
+
+    Unless the user set the microbatch, it is made smaller until the queues fit DRAM.
+    """
+    usual = target = choose_target(knobs)
+    while True:
+        try:
+            placed = _place(graph, target, knobs)
+            break
+        except DramOverflow as overflow:
+            if knobs.is_set("TILESCOPE_MICROBATCH") or not overflow.fitting_microbatch:
+                raise
+            target = replace(target, microbatch=overflow.fitting_microbatch)
+    if target != usual:
+        placed.notes.append(
+            f"The microbatch is {target.microbatch * target.copies}, since the queues of the usual "
+            f"{usual.microbatch * usual.copies} do not fit DRAM. Choose another with TILESCOPE_MICROBATCH."
+        )
+    return placed
+
+
+def _place(graph: OpGraph, target: Target, knobs: KnobValues) -> Placed:
     rules = read_rules(target, knobs)
     notes: list[str] = []
     log: list[str] = []

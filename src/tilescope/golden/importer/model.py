@@ -22,6 +22,7 @@ from onnx import helper, numpy_helper
 from tilescope.errors import InputError
 from tilescope.golden.importer.modules import ModulePaths
 from tilescope.golden.importer.runtime import explained, newest_versions, open_session
+from tilescope.golden.importer.weightless import detach_unread_weights, fold_stand_ins
 from tilescope.golden.ir.graph import Array, Dims
 from tilescope.wording import some_of
 
@@ -66,6 +67,8 @@ class Model:
     dtypes: Mapping[str, np.dtype[Any]]
     is_half: bool
     """It computes in float16. Folding hides that, since onnxruntime widens such ops."""
+    why_no_weights: str = ""
+    """If it is set, the large weights are stand-ins. The model can be placed, but not run."""
 
 
 def fix_shapes(model: Any, shapes: Mapping[str, Dims]) -> Any:
@@ -103,11 +106,12 @@ def _upgraded(model: Any, opset: int) -> Any:
     return model
 
 
-def import_model(name: str, token: str, model: Any) -> Model:
+def import_model(name: str, token: str, model: Any, why_no_weights: str = "") -> Model:
     """`model` has been through `fix_shapes`."""
     if not all(map(_is_standard, model.graph.node)):
         _refuse_unsupported(model.graph.node, (), {})
     is_half, modules = _is_half(model.graph), ModulePaths(model.graph)
+    unread = detach_unread_weights(model.graph)
     model = _upgraded(model, OPSET)
     for _ in range(_FOLDING_ROUNDS):
         model = _fold(model)
@@ -120,6 +124,7 @@ def import_model(name: str, token: str, model: Any) -> Model:
         ]
         if not shapeless:
             break
+    nodes = fold_stand_ins(nodes, unread, constants, shapes, dtypes)
     causes = [node for node in shapeless if all(name in shapes for name in node.input if name)]
     _refuse_unsupported(nodes, causes, dtypes)
     return Model(
@@ -133,6 +138,7 @@ def import_model(name: str, token: str, model: Any) -> Model:
         shapes=shapes,
         dtypes=dtypes,
         is_half=is_half,
+        why_no_weights=why_no_weights,
     )
 
 

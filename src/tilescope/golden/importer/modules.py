@@ -10,8 +10,8 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-_SCOPES = "pkg.torch.onnx.name_scopes"
-"""The text of a Python list: the paths of the enclosing modules, outermost first, and then the op's name."""
+from tilescope.torch_export import SCOPES
+
 _WEIGHT_NAME = re.compile(r"([\w.]+)\.(?:weight|bias|gamma|beta|running_mean)(?:_quantized|_transposed)?")
 
 
@@ -53,7 +53,7 @@ class ModulePaths:
 
 
 def _from_metadata(node: Any) -> str | None:
-    text = next((entry.value for entry in node.metadata_props if entry.key == _SCOPES), None)
+    text = next((entry.value for entry in node.metadata_props if entry.key == SCOPES), None)
     if not isinstance(text, str):
         return None
     scopes: list[str] = re.findall(r"'([^']*)'", text)

@@ -52,6 +52,8 @@ class Builder:
         """The ONNX tensors that only convolutions and poolings use."""
         self.preparations: dict[str, Callable[[Array], Array]] = {}
         """By input node, what the host does to the ONNX input as it hands it over."""
+        self.repeated: dict[str, OnnxValue] = {}
+        """By the splice that repeats some heads of attention, those heads."""
         self._inputs: dict[str, str] = {}
         self._relayouts: dict[tuple[str, Layout], str] = {}
         self._type = self.base = self._module = ""

@@ -7,6 +7,7 @@ from functools import partial, reduce
 
 import numpy as np
 
+from tilescope.golden.lowering.attention import is_nan_guard
 from tilescope.golden.lowering.builder import Builder, Operand
 from tilescope.golden.lowering.images import join_unlike_images
 from tilescope.golden.lowering.layouts import as_matrices
@@ -171,6 +172,8 @@ def _gelu(b: Builder, call: Call) -> OnnxValue:
 def _masked_fill(b: Builder, call: Call) -> OnnxValue:
     """x * keep + fill, for a fill that is constant and a condition that the host knows beforehand."""
     condition, chosen, other = call.operands
+    if is_nan_guard(b, condition, chosen, other):
+        return other
     x, fill = (other, chosen) if chosen.is_constant else (chosen, other)
     if not (fill.is_constant and b.on_device(x) and (condition.is_constant or condition.name in b.masks)):
         raise NoDeviceForm

@@ -111,7 +111,8 @@ def find_tms(layout: Layout) -> tuple[Tm, ...] | None:
     """The fewest TMs that do what a layout does between two 3-D shapes, or None if there are none."""
     if math.prod(layout.shape) != math.prod(layout.stored):
         return None
-    if not layout.steps:
+    only_reshapes = all(step.kind == "reshape" for step in layout.steps)
+    if not layout.steps or (only_reshapes and as_matrices(layout.stored) == as_matrices(layout.shape)):
         return ()
     stored, wanted = Layout(layout.stored).positions(), layout.positions()
     for tms in _candidates(as_matrices(layout.stored), as_matrices(layout.shape)):

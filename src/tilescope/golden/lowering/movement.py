@@ -6,6 +6,8 @@ import math
 from collections.abc import Sequence
 
 from tilescope.chips.formats import TILE
+from tilescope.golden.importer.decoding import is_cache
+from tilescope.golden.lowering.attention import append_to_cache, repeat_heads
 from tilescope.golden.lowering.builder import Builder
 from tilescope.golden.lowering.images import as_one_row
 from tilescope.golden.lowering.layouts import as_matrices, find_tms
@@ -37,12 +39,19 @@ def _transpose(b: Builder, call: Call) -> OnnxValue:
     return call[0].permute(call.attrs.get("perm", range(call[0].rank)[::-1]))
 
 
-@lowers(Cast="cast", Dropout="dropout", Expand="broadcast")
+@lowers(Cast="cast", Dropout="dropout")
 def _unchanged(b: Builder, call: Call) -> OnnxValue:
     """A cast between floats is the format pass's business, and dropout does nothing in inference."""
     if math.prod(call.shape) != math.prod(call[0].shape) or call.setting("", 2):
         raise NoDeviceForm
     return call[0].reshape(call.shape)
+
+
+@lowers(Expand="broadcast")
+def _expand(b: Builder, call: Call) -> OnnxValue:
+    if math.prod(call.shape) == math.prod(call[0].shape):
+        return call[0].reshape(call.shape)
+    return repeat_heads(b, call[0], call.shape)
 
 
 def _splice(b: Builder, pieces: Sequence[Piece], axis: int) -> OnnxValue:
@@ -74,6 +83,10 @@ def _concatenate(b: Builder, call: Call) -> OnnxValue:
         raise NoDeviceForm
     axis, most = call.attrs["axis"], b.options.max_concat_inputs
     values = call.operands
+    if len(values) == 2 and len(call.shape) == 4 and axis in (2, -2) and is_cache(values[0].name):
+        held = values[0].shape[axis]
+        if held % TILE or call.shape[axis] > _LONGEST_SPLICE:
+            return append_to_cache(b, *values)
     while len(values) > 1:
         batches = [values[start : start + most] for start in range(0, len(values), most)]
         values = [

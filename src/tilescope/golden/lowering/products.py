@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 
+from tilescope.golden.lowering.attention import grouped_product
 from tilescope.golden.lowering.builder import Builder
 from tilescope.golden.lowering.rules import Call, NoDeviceForm, lowers
 from tilescope.golden.lowering.values import OnnxValue
@@ -14,7 +15,7 @@ def _matmul(b: Builder, call: Call) -> OnnxValue:
     left, right = call.operands
     left = left.reshape((1, *left.shape)) if left.rank == 1 else left
     right = right.reshape((*right.shape, 1)) if right.rank == 1 else right
-    return b.matmul(left, right).reshape(call.shape)
+    return (grouped_product(b, left, right) or b.matmul(left, right)).reshape(call.shape)
 
 
 @lowers(Gemm="matmul")

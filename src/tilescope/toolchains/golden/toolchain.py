@@ -30,7 +30,17 @@ _STAGES = {
     "backend_golden_verify": 0.5,
 }
 _BAD_INPUT = 2
-_FIGURES = ("pcc", "inputs_per_s", "epochs", "gain", "rel_rms", "peak_l1_pct", "microbatch")
+_FIGURES = (
+    "pcc",
+    "inputs_per_s",
+    "epochs",
+    "gain",
+    "rel_rms",
+    "peak_l1_pct",
+    "microbatch",
+    "dram_used_pct",
+    "tokens_per_s",
+)
 
 
 class GoldenAdapter(Adapter):

@@ -30,7 +30,7 @@ _LISTED_RUNS = 40
 """Beside the starred and named ones. The Runs tab has them all."""
 _RANKS = {
     **{"pcc": -6, "rel_rms": -5, "gain": -4, "inputs_per_s": -3, "epochs": -2, "peak_l1_pct": -1},
-    **{"microbatch": 1, "balancer_score": 2},
+    **{"tokens_per_s": -3.5, "microbatch": 1, "dram_used_pct": 1.5, "balancer_score": 2},
 }
 _PREVIOUS, _ALL_RUNS, _FILES = "previous", "all", "files "
 
