@@ -17,8 +17,7 @@ test: dev
 	@$(BIN)/python -m compileall -q src  # Hundreds of child processes import it.
 	$(BIN)/python -m pytest --numprocesses=2 --dist=loadfile $(ARGS)
 
-test-big: dev  ## Export ResNet, DistilGPT-2 and ViT through torch, and compile them
-	$(INSTALL) '.[torch]' transformers
+test-big: dev  ## Export eight trained models from Hugging Face, and compare each with its framework
 	$(BIN)/python -m pytest -m big $(ARGS)
 
 walk: dev  ## The long random walk through the app: 2,000 steps, served and in a cell
@@ -48,6 +47,6 @@ $(VENV)/.product: pyproject.toml constraints.txt | $(BIN)/python
 	@touch $@
 
 $(VENV)/.dev: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) '.[dev,dask,dace]'
+	$(INSTALL) '.[dev,dask,dace,torch]'
 	$(BIN)/python -m tilescope.numerics
 	@touch $@ $(VENV)/.product

@@ -10,7 +10,9 @@ ROOT = Path(__file__).parents[1]
 def test_each_minimum_version_is_the_one_that_is_tested():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     extras = project["optional-dependencies"]
-    declared = map(Requirement, [*project["dependencies"], *extras["dace"], *extras["dask"]])
+    declared = map(
+        Requirement, [*project["dependencies"], *extras["dace"], *extras["dask"], *extras["torch"]]
+    )
     minimums = {
         canonicalize_name(each.name): [limit.version for limit in each.specifier if limit.operator == ">="]
         for each in declared

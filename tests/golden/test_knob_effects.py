@@ -419,6 +419,7 @@ TESTED_ON_THEIR_OWN = [
     "PYBUDA_RIBBON2_DISABLE_CLEANUP_BUF_NOPS",
     "PYBUDA_TEMP_RIBBON2_LEGACY_UTIL_EVAL",
     "TILESCOPE_INPUT_SEED",
+    "TILESCOPE_KV_CACHE",  # In test_decoders.py, since it needs torch.
 ]
 # In lowering/test_convolution.py and balancer/test_sparse_matmuls.py.
 OF_CONVOLUTIONS = [

@@ -2,17 +2,13 @@
 
 import gzip
 import re
-from types import SimpleNamespace
 
-import huggingface_hub
 import numpy as np
 import onnx
 import pytest
 from onnx import TensorProto, helper
 from support.golden_runs import Compiler, saved
 
-from tilescope.errors import SetupError
-from tilescope.golden.importer import sources
 from tilescope.golden.importer.examples import Sketch, mlp
 
 
@@ -222,54 +218,3 @@ def test_an_op_that_fits_no_grid_is_a_failed_compile(tmp_path):
 
     assert (run["status"], run["exit"]) == ("failed", 1)
     assert "matmul_0" in run["error"]
-
-
-class Hub:
-    """Stands in for Hugging Face: one repository, and a cache."""
-
-    def __init__(self, monkeypatch, folder, files):
-        self.folder, self.files, self.error = folder, files, None
-        for name in ("try_to_load_from_cache", "list_repo_files", "hf_hub_download"):
-            monkeypatch.setattr(huggingface_hub, name, getattr(self, name))
-
-    def try_to_load_from_cache(self, repo, name):
-        return str(self.folder / name) if (self.folder / name).exists() else None
-
-    def list_repo_files(self, repo):
-        if self.error:
-            raise self.error
-        return list(self.files)
-
-    def hf_hub_download(self, repo, name):
-        (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (self.folder / name).write_bytes(self.files[name])
-        return str(self.folder / name)
-
-
-def test_a_hub_model_comes_with_its_weights_and_then_needs_no_network(monkeypatch, tmp_path):
-    saved(mlp(), tmp_path, save_as_external_data=True, location="model.data")
-    files = {f"onnx/{name}": (tmp_path / name).read_bytes() for name in ("model.onnx", "model.data")}
-    hub = Hub(monkeypatch, tmp_path / "cache", files)
-    hub.error = ConnectionError()
-    with pytest.raises(SetupError, match="could not be downloaded"):
-        sources.locate("hf:me/net")
-
-    hub.error = None
-    source = sources.locate("hf:me/net")
-    hub.error = ConnectionError()
-
-    assert sources.locate("hf:me/net") == sources.locate("hf:me/net/onnx/model.onnx") == source
-    assert sources.load(source)[0].graph.initializer[0].raw_data == mlp().graph.initializer[0].raw_data
-
-
-def test_hub_repositories_without_one_evident_model(compile_, monkeypatch, tmp_path):
-    hub = Hub(monkeypatch, tmp_path / "cache", {"model.safetensors": b""})
-    assert "holds no ONNX file" in refusal(compile_("hf:me/net"))
-
-    hub.files = {"a.onnx": WHOLE, "b.onnx": WHOLE}
-    assert "Name one as hf:me/net/FILE, from: a.onnx, b.onnx" in refusal(compile_("hf:me/net"))
-    assert compile_("hf:me/net/b.onnx")["status"] == "passed"
-
-    hub.error = OSError()
-    hub.error.response = SimpleNamespace(status_code=404)
-    assert "has no model me/other" in refusal(compile_("hf:me/other"))

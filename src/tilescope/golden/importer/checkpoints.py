@@ -120,6 +120,7 @@ def _export(title: str, arguments: Iterable[str], draft: Path) -> None:
     draft.mkdir()
     # Offline, a config can make transformers fetch nothing, such as a kernel's code.
     environment = {"HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_PROGRESS_BARS": "1", "CUDA_VISIBLE_DEVICES": ""}
+    environment["USE_HUB_KERNELS"] = "0"
     argv = [sys.executable, "-P", "-m", "tilescope.golden.importer.exporting", *arguments]
     child, output, shown = Child(Command(argv, environment)), b"", 0
     try:

@@ -152,8 +152,9 @@ def parse_name(text: str) -> tuple[Repository, str | None]:
 
 def _client() -> Any:
     """Imported late, since a compile of a file does not need it."""
-    import huggingface_hub
+    import huggingface_hub.constants
     import huggingface_hub.errors
+    import huggingface_hub.utils
 
     return huggingface_hub
 

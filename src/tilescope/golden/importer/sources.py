@@ -35,8 +35,8 @@ _KINDS_OF_MODEL = (
     "MODEL is an ONNX file, hf:OWNER/REPO, a checkpoint's folder, a config.json or example:NAME."
 )
 _EXPORT = (
-    "Give the folder that holds it and its config.json, or pass the torch.nn.Module to tilescope.Workbench "
-    "with sample inputs."
+    "Export it by giving the folder that holds it and its config.json, or pass the torch.nn.Module to "
+    "tilescope.Workbench with sample inputs."
 )
 TOO_LARGE = "The model is over 2 GiB in float32, more than onnxruntime takes in one piece"
 _ONLY_CONFIG = "The model was built from its config alone"
