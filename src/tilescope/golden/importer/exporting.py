@@ -98,8 +98,8 @@ def _from_transformers(config_file: Path, folder: Path | None, *, decode: bool) 
         raise InputError("Its weights are quantised for another runtime. Give the model that they came from.")
     settings.pop("quantization_config", None)
     config = transformers.CONFIG_MAPPING[kind].from_dict(settings)
-    head = getattr(transformers, name) if name else transformers.MODEL_MAPPING[type(config)]
-    if not (isinstance(head, type) and issubclass(head, transformers.PreTrainedModel)):
+    head: Any = getattr(transformers, name) if name else transformers.MODEL_MAPPING[type(config)]
+    if transformers.PreTrainedModel not in getattr(head, "__mro__", ()):
         raise InputError(f"{name} is not a model of transformers. Correct architectures in its config.")
     # Plain attention is a matmul, a softmax and a matmul, as the device runs it.
     options = {"dtype": torch.float32, "attn_implementation": "eager"}
@@ -166,7 +166,7 @@ def _image_size(config: Any, folder: Path) -> tuple[int, int]:
     size = size or processor.get("size") or getattr(config, "image_size", None) or _USUAL_IMAGE_SIZE
     if isinstance(size, dict):
         side = size.get("shortest_edge", _USUAL_IMAGE_SIZE)
-        return size.get("height", side), size.get("width", side)
+        size = size.get("height", side), size.get("width", side)
     return (size, size) if isinstance(size, int) else (size[0], size[1])
 
 
