@@ -107,7 +107,10 @@ def command_page():
 
 def knob_page():
     lines = [KNOBS]
-    found = (toolchains.get(name).catalogues(None) for name in ("golden", "tt-metal", "ttmlir", "nvfuser"))
+    found = (
+        toolchains.get(name).catalogues(None)
+        for name in ("golden", "ttnn-golden", "tt-metal", "ttmlir", "nvfuser")
+    )
     for name, catalogue in {each.name: each for catalogues in found for each in catalogues}.items():
         lines += [f"## {name}\n", "| Knob | Group | Values | Default | |", "|---|---|---|---|---|"]
         for knob in sorted(catalogue.values(), key=lambda knob: (knob.group, knob.name)):

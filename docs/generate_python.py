@@ -55,6 +55,8 @@ SECTIONS = {
         "tilescope:tune": "",
         "tilescope:tune()": f"knobs knobs_file pcc inputs_per_s unseen_pcc best_preset speedup hand_off "
         f"{_SEARCH}",
+        "tilescope:by_source_line": "",
+        "tilescope:address_map": "",
         "tilescope:hand_off": "",
         "tilescope:hand_off()": "text overrides unmapped warnings table",
         "tilescope:advise": "",

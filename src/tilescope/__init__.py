@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from tilescope.analysis.source_lines import address_map, by_source_line
     from tilescope.errors import InputError, SetupError, TilescopeError
     from tilescope.model.report import Report
     from tilescope.runs import Run, Store
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
     from tilescope.search.advice.search import advise
     from tilescope.search.bisect.knobs import bisect
     from tilescope.search.sweep.search import sweep
-    from tilescope.search.tune.search import tune
+    from tilescope.search.tune.starting import tune
     from tilescope.views.export.report import save_report
     from tilescope.views.hosts.notebook import show
     from tilescope.views.shell.knobs.widgets import widgets
@@ -32,15 +33,17 @@ _EXPORTS = {
     "Store": "runs:Store",
     "TilescopeError": "errors:TilescopeError",
     "Workbench": "workbench:Workbench",
+    "address_map": "analysis.source_lines:address_map",
     "advise": "search.advice.search:advise",
     "bisect": "search.bisect.knobs:bisect",
+    "by_source_line": "analysis.source_lines:by_source_line",
     "compare": "runs.comparing:compare",
     "hand_off": "runs.hand_off:hand_off",
     "open": "runs:open_paths",
     "save_report": "views.export.report:save_report",
     "show": "views.hosts.notebook:show",
     "sweep": "search.sweep.search:sweep",
-    "tune": "search.tune.search:tune",
+    "tune": "search.tune.starting:tune",
     "widgets": "views.shell.knobs.widgets:widgets",
 }
 _PACKAGES = ("constraints", "netlist", "numerics", "plugin", "watcher")
@@ -53,8 +56,10 @@ __all__ = [
     "Store",
     "TilescopeError",
     "Workbench",
+    "address_map",
     "advise",
     "bisect",
+    "by_source_line",
     "compare",
     "hand_off",
     "open",

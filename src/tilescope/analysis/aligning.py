@@ -15,7 +15,7 @@ from tilescope.model.report import Report
 from tilescope.model.schema import COMPARED, NORMALISED
 
 NUMBERS = (*(field.name for field in COMPARED), "pcc")
-SETTINGS = ("out_format", "weight_format", "fidelity", "fp32_dest", "grid")
+SETTINGS = ("out_format", "weight_format", "fidelity", "fp32_dest", "l1_accumulate", "approximate", "grid")
 
 # Above this many pairs of ops the exact alignment's table outgrows memory, and one in linear space is used.
 _EXACT_CELLS = 10**9

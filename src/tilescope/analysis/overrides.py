@@ -8,19 +8,21 @@ from typing import Any
 
 import pandas as pd
 
-from tilescope.chips.formats import FIDELITY_PHASES
+from tilescope.chips.formats import FIDELITY_PHASES, format_name
+from tilescope.knobs.op_names import call_type
 from tilescope.knobs.overrides import OpOverrides, is_glob, own_keys
 from tilescope.model.schema import OPS
 
 Op = Mapping[str, Any]
 
 AUTOMATIC = "auto"
-_COLUMNS = ("out_format", "weight_format", "fidelity", "fp32_dest", "grid")
+_COLUMNS = ("out_format", "weight_format", "fidelity", "fp32_dest", "l1_accumulate", "approximate", "grid")
 FIELDS = {name: OPS[name].title for name in _COLUMNS} | {"epoch_break": "New epoch"}
 """What can be overridden, with its title."""
 
+_FLAGS = ("fp32_dest", "l1_accumulate", "approximate")
 _SWITCHES = {
-    "fp32_dest": {is_on: OPS["fp32_dest"].write(is_on) for is_on in (False, True)},
+    **{name: {is_on: OPS[name].write(is_on) for is_on in (False, True)} for name in _FLAGS},
     "epoch_break": {True: "before it"},
 }
 # Ops that play the same part in different layers differ only in this number, as in softmax_17.dc.exp.2.
@@ -48,13 +50,18 @@ def choices(op: Op, field: str) -> list[str]:
     """What a field may be set to; nothing if it does not apply to this op."""
     # An op that has a grid but no choice of grids is one that the balancer added. No override reaches it.
     was_added = pd.notna(op.get("grid")) and not _listed(op, "legal_grids")
-    if was_added or pd.isna(op.get("grid" if field == "epoch_break" else field)):
+    if isinstance(op.get("overridable"), tuple):
+        if field not in op["overridable"]:
+            return []
+    elif was_added or pd.isna(op.get("grid" if field == "epoch_break" else field)):
         return []
     legal = {
         "out_format": _listed(op, "legal_formats"),
         "weight_format": _listed(op, "legal_weight_formats"),
         "fidelity": list(FIDELITY_PHASES),
         "fp32_dest": list(_SWITCHES["fp32_dest"].values()) if op.get("can_fp32_dest", True) else [],
+        "l1_accumulate": list(_SWITCHES["l1_accumulate"].values()),
+        "approximate": list(_SWITCHES["approximate"].values()),
         "grid": _listed(op, "legal_grids"),
         "epoch_break": list(_SWITCHES["epoch_break"].values()),
     }[field]
@@ -98,8 +105,9 @@ def pending(ops: pd.DataFrame, overrides: OpOverrides) -> dict[str, dict[int, st
         for field, value in vars(overrides.for_op(op["name"], _parts(op))).items():
             now = op.get(field)
             is_set = value is not None and pd.notna(now) and choices(op, field)
-            if is_set and write(field, now) != write(field, value):
-                found[field][number] = f"{write(field, now)} → {write(field, value)}"
+            if is_set and format_name(write(field, now)) != write(field, value):
+                spelt = (each for each in choices(op, field) if format_name(each) == value)
+                found[field][number] = f"{write(field, now)} → {next(spelt, write(field, value))}"
     return found
 
 
@@ -115,6 +123,8 @@ def for_all_like(ops: pd.DataFrame, overrides: OpOverrides, op: Op, field: str, 
     for each in able:
         overrides = for_one(overrides, each, field, None)
     pattern, *more = _patterns(op)
+    if call_type(op["name"]):
+        return overrides.with_field(pattern, field, value)
     if not more and is_glob(pattern):
         globbed = overrides.with_field(pattern, field, value)
         reached = [
@@ -147,4 +157,6 @@ def _parts(op: Op) -> list[str]:
 
 
 def _patterns(op: Op) -> list[str]:
+    if kind := call_type(op["name"]):
+        return [kind]
     return [_LAYER_NUMBER.sub("*", name, count=1) for name in _parts(op) or [op["name"]]]

@@ -88,7 +88,10 @@ Subjects = Annotated[
     ),
 ]
 Op = Annotated[str | None, typer.Option("--op", metavar="NAME", help="Open with this op selected.")]
-WithModel = Annotated[bool, typer.Option("--with-model", help="Include your ONNX file and inputs.")]
+WithModel = Annotated[
+    bool,
+    typer.Option("--with-model", help="Include your ONNX file and inputs, or your TT-NN program's text."),
+]
 
 _STATUS_STYLES = {
     Status.PASSED: "bold green",
@@ -283,7 +286,8 @@ def run_json(run: Run) -> dict[str, Any]:
     """The JSON keys that every command which makes a run has."""
     # The figures come first, so that one which the program calls "status" cannot take that key.
     keys = ("folder", "status", "exit_code", "message", "ignored_knobs")
-    return {**run.figures, "run": run.id, **{key: getattr(run, key) for key in keys}}
+    own = run.toolchain.json_keys(run)
+    return {**run.figures, **own, "run": run.id, **{key: getattr(run, key) for key in keys}}
 
 
 def exit_for(run: Run) -> typer.Exit:

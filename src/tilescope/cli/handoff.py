@@ -20,6 +20,7 @@ def command(
 ) -> None:
     """Write a golden run's knobs and per-op overrides as Python for PyBuda, under PyBuda's op names.
 
+    For a run of a TT-NN program, write the lines that make its overrides part of the program.
     Exits with 1 if an override is left out.
     """
     from tilescope.io.files import write_atomic
@@ -36,7 +37,8 @@ def command(
         overrides = [row._asdict() for row in found.overrides]
         common.print_json({"snippet": found.text, "overrides": overrides, "warnings": found.warnings})
     elif out:
-        common.out.print(f"{found.summary} Wrote {common.shown_path(out)}.")
+        told = f"{found.summary} " if found.overrides else ""
+        common.out.print(f"{told}Wrote {common.shown_path(out)}.")
     else:
         write(found.text)
     common.warn(found.warnings)

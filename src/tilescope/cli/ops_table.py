@@ -37,7 +37,7 @@ _PRIORITIES = {
     **{"cycles": 1, "limiter_cycles": 4, "bottleneck": 2, "duration_us": 1, "spread_us": 4, "calls": 5},
     **{"share_pct": 2, "gap_us": 4, "imbalance_pct": 3, "flops_pct": 3, "useful_pct": 8, "dram_pct": 3},
     **{"bound": 3, "l1_bytes": 2, "weight_format": 7, "out_format": 4, "fidelity": 5},
-    **{"pcc": 1, "pcc_alone": 6},
+    **{"pcc": 1, "pcc_alone": 6, "error_share": 3, "arithmetic": 6},
 }
 # To line up, a column has one unit and one number of decimals. The first of its name and unit decides.
 _WRITERS: dict[str, Callable[[Any], str]] = {

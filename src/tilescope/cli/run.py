@@ -26,6 +26,9 @@ def command(
     python: common.Python = None,
     cwd: common.Cwd = None,
     toolchain: common.ToolchainName = None,
+    min_pcc: Annotated[
+        float | None, typer.Option(help="With no card: also fail the run if a result's PCC is below this.")
+    ] = None,
     preset: Annotated[
         str | None,
         typer.Option(metavar="NAME", help="Start from a preset of the knob editor, such as `dumps`."),
@@ -39,13 +42,18 @@ def command(
     yes: common.Yes = False,
     json: common.Json = False,
 ) -> None:
-    """Run your own command under knobs, and keep what PyBuda or tt-metal leaves behind."""
+    """Run your own command under knobs, and keep what PyBuda or tt-metal leaves behind.
+
+    With --toolchain ttnn-golden, a TT-NN program runs with no card.
+    """
     from tilescope.runs import Request, launch
 
     request = Request(command=tuple(words), toolchain=toolchain, timeout_s=timeout, python=python, cwd=cwd)
     request = request.replace(knobs=common.gather_knobs(knobs, set_, unset, ask=not yes, request=request))
     if preset is not None:
         request = _with_preset(request, preset)
+    if min_pcc is not None:
+        request = _with_floor(request, min_pcc)
     common.warn_of_traps(request)
     job = launch(request, on_output=None if quiet else _echo)
     try:
@@ -84,6 +92,17 @@ def _with_preset(request: Request, name: str) -> Request:
     return request.replace(toolchain=toolchain.name, knobs=knobs)
 
 
+def _with_floor(request: Request, min_pcc: float) -> Request:
+    from tilescope.knobs import Settings
+    from tilescope.runs import toolchains
+
+    toolchain = toolchains.choose(request)
+    if not toolchain.checks_accuracy:
+        raise InputError(f"--min-pcc needs a toolchain that checks accuracy, and {toolchain.name} does not.")
+    checking = Settings(toolchain.tunable.exact if toolchain.tunable else {})
+    return request.replace(min_pcc=min_pcc, knobs=checking.changed(request.knobs))
+
+
 def _echo(text: str) -> None:
     """The run goes on, and its log is kept, even if nobody reads the output any more."""
     with contextlib.suppress(OSError):
@@ -93,7 +112,7 @@ def _echo(text: str) -> None:
 
 def _describe(run: Run) -> None:
     report, request = run.report, run.request
-    common.out.print(Text.assemble(common.status_text(run.status), f"  run {run.id}, {request.title}"))
+    common.out.print(Text.assemble(common.status_text(run.status_word), f"  run {run.id}, {request.title}"))
     gathered = dict.fromkeys(path.name for path in sorted(run.files.rglob("*")) if path.is_file())
     rows = {
         "Toolchain": request.toolchain,

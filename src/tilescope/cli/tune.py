@@ -11,7 +11,7 @@ from tilescope.cli import common, searching
 
 
 def command(
-    model: common.Model,
+    words: searching.Subject,
     min_pcc: common.MinPcc = 0.99,
     max_gain_error: Annotated[
         float, typer.Option(help="How far the output's scale may be from 1. PCC cannot see it.")
@@ -26,20 +26,33 @@ def command(
     unseen_inputs: Annotated[
         Path | None, typer.Option(metavar="FILE.npz", help="Check the result on these. Seeded if left out.")
     ] = None,
+    timeout: common.Timeout = None,
+    python: common.Python = None,
+    cwd: common.Cwd = None,
+    toolchain: common.ToolchainName = None,
     knobs: common.KnobsFile = None,
     set_: common.Set = None,
     unset: common.Unset = None,
     scheduler: searching.Scheduler = None,
     fresh: searching.Fresh = False,
+    yes: common.Yes = False,
     json: common.Json = False,
 ) -> None:
-    """Find the fastest per-op formats and fidelity that hold a PCC floor on the golden device."""
-    from tilescope.search.tune.search import Tuning
+    """Find the fastest per-op formats and fidelity that hold a PCC floor on the golden device.
 
-    settings = common.gather_knobs(knobs, set_, unset, for_model=True)
-    request = common.model_request(model, shape, inputs=inputs, knobs=settings)
+    For a TT-NN program on ttnn-golden, find the cheapest, by source line.
+    """
+    from tilescope.runs import toolchains
+    from tilescope.search.tune.by_line import LineTuning
+    from tilescope.search.tune.starting import tuning_for
+
+    request = searching.request_for(
+        words, shape, inputs=inputs, timeout_s=timeout, python=python, cwd=cwd, toolchain=toolchain
+    )
+    ask = toolchains.choose(request).runs_user_code and not yes
+    request = request.replace(knobs=common.gather_knobs(knobs, set_, unset, ask=ask, request=request))
     common.warn_of_traps(request)
-    tuning = Tuning(
+    tuning = tuning_for(
         request,
         min_pcc,
         max_gain_error=max_gain_error,
@@ -71,15 +84,17 @@ def command(
                 "best_preset": tuning.best_preset,
                 "speedup": tuning.speedup,
                 "presets": {name: {**its.figures, "holds": tuning.holds(its)} for name, its in presets},
+                **({"lines": tuning.table.to_dict("records")} if isinstance(tuning, LineTuning) else {}),
                 **searching.outcome(tuning),
             }
         )
     else:
-        common.out.print(tuning.summary)
+        common.out.print(repr(tuning))
         if run:
             common.out.print(f"Knobs file: {common.shown_path(tuning.knobs_file)}")
             common.out.print(f"For {tuning.tunable.snippet_for}: {common.shown_path(tuning.snippet_file)}")
-            common.out.print(f"  {tuning.hand_off().summary}")
+            if tuning.tunable.hand_off:
+                common.out.print(f"  {tuning.hand_off().summary}")
             common.out.print(f"Repeat it: {tuning.command}")
             common.out.print(f"See it: tilescope serve {common.shown_path(run.folder)}")
     if run:

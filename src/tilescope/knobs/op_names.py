@@ -9,6 +9,7 @@ import re
 from fnmatch import fnmatchcase
 
 _KERNEL_ROW = re.compile(r"\.row\d+$")
+_CALL = re.compile(r"(?P<op>\w+)@(?P<source>.+:[0-9]+|\?)(?:#[0-9]+)?")
 _ALL = ("out_format", "weight_format", "fidelity", "fp32_dest", "grid", "epoch_break")
 _ALL_BUT_THE_BREAK = _ALL[:-1]
 
@@ -38,3 +39,25 @@ def glob_matches(name: str, key: str) -> bool:
     if ".sparse_matmul." in name and "sparse" not in key:
         return False
     return fnmatchcase(name, key) or fnmatchcase(_KERNEL_ROW.sub("", name), key)
+
+
+def call_name(op: str, source: str | None, number: int) -> str:
+    """What a call of a program is called, such as `linear@test_mlp.py:31#2` for that line's second."""
+    return f"{op}@{source or '?'}" + (f"#{number}" if number > 1 else "")
+
+
+def without_repeat(name: str) -> str:
+    """The name that all calls of one op at one line share. Any other name stays as it is."""
+    call = "@" in name and _CALL.fullmatch(name)
+    return f"{call['op']}@{call['source']}" if call else name
+
+
+def call_type(name: str) -> str | None:
+    call = "@" in name and _CALL.fullmatch(name)
+    return call["op"] if call else None
+
+
+def call_keys(name: str) -> list[str]:
+    """The keys that reach a call of a program along with others, the strongest last."""
+    call = "@" in name and _CALL.fullmatch(name)
+    return [f"ttnn.{call['op']}", call["op"], call["source"]] if call else []

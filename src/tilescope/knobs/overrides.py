@@ -15,9 +15,9 @@ from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import Any
 
-from tilescope.chips.formats import FIDELITY_PHASES, FORMATS
+from tilescope.chips.formats import FIDELITY_PHASES, FORMATS, format_name
 from tilescope.errors import InputError
-from tilescope.knobs.op_names import former_names, glob_matches
+from tilescope.knobs.op_names import call_keys, call_type, former_names, glob_matches, without_repeat
 from tilescope.knobs.spelling import nearest
 from tilescope.wording import listing
 
@@ -42,6 +42,9 @@ class OpOverride:
     grid: str | None = None
     """Rows x columns, as in "2x4"."""
     epoch_break: bool | None = None
+    l1_accumulate: bool | None = None
+    approximate: bool | None = None
+    """These two are for TT-NN programs."""
 
     @property
     def grid_shape(self) -> tuple[int, int] | None:
@@ -68,7 +71,7 @@ class OpOverrides:
     def for_op(self, name: str, parts: Sequence[str] = ()) -> OpOverride:
         """What is in force for an op. What names one of a fused op's `parts` holds for the whole."""
         keys = self.deciding_keys(name, parts) if self.entries else {}
-        return OpOverride(**{field: self.entries[key][field] for field, key in keys.items()})
+        return OpOverride(**{field: _normal(field, self.entries[key][field]) for field, key in keys.items()})
 
     def deciding_keys(self, name: str, parts: Sequence[str] = ()) -> dict[str, str]:
         """For each overridden field of an op, the key that wins.
@@ -93,7 +96,7 @@ class OpOverrides:
             for key, taken in former_names(each).items():
                 found.update({field: key for field in self.entries.get(key, ()) if field in taken})
         own = own_keys(name, parts)
-        for key in (*(key for part in parts for key in own_keys(part)), *own):
+        for key in (*call_keys(name), *(key for part in parts for key in own_keys(part)), *own):
             found.update(dict.fromkeys(self.entries.get(key, ()), key))
         return found
 
@@ -146,7 +149,9 @@ class OpOverrides:
 
 
 def lasting_key(name: str, parts: Sequence[str] = ()) -> str:
-    """The key that means this op under any knobs."""
+    """The key that means this op under any knobs. The calls of one line of a program share theirs."""
+    if call_type(name):
+        return without_repeat(name)
     return _JOIN.join(parts) if len(parts) > 1 else glob.escape(name)
 
 
@@ -185,7 +190,7 @@ def _checked(pattern: str, name: str, value: object) -> object:
         raise ValueError(f"{pattern} has the unknown field {name!r}. {_advice(name, _FIELDS)}")
     wrong = f"{name} of {pattern} is {json.dumps(value)}."
     if name in _CHOICES:
-        if value not in _CHOICES[name]:
+        if _normal(name, value) not in _CHOICES[name]:
             raise ValueError(f"{wrong} {_advice(str(value), _CHOICES[name])}")
     elif name == "grid":
         if not (isinstance(value, str) and re.fullmatch(r"[1-9][0-9]{0,2}x[1-9][0-9]{0,2}", value)):
@@ -193,6 +198,11 @@ def _checked(pattern: str, name: str, value: object) -> object:
     elif not isinstance(value, bool):
         raise ValueError(f"{wrong} Write true or false.")
     return value
+
+
+def _normal(name: str, value: Any) -> Any:
+    """A format may be spelt as ttnn does."""
+    return format_name(value) if name.endswith("_format") else value
 
 
 def _advice(text: str, choices: list[str]) -> str:

@@ -70,6 +70,10 @@ def _dest_width(is_fp32: bool) -> str:
     return "32-bit" if is_fp32 else "16-bit"
 
 
+def _on_or_off(is_on: bool) -> str:
+    return "on" if is_on else "off"
+
+
 _METRICS = (
     Field(
         "pcc", float, "PCC", "Against float32, with earlier ops' error included", "", "higher", wording.pcc
@@ -92,13 +96,15 @@ OPS = _by_name(
     Field("id", int, "ID", "Its row in the profile", format=wording.whole),
     Field("op_id", int, "Op id", "A watcher log's `h_id`", format=wording.whole),
     Field("call_count", int, "Call count", "The profiler's GLOBAL CALL COUNT", format=wording.whole),
-    Field("section", str, "Section", "The signpost before it"),
+    Field("section", str, "Section", "The signpost before it, or the test that it is part of"),
     Field("program", str, "Program", "The DaCe program that it is part of"),
     Field("graph", str, "Graph", "The netlist's graph that it is in"),
     Field("origin", tuple | str, "Origin", "The ONNX nodes that it came from, or its MLIR location"),
     Field("module", str, "Module", "The path of the model's own module that it came from"),
     Field("original_op_type", str, "Original type", "Its type before PyBuda decomposed it"),
     Field("layer", str, "Layer", "The framework's layer that it came from"),
+    Field("source", str, "Source", "The line of a TT-NN program that called it, as `file.py:line`"),
+    Field("callers", tuple, "Called from", "The program's lines that led to that one, the nearest first"),
     Field("host", bool, "On the host", "Whether it runs on the host"),
     Field("sparse", bool, "Sparse", "Whether it is a sparse matmul"),
     Field("gradient", bool, "Gradient", "Whether it accumulates a gradient"),
@@ -111,6 +117,7 @@ OPS = _by_name(
     Field("epoch", int, "Epoch", "Temporal epoch", format=wording.whole),
     Field("cores", int, "Cores", "Number of cores"),
     Field("available_cores", int, "Available cores", "Worker cores that it could have used"),
+    Field("shards", str, "Shards", "How many cores hold a shard of its output or input, and of what shape"),
     Field("grid", str, "Grid", "Rows × columns of cores"),
     Field("grid_shape", tuple, "Grid shape", "The same as two numbers", format=wording.shape),
     Field("transposed", bool, "Transposed", "Whether its grid lies transposed on the chip"),
@@ -160,12 +167,18 @@ OPS = _by_name(
     Field("busy_pct", float, "Time busy", "Share of its epoch in which it computes", "%"),
     Field("starved_pct", float, "Time starved", "Share in which it waits for an input", "%"),
     Field("blocked_pct", float, "Time blocked", "Share in which it waits for room for its output", "%"),
+    Field(
+        "math_phases", int, "Math phases", "Products of two tiles, times the fidelity's phases", "", "lower"
+    ),
     Field("advice", str, "Advice", "What to try, as one text"),
     Field("advice_items", tuple, "Advice items", "The same, one thing at a time"),
     # Its memory.
     Field("l1_bytes", int, "L1", "L1 use of each core", "B", "lower"),
     Field("l1_pct", float, "L1 share", "The same as a share of usable L1", "%", "lower"),
     Field("l1_buffers", dict, "L1 buffers", "Bytes by what holds them"),
+    Field("cb_bytes", int, "Circular buffers", "Their part of L1, on the core that has most", "B", "lower"),
+    Field("dram_bytes", int, "DRAM", "All that is allocated in one chip's DRAM after it", "B", "lower"),
+    Field("weight_bytes", int, "Weight bytes", "Of its weight, unless an earlier op read that", "B", "lower"),
     # Its tensors and formats.
     Field("inputs", tuple, "Reads", "What it reads from. The edge table has more"),
     Field("in_shapes", tuple, "Input shapes", "The shape of each input", format=wording.shape),
@@ -184,15 +197,25 @@ OPS = _by_name(
     Field("acc_format", str, "Accumulator", "Data format in which it accumulates"),
     Field("fidelity", str, "Fidelity", "Math fidelity"),
     Field("fp32_dest", bool, "Dest", "Accumulator width: whether it is 32 bits", format=_dest_width),
+    Field("l1_accumulate", bool, "L1 sums", "Whether the packer may add its blocks in L1", format=_on_or_off),
+    Field("approximate", bool, "Approximate", "Whether it runs in approximate mode", format=_on_or_off),
     Field("candidates", dict, "Candidates", "Its op models, by what became of them, if a knob asked"),
     # What an override may set.
     Field("legal_grids", tuple, "Legal grids", "Each as an override spells it"),
     Field("legal_formats", tuple, "Legal outputs", "The output formats that it can take"),
     Field("legal_weight_formats", tuple, "Legal weights", "The formats that its weights can take"),
     Field("can_fp32_dest", bool, "Can be 32-bit", "Whether it can accumulate in 32 bits"),
+    Field("overridable", tuple, "Overridable", "The fields that it takes. Where given, it takes no others"),
+    Field("overridden", tuple, "Overridden", "What overrides changed in a call of a TT-NN program"),
     # Its accuracy.
     *_METRICS,
     *map(_alone, _METRICS),
+    Field(
+        "error_share", float, "Blame", "Its share of the worst result's squared error", "fraction", "lower"
+    ),
+    Field("arithmetic", str, "Arithmetic", "`bit-exact`, `modelled`, `golden function only` or `unknown`"),
+    Field("why", str, "Why", "What in its settings costs precision"),
+    Field("note", str, "Note", "What its model of the arithmetic leaves out or assumes"),
     Field("masked", int, "Masked", "Values left out of the metrics, since they stand for a mask"),
 )
 
@@ -260,6 +283,9 @@ FIGURES = _by_name(
     Field("epochs", int, "Epochs", "Temporal epochs", better="lower"),
     Field("peak_l1_pct", float, "Peak L1", "The fullest core's share of usable L1", "%", "lower"),
     Field("peak_l1_bytes", int, "Peak L1 per core", "At the fullest moment of any op", "B", "lower"),
+    Field("peak_dram_bytes", int, "Peak DRAM", "The most that is allocated on one chip", "B", "lower"),
+    replace(OPS["math_phases"], help="Over all matmuls, convolutions and attention. A count, and no time"),
+    replace(OPS["weight_bytes"], title="Weights", help="Of all matmuls and convolutions"),
     Field("microbatch", int, "Microbatch", "Inputs in each pass through an epoch"),
     Field("balancer_score", float, "Balancer score", "PyBuda's throughput at 1 GHz", better="higher"),
     Field(

@@ -14,11 +14,13 @@ from tilescope.readers import (
     ttnn,
     watcher,
 )
+from tilescope.readers.program import reader as program
 from tilescope.readers.pybuda import reader as pybuda
 
 BUILT_IN = (
     golden.READER,
     accuracy.READER,
+    program.READER,
     pybuda.READER,
     simulation.READER,
     ttnn.MLIR_READER,

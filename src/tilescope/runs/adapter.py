@@ -7,7 +7,7 @@ import os
 import re
 import shutil
 import signal
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
@@ -156,6 +156,8 @@ class Toolchain:
     """Gives the ops that a run fused, by their index in the fusing window."""
     tunable: Tunable | None = None
     remedies: Callable[[Run, MainProblem], Iterable[Remedy]] = lambda run, problem: ()
+    json_keys: Callable[[Run], Mapping[str, object]] = lambda run: {}
+    """What the JSON of a command that made one of its runs holds, beside the usual keys."""
     package_extra: str = ""
     """The extra of Tilescope's own package that installs it, for a shared folder's requirements."""
     cautions: Callable[[Request], Sequence[str]] = lambda request: ()

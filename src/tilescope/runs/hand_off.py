@@ -21,7 +21,7 @@ def hand_off(run: Run | int | str | os.PathLike[str], netlist: RealCompile | Non
     """Write a run's knobs and per-op overrides as Python for the real compiler.
 
     Args:
-        run: A run of the golden device, or its number, name or folder.
+        run: A run of a model or of a TT-NN program, or its number, name or folder.
         netlist: The real compiler's netlist of the same model: a path, a run or a report. It gives the ops'
             names there. Without it the overrides are only listed.
     """

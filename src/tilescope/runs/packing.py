@@ -17,6 +17,8 @@ from tilescope.runs.run import Run
 from tilescope.runs.target import ModelTarget
 
 _MODEL_SUFFIXES = (".onnx", ".onnx_data", ".data", ".pt", ".pth", ".ckpt", ".safetensors", ".npy", ".npz")
+_SOURCES_SUFFIX = ".sources"
+"""Of the files that hold the text of a user's program. That is as much their own as a model is."""
 
 
 @dataclass
@@ -32,7 +34,8 @@ class Packing:
             raise InputError(f"Run {run.id} is still running. Export it when it has ended.")
         record = {key: value for key, value in run.record.items() if key not in ("store", "bundled")}
         for source in (run.log_path, run.files):
-            self.files.update(_contents(source, f"runs/{index}", self.warnings))
+            found = _contents(source, f"runs/{index}", self.warnings)
+            self.files.update(found if with_model else _without_sources(found, self.warnings))
         if with_model:
             record["bundled"] = _add_model(run, index, self.files)
         self.texts[f"runs/{index}/{RECORD}"] = record
@@ -62,8 +65,20 @@ def _contents(source: Path, prefix: str, warnings: list[str]) -> dict[str, Path]
     return found
 
 
+def _without_sources(found: dict[str, Path], warnings: list[str]) -> dict[str, Path]:
+    kept = {name: file for name, file in found.items() if file.suffix != _SOURCES_SUFFIX}
+    warning = (
+        "The text of your program is left out, apart from what its log quotes. "
+        "To send it too, use Include my model and inputs (with_model=True)."
+    )
+    if len(kept) < len(found) and warning not in warnings:
+        warnings.append(warning)
+    return kept
+
+
 def _without_models(found: dict[str, Path], warnings: list[str]) -> dict[str, Path]:
     """A folder that a compile left may also hold the model that was compiled."""
+    found = _without_sources(found, warnings)
     kept = {name: file for name, file in found.items() if file.suffix.lower() not in _MODEL_SUFFIXES}
     if left := [file.name for name, file in found.items() if name not in kept]:
         listed = ", ".join(left[:5]) + ", ..." * (len(left) > 5)

@@ -56,7 +56,7 @@ class HandOff:
         return pd.DataFrame(self.overrides, columns=HandedOverride._fields, dtype=object)
 
     def __repr__(self) -> str:
-        return "\n".join([self.summary, *self.warnings])
+        return "\n".join([self.summary if self.overrides else self.text, *self.warnings])
 
 
 @dataclass(frozen=True)
@@ -78,5 +78,7 @@ class Tunable:
     """Leaves out work that changes no figure of a run."""
     speed_only: Changes = field(default_factory=dict)
     """Stops a run once its throughput is known."""
+    by_source_line: bool = False
+    """Its runs have no throughput. Each source line gets the fewest `math_phases` and `weight_bytes`."""
     hand_off: Callable[[Run, Report | None], HandOff] | None = None
     """In place of `snippet`, where ops have other names in the real compiler. It is given a real compile."""

@@ -7,6 +7,7 @@ from tilescope.toolchains.plain.toolchain import TOOLCHAIN as PLAIN
 from tilescope.toolchains.pybuda.toolchain import TOOLCHAIN as PYBUDA
 from tilescope.toolchains.ttmetal.toolchain import TOOLCHAIN as TTMETAL
 from tilescope.toolchains.ttmlir.toolchain import TOOLCHAIN as TTMLIR
+from tilescope.toolchains.ttnn_golden.toolchain import TOOLCHAIN as TTNN_GOLDEN
 
 # Where two claim a command, the earlier one wins.
-BUILT_IN = (GOLDEN, TTMLIR, PYBUDA, TTMETAL, DACE, NVFUSER, PLAIN)
+BUILT_IN = (GOLDEN, TTNN_GOLDEN, TTMLIR, PYBUDA, TTMETAL, DACE, NVFUSER, PLAIN)

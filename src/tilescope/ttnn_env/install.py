@@ -23,17 +23,17 @@ VERSION = "0.81.1"
 PYTHONS = ("3.12", "3.10")
 SETTING = "TILESCOPE_TTNN_PYTHON"
 HOW_TO_GET = f"Run `tilescope setup ttnn` (a 100 MB download), or point {SETTING} at a Python that has ttnn."
-TORCH_DOWNLOADS = "a 330 MB download with conda, mamba or micromamba, and several GB with pip alone"
+TORCH_DOWNLOADS = "a 290 MB download with conda, mamba or micromamba, and several GB with pip alone"
 SYSTEM_SFPI = Path("/opt/tenstorrent/sfpi")
 
 # conda-forge's OpenBLAS build of torch is the smallest. These versions recorded the simulator's programs too.
-_CONDA_PACKAGES = ("python=3.10", "pytorch=2.10.*=cpu_generic*", "numpy<2", "numba", "pytest", "pip")
-_PIP_PACKAGES = ("torch>=2.8", "numba", "pytest")
+_CONDA_PACKAGES = ("python=3.10", "pytorch=2.10.*=cpu_generic*", "numpy<2", "pytest", "pip")
+_PIP_PACKAGES = ("torch>=2.8", "pytest")
 
 _PROBE = """
 import importlib.metadata, json
 from importlib.util import find_spec
-modules = [name for name in ("torch", "numba", "pytest", "pip") if find_spec(name)]
+modules = [name for name in ("torch", "pytest") if find_spec(name)]
 print(json.dumps([find_spec("ttnn").origin, importlib.metadata.version("ttnn"), modules]))
 """
 
@@ -49,7 +49,7 @@ class Installation:
     managed: bool
     """Built by `tilescope setup ttnn`, rather than the user's own."""
     modules: tuple[str, ...] = field(default=(), repr=False)
-    """Which of torch, numba, pytest and pip it has."""
+    """Which of torch and pytest it has."""
 
     def environment(self) -> dict[str, str]:
         return _environment(self.managed)
@@ -102,7 +102,7 @@ def setup(
         shutil.rmtree(folder, ignore_errors=True)
         packages = [f"ttnn=={VERSION}"]
         if torch and python is None and (conda := _conda()):
-            title = "Getting Python and a CPU build of torch from conda-forge (about 210 MB)"
+            title = "Getting Python and a CPU build of torch from conda-forge (about 170 MB)"
             run_step([*_conda_create(conda, folder), *_CONDA_PACKAGES], title, progress)
         else:
             _create_environment(folder, python, progress)

@@ -51,7 +51,7 @@ _QUIET = {
     "LOGURU_LEVEL": "ERROR",
 }
 # A user's own settings could name a real card or a server, and the watcher aborts on a mock device.
-_DROPPED = ("TT_", "TTNN_", "OMPI_", "PMIX_", "ARCH_NAME", "TRACY_")
+RESERVED = ("TT_", "TTNN_", "OMPI_", "PMIX_", "ARCH_NAME", "TRACY_")
 
 
 def prepare(installation: Installation, cluster: str, folder: Path) -> dict[str, str]:
@@ -68,7 +68,7 @@ def prepare(installation: Installation, cluster: str, folder: Path) -> dict[str,
         (root / "runtime/sfpi").symlink_to(installation.sfpi)
     return {
         **{
-            name: value for name, value in installation.environment().items() if not name.startswith(_DROPPED)
+            name: value for name, value in installation.environment().items() if not name.startswith(RESERVED)
         },
         **_QUIET,
         "TT_METAL_MOCK_CLUSTER_DESC_PATH": str(descriptor),

@@ -4,19 +4,16 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import importlib.util
 import mmap
 import os
 import re
 import shutil
 import subprocess
-import sys
-import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from tilescope.errors import SetupError
-from tilescope.io.files import cache_folder
-from tilescope.io.processes import printed_by
 from tilescope.ttnn_env import install, mock_device, scratch
 from tilescope.ttnn_env.install import SETTING, TORCH_DOWNLOADS, Installation
 
@@ -28,8 +25,7 @@ _MOCK_VARIABLE = b"TT_METAL_MOCK_CLUSTER_DESC_PATH"
 # They say where a program's own modules, sources and weights are, and choose no device.
 _KEPT = ("PYTHONPATH", "PYTHONDONTWRITEBYTECODE", "TT_METAL_HOME", "TT_CACHE_PATH", "TTNN_CONFIG_OVERRIDES")
 _PYTHON = re.compile(r"python[\d.]*")
-_VERSIONS = "import sys, numpy; print('%d.%d' % sys.version_info[:2], numpy.__version__)"
-_TRIAL = "import numba, torch, ttnn; ttnn.close_device(ttnn.open_device(device_id=0))"
+_TRIAL = "import torch, ttnn; ttnn.close_device(ttnn.open_device(device_id=0))"
 
 
 def find(command: Sequence[str] = (), python: str | None = None, cwd: str | None = None) -> Installation:
@@ -96,63 +92,52 @@ def command_in(installation: Installation, command: Sequence[str]) -> list[str]:
     return list(command)
 
 
+def is_reserved(name: str) -> bool:
+    """Whether a variable could lead ttnn to a card or a server, and so is not a program's to have."""
+    return name.startswith(mock_device.RESERVED) and name not in _KEPT
+
+
 @contextlib.contextmanager
-def environment(installation: Installation, cluster: str) -> Iterator[dict[str, str]]:
+def environment(
+    installation: Installation, cluster: str, changes: Mapping[str, str | None] | None = None
+) -> Iterator[dict[str, str]]:
     """All the variables of a program that runs on one of `mock_device.CLUSTERS`, while its folder lasts."""
     folder, held = scratch.create()
     try:
         with held:
             # A real compiler would take many seconds over each kernel, and no kernel is ever run.
             variables = mock_device.prepare(dataclasses.replace(installation, sfpi=None), cluster, folder)
-            path = os.pathsep.join([str(installation.python.parent), os.environ.get("PATH", os.defpath)])
-            yield {
-                **variables,
-                **{name: os.environ[name] for name in _KEPT if name in os.environ},
-                "PATH": path,
+            kept = {name: os.environ[name] for name in _KEPT if name in os.environ}
+            allowed = {name: text for name, text in (changes or {}).items() if not is_reserved(name)}
+            merged = {
+                name: text for name, text in {**variables, **kept, **allowed}.items() if text is not None
             }
+            path = os.pathsep.join([str(installation.python.parent), merged.get("PATH", os.defpath)])
+            yield {**merged, "PATH": path}
     finally:
         shutil.rmtree(folder, ignore_errors=True)
 
 
-def numba_folder(installation: Installation, progress: Callable[[str], None]) -> Path | None:
-    """For a Python that lacks numba, a folder in Tilescope's cache that holds one to suit it."""
-    if "numba" in installation.modules:
-        return None
-    python = installation.python
-    versions = printed_by([python, "-c", _VERSIONS], env=installation.environment(), cwd="/").split()
-    if len(versions) != 2:
-        raise SetupError(f"{python} cannot import numpy, which ttnn needs. Mend that environment.")
-    folder = cache_folder() / "numba-for-python-{}-numpy-{}".format(*versions)
-    if not folder.is_dir():
-        folder.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=folder.parent) as draft:
-            pip = [python if "pip" in installation.modules else sys.executable, "-m", "pip", "install"]
-            wanted = [
-                "--python-version",
-                versions[0],
-                "--only-binary=:all:",
-                "numba",
-                f"numpy=={versions[1]}",
-            ]
-            title = f"Getting numba (about 60 MB), which {python} lacks, into {folder}"
-            install.run_step([*pip, "--progress-bar=off", "--target", draft, *wanted], title, progress)
-            for own in Path(draft).glob("numpy*"):
-                shutil.rmtree(own)
-            with contextlib.suppress(OSError):  # Another run may have got there first.
-                Path(draft).rename(folder)
-    return folder
+def scratch_of(variables: Mapping[str, str]) -> Path:
+    """The private folder of an `environment`."""
+    return Path(variables["TT_METAL_CACHE"]).parent
+
+
+def lent_libraries(folder: Path) -> Path:
+    """A new folder that holds only Tilescope's own llvmlite, which suits any Python and any NumPy."""
+    spec = importlib.util.find_spec("llvmlite")
+    assert spec is not None and spec.origin is not None
+    (lent := folder / "libraries").mkdir()
+    (lent / "llvmlite").symlink_to(Path(spec.origin).parent)
+    return lent
 
 
 def try_out(installation: Installation, progress: Callable[[str], None]) -> None:
     """Open a mock device once. This also leaves the bytecode that makes later starts quick."""
     _require_mock_device(installation)
-    numba = numba_folder(installation, progress)
     progress("Opening a mock device")
-    with environment(installation, "wormhole_b0") as variables:
-        if installation.managed:
-            variables.pop("PYTHONDONTWRITEBYTECODE", None)
-        if numba:
-            variables["PYTHONPATH"] = os.pathsep.join(filter(None, [variables.get("PYTHONPATH"), str(numba)]))
+    changes = {"PYTHONDONTWRITEBYTECODE": None} if installation.managed else {}
+    with environment(installation, "wormhole_b0", changes) as variables:
         command: list[str | Path] = [installation.python, "-c", _TRIAL]
         done = subprocess.run(command, env=variables, cwd="/", capture_output=True, text=True, check=False)
     if done.returncode:

@@ -46,6 +46,7 @@ VIEW_NAMES = ("Knobs", "Grid", *_TAB_VIEWS)
 # The map's share of the page. Where ops take turns on the chip it shows only one, and the table matters more.
 _WHOLE_EPOCH = {"flex": "10 1 0", "min-height": "250px"}
 _ONE_OP = {"flex": "5 1 0", "min-height": "190px"}
+_WITH_SOURCE = {"flex": "7 1 0", "min-height": "225px"}
 
 
 class App(View):
@@ -126,12 +127,15 @@ class App(View):
 
     def _lay_out_map(self, is_wanted: bool, filling: str) -> None:
         _display(self._map, is_wanted)
-        self._map.styles = {**self._map.styles, **(_ONE_OP if self.bench.epoch is None else _WHOLE_EPOCH)}
+        has_source = self.bench.report.fills("source")
+        height = _WITH_SOURCE if has_source else _ONE_OP if self.bench.epoch is None else _WHOLE_EPOCH
+        self._map.styles = {**self._map.styles, **height}
         self.placement.shown = is_wanted and filling != "details"
         self.details.shown = is_wanted and filling != "grid"
         _display(self._grid, filling != "details")
         _display(self._details, filling != "grid")
-        width = "1 1 0" if filling == "details" else "0 0 clamp(250px, 33%, 480px)"
+        beside_grid = "0 0 60%" if has_source else "0 0 clamp(250px, 33%, 480px)"
+        width = "1 1 0" if filling == "details" else beside_grid
         self._details.styles = {**self._details.styles, "flex": width, "min-height": "0"}
 
     def _with_fill_button(self, panel: Viewable, name: str, *, fill: bool, **styles: str) -> pn.Column:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from tilescope.model.report import Report
+from tilescope.model.status import ProblemKind
 from tilescope.netlist import Netlist, Simulation
 from tilescope.readers.l1 import L1Timeline
 from tilescope.readers.log import LogFile
@@ -37,13 +38,22 @@ def _has_extras(report: Report) -> bool:
     return bool(report.tables or report.texts)
 
 
+def _ran_out_of_room(report: Report) -> bool:
+    kinds = ProblemKind.CB_CLASH, ProblemKind.CB_TOO_LARGE, ProblemKind.OUT_OF_MEMORY
+    return bool(report.problems["kind"].isin(kinds).any())
+
+
 TABS = (
     Tab(
         FIRST_TAB,
         has_data=lambda bench: not bench.ops.empty,
         suits=lambda report: not (report.ops.empty or _has(report, L1Timeline, WatcherLog)),
     ),
-    Tab("Precision", has_data=lambda bench: bench.report.fills("out_format", "fidelity", "pcc")),
+    Tab(
+        "Precision",
+        has_data=lambda bench: bench.report.fills("out_format", "fidelity", "pcc"),
+        suits=lambda report: report.fills("source") and not _ran_out_of_room(report),
+    ),
     Tab(
         "Memory",
         has_data=lambda bench: bench.report.fills("l1_bytes"),

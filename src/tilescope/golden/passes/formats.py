@@ -259,6 +259,8 @@ def override_warnings(graph: OpGraph, options: FormatOptions) -> list[str]:
             refused["weight_format: it has no weights"].append(node.name)
         if wanted.fidelity not in (None, node.fidelity) and _has_capped_fidelity(node, options):
             refused["fidelity: set PYBUDA_DISABLE_CAP_SPARSE_MM_FIDELITY=1 first"].append(node.name)
+        if (wanted.l1_accumulate, wanted.approximate) != (None, None):
+            refused["l1_accumulate or approximate: those are for TT-NN programs"].append(node.name)
         if wanted.fp32_dest and node.acc_format != "Float32":
             refused["fp32_dest: Grayskull has no 32-bit dest"].append(node.name)
     return warnings + [f"{some_of(ops, 1)} cannot take the override {why}." for why, ops in refused.items()]

@@ -8,9 +8,10 @@ from typing import Any
 
 from tilescope import wording
 from tilescope.accuracy.file import Accuracy
-from tilescope.chips.formats import FIDELITY_PHASES, FORMATS
+from tilescope.chips.formats import FIDELITY_PHASES, FORMATS, format_name
 from tilescope.model.status import Status
 from tilescope.netlist import Simulation
+from tilescope.readers.program.blame import Blame
 from tilescope.runs import Run
 from tilescope.runs.op_rows import Op, multiplies, op_rows, placed_ops, wider_grid
 from tilescope.runs.remedies import MainProblem, Remedy, overriding
@@ -32,6 +33,8 @@ def main_problem(run: Run) -> MainProblem:
     if run.status == Status.FAILED and (no_fit := _NO_FIT.search(said)):
         text = said[said.rfind("\n", 0, no_fit.start()) + 1 :].partition("\n")[0]
         return MainProblem("l1", text, [no_fit[1]] if no_fit[1] else [])
+    if run.status == Status.MISMATCH and (blame := report.part(Blame)):
+        return MainProblem("accuracy", str(blame), [blame.op])
     if run.status == Status.MISMATCH:
         accuracy = report.part(Accuracy)
         first = accuracy.first_divergence if accuracy else None
@@ -64,13 +67,22 @@ def remedies_for(run: Run, problem: MainProblem) -> Iterator[Remedy]:
     yield from run.toolchain.remedies(run, problem)
 
 
+def _bits(data_format: str) -> int:
+    return FORMATS[name].bits if (name := format_name(data_format)) in FORMATS else 32
+
+
 def _careful(op: Op) -> dict[str, Any]:
     """What is left to raise, up to 16-bit formats."""
     fields: dict[str, Any] = {}
     for field, legal in (("out_format", "legal_formats"), ("weight_format", "legal_weight_formats")):
-        wide = [name for name in op.get(legal, ()) if FORMATS[name].bits == 16]
-        if wide and field in op and FORMATS[op[field]].bits < 16:
+        wide = [name for name in op.get(legal, ()) if _bits(name) == 16]
+        if wide and field in op and _bits(op[field]) < 16:
             fields[field] = wide[0]
+    if "overridable" in op:
+        most = {"fidelity": "HiFi4", "fp32_dest": True, "approximate": False}
+        return fields | {
+            name: best for name, best in most.items() if name in op["overridable"] and op.get(name) != best
+        }
     if multiplies(op) and op.get("fidelity") != "HiFi4":
         fields["fidelity"] = "HiFi4"
     if op.get("can_fp32_dest") and not op.get("fp32_dest"):
@@ -80,13 +92,13 @@ def _careful(op: Op) -> dict[str, Any]:
 
 def _for_accuracy(run: Run, ops: Sequence[Op]) -> Iterator[Remedy]:
     # The op that diverges first often only inherits the error. Its own error tells who made it.
-    key = "rel_rms_alone" if any("rel_rms_alone" in op for op in ops) else "rel_rms"
+    key = next((key for key in ("error_share", "rel_rms_alone") if any(key in op for op in ops)), "rel_rms")
     suspects = sorted(
         (op for op in ops if key in op and _careful(op)),
         key=lambda op: (not op.get("non_finite_alone"), -op[key]),
     )
     if suspects:
-        worst, share = suspects[0], "adds" if key == "rel_rms_alone" else "has"
+        worst, share = suspects[0], "has" if key == "rel_rms" else "adds"
         title = f"Raise the precision of {worst['name']}, which {share} the most error"
         yield from overriding(run, title, {worst["name"]: _careful(worst)})
         many = [op for op in suspects if op[key] >= worst[key] / 3]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import shlex
 from pathlib import Path
-from typing import TYPE_CHECKING, Unpack
+from typing import TYPE_CHECKING, ClassVar, Unpack
 
 from tilescope import wording
 from tilescope.errors import InputError
@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 
 class Tuned(Search):
     kind = "tune"
+    figure_keys: ClassVar[tuple[str, ...]] = ("inputs_per_s",)
+    """The figures that it improves."""
     min_pcc: float
     max_gain_error: float
     _out: Path | None = None
@@ -92,7 +94,8 @@ class Tuned(Search):
 
     @property
     def snippet_file(self) -> Path:
-        return self.knobs_file.with_name(f"{self.knobs_file.stem}_{self.tunable.snippet_for.lower()}.py")
+        compiler = self.tunable.snippet_for.lower().replace("-", "")
+        return self.knobs_file.with_name(f"{self.knobs_file.stem}_{compiler}.py")
 
     @property
     def snippet(self) -> str:
@@ -109,6 +112,7 @@ class Tuned(Search):
         knobs = ["--knobs", str(self.knobs_file)]
         if self.toolchain.runs_user_code:
             run = ["tilescope", "run", "--toolchain", self.toolchain.name]
+            run += ["--min-pcc", str(self.min_pcc)] if self.tunable.by_source_line else []
             return shlex.join([*run, *knobs, "--", *request.command])
         words = ["tilescope", "compile", request.title, *knobs]
         for name, shape in request.shapes.items():

@@ -21,7 +21,7 @@ from tilescope.views.kit import markup
 from tilescope.views.kit.columns import known
 from tilescope.views.kit.html import Html
 from tilescope.views.kit.markup import h
-from tilescope.views.shell import overrides
+from tilescope.views.shell import overrides, source
 from tilescope.views.shell.epoch_map import core_title
 from tilescope.views.shell.l1_colours import role_colours
 from tilescope.views.view import View
@@ -55,6 +55,7 @@ class Details(View):
         handlers: dict[str, Callable[[str], object]] = {
             "select": lambda name: self.bench.select(name or None),
             "advise": lambda _: self.bench.param.update(tab="Search", search_page="Advice"),
+            "constraints": lambda _: self.bench.param.update(tab="Constraints", filling=""),
             "alike": self._set_for_all,
             **{field: functools.partial(self._override, field) for field in FIELDS},
         }
@@ -122,11 +123,13 @@ class Details(View):
             written("out_memory"),
             written("fidelity"),
         )
+        figures = [self._accuracy(op), markup.facts([("Speed", self._speed(op)), ("L1", self._memory(op))])]
+        body = [figures, self._overrides(op)]
+        if "source" in op:
+            body = [source.lines_around(report, op["name"]), self._overrides(op), _of_call(op), figures]
         return [
             h("div.muted", markup.join(summary, " · "), style="margin-top: -4px"),
-            self._accuracy(op),
-            markup.facts([("Speed", self._speed(op)), ("L1", self._memory(op))]),
-            self._overrides(op),
+            body,
             markup.facts(
                 [
                     ("Problems", [h("div", markup.prose(text)) for text in problems]),
@@ -252,6 +255,20 @@ class Details(View):
     def _link(self, name: str) -> Markup:
         is_op = (self.bench.ops["name"] == name).any()
         return markup.button(name, "select", name, kind="link") if is_op else h("span.muted", name)
+
+
+def _of_call(op: Mapping[str, Any]) -> Markup:
+    """What only a call of a program has."""
+    asking = bool(op.get("in_shapes")) and markup.button("Open in Constraints", "constraints", kind="link")
+    return markup.facts(
+        [
+            ("Why", op.get("why")),
+            ("Arithmetic", markup.join([op.get("arithmetic"), op.get("note")], " · ")),
+            ("Called from", markup.join(op.get("callers", ()), ", ")),
+            ("Shards", op.get("shards")),
+            ("Try layouts", asking),
+        ]
+    )
 
 
 def _basis(basis: str | None) -> Markup | None:

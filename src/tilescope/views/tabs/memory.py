@@ -13,7 +13,10 @@ from panel.viewable import Viewable
 from tilescope import wording
 from tilescope.io.export import to_csv
 from tilescope.model.report import Report
+from tilescope.model.status import ProblemKind
 from tilescope.readers.l1 import L1Timeline, holdings
+from tilescope.readers.program.calls import ProgramRun
+from tilescope.readers.program.memory import address_map
 from tilescope.views.kit import markup, theme
 from tilescope.views.kit.browser_page import on_tap
 from tilescope.views.kit.grid import fill
@@ -21,6 +24,7 @@ from tilescope.views.kit.html import Html
 from tilescope.views.kit.layout import column, figure_pane, row
 from tilescope.views.kit.markup import h
 from tilescope.views.shell.l1_colours import role_colours
+from tilescope.views.tabs import address_map as addresses
 from tilescope.views.view import View
 
 _SCALES = ("capacity", "peak")
@@ -31,16 +35,17 @@ _BYTES_TICK = "return tick >= 1024 ? `${+(tick / 1024).toFixed(1)} KiB` : `${tic
 
 def _tick_label(op: str, most: int) -> str:
     """An op's name starts with its type and ends with its number, so the middle is what goes."""
-    name = op.rpartition("/")[2]
+    name = op.rpartition("/")[2].partition("@")[0]
     return name if len(name) <= most else f"{name[: most - 4]}…{name[-3:]}"
 
 
 class Memory(View):
-    watches = ("report", "op")
+    watches = ("report", "op", "core")
 
     def build(self) -> Viewable:
         self._report: Report | None = None
         self._scale: str | None = None
+        self._space = addresses.L1
         sides = {side: side for side in ("left", "right", "top", "bottom")}
         self.bars = ColumnDataSource({name: [] for name in (*sides, "colour")})
         self.ops = ColumnDataSource({name: [] for name in ("left", "right", "tip")})
@@ -65,6 +70,7 @@ class Memory(View):
         handlers: dict[str, Callable[[str], object]] = {
             "select": self.bench.select,
             "scale": self._set_scale,
+            "space": self._set_space,
             "export": self._export,
         }
         self.header, self.legend = Html(self.bench, handlers), Html(self.bench)
@@ -79,7 +85,10 @@ class Memory(View):
                 "(`.json`) or TTNN-dialect MLIR. To size a single op, go to Constraints.",
             )
         )
-        chart = column(self.header, figure_pane(plot), self.legend, fill=True, gap=2, min_width="0")
+        self.dram, plot.min_border_left = addresses.DramChart(plot.x_range), addresses.AXIS_WIDTH
+        chart = column(
+            self.header, figure_pane(plot), self.dram.root, self.legend, fill=True, gap=2, min_width="0"
+        )
         self._body = row(chart, self.holders, fill=True)
         return column(self._empty, self._body, fill=True)
 
@@ -89,7 +98,7 @@ class Memory(View):
             self._load(report)
             # With no epochs the grid draws only the selected op, so start it at the peak.
             if self.bench.op is None and report.part(L1Timeline):
-                self.bench.select(self.totals.idxmax())
+                self.bench.select(self._refused() or self.totals.idxmax())
         self._empty.visible, self._body.visible = self.totals.empty, not self.totals.empty
         if self.totals.empty:
             return
@@ -97,7 +106,18 @@ class Memory(View):
         at = [] if selected is None else [self.totals.index.get_loc(selected)]
         fill(self.marks, {"left": at, "right": [position + 1 for position in at]})
         self._draw_scale()
-        self.holders.set(self._holders(selected or self.totals.idxmax()))
+        op = self._op = selected or self.totals.idxmax()
+        program = report.part(ProgramRun)
+        if program and op in program.by_name:
+            self.holders.set(addresses.card(program, program.by_name[op], self.bench.core, self._space))
+        else:
+            self.holders.set(self._holders(op))
+
+    def _refused(self) -> str | None:
+        """The op at which the program stopped, if it did."""
+        problems = self.bench.report.problems
+        stopped = problems.loc[problems["kind"] != ProblemKind.PCC, "op"]
+        return next((name for name in stopped if name in self.totals.index), None)
 
     def click(self, x: float) -> None:
         if 0 <= x < len(self.totals):
@@ -114,6 +134,7 @@ class Memory(View):
         self.totals = ops.set_index("name")["l1_bytes"].astype(float)
         self.holdings = holdings(report)
         self.colours = role_colours(self.holdings["role"])
+        self.dram.show(ops)
         if self.totals.empty:
             return
         self._basis = report.basis_of("l1_bytes", ops.iloc[self.totals.argmax()])
@@ -179,9 +200,8 @@ class Memory(View):
         )
         over = int((self.totals > capacity).sum()) if capacity else 0
         line = bool(capacity and capacity < top) and h("span.bad", "- - usable L1")
-        self.legend.set(
-            markup.legend(self.colours, line, over > 0 and h("span.bad", f"✕ ops over it: {over}"))
-        )
+        colours = self.colours | ({"DRAM, below": theme.UNKNOWN} if self.dram.root.visible else {})
+        self.legend.set(markup.legend(colours, line, over > 0 and h("span.bad", f"✕ ops over it: {over}")))
 
     def _holders(self, op: str) -> Markup:
         held = self.holdings[self.holdings["op"] == op].sort_values("bytes_per_core", ascending=False)
@@ -217,5 +237,16 @@ class Memory(View):
         self._scale = scale
         self.refresh()
 
+    def _set_space(self, space: str) -> None:
+        self._space = space
+        self.refresh()
+
     def _export(self, _: str) -> None:
+        program = self.bench.report.part(ProgramRun)
+        if program and self._op in program.by_name:
+            table = address_map(
+                program, program.by_name[self._op], self.bench.core, dram=self._space != addresses.L1
+            )
+            self.holders.download("addresses.csv", to_csv(table))
+            return
         self.holders.download("l1.csv", to_csv(self.holdings))

@@ -10,13 +10,14 @@ from markupsafe import Markup
 from panel.viewable import Viewable
 
 from tilescope.analysis.extremes import first_divergence
+from tilescope.readers.program.blame import Blame
 from tilescope.runs.request import DEFAULT_MIN_PCC
 from tilescope.views.kit import markup
 from tilescope.views.kit.columns import Column
 from tilescope.views.kit.html import Html
 from tilescope.views.kit.layout import column, row
 from tilescope.views.kit.markup import h
-from tilescope.views.shell import overrides
+from tilescope.views.shell import overrides, source
 from tilescope.views.tabs.error_plots import ErrorPlots
 from tilescope.views.tabs.op_table import OpTable, op_columns
 from tilescope.views.view import View
@@ -24,13 +25,18 @@ from tilescope.views.view import View
 _SCOPES = {"accumulated": "", "op alone": "_alone"}
 _FORMATS = ("out_format", "weight_format", "fidelity", "fp32_dest")
 _DETAILS = ("in_formats", "intermed_format", "acc_format", "type", "in_shapes", "out_shape")
+_OF_CALLS = ("arithmetic", "l1_accumulate", "approximate", "out_layout", "out_memory", "shards", "source")
 
 
 @functools.cache
-def columns(suffix: str, floor: float, overflowed: bool) -> tuple[Column, ...]:
+def columns(suffix: str, floor: float, overflowed: bool, of_calls: bool = False) -> tuple[Column, ...]:
     """A count of non-finite values that is zero throughout goes after the formats, to leave them in sight."""
     pcc, error, gain, non_finite = (name + suffix for name in ("pcc", "rel_rms", "gain", "non_finite"))
     middle = (non_finite, *_FORMATS) if overflowed else (*_FORMATS, non_finite)
+    names: tuple[str, ...] = ("name", pcc, error, gain, *middle, *_DETAILS)
+    if of_calls:  # Their names are long, and what a user would override has to stay in sight.
+        first = ("name", "error_share", error, "fidelity", "fp32_dest", "weight_format", pcc)
+        names = tuple(dict.fromkeys([*first, *names, *_OF_CALLS]))
     tones = {
         pcc: lambda row: "bad" if row[pcc] < floor else "",
         non_finite: lambda row: "bad" if row[non_finite] else "muted",
@@ -38,12 +44,12 @@ def columns(suffix: str, floor: float, overflowed: bool) -> tuple[Column, ...]:
     # The switch above the table says which scope is on show, so the titles need not.
     return tuple(
         replace(each, title=each.title.removesuffix(" alone"), tone=tones.get(each.name))
-        for each in op_columns("name", pcc, error, gain, *middle, *_DETAILS)
+        for each in op_columns(*names)
     )
 
 
 class Precision(View):
-    watches = ("report", "op", *overrides.WATCHES)
+    watches = ("report", "op", "job", *overrides.WATCHES)
 
     remembers = ("scope",)
 
@@ -61,9 +67,11 @@ class Precision(View):
                 "an `amp_settings.json` or a TT-NN profile gives the formats alone.",
             )
         )
+        self._blame = Html(self.bench, handlers, css_classes=["blame"])
+        self._met: Blame | None = None
         self._body = row(self.table.root, self.plots.root, fill=True)
         self.param.watch(self.refresh, "scope")
-        return column(self._empty, self._body, fill=True)
+        return column(self._empty, self._blame, self._body, fill=True, gap=4)
 
     def update(self) -> None:
         ops, run = self.bench.ops, self.bench.current
@@ -73,12 +81,30 @@ class Precision(View):
         both = self.bench.report.fills("pcc_alone")
         caption = [both and markup.segments(_SCOPES, self.scope, "scope"), self._first_to_diverge(floor)]
         overflowed = bool((ops.filter(like="non_finite").astype(float) > 0).any(axis=None))
-        self.table.update(columns(_SCOPES[self.scope] if both else "", floor, overflowed), caption=caption)
+        suffix, of_calls = _SCOPES[self.scope] if both else "", self.bench.report.fills("source")
+        self.table.update(columns(suffix, floor, overflowed, of_calls), caption=caption)
         self.plots.update()
+        self._show_blame()
+
+    def _show_blame(self) -> None:
+        """A finding above the tabs may say the same already."""
+        bench, blame = self.bench, self.bench.report.part(Blame)
+        if blame and blame is not self._met and bench.op is None and bench.job is None:
+            self._met = blame
+            bench.select(blame.op)
+        is_news = blame and not any(str(blame) in finding for finding in bench.report.findings)
+        parts = [
+            blame and is_news and h("div", h("b", blame.headline), " ", blame.why),
+            source.changes_as_code(bench),
+        ]
+        self._blame.visible = any(parts)
+        self._blame.set(h("div.stack.tight", [part for part in parts if part]))
 
     def _first_to_diverge(self, floor: float) -> Markup | None:
         if not self.bench.report.fills("pcc"):
             return None
+        if blame := self.bench.report.part(Blame):
+            return markup.button("Most to blame", "select", blame.op, title=blame.op)
         first = first_divergence(self.bench.report, floor)
         if first is None:
             return h("span.nowrap", "No op diverges")

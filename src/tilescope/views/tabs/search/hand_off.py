@@ -62,6 +62,12 @@ class HandOffCard(View):
 
     def _draw(self) -> None:
         compiler, found = self.bench.searches["tune"].tunable.snippet_for, self._found
+        save = markup.button(f"Save {compiler} snippet", "snippet", disabled=found is None)
+        if self.bench.searches["tune"].tunable.hand_off is None:  # Its ops need no netlist to name them.
+            self.pane.set(
+                h("div.row", found and markup.copy_button(f"Copy as {compiler} code", found.text), save)
+            )
+            return
         box = markup.text_input(
             _NETLIST, self.source, data_enter="netlist", placeholder=f"{compiler}'s: a path or a run…"
         )
@@ -69,7 +75,7 @@ class HandOffCard(View):
             "div.row.wrap",
             markup.field(_NETLIST, h("span", box, style="display: grid; width: 210px")),
             markup.upload_button("Upload", "upload"),
-            markup.button(f"Save {compiler} snippet", "snippet", disabled=found is None),
+            save,
         )
         told = h("div.small", self._told(found), style="max-height: 110px; overflow: auto") if found else None
         self.pane.set(h("div.card.stack.tight", controls, told))
@@ -87,4 +93,4 @@ class HandOffCard(View):
     def _save(self, _: str) -> None:
         if self._found:
             compiler = self.bench.searches["tune"].tunable.snippet_for
-            self.pane.download(f"tuned_{compiler.lower()}.py", self._found.text)
+            self.pane.download(f"tuned_{compiler.lower().replace('-', '')}.py", self._found.text)

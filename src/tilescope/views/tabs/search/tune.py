@@ -8,9 +8,12 @@ from panel.viewable import Viewable
 
 from tilescope.knobs.shell import knobs_file_text
 from tilescope.model.figures import figure_text
+from tilescope.model.schema import FIGURES
 from tilescope.runs import Run
 from tilescope.search.sweep.grid import pareto_front
+from tilescope.search.tune.by_line import LineTuning
 from tilescope.search.tune.search import DEFAULT_MAX_GAIN_ERROR, DEFAULT_SAMPLES, Tuning
+from tilescope.search.tune.starting import tuning_for
 from tilescope.views.kit import markup
 from tilescope.views.kit.html import Html
 from tilescope.views.kit.layout import column, row
@@ -50,7 +53,7 @@ class TunePage(Page):
             number(typed.get(_GAIN, ""), float, _GAIN),
             number(typed.get(_SAMPLES, ""), int, _SAMPLES),
         )
-        tuning = Tuning(
+        tuning = tuning_for(
             self.bench,
             number(typed.get(_FLOOR, ""), float, "The PCC floor"),
             max_gain_error=DEFAULT_MAX_GAIN_ERROR if gain is None else gain,
@@ -94,7 +97,7 @@ class TunePage(Page):
                     typed.get(_SAMPLES, DEFAULT_SAMPLES),
                     56,
                     "typed",
-                    title="More may find more speed",
+                    title="More may find more speed. For a TT-NN program, the most runs",
                 ),
                 style="gap: 4px 14px",
             )
@@ -104,7 +107,7 @@ class TunePage(Page):
         self._picture.visible = bool(tuning and tuning.measured)
         if tuning is None:
             advice = (
-                "Formats, fidelity and dest width are chosen op by op, for the sidebar's model and knobs."
+                "Formats, fidelity and dest width are chosen op by op, for what the sidebar holds."
                 if can_tune
                 else "This toolchain cannot be tuned. Choose a device that needs no card, or use Sweep."
             )
@@ -113,17 +116,18 @@ class TunePage(Page):
         self.result.set(h("div.scroll.stack", self.messages(), tuning.run and self._found(tuning)))
         measured, names = list(tuning.measured), {run: name for name, run in tuning.presets.copy().items()}
         marks = [plot.Mark(run, names.get(run, f"Trial {run.id}"), tuning.holds(run)) for run in measured]
-        front = pareto_front([(run.inputs_per_s or 0, run.pcc or 0) for run in measured])
+        keys = tuning.figure_keys[0], "pcc"
+        sign = 1 if FIGURES[keys[0]].better == "higher" else -1
+        front = pareto_front([(sign * run.figures.get(keys[0], 0), run.pcc or 0) for run in measured])
         best = next((run for run in measured if tuning.run and run.figures == tuning.run.figures), None)
-        keys = "inputs_per_s", "pcc"
         self.plot.show(marks, keys, [measured[index] for index in front], chosen=best, min_pcc=tuning.min_pcc)
 
     def _found(self, tuning: Tuning) -> list[Any]:
+        keys = "pcc", *tuning.figure_keys
+
         def line(name: str, run: Run) -> Any:
             figures = run.figures
-            numbers = (
-                figure_text(key, figures[key]) if key in figures else "" for key in ("pcc", "inputs_per_s")
-            )
+            numbers = (figure_text(key, figures[key]) if key in figures else "" for key in keys)
             verdict = h("span.good", "✓ holds") if tuning.holds(run) else h("span.bad", "✕ misses")
             link = markup.button(h("b", "Tuned") if name == _TUNED else name, "open", name, kind="link")
             return h("tr", h("td", link), (h("td.n", text) for text in numbers), h("td", verdict))
@@ -135,8 +139,16 @@ class TunePage(Page):
             markup.button("Save knobs file", "knobs"),
         )
         runs = {_TUNED: tuning.run, **tuning.presets.copy()}
-        heads = h("tr", h("th.break", tuning.request.title), h("th.n", "PCC"), h("th.n", "Inputs/s"))
+        heads = h("tr", h("th.break", tuning.request.title), (h("th.n", plot.label(key)) for key in keys))
         return [
             h("div.card.stack", h("b", first), h("div", (h("div", text) for text in rest)), actions),
+            isinstance(tuning, LineTuning) and _by_line(tuning),
             h("div", h("table", heads, (line(name, run) for name, run in runs.items() if run))),
         ]
+
+
+def _by_line(tuning: LineTuning) -> Any:
+    table = tuning.table_in_words
+    rows = (h("tr", (h("td.nowrap", cell) for cell in row)) for row in table.itertuples(index=False))
+    heads = h("tr", (h("th.nowrap", title) for title in table))
+    return h("div.small.by-line", h("table", heads, rows), style="overflow-x: auto")
