@@ -118,6 +118,8 @@ def _where(program: ProgramRun, problem: ProblemRecord) -> str:
 def _said(program: ProgramRun, problem: ProblemRecord) -> str:
     """The problem's message, with its op and line unless it names them itself."""
     message = " ".join(problem.message.split()).rstrip(".") + "."
+    if place := program.place(problem.file, problem.line):
+        message = message.replace(f"{problem.file}:{problem.line}", place)
     where = _where(program, problem)
     if problem.cause == "ttnn":
         return f"ttnn refused {where or 'a call'}: {message}"
