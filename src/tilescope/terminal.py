@@ -19,6 +19,8 @@ from rich.text import Text
 FLAGS = {
     "Shapes (shapes=)": "--shape",
     "Inputs (inputs=)": "--inputs",
+    "Text (text=)": "--text",
+    "Images (images=)": "--images",
     "Time limit (timeout_s=)": "--timeout",
     "Interpreter (python=)": "--python",
     "Working folder (cwd=)": "--cwd",

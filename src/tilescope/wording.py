@@ -31,6 +31,11 @@ def percent(fraction: float) -> str:
     return f"{100 * fraction:,.0f}%" if abs(fraction) >= 0.995 else f"{100 * fraction:.2g}%"
 
 
+def share(fraction: float) -> str:
+    """A part of a whole. Only all of it reads as 100%."""
+    return "100%" if fraction >= 1 else f"{min(100 * fraction, 99.9):.1f}%"
+
+
 def size(byte_count: float) -> str:
     power = min(int(math.log(max(abs(byte_count), 1), 1024)), len(_BYTE_UNITS) - 1)
     scaled = byte_count / 1024**power

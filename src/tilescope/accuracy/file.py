@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import math
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
@@ -12,6 +12,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from tilescope.accuracy.task_file import TaskScores
 from tilescope.io.files import write_atomic
 from tilescope.io.stored import StoredFormat
 
@@ -31,16 +32,34 @@ class Figures(msgspec.Struct, frozen=True):
     gain: float | None = None
     non_finite: int = 0
     masked: int = 0
+    judged_pcc: float | None = None
+    """What was held to the floor, where that is not `pcc`."""
+
+    @property
+    def standing(self) -> float:
+        held = self.pcc if self.judged_pcc is None else self.judged_pcc
+        return math.inf if held is None else held
 
 
 def worst(figures: Iterable[Figures]) -> Figures:
-    """Those with the lowest PCC. Where there is no PCC, or it is a tie, those with the largest error."""
+    """Those that stand lowest, of those that have a PCC. In a tie, those with the largest error."""
 
-    def rank(each: Figures) -> tuple[float, float]:
-        pcc = math.inf if each.pcc is None else each.pcc
-        return pcc, -math.inf if each.rel_rms is None else -each.rel_rms
+    def rank(each: Figures) -> tuple[bool, float, float]:
+        return each.pcc is None, each.standing, -math.inf if each.rel_rms is None else -each.rel_rms
 
-    return min(figures, key=rank, default=Figures())
+    candidates = list(figures)
+    chosen = min(candidates, key=rank, default=Figures())
+    lowest = min((each.standing for each in candidates), default=math.inf)
+    return msgspec.structs.replace(chosen, judged_pcc=lowest) if lowest < chosen.standing else chosen
+
+
+def over_samples(figures: Collection[Figures]) -> Figures:
+    """The worst, with the non-finite and masked values of all."""
+    return msgspec.structs.replace(
+        worst(figures),
+        non_finite=sum(each.non_finite for each in figures),
+        masked=sum(each.masked for each in figures),
+    )
 
 
 class Footprint(NamedTuple):
@@ -70,7 +89,10 @@ class OpScores(msgspec.Struct):
     footprint: Footprint | None = None
     accumulated: dict[str, Figures] = {}
     alone: dict[str, Figures] = {}
-    """By sample: with the error of earlier ops included, and for the op alone on reference inputs."""
+    """With the error of earlier ops included, and for the op alone on reference inputs.
+
+    They are by sample. So that the file does not grow with the samples, the worst one stands for all.
+    """
 
     def __post_init__(self) -> None:
         self.tile_energy()  # It raises if the bytes are not those of so many tiles.
@@ -100,6 +122,14 @@ class AccuracyFile(msgspec.Struct, tag_field=VERSION_KEY, tag=2):
     outputs: dict[str, Figures]
     """The worst output of each sample whose outputs are all scored."""
     ops: list[OpScores]
+    task: TaskScores | None = None
+
+    def headline(self) -> dict[str, float]:
+        """A run's figures of accuracy, by their keys in `schema.FIGURES`."""
+        output = worst(self.outputs.values())
+        found = {key: getattr(output, key) for key in ("pcc", "judged_pcc", "rel_rms", "gain")}
+        found |= self.task.headline() if self.task else {}
+        return {key: value for key, value in found.items() if value is not None}
 
     def write(self, folder: Path) -> None:
         write_atomic(folder / FILE_NAME, json.dumps(msgspec.to_builtins(self)) + "\n")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -10,8 +11,25 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tilescope.accuracy.file import Figures
-from tilescope.numerics.metrics import Errors, allowed_rel_rms, measure
+from tilescope.chips.formats import TILE
+from tilescope.numerics.metrics import FEW_VALUES, Errors, allowed_rel_rms, measure
 from tilescope.wording import count
+
+
+class Real(NamedTuple):
+    """The part of a stack of matrices that is not padding: by matrix, which rows and which columns."""
+
+    rows: NDArray[np.bool_]
+    cols: NDArray[np.bool_]
+
+    def corner(self) -> tuple[slice, slice, slice] | None:
+        """The part as slices, if it is the same top left corner of every matrix."""
+        sizes = [int(kept[0].sum()) for kept in self]
+        if all(
+            (kept == (np.arange(kept.shape[1]) < size)).all() for kept, size in zip(self, sizes, strict=True)
+        ):
+            return slice(None), slice(sizes[0]), slice(sizes[1])
+        return None
 
 
 class Score(NamedTuple):
@@ -23,7 +41,21 @@ class Score(NamedTuple):
     def figures(self) -> Figures:
         errors = self.errors
         rel_rms = errors.rel_rms if math.isfinite(errors.rel_rms) else None
-        return Figures(errors.pcc, rel_rms, errors.gain, errors.non_finite, errors.masked)
+        is_by_error = errors.count <= 2 or errors.judged_pcc != errors.pcc
+        judged_pcc = errors.judged_pcc if is_by_error else None
+        return Figures(errors.pcc, rel_rms, errors.gain, errors.non_finite, errors.masked, judged_pcc)
+
+    @property
+    def blind_spot(self) -> str:
+        """Why the PCC, though there is one, is not enough to judge by. Empty if it is."""
+        errors = self.errors
+        if errors.pcc is None or self.wrong_labels:
+            return ""
+        if errors.count < FEW_VALUES:
+            return f"PCC is not informative over only {count(errors.count, 'value')}"
+        if errors.judged_pcc < errors.pcc:
+            return "PCC is not informative, since it cannot see a wrong scale or offset"
+        return ""
 
     def __str__(self) -> str:
         errors = self.figures
@@ -41,9 +73,10 @@ class Score(NamedTuple):
 
     def requirement(self, min_pcc: float) -> str:
         """What the tensor needs in order to pass."""
-        if self.errors.pcc is not None:
+        errors, allowed = self.errors, allowed_rel_rms(min_pcc)
+        misses_on_pcc = errors.pcc is not None and errors.count > 2 and errors.pcc < min_pcc
+        if misses_on_pcc or self.figures.judged_pcc is None:
             return f"a PCC of {min_pcc:g}" + ("" if self.wrong_labels else " and finite values")
-        allowed = allowed_rel_rms(min_pcc)
         if self.wrong_labels:
             return f"at most {50 * allowed**2:.2g}% of them wrong"
         return f"a relative RMS error of at most {100 * allowed:.3g}% and finite values"
@@ -51,6 +84,27 @@ class Score(NamedTuple):
 
 def score_values(device: NDArray[Any], reference: NDArray[Any]) -> Score:
     return Score(measure(np.asarray(device, np.float32), np.asarray(reference, np.float32)))
+
+
+def score_part(
+    score: Callable[[NDArray[Any], NDArray[Any]], Score],
+    device: NDArray[Any],
+    reference: NDArray[Any],
+    real: Real | None,
+) -> Score:
+    """Leave padding out of a `score`. The tiles keep their places, and those of padding have no error."""
+    if real is None:
+        return score(device, reference)
+    if corner := real.corner():
+        found = score(device[corner], reference[corner])
+        tiles = np.zeros((2, *(-(-size // TILE) for size in reference.shape[1:])))
+        _, rows, cols = found.errors.tile_energy.shape
+        tiles[:, :rows, :cols] = found.errors.tile_energy
+    else:
+        kept = real.rows[:, :, None] & real.cols[:, None, :]
+        found = score(device[kept], reference[kept])
+        tiles = score(np.where(kept, device, 0), np.where(kept, reference, 0)).errors.tile_energy
+    return found._replace(errors=replace(found.errors, tile_energy=tiles))
 
 
 def score_labels(device: NDArray[Any], reference: NDArray[Any]) -> Score:

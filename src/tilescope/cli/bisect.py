@@ -37,6 +37,8 @@ def command(
     repeats: Annotated[int, _sign("N", "For a flaky failure: pass only after N runs in a row.")] = 1,
     shape: common.Shape = None,
     inputs: common.Inputs = None,
+    text: common.InputText = None,
+    images: common.InputImages = None,
     timeout: common.Timeout = None,
     python: common.Python = None,
     cwd: common.Cwd = None,
@@ -60,7 +62,15 @@ def command(
     if bad is None and not fusing:
         raise InputError("Give the knobs that fail as --bad FILE, or ask for --fusing.")
     request = searching.request_for(
-        words, shape, inputs=inputs, timeout_s=timeout, python=python, cwd=cwd, toolchain=toolchain
+        words,
+        shape,
+        inputs=inputs,
+        text=text,
+        images=images,
+        timeout_s=timeout,
+        python=python,
+        cwd=cwd,
+        toolchain=toolchain,
     )
     ask = toolchains.choose(request).runs_user_code and not yes
     request = request.replace(knobs=common.gather_knobs(knobs, set_, unset, ask=ask, request=request))

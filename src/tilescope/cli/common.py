@@ -55,7 +55,15 @@ Shape = Annotated[
     list[str] | None, typer.Option("--shape", metavar="INPUT=1x128", help="Fix an input's shape. Repeatable.")
 ]
 Inputs = Annotated[
-    str | None, typer.Option("--inputs", metavar="FILE.npz", help="Input arrays by name. Seeded if left out.")
+    str | None,
+    typer.Option("--inputs", metavar="FILE.npz", help="Input arrays by name. A first axis may hold samples."),
+]
+InputText = Annotated[
+    str | None,
+    typer.Option("--text", metavar="FILE", help="Text for the model's tokenizer, a sample on each line."),
+]
+InputImages = Annotated[
+    str | None, typer.Option("--images", metavar="FOLDER", help="Pictures, a sample each.")
 ]
 MinPcc = Annotated[float, typer.Option("--min-pcc", help="The lowest PCC that passes.")]
 Timeout = Annotated[
@@ -286,7 +294,7 @@ def run_json(run: Run) -> dict[str, Any]:
     """The JSON keys that every command which makes a run has."""
     # The figures come first, so that one which the program calls "status" cannot take that key.
     keys = ("folder", "status", "exit_code", "message", "ignored_knobs")
-    own = run.toolchain.json_keys(run)
+    own = run.toolchain.json_keys(run) | ({"task": run.task} if run.request.model else {})
     return {**run.figures, **own, "run": run.id, **{key: getattr(run, key) for key in keys}}
 
 

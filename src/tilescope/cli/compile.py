@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from rich.table import Table
 from rich.text import Text
 
-from tilescope.cli import common
+from tilescope.cli import answers, common
 from tilescope.model.figures import figure_text
 from tilescope.model.status import Status
 
@@ -19,6 +19,8 @@ def command(
     model: common.Model,
     shape: common.Shape = None,
     inputs: common.Inputs = None,
+    text: common.InputText = None,
+    images: common.InputImages = None,
     min_pcc: common.MinPcc = 0.99,
     timeout: common.Timeout = None,
     knobs: common.KnobsFile = None,
@@ -31,7 +33,14 @@ def command(
 
     settings = common.gather_knobs(knobs, set_, unset, for_model=True)
     request = common.model_request(
-        model, shape, knobs=settings, inputs=inputs, min_pcc=min_pcc, timeout_s=timeout
+        model,
+        shape,
+        knobs=settings,
+        inputs=inputs,
+        text=text,
+        images=images,
+        min_pcc=min_pcc,
+        timeout_s=timeout,
     )
     common.warn_of_traps(request)
     run = common.follow(launch(request))
@@ -57,6 +66,7 @@ def _describe(run: Run) -> None:
         basis = "; ".join(filter(None, (figure.basis, figure.checked)))
         figures.add_row(figure.label, Text(value, style="bold"), Text(basis, style="dim"))
     common.out.print(figures)
+    answers.describe(report)
     for finding in dict.fromkeys(filter(None, [run.message, *report.findings])):
         common.out.print(finding)
     for note in report.notes:

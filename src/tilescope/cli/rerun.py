@@ -30,6 +30,11 @@ def command(
     request = request.replace(python=python or request.python, cwd=cwd or request.cwd)
     changes = common.gather_knobs(None, set_, unset, request=request)
     request = request.replace(knobs=request.knobs.changed(changes))
+    common.warn(
+        trust.visible(f"{path} has changed or gone, so the copy that run {earlier.id} kept is used.")
+        for name, path in earlier.request.input_paths.items()
+        if path != request.input_paths[name]
+    )
     if theirs := earlier.inherited:
         shell = {**os.environ, **inherited(os.environ, toolchains.catalogues())}
         common.warn(
@@ -38,7 +43,8 @@ def command(
             if name not in request.knobs and shell.get(name) != text
         )
     if not store.made(earlier) and not yes:
-        model = [trust.visible(f"Model: {request.model}")]
+        named = {"model": request.model, **request.input_paths}
+        model = [trust.visible(f"{name.capitalize()}: {text}") for name, text in named.items()]
         common.ask(f"Run {earlier.id} was made elsewhere.", trust.concerns(request) or model)
     again = common.follow(launch(request, store))
     if json:

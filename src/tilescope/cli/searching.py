@@ -56,6 +56,8 @@ def request_for(words: Sequence[str], shape: list[str] | None, **fields: Any) ->
         raise InputError(f"Give a model or a command, not both: {words[1]!r} follows {words[0]}.")
     if shape or fields.get("inputs"):
         raise InputError("--shape and --inputs are for a model. A command chooses its own.")
+    if fields.get("text") or fields.get("images"):
+        raise InputError("--text and --images are for a model. A command chooses its own inputs.")
     return Request(command=tuple(words), **fields)
 
 

@@ -36,6 +36,8 @@ def command(
     csv: Annotated[Path | None, typer.Option(metavar="FILE", help="Also save the table.")] = None,
     shape: common.Shape = None,
     inputs: common.Inputs = None,
+    text: common.InputText = None,
+    images: common.InputImages = None,
     min_pcc: common.MinPcc = 0.99,
     timeout: common.Timeout = None,
     python: common.Python = None,
@@ -60,7 +62,15 @@ def command(
     if csv and (csv.is_dir() or not csv.parent.is_dir()):
         raise InputError("cannot be written. Name a file in a folder that exists.", path=csv)
     request = searching.request_for(
-        words, shape, inputs=inputs, timeout_s=timeout, python=python, cwd=cwd, toolchain=toolchain
+        words,
+        shape,
+        inputs=inputs,
+        text=text,
+        images=images,
+        timeout_s=timeout,
+        python=python,
+        cwd=cwd,
+        toolchain=toolchain,
     )
     ask = toolchains.choose(request).runs_user_code and not yes
     settings = common.gather_knobs(knobs, set_, unset, ask=ask, request=request)
@@ -87,7 +97,8 @@ def command(
 def _describe(sweep: Sweep) -> None:
     from tilescope.search.sweep.axes import heading
 
-    keys, front = sweep.figures[:_SHOWN_FIGURES], sweep.pareto()
+    keys = [key for at, key in enumerate(sweep.figures) if at < _SHOWN_FIGURES or key in ("kl", "perplexity")]
+    front = sweep.pareto()
     axes = (Column(heading(name), overflow="fold") for name in sweep.axes)
     figures = (Column(key, justify="right", no_wrap=True) for key in keys)
     columns = Column(""), *axes, Column("status", no_wrap=True), *figures, Column("run")

@@ -23,6 +23,8 @@ def command(
     netlist: common.RealNetlist = None,
     shape: common.Shape = None,
     inputs: common.Inputs = None,
+    text: common.InputText = None,
+    images: common.InputImages = None,
     unseen_inputs: Annotated[
         Path | None, typer.Option(metavar="FILE.npz", help="Check the result on these. Seeded if left out.")
     ] = None,
@@ -47,7 +49,7 @@ def command(
     from tilescope.search.tune.starting import tuning_for
 
     request = searching.request_for(
-        words, shape, inputs=inputs, timeout_s=timeout, python=python, cwd=cwd, toolchain=toolchain
+        words, shape, inputs=inputs, text=text, images=images, timeout_s=timeout, python=python, cwd=cwd, toolchain=toolchain
     )
     ask = toolchains.choose(request).runs_user_code and not yes
     request = request.replace(knobs=common.gather_knobs(knobs, set_, unset, ask=ask, request=request))

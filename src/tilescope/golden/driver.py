@@ -18,7 +18,6 @@ from tilescope.golden.stages import LOWERED, STAGES, Compile, CompileStage
 from tilescope.io.files import replacing
 from tilescope.knobs import KnobValues
 from tilescope.model.status import Status
-from tilescope.readers import golden_file
 
 
 class GoldenDevice:
@@ -44,9 +43,7 @@ class GoldenDevice:
 
     def save_tensors(self, folder: Path, op: str, out: Path) -> int:
         job = Compile(folder, self.models, self.caches, lambda: None)
-        job.open_model()
-        if golden_file.FORMAT.read(job.files / golden_file.FILE_NAME).inputs_token != job.sample.token:
-            raise InputError("The inputs are no longer those of this run. Run it again to get its tensors.")
+        job.open_as_compiled()
         job.placed = place(job.frontend.formatted(job.knobs, choose_target(job.knobs).arch), job.knobs)
         device, reference = job.execution().tensors(job.placed.carried_by(op))
         with replacing(out) as draft, draft.open("wb") as stream:

@@ -18,7 +18,9 @@ import numpy as np
 from tilescope.errors import InputError
 from tilescope.golden.execution.graph_check import check_graph, onnx_reference, rounds_coarsely
 from tilescope.golden.importer import decoding, inputs, sources
+from tilescope.golden.importer.companions import Companions
 from tilescope.golden.importer.model import Model, fix_shapes, import_model
+from tilescope.golden.importer.samples import InputFiles, Sample, Samples, find_given, make_samples
 from tilescope.golden.ir.evaluate import evaluate
 from tilescope.golden.ir.graph import Array, Dims, OpGraph, digest
 from tilescope.golden.lowering import Lowered, LoweringOptions, lower
@@ -33,15 +35,6 @@ from tilescope.onnx_files import training_notes
 from tilescope.readers.golden_file import GraphCheck
 
 _CHECKS_KEPT = 32
-
-
-@dataclass(frozen=True)
-class Sample:
-    """One set of inputs, by their ONNX names."""
-
-    arrays: Mapping[str, Array]
-    token: str
-    notes: Sequence[str]
 
 
 def _merged(graph: OpGraph, options: EpilogueOptions) -> tuple[OpGraph, OpGraph]:
@@ -145,6 +138,13 @@ class Models:
     def open(
         self, model: str, shapes: Mapping[str, Sequence[int]], inputs_file: str | None, knobs: KnobValues
     ) -> tuple[Frontend, Sample]:
+        """With the first of its samples."""
+        frontend, samples = self.open_with_samples(model, shapes, InputFiles(inputs_file), knobs)
+        return frontend, samples.first
+
+    def open_with_samples(
+        self, model: str, shapes: Mapping[str, Sequence[int]], input_files: InputFiles, knobs: KnobValues
+    ) -> tuple[Frontend, Samples]:
         cache_length = knobs.number(decoding.KNOB)
         source, known, proto = sources.locate(model, decode=bool(cache_length)), self._known, None
         if known is None or known.source != source or known.stamp != _stamp(known.files):
@@ -155,8 +155,9 @@ class Models:
             self._known = known = _LoadedModel(source, files, _stamp(files), declared, notes, why_not)
         if cache_length:
             shapes = decoding.decode_shapes(known.declared, shapes, cache_length)
-        arrays = inputs.read_inputs(Path(inputs_file), known.declared) if inputs_file else {}
-        sizes, notes = inputs.resolve_shapes(known.declared, shapes, arrays)
+        companions, seed = Companions.of(source), knobs.number("TILESCOPE_INPUT_SEED") or 0
+        given = find_given(input_files, known.declared, shapes, companions, seed)
+        sizes, notes = inputs.resolve_shapes(known.declared, shapes, given.load(0)[0] if given else {})
         if known.frontend is None or known.shapes != sizes:
             known.frontend = None
 
@@ -169,16 +170,12 @@ class Models:
             )
             known.frontend, known.shapes = Frontend(imported, reload), sizes
         if known.why_no_weights:
-            return known.frontend, _stand_in(known.frontend.model, [*known.notes, *notes])
-        if inputs_file:
-            origin = f"Inputs are from {Path(inputs_file).name}."
-        else:
-            seed = knobs.number("TILESCOPE_INPUT_SEED") or 0
-            arrays, origin = inputs.seeded_inputs(known.frontend.model, seed)
+            return known.frontend, Samples(_stand_in(known.frontend.model, [*known.notes, *notes]), None, None)
         if source.path is None:
             notes.insert(0, f"example:{source.name} is untrained: its weights are random.")
-        inputs_token = digest(sizes, *(array.tobytes() for array in arrays.values()))
-        return known.frontend, Sample(arrays, inputs_token, [*known.notes, *notes, origin])
+        return known.frontend, make_samples(
+            known.frontend.model, given, companions, seed, [*known.notes, *notes]
+        )
 
 
 def _stand_in(model: Model, notes: list[str]) -> Sample:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -11,14 +11,17 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import msgspec
 
 from tilescope.accuracy.file import worst
+from tilescope.accuracy.task import Judged, judge
+from tilescope.errors import InputError
 from tilescope.golden.agreement import measured_agreement
 from tilescope.golden.balancer import Placed, choose_target, place, write_placement
 from tilescope.golden.batches import batch_notes
 from tilescope.golden.departures import Departure
 from tilescope.golden.execution.cache import Caches
-from tilescope.golden.frontend import Frontend, Models, Sample
+from tilescope.golden.frontend import Frontend, Models
+from tilescope.golden.importer.samples import InputFiles, Sample, Samples
 from tilescope.golden.importer.sources import safe_name
-from tilescope.golden.ir.graph import OpGraph
+from tilescope.golden.ir.graph import Array, OpGraph, digest
 from tilescope.golden.knob_use import idle_knobs
 from tilescope.golden.op_rows import add_placement, amp_tags, host_notes, modules_of_added_ops, op_rows
 from tilescope.golden.passes.formats import FormatOptions, override_warnings
@@ -28,12 +31,12 @@ from tilescope.io.stored import StoredFormat
 from tilescope.knobs import KnobValues, Settings, pybuda
 from tilescope.model.status import Status
 from tilescope.netlist.concurrency import concurrency
-from tilescope.readers.golden_file import GoldenSummary
+from tilescope.readers.golden_file import FILE_NAME, FORMAT, GoldenSummary
 from tilescope.readers.pybuda.writers import amp_settings_text
 from tilescope.wording import count
 
 if TYPE_CHECKING:
-    from tilescope.golden.execution.accuracy import Execution
+    from tilescope.golden.execution.accuracy import Examiner, Execution
 
 LOWERED, FUSED = "post_initial_graph_pass", "buda_graph_pre_placer"
 
@@ -44,6 +47,8 @@ class CompileRequest(msgspec.Struct):
     shapes: dict[str, list[int]] | None = None
     inputs: str | None = None
     min_pcc: float = 0.99
+    text: str | None = None
+    images: str | None = None
 
 
 class _RunRecord(msgspec.Struct):
@@ -59,7 +64,9 @@ class Compile:
     arch: str
     formats: FormatOptions
     frontend: Frontend
+    samples: Samples
     sample: Sample
+    """The first of them."""
     graph: OpGraph
     placed: Placed
 
@@ -73,19 +80,71 @@ class Compile:
         self.summary = GoldenSummary()
         self.departs_from_pybuda = False
 
-    def open_model(self) -> None:
+    def open_model(self, *, is_seeded: bool = False) -> None:
         request = self.request
-        opened = self.models.open(request.model, request.shapes or {}, request.inputs, self.knobs)
-        self.frontend, self.sample = opened
+        files = InputFiles(request.inputs, request.text, request.images, is_seeded)
+        opened = self.models.open_with_samples(request.model, request.shapes or {}, files, self.knobs)
+        self.frontend, self.samples = opened
+        self.sample = self.samples.first
 
-    def execution(self) -> Execution:
+    def open_as_compiled(self) -> None:
+        """Open the model on the inputs that a finished run had, from the run's own copy of them."""
+        summary = FORMAT.read(self.files / FILE_NAME)
+        for field in ("inputs", "text", "images"):
+            named = getattr(self.request, field)
+            if named and (copy := self.files.with_name("inputs") / Path(named).name).exists():
+                setattr(self.request, field, str(copy))
+        self.open_model()
+        if summary.inputs_token != self.sample.token:
+            # Release 0.1.0 gave text models random ids, and took an array's samples for a batch.
+            self.request.shapes = summary.input_shapes or self.request.shapes
+            self.open_model(is_seeded=True)
+        if summary.inputs_token != self.sample.token:
+            raise InputError("The inputs are no longer those of this run. Run it again to get its tensors.")
+
+    def executions(self) -> Iterator[Execution]:
+        """One for each sample, made when it is asked for."""
+        if len(self.samples) == 1:
+            yield self.execution()
+            return
+        self.caches.start_run()
+        for sample in self.samples:
+            yield self.execution(sample, self.caches.for_one_of_several())
+
+    def execution(self, sample: Sample | None = None, caches: Caches | None = None) -> Execution:
+        """By default, of the first sample."""
         # It loads LLVM, which placement should not wait for.
         from tilescope.golden.execution.accuracy import Execution
+        from tilescope.golden.execution.padding import Padding
 
         self.frontend.require_weights()
-        graph, arch = self.placed.graph, self.placed.target.arch
-        inputs = self.frontend.lowered(self.knobs).feed(self.sample.arrays)
-        return Execution(self.caches, graph, inputs, self.sample.token, arch, self.knobs, self.checkpoint)
+        sample, feed = sample or self.sample, self.frontend.lowered(self.knobs).feed
+        real_places = list(sample.real_places().values())
+        return Execution(
+            caches or self.caches,
+            self.placed.graph,
+            feed(sample.arrays),
+            sample.token,
+            self.placed.target.arch,
+            self.knobs,
+            self.checkpoint,
+            padding=Padding(feed(sample.repadded()), real_places) if real_places else None,
+            examiner=self._examiner(sample),
+        )
+
+    def _examiner(self, sample: Sample) -> Examiner | None:
+        from tilescope.golden.execution.accuracy import Examiner
+
+        task, question = self.samples.task, sample.question
+        if task is None or task.output not in self.placed.graph.outputs:
+            return None
+        in_own_shape = self.frontend.lowered(self.knobs).tensors[task.output].layout.apply
+
+        def judged(device: Array, reference: Array) -> Judged:
+            return judge(task, sample.number, question, in_own_shape(device), in_own_shape(reference))
+
+        token = digest(task.kind, task.token, sample.number, question.title, question.pieces)
+        return Examiner(task.kind, self.placed.graph.outputs[task.output], judged, token)
 
     def note(self, *notes: str) -> None:
         self.summary.notes += map(str, notes)
@@ -119,6 +178,7 @@ def _import(job: Compile) -> None:
     job.summary.inputs_token = job.sample.token
     job.summary.input_shapes = {name: list(array.shape) for name, array in job.sample.arrays.items()}
     job.note(*job.sample.notes, *batch_notes(job.frontend.model))
+    job.summary.warnings += job.samples.warnings
 
 
 def _lower(job: Compile) -> OpGraph:
@@ -203,6 +263,8 @@ def _check_results(job: Compile) -> None:
 
 
 def _score(job: Compile) -> None:
+    from tilescope.golden.execution.accuracy import score_samples
+
     summary = job.summary
     for stage, graph in ((LOWERED, _lower(job)), (FUSED, job.frontend.fused(job.knobs))):
         if stage not in summary.checks:
@@ -212,7 +274,10 @@ def _score(job: Compile) -> None:
             f"In float32 the lowered graph matches onnxruntime at {count(check.tensors, 'tensor')} "
             f"(measured: relative RMS error at most {check.worst_rel_rms:.1e})."
         )
-    accuracy = job.execution().score(job.files, job.request.min_pcc, job.placed.footprints)
+    accuracy = score_samples(
+        job.executions(), len(job.samples), job.files, job.request.min_pcc, job.placed.footprints
+    )
+    summary.accuracy = accuracy.headline()
     output = worst(accuracy.outputs.values())
     summary.pcc, summary.rel_rms, summary.gain = output.pcc, output.rel_rms, output.gain
     if accuracy.findings and (tensor := job.frontend.first_nan(job.sample)):

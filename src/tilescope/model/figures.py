@@ -29,7 +29,7 @@ def change_text(key: str, before: float, after: float, unit: str = "") -> str:
     change = after - before
     if figure_text(key, before, unit) == figure_text(key, after, unit) or not math.isfinite(change):
         return ""
-    if key in ("pcc", "gain"):  # These lie close to 1, so a ratio would say little.
+    if key in ("pcc", "judged_pcc", "cosine", "gain"):  # These lie close to 1, so a ratio would say little.
         text = f"{change:+.2g}" if abs(change) >= 1e-4 else f"{change:+.6f}"
     elif unit == "%" or _is_fraction(key, unit):
         text = f"{change * (1 if unit else 100):+.2g} points"

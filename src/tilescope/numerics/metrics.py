@@ -1,7 +1,7 @@
 """How far a device tensor is from its reference.
 
 PCC alone is blind to scale, and the toolchains' versions of it give 1 to a constant or all-NaN output and
-hide stray infinities. Here those score 0 or are counted, and relative RMS error and gain stand beside it.
+hide stray infinities. Here those score 0 or are counted, and where PCC says little the error is judged.
 """
 
 from __future__ import annotations
@@ -25,6 +25,10 @@ MASK_LEVELS = (-9e3, -9e7, -1e30)
 """Exporters mask attention with -1e4, -65504, -1e9, the lowest float32 or -inf."""
 MASK_GAP = 8
 """Values are taken for a mask only if everything else is this many times smaller."""
+FEW_VALUES = 32
+"""A straight line fits fewer values than this too easily, and any two exactly."""
+LARGE_BLIND_ERROR = 0.1
+"""A wrong scale or offset counts against the floor from here on. Low fidelity alone stays below it."""
 
 
 @dataclass(frozen=True)
@@ -44,10 +48,24 @@ class Errors:
     tile_energy: Tiles = field(repr=False, compare=False)
     """Sums of squares of the error, then of the reference, by tile row and column, over all outer axes."""
 
+    count: int = field(default=FEW_VALUES, repr=False, compare=False)
+    """How many values were compared."""
+    blind_error: float = field(default=0.0, repr=False, compare=False)
+    """The part of `rel_rms` that is a wrong scale or offset, which PCC cannot see."""
+
+    @property
+    def judged_pcc(self) -> float:
+        """What is held to the floor: the PCC or, where that hides an error, the PCC of noise of that size."""
+        if self.pcc is None or self.count <= 2:
+            return pcc_of_noise(self.rel_rms)
+        if self.count < FEW_VALUES:
+            return min(self.pcc, pcc_of_noise(self.rel_rms))
+        if self.blind_error > LARGE_BLIND_ERROR:
+            return min(self.pcc, pcc_of_noise(self.blind_error))
+        return self.pcc
+
     def meets(self, min_pcc: float) -> bool:
-        if self.pcc is None:
-            return self.is_near(min_pcc)
-        return self.pcc >= min_pcc and not self.non_finite
+        return self.judged_pcc >= min_pcc and not self.non_finite
 
     def is_near(self, min_pcc: float) -> bool:
         return self.rel_rms <= allowed_rel_rms(min_pcc) and not self.non_finite
@@ -56,6 +74,11 @@ class Errors:
 def allowed_rel_rms(min_pcc: float) -> float:
     """The relative error that gives values about zero a PCC of `min_pcc`."""
     return math.sqrt(max(0.0, 1 - max(min_pcc, 0.0) ** 2))
+
+
+def pcc_of_noise(rel_rms: float) -> float:
+    """The inverse of `allowed_rel_rms`. It goes on falling, to -1, for errors larger than the values."""
+    return math.sqrt(1 - rel_rms**2) if rel_rms <= 1 else max(1 - rel_rms, -1.0)
 
 
 @contextlib.contextmanager
@@ -157,6 +180,14 @@ def _correlation(spread: float, true_spread: float, joint: float) -> float:
     return max(-1.0, min(1.0, joint / math.sqrt(true_spread) / math.sqrt(spread)))
 
 
+def _blind_error(moments: Sequence[float], count: float) -> float:
+    """The part of the error that the best straight line through the reference explains."""
+    _, true_squares, _, error_sum, _ = moments
+    _, true_spread, joint = _spreads(moments, count)
+    of_scale = (joint - true_spread) ** 2 / true_spread if true_spread > 0 else 0.0
+    return math.sqrt((of_scale + error_sum**2 / count) / true_squares)
+
+
 def _sums(
     emit: Callable[..., None], stacks: tuple[Floats, Floats], *numbers: int
 ) -> tuple[list[float], Tiles]:
@@ -175,8 +206,9 @@ def measure(device: Floats, reference: Floats) -> Errors:
     # float32 will do unless squares underflow or overflow, or the spread is lost beside the mean.
     in_range = 1e-12 * device.size < true_squares and error_squares + true_squares < math.inf
     if in_range and lowest > MASK_LEVELS[0] and min(spreads[:2]) > (true_squares + error_squares) / 64:
-        rel_rms = math.sqrt(error_squares / true_squares)
-        return Errors(_correlation(*spreads), rel_rms, 1 + product / true_squares, 0, 0, tiles)
+        rel_rms, gain = math.sqrt(error_squares / true_squares), 1 + product / true_squares
+        blind_error = _blind_error(sums[:5], device.size)
+        return Errors(_correlation(*spreads), rel_rms, gain, 0, 0, tiles, device.size, blind_error)
     return _measure_carefully(stacks)
 
 
@@ -189,7 +221,7 @@ def _measure_carefully(stacks: tuple[Floats, Floats]) -> Errors:
         largest = max(-true_low, true_high) if count else 1e20
         if not masks or largest * MASK_GAP < -level:
             break
-    rest = int(broken), int(masks), tiles
+    rest = int(broken), int(masks), tiles, int(count)
     if not count:
         return Errors(0.0, math.inf, None, *rest) if broken else Errors(None, 0.0, None, *rest)
     spread, true_spread, joint = _spreads(sums[:5], count)
@@ -200,4 +232,5 @@ def _measure_carefully(stacks: tuple[Floats, Floats]) -> Errors:
     error_squares, true_squares, product = sums[:3]
     if not true_squares:
         return Errors(pcc, math.inf if error_squares else 0.0, None, *rest)
-    return Errors(pcc, math.sqrt(error_squares / true_squares), 1 + product / true_squares, *rest)
+    rel_rms, gain = math.sqrt(error_squares / true_squares), 1 + product / true_squares
+    return Errors(pcc, rel_rms, gain, *rest, _blind_error(sums[:5], count))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +12,20 @@ import pandas as pd
 from msgspec.structs import asdict
 from numpy.typing import NDArray
 
-from tilescope.accuracy.file import VERSION_KEY, Figures, Footprint, OpScores, read_accuracy, worst
+from tilescope.accuracy.file import (
+    VERSION_KEY,
+    AccuracyFile,
+    Figures,
+    Footprint,
+    OpScores,
+    over_samples,
+    read_accuracy,
+)
 from tilescope.model.report import CORE_COLUMNS, Figure, Reader, ReadOptions, Report
 from tilescope.model.status import Basis
 
 HEADLINES = dict.fromkeys(("pcc", "rel_rms", "gain"), Basis.SIMULATED)
+_BLIND = "not informative here, so the error is judged"
 _METRICS = ("pcc", "rel_rms", "gain", "non_finite")
 _COLUMNS = [*_METRICS, "masked", *(f"{metric}_alone" for metric in _METRICS)]
 _SEVERAL_SAMPLES = (
@@ -63,10 +72,17 @@ def _core_rows(op: OpScores, at: Footprint) -> Iterator[tuple[Any, ...]]:
 
 
 def _over_samples(samples: Collection[Figures], suffix: str = "") -> dict[str, Any]:
-    row = asdict(worst(samples))
-    row["non_finite"] = sum(each.non_finite for each in samples)
-    row["masked"] = sum(each.masked for each in samples)
+    row = asdict(over_samples(samples))
     return {metric + suffix: value for metric, value in row.items()} if samples else {}
+
+
+def _figures(stored: AccuracyFile) -> dict[str, Figure]:
+    figures = {key: Figure.declared(key, value, Basis.SIMULATED) for key, value in stored.headline().items()}
+    if "reference_perplexity" in figures:
+        figures["reference_perplexity"] = replace(figures["reference_perplexity"], basis=Basis.MEASURED)
+    if figures.keys() >= {"pcc", "judged_pcc"}:
+        figures["pcc"] = replace(figures["pcc"], checked=_BLIND)
+    return figures
 
 
 def _read(paths: Sequence[Path], _: ReadOptions) -> Report:
@@ -81,7 +97,7 @@ def _read(paths: Sequence[Path], _: ReadOptions) -> Report:
     report = Report(
         ops=pd.DataFrame(rows, columns=["name", *_COLUMNS]).astype(dict.fromkeys(_COLUMNS, float)),
         cores=pd.DataFrame(cores, columns=[*CORE_COLUMNS, "rel_rms"]),
-        figures=headlines(worst(stored.outputs.values()), HEADLINES),
+        figures=_figures(stored),
         basis=dict.fromkeys(_COLUMNS, Basis.SIMULATED),
         findings=stored.findings,
         notes=stored.notes,
@@ -89,6 +105,8 @@ def _read(paths: Sequence[Path], _: ReadOptions) -> Report:
         parts=[TileErrors({op.name: op.tile_energy() for op in stored.ops}), stored.progress],
         sources=[paths[0]],
     )
+    if stored.task:
+        report.parts.append(stored.task)
     if len(stored.outputs) > 1:
         report.notes.append(_SEVERAL_SAMPLES)
         samples = [{"sample": name, **asdict(figures)} for name, figures in stored.outputs.items()]

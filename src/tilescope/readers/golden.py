@@ -37,6 +37,8 @@ def _read(paths: Sequence[Path], options: ReadOptions) -> Report:
         parts=[summary],
         basis={"bound": Basis.ESTIMATED},
     )
+    if "judged_pcc" in summary.accuracy:  # accuracy.json has the PCC with its caution.
+        report.figures.pop("pcc", None)
     if throughput := report.figures.get("inputs_per_s"):
         report.figures["inputs_per_s"] = replace(throughput, checked=summary.throughput_agreement)
     if summary.ops:

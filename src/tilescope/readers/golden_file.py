@@ -59,6 +59,7 @@ class GoldenSummary(msgspec.Struct, tag_field=VERSION_KEY, tag=1):
     pcc: float | None = None
     rel_rms: float | None = None
     gain: float | None = None
+    accuracy: dict[str, float] = {}
     inputs_per_s: float | None = None
     throughput_agreement: str = ""
     epochs: int | None = None

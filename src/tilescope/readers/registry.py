@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from tilescope.readers import (
     accuracy,
+    answers,
     dace,
     golden,
     nvfuser,
@@ -21,6 +22,7 @@ BUILT_IN = (
     golden.READER,
     accuracy.READER,
     program.READER,
+    answers.READER,
     pybuda.READER,
     simulation.READER,
     ttnn.MLIR_READER,

@@ -27,6 +27,7 @@ from tilescope.runs import archives
 from tilescope.runs.labels import LABEL, Label, read_label
 from tilescope.runs.packing import Packing
 from tilescope.runs.record import RECORD, Record, read_record
+from tilescope.runs.request import INPUT_FIELDS
 from tilescope.runs.run import FILES, Run
 from tilescope.runs.store import Store
 
@@ -199,7 +200,7 @@ def is_bundle(path: Path) -> bool:
 
 def _as_imported(record: Record, origin: dict[str, str], extras: Path) -> Record:
     for key, name in record.pop("bundled", {}).items():
-        if key in ("model", "inputs") and (extras / name).resolve().is_relative_to(extras.resolve()):
+        if key in ("model", *INPUT_FIELDS) and (extras / name).resolve().is_relative_to(extras.resolve()):
             record["request"][key] = str(extras / name)
     return {**record, "store": None, "imported": origin}
 

@@ -67,7 +67,8 @@ class Side(ReportSide):
         if isinstance(request.target, CommandTarget):
             return {CommandTarget.label: request.title}
         shapes = " ".join(f"{name}={'x'.join(map(str, shape))}" for name, shape in request.shapes.items())
-        return {"Model": request.title, "Shapes": shapes or "default", "Inputs": request.inputs or "seeded"}
+        inputs = next(iter(request.input_paths.values()), "the default")
+        return {"Model": request.title, "Shapes": shapes or "default", "Inputs": inputs}
 
 
 def compare(before: Subject | Side, after: Subject | Side) -> Comparison:

@@ -25,6 +25,7 @@ from tilescope.knobs import combine, inherited
 from tilescope.model.status import Status
 from tilescope.runs import toolchains
 from tilescope.runs.adapter import Adapter, Outcome, Progress
+from tilescope.runs.kept_inputs import keep_inputs
 from tilescope.runs.record import RECORD, RECORD_FORMAT, Record
 from tilescope.runs.request import Request
 from tilescope.runs.run import FILES, LOCK, LOG, Run
@@ -94,6 +95,8 @@ class Job:
         with store.draft() as draft:
             self._record["store"] = store.mark
             (draft / FILES).mkdir()
+            if request.model and request.input_paths:
+                keep_inputs(request, draft, next((run.folder for run in store.runs()[-1:]), None))
             self._lock = (draft / LOCK).open("wb")
             fcntl.flock(self._lock, fcntl.LOCK_EX)
             self._log: IO[bytes] = (draft / LOG).open("wb", buffering=0)

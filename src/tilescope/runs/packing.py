@@ -8,12 +8,14 @@ from typing import Any
 
 import msgspec
 
+from tilescope.accuracy.task_file import FILE_NAME as ANSWERS
 from tilescope.errors import InputError
 from tilescope.model.status import Status
 from tilescope.onnx_files import with_external_data
+from tilescope.runs.kept_inputs import files_of, with_kept_inputs
 from tilescope.runs.labels import LABEL, Label
 from tilescope.runs.record import RECORD
-from tilescope.runs.run import Run
+from tilescope.runs.run import FILES, Run
 from tilescope.runs.target import ModelTarget
 
 _MODEL_SUFFIXES = (".onnx", ".onnx_data", ".data", ".pt", ".pth", ".ckpt", ".safetensors", ".npy", ".npz")
@@ -37,7 +39,12 @@ class Packing:
             found = _contents(source, f"runs/{index}", self.warnings)
             self.files.update(found if with_model else _without_sources(found, self.warnings))
         if with_model:
-            record["bundled"] = _add_model(run, index, self.files)
+            record["bundled"] = _add_model(run, index, self.files) | _add_inputs(run, index, self.files)
+        elif run.request.input_paths and self.files.pop(f"runs/{index}/{FILES}/{ANSWERS}", None):
+            self.warnings.append(
+                f"The answers of run {run.id} quote its inputs, so only their figures are sent. "
+                "To send them too, use Include my model and inputs (with_model=True)."
+            )
         self.texts[f"runs/{index}/{RECORD}"] = record
         if run.name:
             self.texts[f"runs/{index}/{LABEL}"] = msgspec.to_builtins(Label(name=run.name))
@@ -92,7 +99,7 @@ def _without_models(found: dict[str, Path], warnings: list[str]) -> dict[str, Pa
 def _add_model(run: Run, index: int, entries: dict[str, Path]) -> dict[str, str]:
     """The names in the bundle of the run's own model and inputs. Bundled and Hub models need no copy."""
     names = {}
-    for key, text in (("model", run.request.model), ("inputs", run.request.inputs)):
+    for key, text in (("model", run.request.model),):
         if text is None or (file := ModelTarget(text).file) is None:
             continue
         # A stranger's record may name any file of this machine, to have it sent back.
@@ -106,4 +113,24 @@ def _add_model(run: Run, index: int, entries: dict[str, Path]) -> dict[str, str]
         if names[key] not in entries:
             for each in with_external_data(file) if key == "model" else [file]:
                 entries[f"models/{index}/{each.relative_to(file.parent)}"] = each
+    return names
+
+
+def _add_inputs(run: Run, index: int, entries: dict[str, Path]) -> dict[str, str]:
+    """The name in the bundle of the run's inputs, as they were when it ran."""
+    names = {}
+    for key, text in with_kept_inputs(run.request, run.folder).input_paths.items():
+        path = Path(text)
+        files = files_of(key, path)
+        store = run.folder.parents[1].resolve()
+        if "imported" in run.record and not all(
+            file.resolve().is_relative_to(store) for file in [path, *files.values()]
+        ):
+            raise InputError(f"Run {run.id} was imported without its {key}. Export it without the model.")
+        if not files:
+            raise InputError(f"is gone, so run {run.id} cannot be exported with its {key}.", path=path)
+        known = next((name for name, file in entries.items() if file == path), None)
+        names[key] = known or f"models/{index}/{path.name}"
+        if not known:
+            entries |= {f"models/{index}/{name}": file for name, file in files.items()}
     return names

@@ -16,6 +16,8 @@ from tilescope.knobs import Settings
 from tilescope.runs.target import CommandTarget, ModelTarget, Target
 
 DEFAULT_MIN_PCC = 0.99
+INPUT_FIELDS = ("inputs", "text", "images")
+"""The ways to give a model its inputs. Each is a path, and a request has at most one."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,8 @@ class Request:
     timeout_s: int | float | None = None
     python: str | None = None
     cwd: str | None = None
+    text: str | None = None
+    images: str | None = None
 
     @classmethod
     def of(cls, target: Target, **fields: Any) -> Request:
@@ -48,6 +52,11 @@ class Request:
     @property
     def title(self) -> str:
         return self.target.title
+
+    @property
+    def input_paths(self) -> dict[str, str]:
+        """Those of `INPUT_FIELDS` that are given."""
+        return {name: path for name in INPUT_FIELDS if (path := getattr(self, name))}
 
     @property
     def interpreter(self) -> str | None:
@@ -70,18 +79,26 @@ class Request:
         file = target.file if isinstance(target, ModelTarget) else None
         return self.replace(
             model=str(cwd / file) if file else self.model,
-            inputs=self.inputs and str(cwd / Path(self.inputs).expanduser()),
+            **{name: _full_path(cwd, path) for name, path in self.input_paths.items()},
             cwd=str(cwd) if "cwd" in target.options else None,
         )
 
     def to_json(self) -> dict[str, Any]:
         plain = {item.name: getattr(self, item.name) for item in dataclasses.fields(self)}
+        # Left out where they are unused, so that the searches of release 0.1.0 are known again.
+        plain = {name: value for name, value in plain.items() if value or name not in ("text", "images")}
         shapes = {name: list(shape) for name, shape in self.shapes.items()}
         return {**plain, "command": list(self.command), "knobs": dict(self.knobs), "shapes": shapes}
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> Request:
         return msgspec.convert(stored, cls, dec_hook=_stored_knobs)
+
+
+def _full_path(cwd: Path, text: str) -> str:
+    """It ends in a name, which is that of a run's copy."""
+    path = cwd / Path(text).expanduser()
+    return str(path.resolve() if path.name == ".." else path)
 
 
 def _stored_knobs(kind: type[Settings], stored: object) -> Settings:

@@ -7,7 +7,7 @@ import fcntl
 import functools
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from tilescope.errors import InputError
 from tilescope.io.files import file_stamp
@@ -162,6 +162,21 @@ class Run:
     @property
     def pcc(self) -> float | None:
         return self.figures.get("pcc")
+
+    @property
+    def judged_pcc(self) -> float | None:
+        """What the floor was held to: the PCC or, where that is not informative, the PCC by error."""
+        return self.figures.get("judged_pcc", self.pcc)
+
+    @property
+    def task(self) -> dict[str, Any] | None:
+        """How its answers compare with float32: `samples`, `agreement`, and what else its task has."""
+        if not self.figures.keys() & {"agreement", "cosine"}:
+            return None
+        from tilescope.accuracy.file import FILE_NAME, read_accuracy
+
+        scores = read_accuracy(self.files / FILE_NAME).task
+        return scores.to_json() if scores else None
 
     @property
     def inputs_per_s(self) -> float | None:

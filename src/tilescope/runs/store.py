@@ -9,11 +9,12 @@ import os
 import shutil
 import tempfile
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from tilescope.errors import InputError, TilescopeError
+from tilescope.io.files import write_atomic
 from tilescope.model.status import Status
 from tilescope.runs.labels import relabel
 from tilescope.runs.run import Run, is_run_folder
@@ -169,6 +170,37 @@ class Store:
         path = self.new_folder("inputs") / "inputs.npz"
         np.savez(path, allow_pickle=False, **arrays)
         return path
+
+    def keep_lines(self, lines: Iterable[str]) -> Path:
+        """A file of these samples of text. The same lines give the same file, so runs on them compare."""
+        lines = list(lines)
+        for number, line in enumerate(lines, 1):
+            if not isinstance(line, str) or "\n" in line.strip():
+                raise InputError(
+                    f"Sample {number} of Text (text=) is not one line of text. Give a string for each."
+                )
+        text = "".join(f"{line.strip()}\n" for line in lines).encode(errors="replace").decode()
+        path = self.root / "inputs" / hashlib.sha256(text.encode()).hexdigest()[:16] / "typed.txt"
+        with self.writing():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            if not path.exists() or path.read_bytes() != text.encode():
+                write_atomic(path, text)
+        return path
+
+    def keep_pictures(self, pictures: Iterable[Any]) -> Path:
+        """A folder of these files or Pillow images, whose names keep their order."""
+        folder = self.new_folder("inputs") / "pictures"
+        folder.mkdir()
+        for number, picture in enumerate(pictures, 1):
+            if hasattr(picture, "getbands"):
+                picture.convert("RGB").save(folder / f"{number:05}.png")
+            elif isinstance(picture, str | os.PathLike) and (file := Path(picture).expanduser()).is_file():
+                shutil.copyfile(file, folder / f"{number:05} {file.name}")
+            else:
+                raise InputError(
+                    f"Picture {number} of Images (images=) is neither a file nor a Pillow image."
+                )
+        return folder
 
     @contextlib.contextmanager
     def draft(self) -> Iterator[Path]:

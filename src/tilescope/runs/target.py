@@ -14,7 +14,7 @@ from tilescope.errors import InputError
 class ModelTarget:
     label: ClassVar = "Model"
     hint: ClassVar = "model.onnx, hf:OWNER/REPO or example:NAME"
-    options: ClassVar[tuple[str, ...]] = ("shapes", "inputs")
+    options: ClassVar[tuple[str, ...]] = ("shapes", "inputs", "text", "images")
     """The fields of a request that mean something only for this kind of target."""
 
     title: str

@@ -77,6 +77,8 @@ def check(request: Request) -> None:
             f"A toolchain takes either a model or a command, and {toolchain.name} takes "
             f"a {toolchain.takes.label.lower()}."
         )
+    if len(request.input_paths) > 1:
+        raise InputError("Give only one of Inputs (inputs=), Text (text=) and Images (images=).")
     check_floor(request.min_pcc)
 
 

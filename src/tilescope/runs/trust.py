@@ -8,6 +8,7 @@ from pathlib import Path
 
 from tilescope.knobs import Settings, find_knob, risky_settings
 from tilescope.runs import toolchains
+from tilescope.runs.kept_inputs import with_kept_inputs
 from tilescope.runs.request import Request
 from tilescope.runs.run import Run
 from tilescope.runs.store import Store
@@ -33,7 +34,7 @@ def request_of(run: Run, store: Store) -> Request:
     listing a toolchain's knobs may start the interpreter. The `~` that a bundle has for the sender's home
     folder becomes this user's, since no shell will expand it.
     """
-    request = run.request
+    request = with_kept_inputs(run.request, run.folder)
     if store.made(run):
         return request
     if "imported" in run.record:

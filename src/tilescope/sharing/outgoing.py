@@ -64,7 +64,7 @@ def facts(run: Run) -> list[tuple[str, str]]:
         request.target.label: request.title,
         "Knobs": run.changes or "the defaults",
         "Inherited": " ".join(f"{name}={text}" for name, text in run.inherited.items()),
-        "Inputs": request.inputs,
+        "Inputs": next(iter(request.input_paths.values()), None),
         "Interpreter": request.python,
         "Working folder": request.cwd,
     }

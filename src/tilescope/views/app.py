@@ -28,6 +28,7 @@ from tilescope.workbench.tabs import FIRST_TAB, listed_tabs
 _TAB_VIEWS = {
     "Op perf": "tabs.op_perf:OpPerf",
     "Precision": "tabs.precision:Precision",
+    "Answers": "tabs.answers:AnswersView",
     "Memory": "tabs.memory:Memory",
     "Watcher": "tabs.watcher.tab:Watcher",
     "Compare": "tabs.compare:Compare",

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from tilescope import torch_export
@@ -24,7 +24,9 @@ class Workbench(Library):
         model: An ONNX file, `hf:OWNER/REPO`, `example:NAME`, or a `torch.nn.Module` with sample `inputs`.
         command: In place of a model, a command line or its words, to run a real toolchain.
         knobs: Laid over the toolchain's preset.
-        inputs: The model's inputs, as an `.npz` file or arrays by name. Seeded if left out.
+        inputs: The model's inputs, as an `.npz` file or arrays by name. A first axis may hold samples.
+        text: In their place, a file with a sample of text on each line, or a list of lines.
+        images: Or a folder of pictures, or a list of their files or of Pillow images.
         home: The folder of the run store. See `Store`.
         params: `shapes`, `min_pcc` and `timeout_s`, and for a command `toolchain`, `python` and `cwd`.
     """
@@ -36,14 +38,14 @@ class Workbench(Library):
         command: str | Sequence[str] | None = None,
         knobs: Mapping[str, Any] | None = None,
         inputs: Any = None,
+        text: str | os.PathLike[str] | Iterable[str] | None = None,
+        images: str | os.PathLike[str] | Iterable[Any] | None = None,
         home: str | os.PathLike[str] | None = None,
         **params: Any,
     ) -> None:
         store = Store(home)
         if torch_export.is_module(model):
             model, inputs = torch_export.export_module(model, inputs, store.new_folder("models"))
-        elif isinstance(inputs, Mapping):
-            inputs = store.keep_arrays(inputs)
         params.update({name: os.fspath(params[name]) for name in ("python", "cwd") if params.get(name)})
         if command is not None:
             params["target"] = command if isinstance(command, str) else shlex.join(map(str, command))
@@ -52,7 +54,8 @@ class Workbench(Library):
             params["toolchain"] = toolchains.choose(asked).name
         elif model is not None:
             params["target"] = os.fspath(model)
-        super().__init__(store, inputs=inputs and os.fspath(inputs), **params)
+        super().__init__(store, **params)
+        self.use_inputs(inputs, text=text, images=images)
         self.knobs = combine(self.preset, knobs or {}, self.catalogues)
 
     def __repr__(self) -> str:

@@ -41,6 +41,8 @@ class _Sidebar(Struct):
     timeout_s: float | None
     python: str | None
     cwd: str | None
+    text: str | None = None
+    images: str | None = None
 
 
 class _Files(Struct):

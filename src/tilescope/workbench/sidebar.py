@@ -12,10 +12,10 @@ import param
 from tilescope.errors import InputError, SetupError
 from tilescope.knobs import Catalogue, Settings, combine, full_name, inherited
 from tilescope.runs import Request, Run, Store, Toolchain, toolchains, trust
-from tilescope.runs.request import DEFAULT_MIN_PCC
+from tilescope.runs.request import DEFAULT_MIN_PCC, INPUT_FIELDS
 from tilescope.workbench.display import Display
 
-OPTIONS = ("shapes", "inputs", "min_pcc", "timeout_s", "python", "cwd")
+OPTIONS = ("shapes", *INPUT_FIELDS, "min_pcc", "timeout_s", "python", "cwd")
 
 
 class Sidebar(Display):
@@ -24,6 +24,8 @@ class Sidebar(Display):
     knobs = param.ClassSelector(class_=Settings, default=Settings(), doc="The preset's knobs and yours.")
     shapes = param.Dict({})
     inputs = param.String(None, allow_None=True)
+    text = param.String(None, allow_None=True)
+    images = param.String(None, allow_None=True)
     min_pcc = param.Number(DEFAULT_MIN_PCC, bounds=(-1, 1))
     timeout_s = param.Number(None, allow_None=True)
     python = param.String(None, allow_None=True)
@@ -81,6 +83,17 @@ class Sidebar(Display):
         given = {full_name(name, self.catalogues) for name in names}
         kept = {name: value for name, value in self.knobs.items() if names and name not in given}
         self.knobs = combine(self.preset, kept, self.catalogues)
+
+    def use_inputs(self, inputs: Any = None, *, text: Any = None, images: Any = None) -> None:
+        """Give the model `inputs`, `text` or `images`, as the constructor takes them, or else none."""
+        if isinstance(inputs, Mapping):
+            inputs = self.store.keep_arrays(inputs)
+        if not isinstance(text, str | os.PathLike | None):
+            text = self.store.keep_lines(text)
+        if not isinstance(images, str | os.PathLike | None):
+            images = self.store.keep_pictures(images)
+        paths = (os.fspath(path) if path else None for path in (inputs, text, images))
+        self.param.update(dict(zip(INPUT_FIELDS, paths, strict=True)))
 
     def use(self, toolchain: str) -> None:
         """Change toolchain. Each keeps its own target and knobs."""

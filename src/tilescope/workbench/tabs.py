@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from tilescope.accuracy.task_file import TaskScores
 from tilescope.model.report import Report
 from tilescope.model.status import ProblemKind
 from tilescope.netlist import Netlist, Simulation
@@ -54,6 +55,7 @@ TABS = (
         has_data=lambda bench: bench.report.fills("out_format", "fidelity", "pcc"),
         suits=lambda report: report.fills("source") and not _ran_out_of_room(report),
     ),
+    Tab("Answers", has_data=lambda bench: _has(bench.report, TaskScores), optional=True),
     Tab(
         "Memory",
         has_data=lambda bench: bench.report.fills("l1_bytes"),

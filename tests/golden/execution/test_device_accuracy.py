@@ -194,7 +194,8 @@ def test_padded_input_with_a_mask_of_the_lowest_float(compile_model, tmp_path, n
 
     document = accuracy(run)
     assert run["status"] == "passed" and document.progress.first_divergence is None
-    assert max(figures.masked for figures in accumulated(run).values()) == 128 * 40
+    # In the scores of attention those places are padding. Only the mask itself is left to count.
+    assert max(figures.masked for figures in accumulated(run).values()) == 40
 
 
 def test_a_nearly_constant_row_statistic_diverges_only_as_an_output(tmp_path):
@@ -340,6 +341,7 @@ def test_a_cache_stops_growing_long_before_its_budget_and_idle_runs_age_nothing(
 
 def test_scores_are_saved_as_they_arrive(session, monkeypatch):
     monkeypatch.setattr(scorecard, "SAVE_INTERVAL_S", 0)
+    monkeypatch.setenv("TILESCOPE_THREADS", "1")
     seen = {}
 
     def look():

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import copy
+import threading
 from collections import Counter, OrderedDict, deque
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import TYPE_CHECKING, Generic, TypeVar
@@ -9,7 +11,8 @@ from typing import TYPE_CHECKING, Generic, TypeVar
 from tilescope.golden.ir.graph import Array, Node, OpGraph
 
 if TYPE_CHECKING:
-    from tilescope.accuracy.scores import Score
+    from tilescope.accuracy.scores import Real, Score
+    from tilescope.accuracy.task import Judged
 
 T = TypeVar("T")
 
@@ -32,6 +35,7 @@ class RunCache(Generic[T]):
         self._entries: OrderedDict[Hashable, tuple[T, int, int]] = OrderedDict()
         self._run = 0
         self._adding_runs: deque[int] = deque([0], runs_kept)
+        self._lock = threading.Lock()
 
     def start_run(self) -> None:
         self._run += 1
@@ -46,14 +50,18 @@ class RunCache(Generic[T]):
         return True
 
     def get(self, key: Hashable) -> T | None:
-        entry = self._entries.pop(key, None)
-        if entry is None:
-            return None
-        self._entries[key] = entry[0], entry[1], self._run
-        return entry[0]
+        with self._lock:
+            entry = self._entries.pop(key, None)
+            if entry is None:
+                return None
+            self._entries[key] = entry[0], entry[1], self._run
+            return entry[0]
 
     def put(self, key: Hashable, value: T, data_bytes: int) -> None:
-        size = data_bytes + ENTRY_BYTES
+        with self._lock:
+            self._put(key, value, data_bytes + ENTRY_BYTES)
+
+    def _put(self, key: Hashable, value: T, size: int) -> None:
         if size > self.budget_bytes or key in self._entries:
             return
         while self.used_bytes + size > self.budget_bytes:
@@ -73,10 +81,28 @@ class Caches:
         self.weights: RunCache[Array] = RunCache(budget_bytes * 3 // 8)
         self.results: RunCache[Array] = RunCache(budget_bytes // 4)
         self.scores: RunCache[Score] = RunCache(budget_bytes // 96, runs_kept=64)
+        self.real_parts: RunCache[tuple[Real | None]] = RunCache(budget_bytes // 96)
+        self.answers: RunCache[Judged] = RunCache(budget_bytes // 192, runs_kept=64)
+        self._is_within_run = False
 
     def start_run(self) -> None:
-        for cache in (self.references, self.weights, self.results, self.scores):
-            cache.start_run()
+        if not self._is_within_run:
+            for cache in (
+                self.references,
+                self.weights,
+                self.results,
+                self.scores,
+                self.real_parts,
+                self.answers,
+            ):
+                cache.start_run()
+
+    def for_one_of_several(self) -> Caches:
+        """For a sample of a run that has started. Its tensors go with it, so that memory stays flat."""
+        own = copy.copy(self)
+        own.references, own.results = RunCache(self.references.budget_bytes), RunCache(0)
+        own._is_within_run = True
+        return own
 
 
 def held_bytes(array: Array) -> int:

@@ -19,7 +19,8 @@ from tilescope.golden.importer.model import Model
 from tilescope.golden.ir.graph import Array, Dims
 
 MAX_INPUT_VALUES = 2**28
-_USUAL_SIZES = {r"(?i)batch": 1, r"(?i)^(?!.*(past|total)).*seq": 128}
+USUAL_TOKENS = 128
+_USUAL_SIZES = {r"(?i)batch": 1, r"(?i)^(?!.*(past|total)).*seq": USUAL_TOKENS}
 _KEEPS_VALUES = {
     "Reshape",
     "Flatten",
@@ -82,7 +83,7 @@ def resolve_shapes(
                 f"{origin} names {name}, which is no input of the model. It has: {', '.join(by_name)}."
             )
         axes = known.get(name, by_name[name].axes)
-        if axes is not None and not _fits(shape, axes):
+        if axes is not None and not fits(shape, axes):
             asker = "Shapes (shapes=) asks for" if name in known else "the model takes"
             raise InputError(
                 f"{origin} gives {name} as {spell(shape)}, but {asker} {spell(axes)}. Make them agree."
@@ -130,7 +131,7 @@ def resolve_shapes(
     return {name: known[name] for name in by_name}, notes
 
 
-def _fits(shape: Dims, axes: Sequence[int | str]) -> bool:
+def fits(shape: Dims, axes: Sequence[int | str]) -> bool:
     return len(shape) == len(axes) and all(
         isinstance(a, str) or a == n for a, n in zip(axes, shape, strict=True)
     )
@@ -206,7 +207,7 @@ def seeded_inputs(model: Model, seed: int) -> tuple[dict[str, Array], str]:
         elif "position" in label and shape:
             values, what = np.broadcast_to(np.arange(shape[-1]), shape), "counting from 0"
         else:
-            limit = _table_size(model, name) or (
+            limit = table_size(model, name) or (
                 min(256, np.iinfo(dtype).max + 1) if dtype.itemsize == 1 else 2
             )
             values, what = random.integers(limit, size=shape), f"random integers below {limit:,}"
@@ -218,7 +219,7 @@ def seeded_inputs(model: Model, seed: int) -> tuple[dict[str, Array], str]:
     )
 
 
-def _table_size(model: Model, name: str) -> int | None:
+def table_size(model: Model, name: str) -> int | None:
     """The fewest rows among the tables that this input looks up."""
     same_values, sizes = {name}, []
     for node in model.nodes:

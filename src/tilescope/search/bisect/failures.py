@@ -45,6 +45,11 @@ class Bound:
         return math.isnan(value) or _BEYOND[self.sign](value, self.limit)
 
 
+def _held(figure: str, run: Run) -> str:
+    """A PCC that is not informative would let a wrong output through."""
+    return "judged_pcc" if figure == "pcc" and "judged_pcc" in run.figures else figure
+
+
 class Failure:
     """A run fails if any of the given signs is there. With none given, it fails unless it passes."""
 
@@ -84,16 +89,17 @@ class Failure:
         if self.exit_status is not None and self._exit_matches(run):
             return f"exit status {self.exit_status}"
         for bound in self.bounds:
-            value = run.figures.get(bound.figure)
-            if value is not None and bound.is_broken_by(value):
-                return f"{bound.figure} {figure_text(bound.figure, value)}"
+            key = _held(bound.figure, run)
+            if key in run.figures and bound.is_broken_by(run.figures[key]):
+                return f"{key} {figure_text(key, run.figures[key])}"
         # An output that is not finite may have no PCC at all.
         if self.min_pcc is not None and run.toolchain.checks_accuracy and run.status == Status.MISMATCH:
             return run.status
         return self._line_in(run)
 
     def missing_figure(self, run: Run) -> str | None:
-        return next((bound.figure for bound in self.bounds if bound.figure not in run.figures), None)
+        figures = (bound.figure for bound in self.bounds)
+        return next((figure for figure in figures if _held(figure, run) not in run.figures), None)
 
     def _exit_matches(self, run: Run) -> bool:
         code = run.exit_code

@@ -20,10 +20,12 @@ import msgspec
 
 from tilescope import __version__
 from tilescope.errors import InputError, SetupError, TilescopeError
+from tilescope.io.images import find_images
 from tilescope.io.stored import write_stored
 from tilescope.onnx_files import with_external_data
 from tilescope.runs import Request, Store, toolchains
 from tilescope.runs.record import RECORD, read_record
+from tilescope.runs.request import INPUT_FIELDS
 from tilescope.runs.run import FILES, LOG
 from tilescope.search.engine.executors import POLL_S, Cancelled, LocalExecutor
 from tilescope.search.engine.journal import Trial
@@ -188,8 +190,9 @@ def _needed_files(request: Request) -> tuple[str, ...]:
     if toolchain.runs_user_code:
         return ()
     knobs = (request.knobs.get(knob.name) for knob in toolchain.acting_knobs() if knob.type == "path")
-    named = request.model, request.inputs, *knobs
-    return tuple(name for name in named if name and Path(name).is_file())
+    named = request.model, request.inputs, request.text, *knobs
+    pictures = [request.images] if request.images and Path(request.images).exists() else []
+    return (*(name for name in named if name and Path(name).is_file()), *pictures)
 
 
 def _contents(paths: Sequence[str]) -> dict[str, bytes]:
@@ -197,7 +200,7 @@ def _contents(paths: Sequence[str]) -> dict[str, bytes]:
     contents = {}
     for number, path in enumerate(map(Path, paths)):
         try:
-            for file in with_external_data(path):
+            for file in (path.is_dir() and find_images(path)[0]) or with_external_data(path):
                 contents[f"{number}/{file.relative_to(path.parent)}"] = file.read_bytes()
         except OSError as error:
             raise InputError(
@@ -274,7 +277,7 @@ def _trial(search: str, order: str, files: dict[str, bytes] | None) -> _Answer |
             wanted = [folder / RECORD, folder / LOG, *filter(Path.is_file, (folder / FILES).rglob("*"))]
             packed = {str(path.relative_to(folder)): zlib.compress(path.read_bytes(), 1) for path in wanted}
             ran_on = {"host": socket.gethostname(), "worker": worker.address}
-            ran_on |= {name: getattr(trial.run.request, name) for name in ("cwd", "model", "inputs")}
+            ran_on |= {name: getattr(trial.run.request, name) for name in ("cwd", "model", *INPUT_FIELDS)}
             return _Answer(packed, trial.refused, ran_on)
     return None
 
@@ -282,7 +285,7 @@ def _trial(search: str, order: str, files: dict[str, bytes] | None) -> _Answer |
 def _relocated(request: Request, here: dict[str, str]) -> Request:
     return request.replace(
         model=here.get(request.model or "", request.model),
-        inputs=here.get(request.inputs or "", request.inputs),
+        **{name: here.get(path, path) for name, path in request.input_paths.items()},
         knobs=request.knobs.changed(
             {name: here[text] for name, text in request.knobs.items() if text in here}
         ),

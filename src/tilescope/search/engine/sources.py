@@ -11,6 +11,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from tilescope.io.images import find_images
 from tilescope.onnx_files import with_external_data
 from tilescope.runs import Request
 from tilescope.runs.target import ModelTarget
@@ -38,6 +39,8 @@ def stamps_of(request: Request, question: Any) -> dict[str, Stamp]:
             files.add(Path(program).absolute())
     elif target.file and target.file in files:
         files.update(with_external_data(target.file))
+    if request.images:  # The folder's own stamp tells of a picture that was added.
+        files.update([cwd / request.images, *find_images(cwd / request.images)[0]])
     return {str(path): _stamp(path) for path in sorted(files)}
 
 

@@ -23,7 +23,10 @@ if TYPE_CHECKING:
     import pandas as pd
 
 HANGS = (Status.HUNG, Status.TIMEOUT)
-_BETTER = {key: FIGURES[key].better or "" for key in ("pcc", "inputs_per_s", "rel_rms")}
+_ACCURACY = ("pcc", "judged_pcc", "agreement", "cosine")
+_BETTER = {
+    key: FIGURES[key].better or "" for key in (*_ACCURACY, "inputs_per_s", "rel_rms", "kl", "perplexity")
+}
 _OWN_COLUMNS = ("point", "status", "pareto", "finding", "folder")
 
 
@@ -205,7 +208,8 @@ class Sweep(Search):
         points = [point for point in self.points if point.run.status in (Status.PASSED, Status.MISMATCH)]
 
         def score(point: Point, key: str) -> float:
-            return point.run.figures.get(key, math.nan) * (1 if self.better(key) == "higher" else -1)
+            value = point.run.judged_pcc if key == "pcc" else point.run.figures.get(key)
+            return math.nan if value is None else value * (1 if self.better(key) == "higher" else -1)
 
         scores = [(score(point, pair[0]), score(point, pair[1])) for point in points]
         return [points[index] for index in grid.pareto_front(scores)]

@@ -76,10 +76,14 @@ class GoldenAdapter(Adapter):
             if exit_code == _BAD_INPUT and self._error:
                 return Outcome(Status.FAILED, self._error, bad_input=True)
             return Outcome(Status.FAILED, f"The golden device {describe_exit(exit_code)}. Its log says more.")
+        figures = {name: value for name in _FIGURES if (value := getattr(summary, name)) is not None}
+        # Lists and tables show the first few, so those of the task go right after PCC and throughput.
+        first = {name: figures[name] for name in _FIGURES[:2] if name in figures}
+        further = {name: value for name, value in summary.accuracy.items() if name not in figures}
         return Outcome(
             status=summary.status,
             message=summary.error or next(iter(summary.findings), None),
-            figures={name: value for name in _FIGURES if (value := getattr(summary, name)) is not None},
+            figures=first | further | figures,
             ignored_knobs=summary.ignored_knobs,
             bad_input=summary.bad_input,
         )

@@ -31,6 +31,8 @@ _LISTED_RUNS = 40
 _RANKS = {
     **{"pcc": -6, "rel_rms": -5, "gain": -4, "inputs_per_s": -3, "epochs": -2, "peak_l1_pct": -1},
     **{"tokens_per_s": -3.5, "microbatch": 1, "dram_used_pct": 1.5, "balancer_score": 2},
+    **{"agreement": -10, "cosine": -10, "perplexity": -9, "reference_perplexity": -8, "kl": -7},
+    **{"judged_pcc": -6.5},
 }
 _PREVIOUS, _ALL_RUNS, _FILES = "previous", "all", "files "
 

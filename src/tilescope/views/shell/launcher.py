@@ -12,10 +12,11 @@ from panel.viewable import Viewable
 from tilescope.errors import InputError
 from tilescope.example_models import EXAMPLES
 from tilescope.runs import Job, toolchains
-from tilescope.runs.request import DEFAULT_MIN_PCC, parse_shapes
+from tilescope.runs.request import DEFAULT_MIN_PCC, INPUT_FIELDS, parse_shapes
 from tilescope.views.kit import markup
 from tilescope.views.kit.html import Html
 from tilescope.views.kit.markup import h
+from tilescope.views.shell.inputs import InputsBox
 from tilescope.views.view import View
 from tilescope.workbench.commands import shell_syntax, through_shell
 
@@ -47,7 +48,6 @@ def _floor(text: str) -> float:
 # The workbench's parameter: its label, its placeholder, and how its text is read.
 _OPTIONS: dict[str, tuple[str, str, Callable[[str], Any]]] = {
     "shapes": ("Shapes", "input_ids=1x128", lambda text: parse_shapes(text.split())),
-    "inputs": ("Inputs (.npz)", "seeded", lambda text: text or None),
     "min_pcc": ("Lowest PCC", "0.99", _floor),
     "python": ("Interpreter", "python on PATH", lambda text: text or None),
     "cwd": ("Working folder", "this one", lambda text: text or None),
@@ -56,14 +56,16 @@ _OPTIONS: dict[str, tuple[str, str, Callable[[str], Any]]] = {
 
 
 class Launcher(View):
-    watches = ("toolchain", "target", "job", "run_on_change", *_OPTIONS)
+    watches = ("toolchain", "target", "job", "run_on_change", *_OPTIONS, *INPUT_FIELDS)
 
     def build(self) -> Viewable:
         bench = self.bench
         self._asking: list[str] = []
         self._held_back: str | None = None
         """A command that was not run, since it seems to be meant for a shell."""
+        self._inputs = InputsBox(bench)
         handlers: dict[str, Callable[[str], object]] = {
+            **self._inputs.handlers,
             "run": self._run,
             "answer": self._answer,
             "shell": self._run_through_shell,
@@ -122,6 +124,7 @@ class Launcher(View):
                 ),
                 self._asking and self._question(),
                 toolchain.runs_user_code and self._shell_hint(),
+                "inputs" in toolchain.options and self._inputs.html(),
                 self._options(),
                 job is not None and markup.meter(job.progress.fraction),
                 style="gap: 7px",
@@ -137,6 +140,7 @@ class Launcher(View):
         fields = (
             markup.field(label, markup.text_input(name, values[name], name, placeholder=hint), above=True)
             for name in bench.capabilities.options
+            if name in _OPTIONS
             for label, hint, _ in [_OPTIONS[name]]
         )
         stage = job and progress_text(job)

@@ -1,0 +1,225 @@
+"""Lines of text as a model's inputs, through its own tokenizer."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tilescope.accuracy.task import Question
+from tilescope.chips.formats import TILE
+from tilescope.errors import InputError
+from tilescope.golden.importer.companions import TOKENIZER, Companions
+from tilescope.golden.importer.given import Given
+from tilescope.golden.importer.inputs import USUAL_TOKENS, Declared, spell
+from tilescope.golden.ir.graph import Array
+from tilescope.io.text import read_text
+from tilescope.wording import count, some_of
+
+IDS, DECODER_IDS = "input_ids", "decoder_input_ids"
+_BY_TOKEN = (IDS, "attention_mask", "token_type_ids", "position_ids", DECODER_IDS, "decoder_attention_mask")
+_BUNDLED = Path(__file__).with_name("sample_text.txt")
+_SENTENCES_A_SEED = 7
+_MOST_TOKENS_UNASKED = 512
+_MAX_BYTES = 2**24
+
+
+@dataclass(frozen=True)
+class _Encoder:
+    """It turns a text into the arrays of one sample."""
+
+    tokenizer: Any
+    shapes: Mapping[str, tuple[int, ...]]
+    declared: Sequence[Declared]
+    pad_id: int
+    decoder_start_id: int
+
+    @property
+    def length(self) -> int:
+        return self.shapes[IDS][1]
+
+    def sample(self, text: str, title: str) -> tuple[dict[str, Array], Question]:
+        encoding = _encode(self.tokenizer, text, self.length)
+        ids = encoding.ids
+        # A decoder beside an encoder is shown the same text, after its start token.
+        shifted = [self.decoder_start_id, *ids[:-1]]
+        values = {
+            IDS: (ids, self.pad_id),
+            "attention_mask": ([1] * len(ids), 0),
+            "token_type_ids": (encoding.type_ids, 0),
+            "position_ids": (range(self.length), 0),
+            DECODER_IDS: (shifted, self.pad_id),
+            "decoder_attention_mask": ([1] * len(ids), 0),
+        }
+        arrays = {}
+        for item in self.declared:
+            real, filler = values.get(item.name, ((), 0))
+            array = arrays[item.name] = np.full(self.shapes[item.name], filler, item.dtype)
+            if array.size:
+                array[0, : len(real)] = real[: array.shape[1]]
+        answered = arrays.get(DECODER_IDS, arrays[IDS])
+        is_real = np.arange(answered.shape[1])[None] < len(ids)
+        pieces = _pieces(text, encoding)[: answered.shape[1]]
+        return arrays, Question(title, answered, is_real, pieces)
+
+
+def _encode(tokenizer: Any, text: str, length: int | None) -> Any:
+    """A tokenizer's file may ask for padding and cutting of its own, which would go unseen."""
+    tokenizer.no_padding()
+    if length is None:
+        tokenizer.no_truncation()
+    else:
+        tokenizer.enable_truncation(length)
+    return tokenizer.encode(text)
+
+
+def _pieces(text: str, encoding: Any) -> list[str]:
+    """The text as it was written, cut at the end of each token. A token that was added has its own name."""
+    pieces, done = [], 0
+    for token, (_, end), is_added in zip(
+        encoding.tokens, encoding.offsets, encoding.special_tokens_mask, strict=True
+    ):
+        pieces.append(token if is_added else text[done:end])
+        done = max(done, end)
+    return pieces
+
+
+def read_lines(path: Path) -> dict[int, str]:
+    """The lines that are not blank, by their numbers."""
+    if not path.is_file():
+        raise InputError(
+            "is not a file. Text (text=) names a file with a sample on each line. In Python it also takes a "
+            "list of lines.",
+            path=path,
+        )
+    text = read_text(path, max_bytes=_MAX_BYTES)
+    if "\0" in text:
+        raise InputError("is not plain text. Save it as UTF-8, with a sample on each line.", path=path)
+    lines = {number: line.strip() for number, line in enumerate(text.split("\n"), 1) if line.strip()}
+    if not lines:
+        raise InputError("holds no text. Write a sample on each line.", path=path)
+    return lines
+
+
+def from_text(
+    path: Path, declared: Sequence[Declared], shapes: Mapping[str, Sequence[int]], companions: Companions
+) -> Given:
+    lines = read_lines(path)
+    if obstacle := _obstacle(declared, shapes):
+        raise InputError(f"Text (text=) cannot be used, since {obstacle}")
+    if (tokenizer := companions.tokenizer()) is None:
+        raise InputError(
+            f"Text (text=) needs the model's tokenizer, and it has no {TOKENIZER}. Put that file beside the "
+            "model, or give token ids with Inputs (inputs=)."
+        )
+    sizes = {number: len(_encode(tokenizer, line, None)) for number, line in lines.items()}
+    if empty := [number for number, size in sizes.items() if not size]:
+        raise InputError("gives no tokens. Take the line out.", path=path, line=empty[0])
+    encoder, notes = _encoder(tokenizer, declared, shapes, companions, max(sizes.values()))
+    length, texts = encoder.length, list(lines.values())
+    tokens = sum(min(size, length) for size in sizes.values())
+    notes.append(
+        f"Inputs are from {path.name}: {count(len(lines), 'line')} of text, {count(tokens, 'token')} in all. "
+        f"Each is a sample, padded to {length:,} tokens. Padding is left out of the scores."
+    )
+    cut = [f"line {number} ({size:,} tokens)" for number, size in sizes.items() if size > length]
+    remedy = "Split them"
+    if isinstance(_axes(declared)[1], str) and length < _most_tokens(companions):
+        remedy += f", or ask for more with Shapes (shapes=): {IDS}=1xN"
+    warnings = (
+        [f"Lines of {path.name} were cut to {length:,} tokens: {some_of(cut)}. {remedy}."] if cut else []
+    )
+    sees_all = "attention_mask" not in encoder.shapes and not companions.is_causal
+    if sees_all and min(sizes.values()) < length:
+        warnings.append("The model takes no attention_mask, so its answers may depend on the padding.")
+    return Given(len(texts), lambda index: encoder.sample(texts[index], texts[index]), notes, warnings)
+
+
+def from_bundled_text(
+    declared: Sequence[Declared], shapes: Mapping[str, Sequence[int]], companions: Companions, seed: int
+) -> Given | None:
+    """One sample that fills the model's length. None if the model cannot take text."""
+    if _obstacle(declared, shapes) or (tokenizer := companions.tokenizer()) is None:
+        return None
+    sentences = _BUNDLED.read_text(encoding="utf-8").splitlines()
+    first = seed * _SENTENCES_A_SEED % len(sentences)
+    encoder, notes = _encoder(tokenizer, declared, shapes, companions, 0)
+    sample = encoder.sample(" ".join(sentences[first:] + sentences[:first]), "The bundled text")
+    notes.append(
+        f"The input is {count(len(sample[1].pieces), 'token')} of a bundled English text (seed {seed}). "
+        "Give your own with Text (text=)."
+    )
+    return Given(1, lambda _: sample, notes)
+
+
+def _axes(declared: Sequence[Declared]) -> Sequence[int | str]:
+    return next(item.axes or ("", "") for item in declared if item.name == IDS)
+
+
+def _empty_cache(item: Declared) -> tuple[int, ...] | None:
+    """The shape of an input that holds the keys or values of earlier tokens, when there are none."""
+    sizes = [
+        axis if isinstance(axis, int) else 0 if "past" in axis else 1 if "batch" in axis else None
+        for axis in item.axes or ()
+    ]
+    return tuple(size or 0 for size in sizes) if 0 in sizes and None not in sizes else None
+
+
+def _obstacle(declared: Sequence[Declared], shapes: Mapping[str, Sequence[int]]) -> str:
+    """Why the model takes no text, and what to do. Empty if it takes text."""
+    arrays = "Give arrays with Inputs (inputs=)."
+    if IDS not in [item.name for item in declared]:
+        return f"the model has no {IDS}. Its inputs are {some_of([item.name for item in declared])}. {arrays}"
+    for item in declared:
+        shape = shapes.get(item.name) or item.axes or ("", "")
+        if item.name not in _BY_TOKEN:
+            if item.name in shapes or not _empty_cache(item):
+                return f"text gives no values for the model's input {item.name}. {arrays}"
+        elif len(shape) != 2 or (isinstance(shape[0], int) and shape[0] != 1):
+            remedy = "Ask for a batch of 1 in Shapes (shapes=)." if item.name in shapes else arrays
+            return f"each line is run on its own, and {item.name} is {spell(shape)}. {remedy}"
+    return ""
+
+
+def _most_tokens(companions: Companions) -> int:
+    config = companions.settings("config.json")
+    limits = [config.get("max_position_embeddings"), config.get("n_positions")]
+    limits.append(companions.settings("tokenizer_config.json").get("model_max_length"))
+    return min((limit for limit in limits if isinstance(limit, int) and limit > 0), default=2**31)
+
+
+def _encoder(
+    tokenizer: Any,
+    declared: Sequence[Declared],
+    shapes: Mapping[str, Sequence[int]],
+    companions: Companions,
+    longest: int,
+) -> tuple[_Encoder, list[str]]:
+    """The length follows the text only if it must, so that runs on different texts are placed alike."""
+    axes = {item.name: shapes.get(item.name) or item.axes or ("", "") for item in declared}
+    fixed = {name: axes[name][1] for name in _BY_TOKEN if name in axes and isinstance(axes[name][1], int)}
+    notes = []
+    if (length := next((int(size) for name, size in fixed.items() if "decoder" not in name), None)) is None:
+        wanted = max(USUAL_TOKENS, -(-longest // TILE) * TILE)
+        length = min(wanted, _MOST_TOKENS_UNASKED, _most_tokens(companions))
+        notes.append(
+            f"The model is compiled for {length} tokens. Choose another length with Shapes (shapes=)."
+        )
+    if length <= tokenizer.num_special_tokens_to_add(False):
+        raise InputError(
+            f"{count(length, 'token')} leave no room for text. Ask for more in Shapes (shapes=)."
+        )
+    of_decoder = next((int(size) for name, size in fixed.items() if "decoder" in name), length)
+    sizes = {
+        item.name: _empty_cache(item) or (1, of_decoder if "decoder" in item.name else length)
+        for item in declared
+    }
+    config = companions.settings("config.json")
+    pad_id, start_id = (config.get(key) for key in ("pad_token_id", "decoder_start_token_id"))
+    pad_id = pad_id if isinstance(pad_id, int) and pad_id >= 0 else 0
+    return _Encoder(
+        tokenizer, sizes, declared, pad_id, start_id if isinstance(start_id, int) else pad_id
+    ), notes
