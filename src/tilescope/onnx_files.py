@@ -107,3 +107,13 @@ def with_external_data(path: Path) -> list[Path]:
     except Exception:  # A damaged model is still worth sending, to show what it does.
         return [path]
     return [path, *(path.parent / name for name in external_files(model))]
+
+
+def model_files(path: Path) -> dict[Path, Path]:
+    """All that another machine needs of a model, its tokenizer too, by the names that they have beside it."""
+    files = {file.relative_to(path.parent): file for file in with_external_data(path)}
+    if path.suffix.lower() == ".onnx":
+        is_in_repository = path.parent.name == "onnx" and not path.with_name(CONFIG).exists()
+        folder = path.parents[1] if is_in_repository else path.parent
+        files |= {Path(name): folder / name for name in companion_files([file.name for file in folder.iterdir()])}
+    return files

@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from tilescope.cli import common, searching
+
+
+def _bound(help_text: str) -> Any:
+    return typer.Option(help=help_text, rich_help_panel="Bounds on the model's task")
 
 
 def command(
@@ -16,6 +20,10 @@ def command(
     max_gain_error: Annotated[
         float, typer.Option(help="How far the output's scale may be from 1. PCC cannot see it.")
     ] = 0.05,
+    min_agreement: Annotated[float | None, _bound("The lowest share of answers that agree, such as 0.95.")] = None,
+    max_kl: Annotated[float | None, _bound("The highest KL divergence from float32, in nats.")] = None,
+    max_perplexity_rise: Annotated[float | None, _bound("How far perplexity may rise: 0.02 is 2%.")] = None,
+    min_cosine: Annotated[float | None, _bound("The lowest mean cosine of embeddings.")] = None,
     samples: Annotated[int, typer.Option(help="Placements to try. More may find more speed.")] = 80,
     out: Annotated[
         Path | None, typer.Option(metavar="FILE", help="The knobs file. By default, in the search's folder.")
@@ -26,7 +34,7 @@ def command(
     text: common.InputText = None,
     images: common.InputImages = None,
     unseen_inputs: Annotated[
-        Path | None, typer.Option(metavar="FILE.npz", help="Check the result on these. Seeded if left out.")
+        Path | None, typer.Option(metavar="PATH", help="Arrays, text or pictures to check the result on.")
     ] = None,
     timeout: common.Timeout = None,
     python: common.Python = None,
@@ -45,11 +53,20 @@ def command(
     For a TT-NN program on ttnn-golden, find the cheapest, by source line.
     """
     from tilescope.runs import toolchains
+    from tilescope.search.tune.bounds import TaskBounds
     from tilescope.search.tune.by_line import LineTuning
     from tilescope.search.tune.starting import tuning_for
 
     request = searching.request_for(
-        words, shape, inputs=inputs, text=text, images=images, timeout_s=timeout, python=python, cwd=cwd, toolchain=toolchain
+        words,
+        shape,
+        inputs=inputs,
+        text=text,
+        images=images,
+        timeout_s=timeout,
+        python=python,
+        cwd=cwd,
+        toolchain=toolchain,
     )
     ask = toolchains.choose(request).runs_user_code and not yes
     request = request.replace(knobs=common.gather_knobs(knobs, set_, unset, ask=ask, request=request))
@@ -58,6 +75,7 @@ def command(
         request,
         min_pcc,
         max_gain_error=max_gain_error,
+        task_bounds=TaskBounds(min_agreement, max_kl, max_perplexity_rise, min_cosine),
         samples=samples,
         unseen_inputs=unseen_inputs,
         out=out,
@@ -77,6 +95,8 @@ def command(
                 "pcc": tuning.pcc,
                 "inputs_per_s": tuning.inputs_per_s,
                 "gain": run and run.figures.get("gain"),
+                "judged_pcc": run and run.judged_pcc,
+                "task": run and run.task,
                 "unseen_pcc": tuning.unseen_pcc,
                 "knobs_file": run and tuning.knobs_file,
                 "snippet_file": run and tuning.snippet_file,

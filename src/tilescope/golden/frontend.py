@@ -170,7 +170,9 @@ class Models:
             )
             known.frontend, known.shapes = Frontend(imported, reload), sizes
         if known.why_no_weights:
-            return known.frontend, Samples(_stand_in(known.frontend.model, [*known.notes, *notes]), None, None)
+            return known.frontend, Samples(
+                _stand_in(known.frontend.model, [*known.notes, *notes]), None, None
+            )
         if source.path is None:
             notes.insert(0, f"example:{source.name} is untrained: its weights are random.")
         return known.frontend, make_samples(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,8 @@ import msgspec
 from tilescope.accuracy.task_file import FILE_NAME as ANSWERS
 from tilescope.errors import InputError
 from tilescope.model.status import Status
-from tilescope.onnx_files import with_external_data
+from tilescope.onnx_files import model_files
+from tilescope.runs.kept_inputs import FOLDER as KEPT_INPUTS
 from tilescope.runs.kept_inputs import files_of, with_kept_inputs
 from tilescope.runs.labels import LABEL, Label
 from tilescope.runs.record import RECORD
@@ -97,40 +99,39 @@ def _without_models(found: dict[str, Path], warnings: list[str]) -> dict[str, Pa
 
 
 def _add_model(run: Run, index: int, entries: dict[str, Path]) -> dict[str, str]:
-    """The names in the bundle of the run's own model and inputs. Bundled and Hub models need no copy."""
-    names = {}
-    for key, text in (("model", run.request.model),):
-        if text is None or (file := ModelTarget(text).file) is None:
-            continue
-        # A stranger's record may name any file of this machine, to have it sent back.
-        if "imported" in run.record and not file.resolve().is_relative_to(run.folder.parents[1].resolve()):
-            raise InputError(f"Run {run.id} was imported without its {key}. Export it without the model.")
-        if not file.is_file():
-            raise InputError(f"is gone, so run {run.id} cannot be exported with its {key}.", path=file)
-        names[key] = next(
-            (name for name, known in entries.items() if known == file), f"models/{index}/{file.name}"
-        )
-        if names[key] not in entries:
-            for each in with_external_data(file) if key == "model" else [file]:
-                entries[f"models/{index}/{each.relative_to(file.parent)}"] = each
-    return names
+    """The name in the bundle of the run's own model. Bundled and Hub models need no copy."""
+    if run.request.model is None or (path := ModelTarget(run.request.model).file) is None:
+        return {}
+    _check_is_own(run, "model", path)
+    files = model_files(path) if path.exists() else {}
+    return _add(run, "model", path, files, f"models/{index}", entries)
 
 
 def _add_inputs(run: Run, index: int, entries: dict[str, Path]) -> dict[str, str]:
     """The name in the bundle of the run's inputs, as they were when it ran."""
     names = {}
     for key, text in with_kept_inputs(run.request, run.folder).input_paths.items():
-        path = Path(text)
-        files = files_of(key, path)
-        store = run.folder.parents[1].resolve()
-        if "imported" in run.record and not all(
-            file.resolve().is_relative_to(store) for file in [path, *files.values()]
-        ):
-            raise InputError(f"Run {run.id} was imported without its {key}. Export it without the model.")
-        if not files:
-            raise InputError(f"is gone, so run {run.id} cannot be exported with its {key}.", path=path)
-        known = next((name for name, file in entries.items() if file == path), None)
-        names[key] = known or f"models/{index}/{path.name}"
-        if not known:
-            entries |= {f"models/{index}/{name}": file for name, file in files.items()}
+        _check_is_own(run, key, Path(text))
+        names |= _add(run, key, Path(text), files_of(key, Path(text)), f"models/{index}", entries)
     return names
+
+
+def _check_is_own(run: Run, key: str, path: Path) -> None:
+    """A stranger's record may name any file of this machine, to have it sent back."""
+    store = run.folder.parents[1].resolve()
+    own = run.folder.resolve() / KEPT_INPUTS, store / "imports"
+    if "imported" in run.record and not any(map(path.resolve().is_relative_to, own)):
+        raise InputError(f"Run {run.id} was imported without its {key}. Export it without the model.")
+
+
+def _add(
+    run: Run, key: str, path: Path, files: Mapping[Path, Path], folder: str, entries: dict[str, Path]
+) -> dict[str, str]:
+    """`files` are by their names beside `path`. What another run of the bundle has brought is used again."""
+    if not files:
+        raise InputError(f"is gone, so run {run.id} cannot be exported with its {key}.", path=path)
+    first_name, first = next(iter(files.items()))
+    if known := next((name for name, file in entries.items() if file == first), None):
+        folder = known.removesuffix(f"/{first_name}")
+    entries |= {f"{folder}/{name}": file for name, file in files.items()}
+    return {key: f"{folder}/{path.name}"}

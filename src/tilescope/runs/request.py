@@ -12,6 +12,7 @@ from typing import Any
 import msgspec
 
 from tilescope.errors import InputError
+from tilescope.io.images import is_image
 from tilescope.knobs import Settings
 from tilescope.runs.target import CommandTarget, ModelTarget, Target
 
@@ -93,6 +94,13 @@ class Request:
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> Request:
         return msgspec.convert(stored, cls, dec_hook=_stored_knobs)
+
+
+def input_field_for(path: Path) -> str:
+    """Which of `INPUT_FIELDS` a file or folder belongs in."""
+    if is_image(path) or path.expanduser().is_dir():
+        return "images"
+    return "inputs" if path.suffix.lower() in (".npz", ".npy") else "text"
 
 
 def _full_path(cwd: Path, text: str) -> str:

@@ -14,6 +14,7 @@ from tilescope.search.advice.search import Advice, Check, Suggestion
 from tilescope.search.bisect.search import Bisection, Step
 from tilescope.search.engine.search import Bench, Search
 from tilescope.search.sweep.search import Point, Sweep
+from tilescope.search.tune.bounds import TaskBounds
 from tilescope.search.tune.result import Tuned
 
 Saved = dict[str, Any]
@@ -53,6 +54,7 @@ class _FoundByTune(_Found, tag=Tuned.kind):
     presets: dict[str, Run]
     measured: list[Run]
     unseen: list[Run]
+    task_bounds: TaskBounds = TaskBounds()
 
 
 class _FoundByCheck(_Found, tag=Check.kind):

@@ -46,7 +46,9 @@ class Sample:
     question: Question = field(default_factory=Question)
 
     @classmethod
-    def of(cls, arrays: Mapping[str, Array], question: Question, number: int, notes: Sequence[str] = ()) -> Sample:
+    def of(
+        cls, arrays: Mapping[str, Array], question: Question, number: int, notes: Sequence[str] = ()
+    ) -> Sample:
         sizes = {name: array.shape for name, array in arrays.items()}
         # Without a mask, padding cannot be told from the arrays.
         real = question.is_real

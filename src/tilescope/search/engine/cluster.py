@@ -20,9 +20,9 @@ import msgspec
 
 from tilescope import __version__
 from tilescope.errors import InputError, SetupError, TilescopeError
-from tilescope.io.images import find_images
+from tilescope.runs.kept_inputs import files_of
 from tilescope.io.stored import write_stored
-from tilescope.onnx_files import with_external_data
+from tilescope.onnx_files import is_checkpoint, model_files
 from tilescope.runs import Request, Store, toolchains
 from tilescope.runs.record import RECORD, read_record
 from tilescope.runs.request import INPUT_FIELDS
@@ -200,8 +200,9 @@ def _contents(paths: Sequence[str]) -> dict[str, bytes]:
     contents = {}
     for number, path in enumerate(map(Path, paths)):
         try:
-            for file in (path.is_dir() and find_images(path)[0]) or with_external_data(path):
-                contents[f"{number}/{file.relative_to(path.parent)}"] = file.read_bytes()
+            files = model_files(path) if path.is_file() or is_checkpoint(path) else files_of("images", path)
+            for name, file in files.items():
+                contents[f"{number}/{name}"] = file.read_bytes()
         except OSError as error:
             raise InputError(
                 f"cannot be sent to the workers ({error.strerror}).", path=error.filename

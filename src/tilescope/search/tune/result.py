@@ -9,15 +9,29 @@ from typing import TYPE_CHECKING, ClassVar, Unpack
 from tilescope import wording
 from tilescope.errors import InputError
 from tilescope.knobs import Settings
+from tilescope.model.figures import figure_text
 from tilescope.model.status import Status
 from tilescope.runs import Request, Run
 from tilescope.runs.hand_off import hand_off
 from tilescope.runs.tunable import HandOff, Tunable
 from tilescope.search.engine.search import Bench, Options, Search
+from tilescope.search.tune.bounds import TaskBounds
 
 if TYPE_CHECKING:
     from tilescope.model.report import Report
     from tilescope.runs.hand_off import RealCompile
+
+
+_NAMES = {
+    **{"pcc": "PCC", "judged_pcc": "PCC by error", "agreement": "agreement", "kl": "KL"},
+    **{"perplexity": "perplexity", "cosine": "cosine"},
+}
+
+
+def _accuracy(run: Run) -> list[str]:
+    figures = run.figures
+    shown = [key for key in _NAMES if key in figures and not (key == "pcc" and "judged_pcc" in figures)]
+    return [*(f"{_NAMES[key]} {figure_text(key, figures[key])}" for key in shown), f"gain {figures.get('gain', 1):.3f}"]
 
 
 class Tuned(Search):
@@ -26,6 +40,7 @@ class Tuned(Search):
     """The figures that it improves."""
     min_pcc: float
     max_gain_error: float
+    task_bounds = TaskBounds()
     _out: Path | None = None
     _netlist: Report | None = None
     _unseen_inputs: str | None
@@ -50,8 +65,12 @@ class Tuned(Search):
         return self.toolchain.tunable
 
     def holds(self, run: Run) -> bool:
-        gain = run.figures.get("gain", 1.0)
-        return run.status == Status.PASSED and run.pcc is not None and abs(gain - 1) <= self.max_gain_error
+        return (
+            run.status == Status.PASSED
+            and run.judged_pcc is not None
+            and abs(run.figures.get("gain", 1.0) - 1) <= self.max_gain_error
+            and all(use.share <= 1 for use in self.task_bounds.uses(run.figures))
+        )
 
     @property
     def reached(self) -> bool:
@@ -67,8 +86,8 @@ class Tuned(Search):
 
     @property
     def unseen_pcc(self) -> float | None:
-        """The lowest on inputs that the search did not see."""
-        return min((run.pcc for run in self.unseen if run.pcc is not None), default=None)
+        """The lowest on inputs that the search did not see, by error where PCC is not informative."""
+        return min((run.judged_pcc for run in self.unseen if run.judged_pcc is not None), default=None)
 
     @property
     def best_preset(self) -> str | None:
@@ -117,22 +136,27 @@ class Tuned(Search):
         words = ["tilescope", "compile", request.title, *knobs]
         for name, shape in request.shapes.items():
             words += ["--shape", f"{name}={'x'.join(map(str, shape))}"]
-        words += ["--inputs", request.inputs] if request.inputs else []
+        for name, path in request.input_paths.items():
+            words += [f"--{name}", path]
         return shlex.join([*words, "--min-pcc", str(self.min_pcc)])
 
     @property
     def summary(self) -> str:
-        if self.run is None or self.pcc is None:
+        if self.run is None or self.run.judged_pcc is None:
             return "Nothing has been measured."
+        figures = self.run.figures
         bounds = f"a PCC of {self.min_pcc:g} with the gain within {wording.percent(self.max_gain_error)}"
+        bounds += "".join(f", and {use.words}" for use in self.task_bounds.uses(figures))
         found = (
-            f"{wording.number(self.inputs_per_s or 0)} inputs/s (estimated) at PCC {wording.pcc(self.pcc)} "
-            f"and gain {self.run.figures.get('gain', 1):.3f} (simulated with exact arithmetic)"
+            f"{wording.number(self.inputs_per_s or 0)} inputs/s (estimated) at "
+            f"{wording.listing(_accuracy(self.run))} (simulated with exact arithmetic)"
         )
         if not self.reached:
             so_far = "" if self.status == Status.FINISHED else " so far"
             return f"No setting{so_far} reaches {bounds}.\nThe closest gives {found}."
         lines = [f"{found}{'' if self.status == Status.FINISHED else ', so far'}."]
+        if "judged_pcc" in figures:
+            lines.append("PCC is not informative for this output, so the floor was held to its error.")
         preset = self.tunable.presets_called
         if speedup := self.speedup:
             lines.append(
@@ -143,6 +167,9 @@ class Tuned(Search):
         if (unseen := self.unseen_pcc) is not None:
             which = "" if self._unseen_inputs else f", the lowest of {len(self.unseen)} seeds"
             lines.append(f"On inputs that the search did not see, the PCC is {wording.pcc(unseen)}{which}.")
+            for key in dict.fromkeys(use.figure for use in self.task_bounds.uses(figures)):
+                values = [figure_text(key, run.figures[key]) for run in self.unseen if key in run.figures]
+                lines[-1] += f" The {_NAMES[key]} there is {wording.listing(values)}." if values else ""
         return "\n".join(lines)
 
     def __repr__(self) -> str:

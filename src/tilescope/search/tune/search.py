@@ -18,8 +18,9 @@ from tilescope.model.status import Status
 from tilescope.runs import Request, Run
 from tilescope.runs.hand_off import open_netlist
 from tilescope.runs.op_rows import placed_ops
-from tilescope.runs.request import check_floor
+from tilescope.runs.request import INPUT_FIELDS, check_floor, input_field_for
 from tilescope.search.engine.search import Bench, Options, figures_text
+from tilescope.search.tune.bounds import TaskBounds, share_used
 from tilescope.search.tune.optimiser import Measurement, Optimiser, Setting
 from tilescope.search.tune.parameters import find_parameters, overrides_for
 from tilescope.search.tune.result import Tuned
@@ -41,6 +42,7 @@ class Tuning(Tuned):
         min_pcc: float | None = None,
         *,
         max_gain_error: float = DEFAULT_MAX_GAIN_ERROR,
+        task_bounds: TaskBounds | None = None,
         samples: int = DEFAULT_SAMPLES,
         unseen_inputs: str | PathLike[str] | None = None,
         out: str | PathLike[str] | None = None,
@@ -52,9 +54,9 @@ class Tuning(Tuned):
         check_floor(self.min_pcc)
         if not max_gain_error >= 0 or samples < 0:
             raise InputError("The bound on gain error and the number of samples cannot be below zero.")
-        if unseen_inputs and not Path(unseen_inputs).expanduser().is_file():
-            raise InputError("does not exist. Give a .npz file of inputs.", path=unseen_inputs)
-        given = self.request.inputs
+        if unseen_inputs and not Path(unseen_inputs).expanduser().exists():
+            raise InputError("does not exist. Give a .npz file, a text file or pictures.", path=unseen_inputs)
+        given = next(iter(self.request.input_paths.values()), None)
         if unseen_inputs and given and Path(given).resolve() == Path(unseen_inputs).expanduser().resolve():
             raise InputError("is what the search runs on, so it is not unseen. Give others.", path=given)
         self._out = Path(out).expanduser().absolute() if out else None
@@ -68,6 +70,9 @@ class Tuning(Tuned):
         )
         self.request = self.request.replace(knobs=knobs, min_pcc=self.min_pcc)
         self.max_gain_error, self._samples = max_gain_error, samples
+        self.task_bounds = task_bounds or TaskBounds()
+        if task_bounds and task_bounds != TaskBounds() and self.tunable.by_source_line:
+            raise InputError("A program has no task whose figures could be bounded. Give it a PCC floor.")
         self._unseen_inputs = str(Path(unseen_inputs).expanduser().absolute()) if unseen_inputs else None
         self._pinned = OpOverrides.parse(knobs.get(KNOB))
 
@@ -80,7 +85,8 @@ class Tuning(Tuned):
         return self._optimiser.stage if self._optimiser and self._stage == "optimising" else self._stage
 
     def _question(self) -> Any:
-        return self.max_gain_error, self._samples, self._unseen_inputs
+        bounds = {name: bound for name, bound in vars(self.task_bounds).items() if bound is not None}
+        return self.max_gain_error, self._samples, self._unseen_inputs, *([bounds] if bounds else [])
 
     def _steps_left(self) -> int:
         last_steps = self._widenings_left + self._closing_steps
@@ -107,6 +113,8 @@ class Tuning(Tuned):
         """Returns the run to lower the precision from, if any holds the bounds."""
         for name, changes in self.tunable.presets.items():
             self.presets[name] = self._measure(changes, name, must_run=not self.presets)
+            if len(self.presets) == 1 and self.measured:
+                self.task_bounds.check_apply(self.presets[name].figures)
         title, first_changes = next(iter(self.tunable.presets.items()))
         first = self.presets[title]
         if any(self.request.knobs.get(name) for name in first_changes):
@@ -130,12 +138,12 @@ class Tuning(Tuned):
             return {**start.knobs, KNOB: overrides_for(parameters, setting, self._pinned)}
 
         def measure(setting: Setting) -> Measurement | None:
-            return _measurement(self._measure(changes(setting)))
+            return self._measurement(self._measure(changes(setting)))
 
         self._optimiser = Optimiser(
             [each.parameter for each in parameters],
-            _measurement(start) or Measurement(0, 0, 0),
-            max_error=1 - self.min_pcc,
+            self._measurement(start) or Measurement(0, 0, 0),
+            max_error=1,
             max_bias=self.max_gain_error,
             measure=measure,
             time=lambda setting: self._time(changes(setting)),
@@ -164,7 +172,7 @@ class Tuning(Tuned):
         if trial.refused and must_run:
             raise InputError(run.message or "The model could not be compiled.")
         better = False
-        if run.pcc is not None and run.inputs_per_s:
+        if run.judged_pcc is not None and run.inputs_per_s:
             self.measured.append(run)
             if better := self.run is None or self._merit(run) > self._merit(self.run):
                 self.run = run
@@ -177,8 +185,9 @@ class Tuning(Tuned):
     def _missed_on(self, run: Run) -> str:
         """The bounds that a run misses, in brackets. Nothing if it holds."""
         missed, gain = [], run.figures.get("gain", 1.0)
-        if run.pcc is not None and run.pcc < self.min_pcc:
-            missed.append(f"PCC is below {self.min_pcc:g}")
+        if run.judged_pcc is not None and run.judged_pcc < self.min_pcc:
+            missed.append(f"PCC{' by error' * ('judged_pcc' in run.figures)} is below {self.min_pcc:g}")
+        missed += [f"it needs {use.words}" for use in self.task_bounds.uses(run.figures) if use.share > 1 and run.figures]
         if abs(gain - 1) > self.max_gain_error:
             missed.append(f"gain {gain:.4f} is not within {wording.percent(self.max_gain_error)} of 1")
         if not missed and run.figures and not self.holds(run):
@@ -187,11 +196,23 @@ class Tuning(Tuned):
 
     def _merit(self, run: Run) -> tuple[float, ...]:
         """Of two as fast, the more accurate. Of two that miss, the one that misses by less."""
-        pcc = run.pcc or 0.0
+        pcc = run.judged_pcc or 0.0
         if self.holds(run):
             return 1, run.inputs_per_s or 0, pcc
         gain_miss = abs(run.figures.get("gain", 1) - 1) - self.max_gain_error
-        return 0, min(pcc - self.min_pcc, 0) - max(gain_miss, 0), pcc
+        task_miss = max([1, *(use.share for use in self.task_bounds.uses(run.figures))])
+        return 0, min(pcc - self.min_pcc, 0) - max(gain_miss, 0), -task_miss, pcc
+
+    def _measurement(self, run: Run) -> Measurement | None:
+        """Its error is the largest share that it uses of what any bound allows."""
+        pcc, figures = run.judged_pcc, run.figures
+        if pcc is None or not run.inputs_per_s or not math.isfinite(pcc):
+            return None
+        if run.status != Status.PASSED and pcc >= self.min_pcc:  # It has values that are not finite.
+            return None
+        shares = (use.share for use in self.task_bounds.uses(figures))
+        error = max([share_used(1 - pcc, 1 - self.min_pcc), *shares])
+        return Measurement(run.inputs_per_s, error, figures.get("gain", 1.0) - 1) if error < math.inf else None
 
     def _conclude(self) -> None:
         """Run the result just as its knobs file has it, and then on other inputs."""
@@ -203,11 +224,11 @@ class Tuning(Tuned):
             quick = request.replace(knobs=request.knobs.changed(self.tunable.quick))
             self.unseen.append(run := self._try(quick).run)
             self._closing_steps -= 1
-            if run.pcc is None:
+            if run.judged_pcc is None:
                 self.warnings.append(f"There is no PCC on unseen inputs. {run.message or ''}".strip())
                 break
         self.run = self.keep(confirmed)
-        if any(run.pcc is not None and not self.holds(run) for run in self.unseen):
+        if any(run.judged_pcc is not None and not self.holds(run) for run in self.unseen):
             self.warnings.append(
                 "On unseen inputs the result misses the bounds. Tune to a higher floor for more room."
             )
@@ -218,10 +239,11 @@ class Tuning(Tuned):
 
     def _unseen_requests(self, confirmed: Run) -> list[Request]:
         if self._unseen_inputs:
-            return [confirmed.request.replace(inputs=self._unseen_inputs)]
-        if self.request.inputs:
+            paths = dict.fromkeys(INPUT_FIELDS) | {input_field_for(Path(self._unseen_inputs)): self._unseen_inputs}
+            return [confirmed.request.replace(**paths)]
+        if self.request.input_paths:
             self.warnings.append(
-                "The unseen inputs are seeded, and may be unlike yours. "
+                "The unseen inputs are seeded or bundled, and may be unlike yours. "
                 "Give real ones with Python's unseen_inputs=."
             )
         return [self.tunable.reseeded(confirmed, 1 + n) for n in range(_UNSEEN_SEEDS)]
@@ -230,12 +252,3 @@ class Tuning(Tuned):
         if self.run is not None:
             write_knobs_file(self.knobs_file, self.knobs)
             write_atomic(self.snippet_file, self.snippet)
-
-
-def _measurement(run: Run) -> Measurement | None:
-    """A mismatch whose PCC is high enough has values that are not finite."""
-    if run.pcc is None or not run.inputs_per_s or not math.isfinite(run.pcc):
-        return None
-    if run.status != Status.PASSED and run.pcc >= run.request.min_pcc:
-        return None
-    return Measurement(run.inputs_per_s, 1 - run.pcc, run.figures.get("gain", 1.0) - 1)

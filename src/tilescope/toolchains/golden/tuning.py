@@ -17,10 +17,10 @@ def _reseeded(run: Run, number: int) -> Request:
     from tilescope.readers.golden_file import GoldenSummary
 
     request = run.request
-    if request.inputs:
+    if request.input_paths:
         summary = run.report.part(GoldenSummary) or GoldenSummary()
         shapes = {name: tuple(shape) for name, shape in summary.input_shapes.items()}
-        request = request.replace(inputs=None, shapes=shapes)
+        request = request.replace(inputs=None, text=None, images=None, shapes=shapes)
     seed = KnobValues(run.knobs, pybuda.catalogue()).number(_SEED) or 0
     return request.replace(knobs=run.knobs.changed({_SEED: seed + number}))
 

@@ -12,7 +12,7 @@ from markupsafe import Markup
 from tilescope.errors import InputError
 from tilescope.io.images import is_image
 from tilescope.io.text import read_text
-from tilescope.runs.request import INPUT_FIELDS
+from tilescope.runs.request import INPUT_FIELDS, input_field_for
 from tilescope.views.kit import markup
 from tilescope.views.kit.markup import h
 from tilescope.workbench import Workbench
@@ -75,15 +75,10 @@ class InputsBox:
             self.bench.use_inputs()
 
     def _name(self, text: str) -> None:
-        self.bench.use_inputs(**_by_field(Path(text.strip())) if text.strip() else {})
+        path = text.strip()
+        self.bench.use_inputs(**{input_field_for(Path(path)): path} if path else {})
 
     def _upload(self, paths: Sequence[Path]) -> None:
         if len(paths) > 1 and not all(map(is_image, paths)):
             raise InputError("Upload one text file, one .npz file, or any number of pictures.")
-        self.bench.use_inputs(**_by_field(paths[0].parent if len(paths) > 1 else paths[0]))
-
-
-def _by_field(path: Path) -> Mapping[str, Path]:
-    if is_image(path) or path.expanduser().is_dir():
-        return {"images": path}
-    return {"inputs" if path.suffix.lower() in (".npz", ".npy") else "text": path}
+        self._name(str(paths[0].parent if len(paths) > 1 else paths[0]))

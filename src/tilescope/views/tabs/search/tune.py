@@ -11,6 +11,7 @@ from tilescope.model.figures import figure_text
 from tilescope.model.schema import FIGURES
 from tilescope.runs import Run
 from tilescope.search.sweep.grid import pareto_front
+from tilescope.search.tune.bounds import TaskBounds
 from tilescope.search.tune.by_line import LineTuning
 from tilescope.search.tune.search import DEFAULT_MAX_GAIN_ERROR, DEFAULT_SAMPLES, Tuning
 from tilescope.search.tune.starting import tuning_for
@@ -24,6 +25,15 @@ from tilescope.views.tabs.search.page import Page, box, number
 
 _FLOOR, _GAIN, _SAMPLES = "PCC at least", "Gain error at most", "Placements to try"
 _TUNED = "tuned"
+_ALSO, _BOUND = "Also hold", "Bound"
+# By the field of `TaskBounds`: its title, and an example.
+_TASK_BOUNDS = {
+    "": ("nothing else", ""),
+    "min_agreement": ("agreement at least", "0.95"),
+    "max_kl": ("KL at most", "0.01"),
+    "max_perplexity_rise": ("perplexity rise at most", "0.02"),
+    "min_cosine": ("cosine at least", "0.999"),
+}
 
 
 class TunePage(Page):
@@ -31,7 +41,7 @@ class TunePage(Page):
 
     def build(self) -> Viewable:
         bench = self.bench
-        self.form = Html(bench, {"start": self._start, "typed": lambda _: None}, draft="tune")
+        self.form = Html(bench, {"start": self._start, "typed": lambda _: None, "also": self.refresh}, draft="tune")
         handlers = {"open": self._open, "use": self._use, "knobs": self._save_knobs}
         self.result = Html(
             bench,
@@ -57,10 +67,28 @@ class TunePage(Page):
             self.bench,
             number(typed.get(_FLOOR, ""), float, "The PCC floor"),
             max_gain_error=DEFAULT_MAX_GAIN_ERROR if gain is None else gain,
+            task_bounds=self._task_bounds(),
             samples=DEFAULT_SAMPLES if samples is None else samples,
             **self.options(),
         )
         self.begin(tuning)
+
+    def _task_bounds(self) -> TaskBounds:
+        typed = self.form.fields
+        if (name := typed.get(_ALSO, "")) not in _TASK_BOUNDS or not name or not self._has_task:
+            return TaskBounds()
+        return TaskBounds(**{name: number(typed.get(_BOUND) or _TASK_BOUNDS[name][1], float, "The bound")})
+
+    @property
+    def _has_task(self) -> bool:
+        return not self.bench.capabilities.runs_user_code
+
+    def _task_fields(self) -> Any:
+        typed, titles = self.form.fields, {name: title for name, (title, _) in _TASK_BOUNDS.items()}
+        chosen = typed.get(_ALSO, "") if typed.get(_ALSO) in titles else ""
+        example = _TASK_BOUNDS[chosen][1]
+        bound = markup.text_input(_BOUND, typed.get(_BOUND), "typed", placeholder=example, style="width: 60px")
+        return markup.field(_ALSO, markup.join([markup.select(_ALSO, titles, chosen, "also"), chosen and bound]))
 
     def _open(self, name: str) -> None:
         self.open(self.search.run if name == _TUNED else self.search.presets[name])
@@ -99,6 +127,7 @@ class TunePage(Page):
                     "typed",
                     title="More may find more speed. For a TT-NN program, the most runs",
                 ),
+                self._has_task and self._task_fields(),
                 style="gap: 4px 14px",
             )
         )
