@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Collection
 from pathlib import Path
@@ -19,6 +20,7 @@ SMALL_WEIGHT_VALUES = 2**14
 MAX_MODEL_BYTES = 2**31 - 1
 """Protobuf cannot hold more in one message."""
 CONFIG = "config.json"
+_CONFIG_KEYS = {"model_type", "architectures", "architecture", "id2label", "pretrained_cfg"}
 _COMPANION = re.compile(
     r"(config|(pre)?processor_config|tokenizer(_config)?|special_tokens_map|added_tokens|vocab)\.json"
     r"|(vocab|merges)\.txt|(spiece|tokenizer|spm|sentencepiece(\.bpe)?)\.model"
@@ -32,6 +34,15 @@ _WEIGHTS = (
 def companion_files(names: Collection[str]) -> list[str]:
     """Of a checkpoint's files, its config and those that describe its tokenizer and image processor."""
     return sorted(filter(_COMPANION.fullmatch, names))
+
+
+def model_config(folder: Path) -> dict[str, Any]:
+    """Empty if the folder has no config.json, or one that is damaged or is about something else."""
+    try:
+        config = json.loads((folder / CONFIG).read_bytes())
+    except (OSError, ValueError):
+        return {}
+    return config if isinstance(config, dict) and config.keys() & _CONFIG_KEYS else {}
 
 
 def weight_files(names: Collection[str]) -> list[str]:
@@ -115,5 +126,9 @@ def model_files(path: Path) -> dict[Path, Path]:
     if path.suffix.lower() == ".onnx":
         is_in_repository = path.parent.name == "onnx" and not path.with_name(CONFIG).exists()
         folder = path.parents[1] if is_in_repository else path.parent
-        files |= {Path(name): folder / name for name in companion_files([file.name for file in folder.iterdir()])}
+        files |= {
+            Path(name): folder / name
+            for name in companion_files([file.name for file in folder.iterdir()])
+            if name != CONFIG or model_config(folder)
+        }
     return files

@@ -9,11 +9,13 @@ import onnx
 import pytest
 from support import in_process
 from support.recorded import RECORDED
+from support.text_models import LINES, saved_lines, text_model
 
 import tilescope as ts
 from tilescope.golden.importer.examples import Sketch
 from tilescope.knobs import OpOverrides, read_knobs_file
 from tilescope.runs.op_rows import placed_ops
+from tilescope.search.tune.bounds import TaskBounds
 from tilescope.search.tune.parameters import find_parameters, overrides_for
 from tilescope.search.tune.search import Tuning
 from tilescope.search.tune.widening import widenings
@@ -144,3 +146,42 @@ def test_a_trial_that_misses_says_on_what(bench):
     first.events = MagicMock(append=lambda line: (lines.append(line), first.cancel()))
     first.start().result()
     assert re.fullmatch(r"misses no AMP .*\(gain [\d.]+ is not within 0\S*% of 1\)", lines[0])
+
+
+def test_a_tune_holds_bounds_on_the_task_and_checks_them_on_other_text(bench, tmp_path):
+    bench.target = text_model(tmp_path / "m", "language")
+    bench.use_inputs(text=LINES)
+    free = ts.tune(bench, 0.5, max_gain_error=1, samples=2)
+    bound = 2 * free.presets["no AMP"].figures["kl"]
+    assert free.presets["PYBUDA_AMP_LIGHT=3"].figures["kl"] > bound
+
+    unseen = saved_lines(tmp_path, ["the dog sat"])
+    held = ts.tune(bench, 0.5, max_gain_error=1, max_kl=bound, samples=2, unseen_inputs=unseen)
+
+    assert held.reached and held.run.figures["kl"] <= bound
+    assert free.holds(free.presets["PYBUDA_AMP_LIGHT=3"]) and not held.holds(
+        held.presets["PYBUDA_AMP_LIGHT=3"]
+    )
+    assert held.unseen[0].task["compared"] == 3 and "The KL there is" in held.summary
+    assert shlex.split(held.command)[-4:-2] == ["--text", bench.text]
+    with pytest.raises(
+        ts.InputError, match="has no cosine to hold to a bound. Its task has agreement, kl and"
+    ):
+        ts.tune(bench, min_cosine=0.9)
+
+
+@pytest.mark.parametrize(
+    ("bounds", "figures", "holds"),
+    [
+        ({"min_agreement": 0.95}, {"agreement": 19 / 20}, True),
+        ({"min_agreement": 0.95}, {"agreement": 18 / 20}, False),
+        ({"min_agreement": 1}, {"agreement": 1.0}, True),
+        ({"min_agreement": 0.99}, {"cosine": 0.98}, False),
+        ({"max_kl": 1}, {"agreement": 1.0}, False),
+        ({"max_perplexity_rise": 0.02}, {"perplexity": 103, "reference_perplexity": 100}, False),
+        ({"max_perplexity_rise": 0}, {"perplexity": 99, "reference_perplexity": 100}, True),
+    ],
+)
+def test_a_bound_is_held_up_to_its_edge_and_never_by_a_missing_figure(bounds, figures, holds):
+    [use] = TaskBounds(**bounds).uses(figures)
+    assert (use.share <= 1) == holds

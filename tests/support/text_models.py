@@ -35,7 +35,7 @@ def text_model(folder, kind, *, tokens="sequence", masked=True):
         scores = net.op("Add", "causal", scores, net.op("Slice", "cut", future, [0, 0], square))
     x = net.op("Add", "residual", net.op("MatMul", "context", net.op("Softmax", "weights", scores), value), x)
     x = net.op("Relu", "hidden", net.dense("up", x, WIDTH, WIDTH))
-    config = {"max_position_embeddings": POSITIONS}
+    config = {"model_type": "tiny", "max_position_embeddings": POSITIONS}
     if kind == "embedding":
         output = net.op("Tanh", "last_hidden_state", x)
     else:

@@ -20,7 +20,9 @@ def command(
     max_gain_error: Annotated[
         float, typer.Option(help="How far the output's scale may be from 1. PCC cannot see it.")
     ] = 0.05,
-    min_agreement: Annotated[float | None, _bound("The lowest share of answers that agree, such as 0.95.")] = None,
+    min_agreement: Annotated[
+        float | None, _bound("The lowest share of answers that agree, such as 0.95.")
+    ] = None,
     max_kl: Annotated[float | None, _bound("The highest KL divergence from float32, in nats.")] = None,
     max_perplexity_rise: Annotated[float | None, _bound("How far perplexity may rise: 0.02 is 2%.")] = None,
     min_cosine: Annotated[float | None, _bound("The lowest mean cosine of embeddings.")] = None,

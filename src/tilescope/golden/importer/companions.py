@@ -14,6 +14,7 @@ from tilescope.errors import InputError
 from tilescope.golden.importer.sources import Source
 from tilescope.io.files import file_stamp
 from tilescope.io.text import read_text
+from tilescope.onnx_files import model_config
 
 TOKENIZER = "tokenizer.json"
 _OLDER_TOKENIZERS = ("vocab.txt", "vocab.json", "spiece.model", "tokenizer.model", "sentencepiece.bpe.model")
@@ -40,9 +41,13 @@ class Companions:
         return found if isinstance(found, dict) else {}
 
     @property
+    def config(self) -> dict[str, Any]:
+        return model_config(self.folder) if self.folder else {}
+
+    @property
     def is_causal(self) -> bool:
         """Whether its config says that it predicts each next token."""
-        return bool(re.search("CausalLM|LMHead", str(self.settings("config.json").get("architectures"))))
+        return bool(re.search("CausalLM|LMHead", str(self.config.get("architectures"))))
 
     def tokenizer(self) -> Any | None:
         """A `tokenizers.Tokenizer`. No code of the model's own is run to make it."""

@@ -80,7 +80,7 @@ def _steps(companions: Companions) -> tuple[_Steps, str]:
     try:
         if settings := companions.settings(_PROCESSOR):
             return _from_processor(msgspec.convert(settings, _Processor)), f"as its {_PROCESSOR} says"
-        settings = companions.settings("config.json").get("pretrained_cfg") or {}
+        settings = companions.config.get("pretrained_cfg") or {}
         timm = msgspec.convert(settings, _Timm)
     except msgspec.ValidationError as error:
         raise InputError(

@@ -126,7 +126,7 @@ def make_samples(
         arrays, sentence = inputs.seeded_inputs(model, seed)
         question, origin = _question(arrays, "Seeded inputs"), [sentence]
     # Answers to noise mean little, so they are compared only where the model's config says what they are.
-    has_task = given or companions.settings("config.json")
+    has_task = given or companions.config
     task, guesses = choose_task(model, companions, question) if has_task else (None, [])
     return Samples(Sample.of(arrays, question, 1, [*notes, *origin, *guesses]), given, task)
 

@@ -28,7 +28,7 @@ _MEANINGS: dict[Kind, str] = {
 
 def choose_task(model: Model, companions: Companions, question: Question) -> tuple[Task | None, list[str]]:
     """And a note, if the model has no config to go by."""
-    config = companions.settings("config.json")
+    config = companions.config
     outputs = [
         name for name in model.outputs if name not in model.constants and math.prod(model.shapes[name])
     ]
@@ -51,7 +51,7 @@ def _kind(model: Model, output: str, companions: Companions, question: Question)
     if _VECTORS.search(output) and not _SCORES.search(output):
         return "embedding"
     if real is not None and len(shape) == 3 and shape[:2] == real.shape:
-        architecture = companions.settings("config.json").get("architectures")
+        architecture = companions.config.get("architectures")
         has_vocabulary = IDS in model.inputs and shape[2] == table_size(model, IDS)
         if companions.is_causal or DECODER_IDS in model.inputs:
             return "language"

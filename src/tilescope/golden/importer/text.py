@@ -142,11 +142,16 @@ def from_bundled_text(
     declared: Sequence[Declared], shapes: Mapping[str, Sequence[int]], companions: Companions, seed: int
 ) -> Given | None:
     """One sample that fills the model's length. None if the model cannot take text."""
-    if _obstacle(declared, shapes) or (tokenizer := companions.tokenizer()) is None:
+    if _obstacle(declared, shapes):
+        return None
+    try:
+        if (tokenizer := companions.tokenizer()) is None:
+            return None
+        encoder, notes = _encoder(tokenizer, declared, shapes, companions, 0)
+    except InputError:  # Nobody asked for text, and the note of seeded inputs says what is used.
         return None
     sentences = _BUNDLED.read_text(encoding="utf-8").splitlines()
     first = seed * _SENTENCES_A_SEED % len(sentences)
-    encoder, notes = _encoder(tokenizer, declared, shapes, companions, 0)
     sample = encoder.sample(" ".join(sentences[first:] + sentences[:first]), "The bundled text")
     notes.append(
         f"The input is {count(len(sample[1].pieces), 'token')} of a bundled English text (seed {seed}). "
@@ -185,7 +190,7 @@ def _obstacle(declared: Sequence[Declared], shapes: Mapping[str, Sequence[int]])
 
 
 def _most_tokens(companions: Companions) -> int:
-    config = companions.settings("config.json")
+    config = companions.config
     limits = [config.get("max_position_embeddings"), config.get("n_positions")]
     limits.append(companions.settings("tokenizer_config.json").get("model_max_length"))
     return min((limit for limit in limits if isinstance(limit, int) and limit > 0), default=2**31)
@@ -217,7 +222,7 @@ def _encoder(
         item.name: _empty_cache(item) or (1, of_decoder if "decoder" in item.name else length)
         for item in declared
     }
-    config = companions.settings("config.json")
+    config = companions.config
     pad_id, start_id = (config.get(key) for key in ("pad_token_id", "decoder_start_token_id"))
     pad_id = pad_id if isinstance(pad_id, int) and pad_id >= 0 else 0
     return _Encoder(

@@ -20,10 +20,10 @@ import msgspec
 
 from tilescope import __version__
 from tilescope.errors import InputError, SetupError, TilescopeError
-from tilescope.runs.kept_inputs import files_of
 from tilescope.io.stored import write_stored
 from tilescope.onnx_files import is_checkpoint, model_files
 from tilescope.runs import Request, Store, toolchains
+from tilescope.runs.kept_inputs import files_of
 from tilescope.runs.record import RECORD, read_record
 from tilescope.runs.request import INPUT_FIELDS
 from tilescope.runs.run import FILES, LOG

@@ -40,7 +40,9 @@ class TaskBounds:
     def __post_init__(self) -> None:
         for floor in (self.min_agreement, self.min_cosine):
             if floor is not None and not 0 <= floor <= 1:
-                raise InputError(f"A floor on agreement or cosine lies between 0 and 1, not at {floor}. Try 0.95.")
+                raise InputError(
+                    f"A floor on agreement or cosine lies between 0 and 1, not at {floor}. Try 0.95."
+                )
         for bound in (self.max_kl, self.max_perplexity_rise):
             if bound is not None and not bound >= 0:
                 raise InputError(f"A bound on KL or on the rise of perplexity cannot be {bound}. Try 0.02.")
@@ -58,7 +60,11 @@ class TaskBounds:
             yield Use("kl", f"KL of at most {self.max_kl:g}", share_used(figure("kl"), self.max_kl))
         if (rise := self.max_perplexity_rise) is not None:
             risen = figure("perplexity") / figure("reference_perplexity") - 1
-            yield Use("perplexity", f"a rise in perplexity of at most {wording.percent(rise)}", share_used(risen, rise))
+            yield Use(
+                "perplexity",
+                f"a rise in perplexity of at most {wording.percent(rise)}",
+                share_used(risen, rise),
+            )
 
     def check_apply(self, figures: Mapping[str, float]) -> None:
         """`figures` are those of a run whose accuracy was checked."""

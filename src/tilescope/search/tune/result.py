@@ -31,7 +31,10 @@ _NAMES = {
 def _accuracy(run: Run) -> list[str]:
     figures = run.figures
     shown = [key for key in _NAMES if key in figures and not (key == "pcc" and "judged_pcc" in figures)]
-    return [*(f"{_NAMES[key]} {figure_text(key, figures[key])}" for key in shown), f"gain {figures.get('gain', 1):.3f}"]
+    return [
+        *(f"{_NAMES[key]} {figure_text(key, figures[key])}" for key in shown),
+        f"gain {figures.get('gain', 1):.3f}",
+    ]
 
 
 class Tuned(Search):

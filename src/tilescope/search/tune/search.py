@@ -187,7 +187,11 @@ class Tuning(Tuned):
         missed, gain = [], run.figures.get("gain", 1.0)
         if run.judged_pcc is not None and run.judged_pcc < self.min_pcc:
             missed.append(f"PCC{' by error' * ('judged_pcc' in run.figures)} is below {self.min_pcc:g}")
-        missed += [f"it needs {use.words}" for use in self.task_bounds.uses(run.figures) if use.share > 1 and run.figures]
+        missed += [
+            f"it needs {use.words}"
+            for use in self.task_bounds.uses(run.figures)
+            if use.share > 1 and run.figures
+        ]
         if abs(gain - 1) > self.max_gain_error:
             missed.append(f"gain {gain:.4f} is not within {wording.percent(self.max_gain_error)} of 1")
         if not missed and run.figures and not self.holds(run):
@@ -212,7 +216,9 @@ class Tuning(Tuned):
             return None
         shares = (use.share for use in self.task_bounds.uses(figures))
         error = max([share_used(1 - pcc, 1 - self.min_pcc), *shares])
-        return Measurement(run.inputs_per_s, error, figures.get("gain", 1.0) - 1) if error < math.inf else None
+        return (
+            Measurement(run.inputs_per_s, error, figures.get("gain", 1.0) - 1) if error < math.inf else None
+        )
 
     def _conclude(self) -> None:
         """Run the result just as its knobs file has it, and then on other inputs."""
@@ -239,7 +245,9 @@ class Tuning(Tuned):
 
     def _unseen_requests(self, confirmed: Run) -> list[Request]:
         if self._unseen_inputs:
-            paths = dict.fromkeys(INPUT_FIELDS) | {input_field_for(Path(self._unseen_inputs)): self._unseen_inputs}
+            paths = dict.fromkeys(INPUT_FIELDS) | {
+                input_field_for(Path(self._unseen_inputs)): self._unseen_inputs
+            }
             return [confirmed.request.replace(**paths)]
         if self.request.input_paths:
             self.warnings.append(

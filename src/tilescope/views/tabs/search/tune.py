@@ -41,7 +41,9 @@ class TunePage(Page):
 
     def build(self) -> Viewable:
         bench = self.bench
-        self.form = Html(bench, {"start": self._start, "typed": lambda _: None, "also": self.refresh}, draft="tune")
+        self.form = Html(
+            bench, {"start": self._start, "typed": lambda _: None, "also": self.refresh}, draft="tune"
+        )
         handlers = {"open": self._open, "use": self._use, "knobs": self._save_knobs}
         self.result = Html(
             bench,
@@ -87,8 +89,12 @@ class TunePage(Page):
         typed, titles = self.form.fields, {name: title for name, (title, _) in _TASK_BOUNDS.items()}
         chosen = typed.get(_ALSO, "") if typed.get(_ALSO) in titles else ""
         example = _TASK_BOUNDS[chosen][1]
-        bound = markup.text_input(_BOUND, typed.get(_BOUND), "typed", placeholder=example, style="width: 60px")
-        return markup.field(_ALSO, markup.join([markup.select(_ALSO, titles, chosen, "also"), chosen and bound]))
+        bound = markup.text_input(
+            _BOUND, typed.get(_BOUND), "typed", placeholder=example, style="width: 60px"
+        )
+        return markup.field(
+            _ALSO, markup.join([markup.select(_ALSO, titles, chosen, "also"), chosen and bound])
+        )
 
     def _open(self, name: str) -> None:
         self.open(self.search.run if name == _TUNED else self.search.presets[name])
