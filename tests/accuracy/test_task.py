@@ -5,12 +5,12 @@ import math
 import numpy as np
 import pytest
 
-from tilescope.accuracy.task import Question, Task, judge, total
+from tilescope.accuracy.task import ModelTask, Question, judge, total
 from tilescope.analysis.answers import marked, swap, verdict
 
 
 def scored(kind, *samples):
-    task = Task(kind, "y", "abc".__getitem__)
+    task = ModelTask(kind, "y", "abc".__getitem__)
     judged = [
         judge(task, number, question, np.asarray(device, "f4"), np.asarray(reference, "f4"))
         for number, (question, device, reference) in enumerate(samples, 1)

@@ -60,7 +60,7 @@ def test_pictures_in_python_keep_their_order(tmp_path):
 def test_a_bundle_holds_the_inputs_only_when_asked_and_then_runs_elsewhere(tmp_path, monkeypatch, kind):
     (mine := tmp_path / "mine").mkdir()
     if kind == "text":
-        bench, private = warm_bench(text_model(mine, "language"), text=saved_lines(mine)), b" mat"
+        bench, private = warm_bench(text_model(mine, "language"), text=saved_lines(mine)), b"film"
     else:
         bench, private = warm_bench(picture_model(mine, (8, 8)), images=saved_pictures(mine / "p")), b"1.png"
     run = bench.run(COARSE)
@@ -73,11 +73,7 @@ def test_a_bundle_holds_the_inputs_only_when_asked_and_then_runs_elsewhere(tmp_p
     assert "only their figures are sent" in plain.stderr
     for name, has_inputs in (("plain.zip", False), ("whole.zip", True)):
         with zipfile.ZipFile(tmp_path / name) as bundle:
-            quoting = [
-                each
-                for each in bundle.namelist()
-                if private in bundle.read(each).replace(b" match", b"").replace(b" matmul", b"")
-            ]
+            quoting = [each for each in bundle.namelist() if private in bundle.read(each)]
             assert bool(quoting) == has_inputs, quoting
     task = run.task
     shutil.rmtree(mine)

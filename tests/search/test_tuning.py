@@ -164,9 +164,7 @@ def test_a_tune_holds_bounds_on_the_task_and_checks_them_on_other_text(bench, tm
     )
     assert held.unseen[0].task["compared"] == 3 and "The KL there is" in held.summary
     assert shlex.split(held.command)[-4:-2] == ["--text", bench.text]
-    with pytest.raises(
-        ts.InputError, match="has no cosine to hold to a bound. Its task has agreement, kl and"
-    ):
+    with pytest.raises(ts.InputError, match=r"no cosine to hold to a bound\. Its task has agreement, kl"):
         ts.tune(bench, min_cosine=0.9)
 
 

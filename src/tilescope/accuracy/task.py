@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tilescope.accuracy.task_file import Answer, Change, Kind, TaskScores, finite
+from tilescope.accuracy.task_file import ChangedAnswer, Kind, SampleAnswer, TaskScores, finite
 
 Array = NDArray[Any]
 
@@ -19,7 +19,7 @@ _NO_ANSWER = -1
 
 
 @dataclass(frozen=True)
-class Task:
+class ModelTask:
     kind: Kind
     output: str
     """The model's output that holds the answers."""
@@ -44,7 +44,7 @@ class Question(NamedTuple):
 class Judged(NamedTuple):
     """One sample's answer, with the sums that its share of the whole is made from."""
 
-    answer: Answer
+    answer: SampleAnswer
     kl: float = 0.0
     targets: int = 0
     surprise: float = 0.0
@@ -53,9 +53,9 @@ class Judged(NamedTuple):
     cosines: tuple[float, ...] = ()
 
 
-def judge(task: Task, number: int, question: Question, device: Array, reference: Array) -> Judged:
+def judge(task: ModelTask, number: int, question: Question, device: Array, reference: Array) -> Judged:
     """The arrays are the task's output for one sample, in the model's own shape."""
-    answer = Answer(number, question.title, list(question.pieces))
+    answer = SampleAnswer(number, question.title, list(question.pieces))
     real = question.is_real
     if real is not None and (reference.ndim < 3 or reference.shape[:2] != real.shape):
         real = None
@@ -135,7 +135,7 @@ def _log_softmax(rows: Array) -> tuple[Array, Array]:
 
 
 def _judge_scores(
-    task: Task, answer: Answer, device: Array, reference: Array, targets: Array | None
+    task: ModelTask, answer: SampleAnswer, device: Array, reference: Array, targets: Array | None
 ) -> Judged:
     ours, theirs = _first_choices(device), _first_choices(reference)
     kl = surprise = reference_surprise = 0.0
@@ -153,7 +153,7 @@ def _judge_scores(
             chosen, wanted = int(ours[start + row]), int(theirs[start + row])
             margin = finite(true[row, wanted] - (0 if chosen == _NO_ANSWER else true[row, chosen]))
             place = start + int(row) + (task.kind == "language")
-            answer.changes.append(Change(place, _word(task, wanted), _word(task, chosen), margin))
+            answer.changes.append(ChangedAnswer(place, _word(task, wanted), _word(task, chosen), margin))
     # Rounding can leave a sum that should be zero just below it.
     kl = abs(kl)
     known_count = 0 if targets is None else int(np.count_nonzero(targets != _NO_ANSWER))
@@ -165,16 +165,16 @@ def _judge_scores(
     return Judged(answer, kl, known_count, surprise, reference_surprise)
 
 
-def _word(task: Task, choice: int) -> str:
+def _word(task: ModelTask, choice: int) -> str:
     return "(not finite)" if choice == _NO_ANSWER else task.name_of(choice)
 
 
-def _judge_labels(task: Task, answer: Answer, device: Array, reference: Array) -> Judged:
+def _judge_labels(task: ModelTask, answer: SampleAnswer, device: Array, reference: Array) -> Judged:
     """The model has made the choice itself, so there are no probabilities."""
     answer.compared, answer.label = len(reference), _word(task, int(reference[0]))
     for place in np.flatnonzero(device != reference).tolist():
         answer.changes.append(
-            Change(place, _word(task, int(reference[place])), _word(task, int(device[place])))
+            ChangedAnswer(place, _word(task, int(reference[place])), _word(task, int(device[place])))
         )
     return Judged(answer, kl=np.nan)
 
@@ -187,7 +187,7 @@ def _vectors(output: Array, real: Array | None) -> Array:
     return np.stack([text.mean(axis=0, dtype=np.float64).ravel() for text in texts])
 
 
-def _judge_vectors(answer: Answer, device: Array, reference: Array) -> Judged:
+def _judge_vectors(answer: SampleAnswer, device: Array, reference: Array) -> Judged:
     with np.errstate(all="ignore"):
         lengths = np.linalg.norm(device, axis=1) * np.linalg.norm(reference, axis=1)
         cosines = np.nan_to_num((device * reference).sum(axis=1) / lengths, nan=0, posinf=0, neginf=0)

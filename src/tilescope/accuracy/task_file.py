@@ -56,7 +56,7 @@ class TaskScores(msgspec.Struct, frozen=True, omit_defaults=True):
         return {**msgspec.to_builtins(self), "agreement": agreement, **flipped}
 
 
-class Change(msgspec.Struct, frozen=True):
+class ChangedAnswer(msgspec.Struct, frozen=True):
     """An answer whose first choice on the device is not that of float32."""
 
     place: int
@@ -67,7 +67,7 @@ class Change(msgspec.Struct, frozen=True):
     """How much likelier float32 finds its own choice than the device's, as a difference of probabilities."""
 
 
-class Answer(msgspec.Struct, omit_defaults=True):
+class SampleAnswer(msgspec.Struct, omit_defaults=True):
     """What one sample gave."""
 
     sample: int
@@ -76,7 +76,7 @@ class Answer(msgspec.Struct, omit_defaults=True):
     pieces: list[str] = []
     """Its text, cut into its tokens."""
     compared: int = 1
-    changes: list[Change] = []
+    changes: list[ChangedAnswer] = []
     label: str = ""
     """A classifier's first choice in float32."""
     kl: float | None = None
@@ -87,7 +87,7 @@ class Answer(msgspec.Struct, omit_defaults=True):
 
 class Answers(msgspec.Struct, tag_field=VERSION_KEY, tag=1):
     kind: Kind
-    samples: list[Answer]
+    samples: list[SampleAnswer]
 
     def write(self, folder: Path) -> None:
         write_atomic(folder / FILE_NAME, json.dumps(msgspec.to_builtins(self)) + "\n")

@@ -5,14 +5,14 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from tilescope import wording
-from tilescope.accuracy.task_file import Answer, Change, TaskScores
+from tilescope.accuracy.task_file import ChangedAnswer, SampleAnswer, TaskScores
 
 _COMPARED = {"language": "next token", "tokens": "token label", "classifier": "answer"}
 
 
 class Piece(NamedTuple):
     text: str
-    change: Change | None
+    change: ChangedAnswer | None
 
 
 def verdict(task: TaskScores) -> str:
@@ -36,7 +36,7 @@ def verdict(task: TaskScores) -> str:
     return words
 
 
-def marked(answer: Answer) -> list[Piece]:
+def marked(answer: SampleAnswer) -> list[Piece]:
     """Its text, with each changed token as a piece of its own. The token after the last has no text."""
     changes = {change.place: change for change in answer.changes}
     pieces: list[Piece] = []
@@ -49,13 +49,13 @@ def marked(answer: Answer) -> list[Piece]:
     return pieces
 
 
-def swap(change: Change) -> str:
+def swap(change: ChangedAnswer) -> str:
     """Such as `cat → dog`. White space is spelt out where it is all that there is, or all that differs."""
     words = change.reference, change.device
     is_plain = words[0].strip() != words[1].strip()
     return " → ".join(word.strip() if is_plain and word.strip() else repr(word) for word in words)
 
 
-def worst_first(answers: list[Answer]) -> list[Answer]:
+def worst_first(answers: list[SampleAnswer]) -> list[SampleAnswer]:
     """Of samples that have one answer each: those that flipped, and then by how far they moved."""
     return sorted(answers, key=lambda each: (not each.changes, each.cosine or 0, -(each.kl or 0)))

@@ -10,7 +10,7 @@ from tilescope import wording
 from tilescope.cli import common
 
 if TYPE_CHECKING:
-    from tilescope.accuracy.task_file import Answer
+    from tilescope.accuracy.task_file import SampleAnswer
     from tilescope.model.report import Report
 
 _SHOWN_SAMPLES = 8
@@ -37,7 +37,7 @@ def describe(report: Report) -> None:
         common.out.print(f"      The app's Answers tab has the other {more:,} that changed.", style="dim")
 
 
-def _marked(answer: Answer) -> Text:
+def _marked(answer: SampleAnswer) -> Text:
     from tilescope.analysis.answers import marked, swap
 
     line = Text()
@@ -52,7 +52,7 @@ def _marked(answer: Answer) -> Text:
     return line
 
 
-def _flip(answer: Answer) -> Text:
+def _flip(answer: SampleAnswer) -> Text:
     from tilescope.analysis.answers import swap
 
     title = answer.title if len(answer.title) <= _TITLE_LETTERS else answer.title[: _TITLE_LETTERS - 1] + "…"

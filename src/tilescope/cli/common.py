@@ -294,7 +294,7 @@ def run_json(run: Run) -> dict[str, Any]:
     """The JSON keys that every command which makes a run has."""
     # The figures come first, so that one which the program calls "status" cannot take that key.
     keys = ("folder", "status", "exit_code", "message", "ignored_knobs")
-    own = run.toolchain.json_keys(run) | ({"task": run.task} if run.request.model else {})
+    own = {**run.toolchain.json_keys(run), **({"task": run.task} if run.request.model else {})}
     return {**run.figures, **own, "run": run.id, **{key: getattr(run, key) for key in keys}}
 
 

@@ -42,7 +42,8 @@ class Packing:
             self.files.update(found if with_model else _without_sources(found, self.warnings))
         if with_model:
             record["bundled"] = _add_model(run, index, self.files) | _add_inputs(run, index, self.files)
-        elif run.request.input_paths and self.files.pop(f"runs/{index}/{FILES}/{ANSWERS}", None):
+        elif run.request.input_paths and (answers := f"runs/{index}/{FILES}/{ANSWERS}") in self.files:
+            del self.files[answers]
             self.warnings.append(
                 f"The answers of run {run.id} quote its inputs, so only their figures are sent. "
                 "To send them too, use Include my model and inputs (with_model=True)."
@@ -109,7 +110,7 @@ def _add_model(run: Run, index: int, entries: dict[str, Path]) -> dict[str, str]
 
 def _add_inputs(run: Run, index: int, entries: dict[str, Path]) -> dict[str, str]:
     """The name in the bundle of the run's inputs, as they were when it ran."""
-    names = {}
+    names: dict[str, str] = {}
     for key, text in with_kept_inputs(run.request, run.folder).input_paths.items():
         _check_is_own(run, key, Path(text))
         names |= _add(run, key, Path(text), files_of(key, Path(text)), f"models/{index}", entries)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tilescope.accuracy.task import Question, Task
+from tilescope.accuracy.task import ModelTask, Question
 from tilescope.errors import InputError
 from tilescope.golden.importer import inputs, pictures, text
 from tilescope.golden.importer.companions import Companions
@@ -83,7 +83,7 @@ class Samples:
     """It has the notes. Tensors, and the check against onnxruntime, are of this one."""
     given: Given | None
     """None for seeded inputs, which are one sample."""
-    task: Task | None
+    task: ModelTask | None
 
     def __len__(self) -> int:
         return self.given.count if self.given else 1

@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from tilescope.accuracy.task import Question, Task
+from tilescope.accuracy.task import ModelTask, Question
 from tilescope.accuracy.task_file import Kind
 from tilescope.golden.importer.companions import Companions
 from tilescope.golden.importer.inputs import table_size
@@ -26,12 +26,12 @@ _MEANINGS: dict[Kind, str] = {
 }
 
 
-def choose_task(model: Model, companions: Companions, question: Question) -> tuple[Task | None, list[str]]:
+def choose_task(
+    model: Model, companions: Companions, question: Question
+) -> tuple[ModelTask | None, list[str]]:
     """And a note, if the model has no config to go by."""
     config = companions.config
-    outputs = [
-        name for name in model.outputs if name not in model.constants and math.prod(model.shapes[name])
-    ]
+    outputs = [name for name in model.outputs if name not in model.constants and 0 not in model.shapes[name]]
     ranked = [*filter(outputs.__contains__, _FIRST_CHOICES), *filter(_SCORES.search, outputs), *outputs]
     if not ranked or (kind := _kind(model, ranked[0], companions, question)) is None:
         return None, []
@@ -39,7 +39,7 @@ def choose_task(model: Model, companions: Companions, question: Question) -> tup
     is_vocabulary = kind == "language" or (kind == "tokens" and len(config.get("id2label") or ()) != classes)
     name_of = _token_names(companions) if is_vocabulary else _class_names(config, classes)
     notes = [] if config else [f"The model has no config.json, so {output} is taken for {_MEANINGS[kind]}."]
-    return Task(
+    return ModelTask(
         kind, output, name_of, digest(config, companions, id(companions.tokenizer()) if is_vocabulary else 0)
     ), notes
 

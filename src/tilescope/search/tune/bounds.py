@@ -11,7 +11,7 @@ from tilescope import wording
 from tilescope.errors import InputError
 
 
-class Use(NamedTuple):
+class BoundUse(NamedTuple):
     """One bound, and how a run stands against it."""
 
     figure: str
@@ -47,7 +47,7 @@ class TaskBounds:
             if bound is not None and not bound >= 0:
                 raise InputError(f"A bound on KL or on the rise of perplexity cannot be {bound}. Try 0.02.")
 
-    def uses(self, figures: Mapping[str, float]) -> Iterator[Use]:
+    def uses(self, figures: Mapping[str, float]) -> Iterator[BoundUse]:
         def figure(key: str) -> float:
             return figures.get(key, math.nan)
 
@@ -55,12 +55,12 @@ class TaskBounds:
         agreeing = "cosine" if "cosine" in figures else "agreement"
         for key, floor in ((agreeing, self.min_agreement), ("cosine", self.min_cosine)):
             if floor is not None:
-                yield Use(key, f"{key} of at least {floor:g}", share_used(1 - figure(key), 1 - floor))
+                yield BoundUse(key, f"{key} of at least {floor:g}", share_used(1 - figure(key), 1 - floor))
         if self.max_kl is not None:
-            yield Use("kl", f"KL of at most {self.max_kl:g}", share_used(figure("kl"), self.max_kl))
+            yield BoundUse("kl", f"KL of at most {self.max_kl:g}", share_used(figure("kl"), self.max_kl))
         if (rise := self.max_perplexity_rise) is not None:
             risen = figure("perplexity") / figure("reference_perplexity") - 1
-            yield Use(
+            yield BoundUse(
                 "perplexity",
                 f"a rise in perplexity of at most {wording.percent(rise)}",
                 share_used(risen, rise),

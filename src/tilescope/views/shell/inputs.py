@@ -53,7 +53,7 @@ class InputsBox:
             aria_label=_TEXT,
             rows=3,
             data_action="type text",
-            placeholder="Type text, a sample on each line",
+            placeholder="Text, a sample on each line",
         )
         files = h(
             "div.row",
@@ -64,7 +64,7 @@ class InputsBox:
             markup.button("✕", "clear inputs", disabled=not path, aria_label="Clear the inputs"),
             style="gap: 4px",
         )
-        hint = h("span.small.muted", "A text file, pictures or their folder, or arrays in .npz")
+        hint = h("span.small.muted", "Images or their folder, a text file, or arrays in .npz")
         title = h("summary.small.muted.clip", f"Inputs: {Path(path).name or 'the default'}")
         return h("details", title, h("div.stack.tight", box, files, hint, style="margin-top: 4px"))
 

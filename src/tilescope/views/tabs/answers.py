@@ -9,7 +9,7 @@ from markupsafe import Markup
 from panel.viewable import Viewable
 
 from tilescope import wording
-from tilescope.accuracy.task_file import Answer, Answers, Change, TaskScores
+from tilescope.accuracy.task_file import Answers, ChangedAnswer, SampleAnswer, TaskScores
 from tilescope.analysis.answers import marked, swap, verdict, worst_first
 from tilescope.views.kit import markup
 from tilescope.views.kit.html import Html
@@ -60,7 +60,8 @@ class AnswersView(View):
         controls = h(
             "div.row.wrap",
             h("span.small.muted", _HOW_TO_READ[task.kind], " Simulated."),
-            as_text and h("span.small.muted", _mark("text", Change(0, "float32's choice", "the device's"))),
+            as_text
+            and h("span.small.muted", _mark("text", ChangedAnswer(0, "float32's choice", "the device's"))),
             can_filter and markup.checkbox(_ONLY_CHANGED, self.only_changed, "only"),
             markup.pager(start, _PAGE, len(samples), "page"),
             style="gap: 2px 12px",
@@ -71,7 +72,7 @@ class AnswersView(View):
         )
 
 
-def _table(task: TaskScores, page: list[Answer], as_text: bool) -> Markup:
+def _table(task: TaskScores, page: list[SampleAnswer], as_text: bool) -> Markup:
     """Each column is a title, a class and a cell. One that no sample fills is left out."""
     columns: list[tuple[str, str, Any]] = [
         ("Sample", "n.muted", lambda each: str(each.sample)),
@@ -91,7 +92,7 @@ def _table(task: TaskScores, page: list[Answer], as_text: bool) -> Markup:
     )
 
 
-def _text(answer: Answer) -> list[Any]:
+def _text(answer: SampleAnswer) -> list[Any]:
     parts: list[Any] = []
     for text, change in marked(answer):
         parts += (
@@ -100,24 +101,24 @@ def _text(answer: Answer) -> list[Any]:
     return parts
 
 
-def _mark(text: str, change: Change) -> Markup:
+def _mark(text: str, change: ChangedAnswer) -> Markup:
     return h("span.change", h("mark", text), h("span.swap", swap(change)), title=_margin(change))
 
 
-def _margin(change: Change) -> str | None:
+def _margin(change: ChangedAnswer) -> str | None:
     if change.margin is None:
         return None
     return f"In float32 the first is {100 * change.margin:.2g} points likelier than the second"
 
 
-def _answer(answer: Answer) -> Markup:
+def _answer(answer: SampleAnswer) -> Markup:
     if not answer.changes:
         return h("span", h("span.good", "✓ "), answer.label or "the same")
     swaps = wording.some_of([swap(change) for change in answer.changes])
     return h("b.bad", "✕ ", swaps, title=_margin(answer.changes[0]))
 
 
-def _perplexity(answer: Answer) -> str:
+def _perplexity(answer: SampleAnswer) -> str:
     if answer.reference_perplexity is None:
         return ""
     after = "not finite" if answer.perplexity is None else wording.number(answer.perplexity)
