@@ -13,7 +13,10 @@ if TYPE_CHECKING:
     from tilescope.runs import Run, Store
     from tilescope.runs import open_paths as open
     from tilescope.runs.comparing import compare
+    from tilescope.runs.graphs import graph, stage_changes
     from tilescope.runs.hand_off import hand_off
+    from tilescope.runs.sensitivity import sensitivity
+    from tilescope.runs.ttnn_config import ttnn_config
     from tilescope.search.advice.search import advise
     from tilescope.search.bisect.knobs import bisect
     from tilescope.search.sweep.search import sweep
@@ -38,11 +41,15 @@ _EXPORTS = {
     "bisect": "search.bisect.knobs:bisect",
     "by_source_line": "analysis.source_lines:by_source_line",
     "compare": "runs.comparing:compare",
+    "graph": "runs.graphs:graph",
     "hand_off": "runs.hand_off:hand_off",
     "open": "runs:open_paths",
     "save_report": "views.export.report:save_report",
+    "sensitivity": "runs.sensitivity:sensitivity",
     "show": "views.hosts.notebook:show",
+    "stage_changes": "runs.graphs:stage_changes",
     "sweep": "search.sweep.search:sweep",
+    "ttnn_config": "runs.ttnn_config:ttnn_config",
     "tune": "search.tune.starting:tune",
     "widgets": "views.shell.knobs.widgets:widgets",
 }
@@ -61,11 +68,15 @@ __all__ = [
     "bisect",
     "by_source_line",
     "compare",
+    "graph",
     "hand_off",
     "open",
     "save_report",
+    "sensitivity",
     "show",
+    "stage_changes",
     "sweep",
+    "ttnn_config",
     "tune",
     "widgets",
 ]

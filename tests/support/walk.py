@@ -39,6 +39,7 @@ _TEXTS = {
     "min_pcc": ["0.9999", "0.9", "2", ""],
     "shapes": ["", "", "x=bad"],
     "inputs": ["", "", "missing.npz"],
+    "Pattern": ["*", "*.up.*", "first", "matmul_*", "*.nothing.*", "[", ""],
     "Knob 1": ["AMP_LIGHT", "PYBUDA_EXP_APPROX", "nonsense"],
     "Values 1": ["1,2", "off,on", "3..1"],
 }

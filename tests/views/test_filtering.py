@@ -74,6 +74,18 @@ def test_a_column_of_another_tab_is_known_by_its_title(compiles, query, meant):
     assert list(table.rows["name"]) == list(compiles[1].ops.query(meant)["name"]) != []
 
 
+def test_a_pattern_keeps_the_ops_of_its_modules(compiles):
+    ops = compiles[0].ops
+    modules = ops["module"].fillna("")
+    in_up = list(ops["name"][modules.isin([f"layer.{n}.up" for n in range(3)])])
+    in_second = list(ops["name"][modules.str.startswith("layer.1.")])
+
+    assert in_up and names(ops, "*.up.*", PRECISION) == in_up
+    assert in_second and names(ops, "module=layer.1.*", op_perf.COLUMNS) == in_second
+    with pytest.raises(InputError, match=r"No cell matches “\*\.mlp\.\*”"):
+        names(ops, "*.mlp.*", PRECISION)
+
+
 def test_a_profile_is_filtered_by_the_type_on_show(profile):
     ops = profile.ops
     assert names(ops, "type=conv2d", op_perf.COLUMNS) == list(
@@ -198,6 +210,15 @@ def test_a_saved_report_filters_as_python_does(compiles, profile, visit, tmp_pat
         "bound=NoC write",
         "type=conv2d",
         *COMPLAINTS,
+        *(
+            "*.up.*",
+            "module=layer.1.*",
+            "module!=*.[!a-q]*",
+            "layer.[0-1].*_norm",
+            "*.no.*",
+            "module=*.no",
+            "[*",
+        ),
     ]
     typed += ["", "epoch=", '"', "constructor", "constructor=1", "error>5", "fidelity!=LoFi", "cycles!=6,240"]
     for number, opened in enumerate([profile, compiles[1]]):

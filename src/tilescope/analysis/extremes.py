@@ -30,6 +30,14 @@ def extremes(report: Report) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["title", "column", "value", "ops"])
 
 
+def most_sensitive(report: Report, most: int = 3) -> pd.DataFrame:
+    """The modules whose ops err most on exact inputs: each `module`, its worst `op`, and `rel_rms_alone`."""
+    columns = ["module", "name", "rel_rms_alone"]
+    ops = report.ops.reindex(columns=columns).dropna()
+    ops = ops[ops["rel_rms_alone"] > 0].sort_values("rel_rms_alone", ascending=False, kind="stable")
+    return ops.drop_duplicates("module").head(most).rename(columns={"name": "op"}).reset_index(drop=True)
+
+
 def worst_first(ops: pd.DataFrame, column: str) -> pd.DataFrame:
     """The ops, with the worst value first. Texts and positions go in their own order."""
     samples = {name: ops[name].dropna().iloc[0] for name in ops if ops[name].notna().any()}

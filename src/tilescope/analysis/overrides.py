@@ -10,7 +10,7 @@ import pandas as pd
 
 from tilescope.chips.formats import FIDELITY_PHASES, format_name
 from tilescope.knobs.op_names import call_type
-from tilescope.knobs.overrides import OpOverrides, is_glob, own_keys
+from tilescope.knobs.overrides import OpOverrides, is_glob, modules_of, own_keys
 from tilescope.model.schema import OPS
 
 Op = Mapping[str, Any]
@@ -38,6 +38,27 @@ def legal_overrides(ops: pd.DataFrame) -> pd.DataFrame:
         for choice in choices(op, field)[1:]
     ]
     return pd.DataFrame(rows, columns=["op", "field", "choice"])
+
+
+def for_model(overrides: OpOverrides, ops: pd.DataFrame) -> OpOverrides:
+    """The same overrides, with their patterns of modules applied to these ops."""
+    return overrides.among(modules_of(_overridable(ops)))
+
+
+def reached_by(pattern: str, ops: pd.DataFrame) -> list[str]:
+    """The names of the ops that an override with this key would reach."""
+    rows = _overridable(ops)
+    alone = OpOverrides({pattern: {"fidelity": None}}, modules_of(rows))
+    return [op["name"] for op in rows if alone.deciding_keys(op["name"], _parts(op))]
+
+
+def _overridable(ops: pd.DataFrame) -> list[Op]:
+    """Without the ops on the host, and those that the balancer added."""
+    able = ops[ops["legal_formats"].notna()] if "legal_formats" in ops else ops
+    rows: list[Op] = able.filter(["name", "module", "part_names", "fused_parts", "part_modules"]).to_dict(
+        "records"
+    )
+    return rows
 
 
 def write(field: str, value: Any) -> str:

@@ -18,7 +18,7 @@ from tilescope.errors import TilescopeError
 _COMMAND_MODULES = (
     *("serve", "lab", "compile", "run", "ops", "knobs", "simulate", "watcher"),
     *("runs", "label", "delete", "prune", "diff"),
-    *("sweep", "bisect", "tune", "handoff", "advise"),
+    *("sweep", "bisect", "tune", "sensitivity", "handoff", "advise"),
     *("rerun", "export", "import_", "share"),
     *("constraints", "setup"),
 )

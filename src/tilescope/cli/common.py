@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import json
 import math
 import os
@@ -37,6 +38,15 @@ Set = Annotated[
 Unset = Annotated[
     list[str] | None,
     typer.Option("--unset", metavar="NAME", help="Remove a knob. Repeatable.", rich_help_panel=_KNOBS),
+]
+Override = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--override",
+        metavar="PATTERN=FORMAT",
+        help="Set the weights' format or fidelity by module, as in `'*.mlp.*=Bfp4_b,LoFi'`. Repeatable.",
+        rich_help_panel=_KNOBS,
+    ),
 ]
 KnobsFile = Annotated[
     Path | None,
@@ -159,6 +169,17 @@ def gather_knobs(
     if request is None or not typed:
         return first
     return settings(toolchains.choose(request.replace(knobs=first)).catalogues(request.interpreter))
+
+
+def with_overrides(settings: Settings, rules: Sequence[str] | None) -> Settings:
+    """Add each `--override` to the overrides that the knobs hold."""
+    from tilescope.knobs.override_rules import with_rule
+    from tilescope.knobs.overrides import KNOB, OpOverrides
+
+    if not rules:
+        return settings
+    overrides = functools.reduce(with_rule, rules, OpOverrides.parse(settings.get(KNOB)))
+    return settings.changed({KNOB: overrides.text()})
 
 
 def read_knobs(file: Path) -> Parsed:

@@ -10,6 +10,7 @@ from rich.text import Text
 from tilescope.cli import answers, common
 from tilescope.model.figures import figure_text
 from tilescope.model.status import Status
+from tilescope.wording import percent
 
 if TYPE_CHECKING:
     from tilescope.runs import Run
@@ -26,12 +27,13 @@ def command(
     knobs: common.KnobsFile = None,
     set_: common.Set = None,
     unset: common.Unset = None,
+    override: common.Override = None,
     json: common.Json = False,
 ) -> None:
     """Compile a model on the golden device, and compare its output with float32."""
     from tilescope.runs import launch
 
-    settings = common.gather_knobs(knobs, set_, unset, for_model=True)
+    settings = common.with_overrides(common.gather_knobs(knobs, set_, unset, for_model=True), override)
     request = common.model_request(
         model,
         shape,
@@ -56,6 +58,8 @@ def command(
 
 
 def _describe(run: Run) -> None:
+    from tilescope.analysis.extremes import most_sensitive
+
     report = run.report
     common.out.print(
         Text.assemble(common.status_text(run.status_word), f"  run {run.id}, {run.request.title}")
@@ -69,6 +73,12 @@ def _describe(run: Run) -> None:
     answers.describe(report)
     for finding in dict.fromkeys(filter(None, [run.message, *report.findings])):
         common.out.print(finding)
+    if len(sensitive := most_sensitive(report)):
+        common.out.print(f"Largest errors of an op alone ({report.basis.get('rel_rms_alone')}):")
+        table = Table.grid(padding=(0, 2), pad_edge=True)
+        for module, op, error in sensitive.itertuples(index=False):
+            table.add_row(percent(error), Text(module, style="bold"), Text(op, style="dim"))
+        common.out.print(table)
     for note in report.notes:
         common.out.print(note, style="dim")
     common.warn(report.warnings)

@@ -32,6 +32,10 @@ def command(
     sort: Annotated[
         str | None, typer.Option(metavar="COLUMN", help="Order by a JSON key, such as pcc, worst first.")
     ] = None,
+    module: Annotated[
+        str | None,
+        typer.Option(metavar="PATTERN", help="Keep the ops of these modules, such as `'*.mlp.*'`."),
+    ] = None,
     csv: Annotated[Path | None, typer.Option(metavar="FILE", help="Write every row and column here.")] = None,
     compile_: common.WhichCompile = None,
     json: common.Json = False,
@@ -55,6 +59,7 @@ def command(
 ) -> None:
     """List the ops of a compile or a profile: time, cores, memory, formats and accuracy."""
     from tilescope.analysis.extremes import worst_first
+    from tilescope.analysis.modules import ops_within
     from tilescope.cli.ops_table import print_report
     from tilescope.io.export import csv_pieces
     from tilescope.io.files import write_atomic
@@ -75,6 +80,8 @@ def command(
         warnings.append(
             "The options for TT-NN profiles did nothing, since there is no profile among the files."
         )
+    if module is not None:
+        report = dataclasses.replace(report, ops=ops_within(report.ops, module))
     if sort is not None:
         report = dataclasses.replace(report, ops=worst_first(report.ops, sort))
     if csv is not None:

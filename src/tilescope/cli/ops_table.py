@@ -33,7 +33,17 @@ def _text(value: Any) -> str:
 
 # The columns in their order, each with its priority. The lowest are kept when the terminal is narrow.
 _PRIORITIES = {
-    **{"id": 6, "name": 0, "type": 4, "sizes": 5, "device": 3, "epoch": 2, "grid": 7, "cores": 2},
+    **{
+        "id": 6,
+        "name": 0,
+        "module": 2,
+        "type": 4,
+        "sizes": 5,
+        "device": 3,
+        "epoch": 2,
+        "grid": 7,
+        "cores": 2,
+    },
     **{"cycles": 1, "limiter_cycles": 4, "bottleneck": 2, "duration_us": 1, "spread_us": 4, "calls": 5},
     **{"share_pct": 2, "gap_us": 4, "imbalance_pct": 3, "flops_pct": 3, "useful_pct": 8, "dram_pct": 3},
     **{"bound": 3, "l1_bytes": 2, "weight_format": 7, "out_format": 4, "fidelity": 5},

@@ -45,6 +45,8 @@ def _serve() -> int:
                 code = device.compile(Path(job["compile"]))
             elif "tensors" in job:
                 code = device.save_tensors(Path(job["tensors"]), job["op"], Path(job["out"]))
+            elif "sensitivity" in job:
+                code = device.map_sensitivity(Path(job["sensitivity"]), job["format"], job["of"])
             else:
                 code = 0  # Only asked whether this process still lives.
         except _Abandoned:

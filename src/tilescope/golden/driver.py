@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import errno
+import json
 from collections.abc import Callable
 from pathlib import Path
 
@@ -14,10 +15,12 @@ from tilescope.golden.execution.cache import Caches
 from tilescope.golden.frontend import Models
 from tilescope.golden.ir.graph import OpGraph
 from tilescope.golden.knob_use import unmarked_knobs, unread_knobs
-from tilescope.golden.stages import LOWERED, STAGES, Compile, CompileStage
+from tilescope.golden.stages import FUSED, IMPORTED, LOWERED, STAGES, Compile, CompileStage
 from tilescope.io.files import replacing
 from tilescope.knobs import KnobValues
 from tilescope.model.status import Status
+
+MAP_LINE = "Sensitivity: "
 
 
 class GoldenDevice:
@@ -31,6 +34,7 @@ class GoldenDevice:
         try:
             job.files.mkdir(exist_ok=True)
             _conclude(job)
+            job.stage_log.write(job.files)
             job.summary.write(job.files)
         except OSError as error:
             if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
@@ -48,6 +52,21 @@ class GoldenDevice:
         device, reference = job.execution().tensors(job.placed.carried_by(op))
         with replacing(out) as draft, draft.open("wb") as stream:
             np.savez(stream, device=device, reference=reference)
+        return 0
+
+    def map_sensitivity(self, folder: Path, data_format: str, tensors: str) -> int:
+        """Print a line of JSON with every cell, and then one for each as it is worked out."""
+        from tilescope.golden.execution.sensitivity import costs, plan
+
+        job = Compile(folder, self.models, self.caches, self.checkpoint)
+        job.open_as_compiled()
+        job.frontend.require_weights()
+        graph = job.frontend.merged(job.knobs)
+        cells = plan(graph, data_format, tensors)
+        print(MAP_LINE + json.dumps([cell.described for cell in cells]))
+        inputs = job.frontend.lowered(job.knobs).feed(job.sample.arrays)
+        for number, figures in costs(graph, inputs, cells, self.checkpoint):
+            print(MAP_LINE + json.dumps({"cell": number, **figures}))
         return 0
 
 
@@ -75,6 +94,7 @@ def _run_stages(job: Compile) -> None:
         job.checkpoint()
         print(f"Running compile stage {stage.name}")
         graph = stage.run(job)
+        _log_stage(job, stage.name, graph)
         if job.summary.status == Status.HUNG or (graph and _stops_on_mismatch(job, stage, graph)):
             return
         if stage is not STAGES[-1] and stage.name == _depth(job.knobs):
@@ -83,6 +103,16 @@ def _run_stages(job: Compile) -> None:
                 f"PYBUDA_COMPILE_DEPTH stopped the compile after {stage.name}, so accuracy was not checked."
             )
             return
+
+
+def _log_stage(job: Compile, stage: str, graph: OpGraph | None) -> None:
+    """The placed graph is not logged, since the netlist holds it."""
+    if stage == IMPORTED:
+        job.stage_log.add(stage, job.frontend.model)
+    elif graph and not hasattr(job, "placed"):
+        job.stage_log.add(stage, graph, has_formats=stage == FUSED)
+    if stage == FUSED:
+        job.stage_log.write(job.files)
 
 
 def _depth(knobs: KnobValues) -> str:

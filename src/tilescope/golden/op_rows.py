@@ -34,6 +34,7 @@ def _row(graph: OpGraph, node: Node, options: FormatOptions) -> dict[str, Any]:
     held = weights(graph, node)
     return row | {
         "fused_parts": [part.name for part in node.parts],
+        "part_modules": [part.module for part in node.parts],
         "weight_format": held[0].out_format if held else None,
         "legal_formats": legal_formats(graph, node, options),
         "legal_weight_formats": legal_formats(graph, held[0], options) if held else [],

@@ -25,6 +25,7 @@ from tilescope.golden.ir.graph import Array, OpGraph, digest
 from tilescope.golden.knob_use import idle_knobs
 from tilescope.golden.op_rows import add_placement, amp_tags, host_notes, modules_of_added_ops, op_rows
 from tilescope.golden.passes.formats import FormatOptions, override_warnings
+from tilescope.golden.stage_log import StageLog
 from tilescope.golden.throughput import cut_warnings, decode_rate
 from tilescope.io.files import write_atomic
 from tilescope.io.stored import StoredFormat
@@ -38,7 +39,7 @@ from tilescope.wording import count
 if TYPE_CHECKING:
     from tilescope.golden.execution.accuracy import Examiner, Execution
 
-LOWERED, FUSED = "post_initial_graph_pass", "buda_graph_pre_placer"
+IMPORTED, LOWERED, FUSED = "generate_initial_graph", "post_initial_graph_pass", "buda_graph_pre_placer"
 
 
 class CompileRequest(msgspec.Struct):
@@ -77,7 +78,7 @@ class Compile:
         self.knobs = KnobValues(self.settings, pybuda.catalogue())
         self.placement_knobs = KnobValues(self.settings, pybuda.catalogue())
         """The same values, kept apart to learn which of them the balancer reads."""
-        self.summary = GoldenSummary()
+        self.summary, self.stage_log = GoldenSummary(), StageLog()
         self.departs_from_pybuda = False
 
     def open_model(self, *, is_seeded: bool = False) -> None:
@@ -187,6 +188,7 @@ def _lower(job: Compile) -> OpGraph:
 
 def _merge_epilogues(job: Compile) -> OpGraph:
     job.graph = job.frontend.merged(job.knobs)
+    job.summary.graph_token = digest(job.frontend.model.token, list(job.graph.nodes))
     job.note(*host_notes(job.graph))
     if job.knobs.flag("PYBUDA_SHOW_FLOPS_ESTIMATE"):
         products = [op for op in job.graph.ops if op.op_kind.is_product]
@@ -298,7 +300,7 @@ class CompileStage(NamedTuple):
 
 STAGES = (
     CompileStage("init_compile", _choose_chip),
-    CompileStage("generate_initial_graph", _import),
+    CompileStage(IMPORTED, _import),
     # Inference has no autograd, so PyBuda's check after that stage is one of the lowered graph.
     CompileStage(LOWERED, _lower, "PYBUDA_VERIFY_POST_AUTOGRAD_PASSES"),
     CompileStage("pre_lowering_pass", _merge_epilogues),

@@ -34,9 +34,13 @@ def former_names(name: str) -> dict[str, tuple[str, ...]]:
     return found
 
 
+def only_moves_values(name: str) -> bool:
+    return ".sparse_matmul." in name
+
+
 def glob_matches(name: str, key: str) -> bool:
     """A sparse matmul only moves values, so a glob reaches it only if it says `sparse`."""
-    if ".sparse_matmul." in name and "sparse" not in key:
+    if only_moves_values(name) and "sparse" not in key:
         return False
     return fnmatchcase(name, key) or fnmatchcase(_KERNEL_ROW.sub("", name), key)
 

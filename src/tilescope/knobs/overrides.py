@@ -1,7 +1,7 @@
 """Per-op overrides: the JSON object in TILESCOPE_OP_OVERRIDES, from a key to the fields that it sets.
 
 A key is an op's name, a glob, or the parts of a fused op joined by `+`. The last stays with the op when
-fusing renumbers it.
+fusing renumbers it. A key that matches no op's name is a pattern of modules, such as `*.mlp.*`.
 """
 
 from __future__ import annotations
@@ -10,15 +10,23 @@ import glob
 import json
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import Any
 
 from tilescope.chips.formats import FIDELITY_PHASES, FORMATS, format_name
 from tilescope.errors import InputError
-from tilescope.knobs.op_names import call_keys, call_type, former_names, glob_matches, without_repeat
+from tilescope.knobs.op_names import (
+    call_keys,
+    call_type,
+    former_names,
+    glob_matches,
+    only_moves_values,
+    without_repeat,
+)
 from tilescope.knobs.spelling import nearest
+from tilescope.model.module_paths import is_within
 from tilescope.wording import listing
 
 KNOB = "TILESCOPE_OP_OVERRIDES"
@@ -60,6 +68,8 @@ _FIELDS = [each.name for each in fields(OpOverride)]
 @dataclass(frozen=True)
 class OpOverrides:
     entries: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    modules: Mapping[str, str] = field(default_factory=dict, compare=False, repr=False)
+    """By the name of each op and sub-op of a model, its module or "". Patterns of modules need it."""
 
     @classmethod
     def parse(cls, text: str | None) -> OpOverrides:
@@ -67,6 +77,10 @@ class OpOverrides:
             return cls(read_entries(text or ""))
         except ValueError as error:
             raise InputError(f"{KNOB} is not accepted: {error}") from None
+
+    def among(self, modules: Mapping[str, str]) -> OpOverrides:
+        """The same overrides, for the model that has these `modules`."""
+        return replace(self, modules=modules)
 
     def for_op(self, name: str, parts: Sequence[str] = ()) -> OpOverride:
         """What is in force for an op. What names one of a fused op's `parts` holds for the whole."""
@@ -76,14 +90,14 @@ class OpOverrides:
     def deciding_keys(self, name: str, parts: Sequence[str] = ()) -> dict[str, str]:
         """For each overridden field of an op, the key that wins.
 
-        A name wins over a glob, and a glob over one that covers it. Otherwise the later wins.
+        A name wins over a pattern, and a pattern over one that covers it. Otherwise the later wins.
         """
         names = (*parts, name)
         found: dict[str, str] = {}
-        by_glob = [key for each in names for key in self._globs if glob_matches(each, key)]
-        for key in reversed(by_glob):
+        patterns = [key for each in names for key in self._patterns if self._matches(each, key)]
+        for key in reversed(patterns):
             for field_name in self.entries[key]:
-                if field_name not in found or covers(found[field_name], key):
+                if field_name not in found or self._covers(found[field_name], key):
                     found[field_name] = key
         for key, members in self._groups.items():
             if members.keys().isdisjoint(names):
@@ -101,8 +115,28 @@ class OpOverrides:
         return found
 
     @cached_property
-    def _globs(self) -> list[str]:
-        return [key for key in self.entries if is_glob(key)]
+    def _patterns(self) -> list[str]:
+        return [key for key in self.entries if is_glob(key) or key in self._by_module]
+
+    @cached_property
+    def _by_module(self) -> dict[str, set[str]]:
+        """For each key that matches modules and no op's name, the names of the ops in those modules."""
+        found, paths = {}, set(self.modules.values())
+        for key in self._naming_none(self.modules) if any(paths) else ():
+            matched = {path for path in paths if is_within(path, key)}
+            names = {name for name, path in self.modules.items() if path in matched}
+            if reached := {name for name in names if not only_moves_values(name)}:
+                found[key] = reached
+        return found
+
+    def _matches(self, name: str, key: str) -> bool:
+        return name in self._by_module[key] if key in self._by_module else glob_matches(name, key)
+
+    def _covers(self, wide: str, narrow: str) -> bool:
+        reach = self._by_module
+        if wide in reach and narrow in reach:
+            return reach[narrow] < reach[wide]
+        return covers(wide, narrow)
 
     @cached_property
     def _groups(self) -> dict[str, dict[str, None]]:
@@ -110,12 +144,15 @@ class OpOverrides:
 
     def without_groups(self) -> OpOverrides:
         """The overrides that may change fusing. A key that lists parts only follows the fused op."""
-        return OpOverrides({key: values for key, values in self.entries.items() if key not in self._groups})
+        return self.with_keys(dict.fromkeys(self._groups))
 
     def with_field(self, pattern: str, field: str, value: str | bool | None) -> OpOverrides:
         """A copy with one field set, or with None cleared. A new pattern goes last."""
-        values = {**self.entries.get(pattern, {}), field: value}
-        return OpOverrides.parse(json.dumps({**self.entries, pattern: values}))
+        return self.with_fields(pattern, {field: value})
+
+    def with_fields(self, pattern: str, values: Mapping[str, Any]) -> OpOverrides:
+        entries = {**self.entries, pattern: {**self.entries.get(pattern, {}), **values}}
+        return OpOverrides.parse(json.dumps(entries)).among(self.modules)
 
     def with_choice(self, name: str, parts: Sequence[str], field: str, value: Any) -> OpOverrides:
         """A copy with one field of one op set under its lasting key, or with None left to wider rules."""
@@ -123,7 +160,7 @@ class OpOverrides:
         for key in own_keys(name, parts):
             entries.get(key, {}).pop(field, None)
         entries.setdefault(lasting_key(name, parts), {})[field] = value
-        return OpOverrides.parse(json.dumps(entries))
+        return OpOverrides.parse(json.dumps(entries)).among(self.modules)
 
     def with_keys(self, renamed: Mapping[str, str | None]) -> OpOverrides:
         """A copy in which these keys are replaced, or with None dropped."""
@@ -131,14 +168,17 @@ class OpOverrides:
         for key, values in self.entries.items():
             if (new_key := renamed.get(key, key)) is not None:
                 entries.setdefault(new_key, {}).update(values)
-        return OpOverrides(entries)
+        return OpOverrides(entries, self.modules)
 
     def text(self) -> str | None:
         """The knob's value; None, which unsets it, when nothing is overridden."""
         return json.dumps(self.entries) if self.entries else None
 
     def unmatched(self, names: Iterable[str]) -> list[str]:
-        """The keys that match none of these ops."""
+        """The keys that match none of these ops, by name or by module."""
+        return [key for key in self._naming_none(names) if key not in self._by_module]
+
+    def _naming_none(self, names: Iterable[str]) -> list[str]:
         names = {each for name in names for each in (name, *former_names(name))}
         return [
             key
@@ -146,6 +186,17 @@ class OpOverrides:
             if names.isdisjoint(self._groups.get(key, [key]))
             and not any(fnmatchcase(name, key) for name in names)
         ]
+
+
+def modules_of(ops: Iterable[Mapping[str, Any]]) -> dict[str, str]:
+    """What `OpOverrides.among` takes, from the rows of an op table. An op on the host takes no override."""
+    modules = {}
+    for op in ops:
+        if op.get("host") is not True:
+            modules[op["name"]] = op["module"] if isinstance(op.get("module"), str) else ""
+        if isinstance(op.get("part_modules"), tuple | list):
+            modules.update(zip(op["fused_parts"], op["part_modules"], strict=True))
+    return modules
 
 
 def lasting_key(name: str, parts: Sequence[str] = ()) -> str:

@@ -111,6 +111,7 @@ OPS = _by_name(
     Field("fused_parts", tuple, "Fused", "A fused op's parts, to read. A netlist's are `name (type)`"),
     Field("part_names", tuple, "Part names", "The name of each part of a fused op"),
     Field("part_types", tuple, "Part types", "The type of each part of a fused op"),
+    Field("part_modules", tuple, "Part modules", "The module of each part of a fused op"),
     # Where it runs.
     Field("device", int, "Chip", "Chip number", format=wording.whole),
     Field("sub_device", str, "Sub-device", "The profiler's SUB DEVICE ID"),

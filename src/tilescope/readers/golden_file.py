@@ -40,6 +40,7 @@ class GoldenOp(TypedDict, total=False):
     out_format: str
     # Device ops only.
     fused_parts: tuple[str, ...]
+    part_modules: tuple[str, ...]
     weight_format: str | None
     legal_formats: tuple[str, ...]
     legal_weight_formats: tuple[str, ...]
@@ -74,6 +75,7 @@ class GoldenSummary(msgspec.Struct, tag_field=VERSION_KEY, tag=1):
     warnings: list[str] = []
     notes: list[str] = []
     inputs_token: str | None = None
+    graph_token: str | None = None
     input_shapes: dict[str, list[int]] = {}
     checks: dict[str, GraphCheck] = {}
     fusing_nodes: int | None = None

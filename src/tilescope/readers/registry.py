@@ -12,6 +12,7 @@ from tilescope.readers import (
     profiler,
     pybuda_log,
     simulation,
+    stages,
     ttnn,
     watcher,
 )
@@ -25,6 +26,8 @@ BUILT_IN = (
     answers.READER,
     pybuda.READER,
     simulation.READER,
+    stages.GOLDEN_READER,
+    stages.PYBUDA_READER,
     ttnn.MLIR_READER,
     ttnn.GRAPH_READER,
     pybuda_log.READER,

@@ -7,10 +7,10 @@ import os
 import re
 import shutil
 import signal
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from tilescope.errors import InputError
 from tilescope.io.processes import Child, Command
@@ -152,6 +152,8 @@ class Toolchain:
     """It shares a real compiler's catalogue, of which only the knobs marked `golden` act on it."""
     tensors: Callable[[Run, str, Worker], Tensors] | None = None
     """Gives one op's output in a finished run, by the op's name."""
+    sensitivity: Callable[[Run, str, str, Callable[[], bool]], Iterator[list[dict[str, Any]]]] | None = None
+    """Given a format, `weights` or `outputs`, and whether to stop, it yields the map's rows as they fill."""
     fused_nodes: Callable[[Run], dict[int, str]] | None = None
     """Gives the ops that a run fused, by their index in the fusing window."""
     tunable: Tunable | None = None

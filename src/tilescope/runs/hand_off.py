@@ -6,7 +6,7 @@ import os
 from typing import TYPE_CHECKING
 
 from tilescope.errors import InputError
-from tilescope.runs.opening import find_run, open_paths
+from tilescope.runs.opening import find_run, open_paths, require_run
 from tilescope.runs.run import Run
 from tilescope.runs.store import Store
 from tilescope.runs.tunable import HandOff
@@ -25,9 +25,7 @@ def hand_off(run: Run | int | str | os.PathLike[str], netlist: RealCompile | Non
         netlist: The real compiler's netlist of the same model: a path, a run or a report. It gives the ops'
             names there. Without it the overrides are only listed.
     """
-    found = run if isinstance(run, Run) else find_run(run, Store())
-    if found is None:
-        raise InputError("is not a run. Give a run's number, its name or `last`.", path=str(run))
+    found = require_run(run)
     tunable = found.toolchain.tunable
     if tunable is None:
         raise InputError(

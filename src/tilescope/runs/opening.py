@@ -61,6 +61,13 @@ def is_run_name(subject: object) -> bool:
     return str(subject).isdecimal() or subject == "last"
 
 
+def require_run(subject: Run | int | str | os.PathLike[str]) -> Run:
+    found = subject if isinstance(subject, Run) else find_run(subject, Store())
+    if found is None:
+        raise InputError("is not a run. Give a run's number, its name or `last`.", path=str(subject))
+    return found
+
+
 def find_run(subject: int | str | os.PathLike[str], store: Store) -> Run | None:
     """A number, `last` or a run's name means a stored run, unless a file has that name. None for files."""
     if isinstance(subject, int) or (is_run_name(subject) and not Path(subject).exists()):

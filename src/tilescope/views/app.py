@@ -30,6 +30,8 @@ _TAB_VIEWS = {
     "Precision": "tabs.precision:Precision",
     "Answers": "tabs.answers:AnswersView",
     "Memory": "tabs.memory:Memory",
+    "Graph": "tabs.graph.tab:GraphView",
+    "Layers": "tabs.layers.tab:Layers",
     "Watcher": "tabs.watcher.tab:Watcher",
     "Compare": "tabs.compare:Compare",
     "Search": "tabs.search:SearchTab",

@@ -14,12 +14,12 @@ from tilescope.model.report import Report
 from tilescope.model.status import Status
 from tilescope.runs import Job, Run, Store, Worker, launch
 from tilescope.runs.worker import Tensors
-from tilescope.workbench.sidebar import Sidebar
+from tilescope.workbench.maps import Maps
 
 SEARCH_PAGES = {"advice": "Advice", "sweep": "Sweep", "bisect": "Bisect", "tune": "Tune"}
 
 
-class Controls(Sidebar):
+class Controls(Maps):
     job = param.Parameter(None, doc="The Job in progress.")
     unseen = param.Parameter(None, doc="The Run that ended last, if it did not go on show.")
     search = param.Parameter(None, doc="The sweep, bisection, tune or check of advice that was started last.")
@@ -70,6 +70,7 @@ class Controls(Sidebar):
 
     def close(self) -> None:
         """End the run and the search in progress, and the warm device."""
+        self.cancel_maps()
         if (search := self.search) is not None:
             search.cancel()
             search.wait()

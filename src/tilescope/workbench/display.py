@@ -75,6 +75,11 @@ class Display(Selecting):
         return self.subject is not None
 
     @property
+    def can_map(self) -> bool:
+        """Whether a sensitivity map can be made of what is on show."""
+        return self.current is not None and bool(self.current.toolchain.sensitivity) and not self.ops.empty
+
+    @property
     def has_baseline(self) -> bool:
         """A change is worth showing between runs of the same thing, or when the baseline was chosen."""
         run, baseline = self.current, self.baseline

@@ -11,6 +11,9 @@ import param
 
 from tilescope.errors import InputError, SetupError
 from tilescope.knobs import Catalogue, Settings, combine, full_name, inherited
+from tilescope.knobs.override_rules import fields_of
+from tilescope.knobs.overrides import KNOB as OVERRIDES
+from tilescope.knobs.overrides import OpOverrides
 from tilescope.runs import Request, Run, Store, Toolchain, toolchains, trust
 from tilescope.runs.request import DEFAULT_MIN_PCC, INPUT_FIELDS
 from tilescope.workbench.display import Display
@@ -77,6 +80,27 @@ class Sidebar(Display):
         """Keep `changes` and `knobs` for all later runs. None unsets a knob, and False switches it off."""
         with self.lock:
             self.knobs = combine(self.knobs, {**(changes or {}), **knobs}, self.catalogues)
+
+    def override(self, pattern: str, *settings: str, **fields: Any) -> None:
+        """Override the ops that a pattern matches, by name or by module, for all later runs.
+
+        Args:
+            pattern: Such as `*.mlp.*`, `model.layers.3` or `matmul_14`. `*` is the rest.
+            settings: The format of the weights, or a fidelity.
+            fields: `out_format`, `weight_format`, `fidelity`, `fp32_dest`, `grid` or `epoch_break`.
+                None takes one back.
+        """
+        if not self.capabilities.takes_overrides:
+            raise InputError(f"{self.capabilities.title} takes no overrides. Use a workbench of a model.")
+        if not (settings or fields):
+            raise InputError(f'Say what to set, as in override("{pattern}", "Bfp8_b").')
+        with self.lock:
+            earlier = OpOverrides.parse(self.knobs.get(OVERRIDES))
+            text = earlier.with_fields(pattern, fields_of(settings) | fields).text()
+            if text:
+                self.set({OVERRIDES: text})
+            else:
+                self.reset(OVERRIDES)
 
     def reset(self, *names: str) -> None:
         """Put the knobs of these `names`, or all of them, back to the preset."""

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from tilescope.accuracy.task_file import TaskScores
+from tilescope.analysis.graph.ops import has_graph
+from tilescope.model.graph import Stages
 from tilescope.model.report import Report
 from tilescope.model.status import ProblemKind
 from tilescope.netlist import Netlist, Simulation
@@ -61,6 +63,12 @@ TABS = (
         has_data=lambda bench: bench.report.fills("l1_bytes"),
         suits=lambda report: _has(report, L1Timeline),
     ),
+    Tab(
+        "Graph",
+        has_data=lambda bench: has_graph(bench.report),
+        suits=lambda report: _has(report, Stages) and not _has(report, WatcherLog, LogFile),
+    ),
+    Tab("Layers", has_data=lambda bench: bench.can_map, optional=True),
     Tab(
         "Watcher",
         has_data=lambda bench: _has(bench.report, WatcherLog, Simulation, Netlist),

@@ -14,7 +14,7 @@ from tilescope.golden.balancer.pairs import partner_of
 from tilescope.golden.balancer.rejections import explain, grid_text, why_not_on
 from tilescope.golden.balancer.rules import Rules
 from tilescope.golden.balancer.work import Use, Work, work_of
-from tilescope.golden.ir.graph import Node
+from tilescope.golden.ir.graph import Node, OpGraph
 from tilescope.golden.ir.kinds import KINDS
 from tilescope.knobs import KnobValues
 from tilescope.knobs.overrides import OpOverride, OpOverrides
@@ -56,10 +56,10 @@ class PlacementTask:
 class Legalizer:
     """Gives each op's task, which depends on the edges that the network has around it just then."""
 
-    def __init__(self, rules: Rules, knobs: KnobValues, *, output_side: int | None = None):
+    def __init__(self, graph: OpGraph, rules: Rules, knobs: KnobValues, *, output_side: int | None = None):
         """`output_side` limits the rows and columns of the nops that write to the host."""
         self._rules, self._knobs, self._output_side = rules, knobs, output_side
-        self._overrides = OpOverrides.parse(knobs.text("TILESCOPE_OP_OVERRIDES"))
+        self._overrides = OpOverrides.parse(knobs.text("TILESCOPE_OP_OVERRIDES")).among(graph.modules)
         self._break_all = knobs.flag("PYBUDA_SINGLE_OP_EPOCHS")
         self._legal: dict[Work, Legal] = {}
         self._tasks: dict[str, tuple[Any, PlacementTask]] = {}

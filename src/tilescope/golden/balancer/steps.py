@@ -119,7 +119,7 @@ def _epochs(
         graph, rules.device.arch, buffer_inputs=buffer_inputs, untilize=rules.output_route == "host"
     )
     graph = spreading.with_nops(graph, knobs)
-    legalizer = Legalizer(rules, knobs, output_side=spreading.cluster.output_side)
+    legalizer = Legalizer(graph, rules, knobs, output_side=spreading.cluster.output_side)
     network = legalizer.repaired(Network.of(graph))
     schedule = spreading.reordered(schedule_for(network, knobs, notes), network)
     cutter = Cutter(legalizer, rules, knobs)

@@ -165,6 +165,12 @@ class OpGraph:
         return {name: tuple(names) for name, names in readers.items()}
 
     @cached_property
+    def modules(self) -> Mapping[str, str]:
+        """The module of each device op and sub-op, by every name that an override may give it."""
+        former = {name: "" for op in self.ops for name in op.other_names}
+        return former | {each.name: each.module for op in self.ops for each in (*op.parts, op)}
+
+    @cached_property
     def leaving(self) -> frozenset[str]:
         """The nodes whose values go to the host: graph outputs, and whatever a host op reads."""
         read = (edge.source for node in self.nodes.values() if node.kind == "host" for edge in node.inputs)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter, defaultdict
 from dataclasses import replace
 from typing import Any
@@ -14,6 +15,8 @@ from tilescope.golden.ir.options import PassOptions
 from tilescope.golden.passes.amp import LIGHT, RECIPES, AmpRule
 from tilescope.knobs import KnobValues
 from tilescope.knobs.overrides import KNOB, OpOverride, OpOverrides
+from tilescope.knobs.spelling import nearest
+from tilescope.model.module_paths import is_within
 from tilescope.wording import some_of
 
 _FAMILIES = {
@@ -98,7 +101,7 @@ def _has_capped_fidelity(node: Node, options: FormatOptions) -> bool:
 
 def assign_formats(graph: OpGraph, options: FormatOptions) -> OpGraph:
     choice = _FormatChoices(graph, options)
-    overrides = OpOverrides.parse(options.overrides)
+    overrides = OpOverrides.parse(options.overrides).among(graph.modules)
     for rule in RECIPES.get(options.amp_recipe, ()):
         for node in filter(rule.matches, graph.ops):
             choice.apply_rule(rule, node)
@@ -235,15 +238,21 @@ class _FormatChoices:
         return {"srnd_fpu_en": True} if options.stochastic and rounds else {}
 
 
+def _why_unmatched(pattern: str, graph: OpGraph) -> str:
+    start = f"The override for {pattern} matches no op"
+    if any(node.kind == "host" and is_within(node.module, pattern) for node in graph.nodes.values()):
+        return f"{start} on the device. That module runs on the host, in float32."
+    steps = {step for path in graph.modules.values() for step in path.split(".") if step}
+    unknown = [step for step in re.findall(r"\w+", pattern) if step not in steps]
+    if unknown and (meant := nearest(unknown[0], sorted(steps))):
+        return f"{start}. Did you mean {pattern.replace(unknown[0], meant)}?"
+    return f"{start}. Take names or modules from the op table: knobs that fuse or decompose ops change names."
+
+
 def override_warnings(graph: OpGraph, options: FormatOptions) -> list[str]:
     """Say which overrides name no op, and which the repairs undid. `graph` has its formats."""
-    overrides = OpOverrides.parse(options.overrides)
-    names = [name for node in graph.ops for name in (node.name, *node.other_names)]
-    warnings = [
-        f"The override for {pattern} matches no op. Take names from the op table: knobs that fuse or "
-        "decompose ops change them."
-        for pattern in overrides.unmatched(names)
-    ]
+    overrides = OpOverrides.parse(options.overrides).among(graph.modules)
+    warnings = [_why_unmatched(pattern, graph) for pattern in overrides.unmatched(graph.modules)]
     refused: dict[str, list[str]] = defaultdict(list)
     for node in graph.ops:
         wanted, held = override_of(node, overrides), weights(graph, node)

@@ -83,7 +83,8 @@ def _find_groups(graph: OpGraph, options: FusingOptions, *, as_released: bool) -
     A group then has one output by construction, and no path can leave it and come back.
     `as_released` asks for the groups of the first release, whose rules differed a little.
     """
-    overrides = OpOverrides.parse(options.overrides).without_groups()
+    by_name = OpOverrides.parse(options.overrides).without_groups()
+    overrides = by_name.among(graph.modules)
     fused = overrides.for_op(_PREFIX)
     final = len(graph.nodes) - 1
     first, last = options.first_index, options.last_index
@@ -94,6 +95,11 @@ def _find_groups(graph: OpGraph, options: FusingOptions, *, as_released: bool) -
         if not (first <= index <= last and _can_fuse(node, options)):
             continue
         override = overrides.for_op(node.name)
+        has_weights = any(graph.nodes[source].kind == "parameter" for source in node.sources)
+        if (
+            override.weight_format and not has_weights
+        ):  # The format of a module's weights does not bear on it.
+            override = replace(override, weight_format=by_name.for_op(node.name).weight_format)
         # A pattern that reaches the fused op too, such as `*`, is no reason to keep this op out of it.
         is_placed = override.grid not in (None, fused.grid) or (
             override.epoch_break and not fused.epoch_break
@@ -101,7 +107,6 @@ def _find_groups(graph: OpGraph, options: FusingOptions, *, as_released: bool) -
         if is_placed or (not options.overridden and (override.out_format or override.weight_format)):
             continue
         # A weight's format is that of one input, and a fused op has no way to say which.
-        has_weights = any(graph.nodes[source].kind == "parameter" for source in node.sources)
         if override.weight_format and has_weights and not as_released:
             continue
         group = _group_to_join(graph, node, groups, options, as_released=as_released)

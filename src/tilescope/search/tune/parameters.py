@@ -12,7 +12,7 @@ from typing import Any
 from tilescope.chips.formats import FIDELITY_PHASES, FORMATS
 from tilescope.chips.op_types import MATMUL
 from tilescope.knobs import OpOverrides
-from tilescope.knobs.overrides import lasting_key
+from tilescope.knobs.overrides import lasting_key, modules_of
 from tilescope.runs.op_rows import Op, multiplies, override_fields
 from tilescope.search.tune.optimiser import Parameter, Setting
 
@@ -34,6 +34,7 @@ class OpParameter:
 def find_parameters(ops: Sequence[Op], pinned: OpOverrides) -> list[OpParameter]:
     """What the user has overridden stays as it is. Ops that the balancer added have nothing to choose."""
     ops = [op for op in ops if "legal_formats" in op]
+    pinned = pinned.among(modules_of(ops))
     total = sum(map(_work, ops)) or 1
     parameters = []
     for group in _groups(ops):

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from tilescope.knobs import OpOverrides
+from tilescope.knobs.overrides import modules_of
 from tilescope.runs import Run
 from tilescope.runs.op_rows import Op, override_fields, placed_ops, wider_grid
 from tilescope.runs.remedies import overriding
@@ -17,7 +18,9 @@ _NEAR_SLOWEST = 0.9
 def widenings(run: Run, pinned: OpOverrides) -> Iterator[Mapping[str, Any]]:
     """Changes of knobs: for the slowest epoch, for all of them at once, and then for each of the others."""
     by_epoch: dict[int, list[Op]] = defaultdict(list)
-    for op in placed_ops(run):
+    placed = placed_ops(run)
+    pinned = pinned.among(modules_of(placed))
+    for op in placed:
         if op.keys() >= {"epoch", "limiter_cycles"}:  # Not every device places its ops on grids.
             by_epoch[op["epoch"]].append(op)
     epochs = [

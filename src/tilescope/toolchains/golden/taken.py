@@ -7,7 +7,7 @@ from typing import Any
 
 from tilescope.errors import InputError
 from tilescope.knobs import OpOverrides
-from tilescope.knobs.overrides import KNOB
+from tilescope.knobs.overrides import KNOB, modules_of
 from tilescope.runs import Run
 from tilescope.runs.op_rows import Op, placed_ops
 from tilescope.runs.tunable import HandedOverride
@@ -20,6 +20,7 @@ def taken_overrides(run: Run) -> tuple[dict[str, dict[str, Any]], list[HandedOve
         raise InputError(
             f"Run {run.id} has no placement, so its overrides name no ops. Use a run that compiled."
         )
+    overrides = overrides.among(modules_of(op for op in ops if "legal_formats" in op))
     taken: dict[str, dict[str, Any]] = defaultdict(dict)
     refused, reached = [], set()
     names = [name for op in ops for name in (op["name"], *op.get("fused_parts", ()))]

@@ -15,7 +15,7 @@ from tilescope.runs.adapter import Adapter, Outcome, Progress, Toolchain, descri
 from tilescope.runs.target import ModelTarget
 from tilescope.runs.worker import Task, Worker
 from tilescope.toolchains.golden.tuning import TUNABLE
-from tilescope.toolchains.golden.worker import MODULE, tensors
+from tilescope.toolchains.golden.worker import MODULE, sensitivity, tensors
 from tilescope.toolchains.pybuda.remedies import remedies
 
 # Where each stage starts on the progress bar, by its rough share of a cold compile.
@@ -110,6 +110,7 @@ TOOLCHAIN = Toolchain(
     takes_overrides=True,
     only_marked_knobs=True,
     tensors=tensors,
+    sensitivity=sensitivity,
     fused_nodes=_fused_nodes,
     tunable=TUNABLE,
     remedies=remedies,

@@ -28,7 +28,12 @@ PYBUDA_BUILD_FILES = (
     "compile_and_runtime_config.json",
     "perf_results/analyzer_results/*/graph_perf_report.csv",
 )
-_PYBUDA_REPORT_FILES = ("*/amp_settings.json", "*/placement_reports/placement.json", "*/summary.yaml")
+_PYBUDA_REPORT_FILES = (
+    "*/amp_settings.json",
+    "*/placement_reports/placement.json",
+    "*/summary.yaml",
+    "*/buda_reports/Passes/*.buda",
+)
 _WATCHER_FILES = ("watcher.log", "kernel_names.txt", "kernel_elf_paths.txt")
 _PROFILES = ("ops_perf_results*.csv", "*/ops_perf_results*.csv", "*/*/ops_perf_results*.csv")
 _METAL_ROOTS = ("TT_METAL_LOGS_PATH", "TT_METAL_HOME", "TT_METAL_RUNTIME_ROOT")

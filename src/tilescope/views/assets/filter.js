@@ -25,6 +25,16 @@ function rowFilter(table) {
     return [found[2] ?? found[1], text.slice(found[0].length)];
   }
 
+  // As `is_within` of model/module_paths.py.
+  function within(glob) {
+    const literal = (letter) => `\\u{${letter.codePointAt(0).toString(16)}}`;
+    const range = (found, from, to) => !to ? literal(from) : from <= to ? `${literal(from)}-${literal(to)}` : "";
+    const source = glob.replace(/\[(!?)(\][^\]]*|[^\]]+)\]|\*+|[^]/gu, (found, not, set) =>
+      set ? `[${not && "^"}${set.replace(/([^])(?:-([^]))?/gu, range)}]` : found[0] === "*" ? ".*" : found === "?" ? "." : literal(found));
+    const matcher = new RegExp(`^${source}(?:\\..*)?$`, "su");
+    return (path) => path !== "" && (matcher.test(`${path}.`) || matcher.test(`.${path}.`));
+  }
+
   function showing(text) {
     const inColumn = (cells) => rowsOf(cells, cells.shown.map((shown) => shown === text));
     return onShow.filter((cells) => !cells.isNumeric).map(inColumn).reduce(either, everyRow(false));
@@ -44,8 +54,13 @@ function rowFilter(table) {
     const searched = onShow.filter((cells) => !cells.isNumeric || PART_OF_A_NUMBER.test(word));
     const met = searched.map(inColumn).reduce(either, everyRow(false));
     if (met.includes(true)) return [met, rest];
+    if (word.includes("*")) {
+      const texts = onShow.filter((cells) => !cells.isNumeric);
+      const matched = texts.map((cells) => rowsOf(cells, cells.shown.map(within(word)))).reduce(either, met);
+      if (matched.includes(true)) return [matched, rest];
+    }
     const unknown = UNKNOWN_COLUMN.exec(text);
-    if (!unknown) throw new Complaint(`No cell holds “${word}”.`);
+    if (!unknown) throw new Complaint(`No cell ${word.includes("*") ? "matches" : "holds"} “${word}”.`);
     throw new Complaint(unknown[1] ? `No column is called ${unknown[1]}.` : "Name a column before the sign, as in error>5%.");
   }
 
@@ -90,7 +105,8 @@ function rowFilter(table) {
       value = fitting.reduce((one, other) => other.length > one.length ? other : one);
       rest = text.slice(value.length);
     }
-    const met = cells.shown.map((shown, at) => value !== "" && (shown === value || cells.held[at] === value));
+    let met = cells.shown.map((shown, at) => value !== "" && (shown === value || cells.held[at] === value));
+    if (!met.includes(true) && value.includes("*")) met = cells.shown.map(within(value));
     const isWhole = text.startsWith('"') || !rest || comparisonAt(rest.trimStart());
     if (!met.includes(true) && !(sign === "!=" && isWhole)) {
       const labels = [...new Set(cells.labels)].filter(Boolean), more = labels.length - table.listed;

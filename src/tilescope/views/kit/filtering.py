@@ -1,4 +1,4 @@
-"""A table's filter: words to find, and comparisons such as `error>5%`, `time<2 ms` or `type=add`.
+"""A table's filter: words or patterns to find, and comparisons such as `error>5%`, `time<2 ms` or `type=add`.
 
 assets/filter.js does the same in a saved report, from `RowFilter.plain_data`. Change the two together.
 """
@@ -16,10 +16,11 @@ import pandas as pd
 
 from tilescope import wording
 from tilescope.errors import InputError
+from tilescope.model.module_paths import is_within
 from tilescope.views.kit.columns import Column
 from tilescope.views.kit.filter_cells import QUANTITY, RESPELT, UNITS, Cells, amount, folded
 
-HINT = "Words to find, or comparisons such as error>5%, time<2 ms and type=add"
+HINT = "Words to find, patterns such as *.mlp.*, or comparisons such as error>5%, time<2 ms and type=add"
 
 _SIGN = re.compile(r" ?(<=|>=|!=|==|<|>|=) ?")
 _WORD = re.compile(r'"([^"]*)"?|([^ ]+)')
@@ -105,12 +106,17 @@ class RowFilter:
             if not cells.is_numeric or _PART_OF_A_NUMBER.fullmatch(word):
                 pairs = zip(cells.shown, cells.held, strict=True)
                 met |= cells.rows([word in shown or word in _unless_a_switch(held) for shown, held in pairs])
+        if not met.any() and "*" in word:
+            for name in self._on_show:
+                met |= _within(self._cells[name], word)
         if met.any():
             return met, rest
         if unknown := _UNKNOWN_COLUMN.match(text):
             if not unknown[1]:
                 raise InputError("Name a column before the sign, as in error>5%.")
             raise InputError(f"No column is called {unknown[1]}.")
+        if "*" in word:
+            raise InputError(f"No cell matches “{word}”.")
         raise InputError(f"No cell holds “{word}”.")
 
     def _compare(self, name: str, sign: str, text: str) -> tuple[np.ndarray, str]:
@@ -157,6 +163,8 @@ class RowFilter:
             value = max(fitting, key=len)
             rest = text[len(value) :]
         met = np.array([bool(value) and value in pair for pair in zip(cells.shown, cells.held, strict=True)])
+        if not met.any() and "*" in value:
+            met = np.array([is_within(shown, value) for shown in cells.shown])
         is_whole = text.startswith('"') or not rest or self._comparison_at(rest.lstrip())
         if not met.any() and not (sign == "!=" and is_whole):
             labels = [label for label in dict.fromkeys(cells.labels) if label]
@@ -167,6 +175,10 @@ class RowFilter:
         """`used>90%` asks about `used_pct`, where that stands beside `used_bytes`."""
         share = self._cells.get(name.removesuffix("_bytes") + "_pct") if name.endswith("_bytes") else None
         return share if share and (share.codes >= 0).any() else None
+
+
+def _within(cells: Cells, pattern: str) -> np.ndarray:
+    return cells.rows([not cells.is_numeric and is_within(shown, pattern) for shown in cells.shown])
 
 
 def _first_word(text: str) -> tuple[str, str]:

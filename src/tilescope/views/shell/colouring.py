@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Hashable
 
 import pandas as pd
 from markupsafe import Markup
@@ -83,7 +84,15 @@ class Colouring:
         spare = {kind: colour for kind, colour in self.type_colours.items() if colour not in taken}
         self.type_colours = other.type_colours = spare | other.type_colours
 
-    def colour(self, mode: str, core: int) -> str:
+    def take_scales(self, other: Colouring) -> None:
+        """Make a colour mean what it does in the other, wherever that has it."""
+        self._limits |= {mode: limits for mode, limits in other._limits.items() if mode in self._limits}
+        taken = set(other.type_colours.values())
+        spare = [colour for colour in theme.CATEGORIES[::-1] if colour not in taken]
+        others = [kind for kind in self.type_colours if kind not in other.type_colours]
+        self.type_colours = dict(zip(others, spare, strict=False)) | other.type_colours
+
+    def colour(self, mode: str, core: Hashable) -> str:
         """`core` is a label of the core table's index."""
         if mode == BY_OP:
             op = self.report.cores.at[core, "op"]

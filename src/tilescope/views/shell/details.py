@@ -13,6 +13,7 @@ from panel.viewable import Viewable
 
 from tilescope import wording
 from tilescope.analysis.extremes import extremes
+from tilescope.analysis.modules import module_of
 from tilescope.analysis.neighbours import neighbours
 from tilescope.analysis.overrides import AUTOMATIC, FIELDS, ops_like, options
 from tilescope.model.schema import OPS
@@ -93,7 +94,9 @@ class Details(View):
         for title, column, value, names in extremes(report).itertuples(index=False):
             links = h("div.row.wrap.grow", self._some_links(names), style="gap: 0 10px")
             text = OPS[column].write(value) + (" cycles" if column == "limiter_cycles" else "")
-            found.append((title, h("div.row.extreme", links, h("span.muted.nowrap", text))))
+            module = len(names) == 1 and module_of(report.ops, names[0])
+            line = h("div.row.extreme", links, h("span.muted.nowrap", text))
+            found.append((title, [line, module and h("div.muted.small", module)]))
         return [
             h("h3", "Where to look"),
             markup.facts(found),
@@ -128,6 +131,8 @@ class Details(View):
         if "source" in op:
             body = [source.lines_around(report, op["name"]), self._overrides(op), _of_call(op), figures]
         return [
+            "module" in op
+            and h("div.mono", op["module"], title=OPS["module"].help, style="margin-top: -4px"),
             h("div.muted", markup.join(summary, " · "), style="margin-top: -4px"),
             body,
             markup.facts(

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from tilescope.analysis.overrides import Op, for_all_like, for_one, own_fields, value_of
+from collections.abc import Mapping
+from typing import Any
+
+from tilescope.analysis.overrides import Op, for_all_like, for_model, for_one, own_fields, value_of
 from tilescope.errors import InputError
 from tilescope.knobs.overrides import KNOB, OpOverrides
 from tilescope.runs import trust
@@ -29,9 +32,10 @@ def in_force(bench: Workbench) -> OpOverrides:
     """The next run's. For a run of another model, that run's own, since an edit takes it up first."""
     knobs = bench.knobs if is_taken_up(bench) or bench.current is None else bench.current.knobs
     try:
-        return OpOverrides.parse(knobs.get(KNOB))
+        overrides = OpOverrides.parse(knobs.get(KNOB))
     except InputError:  # The knob editor explains what is wrong with it.
         return OpOverrides()
+    return for_model(overrides, bench.ops) if overrides.entries else overrides
 
 
 def choose(bench: Workbench, op: str, field: str, choice: str, *, for_all_like_it: bool = False) -> None:
@@ -53,10 +57,18 @@ def spread(bench: Workbench, op: str) -> None:
         _store(bench, overrides)
 
 
+def set_rule(bench: Workbench, pattern: str, fields: Mapping[str, Any]) -> None:
+    _store(bench, _to_edit(bench).with_fields(pattern, fields))
+
+
+def remove_rule(bench: Workbench, pattern: str) -> None:
+    _store(bench, _to_edit(bench).with_keys({pattern: None}))
+
+
 def _to_edit(bench: Workbench) -> OpOverrides:
     if not is_taken_up(bench):
         bench.adopt_with_undo(bench.current)
-    return OpOverrides.parse(bench.knobs.get(KNOB))
+    return for_model(OpOverrides.parse(bench.knobs.get(KNOB)), bench.ops)
 
 
 def _store(bench: Workbench, overrides: OpOverrides) -> None:

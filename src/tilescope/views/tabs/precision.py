@@ -10,6 +10,7 @@ from markupsafe import Markup
 from panel.viewable import Viewable
 
 from tilescope.analysis.extremes import first_divergence
+from tilescope.analysis.modules import module_of
 from tilescope.readers.program.blame import Blame
 from tilescope.runs.request import DEFAULT_MIN_PCC
 from tilescope.views.kit import markup
@@ -33,7 +34,7 @@ def columns(suffix: str, floor: float, overflowed: bool, of_calls: bool = False)
     """A count of non-finite values that is zero throughout goes after the formats, to leave them in sight."""
     pcc, error, gain, non_finite = (name + suffix for name in ("pcc", "rel_rms", "gain", "non_finite"))
     middle = (non_finite, *_FORMATS) if overflowed else (*_FORMATS, non_finite)
-    names: tuple[str, ...] = ("name", pcc, error, gain, *middle, *_DETAILS)
+    names: tuple[str, ...] = ("name", "module", pcc, error, gain, *middle, *_DETAILS)
     if of_calls:  # Their names are long, and what a user would override has to stay in sight.
         first = ("name", "error_share", error, "fidelity", "fp32_dest", "weight_format", pcc)
         names = tuple(dict.fromkeys([*first, *names, *_OF_CALLS]))
@@ -108,4 +109,5 @@ class Precision(View):
         first = first_divergence(self.bench.report, floor)
         if first is None:
             return h("span.nowrap", "No op diverges")
-        return markup.button("First to diverge", "select", first, title=first)
+        where = " in ".join(filter(None, (first, module_of(self.bench.ops, first))))
+        return markup.button("First to diverge", "select", first, title=where)

@@ -1,0 +1,1 @@
+"""The model as a graph: its ops, their folds, and what each stage of the compile changed."""
