@@ -55,6 +55,13 @@ export function render({model}) {
     pan((x - atX) * (change - 1), (y - atY) * (change - 1));
   }
 
+  // The buttons and keys zoom around the selection while that is in sight.
+  function step(factor) {
+    const part = parts.get(model.marked[0]), at = part && placeOf(part);
+    const isInSight = at && at.x > 0 && at.x < frame.clientWidth && at.y > 0 && at.y < frame.clientHeight;
+    if (isInSight) zoom(factor, at.x, at.y); else zoom(factor);
+  }
+
   function fit() {
     isUntouched = false;
     if (isReady()) show(wholeScale());
@@ -140,7 +147,7 @@ export function render({model}) {
     const action = {
       ArrowLeft: () => pan(KEY_STEP_PX, 0), ArrowRight: () => pan(-KEY_STEP_PX, 0),
       ArrowUp: () => pan(0, KEY_STEP_PX), ArrowDown: () => pan(0, -KEY_STEP_PX),
-      "+": () => zoom(ZOOM_STEP), "=": () => zoom(ZOOM_STEP), "-": () => zoom(1 / ZOOM_STEP), 0: fit,
+      "+": () => step(ZOOM_STEP), "=": () => step(ZOOM_STEP), "-": () => step(1 / ZOOM_STEP), 0: fit,
       Enter: press, " ": press,
     }[event.key];
     if (!action || event.ctrlKey || event.metaKey) return;
@@ -149,7 +156,7 @@ export function render({model}) {
   });
   sheet.addEventListener("focusin", ({target}) => drag || reveal(target));
   const [out, closer, whole] = root.querySelectorAll(".zoom button");
-  [out.onclick, closer.onclick, whole.onclick] = [() => zoom(1 / ZOOM_STEP), () => zoom(ZOOM_STEP), fit];
+  [out.onclick, closer.onclick, whole.onclick] = [() => step(1 / ZOOM_STEP), () => step(ZOOM_STEP), fit];
 
   // The three may arrive one by one, and are drawn together.
   let isDue = false;
