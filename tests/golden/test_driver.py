@@ -174,7 +174,7 @@ def test_a_stage_that_differs_stops_the_compile_unless_told_to_go_on(compile_, o
     assert re.match(
         r"Stage post_initial_graph_pass: Even in float32, softmax_1\.dc\.", stopped["findings"][0]
     )
-    assert names(stopped) == {"golden.json"}
+    assert names(stopped) == {"golden.json", "stages.json"}
     assert "model_netlist.yaml" in names(finished)
 
 

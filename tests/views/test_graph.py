@@ -186,7 +186,9 @@ def test_in_notebook_cells_the_map_leads_to_a_rule_and_the_graph_follows(visit, 
         expect(layers.page.locator("table.map button.cell")).to_have_count(18)
         with window.window.expect_download() as download:
             layers.press("Export for TT-NN")
-        assert "'model.layers.5.mlp.down': Precision(ttnn.bfloat4_b" in download.value.path().read_text()
+        assert (
+            "'model.layers.5.mlp.down': ModulePrecision(ttnn.bfloat4_b" in download.value.path().read_text()
+        )
 
         click_in_sight(graph, "matmul_20")
         expect(layers.page.locator("table.map [aria-pressed=true]")).to_have_attribute(

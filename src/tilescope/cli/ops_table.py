@@ -36,7 +36,7 @@ _PRIORITIES = {
     **{
         "id": 6,
         "name": 0,
-        "module": 2,
+        "module": 5,
         "type": 4,
         "sizes": 5,
         "device": 3,
@@ -150,6 +150,8 @@ def _fit(natural: dict[Field, int], sort: str | None) -> dict[Field, int]:
     widths: dict[Field, int] = {}
     room = out.width + len(_GAP)
     priorities = _PRIORITIES | {sort or "name": 0}
+    if sort and sort.startswith(("pcc", "rel_rms")):  # An op that errs is looked for by its module.
+        priorities["module"] = 0
     for column in sorted(
         natural, key=lambda column: priorities.get(column.name.removesuffix(BASIS_SUFFIX), 0)
     ):

@@ -34,7 +34,7 @@ from typing import NamedTuple, Optional
 import ttnn
 
 
-class Precision(NamedTuple):
+class ModulePrecision(NamedTuple):
     weights: Optional[ttnn.DataType]
     output: ttnn.DataType
     math_fidelity: ttnn.MathFidelity
@@ -121,4 +121,4 @@ def _line(row: Mapping[str, Any]) -> str:
         f"ttnn.MathFidelity.{row['fidelity']}",
     ]
     arguments += [f"{flag}=True" for column, flag in _FLAGS.items() if row[column]]
-    return f"    {row['module']!r}: Precision({', '.join(arguments)}),\n"
+    return f"    {row['module']!r}: ModulePrecision({', '.join(arguments)}),\n"

@@ -23,7 +23,7 @@ _COMPARED = {
 _DECISIONS = {"fidelity": "given formats and a fidelity", "grid": "placed"}
 
 
-class Change(NamedTuple):
+class OpChange(NamedTuple):
     op: GraphOp
     change: str
     detail: str
@@ -63,7 +63,7 @@ def _prefixes(name: str) -> list[str]:
     return [".".join(steps[: end + 1]) for end in range(len(steps))]
 
 
-def changes(before: Sequence[GraphOp], after: Sequence[GraphOp]) -> list[Change]:
+def changes(before: Sequence[GraphOp], after: Sequence[GraphOp]) -> list[OpChange]:
     """The added and changed ops in the order of the graph, and then the removed ones."""
     earlier, later = {op.key: op for op in before}, {op.key: op for op in after}
     went_into = {key: found for key, found in successors(before, after).items() if key not in later}
@@ -77,7 +77,7 @@ def changes(before: Sequence[GraphOp], after: Sequence[GraphOp]) -> list[Change]
     for op in after:
         sources = tuple(made_from[op.key])
         if op.key not in kept:
-            rows.append(Change(op, ADDED, f"from {wording.some_of(sources)}" if sources else "", sources))
+            rows.append(OpChange(op, ADDED, f"from {wording.some_of(sources)}" if sources else "", sources))
             continue
         details = _differences(earlier[op.key], op)
         if sources:
@@ -85,10 +85,10 @@ def changes(before: Sequence[GraphOp], after: Sequence[GraphOp]) -> list[Change]
         if read_before[op.key] != read_after[op.key]:
             details.append(f"now reads {wording.some_of(op.inputs) or 'no op'}")
         if details:
-            rows.append(Change(op, CHANGED, "; ".join(details), sources))
+            rows.append(OpChange(op, CHANGED, "; ".join(details), sources))
     for key, found in went_into.items():
         detail = f"into {wording.some_of(found)}" if found else ""
-        rows.append(Change(earlier[key], REMOVED, detail, tuple(found)))
+        rows.append(OpChange(earlier[key], REMOVED, detail, tuple(found)))
     return rows
 
 
@@ -118,7 +118,7 @@ def _written(value: object) -> str | None:
     return None if value is None else str(value) or "none"
 
 
-def summary(before: Sequence[GraphOp], after: Sequence[GraphOp], rows: Sequence[Change]) -> str:
+def summary(before: Sequence[GraphOp], after: Sequence[GraphOp], rows: Sequence[OpChange]) -> str:
     """`62 → 53 ops: 9 added, 12 changed, 18 removed, 53 placed`."""
     counts: Mapping[str, int] = Counter(row.change for row in rows)
     facts = [f"{counts[kind]:,} {kind}" for kind in (ADDED, CHANGED, REMOVED) if counts[kind]]

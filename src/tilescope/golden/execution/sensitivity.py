@@ -26,7 +26,7 @@ Values = dict[str, Array]
 
 
 @dataclass(frozen=True)
-class Cell:
+class MapCell:
     ops: tuple[str, ...]
     """In the order of the graph."""
     data_format: str
@@ -35,7 +35,7 @@ class Cell:
     described: Mapping[str, Any]
 
 
-def plan(graph: OpGraph, data_format: str, tensors: str) -> list[Cell]:
+def plan(graph: OpGraph, data_format: str, tensors: str) -> list[MapCell]:
     """A cell for each module. `tensors` is `weights` or `outputs`."""
     rounds_weights = tensors == "weights"
     groups: dict[tuple[str, str], list[Node]] = defaultdict(list)
@@ -60,12 +60,12 @@ def plan(graph: OpGraph, data_format: str, tensors: str) -> list[Cell]:
             "saved_bytes": tiles
             * (FORMATS["Float16_b"].metal_tile_bytes - FORMATS[data_format].metal_tile_bytes),
         }
-        cells.append(Cell(tuple(op.name for op in ops), data_format, rounds_weights, described))
+        cells.append(MapCell(tuple(op.name for op in ops), data_format, rounds_weights, described))
     return cells
 
 
 def costs(
-    graph: OpGraph, inputs: Mapping[str, Array], cells: Sequence[Cell], checkpoint: Callable[[], None]
+    graph: OpGraph, inputs: Mapping[str, Array], cells: Sequence[MapCell], checkpoint: Callable[[], None]
 ) -> Iterator[tuple[int, dict[str, float | None]]]:
     """Each cell's number, with the figures of the output that it harms most."""
     walk = _Walk(graph, checkpoint)
@@ -86,12 +86,12 @@ class _Walk:
         self._last_read = {source: at for at, node in enumerate(self.nodes) for source in node.sources}
         self._outputs = set(graph.outputs.values())
 
-    def finish(self, start: int, values: Values, cell: Cell | None) -> Values:
+    def finish(self, start: int, values: Values, cell: MapCell | None) -> Values:
         for at in range(start, len(self.nodes)):
             self.step(at, values, cell)
         return {name: values[name] for name in self._outputs}
 
-    def step(self, at: int, values: Values, cell: Cell | None) -> None:
+    def step(self, at: int, values: Values, cell: MapCell | None) -> None:
         self._checkpoint()
         node = self.nodes[at]
         if cell is None or node.name not in cell.ops:

@@ -48,7 +48,7 @@ class Arrow(NamedTuple):
     head: list[Point]
 
 
-class Layout(NamedTuple):
+class LayeredLayout(NamedTuple):
     """In pixels, with y running down."""
 
     width: float
@@ -57,7 +57,7 @@ class Layout(NamedTuple):
     arrows: dict[tuple[Hashable, Hashable], Arrow]
 
 
-def lay_out(items: Sequence[Item], arrows: Sequence[tuple[Hashable, Hashable]]) -> Layout:
+def lay_out(items: Sequence[Item], arrows: Sequence[tuple[Hashable, Hashable]]) -> LayeredLayout:
     """It may take seconds, so call it on a thread. Graphviz is given only numbers, and nobody's text."""
     keys: list[Hashable] = []
     statements = list(_statements(items, keys))
@@ -69,7 +69,7 @@ def lay_out(items: Sequence[Item], arrows: Sequence[tuple[Hashable, Hashable]]) 
     def points(operations: Sequence[dict[str, Any]]) -> list[Point]:
         return [(x, round(height - y, 1)) for each in operations for x, y in each.get("points", ())]
 
-    layout, key_of = Layout(width, height, {}, {}), {}
+    layout, key_of = LayeredLayout(width, height, {}, {}), {}
     for each in drawn.get("objects", ()):
         key = key_of[each["_gvid"]] = keys[int(each["name"].removeprefix("cluster").removeprefix("n"))]
         xs, ys = zip(*points(each["_draw_"]), strict=True)

@@ -22,7 +22,7 @@ from tilescope.workbench import Workbench
 # What a table does with a column beyond what the schema says of it.
 _LOOKS: dict[str, dict[str, Any]] = {
     "name": {"keep_end": True, "max_width": 220},
-    "module": {"keep_end": True, "max_width": 230},
+    "module": {"keep_end": True, "max_width": 210},
     "type": {"max_width": 150},
     "bound": {"max_width": 170},
     "advice": {"max_width": 640},

@@ -6,15 +6,15 @@ from collections.abc import Collection
 
 from markupsafe import Markup
 
-from tilescope.analysis.graph.changes import REMOVED, Change
+from tilescope.analysis.graph.changes import REMOVED, OpChange
 from tilescope.views.kit import markup
 from tilescope.views.kit.markup import h
-from tilescope.views.tabs.graph.scene import SIGNS, Scene
+from tilescope.views.tabs.graph.scene import SIGNS, GraphScene
 
 _PAGE_ROWS = 100
 
 
-def change_list(scene: Scene, marked: Collection[str], start: int) -> Markup:
+def change_list(scene: GraphScene, marked: Collection[str], start: int) -> Markup:
     """Its actions are `find`, with an op's key, and `page`. `marked` has the keys of the selected ops."""
     start = start if start < len(scene.changes) else 0
     own = [row for row in scene.changes if row.op.key in marked]
@@ -31,7 +31,7 @@ def change_list(scene: Scene, marked: Collection[str], start: int) -> Markup:
     )
 
 
-def _row(row: Change) -> Markup:
+def _row(row: OpChange) -> Markup:
     """A removed op leads to the one that it went into."""
     target = next(iter(row.related), None) if row.change == REMOVED else row.op.key
     name = markup.button(row.op.name, "find", target, kind="link") if target else h("span", row.op.name)

@@ -14,7 +14,7 @@ from tilescope.analysis.graph.folding import Box, Fold, Leaf
 from tilescope.views.kit import theme
 from tilescope.views.kit.layered import Arrow, Item, Rect, lay_out
 from tilescope.views.kit.markup import h
-from tilescope.views.tabs.graph.scene import Paint, Scene
+from tilescope.views.tabs.graph.scene import GraphScene, Paint
 
 FOLD, OP = "fold ", "op "
 """A box's value is one of these and its name."""
@@ -40,7 +40,7 @@ def value_of(box: Box) -> str:
     return (FOLD if isinstance(box, Fold) else OP) + box.name
 
 
-def draw(scene: Scene, opened: Collection[str], mode: str) -> Drawing:
+def draw(scene: GraphScene, opened: Collection[str], mode: str) -> Drawing:
     boxes = folding.in_sight(scene.root, opened)
     if not boxes:
         return Drawing("", {}, False)
@@ -116,7 +116,7 @@ def _note(box: Box, paint: Paint) -> str:
     return _shortened(" · ".join(filter(None, facts)), _LONGEST_NOTE)
 
 
-def _tip(box: Box, scene: Scene, distant: Sequence[Box]) -> str:
+def _tip(box: Box, scene: GraphScene, distant: Sequence[Box]) -> str:
     if isinstance(box, Fold):
         types = Counter(wording.op_type(op.type) for op in box.ops)
         lines = [box.name, wording.some_of([f"{count:,} {name}" for name, count in types.most_common()], 6)]
@@ -139,7 +139,9 @@ def _control(box: Box, *, is_open: bool = False) -> dict[str, object]:
     }
 
 
-def _box(box: Box, at: Rect, scene: Scene, mode: str, distant: Sequence[Box], *, is_first: bool) -> Markup:
+def _box(
+    box: Box, at: Rect, scene: GraphScene, mode: str, distant: Sequence[Box], *, is_first: bool
+) -> Markup:
     paint, is_fold = scene.paint(box, mode), isinstance(box, Fold)
     size, middle = {"width": at.width, "height": at.height, "rx": 6}, at.width / 2
     return h(

@@ -44,13 +44,13 @@ class Graphs:
             self.stages, self.complaint = {}, str(error)
         if self.result or not self.stages:
             self.stages[RESULT] = self.result
-        self._scenes: dict[tuple[str, str], Scene] = {}
+        self._scenes: dict[tuple[str, str], GraphScene] = {}
 
-    def scene(self, stage: str, way: str) -> Scene:
+    def scene(self, stage: str, way: str) -> GraphScene:
         """A stage or a way to fold that this report lacks gives way to the usual one."""
         stage = stage if stage in self.stages else list(self.stages)[-1]
         if (stage, way) not in self._scenes:
-            self._scenes[stage, way] = Scene(self, stage, way)
+            self._scenes[stage, way] = GraphScene(self, stage, way)
         return self._scenes[stage, way]
 
     @cached_property
@@ -63,13 +63,13 @@ class Graphs:
         return colouring
 
 
-class Scene:
+class GraphScene:
     def __init__(self, graphs: Graphs, stage: str, way: str) -> None:
         self.graphs, self.stage, self.ops = graphs, stage, graphs.stages[stage]
         self.ways = folding.ways_to_fold(self.ops)
         self.way = way if way in self.ways else self.ways[0]
         self.root = folding.fold(self.ops, self.way)
-        self.changes: list[changes.Change] = []
+        self.changes: list[changes.OpChange] = []
         self.summary = f"{wording.count(len(self.ops), 'op')}, in the first graph that was recorded"
         names = list(graphs.stages)
         if not self.is_result and (at := names.index(stage)):

@@ -22,7 +22,7 @@ from tilescope.views.shell.colouring import BY_OP
 from tilescope.views.shell.details import Details
 from tilescope.views.tabs.graph.change_list import change_list
 from tilescope.views.tabs.graph.drawing import FOLD, OP, Drawing, draw
-from tilescope.views.tabs.graph.scene import RESULT, Graphs, Scene
+from tilescope.views.tabs.graph.scene import RESULT, Graphs, GraphScene
 from tilescope.views.view import View
 
 _MOST_OPS_OPEN = 3000
@@ -49,7 +49,7 @@ class GraphView(View):
     model = param.String("", doc="What the stage and the folds were chosen for.")
 
     def build(self) -> Viewable:
-        self.scene: Scene | None = None
+        self.scene: GraphScene | None = None
         self._drawing = Drawing("", {}, False)
         self._opened: frozenset[str] = frozenset()
         self._asked: tuple[_Wanted, Report] | None = None
@@ -100,7 +100,7 @@ class GraphView(View):
     def _start(self, wanted: _Wanted, report: Report) -> None:
         known = self.scene.graphs if self.scene and self.scene.graphs.report is report else None
 
-        def work() -> tuple[Scene, frozenset[str], str, Drawing]:
+        def work() -> tuple[GraphScene, frozenset[str], str, Drawing]:
             graphs = known or Graphs(report)
             scene = graphs.scene(wanted.stage, wanted.way)
             opened = folding.first_opened(scene.root) if wanted.opened is None else wanted.opened
@@ -110,7 +110,7 @@ class GraphView(View):
         self.mark_stale(True)
         self.background(work, lambda made: self._show(*made))
 
-    def _show(self, scene: Scene, opened: frozenset[str], mode: str, drawing: Drawing) -> None:
+    def _show(self, scene: GraphScene, opened: frozenset[str], mode: str, drawing: Drawing) -> None:
         if self.scene is None or (self.scene.stage, self.scene.way) != (scene.stage, scene.way):
             self._first_change, self._revealed = 0, None
         self.scene, self._opened, self._drawing = scene, opened, drawing
@@ -128,7 +128,7 @@ class GraphView(View):
         self.mark_stale(False)
         super().failed(error)
 
-    def _show_selection(self, scene: Scene) -> None:
+    def _show_selection(self, scene: GraphScene) -> None:
         selected, clicked = self._clicked
         is_own = not scene.is_result and selected == self.bench.op and clicked in scene.final_names
         keys = [clicked] if is_own else scene.keys_of(self.bench.op)
@@ -142,7 +142,7 @@ class GraphView(View):
             if closed := folding.folds_around(scene.root, keys) - self._opened:
                 self.opened = self._opened | closed
 
-    def _controls(self, scene: Scene, mode: str) -> list[Any]:
+    def _controls(self, scene: GraphScene, mode: str) -> list[Any]:
         has_folds = any(scene.root.folds())
         can_open = len(scene.ops) <= _MOST_OPS_OPEN
         too_many = not can_open and f"Over {_MOST_OPS_OPEN:,} ops take too long to lay out. Open some folds."
@@ -165,7 +165,7 @@ class GraphView(View):
         complaint = scene.graphs.complaint
         return [controls, complaint and markup.banner("warn", f"The stages cannot be shown. {complaint}")]
 
-    def _stepper(self, scene: Scene) -> Markup | None:
+    def _stepper(self, scene: GraphScene) -> Markup | None:
         names = list(scene.graphs.stages)
         if names == [RESULT]:
             return None

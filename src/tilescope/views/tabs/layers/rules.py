@@ -29,7 +29,7 @@ _CHOICES = {
 _MOST_RULES = 30
 
 
-class Rules(View):
+class RuleEditor(View):
     watches = ("report", "job", *overrides.WATCHES)
     remembers = ("pattern", "chosen")
 

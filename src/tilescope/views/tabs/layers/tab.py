@@ -17,7 +17,7 @@ from tilescope.views.kit.html import Html
 from tilescope.views.kit.layout import column, row
 from tilescope.views.kit.markup import h
 from tilescope.views.tabs.layers.heat_map import heat_map
-from tilescope.views.tabs.layers.rules import Rules
+from tilescope.views.tabs.layers.rules import RuleEditor
 from tilescope.views.view import View
 
 _POLL_S = 0.5
@@ -31,7 +31,7 @@ class Layers(View):
     of = param.Selector(objects=list(TENSORS))
 
     def build(self) -> Viewable:
-        self.rules = Rules(self.bench)
+        self.rules = RuleEditor(self.bench)
         handlers = {
             "format": lambda name: self.param.update(data_format=name),
             "of": lambda of: self.param.update(of=of),
