@@ -40,7 +40,7 @@ def compile_kernels(*, everything: bool) -> None:
         for operation in ("add", "multiply"):
             combine(operation, x, x, mode, 1)
             combine(operation, x, x, Dest(mode.data_format), 1, preview=True)
-        for function in ("exp", "gelu"):
+        for function in ("exp", "gelu", "sigmoid", "silu"):
             apply_function(function, x, mode.data_format, approximate=False, arch="wormhole_b0")
 
 

@@ -1,5 +1,5 @@
 """The vector unit's functions. Approximate: the formulas are those of ttnn 0.81's kernels, which are software
-and change between releases, and no reference arrays cover them."""
+and change between releases. Reference arrays cover only exp, gelu and silu with a 16-bit dest."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from tilescope.numerics.convert import masked, pack_lanes, packed
 from tilescope.numerics.kernels import Floats, as_stack, kernel
 from tilescope.numerics.lanes import INTS, LANES, Code, Stack, Value
 
-FUNCTIONS = ("exp", "gelu", "reciprocal", "sigmoid", "sqrt", "tanh")
+FUNCTIONS = ("exp", "gelu", "reciprocal", "rsqrt", "sigmoid", "silu", "sqrt", "tanh")
 
 _EXP2_QUADRATIC = (0.33718944, 0.65763629, 1.0017248)
 _EXP_TAYLOR = tuple(1 / math.factorial(power) for power in range(7, -1, -1))
@@ -56,7 +56,14 @@ def _gelu(x: Value) -> Value:
 def _function(code: Code, source: Stack, out: Stack, *, name: str, dest_format: str) -> None:
     with code.loop(out.depth) as z, code.loop(out.rows) as row, code.loop(out.cols, LANES) as col:
         x = source.at(z, row, col).load(out.cols - col).real
-        result = _gelu(x) if name == "gelu" else _exp(x, coarse=dest_format != "Float32")
+        coarse = dest_format != "Float32"
+        if name == "gelu":
+            result = _gelu(x)
+        elif name == "exp":
+            result = _exp(x, coarse=coarse)
+        else:
+            sigmoid = 1 / (_exp(0 - x, coarse=coarse) + 1)
+            result = x * sigmoid if name == "silu" else sigmoid
         out.at(z, row, col).store(pack_lanes(result.bits, dest_format), out.cols - col)
 
 
@@ -104,14 +111,15 @@ def _rough_reciprocal(x: Floats, arch: str) -> Floats:
     return np.where(np.isfinite(x) & (x != 0), np.copysign(np.ldexp(inverse, 1 - power), x), 1 / x)
 
 
-def _rough_sqrt(x: Floats) -> Floats:
+def _rough_root(name: str, x: Floats) -> Floats:
     y = (np.int32(0x5F0B3892) - (x.view(np.int32) >> 1)).view(np.float32)
-    return np.where(np.isfinite(x) & (x > 0), x * (y * (1.89099015 - x * y * y)), np.sqrt(x))
+    inverse = y * (1.89099015 - x * y * y)
+    return np.where(np.isfinite(x) & (x > 0), x * inverse if name == "sqrt" else inverse, _ACCURATE[name](x))
 
 
 _ACCURATE: dict[str, Callable[..., Floats]] = {
     "reciprocal": np.reciprocal,
-    "sigmoid": lambda x: 1 / (1 + np.exp(-x)),
+    "rsqrt": lambda x: 1 / np.sqrt(x),
     "sqrt": np.sqrt,
     "tanh": np.tanh,
 }
@@ -124,8 +132,8 @@ _TABLE_BASED: dict[str, Callable[..., Floats]] = {
 
 
 def apply_function(name: str, x: Floats, dest_format: str, *, approximate: bool, arch: str) -> Floats:
-    """The contents of dest after one of `FUNCTIONS`."""
-    if not approximate and name not in _ACCURATE:
+    """The contents of dest after one of `FUNCTIONS`. silu has no approximate mode."""
+    if name == "silu" or (not approximate and name not in _ACCURATE):
         source = as_stack(x)
         out = np.empty(source.shape, np.float32)
         kernel(_function, name=name, dest_format=dest_format)((source, out))
@@ -137,5 +145,5 @@ def apply_function(name: str, x: Floats, dest_format: str, *, approximate: bool,
             # A store to a 16-bit dest truncates, and these kernels do not round first.
             result = masked(_TABLE_BASED[name](x), 7) if dest_format == "Float16_b" else _TABLE_BASED[name](x)
         else:
-            result = _rough_sqrt(x) if name == "sqrt" else _rough_reciprocal(x, arch)
+            result = _rough_reciprocal(x, arch) if name == "reciprocal" else _rough_root(name, x)
     return packed(result, dest_format, in_place=True)
