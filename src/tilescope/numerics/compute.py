@@ -85,7 +85,7 @@ class Compute:
         return apply_function(name, x, self.dest_format, approximate=approximate, arch=self.arch)
 
     def reciprocal(self, x: Floats) -> Floats:
-        """The reciprocal inside a larger kernel, whose approximate form is not rounded before it is stored."""
+        """The reciprocal inside a larger kernel. Its approximate form is stored without rounding."""
         if not self.approximate:
             return self.function("reciprocal", x)
         return self.stored(apply_function("reciprocal", x, "Float32", approximate=True, arch=self.arch))
