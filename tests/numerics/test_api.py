@@ -16,7 +16,7 @@ X = np.ones((4, 4), np.float32)
 @pytest.mark.parametrize(
     ("call", "words"),
     [
-        (lambda: numerics.quantize(X, "bf16"), "'bf16' is not a floating-point data format.*Float16_b"),
+        (lambda: numerics.quantize(X, "int32"), "'int32' is not a floating-point data format.*Float16_b"),
         (lambda: numerics.quantize(["a"], "Bfp8_b"), "x holds .* Give real numbers"),
         (lambda: numerics.quantize([[1], [1, 2]], "Bfp8_b"), "x is not an array of numbers"),
         (lambda: numerics.matmul(X * 1j, X), "in0 holds complex64"),
@@ -36,6 +36,17 @@ X = np.ones((4, 4), np.float32)
         (lambda: numerics.matmul(X, X, block_tiles=1, preview=True), "preview cannot show"),
         (lambda: numerics.elementwise("divide", X, X), "add, subtract, multiply"),
         (lambda: numerics.compare(X, X[0]), "must be equal"),
+        (lambda: numerics.matmul(X, X, bias=[1, 2]), "bias has 2 values. Give 4"),
+        (lambda: numerics.matmul(X, X, bias=X[0], preview=True), "A bias cannot go with"),
+        (lambda: numerics.elementwise("add", X, X, unit="scalar"), "matrix, vector"),
+        (lambda: numerics.softmax(3.0), "at least one axis"),
+        (lambda: numerics.softmax(X, mask=np.ones((2, 4, 4))), "larger than the scores"),
+        (lambda: numerics.rms_norm(X, [1, 2]), "Give 4 values"),
+        (lambda: numerics.scaled_dot_product_attention(X, X, X), "batch, heads, positions, head size"),
+        (lambda: numerics.scaled_dot_product_attention(*[X[None, None]] * 2, X[None, None, :2]), "k and v"),
+        (lambda: numerics.scaled_dot_product_attention(*[X[None, None]] * 3, key_chunk=0), "from 1 up"),
+        (lambda: numerics.conv2d(np.ones((1, 3, 8, 8)), np.ones((4, 3, 3, 3))), "channels last"),
+        (lambda: numerics.conv2d(np.ones((1, 2, 2, 3)), np.ones((4, 3, 3, 3))), "window spans"),
     ],
 )
 def test_bad_arguments_are_explained(call, words):

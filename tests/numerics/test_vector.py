@@ -11,14 +11,16 @@ EXACT = {
     "exp": np.exp,
     "gelu": np.vectorize(lambda x: x * math.erfc(-x / math.sqrt(2)) / 2),
     "reciprocal": np.reciprocal,
+    "rsqrt": lambda x: x**-0.5,
     "sigmoid": lambda x: 1 / (1 + np.exp(-x)),
+    "silu": lambda x: x / (1 + np.exp(-x)),
     "sqrt": np.sqrt,
     "tanh": np.tanh,
 }
 
 
 def worst_error(function, *, relative, **options):
-    x = np.linspace(0.01 if function in ("reciprocal", "sqrt") else -8, 8, 20_000, dtype=np.float32)
+    x = np.linspace(0.01 if function in ("reciprocal", "rsqrt", "sqrt") else -8, 8, 20_000, dtype=np.float32)
     wanted = EXACT[function](x.astype(np.float64))
     return np.abs((vector_unit(function, x, **options) - wanted) / (wanted if relative else 1)).max()
 
@@ -26,7 +28,8 @@ def worst_error(function, *, relative, **options):
 @pytest.mark.parametrize("function", EXACT)
 def test_accurate_mode(function):
     assert worst_error(function, relative=True, fp32_dest=True) < (1e-5 if function == "gelu" else 3e-7)
-    assert 0.002 < worst_error(function, relative=True) < 2**-8 + (0.0018 if function == "exp" else 1e-5)
+    from_coarse_exp = 0.0018 if function in ("exp", "sigmoid", "silu") else 1e-5
+    assert 0.002 < worst_error(function, relative=True) < 2**-8 + from_coarse_exp
 
 
 @pytest.mark.parametrize(
@@ -39,6 +42,7 @@ def test_accurate_mode(function):
         ("reciprocal", "wormhole_b0", True, 1e-4),
         ("reciprocal", "blackhole", True, 0.0056),
         ("sqrt", "wormhole_b0", True, 0.0009),
+        ("rsqrt", "wormhole_b0", True, 0.0009),
     ],
 )
 def test_approximate_mode(function, arch, relative, worst):

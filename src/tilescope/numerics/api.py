@@ -18,7 +18,7 @@ from tilescope.numerics.arguments import (
     phase_count,
 )
 from tilescope.numerics.binary import OPERATIONS, combine
-from tilescope.numerics.compute import VECTOR_OPERATIONS, Compute
+from tilescope.numerics.compute import VECTOR_OPERATIONS, ComputeCore
 from tilescope.numerics.convert import from_host, packed
 from tilescope.numerics.dest import Dest
 from tilescope.numerics.kernels import Floats
@@ -119,7 +119,7 @@ def matmul(
                 "A bias cannot go with float16, preview or stochastic_seed. Add it with elementwise."
             )
         whole = Blocks(left.shape[-1], mode.data_format)
-        dest = Compute(phases, fp32_dest, arch=chip(arch)).linear(left, right, row, blocks or whole)
+        dest = ComputeCore(phases, fp32_dest, arch=chip(arch)).linear(left, right, row, blocks or whole)
     elif preview:
         dest = packed(preview_matmul(left, right, phases), mode.data_format)
     else:
@@ -158,7 +158,7 @@ def elementwise(
             raise InputError(
                 "The vector unit is modelled without float16 or stochastic_seed. Leave them out."
             )
-        return Compute(fp32_dest=fp32_dest).on_vector_unit(operation, first, second).reshape(shape)
+        return ComputeCore(fp32_dest=fp32_dest).on_vector_unit(operation, first, second).reshape(shape)
     if float16:
         first, second = packed(first, "Float16"), packed(second, "Float16")
     dest = combine(operation, first, second, mode, phase_count(fidelity), seed=int(stochastic_seed or 0))

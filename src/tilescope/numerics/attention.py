@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tilescope.chips.formats import TILE
-from tilescope.numerics.compute import Compute, scalar
-from tilescope.numerics.convert import from_host, packed
+from tilescope.numerics.compute import ComputeCore, scalar
+from tilescope.numerics.convert import from_host, masked, packed
 from tilescope.numerics.kernels import Floats
 
 _BF16 = "Float16_b"
@@ -19,7 +19,7 @@ _BF16 = "Float16_b"
 class Attention:
     """One call's settings."""
 
-    compute: Compute
+    compute: ComputeCore
     scale: float
     chunk: int
     approximate_exp: bool
@@ -28,7 +28,7 @@ class Attention:
     """That of the scores, their exponentials and the sums of those."""
 
     @classmethod
-    def prefill(cls, compute: Compute, scale: float, chunk: int, exp_approx_mode: bool) -> Attention:
+    def prefill(cls, compute: ComputeCore, scale: float, chunk: int, exp_approx_mode: bool) -> Attention:
         """The kernel for a 16-bit dest takes the fast exponential whatever the program config says."""
         return cls(compute, scale, chunk, exp_approx_mode or not compute.fp32_dest, compute.dest_format)
 
@@ -63,7 +63,8 @@ class Attention:
     def _add_chunk(self, scores: Floats, v: Floats, out: Floats, sums: Floats, maxima: Floats) -> None:
         """Bring the running output, sums and maxima up to date, in place."""
         compute = self.compute
-        largest = np.maximum(maxima, packed(scores.max(axis=-1, keepdims=True), _BF16))
+        # The maxima are cut to bf16, also where the scores are wider.
+        largest = np.maximum(maxima, masked(scores.max(axis=-1, keepdims=True), 7))
         with np.errstate(over="ignore"):
             exponents = compute.subtract(scores, largest) * np.float32(self.scale)
             fall = compute.subtract(maxima, largest) * scalar(self.scale, truncate=True)
@@ -85,7 +86,7 @@ class Attention:
 
 def unscaled(mask: Floats, scale: float) -> Floats:
     """The kernel adds a mask before it scales the scores, so ttnn divides the mask by the scale first."""
-    return Compute().on_vector_unit("multiply", mask, scalar(1 / scale))
+    return ComputeCore().on_vector_unit("multiply", mask, scalar(1 / scale))
 
 
 def visible_keys(

@@ -33,7 +33,7 @@ def typecast(x: Floats, data_format: str) -> Floats:
 
 
 @dataclass(frozen=True)
-class Compute:
+class ComputeCore:
     """Each step returns the contents of dest. Between steps a kernel keeps its values in dest's format."""
 
     phases: int = 4

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from tilescope.chips.formats import FORMATS, TILE
-from tilescope.numerics.compute import Compute
+from tilescope.numerics.compute import ComputeCore
 from tilescope.numerics.convert import from_host, packed
 from tilescope.numerics.kernels import Floats
 from tilescope.numerics.matrix import Blocks
@@ -77,7 +77,7 @@ def dense_weights(weight: Floats, groups: int, data_format: str) -> Floats:
 
 
 def convolve(
-    compute: Compute,
+    compute: ComputeCore,
     x: Floats,
     weight: Floats,
     bias: Floats | None,

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import numpy as np
 
-from tilescope.numerics.compute import Compute, scalar
+from tilescope.numerics.compute import ComputeCore, scalar
 from tilescope.numerics.convert import packed
 from tilescope.numerics.kernels import Floats
 
 
 def softmax(
-    compute: Compute,
+    compute: ComputeCore,
     x: Floats,
     scale: float | None,
     mask: Floats | None,
@@ -31,7 +31,7 @@ def softmax(
     return compute.multiply(powers, inverse)
 
 
-def row_mean(compute: Compute, x: Floats, shard_width: int | None = None) -> Floats:
+def row_mean(compute: ComputeCore, x: Floats, shard_width: int | None = None) -> Floats:
     """The mean of each row. Where a row is spread over cores, each sums its part and one adds those up."""
     width = x.shape[-1]
     if shard_width is None or shard_width >= width:
@@ -41,7 +41,7 @@ def row_mean(compute: Compute, x: Floats, shard_width: int | None = None) -> Flo
 
 
 def scaled(
-    compute: Compute,
+    compute: ComputeCore,
     x: Floats,
     mean_square: Floats,
     weight: Floats | None,
@@ -57,7 +57,7 @@ def scaled(
 
 
 def norm(
-    compute: Compute,
+    compute: ComputeCore,
     x: Floats,
     weight: Floats | None,
     bias: Floats | None,

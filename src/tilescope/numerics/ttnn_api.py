@@ -22,15 +22,15 @@ from tilescope.numerics.arguments import (
     phase_count,
 )
 from tilescope.numerics.attention import Attention, by_key_head, unscaled, visible_keys
-from tilescope.numerics.compute import Compute
+from tilescope.numerics.compute import ComputeCore
 from tilescope.numerics.convert import from_host, packed
 from tilescope.numerics.convolution import CHANNEL_ALIGNMENT, ChannelShards, Window, convolve, dense_weights
 from tilescope.numerics.kernels import Floats
 
 
-def _compute(fidelity: Name, fp32_dest: bool, arch: Name, approximate: bool = False) -> Compute:
+def _compute(fidelity: Name, fp32_dest: bool, arch: Name, approximate: bool = False) -> ComputeCore:
     dest_mode(fp32_dest, arch)  # Refuses what the chip does not have.
-    return Compute(phase_count(fidelity), fp32_dest, approximate, chip(arch))
+    return ComputeCore(phase_count(fidelity), fp32_dest, approximate, chip(arch))
 
 
 def _tensor(name: str, values: ArrayLike, axes: str | None = None) -> Floats:
@@ -104,7 +104,7 @@ def softmax(
 
 
 def _norm(
-    compute: Compute,
+    compute: ComputeCore,
     x: ArrayLike,
     weight: ArrayLike | None,
     bias: ArrayLike | None,

@@ -95,7 +95,11 @@ _SIGMOID = _table((1, 2), (0.2265625, 0.265625, 0), (0, -0.046875, 0.5))
 
 
 def _sawtooth_exp(x: Floats) -> Floats:
-    steps = np.rint(369.3299255 * np.maximum(x, -88.5).astype(np.float64) + 32500.818359375)
+    # One fused multiply-add in float32, and then a conversion to an integer with ties away from zero.
+    exact = (
+        np.float64(np.float32(256 / math.log(2))) * np.maximum(x, -88.5).astype(np.float64) + 32500.818359375
+    )
+    steps = np.floor(exact.astype(np.float32) + np.float32(0.5))
     bits = np.clip(steps, 0, b.INFINITY >> 15).astype(np.int32) << 15
     return np.where(np.isnan(x), x, bits.view(np.float32))
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tilescope.numerics.compute import Compute
+from tilescope.numerics.compute import ComputeCore
 from tilescope.numerics.convert import packed
 from tilescope.numerics.vector import FUNCTIONS
 from tilescope.shadow.call import GOLDEN, MODELLED, Call, Unmodelled, Values
@@ -99,12 +99,12 @@ class Activation:
             raise Unmodelled(f"the parameters of the activation {name} are not modelled")
         return cls(name, tuple(map(float, parameters or ())))
 
-    def apply(self, call: Call, compute: Compute, x: Values) -> Values:
+    def apply(self, call: Call, compute: ComputeCore, x: Values) -> Values:
         """The contents of dest on the device, or the true function in an exact pass."""
         if call.exact or (self.name in _SELECTIONS and not self.parameters):
             return np.asarray(_EXACT[self.name](x, *self.parameters), x.dtype)
         if self.name in FUNCTIONS:
-            if (self.name, self.approximate, compute.fp32_dest) != ("gelu", True, False):
+            if self.name not in ("exp", "gelu") or not self.approximate or compute.fp32_dest:
                 lower_label(call, MODELLED, f"The vector unit's {self.name} may differ in the last bit.")
             return compute.function(self.name, np.atleast_1d(x), approximate=self.approximate)
         # Inside a larger op whose arithmetic is modelled, that arithmetic is most of the error.
@@ -113,7 +113,7 @@ class Activation:
         return packed(np.asarray(_EXACT[self.name](x, *self.parameters), np.float32), compute.dest_format)
 
 
-def apply_all(call: Call, compute: Compute, x: Values, activations: Iterable[Any]) -> Values:
+def apply_all(call: Call, compute: ComputeCore, x: Values, activations: Iterable[Any]) -> Values:
     for each in activations:
         x = Activation.of(each).apply(call, compute, x)
     return x

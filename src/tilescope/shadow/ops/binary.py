@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from tilescope.numerics.compute import Compute, scalar
+from tilescope.numerics.compute import ComputeCore, scalar
 from tilescope.numerics.convert import packed
 from tilescope.shadow.call import BIT_EXACT, MODELLED, Call, Operand, Unmodelled, Values, model
 from tilescope.shadow.ops.activations import Activation, apply_all
@@ -25,7 +25,7 @@ from tilescope.shadow.ops.steps import (
     short_name,
 )
 
-_Step = Callable[[Compute, Values, Values], Values]
+_Step = Callable[[ComputeCore, Values, Values], Values]
 
 _ARITHMETIC = {"add": np.add, "subtract": np.subtract, "multiply": np.multiply, "divide": np.divide}
 _COMPARISONS: dict[str, Callable[[Values, Values], Values]] = {
@@ -53,7 +53,7 @@ def _names_vector_unit(attributes: str) -> bool:
     return flag[1] == "1"
 
 
-def arithmetic(call: Call, compute: Compute, operation: str, first: Values, second: Values) -> Values:
+def arithmetic(call: Call, compute: ComputeCore, operation: str, first: Values, second: Values) -> Values:
     """One of `_ARITHMETIC`, on the unit that ttnn chose for the call's binary device operation."""
     if call.exact or first.dtype.kind == second.dtype.kind == "i":
         return np.asarray(_ARITHMETIC[operation](first, second))
@@ -76,7 +76,7 @@ def _check_numbers(call: Call, *operands: Any) -> None:
         lower_label(call, MODELLED, "The number is taken to be rounded to the tensor's format first.")
 
 
-def _side(call: Call, compute: Compute, given: Any, other: Any, activations: Any) -> Values:
+def _side(call: Call, compute: ComputeCore, given: Any, other: Any, activations: Any) -> Values:
     """One operand after its own activations. A number is put into a tile of the other operand's type."""
     if isinstance(given, Operand):
         values, held = given.values, given.format
@@ -124,7 +124,7 @@ def reversed_subtract(call: Call) -> Values:
 def divide(call: Call) -> Values:
     rounding = call.get("rounding_mode")
 
-    def step(compute: Compute, a: Values, b: Values) -> Values:
+    def step(compute: ComputeCore, a: Values, b: Values) -> Values:
         quotient = arithmetic(call, compute, "divide", a, b)
         return quotient if rounding is None else np.asarray(getattr(np, rounding)(quotient))
 

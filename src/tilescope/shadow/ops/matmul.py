@@ -8,7 +8,7 @@ import struct
 import numpy as np
 
 from tilescope.chips.formats import TILE
-from tilescope.numerics.compute import Compute, scalar
+from tilescope.numerics.compute import ComputeCore, scalar
 from tilescope.numerics.convert import packed
 from tilescope.numerics.matrix import Blocks
 from tilescope.shadow.call import BIT_EXACT, MODELLED, Call, Kernel, Operand, Unmodelled, Values, model
@@ -38,7 +38,7 @@ def _kernel(call: Call) -> Kernel:
     return call.kernels[0]
 
 
-def blocks_of(call: Call, compute: Compute, inner: int, *, has_bias: bool) -> Blocks:
+def blocks_of(call: Call, compute: ComputeCore, inner: int, *, has_bias: bool) -> Blocks:
     """How the call's matmul kernel cuts a K of length `inner`. This may lower the label."""
     kernel, whole = _kernel(call), -(-inner // TILE)
     if "large_block" not in kernel.name:
@@ -81,7 +81,7 @@ def _transposed(call: Call, operand: Operand, values: Values, *, repacked: bool)
     return values
 
 
-def _product(call: Call, compute: Compute, in0: Values, in1: Values, bias: Values | None) -> Values:
+def _product(call: Call, compute: ComputeCore, in0: Values, in1: Values, bias: Values | None) -> Values:
     in0, in1 = np.atleast_2d(in0), in1[:, None] if in1.ndim == 1 else in1
     shape = (*np.broadcast_shapes(in0.shape[:-2], in1.shape[:-2]), in0.shape[-2], in1.shape[-1])
     if math.prod(in1.shape[:-2]) == 1 and (bias is None or bias.size == bias.shape[-1]):

@@ -6,7 +6,7 @@ import dataclasses
 
 import numpy as np
 
-from tilescope.numerics.compute import Compute
+from tilescope.numerics.compute import ComputeCore
 from tilescope.numerics.convert import from_host
 from tilescope.numerics.convolution import Window
 from tilescope.shadow.call import BIT_EXACT, GOLDEN, MODELLED, Call, Unmodelled, Values, model
@@ -60,7 +60,7 @@ def _average(call: Call, windows: Values, divisors: Values | int) -> Values:
     stacks = windows.reshape(-1, windows.shape[3] * windows.shape[4], windows.shape[5])
     if device_op(call, "Reduce"):  # A window that covers the whole image is a plain reduction.
         return rounded(call, as_output(call, device_sum(call, stacks, (1,), factors.item())))
-    compute = compute_of(call) if call.compute else Compute(arch=call.arch)
+    compute = compute_of(call) if call.compute else ComputeCore(arch=call.arch)
     rows = np.broadcast_to(from_host(factors, "Float16_b"), (*windows.shape[:3], stacks.shape[1]))
     means = compute.matmul(np.ascontiguousarray(rows).reshape(len(stacks), 1, -1), stacks)
     return rounded(call, as_output(call, means))

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from tilescope.chips.formats import FIDELITY_PHASES
-from tilescope.numerics.compute import Compute
+from tilescope.numerics.compute import ComputeCore
 from tilescope.numerics.convert import packed
 from tilescope.shadow.call import (
     BIT_EXACT,
@@ -66,7 +66,7 @@ def device_op(call: Call, name: str) -> DeviceOp | None:
     return next((each for each in call.device_ops if each.name.startswith(name)), None)
 
 
-def compute_of(call: Call, name: str = "") -> Compute:
+def compute_of(call: Call, name: str = "") -> ComputeCore:
     """The compute kernel config that ttnn resolved, for the device operation whose name begins so."""
     found = (each.compute for each in call.device_ops if each.compute and each.name.startswith(name))
     chosen = next(found, None)
@@ -74,12 +74,12 @@ def compute_of(call: Call, name: str = "") -> Compute:
         raise Unmodelled("its compute kernel config could not be read from ttnn")
     if chosen.fidelity not in FIDELITY_PHASES:
         raise Unmodelled(f"its math fidelity is {chosen.fidelity}. Set math_fidelity in its compute config")
-    return Compute(FIDELITY_PHASES[chosen.fidelity], chosen.fp32_dest, chosen.approximate, call.arch)
+    return ComputeCore(FIDELITY_PHASES[chosen.fidelity], chosen.fp32_dest, chosen.approximate, call.arch)
 
 
-def eltwise_compute(call: Call, *operands: Any) -> Compute:
+def eltwise_compute(call: Call, *operands: Any) -> ComputeCore:
     """Elementwise ops take no config. They run at HiFi4, with a 32-bit dest if any tensor is float32."""
-    return Compute(fp32_dest=_has_float32(call, operands), arch=call.arch)
+    return ComputeCore(fp32_dest=_has_float32(call, operands), arch=call.arch)
 
 
 @functools.lru_cache(maxsize=256)
@@ -97,7 +97,7 @@ def floats(operand: Operand) -> Values:
     return np.asarray(operand.values, np.float32)
 
 
-def unpack(call: Call, compute: Compute, operand: Operand) -> Values:
+def unpack(call: Call, compute: ComputeCore, operand: Operand) -> Values:
     """An operand as the matrix unit's source registers hold it, or whole in an exact pass."""
     return floats(operand) if call.exact else compute.unpack(floats(operand), operand.format or "Float32")
 
@@ -121,7 +121,7 @@ def fitted(values: Values, shape: Sequence[int], fill: float = 0) -> Values:
     if values.ndim > len(shape):
         values = values.reshape(values.shape[values.ndim - len(shape) :])
     values = values.reshape((1,) * (len(shape) - values.ndim) + values.shape)
-    kept = values[(*map(slice, shape), ...)]
+    kept = np.asarray(values[tuple(map(slice, shape))])
     if kept.shape == tuple(shape):
         return kept
     out = np.full(shape, fill, values.dtype)
