@@ -10,6 +10,7 @@ from support.shadow import run_program
 from tilescope.shadow.ops.catalogue import op_labels
 
 CASES = Path(__file__).with_name("cases")
+ONLY_ON_THE_HOST = {"ttnn.to_dtype"}
 
 
 def run_cases(folder, *selection, **options):
@@ -50,9 +51,6 @@ def test_every_model_is_tried(run):
         - {each["op"] for each in run.ops() if each["label"] != "unknown"}
         - ONLY_ON_THE_HOST
     )
-
-
-ONLY_ON_THE_HOST = {"ttnn.to_dtype"}
 
 
 @pytest.mark.parametrize(

@@ -65,12 +65,13 @@ def _keywords(call: Call, function: Callable[..., Any]) -> dict[str, Any]:
 
 @model(*in_ttnn(f"{_UNARY} {_BINARY} {_TERNARY}"), label=GOLDEN)
 def golden(call: Call) -> Any:
-    if not inspect.isfunction(call.golden_function):
+    function = call.golden_function and inspect.unwrap(call.golden_function)
+    if not inspect.isfunction(function):
         raise Unmodelled("ttnn has no golden function for it")
     if call.get("fast_and_approximate_mode"):
         raise Unmodelled("its golden function does not know the approximate mode")
     try:
-        result = call.golden_function(**_keywords(call, call.golden_function))
+        result = function(**_keywords(call, function))
     except (TypeError, RuntimeError, KeyError) as error:
         raise Unmodelled(f"ttnn's golden function fails on these arguments ({error})") from None
     return rounded(call, np.asarray(result.double() if result.is_floating_point() else result))

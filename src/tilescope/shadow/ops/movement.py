@@ -115,12 +115,6 @@ def cut(call: Call) -> Values:
     return moved(call, source, values)
 
 
-@model("ttnn.narrow", label=BIT_EXACT, moves=True)
-def narrow(call: Call) -> Values:
-    start = call["start"] % call[0].shape[call["dim"]]
-    return moved(call, call[0], call[0].values.take(range(start, start + call["length"]), call["dim"]))
-
-
 @model("ttnn.experimental.nlp_kv_cache_load_slice", label=BIT_EXACT, moves=True)
 def cache_slice(call: Call) -> Values:
     return moved(call, call[0], call[0].values[:, :, call["seq_len_start"] : call["seq_len_end"]])

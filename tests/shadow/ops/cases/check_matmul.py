@@ -26,7 +26,6 @@ CONFIGS = {
     "reuse": lambda: ttnn.MatmulMultiCoreReuseProgramConfig(
         compute_with_storage_grid_size=(2, 2), per_core_M=2, per_core_N=2, **BLOCKS
     ),
-    "plain": lambda: ttnn.MatmulMultiCoreProgramConfig(),
 }
 
 

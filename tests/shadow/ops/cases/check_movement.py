@@ -11,7 +11,6 @@ MOVES = {
     "permute": (lambda x: ttnn.permute(x, (3, 0, 2, 1)), lambda x: x.permute(3, 0, 2, 1)),
     "transpose": (lambda x: ttnn.transpose(x, 1, -1), lambda x: x.transpose(1, -1)),
     "slice": (lambda x: x[1:, :, 3:-2, 1::3], lambda x: x[1:, :, 3:-2, 1::3]),
-    "narrow": (lambda x: ttnn.narrow(x, 0, 0, 1), lambda x: x[:1]),
     "concat": (lambda x: ttnn.concat([x, ttnn.clone(x)[:, :1]], 1), lambda x: torch.cat([x, x[:, :1]], 1)),
     "stack": (lambda x: ttnn.stack([x, x[:]], 1), lambda x: torch.stack([x, x], 1)),
     "split": (lambda x: ttnn.split(x, 24, -1)[2], lambda x: x.split(24, -1)[2]),
