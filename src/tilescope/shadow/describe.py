@@ -7,6 +7,7 @@ import functools
 import math
 import numbers
 import re
+from collections.abc import Mapping
 from typing import Any
 
 import ttnn
@@ -98,12 +99,6 @@ def argument(value: Any, tensors: list[Any]) -> Any:
     return {"type": type(value).__name__}
 
 
-def arguments(given: Json) -> tuple[Json, list[tuple[str, Any]]]:
-    """The arguments as JSON, and their tensors in order, each with its parameter's name."""
+def arguments(given: Mapping[str, Any]) -> Json:
     tensors: list[Any] = []
-    names: list[str] = []
-    described = {}
-    for name, value in given.items():
-        described[name] = argument(value, tensors)
-        names += [name] * (len(tensors) - len(names))
-    return described, list(zip(names, tensors, strict=True))
+    return {name: argument(value, tensors) for name, value in given.items()}

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -25,45 +24,14 @@ from tilescope.shadow.call import (
     Unmodelled,
     Values,
 )
-from tilescope.shadow.rehearsal import Plan
 from tilescope.shadow.signatures import map_tensors
+from tilescope.shadow.step import Step
 from tilescope.shadow.store import Content, Slot, array_type
 
 Error = dict[str, Any]
 NO_ERROR: Error = {"pcc": 1.0, "rel_rms": 0.0, "gain": 1.0, "non_finite": 0}
 _LABELS_FROM_BEST = (BIT_EXACT, MODELLED, GOLDEN)
 _BLOCK_FLOATS = ("bfloat8_b", "bfloat4_b")
-_WRITTEN_PARAMETER = re.compile(r"cache|running_|_out$|output|buffer")
-_CACHE_UPDATE = re.compile(r"(update|fill)_cache")
-
-
-@dataclass
-class Step:
-    """A call that ttnn has accepted, with slots for its tensors. A trace keeps these to run them again."""
-
-    op: str
-    model: Model | None
-    arguments: dict[str, Any]
-    given_names: Sequence[str]
-    positional_count: int
-    not_default: Sequence[str]
-    inputs: list[tuple[str, Slot]]
-    outputs: list[Slot]
-    chips: tuple[Chip, ...]
-    plan: Plan
-    arch: str
-    golden: Callable[..., Any] | None
-    overridden: bool = False
-
-    def may_have_written(self) -> list[Slot]:
-        """The tensors that cannot be trusted once this op's values could not be computed."""
-        inputs = [(name, slot) for name, slot in self.inputs if slot.on_device]
-        named = [slot for name, slot in inputs if _WRITTEN_PARAMETER.search(name)]
-        if _CACHE_UPDATE.search(self.op):
-            return [*self.outputs, *(named or [inputs[0][1]])]
-        if not self.outputs:
-            return [slot for _, slot in inputs]
-        return [*self.outputs, *named] if self.model is None else list(self.outputs)
 
 
 @dataclass

@@ -11,6 +11,13 @@ from tilescope.shadow.memory import DeviceMemory
 from tilescope.shadow.rehearsal import core_ranges
 from tilescope.shadow.store import Slot
 
+NOT_MEMORY: dict[str, Any] = {
+    "memory": None,
+    "cb_end": None,
+    "needed_bytes": None,
+    "buffer_type": None,
+    "live": (),
+}
 _CLASH = re.compile(r"clash with L1 buffers.*?region ends at (\d+)", re.DOTALL)
 _TOO_LARGE = re.compile(r"grow to (\d+) B which is beyond max L1 size")
 _OUT_OF_MEMORY = re.compile(r"Out of Memory.*? B (\w+) buffer.*?needs to store (\d+) B", re.DOTALL)
@@ -21,7 +28,7 @@ def readable(text: str) -> str:
 
 
 def memory_facts(message: str, memory: DeviceMemory, inputs: Sequence[Slot]) -> dict[str, Any]:
-    facts: dict[str, Any] = {**dict.fromkeys(("memory", "cb_end", "needed_bytes", "buffer_type")), "live": []}
+    facts = {**NOT_MEMORY, "live": []}
     in_the_way = []
     if found := _CLASH.search(message):
         facts.update(memory="l1_clash", cb_end=int(found[1]), buffer_type="L1")

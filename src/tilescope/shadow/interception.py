@@ -11,20 +11,22 @@ import pkgutil
 import sys
 import threading
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from types import FunctionType, ModuleType
 from typing import Any
 
 import ttnn
 
-from tilescope.shadow import ops
+from tilescope.shadow import describe, host_calls, ops
 from tilescope.shadow.call import BIT_EXACT, Call, model
-from tilescope.shadow.crossings import Crossings
+from tilescope.shadow.downloads import Downloads
 from tilescope.shadow.journal import Journal
 from tilescope.shadow.runtime import Runtime
 from tilescope.shadow.settings import Settings
 from tilescope.shadow.signatures import Bound, bind
 from tilescope.shadow.traces import Traces
+from tilescope.shadow.uploads import Uploads
 
 __tracebackhide__ = True
 
@@ -45,6 +47,10 @@ def _same_values(call: Call) -> Any:
     return call[0].values
 
 
+def _has_device_tensor(bound: Bound) -> bool:
+    return any(describe.is_on_device(each) for _, each in bound.tensors)
+
+
 class _Thread(threading.local):
     busy = False
     """The runtime is at work, so the calls of ttnn that it makes go straight through."""
@@ -54,15 +60,17 @@ class _Thread(threading.local):
 class _Interceptor:
     def __init__(self, runtime: Runtime):
         self.runtime = runtime
-        self.crossings = Crossings(runtime)
+        self.uploads = Uploads(runtime)
+        self.downloads = Downloads(runtime)
         self.traces = Traces(runtime)
         self._thread = _Thread()
         self._lock = threading.RLock()
+        self._held_for_capture: list[Any] | None = None
         self._op_handlers: dict[str, Handler] = {
-            "ttnn.to_device": self.crossings.to_device,
-            "ttnn.from_device": self.crossings.from_device,
-            "ttnn.copy_host_to_device_tensor": self.crossings.copy_to_device,
-            "ttnn.copy_device_to_host_tensor": self.crossings.copy_to_host,
+            "ttnn.to_device": self.uploads.to_device,
+            "ttnn.from_device": self.downloads.from_device,
+            "ttnn.copy_host_to_device_tensor": self.uploads.copy_to_device,
+            "ttnn.copy_device_to_host_tensor": self.downloads.copy_to_host,
         }
 
     @contextlib.contextmanager
@@ -74,6 +82,15 @@ class _Interceptor:
             finally:
                 self._thread.busy = False
 
+    def _handle(self, name: str, bound: Bound, handler: Handler | None) -> Any:
+        if self._held_for_capture is not None and handler != self.end_capture:
+            return self._call_without_dispatch(name, bound)
+        if handler is None:
+            return self.runtime.call(name, bound)
+        if bound.fits_no_overload:
+            return bound.run()
+        return handler(self._thread.outer_op or name, bound)
+
     def wrap(self, name: str, original: Any, handler: Handler | None = None) -> Callable[..., Any]:
         """A C++ function or method, handled as an op unless it has a `handler` of its own."""
 
@@ -81,12 +98,7 @@ class _Interceptor:
             if self._thread.busy:
                 return original(*args, **kwargs)
             with self._working():
-                bound = bind(original, original, args, kwargs)
-                if handler is None:
-                    return self.runtime.call(name, bound, None)
-                if bound.parameters and bound.parameters[0].name == "arg0":  # No overload fits.
-                    return original(*args, **kwargs)
-                return handler(self._thread.outer_op or name, bound)
+                return self._handle(name, bind(original, args, kwargs), handler)
 
         wrapper.__name__, wrapper.__doc__ = name.rpartition(".")[2], original.__doc__
         return wrapper
@@ -98,16 +110,16 @@ class _Interceptor:
         with self._lock:
             self._thread.outer_op = name
             if name == "ttnn.as_tensor":
-                source = functools.partial(self.crossings.host_tensor_for_cache, *args, **kwargs)
-                self.crossings.cached_source = source
+                source = functools.partial(self.uploads.host_tensor_for_cache, *args, **kwargs)
+                self.uploads.cached_source = source
             elif name == "ttnn.load_tensor" and args:
-                args = (self.crossings.diverted(args[0]), *args[1:])
+                args = (self.downloads.diverted(args[0]), *args[1:])
             elif name == "ttnn.load_tensor" and "file_name" in kwargs:
-                kwargs["file_name"] = self.crossings.diverted(kwargs["file_name"])
+                kwargs["file_name"] = self.downloads.diverted(kwargs["file_name"])
             try:
                 return run(*args, **kwargs)
             finally:
-                self._thread.outer_op = self.crossings.cached_source = None
+                self._thread.outer_op = self.uploads.cached_source = None
 
     def wrap_operations(self, kind: Any) -> None:
         """Every registered op is an object of one of two classes."""
@@ -121,17 +133,53 @@ class _Interceptor:
             if isinstance(operation.function, FunctionType):
                 return self._call_python_op(name, functools.partial(original, operation), args, kwargs)
             queue = {each: kwargs.pop(each) for each in _QUEUE_KEYWORDS if each in kwargs}
+            function = functools.partial(original, operation, **queue)
             with self._working():
-                bound = bind(
-                    operation.function, functools.partial(original, operation, **queue), args, kwargs
-                )
-                if name not in self._op_handlers:
-                    return self.runtime.call(name, bound, operation.golden_function)
-                if not bound.parameters or bound.parameters[0].name == "arg0":
-                    return bound.run()
-                return self._op_handlers[name](self._thread.outer_op or name, bound)
+                bound = bind(operation.function, args, kwargs)
+                bound = replace(bound, function=function, golden=operation.golden_function)
+                return self._handle(name, bound, self._op_handlers.get(name))
 
         kind.__call__ = call
+
+    def rearrange(self, op: str, bound: Bound) -> Any:
+        if _has_device_tensor(bound):
+            return self.runtime.call(op, bound)
+        return host_calls.rearrange(self.runtime.hosts, bound)
+
+    def split_or_join(self, op: str, bound: Bound) -> Any:
+        """`get_device_tensors` and `combine_device_tensors`, whose device tensors share their buffer."""
+        return bound.run() if _has_device_tensor(bound) else self.rearrange(op, bound)
+
+    def redistribute(self, op: str, bound: Bound) -> Any:
+        """`aggregate_tensor` and `distribute_tensor`, which work on the host."""
+        bound = bound.changed(tensor=self.downloads.on_host(op, bound.given["tensor"]))
+        device = bound.given.get("mesh_device")
+        if device is None:
+            return self.rearrange(op, bound)
+        return self.uploads.upload(
+            op, device, {}, bound.run, lambda: self.rearrange(op, bound.changed(mesh_device=None))
+        )
+
+    def begin_capture(self, op: str, bound: Bound) -> Any:
+        if any(each is ttnn._ttnn.graph.RunMode.NO_DISPATCH for each in bound.given.values()):
+            self._held_for_capture = []
+        return bound.run()
+
+    def _call_without_dispatch(self, name: str, bound: Bound) -> Any:
+        """In the program's own capture without dispatch, a device would compute nothing either.
+
+        A real tensor freed there leaves ttnn's list of buffers corrupt, so none is let go until it ends.
+        """
+        assert self._held_for_capture is not None
+        on_device = [each for _, each in bound.tensors if describe.is_on_device(each) and each.is_allocated()]
+        self._held_for_capture += [each for each in on_device if self.runtime.device_slot(each)]
+        return bound.run()
+
+    def end_capture(self, op: str, bound: Bound) -> Any:
+        try:
+            return bound.run()
+        finally:
+            self._held_for_capture = None
 
     def close_devices(self, op: str, bound: Bound) -> Any:
         for argument in bound.given.values():
@@ -160,19 +208,22 @@ def _returns_tensor(function: Any) -> bool:
 
 def _wrap_functions(interceptor: _Interceptor) -> None:
     """Replace the C++ functions that are not registered ops, under every name that ttnn has for them."""
-    crossings, traces = interceptor.crossings, interceptor.traces
+    uploads, downloads, traces = interceptor.uploads, interceptor.downloads, interceptor.traces
     handlers: dict[str, Handler] = {
-        "load_tensor_flatbuffer": crossings.load,
-        "dump_tensor_flatbuffer": crossings.dump,
-        "get_device_tensors": crossings.split_or_join,
-        "combine_device_tensors": crossings.split_or_join,
-        "from_host_shards": crossings.rearrange_on_host,
-        "aggregate_tensor": crossings.redistribute,
-        "distribute_tensor": crossings.redistribute,
-        "to_device": crossings.to_device,
-        "from_device": crossings.from_device,
-        "copy_host_to_device_tensor": crossings.copy_to_device,
-        "copy_device_to_host_tensor": crossings.copy_to_host,
+        "load_tensor_flatbuffer": uploads.load,
+        "dump_tensor_flatbuffer": downloads.dump,
+        "get_device_tensors": interceptor.split_or_join,
+        "combine_device_tensors": interceptor.split_or_join,
+        "from_host_shards": interceptor.rearrange,
+        "aggregate_tensor": interceptor.redistribute,
+        "distribute_tensor": interceptor.redistribute,
+        "to_device": uploads.to_device,
+        "from_device": downloads.from_device,
+        "copy_host_to_device_tensor": uploads.copy_to_device,
+        "copy_device_to_host_tensor": downloads.copy_to_host,
+        "begin_graph_capture": interceptor.begin_capture,
+        "end_graph_capture": interceptor.end_capture,
+        "end_graph_capture_to_file": interceptor.end_capture,
         "begin_trace_capture": traces.begin,
         "end_trace_capture": traces.end,
         "execute_trace": traces.execute,
@@ -197,17 +248,17 @@ def _wrap_functions(interceptor: _Interceptor) -> None:
 
 
 def _wrap_methods(interceptor: _Interceptor) -> None:
-    crossings = interceptor.crossings
+    uploads, downloads = interceptor.uploads, interceptor.downloads
     on_host = ("reshape", "pad", "unpad", "pad_to_tile", "unpad_from_tile")
     handlers: dict[str, Handler | None] = {
-        "__init__": crossings.construct,
-        "to": crossings.to_device,
-        "cpu": crossings.from_device,
-        "to_torch": crossings.to_torch,
-        "__repr__": crossings.show,
+        "__init__": uploads.construct,
+        "to": uploads.to_device,
+        "cpu": downloads.from_device,
+        "to_torch": downloads.to_torch,
+        "__repr__": downloads.show,
         "extract_shard": None,
-        **dict.fromkeys(("item", "to_list", "to_numpy", "to_torch_with_padded_shape"), crossings.read),
-        **dict.fromkeys(on_host, crossings.rearrange_on_host),
+        **dict.fromkeys(("item", "to_list", "to_numpy", "to_torch_with_padded_shape"), downloads.read),
+        **dict.fromkeys(on_host, interceptor.rearrange),
     }
     for name, handler in handlers.items():
         if original := getattr(ttnn.Tensor, name, None):

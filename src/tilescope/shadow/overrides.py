@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
@@ -11,7 +11,7 @@ import ttnn
 
 from tilescope.numerics.convert import from_host
 from tilescope.shadow import describe
-from tilescope.shadow.call import FORMATS
+from tilescope.shadow.call import FORMATS, Compute
 from tilescope.shadow.rehearsal import Plan, compute_config, compute_parameter
 from tilescope.shadow.settings import COMPUTE_FIELDS, FIELDS, Override
 from tilescope.shadow.signatures import Bound
@@ -171,29 +171,31 @@ def with_weight(
     return bound.changed(**{parameter: other})
 
 
-def _why_default(op: str, bound: Bound, plan: Plan, plan_for: Callable[[Bound], Plan]) -> str | None:
-    compute = plan.compute
-    assert compute is not None
+def _plain_matmul_fidelity(bound: Bound) -> str:
+    """What ttnn gives these two inputs when nothing else is passed."""
+    matmul = ttnn._ttnn.operations.matmul
+    inputs = bound.given["input_tensor_a"], bound.given["input_tensor_b"]
+    attributes = matmul.create_matmul_attributes(*inputs, matmul.MatmulParams(), [])
+    return str(attributes.compute_kernel_config.math_fidelity.name)
+
+
+def _why_default(op: str, bound: Bound, compute: Compute) -> str:
     if op in _MATMULS and compute.fidelity == "LoFi":
         causes = [name for name in ("core_grid", "program_config") if bound.given.get(name) is not None]
-        plain = plan_for(bound.changed(**dict.fromkeys(causes))).compute if causes else None
-        if plain is not None and plain.fidelity != "LoFi":
+        plain = _plain_matmul_fidelity(bound)
+        if causes and plain != "LoFi":
             return (
                 f"Passing {'= and '.join(causes)}= without a compute_kernel_config makes "
-                f"this matmul LoFi. Without it, it is {plain.fidelity}."
+                f"this matmul LoFi. Without it, it is {plain}."
             )
-        if all(
-            describe.type_name(each.dtype).endswith("_b") for each in list(bound.with_defaults().values())[:2]
-        ):
+        if plain == "LoFi":
             return "With both inputs in block floats and no compute_kernel_config, a matmul is LoFi."
     mode = ", in approximate mode" if compute.approximate else ""
     width = 32 if compute.fp32_dest else 16
     return f"No compute config was given, so ttnn chose {compute.fidelity} with a {width}-bit dest{mode}."
 
 
-def compute_facts(
-    op: str, original: Bound, plan: Plan, changes: Changes, plan_for: Callable[[Bound], Plan]
-) -> dict[str, Any] | None:
+def compute_facts(op: str, original: Bound, plan: Plan, changes: Changes) -> dict[str, Any] | None:
     """The journal's `compute` for a call that the program wrote as `original`, and that ran with `plan`."""
     is_overridden = not changes.overridden.keys().isdisjoint(COMPUTE_FIELDS)
     parameter = compute_parameter(original)
@@ -207,8 +209,9 @@ def compute_facts(
         return None
     is_given = parameter is not None and original.given.get(parameter) is not None
     facts["origin"] = "override" if is_overridden else "given" if is_given else "default"
-    explains = facts["origin"] == "default" and plan.compute is not None and parameter is not None
-    facts["why"] = _why_default(op, original, plan, plan_for) if explains else None
+    facts["why"] = None
+    if facts["origin"] == "default" and plan.compute is not None and parameter is not None:
+        facts["why"] = _why_default(op, original, plan.compute)
     for kernel in plan.kernels:
         if "in0_block_w" in kernel.arguments:
             facts["in0_block_w"] = kernel.arguments["in0_block_w"]

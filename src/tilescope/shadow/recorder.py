@@ -47,7 +47,7 @@ class Entry:
 
     @property
     def where(self) -> str:
-        return f"{self.stack[0].file}:{self.stack[0].line}"
+        return self.stack[0].where
 
 
 class Recorder:
@@ -166,12 +166,16 @@ class Recorder:
                 arrays[f"reference{position}"] = slot.values(slot.chips[0], reference=True)
         np.savez(self.journal.folder / f"{self.journal.name}-{entry.index}.npz", **arrays)
 
+    def problem_at(
+        self, op: str | None, stack: Stack, cause: str, message: str, *, stopped: bool, **fields: Any
+    ) -> None:
+        self.write_sources(stack)
+        place = {"op": op, "file": stack[0].file, "line": stack[0].line, "stack": stack}
+        self.journal.problem(cause, message, stopped=stopped, **place, **fields)
+
     def problem(self, entry: Entry, cause: str, message: str, *, stopped: bool, **fields: Any) -> None:
-        line = entry.stack[0]
-        place = {"index": entry.index, "op": entry.op, "file": line.file, "line": line.line}
-        self.journal.problem(
-            cause, message, stopped=stopped, stack=entry.stack, form=entry.form, **place, **fields
-        )
+        fields.update(index=entry.index, form=entry.form)
+        self.problem_at(entry.op, entry.stack, cause, message, stopped=stopped, **fields)
 
     def warn(self, message: str, stack: Stack, cause: str = "warning", entry: Entry | None = None) -> None:
         """Say something once for each place. Python's warnings are not used, as a test may forbid them."""
@@ -182,6 +186,4 @@ class Recorder:
         if entry is not None:
             self.problem(entry, cause, message, stopped=False)
         else:
-            self.write_sources(stack)
-            place = {"file": stack[0].file, "line": stack[0].line, "stack": stack}
-            self.journal.problem(cause, message, stopped=False, **place)
+            self.problem_at(None, stack, cause, message, stopped=False)

@@ -41,6 +41,9 @@ class Recent(Generic[_Value]):
         self._most = most
         self._entries: OrderedDict[Hashable, _Value] = OrderedDict()
 
+    def __contains__(self, key: Hashable) -> bool:
+        return key in self._entries
+
     def get(self, key: Hashable, make: Callable[[], _Value]) -> _Value:
         if key in self._entries:
             self._entries.move_to_end(key)
@@ -147,7 +150,7 @@ def _try_with_stand_ins(bound: Bound) -> tuple[int, bool]:
         return made.get(id(tensor), tensor)
 
     try:
-        bound.run(swap)
+        replace(bound, function=bound.bare).run(swap)
     except Exception:  # The real call follows, and raises the same for the program to see.
         return len(made), False
     else:

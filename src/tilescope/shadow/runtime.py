@@ -5,17 +5,17 @@ from __future__ import annotations
 import contextlib
 import traceback
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import asdict, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import ttnn
 
 from tilescope.errors import TilescopeError
-from tilescope.shadow import describe, failures, overrides, rehearsal
-from tilescope.shadow.call import MODELS, UNKNOWN, BadIndex, Chip, Model, Unmodelled
-from tilescope.shadow.evaluation import Outcome, Step, evaluate
-from tilescope.shadow.host_tensors import HostTensors, host_chips
+from tilescope.shadow import describe, failures, host_calls, overrides, rehearsal
+from tilescope.shadow.call import BIT_EXACT, MODELS, UNKNOWN, BadIndex, Chip, Unmodelled
+from tilescope.shadow.evaluation import Outcome, evaluate
+from tilescope.shadow.host_tensors import HostTensors, TorchResults, host_chips
 from tilescope.shadow.journal import Journal
 from tilescope.shadow.memory import DeviceMemory
 from tilescope.shadow.recorder import Entry, Recorder, digest
@@ -23,6 +23,7 @@ from tilescope.shadow.rehearsal import Plan, Recent
 from tilescope.shadow.settings import Settings
 from tilescope.shadow.signatures import Bound, map_tensors, tensors_in
 from tilescope.shadow.source_lines import current_stack
+from tilescope.shadow.step import Step
 from tilescope.shadow.store import Shadow, Slot, UnknownInput
 
 __tracebackhide__ = True
@@ -44,7 +45,7 @@ def chips_of(tensor: Any) -> tuple[Chip, ...]:
     return tuple(map(tuple, tensor.device_coords()))
 
 
-def _run_on_whole_mesh(bound: Bound, chip: Chip) -> Any:
+def _run_on_whole_mesh(bound: Bound, chips: Sequence[Chip]) -> Any:
     """The mock crashes on an op that leaves a chip of its mesh idle, so give it stand-ins that use all."""
     pairs: list[tuple[Any, Any]] = []
 
@@ -57,14 +58,32 @@ def _run_on_whole_mesh(bound: Bound, chip: Chip) -> Any:
     def narrow(output: Any) -> Any:
         if not describe.is_on_device(output):
             return output
-        shard = ttnn._ttnn.multi_device.get_device_tensors(output)[chips_of(output).index(chip)]
         for wide, own in pairs:
             if wide.is_allocated() and wide.buffer_unique_id() == output.buffer_unique_id():
                 same_shape = own.shape == output.shape
                 return own if same_shape else ttnn.reshape(own, output.shape, output.padded_shape)
-        return shard
+        shards = ttnn._ttnn.multi_device.get_device_tensors(output)
+        used = [each for each in shards if chips_of(each)[0] in chips]
+        return used[0] if len(used) == 1 else ttnn.combine_device_tensors(tensors=used)
 
     return map_tensors(bound.run(widen), narrow)
+
+
+@dataclass
+class _Prepared:
+    """A call as it is to be made, what ttnn will choose for it, and the journal's account of both."""
+
+    bound: Bound
+    arguments: dict[str, Any]
+    plan: Plan = field(default_factory=Plan)
+    chosen: dict[str, Any] = field(default_factory=dict)
+
+    def change_to(self, bound: Bound) -> bool:
+        """Returns whether that is a change."""
+        if bound is self.bound:
+            return False
+        self.bound, self.arguments = bound, describe.arguments(bound.given)
+        return True
 
 
 class Runtime:
@@ -72,6 +91,7 @@ class Runtime:
         self.settings = settings
         self.recorder = Recorder(journal, settings.keep_tensors)
         self.hosts = HostTensors()
+        self.results = TorchResults()
         self.memories: dict[int, DeviceMemory] = {}
         self.capturing: dict[int, list[tuple[Entry, Step]]] = {}
         """For each device that is capturing a trace, the steps so far."""
@@ -141,6 +161,11 @@ class Runtime:
             self.recorder.problem(entry, "ttnn", message, stopped=True, text=str(error), **facts)
             raise
 
+    def throw(self, op: str, device: Any, message: str) -> NoReturn:
+        """Refuse what the real runtime refuses, where the mock cannot be asked."""
+        with self.reporting(self.begin(op, device)):
+            raise RuntimeError(message)
+
     def refuse(self, entry: Entry, reason: str, cause: str = "unmodelled", text: str | None = None) -> None:
         """Stop the program at an op whose values cannot be computed, unless the user chose to go on."""
         message = f"{entry.op} at {entry.where} cannot be computed: {reason.rstrip('.')}."
@@ -178,91 +203,81 @@ class Runtime:
         else:
             self.refuse(entry, f"its model failed with {kind.__name__}: {outcome.note}", "model", text)
 
-    def _plan(self, entry: Entry, bound: Bound, prefixes: Sequence[str] = ()) -> Plan:
-        arguments, tensors = describe.arguments(dict(bound.given))
-        facts = [describe.tensor(tensor) for _, tensor in tensors]
+    def _plan(self, entry: Entry, prepared: _Prepared) -> Plan:
+        bound, model = prepared.bound, MODELS.get(entry.op)
+        prefixes = model.kernels if model else ()
+        facts = [describe.tensor(tensor) for _, tensor in bound.tensors]
         # Where ttnn chooses the blocking, it fits it to the L1 that is free.
         is_automatic = (prefixes or bound.takes("conv_config")) and bound.given.get("program_config") is None
-        free = entry.lowest_before if is_automatic else None
-        key = digest((entry.op, entry.memory.id, arguments, facts, prefixes, free))
+        lowest = entry.lowest_before if is_automatic else None
+        key = digest((entry.op, entry.memory.id, prepared.arguments, facts, lowest))
         if prefixes:
             return self._plans.get(key, lambda: rehearsal.rehearse_for_kernels(bound, self.scratch, prefixes))
+        if ttnn._ttnn.graph.is_graph_capture_active() and key not in self._plans:
+            return Plan()  # The program's own capture would show a rehearsal as a second op.
         return self._plans.get(key, lambda: rehearsal.rehearse(bound))
 
-    def _prepare(
-        self, entry: Entry, original: Bound, inputs: list[tuple[str, Slot]], model: Model | None
-    ) -> tuple[Bound, Plan, dict[str, Any]]:
-        """The call as it is to be made, what ttnn will choose for it, and the journal's account of both."""
+    def _prepare(self, entry: Entry, prepared: _Prepared, inputs: list[tuple[str, Slot]]) -> None:
+        """Apply the overrides, and learn what ttnn will choose."""
         wanted = overrides.wanted_for(self.settings.overrides, entry.op, entry.stack)
         changes = overrides.Changes()
-        prefixes = model.kernels if model else ()
-        written = overrides.with_weight(entry.op, original, inputs, wanted, changes)
-        plan = self._plan(entry, written, prefixes)
-        bound = overrides.with_compute(written, plan, wanted, changes)
-        if bound is not written:
-            plan = self._plan(entry, bound, prefixes)
-        compute = overrides.compute_facts(
-            entry.op, written, plan, changes, lambda other: self._plan(entry, other)
-        )
-        return bound, plan, {"compute": compute, **asdict(changes)}
+        prepared.change_to(overrides.with_weight(entry.op, prepared.bound, inputs, wanted, changes))
+        written, prepared.plan = prepared.bound, self._plan(entry, prepared)
+        if prepared.change_to(overrides.with_compute(written, prepared.plan, wanted, changes)):
+            prepared.plan = self._plan(entry, prepared)
+        compute = overrides.compute_facts(entry.op, written, prepared.plan, changes)
+        prepared.chosen = {"compute": compute, **vars(changes)}
 
-    def call(self, op: str, original: Bound, golden: Callable[..., Any] | None) -> Any:
+    def call(self, op: str, original: Bound) -> Any:
         """Make a call of any op but a crossing between host and device."""
-        named = [(name, each) for name, value in original.given.items() for each in tensors_in(value)]
-        on_device = [tensor for _, tensor in named if describe.is_on_device(tensor)]
-        live = [tensor for tensor in on_device if tensor.is_allocated()]
+        on_device = [tensor for _, tensor in original.tensors if describe.is_on_device(tensor)]
+        if not all(tensor.is_allocated() for tensor in on_device):
+            self._refuse_freed_tensor(op)
         devices = (each for each in original.given.values() if isinstance(each, ttnn.MeshDevice))
-        device = live[0].device() if live else next(devices, None)
-        if len(live) < len(on_device):
-            return self._call_with_freed_tensor(op, original)
+        device = on_device[0].device() if on_device else next(devices, None)
         if device is None:
-            return self._call_on_host(op, original, named, golden)
+            return host_calls.call_with_model(self.hosts, op, original)
+        return self._call_on_device(self.begin(op, device), original, device)
 
-        entry, model = self.begin(op, device), MODELS.get(op)
-        inputs = [(name, self.slot(entry, tensor)) for name, tensor in named]
-        bound, plan, chosen = original, Plan(), {}  # type: Bound, Plan, dict[str, Any]
-        outputs: list[Slot] = []
+    def _call_on_device(self, entry: Entry, original: Bound, device: Any) -> Any:
+        tensors = [tensor for _, tensor in original.tensors]
+        inputs = [(name, self.slot(entry, tensor)) for name, tensor in original.tensors]
+        slots = [slot for _, slot in inputs]
+        prepared = _Prepared(original, describe.arguments(original.given))
+        programs = device.num_program_cache_entries()
 
-        def describe_call() -> None:
-            arguments = describe.arguments(dict(bound.given))[0]
-            self.recorder.describe(entry, arguments, inputs, outputs, plan, chosen)
+        def describe_call(outputs: Sequence[Slot] = ()) -> None:
+            self.recorder.describe(entry, prepared.arguments, inputs, outputs, prepared.plan, prepared.chosen)
 
-        is_captured = entry.memory.id in self.capturing
-        programs = device.num_program_cache_entries() if is_captured else 0
-        with self.reporting(entry, [slot for _, slot in inputs], describe_call):
-            bound, plan, chosen = self._prepare(entry, original, inputs, model)
-            result, plan = self._run(entry, bound, plan, [slot for _, slot in inputs if slot.on_device])
-        self.recorder.read(entry, [slot for _, slot in inputs])
-        kept = [
-            slot
-            for (_, tensor), (_, slot) in zip(named, inputs, strict=True)
-            if slot.on_device and tensor.is_allocated()
-        ]
-        arguments = describe.arguments(dict(bound.given))[0]
-        step = self._step(op, bound, inputs, plan, entry.memory.arch, golden)
-        step.overridden = bool(chosen["overridden"])
-        bound = original  # This frees a weight that stood in for the program's.
-        step.outputs = outputs = self.settle(entry, device, tensors_in(result), kept)
-        self._place(step)
-        self.recorder.describe(entry, arguments, inputs, outputs, plan, chosen)
-        if is_captured and device.num_program_cache_entries() > programs:
+        with self.reporting(entry, slots, describe_call):
+            self._prepare(entry, prepared, inputs)
+            result = self._run(entry, prepared, slots)
+        self.recorder.read(entry, slots)
+        step = Step.of(entry.op, prepared.bound, inputs, prepared.plan, entry.memory.arch)
+        step.overridden = bool(prepared.chosen["overridden"])
+        prepared.bound = original  # This frees a weight that stood in for the program's.
+        kept = [slot for slot, each in zip(slots, tensors, strict=True) if each.is_allocated()]
+        step.place(self.settle(entry, device, tensors_in(result), kept))
+        describe_call(step.outputs)
+        if entry.memory.id in self.capturing and device.num_program_cache_entries() > programs:
             message = (
-                f"{op} at {entry.where} is compiled while a trace is being captured, which a device refuses. "
-                "Run it once before the capture."
+                f"{entry.op} at {entry.where} is compiled while a trace is being captured, which a device "
+                "refuses. Run it once before the capture."
             )
             self.recorder.warn(message, entry.stack, entry=entry)
         self._conclude(entry, step, tensors_in(result))
         return result
 
-    def _run(self, entry: Entry, bound: Bound, plan: Plan, inputs: Sequence[Slot]) -> tuple[Any, Plan]:
-        partial = [slot for slot in inputs if len(slot.chips) < entry.memory.chip_count]
+    def _run(self, entry: Entry, prepared: _Prepared, inputs: Sequence[Slot]) -> Any:
+        partial = [slot for slot in inputs if slot.on_device and len(slot.chips) < entry.memory.chip_count]
         if partial:
-            return _run_on_whole_mesh(bound, partial[0].chips[0]), plan
-        if plan.complete:
-            return bound.run(), plan
+            return _run_on_whole_mesh(prepared.bound, partial[0].chips)
+        if prepared.plan.complete:
+            return prepared.bound.run()
         with rehearsal.captured() as nodes:
-            result = bound.run()
-        return result, replace(rehearsal.plan_of(nodes), kernels=plan.kernels, cb_bytes=None)
+            result = prepared.bound.run()
+        prepared.plan = replace(rehearsal.plan_of(nodes), kernels=prepared.plan.kernels, cb_bytes=None)
+        return result
 
     def _conclude(self, entry: Entry, step: Step, results: Sequence[Any]) -> None:
         inputs = [slot for _, slot in step.inputs]
@@ -270,7 +285,7 @@ class Runtime:
             if not slot.on_device:
                 self.hosts.remember(tensor, slot.shadow)
         if step.op in UNINITIALISED or not (step.outputs or any(slot.on_device for slot in inputs)):
-            outcome = Outcome("bit-exact", "Nothing is written yet.", written=step.outputs)
+            outcome = Outcome(BIT_EXACT, "Nothing is written yet.", written=step.outputs)
         elif entry.memory.id in self.capturing and step.model is not None:
             self.capturing[entry.memory.id].append((entry, step))
             note = "Captured in a trace. It is computed when the trace is executed."
@@ -282,71 +297,9 @@ class Runtime:
             return
         self.recorder.finish(entry, inputs, self.recorder.read(entry, inputs), outcome, step.plan.l1_growth)
 
-    @staticmethod
-    def _step(
-        op: str, bound: Bound, inputs: list[tuple[str, Slot]], plan: Plan, arch: str, golden: Any
-    ) -> Step:
-        slots = iter([slot for _, slot in inputs])
-        given = replace(bound, given=map_tensors(dict(bound.given), lambda _: next(slots)))
-        names, count = tuple(bound.given), bound.positional_count
-        not_default = bound.not_default()
-        return Step(
-            op,
-            MODELS.get(op),
-            given.with_defaults(),
-            names,
-            count,
-            not_default,
-            inputs,
-            [],
-            (),
-            plan,
-            arch,
-            golden,
-        )
-
-    @staticmethod
-    def _place(step: Step) -> None:
-        """Settle which chips the step runs on, and deal the shards of its host tensors to them."""
-        slots = [*step.outputs, *(slot for _, slot in step.inputs)]
-        on_device = [slot for slot in slots if slot.on_device]
-        step.chips = (
-            on_device[0].chips if on_device else max((slot.chips for slot in slots), key=len, default=())
-        )
-        for _, slot in step.inputs:
-            if not slot.on_device:
-                dealt = slot.spread_over(step.chips)
-                slot.shadow, slot.chips = dealt.shadow, dealt.chips
-
-    def _call_with_freed_tensor(self, op: str, bound: Bound) -> Any:
+    def _refuse_freed_tensor(self, op: str) -> None:
+        """ttnn throws for some ops, and crashes for others."""
         stack = current_stack()
-        message = f"{op} at {stack[0].file}:{stack[0].line} was given a tensor that has been deallocated."
-        self.recorder.write_sources(stack)
-        place = {"op": op, "file": stack[0].file, "line": stack[0].line, "stack": stack}
-        facts = {**dict.fromkeys(("memory", "cb_end", "needed_bytes", "buffer_type")), "live": []}
-        self.recorder.journal.problem("ttnn", message, stopped=True, **place, **facts)
-        # ttnn throws for some ops and crashes for others.
+        message = f"{op} at {stack[0].where} was given a tensor that has been deallocated."
+        self.recorder.problem_at(op, stack, "ttnn", message, stopped=True, **failures.NOT_MEMORY)
         raise RuntimeError(f"Tensor is not allocated. {message}")
-
-    def _call_on_host(self, op: str, bound: Bound, named: list[tuple[str, Any]], golden: Any) -> Any:
-        """ttnn computes these values itself. The model only carries references and notes."""
-        result = bound.run()
-        outputs = [each for each in tensors_in(result) if not describe.is_on_device(each)]
-        model = MODELS.get(op)
-        causes = [self.hosts.unknown_from(tensor) for _, tensor in named]
-        if (cause := next((each for each in causes if each is not None), None)) is not None:
-            for output in outputs:
-                self.hosts.remember_unknown(output, cause)
-            return result
-        is_remembered = any(self.hosts.shadow(tensor) for _, tensor in named)
-        if outputs and model and ((model.moves and is_remembered) or (model.host and not model.moves)):
-            inputs = [(name, self.hosts.slot(tensor)) for name, tensor in named]
-            step = self._step(op, bound, inputs, Plan(), "wormhole_b0", golden)
-            step.outputs = [Slot(Shadow(), describe.tensor(each), ()) for each in outputs]
-            self._place(step)
-            # If the model cannot follow, the reference starts again from the tensor's real values.
-            with contextlib.suppress(Exception):
-                evaluate(step)
-                for output, slot in zip(outputs, step.outputs, strict=True):
-                    self.hosts.remember(output, slot.shadow)
-        return result

@@ -35,6 +35,18 @@ class Bound:
     parameters: Overload
     given: Mapping[str, Any]
     positional_count: int
+    bare: Callable[..., Any]
+    """The C++ function alone, without ttnn's logging and its choice of queue."""
+    golden: Callable[..., Any] | None = None
+
+    @property
+    def tensors(self) -> list[tuple[str, Any]]:
+        """Each tensor in order, with its parameter's name."""
+        return [(name, each) for name, value in self.given.items() for each in tensors_in(value)]
+
+    @property
+    def fits_no_overload(self) -> bool:
+        return bool(self.parameters) and not self.parameters[0].annotation
 
     def takes(self, name: str) -> bool:
         return any(each.name == name for each in self.parameters)
@@ -154,12 +166,14 @@ def _choose(function: Any, kinds: tuple[type, ...], keywords: tuple[str, ...]) -
     possible = [(score, each) for score, each in scored if score is not None]
     if possible:
         return min(possible, key=lambda pair: pair[0])[1]
+    if not kinds and _overloads(function):
+        return (Parameter("arg0", "", None, True),)
     names = [*(f"arg{position}" for position in range(len(kinds) - len(keywords))), *keywords]
     return tuple(Parameter(name, "", _REQUIRED, True) for name in names)
 
 
-def bind(signed: Any, function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Bound:
-    """Name the arguments by the overload of `signed` that fits best. `function` makes the call."""
-    overload = _choose(signed, tuple(map(type, (*args, *kwargs.values()))), tuple(kwargs))
+def bind(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Bound:
+    """Name the arguments by the overload that fits best."""
+    overload = _choose(function, tuple(map(type, (*args, *kwargs.values()))), tuple(kwargs))
     given = {each.name: value for each, value in zip(overload, args, strict=False)}
-    return Bound(function, overload, {**given, **kwargs}, len(args))
+    return Bound(function, overload, {**given, **kwargs}, len(args), function)

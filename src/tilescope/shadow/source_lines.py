@@ -24,6 +24,10 @@ class Line(NamedTuple):
     line: int
     function: str
 
+    @property
+    def where(self) -> str:
+        return f"{self.file}:{self.line}"
+
 
 Stack = tuple[Line, ...]
 NOWHERE = Line("<unknown>", 0, "")

@@ -12,11 +12,11 @@ from typing import Any
 
 import ttnn
 
-from tilescope.shadow.evaluation import Step
 from tilescope.shadow.memory import DeviceMemory
 from tilescope.shadow.recorder import Entry
 from tilescope.shadow.runtime import Runtime
 from tilescope.shadow.signatures import Bound, map_tensors
+from tilescope.shadow.step import Step
 from tilescope.shadow.store import Shadow, Slot
 
 __tracebackhide__ = True
@@ -69,22 +69,17 @@ class Traces:
         self._traces: dict[int, _Trace] = {}
         self._ids = itertools.count()
 
-    def _refuse(self, op: str, device: Any, message: str) -> None:
-        with self._runtime.reporting(self._runtime.begin(op, device)):
-            raise RuntimeError(message)
-
     def _find(self, op: str, bound: Bound) -> tuple[Any, _Trace]:
         device, trace_id = list(bound.with_defaults().values())[:2]
         trace = self._traces.get(int(trace_id))
         if trace is None or trace.device != device.id():
-            self._refuse(op, device, f"This device has no trace {int(trace_id)}. Was it released?")
-        assert trace is not None
+            self._runtime.throw(op, device, f"This device has no trace {int(trace_id)}. Was it released?")
         return device, trace
 
     def begin(self, op: str, bound: Bound) -> Any:
         device = next(iter(bound.with_defaults().values()))
         if device.id() in self._runtime.capturing:
-            self._refuse(op, device, "A trace is already being captured on this device.")
+            self._runtime.throw(op, device, "A trace is already being captured on this device.")
         trace_id = next(self._ids)
         self._traces[trace_id] = _Trace(device.id(), [])
         self._runtime.capturing[device.id()] = self._traces[trace_id].steps
@@ -106,7 +101,7 @@ class Traces:
     def execute(self, op: str, bound: Bound) -> None:
         device, trace = self._find(op, bound)
         if device.id() in self._runtime.capturing:
-            self._refuse(op, device, "A trace cannot be executed while one is being captured.")
+            self._runtime.throw(op, device, "A trace cannot be executed while one is being captured.")
         recorder, memory = self._runtime.recorder, self._runtime.memory_of(device)
         memory.sweep(device, recorder.count)
         successors = _successors(trace.steps, memory)
