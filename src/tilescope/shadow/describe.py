@@ -37,6 +37,11 @@ def is_on_device(tensor: Any) -> bool:
     return bool(tensor.storage_type() == ttnn.StorageType.DEVICE)
 
 
+def is_live(tensor: Any) -> bool:
+    """On a device, with its buffer. A view still says that it is allocated once its buffer is freed."""
+    return is_on_device(tensor) and tensor.is_allocated() and tensor.buffer_unique_id() is not None
+
+
 def type_name(dtype: Any) -> str:
     return str(dtype.name).lower()
 

@@ -50,8 +50,10 @@ class Downloads:
 
     def _download(self, op: str, tensor: Any, transfer: Callable[[], Any]) -> Any:
         """`transfer` makes the real call, and returns the host tensor that it filled with zeros."""
-        if not describe.is_on_device(tensor) or not tensor.is_allocated():
+        if not describe.is_on_device(tensor):
             return transfer()
+        if not describe.is_live(tensor):
+            self._runtime.refuse_freed_tensor(op)
         if tensor.device().id() in self._runtime.capturing:
             self._runtime.throw(op, tensor.device(), "Reads are not supported during trace capture.")
         entry = self._runtime.begin(op, tensor.device())
@@ -112,7 +114,7 @@ class Downloads:
         tensor = bound.given["self"]
         if not describe.is_on_device(tensor) or not tensor.is_allocated():
             return str(bound.run())
-        is_open = tensor.device().id() in self._runtime.memories
+        is_open = describe.is_live(tensor) and tensor.device().id() in self._runtime.memories
         slot = self._runtime.device_slot(tensor) if is_open else None
         if slot is None or slot.unknown_from is not None or tensor.device().id() in self._runtime.capturing:
             return f"ttnn.Tensor(<values unknown>, shape={tensor.shape}, dtype={tensor.dtype})"

@@ -171,7 +171,7 @@ class _Interceptor:
         A real tensor freed there leaves ttnn's list of buffers corrupt, so none is let go until it ends.
         """
         assert self._held_for_capture is not None
-        on_device = [each for _, each in bound.tensors if describe.is_on_device(each) and each.is_allocated()]
+        on_device = [each for _, each in bound.tensors if describe.is_live(each)]
         self._held_for_capture += [each for each in on_device if self.runtime.device_slot(each)]
         return bound.run()
 

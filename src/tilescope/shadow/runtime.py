@@ -231,8 +231,8 @@ class Runtime:
     def call(self, op: str, original: Bound) -> Any:
         """Make a call of any op but a crossing between host and device."""
         on_device = [tensor for _, tensor in original.tensors if describe.is_on_device(tensor)]
-        if not all(tensor.is_allocated() for tensor in on_device):
-            self._refuse_freed_tensor(op)
+        if not all(map(describe.is_live, on_device)):
+            self.refuse_freed_tensor(op)
         devices = (each for each in original.given.values() if isinstance(each, ttnn.MeshDevice))
         device = on_device[0].device() if on_device else next(devices, None)
         if device is None:
@@ -256,7 +256,7 @@ class Runtime:
         step = Step.of(entry.op, prepared.bound, inputs, prepared.plan, entry.memory.arch)
         step.overridden = bool(prepared.chosen["overridden"])
         prepared.bound = original  # This frees a weight that stood in for the program's.
-        kept = [slot for slot, each in zip(slots, tensors, strict=True) if each.is_allocated()]
+        kept = [slot for slot, each in zip(slots, tensors, strict=True) if describe.is_live(each)]
         step.place(self.settle(entry, device, tensors_in(result), kept))
         describe_call(step.outputs)
         if entry.memory.id in self.capturing and device.num_program_cache_entries() > programs:
@@ -297,9 +297,9 @@ class Runtime:
             return
         self.recorder.finish(entry, inputs, self.recorder.read(entry, inputs), outcome, step.plan.l1_growth)
 
-    def _refuse_freed_tensor(self, op: str) -> None:
+    def refuse_freed_tensor(self, op: str) -> NoReturn:
         """ttnn throws for some ops, and crashes for others."""
         stack = current_stack()
-        message = f"{op} at {stack[0].where} was given a tensor that has been deallocated."
+        message = f"{op} at {stack[0].where} was given a deallocated tensor, or a view of one."
         self.recorder.problem_at(op, stack, "ttnn", message, stopped=True, **failures.NOT_MEMORY)
         raise RuntimeError(f"Tensor is not allocated. {message}")

@@ -10,6 +10,8 @@ from typing import Any
 
 import ttnn
 
+__tracebackhide__ = True
+
 _REQUIRED = object()
 _TENSOR = re.compile(r"\bTensor\b")
 _NUMBER = re.compile(r"(^|\| )(int|float|bool)\b")

@@ -184,9 +184,11 @@ class Uploads:
 
     def copy_to_device(self, op: str, bound: Bound) -> None:
         host, target = bound.given.get("host_tensor"), bound.given.get("device_tensor")
-        if target is None or not describe.is_on_device(target) or not target.is_allocated():
+        if target is None or not describe.is_on_device(target):
             bound.run()
             return
+        if not describe.is_live(target):
+            self._runtime.refuse_freed_tensor(op)
 
         def transfer() -> Any:
             bound.run()

@@ -46,7 +46,9 @@ def test_mappers_and_composers(mesh, tmp_path):
     options = {"layout": ttnn.TILE_LAYOUT, "memory_config": ttnn.DRAM_MEMORY_CONFIG, "device": mesh}
     for _ in range(2):
         mapper = ttnn.ShardTensorToMesh(mesh, 3)
-        cached = ttnn.as_tensor(X, ttnn.bfloat8_b, mesh_mapper=mapper, cache_file_name=tmp_path / "x", **options)
+        cached = ttnn.as_tensor(
+            X, ttnn.bfloat8_b, mesh_mapper=mapper, cache_file_name=tmp_path / "x", **options
+        )
         assert torch.equal(joined(cached, mesh), X)
 
 
@@ -67,11 +69,19 @@ def test_asynchronous_collectives(mesh):
     tensor, total = split(X, mesh), sum(X.chunk(2, 3))
     line = {"topology": ttnn.Topology.Linear, "num_links": 1}
     gathered = ttnn.experimental.all_gather_async(
-        tensor, persistent_output_buffer=None, dim=3, multi_device_global_semaphore=semaphores(mesh, 2), **line
+        tensor,
+        persistent_output_buffer=None,
+        dim=3,
+        multi_device_global_semaphore=semaphores(mesh, 2),
+        **line,
     )
     assert torch.equal(joined(gathered, mesh, 0), torch.cat([X, X]))
     scattered = ttnn.experimental.reduce_scatter_minimal_async(
-        tensor, persistent_output_buffers=None, dim=3, multi_device_global_semaphore=semaphores(mesh, 3), **line
+        tensor,
+        persistent_output_buffers=None,
+        dim=3,
+        multi_device_global_semaphore=semaphores(mesh, 3),
+        **line,
     )
     assert torch.equal(joined(scattered, mesh), total)
     reduced = ttnn.experimental.all_reduce_async(

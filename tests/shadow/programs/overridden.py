@@ -12,7 +12,9 @@ def project(x, w):
 
 
 def config(fidelity):
-    return ttnn.WormholeComputeKernelConfig(math_fidelity=fidelity, math_approx_mode=False, packer_l1_acc=True)
+    return ttnn.WormholeComputeKernelConfig(
+        math_fidelity=fidelity, math_approx_mode=False, packer_l1_acc=True
+    )
 
 
 def test_fidelity(device):
@@ -41,7 +43,9 @@ def test_weight(device, tmp_path):
     result = ttnn.linear(x, w)  # weight
     assert torch.equal(get(result), get(ttnn.linear(x, put(W, device, ttnn.bfloat8_b))))
     for _ in range(2):
-        made = ttnn.as_tensor(W, ttnn.bfloat4_b, device=device, cache_file_name=tmp_path / "w", **options)  # made
+        made = ttnn.as_tensor(
+            W, ttnn.bfloat4_b, device=device, cache_file_name=tmp_path / "w", **options
+        )  # made
         assert made.dtype == ttnn.bfloat16 and torch.equal(ttnn.to_torch(made), W.bfloat16())
     ttnn.dump_tensor(tmp_path / "result.tensorbin", result)
     assert torch.equal(get(ttnn.load_tensor(tmp_path / "result.tensorbin")), get(result))
@@ -52,7 +56,13 @@ def test_weight(device, tmp_path):
 def test_conv_weight(device):
     x, w = put(randn(1, 8, 8, 32), device, layout=ttnn.ROW_MAJOR_LAYOUT), randn(32, 32, 3, 3)
     sizes = {"in_channels": 32, "out_channels": 32, "batch_size": 1, "input_height": 8, "input_width": 8}
-    options = {"input_tensor": x, "device": device, "kernel_size": (3, 3), "stride": (1, 1), "padding": (1, 1)}
+    options = {
+        "input_tensor": x,
+        "device": device,
+        "kernel_size": (3, 3),
+        "stride": (1, 1),
+        "padding": (1, 1),
+    }
     w = ttnn.from_torch(w, ttnn.float32)
     written = ttnn.Conv2dConfig(weights_dtype=ttnn.bfloat16)
     result = ttnn.conv2d(weight_tensor=w, conv_config=written, **options, **sizes)  # weight

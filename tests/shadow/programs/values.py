@@ -116,10 +116,10 @@ def test_random_programs_agree_with_torch(device):
         elif action == "drop":
             del live[at]
         else:
-            moved = [(ttnn.reallocate(tensor), twin.clone())] if action == "move" else []
+            moved = [(ttnn.reallocate(tensor), twin)] if action == "move" else []
             if action == "free":
                 ttnn.deallocate(tensor)
-            live = [pair for pair in live if pair[0].is_allocated()] + moved
+            live = [pair for pair in live if pair[0].buffer_unique_id() is not None] + moved
         if live:
             tensor, twin = choose.choice(live)
             assert torch.equal(get(tensor), twin), (step, action)
@@ -265,7 +265,7 @@ def test_out_of_l1(device):
 
 def test_l1_clash(device):
     high = filler(device, 100)  # noqa: F841
-    low = filler(device, 570)
+    low = filler(device, 555)
     tensor = put(whole(2048, 1024), device)
     with pytest.raises(RuntimeError, match="clash"):
         ttnn.softmax(tensor)
