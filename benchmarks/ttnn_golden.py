@@ -16,7 +16,7 @@ import llvmlite
 from tilescope.shadow.settings import Settings, hook_environment
 from tilescope.ttnn_env import programs
 
-ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "TILESCOPE_THREADS"), "1")
 
 
 def run(program, *, hooked=True):
@@ -36,17 +36,13 @@ def run(program, *, hooked=True):
 
 def matmul():
     for shape, (through_ttnn, direct) in run("matmul.py").items():
-        print(
-            f"matmul {shape}: {1e3 * through_ttnn:.1f} ms, direct {1e3 * direct:.1f} ms, {through_ttnn / direct:.2f}x"
-        )
+        print(f"matmul {shape}: {1e3 * through_ttnn:.1f} ms, {through_ttnn / direct:.2f}x the direct call")
 
 
 def small_ops():
     mock = run("small_ops.py", hooked=False)
     for op, seconds in run("small_ops.py").items():
-        print(
-            f"{op} on 32 x 1024: {1e3 * (seconds - mock[op]):.2f} ms on top of the mock's {1e3 * mock[op]:.2f} ms"
-        )
+        print(f"{op}, 32 x 1024: {1e3 * (seconds - mock[op]):.2f} ms over the mock's {1e3 * mock[op]:.2f} ms")
 
 
 def bert():
@@ -61,9 +57,7 @@ def bert():
 def decode():
     result = run("decode.py")
     print("resident MB at each 100th decode step:", *(f"{each:.1f}" for each in result["resident_mb"]))
-    print(
-        f"deallocating a tensor whose shadow is {result['held_mb']:.0f} MB frees {result['released_mb']:.0f} MB"
-    )
+    print(f"deallocating a shadow of {result['held_mb']:.0f} MB frees {result['released_mb']:.0f} MB")
 
 
 if __name__ == "__main__":

@@ -59,8 +59,12 @@ def tensor(value: Any) -> Json:
     return found
 
 
+def field_names(config: Any) -> tuple[str, ...]:
+    return _properties(config.__class__)
+
+
 @functools.cache
-def field_names(kind: type) -> tuple[str, ...]:
+def _properties(kind: type) -> tuple[str, ...]:
     return tuple(name for name in dir(kind) if isinstance(getattr(kind, name), property))
 
 
@@ -68,7 +72,7 @@ def _fields(config: Any, tensors: list[Any]) -> Json:
     found: Json = {"type": type(config).__name__}
     if " object at 0x" not in (text := repr(config)):
         found["text"] = text
-    for name in field_names(type(config)):
+    for name in field_names(config):
         try:
             found[name] = argument(getattr(config, name), tensors)
         except (TypeError, RuntimeError):  # A field of a C++ type that has no Python form.

@@ -73,7 +73,7 @@ class Changes:
 
 
 def _copy_of(config: Any, blank: Any, **changes: Any) -> Any:
-    for name in describe.field_names(type(config)):
+    for name in describe.field_names(config):
         if getattr(type(config), name).fset is not None and (value := getattr(config, name)) is not None:
             setattr(blank, name, value)
     for name, value in changes.items():

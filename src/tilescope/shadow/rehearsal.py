@@ -76,7 +76,7 @@ def core_ranges(text: str) -> list[list[int]]:
 
 
 def _device_op(node: dict[str, Any]) -> DeviceOp:
-    attributes, inputs, *_ = [*node["arguments"], "", ""]
+    attributes, inputs = [*node["arguments"], "", ""][:2]
     found = _COMPUTE.search(attributes)
     compute = Compute(found[1], found[3] == "1", found[4] == "1", found[2] == "1") if found else None
     return DeviceOp(node["params"]["name"], attributes, compute, inputs)
@@ -98,7 +98,9 @@ def _peak_per_core(buffers: list[dict[str, Any]]) -> int:
 
 def plan_of(nodes: list[dict[str, Any]], stand_ins: int = 0, *, complete: bool = True) -> Plan:
     """What a graph capture shows. Its first allocations are those of the `stand_ins` for the inputs."""
-    device_ops, programs, cores = [], [[]], []  # type: list[DeviceOp], list[list[Any]], list[list[int]]
+    device_ops: list[DeviceOp] = []
+    programs: list[list[dict[str, Any]]] = [[]]
+    cores: list[list[int]] = []
     held = growth = 0
     for node in nodes:
         kind, params = node["node_type"], node["params"] or {}

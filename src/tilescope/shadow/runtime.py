@@ -119,7 +119,7 @@ class Runtime:
     def device_slot(self, tensor: Any) -> Slot | None:
         """None for a tensor that was made in some way that the runtime does not follow."""
         shadow = self.memory_of(tensor.device()).shadows.get(tensor.buffer_unique_id())
-        return shadow and Slot(shadow, describe.tensor(tensor), chips_of(tensor))
+        return Slot(shadow, describe.tensor(tensor), chips_of(tensor)) if shadow else None
 
     def slot(self, entry: Entry, tensor: Any) -> Slot:
         if not describe.is_on_device(tensor):

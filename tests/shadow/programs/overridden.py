@@ -2,7 +2,7 @@
 
 import torch
 import ttnn
-from helpers import cores, device, get, put, randn  # noqa: F401
+from helpers import cores, get, put, randn
 
 X, W = randn(64, 256), randn(256, 64, seed=1)
 

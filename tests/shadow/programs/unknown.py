@@ -3,7 +3,7 @@
 import pytest
 import torch
 import ttnn
-from helpers import device, get, put, whole  # noqa: F401
+from helpers import get, put, whole
 
 
 def unknown(device):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 import ttnn
-from helpers import cores, device, get, put, randn, whole  # noqa: F401
+from helpers import cores, get, put, randn, whole
 
 TILE, ROWS = ttnn.TILE_LAYOUT, ttnn.ROW_MAJOR_LAYOUT
 KINDS = [
