@@ -159,7 +159,8 @@ def test_out_of_l1_names_the_tensor_that_no_later_line_reads(values):
 def test_a_clash_names_only_the_tensor_below_the_end_of_the_circular_buffers(values):
     (problem,) = values.of_kind("problem", "test_l1_clash")
     assert (problem["memory"], problem["op"]) == ("l1_clash", "ttnn.softmax")
-    assert problem["cb_end"] == values.of_kind("device")[0]["l1_base"] + problem["cb_bytes"]
+    (fitting,) = values.ops("test_l1_clash", "ttnn.softmax")
+    assert problem["cb_end"] == values.of_kind("device")[0]["l1_base"] + fitting["cb_bytes"]
     live = live_by_holder(problem)
     assert (live["low"]["in_the_way"], live["high"]["in_the_way"]) == (True, False)
     assert live["low"]["used_again"] == "no"

@@ -44,6 +44,9 @@ class Recent(Generic[_Value]):
     def __contains__(self, key: Hashable) -> bool:
         return key in self._entries
 
+    def forget(self, key: Hashable) -> None:
+        del self._entries[key]
+
     def get(self, key: Hashable, make: Callable[[], _Value]) -> _Value:
         if key in self._entries:
             self._entries.move_to_end(key)

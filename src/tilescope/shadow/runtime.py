@@ -30,7 +30,7 @@ __tracebackhide__ = True
 
 UNINITIALISED = ("ttnn.empty", "ttnn.empty_like", "ttnn.allocate_tensor_on_device")
 """These write nothing. What is read from them before a write is NaN, where a device has leftovers."""
-_GO_ON = "To go on with all that depends on it marked unknown, set on_unmodelled to continue."
+_GO_ON = "To go on with all that depends on it marked unknown, set TILESCOPE_UNMODELLED=continue."
 
 
 class UnmodelledError(TilescopeError):
@@ -211,11 +211,18 @@ class Runtime:
         is_automatic = (prefixes or bound.takes("conv_config")) and bound.given.get("program_config") is None
         lowest = entry.lowest_before if is_automatic else None
         key = digest((entry.op, entry.memory.id, prepared.arguments, facts, lowest))
-        if prefixes:
-            return self._plans.get(key, lambda: rehearsal.rehearse_for_kernels(bound, self.scratch, prefixes))
-        if ttnn._ttnn.graph.is_graph_capture_active() and key not in self._plans:
+        if not prefixes and key not in self._plans and ttnn._ttnn.graph.is_graph_capture_active():
             return Plan()  # The program's own capture would show a rehearsal as a second op.
-        return self._plans.get(key, lambda: rehearsal.rehearse(bound))
+
+        def rehearse() -> Plan:
+            if prefixes:
+                return rehearsal.rehearse_for_kernels(bound, self.scratch, prefixes)
+            return rehearsal.rehearse(bound)
+
+        plan = self._plans.get(key, rehearse)
+        if not plan.complete:
+            self._plans.forget(key)  # The same call may fit when more L1 is free.
+        return plan
 
     def _prepare(self, entry: Entry, prepared: _Prepared, inputs: list[tuple[str, Slot]]) -> None:
         """Apply the overrides, and learn what ttnn will choose."""

@@ -9,9 +9,11 @@ import importlib.util
 import os
 import re
 import sys
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import NoReturn
+from types import ModuleType
+from typing import Any, NoReturn
 
 from tilescope.shadow.journal import Journal
 from tilescope.shadow.settings import VARIABLE, Settings
@@ -37,33 +39,47 @@ def _is_llvmlite(module: str) -> bool:
     return module.partition(".")[0] == "llvmlite"
 
 
-@contextlib.contextmanager
-def _borrowed_llvmlite(folders: Sequence[str]) -> Iterator[None]:
-    """Lend llvmlite to the imports made meanwhile. The program then still finds its own, or none."""
+class _Loan:
+    """Tilescope's llvmlite, in `sys.modules` only while it is used. The program finds its own, or none."""
+
+    def __init__(self) -> None:
+        self._modules: dict[str, ModuleType] = {}
+        self._lock = threading.Lock()
+
+    def _exchange(self) -> None:
+        present = {name: sys.modules.pop(name) for name in list(sys.modules) if _is_llvmlite(name)}
+        sys.modules.update(self._modules)
+        self._modules = present
+
+    @contextlib.contextmanager
+    def in_place(self) -> Iterator[None]:
+        with self._lock:
+            self._exchange()
+            try:
+                yield
+            finally:
+                self._exchange()
+
+
+def _import_numerics(folders: Sequence[str]) -> None:
     spec = importlib.machinery.PathFinder.find_spec("llvmlite", list(folders))
     if spec is None or spec.loader is None or _has_usable_llvmlite():
-        yield
+        importlib.import_module("tilescope.numerics.machine_code")
         return
-    own = {name: sys.modules.pop(name) for name in list(sys.modules) if _is_llvmlite(name)}
-    try:
+    loan = _Loan()
+    with loan.in_place():
         sys.modules["llvmlite"] = importlib.util.module_from_spec(spec)
         spec.loader.exec_module(sys.modules["llvmlite"])
-        yield
-    finally:
-        for name in filter(_is_llvmlite, list(sys.modules)):
-            del sys.modules[name]
-        sys.modules.update(own)
+        importlib.import_module("tilescope.numerics.api")
+        machine_code: Any = importlib.import_module("tilescope.numerics.machine_code")
+    # llvmlite imports parts of itself late, when it compiles or loads a kernel.
+    machine_code.load = loan.in_place()(machine_code.load)
 
 
 def _import_libraries(settings: Settings, journal: Journal) -> None:
     try:
         importlib.import_module("torch")
-        with _borrowed_llvmlite(settings.libraries):
-            binding = importlib.import_module("llvmlite.binding")
-            # Its shared library is found by name at first use, so that use must come while it is lent.
-            binding.get_process_triple()
-            importlib.import_module("tilescope.numerics.machine_code")
-            importlib.import_module("tilescope.numerics.api")
+        _import_numerics(settings.libraries)
     except ImportError as error:
         _stop(
             journal,

@@ -1,4 +1,4 @@
-"""Run with the overrides of test_overrides.py, which finds its lines by the comments at their ends."""
+"""Run with the overrides of test_values.py, which finds its lines by the comments at their ends."""
 
 import torch
 import ttnn
@@ -38,19 +38,20 @@ def test_approximate(device):
 
 
 def test_weight(device, tmp_path):
-    x, options = put(X, device), {"layout": ttnn.TILE_LAYOUT, "memory_config": ttnn.DRAM_MEMORY_CONFIG}
-    w = ttnn.as_tensor(W, ttnn.bfloat4_b, device=device, cache_file_name=tmp_path / "w", **options)
-    result = ttnn.linear(x, w)  # weight
+    x = put(X, device)
+    options = {"layout": ttnn.TILE_LAYOUT, "memory_config": ttnn.DRAM_MEMORY_CONFIG, "device": device}
+    options["cache_file_name"] = tmp_path / "w"
+    result = ttnn.linear(x, ttnn.as_tensor(W, ttnn.bfloat4_b, **options))  # weight
     assert torch.equal(get(result), get(ttnn.linear(x, put(W, device, ttnn.bfloat8_b))))
-    for _ in range(2):
-        made = ttnn.as_tensor(
-            W, ttnn.bfloat4_b, device=device, cache_file_name=tmp_path / "w", **options
-        )  # made
+    for _ in ("with the cache", "without it"):
+        made = ttnn.as_tensor(W, ttnn.bfloat4_b, **options)  # made
+        for each in tmp_path.iterdir():
+            assert torch.equal(get(ttnn.load_tensor(each)), get(put(W, None, ttnn.bfloat4_b)))
+            each.unlink()
         assert made.dtype == ttnn.bfloat16 and torch.equal(ttnn.to_torch(made), W.bfloat16())
     ttnn.dump_tensor(tmp_path / "result.tensorbin", result)
     assert torch.equal(get(ttnn.load_tensor(tmp_path / "result.tensorbin")), get(result))
-    (cached,) = tmp_path.iterdir()
-    assert torch.equal(get(ttnn.load_tensor(cached)), get(put(W, None, ttnn.bfloat4_b)))
+    assert not list(tmp_path.iterdir())
 
 
 def test_conv_weight(device):

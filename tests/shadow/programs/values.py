@@ -270,3 +270,4 @@ def test_l1_clash(device):
     with pytest.raises(RuntimeError, match="clash"):
         ttnn.softmax(tensor)
     ttnn.deallocate(low)
+    ttnn.softmax(tensor)
