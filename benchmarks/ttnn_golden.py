@@ -13,7 +13,7 @@ from pathlib import Path
 
 import llvmlite
 
-from tilescope.shadow.settings import Settings, hook_environment
+from tilescope.shadow.settings import ShadowSettings, hook_environment
 from tilescope.ttnn_env import programs
 
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "TILESCOPE_THREADS"), "1")
@@ -28,7 +28,7 @@ def run(program, *, hooked=True):
         folder, environment = Path(name), {**environment, **ONE_THREAD}
         if hooked:
             (folder / "llvmlite").symlink_to(Path(llvmlite.__file__).parent)
-            environment = hook_environment(Settings(name, libraries=(name,)), environment, folder)
+            environment = hook_environment(ShadowSettings(name, libraries=(name,)), environment, folder)
         command = [installation.python, Path(__file__).absolute().parent / "ttnn_programs" / program]
         printed = subprocess.check_output(command, env=environment, cwd=folder, text=True)
     return json.loads(next(line for line in printed.splitlines() if line.startswith("{")))

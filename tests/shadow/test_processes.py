@@ -7,7 +7,7 @@ import sys
 
 from support.shadow import run_program
 
-from tilescope.shadow.settings import Settings, hook_environment
+from tilescope.shadow.settings import ShadowSettings, hook_environment
 
 START = """
 import os, subprocess, sys, torch, ttnn
@@ -52,7 +52,9 @@ def test_a_child_that_is_killed_in_an_op_leaves_all_before_it(tmp_path):
 
 
 def plain_python(tmp_path, code, **variables):
-    environment = hook_environment(Settings(str(tmp_path / "files")), {**os.environ, **variables}, tmp_path)
+    environment = hook_environment(
+        ShadowSettings(str(tmp_path / "files")), {**os.environ, **variables}, tmp_path
+    )
     return subprocess.run([sys.executable, "-c", code], env=environment, capture_output=True, text=True)
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from support.ttnn import ttnn_with_torch
-from tilescope.shadow.settings import Settings, hook_environment
+from tilescope.shadow.settings import ShadowSettings, hook_environment
 from tilescope.ttnn_env import programs
 
 
@@ -40,7 +40,7 @@ def read_journals(folder):
 
 
 def run_program(arguments, folder, cluster="wormhole_b0", variables=None, **settings):
-    """Run `python ARGUMENTS` in `folder`. The keywords are those of `Settings`."""
+    """Run `python ARGUMENTS` in `folder`. The keywords are those of `ShadowSettings`."""
     installation, output = ttnn_with_torch(), Path(folder) / "files"
     with programs.environment(installation, cluster) as environment:
         scratch = Path(environment["TT_METAL_CACHE"]).parent
@@ -49,7 +49,7 @@ def run_program(arguments, folder, cluster="wormhole_b0", variables=None, **sett
         settings.setdefault("libraries", (str(_lent_llvmlite(scratch)),))
         done = subprocess.run(
             [installation.python, *map(str, arguments)],
-            env=hook_environment(Settings(str(output), **settings), environment, scratch),
+            env=hook_environment(ShadowSettings(str(output), **settings), environment, scratch),
             cwd=folder,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,

@@ -85,7 +85,7 @@ class DeviceOp:
 
 
 @dataclass(frozen=True)
-class Kernel:
+class GeneratedKernel:
     """What ttnn generated for one kernel: named compile-time arguments, defines, and the headers' text."""
 
     name: str
@@ -99,7 +99,7 @@ def _no_values() -> Values:
 
 
 @dataclass(eq=False)
-class Operand:
+class TensorOperand:
     """A tensor on one chip."""
 
     shape: tuple[int, ...]
@@ -122,16 +122,16 @@ class Operand:
 
 
 @dataclass(eq=False)
-class Call:
+class OpCall:
     op: str
     arguments: Mapping[str, Any]
     """Every parameter in order, with ttnn's default where none was given. Reading here marks none as used."""
-    outputs: Sequence[Operand]
+    outputs: Sequence[TensorOperand]
     exact: bool = False
     given_names: Sequence[str] = ()
     arch: str = "wormhole_b0"
     device_ops: Sequence[DeviceOp] = ()
-    kernels: Sequence[Kernel] = ()
+    kernels: Sequence[GeneratedKernel] = ()
     chip: Chip = (0, 0)
     chips: Sequence[Chip] = ((0, 0),)
     golden_function: Callable[..., Any] | None = None
@@ -196,7 +196,7 @@ class Call:
 def _as_torch(argument: Any) -> Any:
     import torch
 
-    if isinstance(argument, Operand):
+    if isinstance(argument, TensorOperand):
         # A copy, since some golden functions write into their inputs.
         return torch.from_numpy(np.array(argument.values))
     if isinstance(argument, list | tuple):
@@ -213,8 +213,8 @@ def _as_numpy(result: Any) -> Any:
 
 
 @dataclass(frozen=True)
-class Model:
-    function: Callable[[Call], Any]
+class OpModel:
+    function: Callable[[OpCall], Any]
     label: str
     moves: bool = False
     """It only moves or selects values."""
@@ -226,8 +226,8 @@ class Model:
     """It reads other chips' values."""
 
 
-MODELS: dict[str, Model] = {}
-_Function = TypeVar("_Function", bound=Callable[[Call], Any])
+MODELS: dict[str, OpModel] = {}
+_Function = TypeVar("_Function", bound=Callable[[OpCall], Any])
 
 
 def model(
@@ -242,7 +242,10 @@ def model(
     prefixes = (kernels,) if isinstance(kernels, str) else tuple(kernels)
 
     def register(function: _Function) -> _Function:
-        MODELS.update(dict.fromkeys(names, Model(function, label, moves, host, prefixes, across_chips)))
+        MODELS.update(dict.fromkeys(names, OpModel(function, label, moves, host, prefixes, across_chips)))
         return function
 
     return register
+
+
+Call, Operand, Kernel = OpCall, TensorOperand, GeneratedKernel

@@ -9,11 +9,11 @@ from typing import Any
 
 from tilescope.shadow import describe, host_tensors
 from tilescope.shadow.call import BIT_EXACT, FORMATS, UNKNOWN, Unmodelled, Values
-from tilescope.shadow.evaluation import NO_ERROR, Outcome, error_of
+from tilescope.shadow.evaluation import NO_ERROR, StepOutcome, error_of
 from tilescope.shadow.host_tensors import as_array, float32_twin, host_chips
 from tilescope.shadow.rehearsal import Plan
 from tilescope.shadow.runtime import Runtime, UnmodelledError
-from tilescope.shadow.signatures import Bound
+from tilescope.shadow.signatures import BoundCall
 from tilescope.shadow.source_lines import current_stack
 from tilescope.shadow.store import Content, Shadow, Slot, filled
 
@@ -63,13 +63,13 @@ class Downloads:
             host = transfer()
         try:
             self._fill(host, slot)
-            outcome = Outcome(BIT_EXACT, error=error_of(slot), alone=NO_ERROR)
+            outcome = StepOutcome(BIT_EXACT, error=error_of(slot), alone=NO_ERROR)
         except Unmodelled as error:
             slot.mark_unknown(entry.index)
             self._runtime.refuse(entry, str(error))
             self._fill(host, slot)
         if slot.unknown_from is not None:
-            outcome = Outcome(UNKNOWN, unknown_from=slot.unknown_from)
+            outcome = StepOutcome(UNKNOWN, unknown_from=slot.unknown_from)
             self._results.unknown_from = slot.unknown_from
             mark = "the extreme of their type" if slot.dtype not in FORMATS else "NaN"
             message = f"{op} at {entry.where} reads values that are unknown. They are given as {mark}."
@@ -80,7 +80,7 @@ class Downloads:
     def on_host(self, op: str, tensor: Any) -> Any:
         return self._download(op, tensor, tensor.cpu) if describe.is_on_device(tensor) else tensor
 
-    def from_device(self, op: str, bound: Bound) -> Any:
+    def from_device(self, op: str, bound: BoundCall) -> Any:
         """`from_device` and `Tensor.cpu`."""
         tensor = bound.tensors[0][1]
         host = self._download(op, tensor, bound.run)
@@ -88,18 +88,18 @@ class Downloads:
             self._hosts.remember(host, shadow)
         return host
 
-    def copy_to_host(self, op: str, bound: Bound) -> None:
+    def copy_to_host(self, op: str, bound: BoundCall) -> None:
         def transfer() -> Any:
             bound.run()
             return bound.given["host_tensor"]
 
         self._download(op, bound.given["device_tensor"], transfer)
 
-    def read(self, op: str, bound: Bound) -> Any:
+    def read(self, op: str, bound: BoundCall) -> Any:
         """`item`, `to_list`, `to_numpy` and the like: the real method, on a host tensor with the values."""
         return bound.run(lambda tensor: self.on_host(op, tensor))
 
-    def to_torch(self, op: str, bound: Bound) -> Any:
+    def to_torch(self, op: str, bound: BoundCall) -> Any:
         host = self.on_host(op, bound.given["self"])
         result = bound.changed(self=host).run()
         shadow, references = self._hosts.shadow(host), self._hosts.references(host)
@@ -109,7 +109,7 @@ class Downloads:
             self._results.remember(result, references[0], shadow)
         return result
 
-    def show(self, op: str, bound: Bound) -> str:
+    def show(self, op: str, bound: BoundCall) -> str:
         """`repr`. Debuggers and test reports call it too, so it is not recorded and never stops."""
         tensor = bound.given["self"]
         if not describe.is_on_device(tensor) or not tensor.is_allocated():
@@ -122,7 +122,7 @@ class Downloads:
         self._fill(host, slot)
         return str(bound.changed(self=host).run())
 
-    def dump(self, op: str, bound: Bound) -> None:
+    def dump(self, op: str, bound: BoundCall) -> None:
         """`dump_tensor_flatbuffer`. The file gets what the program alone would write, or nothing."""
         path_name, tensor_name = (each.name for each in bound.parameters[:2])
         host = self.on_host(op, bound.given[tensor_name])

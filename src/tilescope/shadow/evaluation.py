@@ -17,15 +17,15 @@ from tilescope.shadow.call import (
     MODELLED,
     OPAQUE,
     PLACEMENT,
-    Call,
     Chip,
-    Model,
-    Operand,
+    OpCall,
+    OpModel,
+    TensorOperand,
     Unmodelled,
     Values,
 )
 from tilescope.shadow.signatures import map_tensors
-from tilescope.shadow.step import Step
+from tilescope.shadow.step import OpStep
 from tilescope.shadow.store import Content, Slot, array_type
 
 Error = dict[str, Any]
@@ -35,7 +35,7 @@ _BLOCK_FLOATS = ("bfloat8_b", "bfloat4_b")
 
 
 @dataclass
-class Outcome:
+class StepOutcome:
     label: str
     note: str | None = None
     error: Error | None = None
@@ -47,7 +47,7 @@ class Outcome:
 
 @dataclass
 class _Pass:
-    call: Call
+    call: OpCall
     results: list[Values | None]
     """For each output: its values, or None if they are opaque or were written in place."""
     writes: list[tuple[Slot, Values, Any]]
@@ -85,9 +85,9 @@ def error_of(slot: Slot) -> Error | None:
     )
 
 
-def _operand(slot: Slot, chip: Chip | None = None, *, reference: bool = False) -> Operand:
+def _operand(slot: Slot, chip: Chip | None = None, *, reference: bool = False) -> TensorOperand:
     facts = slot.facts
-    operand = Operand(
+    operand = TensorOperand(
         slot.shape, facts["padded_shape"], slot.dtype, facts["layout"] == "TILE", facts["memory"]
     )
     if chip is not None:
@@ -111,8 +111,8 @@ def _fitted(result: Any, slot: Slot) -> Values:
     return values if values.shape == slot.shape else values.reshape(slot.shape)
 
 
-def _run(step: Step, model: Model, chip: Chip, *, exact: bool, reference: bool) -> _Pass:
-    call = Call(
+def _run(step: OpStep, model: OpModel, chip: Chip, *, exact: bool, reference: bool) -> _Pass:
+    call = OpCall(
         step.op,
         map_tensors(step.arguments, functools.partial(_operand, chip=chip, reference=reference), Slot),
         [_operand(slot) for slot in step.outputs],
@@ -152,14 +152,14 @@ def _run(step: Step, model: Model, chip: Chip, *, exact: bool, reference: bool) 
     return _Pass(call, results, writes)
 
 
-def _loses_nothing(step: Step, model: Model) -> bool:
+def _loses_nothing(step: OpStep, model: OpModel) -> bool:
     """Moving values is exact unless they change type, or are regrouped under new shared exponents."""
     types = {slot.dtype for slot in (*step.outputs, *(slot for _, slot in step.inputs))}
     floats = {each for each in types if array_type(each) is np.float32}
     return model.moves and len(floats) <= 1 and floats.isdisjoint(_BLOCK_FLOATS)
 
 
-def _inputs_are_exact(step: Step, chip: Chip, model: Model) -> bool:
+def _inputs_are_exact(step: OpStep, chip: Chip, model: OpModel) -> bool:
     contents = [slot.shadow.chips.get(chip) for _, slot in step.inputs]
     return not model.across_chips and all(
         each is None or (each.device is each.reference and each.device_note is None) for each in contents
@@ -170,7 +170,9 @@ def _errors(device: _Pass, exact: _Pass) -> Error | None:
     return worst(error_between(*pair) for pair in zip(device.arrays(), exact.arrays(), strict=False))
 
 
-def _evaluate_chip(step: Step, model: Model, chip: Chip) -> tuple[_Pass, _Pass, Error | None, Error | None]:
+def _evaluate_chip(
+    step: OpStep, model: OpModel, chip: Chip
+) -> tuple[_Pass, _Pass, Error | None, Error | None]:
     device = _run(step, model, chip, exact=False, reference=False)
     if unused := [
         name for name in step.not_default if name not in device.call.used and name not in PLACEMENT
@@ -214,7 +216,7 @@ def _write_in_place(chip: Chip, device: _Pass, reference: _Pass) -> None:
             _write_part(slot, chip, values, index, reference=is_reference)
 
 
-def _new_contents(step: Step, device: _Pass, reference: _Pass, overwritable: list[Values]) -> list[Content]:
+def _new_contents(step: OpStep, device: _Pass, reference: _Pass, overwritable: list[Values]) -> list[Content]:
     contents = []
     for position, slot in enumerate(step.outputs):
         content = Content(
@@ -228,27 +230,27 @@ def _new_contents(step: Step, device: _Pass, reference: _Pass, overwritable: lis
     return contents
 
 
-def _carry_notes(step: Step, chip: Chip, content: Content) -> None:
+def _carry_notes(step: OpStep, chip: Chip, content: Content) -> None:
     source = step.inputs[0][1].shadow.chips.get(chip)
     if source is not None and content.device_note is None:
         content.device_note, content.reference_note = source.device_note, source.reference_note
 
 
-def _is_view(step: Step, model: Model) -> bool:
+def _is_view(step: OpStep, model: OpModel) -> bool:
     """A pad may keep its buffer too, but it writes into the tiles' padding."""
     if not model.moves or len(step.inputs) != 1 or len(step.outputs) != 1 or "pad" in step.op:
         return False
     return step.outputs[0].shadow is step.inputs[0][1].shadow
 
 
-def _moves_opaque_values(step: Step, model: Model) -> bool:
+def _moves_opaque_values(step: OpStep, model: OpModel) -> bool:
     if not model.moves or len(step.inputs) != 1 or len(step.outputs) != 1:
         return False
     source = step.inputs[0][1]
     return any(each.device is None and each.device_note is not None for each in source.shadow.chips.values())
 
 
-def evaluate(step: Step) -> Outcome:
+def evaluate(step: OpStep) -> StepOutcome:
     """Compute the step's tensors. Raises `Unmodelled`, `BadIndex` or `UnknownInput` where that cannot be."""
     model = step.model
     if model is None:
@@ -257,10 +259,10 @@ def evaluate(step: Step) -> Outcome:
         view = step.outputs[0]
         if view.unknown_from is not None:
             view.values(view.chips[0])
-        return Outcome(BIT_EXACT, None, error_of(view), NO_ERROR, written=[view])
+        return StepOutcome(BIT_EXACT, None, error_of(view), NO_ERROR, written=[view])
     if _moves_opaque_values(step, model):
         step.outputs[0].shadow.chips.update(step.inputs[0][1].shadow.chips)
-        return Outcome(model.label, written=list(step.outputs))
+        return StepOutcome(model.label, written=list(step.outputs))
 
     # Chips that hold the very same inputs, as they do for replicated tensors, are computed once.
     by_inputs: dict[Any, list[Chip]] = {}
@@ -295,7 +297,7 @@ def evaluate(step: Step) -> Outcome:
         slot.shadow.changed()
         slot.shadow.loaded_at, slot.shadow.overridden = source_line, overridden
     calls = [device.call for _, device, *_ in results]
-    return Outcome(
+    return StepOutcome(
         max((each.label for each in calls), key=_LABELS_FROM_BEST.index),
         next((each.note for each in calls if each.note), None),
         worst(each[3] for each in results),

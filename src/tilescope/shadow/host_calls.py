@@ -10,21 +10,21 @@ from tilescope.shadow.call import FORMATS, MODELS
 from tilescope.shadow.evaluation import evaluate
 from tilescope.shadow.host_tensors import HostTensors, float32_twin, shard_values
 from tilescope.shadow.rehearsal import Plan
-from tilescope.shadow.signatures import Bound, tensors_in
-from tilescope.shadow.step import Step
+from tilescope.shadow.signatures import BoundCall, tensors_in
+from tilescope.shadow.step import OpStep
 from tilescope.shadow.store import Shadow, Slot
 
 __tracebackhide__ = True
 
 
-def _inherits_unknown(hosts: HostTensors, bound: Bound, outputs: list[Any]) -> bool:
+def _inherits_unknown(hosts: HostTensors, bound: BoundCall, outputs: list[Any]) -> bool:
     causes = [cause for _, each in bound.tensors if (cause := hosts.unknown_from(each)) is not None]
     for output in outputs if causes else ():
         hosts.remember_unknown(output, causes[0])
     return bool(causes)
 
 
-def call_with_model(hosts: HostTensors, op: str, bound: Bound) -> Any:
+def call_with_model(hosts: HostTensors, op: str, bound: BoundCall) -> Any:
     result = bound.run()
     outputs = [each for each in tensors_in(result) if not describe.is_on_device(each)]
     model = MODELS.get(op)
@@ -33,7 +33,7 @@ def call_with_model(hosts: HostTensors, op: str, bound: Bound) -> Any:
     is_remembered = any(hosts.shadow(tensor) for _, tensor in bound.tensors)
     if is_remembered if model.moves else model.host:
         inputs = [(name, hosts.slot(tensor)) for name, tensor in bound.tensors]
-        step = Step.of(op, bound, inputs, Plan(), "wormhole_b0")
+        step = OpStep.of(op, bound, inputs, Plan(), "wormhole_b0")
         step.place([Slot(Shadow(), describe.tensor(each), ()) for each in outputs])
         # If the model cannot follow, the reference starts again from the tensor's real values.
         with contextlib.suppress(Exception):
@@ -43,7 +43,7 @@ def call_with_model(hosts: HostTensors, op: str, bound: Bound) -> Any:
     return result
 
 
-def rearrange(hosts: HostTensors, bound: Bound) -> Any:
+def rearrange(hosts: HostTensors, bound: BoundCall) -> Any:
     """Call a function that only moves values. The same call on float32 twins moves the references."""
     result = bound.run()
     sources, outputs = [each for _, each in bound.tensors], tensors_in(result)

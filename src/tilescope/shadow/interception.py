@@ -19,18 +19,18 @@ from typing import Any
 import ttnn
 
 from tilescope.shadow import describe, host_calls, ops
-from tilescope.shadow.call import BIT_EXACT, Call, model
+from tilescope.shadow.call import BIT_EXACT, OpCall, model
 from tilescope.shadow.downloads import Downloads
-from tilescope.shadow.journal import Journal
+from tilescope.shadow.journal import JournalWriter
 from tilescope.shadow.runtime import Runtime
-from tilescope.shadow.settings import Settings
-from tilescope.shadow.signatures import Bound, bind
+from tilescope.shadow.settings import ShadowSettings
+from tilescope.shadow.signatures import BoundCall, bind
 from tilescope.shadow.traces import Traces
 from tilescope.shadow.uploads import Uploads
 
 __tracebackhide__ = True
 
-Handler = Callable[[str, Bound], Any]
+Handler = Callable[[str, BoundCall], Any]
 _QUEUE_KEYWORDS = ("queue_id", "cq_id")
 _NAMING_OPS = ("ttnn.from_torch", "ttnn.as_tensor", "ttnn.to_torch", "ttnn.load_tensor", "ttnn.dump_tensor")
 """Written in Python. The crossing that each of them makes is recorded under its name."""
@@ -42,12 +42,12 @@ _UNTOUCHED_OPS = ("ttnn.deallocate", "ttnn.allocate_tensor_on_host")
     label=BIT_EXACT,
     moves=True,
 )
-def _same_values(call: Call) -> Any:
+def _same_values(call: OpCall) -> Any:
     call.ignore(*call.names)
     return call[0].values
 
 
-def _has_device_tensor(bound: Bound) -> bool:
+def _has_device_tensor(bound: BoundCall) -> bool:
     return any(describe.is_on_device(each) for _, each in bound.tensors)
 
 
@@ -82,7 +82,7 @@ class _Interceptor:
             finally:
                 self._thread.busy = False
 
-    def _handle(self, name: str, bound: Bound, handler: Handler | None) -> Any:
+    def _handle(self, name: str, bound: BoundCall, handler: Handler | None) -> Any:
         if self._held_for_capture is not None and handler != self.end_capture:
             return self._call_without_dispatch(name, bound)
         if handler is None:
@@ -141,16 +141,16 @@ class _Interceptor:
 
         kind.__call__ = call
 
-    def rearrange(self, op: str, bound: Bound) -> Any:
+    def rearrange(self, op: str, bound: BoundCall) -> Any:
         if _has_device_tensor(bound):
             return self.runtime.call(op, bound)
         return host_calls.rearrange(self.runtime.hosts, bound)
 
-    def split_or_join(self, op: str, bound: Bound) -> Any:
+    def split_or_join(self, op: str, bound: BoundCall) -> Any:
         """`get_device_tensors` and `combine_device_tensors`, whose device tensors share their buffer."""
         return bound.run() if _has_device_tensor(bound) else self.rearrange(op, bound)
 
-    def redistribute(self, op: str, bound: Bound) -> Any:
+    def redistribute(self, op: str, bound: BoundCall) -> Any:
         """`aggregate_tensor` and `distribute_tensor`, which work on the host."""
         bound = bound.changed(tensor=self.downloads.on_host(op, bound.given["tensor"]))
         device = bound.given.get("mesh_device")
@@ -160,12 +160,12 @@ class _Interceptor:
             op, device, {}, bound.run, lambda: self.rearrange(op, bound.changed(mesh_device=None))
         )
 
-    def begin_capture(self, op: str, bound: Bound) -> Any:
+    def begin_capture(self, op: str, bound: BoundCall) -> Any:
         if any(each is ttnn._ttnn.graph.RunMode.NO_DISPATCH for each in bound.given.values()):
             self._held_for_capture = []
         return bound.run()
 
-    def _call_without_dispatch(self, name: str, bound: Bound) -> Any:
+    def _call_without_dispatch(self, name: str, bound: BoundCall) -> Any:
         """In the program's own capture without dispatch, a device would compute nothing either.
 
         A real tensor freed there leaves ttnn's list of buffers corrupt, so none is let go until it ends.
@@ -175,13 +175,13 @@ class _Interceptor:
         self._held_for_capture += [each for each in on_device if self.runtime.device_slot(each)]
         return bound.run()
 
-    def end_capture(self, op: str, bound: Bound) -> Any:
+    def end_capture(self, op: str, bound: BoundCall) -> Any:
         try:
             return bound.run()
         finally:
             self._held_for_capture = None
 
-    def close_devices(self, op: str, bound: Bound) -> Any:
+    def close_devices(self, op: str, bound: BoundCall) -> Any:
         for argument in bound.given.values():
             for device in argument.values() if isinstance(argument, dict) else [argument]:
                 if isinstance(device, ttnn.MeshDevice):
@@ -266,7 +266,7 @@ def _wrap_methods(interceptor: _Interceptor) -> None:
             setattr(ttnn.Tensor, name, interceptor.wrap(op, original, handler))
 
 
-def install(settings: Settings, journal: Journal, kernel_cache: Path) -> None:
+def install(settings: ShadowSettings, journal: JournalWriter, kernel_cache: Path) -> None:
     # Importing a module of models registers them.
     importlib.import_module("tilescope.shadow.collectives")
     for module in pkgutil.walk_packages(ops.__path__, f"{ops.__name__}."):

@@ -23,7 +23,7 @@ def _version(package: str) -> str | None:
         return None
 
 
-class Journal:
+class JournalWriter:
     def __init__(self, folder: Path):
         self.folder = folder
         self.name = ""

@@ -8,7 +8,7 @@ from typing import Any
 
 import ttnn
 
-from tilescope.shadow.journal import Journal
+from tilescope.shadow.journal import JournalWriter
 from tilescope.shadow.store import Buffer, Shadow, Slot
 
 _Key = tuple[Any, int]
@@ -16,7 +16,7 @@ _buffer_ids = itertools.count()
 
 
 class DeviceMemory:
-    def __init__(self, device: Any, journal: Journal):
+    def __init__(self, device: Any, journal: JournalWriter):
         self._journal = journal
         self._buffers: dict[_Key, Buffer] = {}
         self._unique_ids: dict[Buffer, list[int]] = {}

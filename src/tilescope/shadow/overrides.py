@@ -14,7 +14,7 @@ from tilescope.shadow import describe
 from tilescope.shadow.call import FORMATS, Compute
 from tilescope.shadow.rehearsal import Plan, compute_config, compute_parameter
 from tilescope.shadow.settings import COMPUTE_FIELDS, FIELDS, Override
-from tilescope.shadow.signatures import Bound
+from tilescope.shadow.signatures import BoundCall
 from tilescope.shadow.source_lines import Stack
 from tilescope.shadow.store import Content, Shadow, Slot
 
@@ -81,12 +81,12 @@ def _copy_of(config: Any, blank: Any, **changes: Any) -> Any:
     return blank
 
 
-def _has_fast_mode(bound: Bound) -> bool:
+def _has_fast_mode(bound: BoundCall) -> bool:
     """On a binary op the same flag chooses between two units, and is no approximation."""
     return bound.takes(_FAST_MODE) and not bound.takes("input_tensor_b")
 
 
-def with_compute(bound: Bound, plan: Plan, wanted: Wanted, changes: Changes) -> Bound:
+def with_compute(bound: BoundCall, plan: Plan, wanted: Wanted, changes: Changes) -> BoundCall:
     """The call with the wanted compute config. `plan` is that of the call as the program made it."""
     parameter = compute_parameter(bound)
     if parameter is not None and plan.compute is not None:
@@ -128,7 +128,9 @@ def _weight_facts(slot: Slot, position: int, dtype: str) -> dict[str, Any]:
     return {"input": position, "dtype": dtype, "elements": int(np.prod(slot.shape)), **place}
 
 
-def _with_conv_weight(bound: Bound, slot: Slot, position: int, wanted: Wanted, changes: Changes) -> Bound:
+def _with_conv_weight(
+    bound: BoundCall, slot: Slot, position: int, wanted: Wanted, changes: Changes
+) -> BoundCall:
     config = bound.given.get("conv_config") or ttnn.Conv2dConfig()
     chosen = describe.type_name(config.weights_dtype) if config.weights_dtype else slot.dtype
     # A weight on the device was prepared by an earlier call, and has the type that it was given there.
@@ -145,8 +147,8 @@ def _with_conv_weight(bound: Bound, slot: Slot, position: int, wanted: Wanted, c
 
 
 def with_weight(
-    op: str, bound: Bound, inputs: list[tuple[str, Slot]], wanted: Wanted, changes: Changes
-) -> Bound:
+    op: str, bound: BoundCall, inputs: list[tuple[str, Slot]], wanted: Wanted, changes: Changes
+) -> BoundCall:
     """The call with its weight in the wanted type. The weight's slot in `inputs` is replaced to match."""
     is_conv = bound.takes("conv_config")
     parameter = "weight_tensor" if is_conv else _WEIGHT_PARAMETERS.get(op)
@@ -171,7 +173,7 @@ def with_weight(
     return bound.changed(**{parameter: other})
 
 
-def _plain_matmul_fidelity(bound: Bound) -> str:
+def _plain_matmul_fidelity(bound: BoundCall) -> str:
     """What ttnn gives these two inputs when nothing else is passed."""
     matmul = ttnn._ttnn.operations.matmul
     inputs = bound.given["input_tensor_a"], bound.given["input_tensor_b"]
@@ -179,7 +181,7 @@ def _plain_matmul_fidelity(bound: Bound) -> str:
     return str(attributes.compute_kernel_config.math_fidelity.name)
 
 
-def _why_default(op: str, bound: Bound, compute: Compute) -> str:
+def _why_default(op: str, bound: BoundCall, compute: Compute) -> str:
     if op in _MATMULS and compute.fidelity == "LoFi":
         causes = [name for name in ("core_grid", "program_config") if bound.given.get(name) is not None]
         plain = _plain_matmul_fidelity(bound)
@@ -195,7 +197,7 @@ def _why_default(op: str, bound: Bound, compute: Compute) -> str:
     return f"No compute config was given, so ttnn chose {compute.fidelity} with a {width}-bit dest{mode}."
 
 
-def compute_facts(op: str, original: Bound, plan: Plan, changes: Changes) -> dict[str, Any] | None:
+def compute_facts(op: str, original: BoundCall, plan: Plan, changes: Changes) -> dict[str, Any] | None:
     """The journal's `compute` for a call that the program wrote as `original`, and that ran with `plan`."""
     is_overridden = not changes.overridden.keys().isdisjoint(COMPUTE_FIELDS)
     parameter = compute_parameter(original)

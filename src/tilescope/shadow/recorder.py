@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 
 from tilescope.shadow import source_lines
-from tilescope.shadow.evaluation import Outcome
-from tilescope.shadow.journal import Journal
+from tilescope.shadow.evaluation import StepOutcome
+from tilescope.shadow.journal import JournalWriter
 from tilescope.shadow.memory import DeviceMemory
 from tilescope.shadow.rehearsal import Plan, Recent
 from tilescope.shadow.source_lines import Stack
@@ -51,7 +51,7 @@ class Entry:
 
 
 class Recorder:
-    def __init__(self, journal: Journal, keep_tensors: Sequence[int]):
+    def __init__(self, journal: JournalWriter, keep_tensors: Sequence[int]):
         self.journal = journal
         self.count = 0
         self._keep_tensors = set(keep_tensors)
@@ -127,7 +127,7 @@ class Recorder:
         entry: Entry,
         inputs: Sequence[Slot],
         reads: Sequence[int | None],
-        outcome: Outcome,
+        outcome: StepOutcome,
         l1_growth: int = 0,
         *,
         traced: bool = False,

@@ -20,8 +20,8 @@ from typing import Any, Generic, TypeVar
 import ttnn
 
 from tilescope.shadow import describe
-from tilescope.shadow.call import Compute, DeviceOp, Kernel
-from tilescope.shadow.signatures import Bound
+from tilescope.shadow.call import Compute, DeviceOp, GeneratedKernel
+from tilescope.shadow.signatures import BoundCall
 
 _GRAPH = ttnn._ttnn.graph
 _COMPUTE = re.compile(
@@ -60,7 +60,7 @@ class Recent(Generic[_Value]):
 @dataclass(frozen=True)
 class Plan:
     device_ops: Sequence[DeviceOp] = ()
-    kernels: Sequence[Kernel] = ()
+    kernels: Sequence[GeneratedKernel] = ()
     circular_buffers: list[dict[str, Any]] = field(default_factory=list)
     cb_bytes: int | None = None
     cores: list[list[int]] = field(default_factory=list)
@@ -145,7 +145,7 @@ def stand_in(tensor: Any) -> Any:
     return other
 
 
-def _try_with_stand_ins(bound: Bound) -> tuple[int, bool]:
+def _try_with_stand_ins(bound: BoundCall) -> tuple[int, bool]:
     """The real inputs stay out of it: an op that freed one here would leave ttnn's allocator corrupt."""
     made: dict[int, Any] = {}
 
@@ -164,7 +164,7 @@ def _try_with_stand_ins(bound: Bound) -> tuple[int, bool]:
         made.clear()
 
 
-def rehearse(bound: Bound) -> Plan:
+def rehearse(bound: BoundCall) -> Plan:
     # A real tensor that the collector freed during this capture would corrupt the allocator too.
     was_collecting = gc.isenabled()
     gc.disable()
@@ -190,18 +190,20 @@ def compute_config(compute: Compute, like: Any = None) -> Any:
     return config
 
 
-def compute_parameter(bound: Bound) -> str | None:
+def compute_parameter(bound: BoundCall) -> str | None:
     return next((each.name for each in bound.parameters if "ComputeKernelConfig" in each.annotation), None)
 
 
-def _read_kernel(folder: Path) -> Kernel:
+def _read_kernel(folder: Path) -> GeneratedKernel:
     headers = {each.name: each.read_text(errors="replace") for each in folder.glob("*.h")}
     arguments = _KERNEL_ARGUMENT.findall(headers.get("named_ct_arg_map_generated.h", ""))
     defines = _DEFINE.findall(headers.get("defines_generated.h", ""))
-    return Kernel(folder.parent.name, {name: int(value) for name, value in arguments}, dict(defines), headers)
+    return GeneratedKernel(
+        folder.parent.name, {name: int(value) for name, value in arguments}, dict(defines), headers
+    )
 
 
-def _rehearse_afresh(bound: Bound, cache: Path, prefixes: Sequence[str]) -> Plan:
+def _rehearse_afresh(bound: BoundCall, cache: Path, prefixes: Sequence[str]) -> Plan:
     def folders() -> list[Path]:
         return sorted(folder for each in prefixes for folder in cache.glob(f"*/kernels/{each}*/*"))
 
@@ -211,7 +213,7 @@ def _rehearse_afresh(bound: Bound, cache: Path, prefixes: Sequence[str]) -> Plan
     return replace(rehearse(bound), kernels=[_read_kernel(each) for each in folders()])
 
 
-def rehearse_for_kernels(bound: Bound, cache: Path, prefixes: Sequence[str]) -> Plan:
+def rehearse_for_kernels(bound: BoundCall, cache: Path, prefixes: Sequence[str]) -> Plan:
     """Also read the generated headers of the kernels whose names begin with these prefixes."""
     plan = _rehearse_afresh(bound, cache, prefixes)
     parameter = compute_parameter(bound)

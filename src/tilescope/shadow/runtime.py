@@ -14,16 +14,16 @@ import ttnn
 from tilescope.errors import TilescopeError
 from tilescope.shadow import describe, failures, host_calls, overrides, rehearsal
 from tilescope.shadow.call import BIT_EXACT, MODELS, UNKNOWN, BadIndex, Chip, Unmodelled
-from tilescope.shadow.evaluation import Outcome, evaluate
+from tilescope.shadow.evaluation import StepOutcome, evaluate
 from tilescope.shadow.host_tensors import HostTensors, TorchResults, host_chips
-from tilescope.shadow.journal import Journal
+from tilescope.shadow.journal import JournalWriter
 from tilescope.shadow.memory import DeviceMemory
 from tilescope.shadow.recorder import Entry, Recorder, digest
 from tilescope.shadow.rehearsal import Plan, Recent
-from tilescope.shadow.settings import Settings
-from tilescope.shadow.signatures import Bound, map_tensors, tensors_in
+from tilescope.shadow.settings import ShadowSettings
+from tilescope.shadow.signatures import BoundCall, map_tensors, tensors_in
 from tilescope.shadow.source_lines import current_stack
-from tilescope.shadow.step import Step
+from tilescope.shadow.step import OpStep
 from tilescope.shadow.store import Shadow, Slot, UnknownInput
 
 __tracebackhide__ = True
@@ -45,7 +45,7 @@ def chips_of(tensor: Any) -> tuple[Chip, ...]:
     return tuple(map(tuple, tensor.device_coords()))
 
 
-def _run_on_whole_mesh(bound: Bound, chips: Sequence[Chip]) -> Any:
+def _run_on_whole_mesh(bound: BoundCall, chips: Sequence[Chip]) -> Any:
     """The mock crashes on an op that leaves a chip of its mesh idle, so give it stand-ins that use all."""
     pairs: list[tuple[Any, Any]] = []
 
@@ -73,12 +73,12 @@ def _run_on_whole_mesh(bound: Bound, chips: Sequence[Chip]) -> Any:
 class _Prepared:
     """A call as it is to be made, what ttnn will choose for it, and the journal's account of both."""
 
-    bound: Bound
+    bound: BoundCall
     arguments: dict[str, Any]
     plan: Plan = field(default_factory=Plan)
     chosen: dict[str, Any] = field(default_factory=dict)
 
-    def change_to(self, bound: Bound) -> bool:
+    def change_to(self, bound: BoundCall) -> bool:
         """Returns whether that is a change."""
         if bound is self.bound:
             return False
@@ -87,13 +87,13 @@ class _Prepared:
 
 
 class Runtime:
-    def __init__(self, settings: Settings, journal: Journal, kernel_cache: Path):
+    def __init__(self, settings: ShadowSettings, journal: JournalWriter, kernel_cache: Path):
         self.settings = settings
         self.recorder = Recorder(journal, settings.keep_tensors)
         self.hosts = HostTensors()
         self.results = TorchResults()
         self.memories: dict[int, DeviceMemory] = {}
-        self.capturing: dict[int, list[tuple[Entry, Step]]] = {}
+        self.capturing: dict[int, list[tuple[Entry, OpStep]]] = {}
         """For each device that is capturing a trace, the steps so far."""
         self.scratch = kernel_cache
         self._plans: Recent[Plan] = Recent(1024)
@@ -175,7 +175,7 @@ class Runtime:
         self.recorder.problem(entry, cause, message, stopped=True, text=text or message)
         raise UnmodelledError(f"{message} {_GO_ON}") from None
 
-    def compute(self, entry: Entry, step: Step, *, traced: bool = False) -> None:
+    def compute(self, entry: Entry, step: OpStep, *, traced: bool = False) -> None:
         """Evaluate a step and record it. If that fails, whatever it may have written becomes unknown."""
         inputs = [slot for _, slot in step.inputs]
         reads = self.recorder.read(entry, inputs)
@@ -184,7 +184,7 @@ class Runtime:
             outcome = evaluate(step)
         except Exception as error:
             cause = error.index if isinstance(error, UnknownInput) else entry.index
-            outcome = Outcome(UNKNOWN, unknown_from=cause, written=step.may_have_written())
+            outcome = StepOutcome(UNKNOWN, unknown_from=cause, written=step.may_have_written())
             for slot in outcome.written:
                 slot.mark_unknown(cause)
             if not isinstance(error, UnknownInput):
@@ -235,7 +235,7 @@ class Runtime:
         compute = overrides.compute_facts(entry.op, written, prepared.plan, changes)
         prepared.chosen = {"compute": compute, **vars(changes)}
 
-    def call(self, op: str, original: Bound) -> Any:
+    def call(self, op: str, original: BoundCall) -> Any:
         """Make a call of any op but a crossing between host and device."""
         on_device = [tensor for _, tensor in original.tensors if describe.is_on_device(tensor)]
         if not all(map(describe.is_live, on_device)):
@@ -246,7 +246,7 @@ class Runtime:
             return host_calls.call_with_model(self.hosts, op, original)
         return self._call_on_device(self.begin(op, device), original, device)
 
-    def _call_on_device(self, entry: Entry, original: Bound, device: Any) -> Any:
+    def _call_on_device(self, entry: Entry, original: BoundCall, device: Any) -> Any:
         tensors = [tensor for _, tensor in original.tensors]
         inputs = [(name, self.slot(entry, tensor)) for name, tensor in original.tensors]
         slots = [slot for _, slot in inputs]
@@ -260,7 +260,7 @@ class Runtime:
             self._prepare(entry, prepared, inputs)
             result = self._run(entry, prepared, slots)
         self.recorder.read(entry, slots)
-        step = Step.of(entry.op, prepared.bound, inputs, prepared.plan, entry.memory.arch)
+        step = OpStep.of(entry.op, prepared.bound, inputs, prepared.plan, entry.memory.arch)
         step.overridden = bool(prepared.chosen["overridden"])
         prepared.bound = original  # This frees a weight that stood in for the program's.
         kept = [slot for slot, each in zip(slots, tensors, strict=True) if describe.is_live(each)]
@@ -286,17 +286,17 @@ class Runtime:
         prepared.plan = replace(rehearsal.plan_of(nodes), kernels=prepared.plan.kernels, cb_bytes=None)
         return result
 
-    def _conclude(self, entry: Entry, step: Step, results: Sequence[Any]) -> None:
+    def _conclude(self, entry: Entry, step: OpStep, results: Sequence[Any]) -> None:
         inputs = [slot for _, slot in step.inputs]
         for tensor, slot in zip(results, step.outputs, strict=True):
             if not slot.on_device:
                 self.hosts.remember(tensor, slot.shadow)
         if step.op in UNINITIALISED or not (step.outputs or any(slot.on_device for slot in inputs)):
-            outcome = Outcome(BIT_EXACT, "Nothing is written yet.", written=step.outputs)
+            outcome = StepOutcome(BIT_EXACT, "Nothing is written yet.", written=step.outputs)
         elif entry.memory.id in self.capturing and step.model is not None:
             self.capturing[entry.memory.id].append((entry, step))
             note = "Captured in a trace. It is computed when the trace is executed."
-            outcome = Outcome(step.model.label, note, written=step.outputs)
+            outcome = StepOutcome(step.model.label, note, written=step.outputs)
         else:
             if entry.memory.id in self.capturing:
                 self.capturing[entry.memory.id].append((entry, step))

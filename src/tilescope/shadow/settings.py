@@ -29,7 +29,7 @@ class Override:
 
 
 @dataclass(frozen=True)
-class Settings:
+class ShadowSettings:
     output: str
     """The folder for the journals."""
     on_unmodelled: str = "stop"
@@ -41,7 +41,7 @@ class Settings:
     """The indices of the ops whose outputs are saved."""
 
     @classmethod
-    def read(cls, path: str) -> Settings:
+    def read(cls, path: str) -> ShadowSettings:
         fields = json.loads(Path(path).read_text(encoding="utf-8"))
         fields["overrides"] = [Override(**each) for each in fields.get("overrides", ())]
         for name in ("overrides", "libraries", "keep_tensors"):
@@ -49,7 +49,9 @@ class Settings:
         return cls(**fields)
 
 
-def hook_environment(settings: Settings, environment: Mapping[str, str], scratch: Path) -> dict[str, str]:
+def hook_environment(
+    settings: ShadowSettings, environment: Mapping[str, str], scratch: Path
+) -> dict[str, str]:
     """`environment`, changed so that each Python started under it gets values when it imports ttnn."""
     path = scratch.absolute() / "shadow-settings.json"
     fields = {**asdict(settings), "output": Path(settings.output).absolute()}

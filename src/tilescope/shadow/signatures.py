@@ -19,18 +19,18 @@ _SEQUENCE = re.compile(r"Sequence|list|tuple|Shape|SmallVector|CoreCoord")
 
 
 @dataclass(frozen=True)
-class Parameter:
+class OpParameter:
     name: str
     annotation: str
     default: Any
     positional: bool
 
 
-Overload = tuple[Parameter, ...]
+Overload = tuple[OpParameter, ...]
 
 
 @dataclass(frozen=True)
-class Bound:
+class BoundCall:
     """A call: its function, and the arguments given, of which the first `positional_count` by position."""
 
     function: Callable[..., Any]
@@ -53,7 +53,7 @@ class Bound:
     def takes(self, name: str) -> bool:
         return any(each.name == name for each in self.parameters)
 
-    def changed(self, /, **arguments: Any) -> Bound:
+    def changed(self, /, **arguments: Any) -> BoundCall:
         return replace(self, given={**self.given, **arguments})
 
     def with_defaults(self) -> dict[str, Any]:
@@ -124,7 +124,7 @@ def _parse(text: str, defaults: Sequence[Any] | None, *, skip_self: bool) -> Ove
             # nanobind writes `\3` for the fourth of its list of defaults.
             number = re.fullmatch(r"\\=?(\d+)", default)
             value = defaults[int(number[1])] if number and defaults else None if default else _REQUIRED
-            parameters.append(Parameter(name, annotation or "Tensor", value, positional))
+            parameters.append(OpParameter(name, annotation or "Tensor", value, positional))
     return tuple(parameters)
 
 
@@ -135,7 +135,7 @@ def _overloads(function: Any) -> list[Overload]:
     return [_parse(text, defaults, skip_self=is_object) for text, _, defaults in signatures]
 
 
-def _suits(parameter: Parameter, kind: type) -> bool:
+def _suits(parameter: OpParameter, kind: type) -> bool:
     annotation = parameter.annotation
     if kind is type(None):
         return "None" in annotation or parameter.default is None
@@ -169,13 +169,13 @@ def _choose(function: Any, kinds: tuple[type, ...], keywords: tuple[str, ...]) -
     if possible:
         return min(possible, key=lambda pair: pair[0])[1]
     if not kinds and _overloads(function):
-        return (Parameter("arg0", "", None, True),)
+        return (OpParameter("arg0", "", None, True),)
     names = [*(f"arg{position}" for position in range(len(kinds) - len(keywords))), *keywords]
-    return tuple(Parameter(name, "", _REQUIRED, True) for name in names)
+    return tuple(OpParameter(name, "", _REQUIRED, True) for name in names)
 
 
-def bind(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Bound:
+def bind(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> BoundCall:
     """Name the arguments by the overload that fits best."""
     overload = _choose(function, tuple(map(type, (*args, *kwargs.values()))), tuple(kwargs))
     given = {each.name: value for each, value in zip(overload, args, strict=False)}
-    return Bound(function, overload, {**given, **kwargs}, len(args), function)
+    return BoundCall(function, overload, {**given, **kwargs}, len(args), function)

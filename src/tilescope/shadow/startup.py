@@ -15,13 +15,13 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, NoReturn
 
-from tilescope.shadow.journal import Journal
-from tilescope.shadow.settings import VARIABLE, Settings
+from tilescope.shadow.journal import JournalWriter
+from tilescope.shadow.settings import VARIABLE, ShadowSettings
 
 _OLDEST_LLVMLITE = (0, 45)
 
 
-def _stop(journal: Journal, message: str) -> NoReturn:
+def _stop(journal: JournalWriter, message: str) -> NoReturn:
     journal.problem("setup", message, stopped=True)
     # An ImportError would make a test skip itself, or a program go on without ttnn.
     raise SystemExit(message)
@@ -76,7 +76,7 @@ def _import_numerics(folders: Sequence[str]) -> None:
     machine_code.load = loan.in_place()(machine_code.load)
 
 
-def _import_libraries(settings: Settings, journal: Journal) -> None:
+def _import_libraries(settings: ShadowSettings, journal: JournalWriter) -> None:
     try:
         importlib.import_module("torch")
         _import_numerics(settings.libraries)
@@ -89,8 +89,8 @@ def _import_libraries(settings: Settings, journal: Journal) -> None:
 
 
 def start(import_ttnn: Callable[[], None]) -> None:
-    settings = Settings.read(os.environ[VARIABLE])
-    journal = Journal(Path(settings.output))
+    settings = ShadowSettings.read(os.environ[VARIABLE])
+    journal = JournalWriter(Path(settings.output))
     if not os.environ.get("TT_METAL_MOCK_CLUSTER_DESC_PATH") or not os.environ.get("TT_METAL_CACHE"):
         _stop(
             journal,

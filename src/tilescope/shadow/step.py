@@ -7,9 +7,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from tilescope.shadow.call import MODELS, Chip, Model
+from tilescope.shadow.call import MODELS, Chip, OpModel
 from tilescope.shadow.rehearsal import Plan
-from tilescope.shadow.signatures import Bound, map_tensors
+from tilescope.shadow.signatures import BoundCall, map_tensors
 from tilescope.shadow.store import Slot
 
 _WRITTEN_PARAMETER = re.compile(r"cache|running_|_out$|output|buffer")
@@ -17,11 +17,11 @@ _CACHE_UPDATE = re.compile(r"(update|fill)_cache")
 
 
 @dataclass
-class Step:
+class OpStep:
     """A call that ttnn has accepted, with slots for its tensors. A trace keeps these to run them again."""
 
     op: str
-    model: Model | None
+    model: OpModel | None
     arguments: dict[str, Any]
     given_names: Sequence[str]
     positional_count: int
@@ -35,7 +35,7 @@ class Step:
     overridden: bool = False
 
     @classmethod
-    def of(cls, op: str, bound: Bound, inputs: list[tuple[str, Slot]], plan: Plan, arch: str) -> Step:
+    def of(cls, op: str, bound: BoundCall, inputs: list[tuple[str, Slot]], plan: Plan, arch: str) -> OpStep:
         """A step with no outputs yet. `inputs` has a slot for each tensor of the call, in order."""
         slots = iter([slot for _, slot in inputs])
         with_slots = replace(bound, given=map_tensors(dict(bound.given), lambda _: next(slots)))

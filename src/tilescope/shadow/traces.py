@@ -15,8 +15,8 @@ import ttnn
 from tilescope.shadow.memory import DeviceMemory
 from tilescope.shadow.recorder import Entry
 from tilescope.shadow.runtime import Runtime
-from tilescope.shadow.signatures import Bound, map_tensors
-from tilescope.shadow.step import Step
+from tilescope.shadow.signatures import BoundCall, map_tensors
+from tilescope.shadow.step import OpStep
 from tilescope.shadow.store import Shadow, Slot
 
 __tracebackhide__ = True
@@ -25,10 +25,10 @@ __tracebackhide__ = True
 @dataclass
 class _Trace:
     device: int
-    steps: list[tuple[Entry, Step]]
+    steps: list[tuple[Entry, OpStep]]
 
 
-def _successors(steps: list[tuple[Entry, Step]], memory: DeviceMemory) -> dict[Shadow, Shadow]:
+def _successors(steps: list[tuple[Entry, OpStep]], memory: DeviceMemory) -> dict[Shadow, Shadow]:
     """For each input of the trace that has been freed, the tensor that now has its place."""
     live = {
         (each.buffer.type, each.buffer.address, each.buffer.bank_bytes): each
@@ -51,7 +51,7 @@ def _successors(steps: list[tuple[Entry, Step]], memory: DeviceMemory) -> dict[S
     return found
 
 
-def _redirected(step: Step, successors: dict[Shadow, Shadow]) -> Step:
+def _redirected(step: OpStep, successors: dict[Shadow, Shadow]) -> OpStep:
     def redirect(slot: Slot) -> Slot:
         return replace(slot, shadow=successors.get(slot.shadow, slot.shadow))
 
@@ -69,14 +69,14 @@ class Traces:
         self._traces: dict[int, _Trace] = {}
         self._ids = itertools.count()
 
-    def _find(self, op: str, bound: Bound) -> tuple[Any, _Trace]:
+    def _find(self, op: str, bound: BoundCall) -> tuple[Any, _Trace]:
         device, trace_id = list(bound.with_defaults().values())[:2]
         trace = self._traces.get(int(trace_id))
         if trace is None or trace.device != device.id():
             self._runtime.throw(op, device, f"This device has no trace {int(trace_id)}. Was it released?")
         return device, trace
 
-    def begin(self, op: str, bound: Bound) -> Any:
+    def begin(self, op: str, bound: BoundCall) -> Any:
         device = next(iter(bound.with_defaults().values()))
         if device.id() in self._runtime.capturing:
             self._runtime.throw(op, device, "A trace is already being captured on this device.")
@@ -85,20 +85,20 @@ class Traces:
         self._runtime.capturing[device.id()] = self._traces[trace_id].steps
         return ttnn.MeshTraceId(trace_id)
 
-    def end(self, op: str, bound: Bound) -> None:
+    def end(self, op: str, bound: BoundCall) -> None:
         device, _ = self._find(op, bound)
         self._runtime.capturing.pop(device.id(), None)
 
-    def is_capturing(self, op: str, bound: Bound) -> bool:
+    def is_capturing(self, op: str, bound: BoundCall) -> bool:
         return any(each.id() in self._runtime.capturing for each in bound.given.values())
 
-    def release(self, op: str, bound: Bound) -> None:
+    def release(self, op: str, bound: BoundCall) -> None:
         self._traces.pop(int(list(bound.with_defaults().values())[1]), None)
 
     def close(self, device: Any) -> None:
         self._traces = {key: each for key, each in self._traces.items() if each.device != device.id()}
 
-    def execute(self, op: str, bound: Bound) -> None:
+    def execute(self, op: str, bound: BoundCall) -> None:
         device, trace = self._find(op, bound)
         if device.id() in self._runtime.capturing:
             self._runtime.throw(op, device, "A trace cannot be executed while one is being captured.")
@@ -133,5 +133,5 @@ class Traces:
                     Slot(shadow, {}, tuple(shadow.chips)).mark_unknown(temporaries[temporary])
                     break
 
-    def wait(self, op: str, bound: Bound) -> None:
+    def wait(self, op: str, bound: BoundCall) -> None:
         """Every op has finished by the time that it returns, so there is nothing to wait for."""

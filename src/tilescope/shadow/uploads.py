@@ -13,11 +13,11 @@ import ttnn
 from tilescope.numerics.api import pack
 from tilescope.shadow import describe, host_calls, overrides, rehearsal
 from tilescope.shadow.call import BIT_EXACT, FORMATS, MODELLED, UNKNOWN
-from tilescope.shadow.evaluation import NO_ERROR, Outcome, error_of
+from tilescope.shadow.evaluation import NO_ERROR, StepOutcome, error_of
 from tilescope.shadow.host_tensors import as_array, float32_twin, shard_values
 from tilescope.shadow.rehearsal import Plan
 from tilescope.shadow.runtime import Runtime
-from tilescope.shadow.signatures import Bound, tensors_in
+from tilescope.shadow.signatures import BoundCall, tensors_in
 from tilescope.shadow.source_lines import current_stack
 from tilescope.shadow.store import Slot
 
@@ -31,7 +31,7 @@ def _repack(slot: Slot) -> None:
             content.device = pack(content.reference, FORMATS[slot.dtype], fp32_dest=True, precise=precise)
 
 
-def _host_tensor_from(bound: Bound) -> Any:
+def _host_tensor_from(bound: BoundCall) -> Any:
     """Make a `Tensor.__init__` call again, for the host alone."""
     host = ttnn.Tensor.__new__(ttnn.Tensor)
     places = {"device": None, "mem_config": None, "memory_config": ttnn.DRAM_MEMORY_CONFIG}
@@ -82,7 +82,7 @@ class Uploads:
         shadow.loaded_at = entry.stack[0] if is_weight else None
         for content in shadow.chips.values():
             content.padding = arguments.get("pad_value") or 0
-        outcome = Outcome(BIT_EXACT, written=[target], unknown_from=target.unknown_from)
+        outcome = StepOutcome(BIT_EXACT, written=[target], unknown_from=target.unknown_from)
         if plan.device_ops and arguments.get("enable_bfloat_opt") and target.dtype.endswith("_b"):
             _repack(target)
             outcome.label, outcome.note = MODELLED, "The device's packer made these block floats."
@@ -107,7 +107,7 @@ class Uploads:
         name = changes.take(wanted, "weight_type", name)
         return getattr(ttnn, name) if changes.overridden else None
 
-    def _send(self, op: str, host: Any, bound: Bound, send: Callable[[Any], Any]) -> Any:
+    def _send(self, op: str, host: Any, bound: BoundCall, send: Callable[[Any], Any]) -> Any:
         changes = overrides.Changes()
         is_known = self._hosts.unknown_from(host) is None
         if is_known and (dtype := self._overridden_type(op, host.dtype, host.layout, changes)):
@@ -142,7 +142,7 @@ class Uploads:
         if origin is not None and (shadow := self._hosts.shadow(host)):
             shadow.value_ids = origin.value_ids
 
-    def construct(self, op: str, bound: Bound) -> None:
+    def construct(self, op: str, bound: BoundCall) -> None:
         """`Tensor.__init__`, which `from_torch` calls."""
         tensor, device = bound.given["self"], bound.given.get("device")
         if device is None:
@@ -172,7 +172,7 @@ class Uploads:
         }
         self.upload(op, device, arguments, transfer, on_host, changes)
 
-    def to_device(self, op: str, bound: Bound) -> Any:
+    def to_device(self, op: str, bound: BoundCall) -> Any:
         """`to_device` and `Tensor.to`. The latter also changes a host tensor's layout."""
         name, tensor = bound.tensors[0]
         device = bound.given.get("device")
@@ -182,7 +182,7 @@ class Uploads:
             return host_calls.rearrange(self._hosts, bound)
         return self._send(op, tensor, bound, lambda host: bound.changed(**{name: host}).run())
 
-    def copy_to_device(self, op: str, bound: Bound) -> None:
+    def copy_to_device(self, op: str, bound: BoundCall) -> None:
         host, target = bound.given.get("host_tensor"), bound.given.get("device_tensor")
         if target is None or not describe.is_on_device(target):
             bound.run()
@@ -196,7 +196,7 @@ class Uploads:
 
         self.upload(op, target.device(), {}, transfer, lambda: host)
 
-    def load(self, op: str, bound: Bound) -> Any:
+    def load(self, op: str, bound: BoundCall) -> Any:
         """`load_tensor_flatbuffer`, which `load_tensor` calls, and `as_tensor` on a hit in its cache."""
         device = bound.given.get("device")
         host = bound.changed(device=None).run() if "device" in bound.given else bound.run()

@@ -22,7 +22,7 @@ from tilescope.runs import Run
 from tilescope.runs.adapter import Adapter, Outcome, Progress
 from tilescope.runs.request import DEFAULT_MIN_PCC
 from tilescope.runs.worker import Worker
-from tilescope.shadow.settings import Settings, hook_environment
+from tilescope.shadow.settings import ShadowSettings, hook_environment
 from tilescope.toolchains.ttnn_golden import knobs
 from tilescope.ttnn_env import install, programs
 
@@ -76,7 +76,7 @@ class ProgramAdapter(Adapter):
         cluster = knobs.choice(self._knobs, knobs.DEVICE)
         with programs.environment(found, cluster, given.environment) as variables:
             scratch = programs.scratch_of(variables)
-            settings = Settings(
+            settings = ShadowSettings(
                 output=str(output),
                 on_unmodelled=knobs.choice(self._knobs, knobs.UNMODELLED),
                 overrides=tuple(rules.values()),
