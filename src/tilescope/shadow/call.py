@@ -122,7 +122,7 @@ class TensorOperand:
 
 
 @dataclass(eq=False)
-class OpCall:
+class ModelCall:
     op: str
     arguments: Mapping[str, Any]
     """Every parameter in order, with ttnn's default where none was given. Reading here marks none as used."""
@@ -213,8 +213,8 @@ def _as_numpy(result: Any) -> Any:
 
 
 @dataclass(frozen=True)
-class OpModel:
-    function: Callable[[OpCall], Any]
+class ValueModel:
+    function: Callable[[ModelCall], Any]
     label: str
     moves: bool = False
     """It only moves or selects values."""
@@ -226,8 +226,8 @@ class OpModel:
     """It reads other chips' values."""
 
 
-MODELS: dict[str, OpModel] = {}
-_Function = TypeVar("_Function", bound=Callable[[OpCall], Any])
+MODELS: dict[str, ValueModel] = {}
+_Function = TypeVar("_Function", bound=Callable[[ModelCall], Any])
 
 
 def model(
@@ -242,10 +242,10 @@ def model(
     prefixes = (kernels,) if isinstance(kernels, str) else tuple(kernels)
 
     def register(function: _Function) -> _Function:
-        MODELS.update(dict.fromkeys(names, OpModel(function, label, moves, host, prefixes, across_chips)))
+        MODELS.update(dict.fromkeys(names, ValueModel(function, label, moves, host, prefixes, across_chips)))
         return function
 
     return register
 
 
-Call, Operand, Kernel = OpCall, TensorOperand, GeneratedKernel
+Call, Operand, Kernel = ModelCall, TensorOperand, GeneratedKernel

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tilescope import numerics
-from tilescope.shadow.call import BIT_EXACT, MODELLED, OPAQUE, Chip, OpCall, Unmodelled, Values, model
+from tilescope.shadow.call import BIT_EXACT, MODELLED, OPAQUE, Chip, ModelCall, Unmodelled, Values, model
 
 _TRANSPORT = (
     "ag_global_semaphores",
@@ -36,7 +36,7 @@ _TRANSPORT = (
 """Arguments that say how values travel, and not what they are."""
 
 
-def _group(call: OpCall) -> list[Chip]:
+def _group(call: ModelCall) -> list[Chip]:
     """The chips that take part with this one: those along `cluster_axis`, or all."""
     call.ignore(*_TRANSPORT)
     axis = call.get("cluster_axis")
@@ -45,11 +45,11 @@ def _group(call: OpCall) -> list[Chip]:
     return [each for each in call.chips if each[1 - axis] == call.chip[1 - axis]]
 
 
-def _shards(call: OpCall) -> list[Values]:
+def _shards(call: ModelCall) -> list[Values]:
     return [call["input_tensor"].read_chip(chip) for chip in _group(call)]
 
 
-def _stored(call: OpCall, values: Values) -> Values:
+def _stored(call: ModelCall, values: Values) -> Values:
     """Block floats that are cut or joined inside a tile get new shared exponents."""
     output = call.outputs[-1]
     if call.exact or output.format is None:
@@ -57,7 +57,7 @@ def _stored(call: OpCall, values: Values) -> Values:
     return numerics.pack(values, output.format)
 
 
-def _sum(call: OpCall) -> Values:
+def _sum(call: ModelCall) -> Values:
     operation = call.get("math_op")
     if operation is not None and operation.name != "Sum":
         raise Unmodelled(f"only a sum is modelled, and math_op is {operation.name}")
@@ -76,12 +76,12 @@ def _sum(call: OpCall) -> Values:
     return functools.reduce(add, shards)
 
 
-def _own_part(call: OpCall, values: Values) -> Values:
+def _own_part(call: ModelCall, values: Values) -> Values:
     group = _group(call)
     return np.split(values, len(group), call["dim"])[group.index(call.chip)]
 
 
-def _as_last_output(call: OpCall, values: Values) -> list[Any]:
+def _as_last_output(call: ModelCall, values: Values) -> list[Any]:
     """Some forms return their scratch buffers before the result."""
     return [*[OPAQUE] * (len(call.outputs) - 1), _stored(call, values)]
 
@@ -89,17 +89,17 @@ def _as_last_output(call: OpCall, values: Values) -> list[Any]:
 @model(
     "ttnn.all_gather", "ttnn.experimental.all_gather_async", label=BIT_EXACT, moves=True, across_chips=True
 )
-def all_gather(call: OpCall) -> Any:
+def all_gather(call: ModelCall) -> Any:
     return _as_last_output(call, np.concatenate(_shards(call), call["dim"]))
 
 
 @model("ttnn.all_broadcast", label=BIT_EXACT, moves=True, across_chips=True)
-def all_broadcast(call: OpCall) -> Any:
+def all_broadcast(call: ModelCall) -> Any:
     return _shards(call)
 
 
 @model("ttnn.mesh_partition", label=BIT_EXACT, moves=True, across_chips=True)
-def mesh_partition(call: OpCall) -> Any:
+def mesh_partition(call: ModelCall) -> Any:
     return _stored(call, _own_part(call, call["input_tensor"].values))
 
 
@@ -110,10 +110,10 @@ def mesh_partition(call: OpCall) -> Any:
     label=MODELLED,
     across_chips=True,
 )
-def reduce_scatter(call: OpCall) -> Any:
+def reduce_scatter(call: ModelCall) -> Any:
     return _as_last_output(call, _own_part(call, _sum(call)))
 
 
 @model("ttnn.all_reduce", "ttnn.experimental.all_reduce_async", label=MODELLED, across_chips=True)
-def all_reduce(call: OpCall) -> Any:
+def all_reduce(call: ModelCall) -> Any:
     return _as_last_output(call, _sum(call))

@@ -18,10 +18,10 @@ from tilescope.shadow.call import (
     OPAQUE,
     PLACEMENT,
     Chip,
-    OpCall,
-    OpModel,
+    ModelCall,
     TensorOperand,
     Unmodelled,
+    ValueModel,
     Values,
 )
 from tilescope.shadow.signatures import map_tensors
@@ -47,7 +47,7 @@ class StepOutcome:
 
 @dataclass
 class _Pass:
-    call: OpCall
+    call: ModelCall
     results: list[Values | None]
     """For each output: its values, or None if they are opaque or were written in place."""
     writes: list[tuple[Slot, Values, Any]]
@@ -111,8 +111,8 @@ def _fitted(result: Any, slot: Slot) -> Values:
     return values if values.shape == slot.shape else values.reshape(slot.shape)
 
 
-def _run(step: OpStep, model: OpModel, chip: Chip, *, exact: bool, reference: bool) -> _Pass:
-    call = OpCall(
+def _run(step: OpStep, model: ValueModel, chip: Chip, *, exact: bool, reference: bool) -> _Pass:
+    call = ModelCall(
         step.op,
         map_tensors(step.arguments, functools.partial(_operand, chip=chip, reference=reference), Slot),
         [_operand(slot) for slot in step.outputs],
@@ -152,14 +152,14 @@ def _run(step: OpStep, model: OpModel, chip: Chip, *, exact: bool, reference: bo
     return _Pass(call, results, writes)
 
 
-def _loses_nothing(step: OpStep, model: OpModel) -> bool:
+def _loses_nothing(step: OpStep, model: ValueModel) -> bool:
     """Moving values is exact unless they change type, or are regrouped under new shared exponents."""
     types = {slot.dtype for slot in (*step.outputs, *(slot for _, slot in step.inputs))}
     floats = {each for each in types if array_type(each) is np.float32}
     return model.moves and len(floats) <= 1 and floats.isdisjoint(_BLOCK_FLOATS)
 
 
-def _inputs_are_exact(step: OpStep, chip: Chip, model: OpModel) -> bool:
+def _inputs_are_exact(step: OpStep, chip: Chip, model: ValueModel) -> bool:
     contents = [slot.shadow.chips.get(chip) for _, slot in step.inputs]
     return not model.across_chips and all(
         each is None or (each.device is each.reference and each.device_note is None) for each in contents
@@ -171,7 +171,7 @@ def _errors(device: _Pass, exact: _Pass) -> Error | None:
 
 
 def _evaluate_chip(
-    step: OpStep, model: OpModel, chip: Chip
+    step: OpStep, model: ValueModel, chip: Chip
 ) -> tuple[_Pass, _Pass, Error | None, Error | None]:
     device = _run(step, model, chip, exact=False, reference=False)
     if unused := [
@@ -236,14 +236,14 @@ def _carry_notes(step: OpStep, chip: Chip, content: Content) -> None:
         content.device_note, content.reference_note = source.device_note, source.reference_note
 
 
-def _is_view(step: OpStep, model: OpModel) -> bool:
+def _is_view(step: OpStep, model: ValueModel) -> bool:
     """A pad may keep its buffer too, but it writes into the tiles' padding."""
     if not model.moves or len(step.inputs) != 1 or len(step.outputs) != 1 or "pad" in step.op:
         return False
     return step.outputs[0].shadow is step.inputs[0][1].shadow
 
 
-def _moves_opaque_values(step: OpStep, model: OpModel) -> bool:
+def _moves_opaque_values(step: OpStep, model: ValueModel) -> bool:
     if not model.moves or len(step.inputs) != 1 or len(step.outputs) != 1:
         return False
     source = step.inputs[0][1]

@@ -45,7 +45,7 @@ def memory_facts(message: str, memory: DeviceMemory, inputs: Sequence[Slot]) -> 
         facts.update(memory="circular_buffers_too_large", cb_end=int(found[1]), buffer_type="L1")
     else:
         return facts
-    held: dict[Any, list[holders.HoldingVariable]] = {}
+    held: dict[Any, list[holders.TensorVariable]] = {}
     for unique_id, found_holders in holders.by_buffer().items():
         if shadow := memory.shadows.get(unique_id):
             held.setdefault(shadow.buffer, []).extend(found_holders)

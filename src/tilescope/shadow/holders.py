@@ -20,13 +20,13 @@ _MOST_ITEMS = 1000
 
 
 @dataclass(frozen=True)
-class HoldingVariable:
+class TensorVariable:
     name: str
     line: Line
     used_again: str
 
 
-def verdict(holders: Sequence[HoldingVariable]) -> str:
+def verdict(holders: Sequence[TensorVariable]) -> str:
     answers = {each.used_again for each in holders}
     return "yes" if "yes" in answers else "no" if answers == {"no"} else "unknown"
 
@@ -60,9 +60,9 @@ def _variables(frame: FrameType) -> dict[str, Any]:
     return variables
 
 
-def by_buffer() -> dict[int, list[HoldingVariable]]:
+def by_buffer() -> dict[int, list[TensorVariable]]:
     """The holders of each device buffer, by its unique id."""
-    found: dict[int, list[HoldingVariable]] = {}
+    found: dict[int, list[TensorVariable]] = {}
     seen: set[int] = set()
     frames = list(source_lines.user_frames())
     scopes = [(file, frame, _variables(frame), True) for file, frame in frames]
@@ -84,7 +84,5 @@ def by_buffer() -> dict[int, list[HoldingVariable]]:
                         name == variable and name.isidentifier() and name not in frame.f_code.co_freevars
                     )
                     answer = later.get(name, "no") if is_plain and later is not None else "unknown"
-                    found.setdefault(tensor.buffer_unique_id(), []).append(
-                        HoldingVariable(name, line, answer)
-                    )
+                    found.setdefault(tensor.buffer_unique_id(), []).append(TensorVariable(name, line, answer))
     return found

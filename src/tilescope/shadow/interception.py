@@ -19,7 +19,7 @@ from typing import Any
 import ttnn
 
 from tilescope.shadow import describe, host_calls, ops
-from tilescope.shadow.call import BIT_EXACT, OpCall, model
+from tilescope.shadow.call import BIT_EXACT, ModelCall, model
 from tilescope.shadow.downloads import Downloads
 from tilescope.shadow.journal import JournalWriter
 from tilescope.shadow.runtime import Runtime
@@ -42,7 +42,7 @@ _UNTOUCHED_OPS = ("ttnn.deallocate", "ttnn.allocate_tensor_on_host")
     label=BIT_EXACT,
     moves=True,
 )
-def _same_values(call: OpCall) -> Any:
+def _same_values(call: ModelCall) -> Any:
     call.ignore(*call.names)
     return call[0].values
 

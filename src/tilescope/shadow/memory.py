@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import itertools
+import operator
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,7 +13,9 @@ import ttnn
 from tilescope.shadow.journal import JournalWriter
 from tilescope.shadow.store import Buffer, Shadow, Slot
 
-_Key = tuple[Any, int]
+_Key = tuple[str, int]
+"""A buffer's type and address."""
+_address_of = operator.attrgetter("address")
 _buffer_ids = itertools.count()
 
 
@@ -19,6 +23,7 @@ class DeviceMemory:
     def __init__(self, device: Any, journal: JournalWriter):
         self._journal = journal
         self._buffers: dict[_Key, Buffer] = {}
+        self._addresses: defaultdict[str, set[int]] = defaultdict(set)
         self._unique_ids: dict[Buffer, list[int]] = {}
         self.shadows: dict[int, Shadow] = {}
         """By ttnn's `buffer_unique_id`, which views share and which, unlike an address, is never reused."""
@@ -49,11 +54,12 @@ class DeviceMemory:
 
     @property
     def lowest_l1(self) -> int | None:
-        return min((address for kind, address in self._buffers if kind is ttnn.BufferType.L1), default=None)
+        return min(self._addresses["L1"], default=None)
 
     def _free(self, key: _Key, index: int) -> None:
         buffer = self._buffers.pop(key)
         buffer.freed = True
+        self._addresses[buffer.type].remove(buffer.address)
         self.allocated[buffer.type] -= buffer.bank_bytes
         for unique_id in self._unique_ids.pop(buffer, ()):
             del self.shadows[unique_id]
@@ -61,7 +67,8 @@ class DeviceMemory:
 
     def _add(self, key: _Key, bank_bytes: int, index: int, size: int | None, facts: dict[str, Any]) -> Buffer:
         cores = (facts.get("memory") or {}).get("cores")
-        buffer = self._buffers[key] = Buffer(next(_buffer_ids), key[0].name, key[1], bank_bytes, cores)
+        buffer = self._buffers[key] = Buffer(next(_buffer_ids), *key, bank_bytes, cores)
+        self._addresses[buffer.type].add(buffer.address)
         self.allocated[buffer.type] = self.allocated.get(buffer.type, 0) + bank_bytes
         self._journal.write(
             "buffer",
@@ -78,40 +85,54 @@ class DeviceMemory:
         )
         return buffer
 
+    def _free_unlisted(self, listed: Sequence[Any], index: int, *, by_address: bool) -> None:
+        """Addresses alone are much quicker to compare, but L1 and DRAM may have one in common."""
+        if by_address:
+            addresses = set(map(_address_of, listed))
+            gone = [(kind, address) for kind, own in self._addresses.items() for address in own - addresses]
+        else:
+            gone = list(self._buffers.keys() - {(each.buffer_type.name, each.address) for each in listed})
+        for key in sorted(gone):
+            self._free(key, index)
+
     def sweep(self, device: Any, index: int) -> None:
         """Note what the program has freed since the last op."""
         listed = ttnn._ttnn.reports.get_buffers([device])
-        if len(listed) != len(self._buffers):
-            live = {(each.buffer_type, each.address) for each in listed}
-            for key in [key for key in self._buffers if key not in live]:
-                self._free(key, index)
+        for by_address in (True, False):
+            if len(listed) != len(self._buffers):
+                self._free_unlisted(listed, index, by_address=by_address)
+
+    def _adopt(self, tensor: Any, slot: Slot, listed: Sequence[Any], index: int, kept: set[Shadow]) -> None:
+        unique_id = tensor.buffer_unique_id()
+        if unique_id in self.shadows:
+            slot.shadow = self.shadows[unique_id]
+            return
+        kind, address = key = slot.facts["memory"]["buffer"], tensor.buffer_address()
+        if previous := self._buffers.get(key):
+            # Either a view for which ttnn made a buffer object of its own, or an address used again.
+            if viewed := next((each for each in kept if each.buffer is previous), None):
+                slot.shadow = self.shadows[unique_id] = viewed
+                self._unique_ids[previous].append(unique_id)
+                return
+            self._free(key, index + 1)
+        self.shadows[unique_id] = slot.shadow
+        at_address = itertools.compress(listed, map(address.__eq__, map(_address_of, listed)))
+        if found := next((each for each in at_address if each.buffer_type.name == kind), None):
+            size = tensor.buffer_num_pages() * tensor.buffer_page_size()
+            slot.shadow.buffer = self._add(key, found.max_size_per_bank, index, size, slot.facts)
+            self._unique_ids[slot.shadow.buffer] = [unique_id]
 
     def settle(self, device: Any, index: int, made: Sequence[tuple[Any, Slot]], kept: set[Shadow]) -> None:
         """Note what an op freed and allocated. `kept` are the shadows of the inputs that outlived it."""
-        listed = {(each.buffer_type, each.address): each for each in ttnn._ttnn.reports.get_buffers([device])}
-        for key in [key for key in self._buffers if key not in listed]:
-            self._free(key, index + 1)
+        listed = ttnn._ttnn.reports.get_buffers([device])
+        self._free_unlisted(listed, index + 1, by_address=True)
         for tensor, slot in made:
-            unique_id = tensor.buffer_unique_id()
-            if unique_id in self.shadows:
-                slot.shadow = self.shadows[unique_id]
-                continue
-            key = tensor.memory_config().buffer_type, tensor.buffer_address()
-            if previous := self._buffers.get(key):
-                # Either a view for which ttnn made a buffer object of its own, or an address used again.
-                if viewed := next((each for each in kept if each.buffer is previous), None):
-                    slot.shadow = self.shadows[unique_id] = viewed
-                    self._unique_ids[previous].append(unique_id)
-                    continue
-                self._free(key, index + 1)
-            self.shadows[unique_id] = slot.shadow
-            if key in listed:
-                size = tensor.buffer_num_pages() * tensor.buffer_page_size()
-                slot.shadow.buffer = self._add(key, listed[key].max_size_per_bank, index, size, slot.facts)
-                self._unique_ids[slot.shadow.buffer] = [unique_id]
+            self._adopt(tensor, slot, listed, index, kept)
         if len(listed) != len(self._buffers):
-            for key in [key for key in listed if key not in self._buffers]:
-                self._add(key, listed[key].max_size_per_bank, index, None, {})
+            self._free_unlisted(listed, index + 1, by_address=False)
+            for each in listed:
+                if (key := (each.buffer_type.name, each.address)) not in self._buffers:
+                    self._add(key, each.max_size_per_bank, index, None, {})
 
     def close(self, index: int) -> None:
         for key in list(self._buffers):

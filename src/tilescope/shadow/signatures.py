@@ -19,14 +19,14 @@ _SEQUENCE = re.compile(r"Sequence|list|tuple|Shape|SmallVector|CoreCoord")
 
 
 @dataclass(frozen=True)
-class OpParameter:
+class SignatureParameter:
     name: str
     annotation: str
     default: Any
     positional: bool
 
 
-Overload = tuple[OpParameter, ...]
+Overload = tuple[SignatureParameter, ...]
 
 
 @dataclass(frozen=True)
@@ -124,7 +124,7 @@ def _parse(text: str, defaults: Sequence[Any] | None, *, skip_self: bool) -> Ove
             # nanobind writes `\3` for the fourth of its list of defaults.
             number = re.fullmatch(r"\\=?(\d+)", default)
             value = defaults[int(number[1])] if number and defaults else None if default else _REQUIRED
-            parameters.append(OpParameter(name, annotation or "Tensor", value, positional))
+            parameters.append(SignatureParameter(name, annotation or "Tensor", value, positional))
     return tuple(parameters)
 
 
@@ -135,7 +135,7 @@ def _overloads(function: Any) -> list[Overload]:
     return [_parse(text, defaults, skip_self=is_object) for text, _, defaults in signatures]
 
 
-def _suits(parameter: OpParameter, kind: type) -> bool:
+def _suits(parameter: SignatureParameter, kind: type) -> bool:
     annotation = parameter.annotation
     if kind is type(None):
         return "None" in annotation or parameter.default is None
@@ -169,9 +169,9 @@ def _choose(function: Any, kinds: tuple[type, ...], keywords: tuple[str, ...]) -
     if possible:
         return min(possible, key=lambda pair: pair[0])[1]
     if not kinds and _overloads(function):
-        return (OpParameter("arg0", "", None, True),)
+        return (SignatureParameter("arg0", "", None, True),)
     names = [*(f"arg{position}" for position in range(len(kinds) - len(keywords))), *keywords]
-    return tuple(OpParameter(name, "", _REQUIRED, True) for name in names)
+    return tuple(SignatureParameter(name, "", _REQUIRED, True) for name in names)
 
 
 def bind(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> BoundCall:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from tilescope.shadow.call import MODELS, Chip, OpModel
+from tilescope.shadow.call import MODELS, Chip, ValueModel
 from tilescope.shadow.rehearsal import Plan
 from tilescope.shadow.signatures import BoundCall, map_tensors
 from tilescope.shadow.store import Slot
@@ -21,7 +21,7 @@ class OpStep:
     """A call that ttnn has accepted, with slots for its tensors. A trace keeps these to run them again."""
 
     op: str
-    model: OpModel | None
+    model: ValueModel | None
     arguments: dict[str, Any]
     given_names: Sequence[str]
     positional_count: int
