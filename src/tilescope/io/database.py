@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from tilescope.errors import InputError
-from tilescope.io.text import TextSource, is_gzip
+from tilescope.io.text import TextSource, is_gzip, read_head
 
 Row = dict[str, Any]
 
@@ -64,14 +64,15 @@ def open_database(path: Path) -> Iterator[Database]:
 
 
 def has_tables(head: str, path: Path, *names: str) -> bool:
-    """Whether a file is a database with all these tables. A damaged one is judged by its first pages."""
+    """Whether a file is a database with all these tables. A damaged one is judged by its start."""
     if not is_database(head):
         return False
     try:
         with open_database(path) as database:
             return set(names) <= set(database.tables)
     except InputError:
-        return all(f"table{name}{name}" in head for name in names)
+        start = read_head(path, 2**20)
+        return all(f"table{name}{name}" in start for name in names)
 
 
 @contextlib.contextmanager

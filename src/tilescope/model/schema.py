@@ -155,6 +155,7 @@ OPS = _by_name(
     Field(
         "spread_us", float, "Spread", "Slowest chip minus fastest, or its calls' interquartile range", "µs"
     ),
+    Field("host_us", float, "Host time", "Of the call on the host, with any compiling", "µs", "lower"),
     Field("calls", int, "Calls", "How often it ran"),
     Field("total_us", float, "Total time", "Of all its calls, unless it holds other rows", "µs", "lower"),
     Field("share_pct", float, "Share", "Its share of all ops' time", "%"),
@@ -176,6 +177,8 @@ OPS = _by_name(
     # Its memory.
     Field("l1_bytes", int, "L1", "L1 use of each core", "B", "lower"),
     Field("l1_pct", float, "L1 share", "The same as a share of usable L1", "%", "lower"),
+    Field("l1_tensor_bytes", int, "L1 tensors", "Of each bank, alive after the op", "B", "lower"),
+    Field("l1_lowest_address", int, "Lowest tensor", "Its address, below which circular buffers must end"),
     Field("l1_buffers", dict, "L1 buffers", "Bytes by what holds them"),
     Field("cb_bytes", int, "Circular buffers", "Their part of L1, on the core that has most", "B", "lower"),
     Field("dram_bytes", int, "DRAM", "All that is allocated in one chip's DRAM after it", "B", "lower"),

@@ -14,6 +14,7 @@ from tilescope.readers import (
     simulation,
     stages,
     ttnn,
+    visualizer,
     watcher,
 )
 from tilescope.readers.program import reader as program
@@ -30,6 +31,7 @@ BUILT_IN = (
     stages.PYBUDA_READER,
     ttnn.MLIR_READER,
     ttnn.GRAPH_READER,
+    visualizer.READER,
     pybuda_log.READER,
     profiler.READER,
     watcher.READER,

@@ -97,6 +97,8 @@ def pack(bundle: Bundle, *, with_model: bool = False) -> Packing:
         packing.add_run(run, index, with_model=with_model)
     for index, source in enumerate(bundle.paths):
         packing.add_opened(source, index, with_model=with_model)
+    if not with_model:
+        packing.leave_out_database_code()
     manifest = _Manifest(
         tilescope_bundle=_MANIFEST_FORMAT.newest,
         tilescope=__version__,

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import shutil
+import tempfile
+import weakref
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,6 +16,7 @@ from tilescope.accuracy.task_file import FILE_NAME as ANSWERS
 from tilescope.errors import InputError
 from tilescope.model.status import Status
 from tilescope.onnx_files import model_files
+from tilescope.runs.database_sources import copy_without_code, is_sqlite
 from tilescope.runs.kept_inputs import FOLDER as KEPT_INPUTS
 from tilescope.runs.kept_inputs import files_of, with_kept_inputs
 from tilescope.runs.labels import LABEL, Label
@@ -31,6 +35,26 @@ class Packing:
     """Written as JSON."""
     files: dict[str, Path] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
+
+    def leave_out_database_code(self) -> None:
+        """ttnn-visualizer's database holds the user's source files, and a copy without them goes instead."""
+        for name, path in list(self.files.items()):
+            if name not in self.files or not is_sqlite(path):
+                continue
+            copy = Path(tempfile.mkdtemp(prefix="tilescope-"), path.name)
+            weakref.finalize(self, shutil.rmtree, copy.parent, ignore_errors=True)
+            try:
+                if not copy_without_code(path, copy):
+                    continue
+                self.files[name], what = copy, f"The copies of your source files in {path.name} are left out."
+            except InputError:
+                del self.files[name]
+                what = (
+                    f"{path.name} is left out, since it cannot be read to see if it holds your source files."
+                )
+            for ending in ("-wal", "-shm", "-journal"):
+                self.files.pop(name + ending, None)
+            self.warnings.append(f"{what} To send all, use Include my model and inputs (with_model=True).")
 
     def add_run(self, run: Run, index: int, *, with_model: bool) -> None:
         run.require_folder()

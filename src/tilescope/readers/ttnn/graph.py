@@ -21,10 +21,10 @@ from tilescope.readers.ttnn.sequence import OpSequence, assumed_chip
 from tilescope.wording import some_of
 
 Node = dict[str, Any]
-_SCRATCH = ("circular_buffer_allocate", "dataflow_buffer_allocate", "scratchpad_allocate")
+SCRATCH = ("circular_buffer_allocate", "dataflow_buffer_allocate", "scratchpad_allocate")
 _L1_TYPES = ("L1", "L1_SMALL")
 _L1_CODES = (1, 3)
-_PRECISION = re.compile(r"math_fidelity=(\w+)[^)]*fp32_dest_acc_en=(\w+)")
+PRECISION = re.compile(r"math_fidelity=(\w+)[^)]*fp32_dest_acc_en=(\w+)")
 # A report's keys are sorted, so megabytes of pages may come before its first node.
 _REPORT_START = re.compile(r'\s*\{\s*"(buffer_pages(_by_address)?|cluster_descriptor|per_operation_buffers)"')
 
@@ -128,7 +128,7 @@ class _AllocationReplay:
                 op.inputs = op.inputs or node.get("input_tensors") or readers.get(number, [])
                 attributes = str((node.get("arguments") or [""])[0])
                 op.attributes = attributes if params["name"].endswith("Operation") else op.attributes
-                if found := _PRECISION.search(attributes):
+                if found := PRECISION.search(attributes):
                     op.precision = {"fidelity": found[1], "fp32_dest": found[2] in ("1", "true")}
             elif kind == "function_end" and op is not None:
                 depth -= 1
@@ -144,7 +144,7 @@ class _AllocationReplay:
             elif kind == "circular_buffer_deallocate_all" and op is not None:
                 self.scratch = []
                 op.programs += 1
-            elif kind in _SCRATCH and op is not None:
+            elif kind in SCRATCH and op is not None:
                 cores, program_depth = parse_cores(params.get("core_range_set", "")), depth
                 op.cores |= cores
                 if str(params.get("globally_allocated", params.get("borrows_memory"))) not in ("1", "true"):
@@ -186,7 +186,7 @@ class _AllocationReplay:
         tensor = next((self._params(number) for number in self._linked(buffer, "tensor")), {})
         self.addresses[buffer] = int(tensor.get("address", 0))
         config = tensor.get("memory_config", "")
-        cores, shape = parse_cores(config) or None, _shape(tensor)
+        cores, shape = parse_cores(config) or None, shape_of(tensor)
         if "max_size_per_bank" in params:
             size = int(params["max_size_per_bank"])
         else:
@@ -226,12 +226,12 @@ class _AllocationReplay:
         read = [self._params(tensor) for tensor in op.inputs]
         columns = {
             "type": op.kind,
-            "in_shapes": tuple(map(_shape, read)),
+            "in_shapes": tuple(map(shape_of, read)),
             "in_dtypes": tuple(map(_dtype, read)),
             "in_layouts": tuple(str(each.get("layout", "")).removeprefix("Layout::") for each in read),
-            "in_memory": tuple(map(_placement, read)),
-            "out_memory": _placement(output),
-            "out_shape": _shape(output) or None,
+            "in_memory": tuple(map(placement_of, read)),
+            "out_memory": placement_of(output),
+            "out_shape": shape_of(output) or None,
             "out_format": _dtype(output) or None,
             **op.precision,
         }
@@ -276,23 +276,23 @@ def _empty_sequence(nodes: Sequence[Node], report: Mapping[str, Any]) -> OpSeque
 
 def _bytes_per_core(total_bytes: int, tensor: Node, banks: int) -> int:
     """For a buffer whose allocation is not recorded: its shard, or its share of pages dealt out in turn."""
-    *batch, height, width = (1, 1, *_shape(tensor))
+    *batch, height, width = (1, 1, *shape_of(tensor))
     tiled = "ROW_MAJOR" not in tensor.get("layout", "")
     page_height, page_width = (TILE, TILE) if tiled else (1, width)
     pages = math.prod(batch) * math.ceil(height / page_height) * math.ceil(width / page_width)
-    if not _shape(tensor) or not pages:
+    if not shape_of(tensor) or not pages:
         return math.ceil(total_bytes / banks)
     if shard := re.search(r"shape=[\[{](\d+), ?(\d+)", tensor.get("memory_config", "")):
         return math.ceil(total_bytes * int(shard[1]) * int(shard[2]) / (pages * page_height * page_width))
     return math.ceil(pages / banks) * (total_bytes // pages)
 
 
-def _shape(tensor: Node) -> tuple[int, ...]:
+def shape_of(tensor: Node) -> tuple[int, ...]:
     """Older shapes give each dimension's padding in brackets after it."""
     return tuple(map(int, re.findall(r"(\d+)(?:\[\d+\])?", str(tensor.get("shape", "")))))
 
 
-def _placement(tensor: Node) -> str | None:
+def placement_of(tensor: Node) -> str | None:
     """In a profile's words, such as L1_HEIGHT_SHARDED."""
     found = re.search(r"TensorMemoryLayout::(\w+).*?BufferType::(\w+)", tensor.get("memory_config", ""))
     return f"{found[2]}_{found[1]}" if found else None

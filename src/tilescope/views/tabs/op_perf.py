@@ -15,7 +15,7 @@ from tilescope.views.view import View
 
 COLUMNS = op_columns(
     *("name", "type", "device", "epoch", "grid", "cores"),
-    *("cycles", "limiter_cycles", "duration_us", "spread_us", "calls", "share_pct", "gap_us"),
+    *("cycles", "limiter_cycles", "duration_us", "spread_us", "calls", "share_pct", "gap_us", "host_us"),
     *("bound", "bottleneck", "flops_pct", "dram_pct", "imbalance_pct", "l1_bytes", "module", "advice"),
     *("cb_bytes", "dram_bytes", "math_phases", "shards", "section"),
 )

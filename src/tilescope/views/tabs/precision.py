@@ -79,10 +79,14 @@ class Precision(View):
         has_data = self.bench.report.fills("out_format", "fidelity", "pcc")
         self._empty.visible, self._body.visible = not has_data, has_data
         floor = run.request.min_pcc if run else DEFAULT_MIN_PCC
-        both = self.bench.report.fills("pcc_alone")
+        alone = self.bench.report.fills("pcc_alone")
+        both = alone and self.bench.report.fills("pcc")
+        suffix = _SCOPES[self.scope] if both else _SCOPES["op alone"] if alone else ""
         caption = [both and markup.segments(_SCOPES, self.scope, "scope"), self._first_to_diverge(floor)]
+        if alone and not both:
+            caption.append(h("span.muted", "Each op alone, on the reference's inputs"))
         overflowed = bool((ops.filter(like="non_finite").astype(float) > 0).any(axis=None))
-        suffix, of_calls = _SCOPES[self.scope] if both else "", self.bench.report.fills("source")
+        of_calls = self.bench.report.fills("source")
         self.table.update(columns(suffix, floor, overflowed, of_calls), caption=caption)
         self.plots.update()
         self._show_blame()
