@@ -8,6 +8,7 @@ from pathlib import Path
 from playwright.sync_api import Error as BrowserError
 
 from support.browser import TIMEOUT_MS
+from support.triage import multicast_hang, printed
 from support.watcher_logs import chip, dump, log, record
 
 _SCRIPT = Path(__file__).with_name("walk.js").read_text(encoding="utf-8")
@@ -27,7 +28,13 @@ _TEXTS = {
         "nothing-such",
     ],
     "filter": ["matmul", "pcc<0.9999", "l1>90%", "type=matmul cycles>1,000", "nonsense>", "<b>", ""],
-    "Watcher output": [record(1, 1, _STALLED), log(chip({(2, 2): _STALLED})), "no log at all", ""],
+    "Watcher output": [
+        record(1, 1, _STALLED),
+        printed(multicast_hang()) + "0:2-1:NC: a",
+        log(chip({(2, 2): _STALLED})),
+        "no log at all",
+        "",
+    ],
     "Text to read knobs from": ["PYBUDA_AMP_LIGHT=2", "export NO_SUCH=1\nunset PYBUDA_DEFAULT_DF", ""],
     "Search knobs": ["amp", "fus", "PYBUDA_AMP_LIGHT=1", "", ""],
     "Folder to write": ["shared-view"],

@@ -10,6 +10,7 @@ from tilescope.watcher.diagnose import stack_groups, triage
 from tilescope.watcher.diagnose.classify import Classifier
 from tilescope.watcher.diagnose.finding import Finding, Paragraph, Suspect
 from tilescope.watcher.diagnose.words import code, places
+from tilescope.watcher.parse.console import Fault
 from tilescope.watcher.parse.status import Core
 from tilescope.watcher.triage.capture import Capture, captures_of
 from tilescope.wording import count, listing
@@ -105,7 +106,7 @@ def _add_watcher(found: Finding, watched: Finding) -> None:
 def _with_waypoints(named: Sequence[Suspect], watched: Finding) -> list[Suspect]:
     """Fill in what the judged dump knows of each processor."""
     assert watched.run is not None and watched.dump is not None
-    known = {
+    known: dict[object, Suspect] = {
         (reading.core.identity, p.name): Suspect(reading.core, p.name, p.waypoint, None, reading.op or None)
         for reading in Classifier(watched.log, watched.run).read(watched.run.dumps[watched.dump])
         for p in reading.processors
@@ -129,7 +130,8 @@ def add_prints(found: Finding) -> None:
         start = printed if prints.by_core else "A kernel printed this, and nothing says on which core."
         found.headline = f"{start} Prints alone cannot say whether the program hung."
         found.next_steps = ["If it hangs, add a watcher log or the output of tt-triage."]
-    for who in (*found.faults, *found.suspects):
+    named: list[Fault | Suspect] = [*found.faults, *found.suspects]
+    for who in named:
         if last := prints.of(who.core).get(who.processor or ""):
             where = places([who.core], with_chip=True)
             found.notes.append(

@@ -160,9 +160,9 @@ def describe(fault: Fault) -> tuple[str, str, list[str]]:
     details = fault.details
     kernel = code(file_name(fault.kernel)) if fault.kernel else "the kernel"
     if fault.is_headline_only and not details:
-        did = {"assert": "tripped one of the watcher's asserts", "noc": "made a bad NoC transfer"}
+        deeds = {"assert": "tripped one of the watcher's asserts", "noc": "made a bad NoC transfer"}
         more = "tt-metal prints this line for several kinds of fault, and the text does not say which."
-        return did.get(fault.kind, _PLAIN["unknown"][0]), more, [_WHOLE_MESSAGE]
+        return deeds.get(fault.kind, _PLAIN["unknown"][0]), more, [_WHOLE_MESSAGE]
     if unset := _unset_argument(fault, kernel):
         return unset
     if fault.kind == "noc":

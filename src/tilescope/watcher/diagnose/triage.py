@@ -9,7 +9,7 @@ from tilescope.watcher.diagnose import stack_groups, triage_checks
 from tilescope.watcher.diagnose.finding import Finding, Paragraph, Suspect
 from tilescope.watcher.diagnose.stack_groups import StackGroup
 from tilescope.watcher.diagnose.words import code, place, places
-from tilescope.watcher.parse.console import Fault
+from tilescope.watcher.parse.console import Details, Fault
 from tilescope.watcher.parse.log import ParsedLog
 from tilescope.watcher.triage.capture import Capture, RunningOp
 from tilescope.watcher.triage.stacks import Stack, Wait
@@ -220,6 +220,6 @@ def _suspect(stack: Stack) -> Suspect:
 
 def _assert(stack: Stack) -> Fault:
     frame = next((frame for frame in stack.frames if "assert" not in frame.function.lower()), None)
-    details = {"file": frame.path, "line": frame.line} if frame and frame.line else {}
+    details: Details = {"file": frame.path, "line": frame.line} if frame and frame.line else {}
     kernel = stack.kernel_path
-    return Fault("assert", stack.core, stack.processor, stack.waypoint, kernel, stack.message, dict(details))
+    return Fault("assert", stack.core, stack.processor, stack.waypoint, kernel, stack.message, details)
