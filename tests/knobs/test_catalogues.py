@@ -97,3 +97,23 @@ def test_a_value_that_stops_the_compiler_is_bad_input(setting):
     name, text = setting.split("=")
     with pytest.raises(InputError, match=setting):
         values(**{name: text}).number(name)
+
+
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [
+        ("DEVICE_PROFILER=1", "STREAMING_PROFILER=1"),
+        ("DPRINT_CORES=0,0", "NOC_DEBUG_DUMP=1"),
+        ("DPRINT_CORES=0,0", "PROFILE_PERF_COUNTERS=4"),
+        ("DPRINT_ETH_CORES=all", "STREAMING_PROFILER=1"),
+    ],
+)
+def test_pairs_that_stop_tt_metal_are_errors_unless_one_is_off(one, other):
+    settings = dict(f"TT_METAL_{each}".split("=") for each in (one, other))
+
+    assert [problem.level for problem in check(Settings(settings), BOTH)] == ["error"]
+    assert check(Settings(settings | {list(settings)[1]: "0"}), BOTH) == []
+
+
+def test_a_variable_of_the_pinned_ttnn_is_known():
+    assert check(Settings({"TT_METAL_DISABLE_SFPLOADMACRO": "1"}), BOTH) == []

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import contextlib
 import re
 import warnings
 
@@ -20,10 +21,10 @@ def read_statement(text: str, start: int) -> tuple[dict[str, str | None] | None,
             break
         source += line + "\n"
         open_brackets += sum(map(line.count, "([{")) - sum(map(line.count, ")]}"))
-        tree = _parse(source) or _parse(source.translate(_STRAIGHT))
+        tree = parse(source)
         if tree:
             try:
-                return dict(pair for node in tree.body for pair in _changes(node)), start + len(source)
+                return dict(pair for node in tree.body for pair in changes(node)), start + len(source)
             except (ValueError, TypeError):
                 return None, start + len(source)
         if open_brackets <= 0 and not line.endswith("\\"):
@@ -31,23 +32,26 @@ def read_statement(text: str, start: int) -> tuple[dict[str, str | None] | None,
     return None, start + source.index("\n") + 1
 
 
-def _parse(source: str) -> ast.Module | None:
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            return ast.parse(source)
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return None
+def parse(source: str) -> ast.Module | None:
+    """The tree of the text, or else of it with the quotes that a chat has curled made straight."""
+    for text in (source, source.translate(_STRAIGHT)):
+        with (
+            contextlib.suppress(SyntaxError, ValueError, RecursionError, MemoryError),
+            warnings.catch_warnings(action="ignore"),
+        ):
+            return ast.parse(text)
+    return None
 
 
-def _changes(node: ast.stmt) -> list[tuple[str, str | None]]:
+def changes(node: ast.stmt) -> list[tuple[str, str | None]]:
     match node:
         case ast.Assign(targets=[ast.Subscript(slice=name)], value=value):
             return [(_constant(name), _constant(value))]
         case ast.Delete(targets=[ast.Subscript(slice=name)]):
             return [(_constant(name), None)]
-        case ast.Expr(ast.Call(ast.Attribute(attr="setdefault" | "putenv"), [name, value])):
+        case ast.Expr(ast.Call(ast.Attribute(attr="setdefault" | "putenv" | "setenv"), [name, value])):
             return [(_constant(name), _constant(value))]
-        case ast.Expr(ast.Call(ast.Attribute(attr="pop" | "unsetenv"), [name, *_])):
+        case ast.Expr(ast.Call(ast.Attribute(attr="pop" | "unsetenv" | "delenv"), [name, *_])):
             return [(_constant(name), None)]
         case ast.Expr(ast.Call(ast.Attribute(attr="update"), [ast.Dict(names, values)], [])):
             return [(_constant(name), _constant(value)) for name, value in zip(names, values, strict=True)]
@@ -65,6 +69,6 @@ def _constant(node: ast.expr | None) -> str:
             return "".join(map(_constant, parts))
         case ast.FormattedValue(inner, -1, None) | ast.Call(ast.Name("str"), [inner], []):
             return _constant(inner)
-        case ast.BinOp(ast.Constant(int() as left), ast.Mult(), ast.Constant(int() as right)):
-            return str(left * right)
+        case ast.BinOp(ast.Constant(int()) | ast.BinOp() as left, ast.Mult(), ast.Constant(int() as right)):
+            return str(int(_constant(left)) * right)
     raise ValueError

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from tilescope.errors import InputError
 from tilescope.io.files import write_atomic
 from tilescope.io.text import read_text
-from tilescope.knobs import python_lines
+from tilescope.knobs import python_lines, python_script
 from tilescope.knobs.catalogue import Catalogue
 from tilescope.knobs.environment import to_environment
 from tilescope.knobs.settings import NAME, NESTED_MARK, Settings
@@ -33,6 +33,8 @@ _SPACED = re.compile(
 )
 _BARE_JSON = re.compile(r"(?:export\s+)?([A-Z][A-Z0-9_]*)\s*=\s*(\{[^:]*+:.*\})\s*(?:\s#.*)?")
 _POWERSHELL = re.compile(r"\$env:(?P<name>\w+)\s*=\s*", re.IGNORECASE)
+_PYTHON_BRANCH = re.compile(r"(?:if|elif|else|for|while|except|case)\b.*:\s*(?:#.*)?$")
+_KEYWORD_ARGUMENT = re.compile(r"[a-z_]\w*=|\w+=.*,\s*$")
 _SETTERS = {"export", "declare", "typeset", "readonly", "set", "SET", "ENV", "%env", "%set_env"}
 _WRAPPERS = {"env", "/usr/bin/env", "sudo", "time", "nohup", "exec", "then", "else", "do", "{"}
 _OPENERS, _CLOSERS = {"if", "for", "while", "until", "case"}, {"fi", "done", "esac", "}"}
@@ -105,6 +107,8 @@ class _Reader:
         self.open_blocks = 0
 
     def read(self) -> Parsed:
+        if (steps := python_script.read_script(self.text)) is not None:
+            return self._follow(steps)
         counted = position = 0
         while (lead := _LEAD.match(self.text, position)) and (start := lead.end()) < len(self.text):
             self.line += self.text.count("\n", counted, start)
@@ -112,9 +116,24 @@ class _Reader:
             position = self._statement(start)
         return Parsed(Settings(self.values), self.warnings)
 
+    def _follow(self, steps: list[python_script.Step]) -> Parsed:
+        for step in steps:
+            self.line = step.line
+            if step.warning:
+                self._warn(step.warning)
+            for name, value in step.changes:
+                if not step.only_if_unset or self.values.get(name) is None:
+                    self._set(name, value)
+        return Parsed(Settings(self.values), self.warnings)
+
     def _statement(self, start: int) -> int:
         end = line_end(self.text, start)
         line = self.text[start : min(end, start + 10_000)]
+        if self.is_python and (_PYTHON_BRANCH.match(line) or _KEYWORD_ARGUMENT.match(line)):
+            # This is Python that does not parse, such as a piece cut out of a script.
+            self.open_blocks += _PYTHON_BRANCH.match(line) is not None
+            self._skip(line, "it is not a setting")
+            return end
         if python_lines.STARTS_STATEMENT.match(line):
             changes, end = python_lines.read_statement(self.text, start)
             if changes is None:

@@ -18,6 +18,7 @@ _OVERRIDES = "TTNN_CONFIG_OVERRIDES"
 _PAIR = r"\(\s*[0-9]+\s*,\s*[0-9]+\s*\)"
 _CORES = re.compile(rf"all|worker|dispatch|[0-9]+,\s*[0-9]+|{_PAIR}-{_PAIR}|{_PAIR}(,\s*{_PAIR})*")
 _NO_NOC_CHECKS = ("TT_METAL_WATCHER_DISABLE_NOC_SANITIZE", "TT_METAL_WATCHER_DISABLE_SANITIZE_NOC")
+_COUNTERS = "TT_METAL_PROFILE_PERF_COUNTERS"
 _TRIAGE = '"$TT_METAL_HOME"/tools/tt-triage.py --llm-output'
 """tt-metal hands this to a shell. The CSV form is never wrapped or cut by a terminal."""
 
@@ -72,7 +73,7 @@ def catalogue() -> Catalogue:
         read_table(DATA / "ttmetal.csv", "tt-metal", _RULES) + ttnn,
         prefixes=("TT_METAL_", "TTNN_", "TT_MM_", "TT_LOGGER_"),
         presets=_PRESETS,
-        checks=(_watcher_interval, _noc_checks_needed, _profiler_needed),
+        checks=(_watcher_interval, _noc_checks_needed, _profiler_needed, _counters_start_profiler),
         nests=(Nest(_OVERRIDES, functools.partial(_pack, keys), _unpack),),
     )
 
@@ -134,6 +135,19 @@ def _noc_checks_needed(settings: Settings) -> Iterator[Problem]:
             if settings.get(name) is not None and settings.get(switch) is not None:
                 message = f"{name} needs the NoC checks, which {switch} switches off. Unset one of them."
                 yield Problem(name, "warning", message, {switch: None})
+
+
+def _counters_start_profiler(settings: Settings) -> Iterator[Problem]:
+    """A mask of 0 is as good as none, which `aborts_with` cannot say."""
+    if not atoi(settings.get(_COUNTERS) or ""):
+        return
+    for name, knob in catalogue().items():
+        if "TT_METAL_DEVICE_PROFILER" in knob.aborts_with and knob.is_on(settings.get(name)):
+            message = (
+                f"{_COUNTERS} starts the profiler, which conflicts with {spelt(name, settings[name])}: "
+                "together they stop the run. Unset one of them."
+            )
+            yield Problem(_COUNTERS, "error", message, {name: None})
 
 
 def _profiler_needed(settings: Settings) -> Iterator[Problem]:
