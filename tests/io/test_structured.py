@@ -64,3 +64,31 @@ def test_deep_nesting_is_refused(load, depth):
 def test_bad_yaml_is_explained(text, message):
     with pytest.raises(InputError, match=message):
         load_yaml(text)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ('{"a": 1, // why\n "b": 2}', "comment"),
+        ('/* why */ {"a": 1}', "comment"),
+        ('{"a": 1}\n# the end', "comment"),
+        ('{"a": [1, 2,\n]}', "comma before"),
+        ('{"a": 1,}', "comma before"),
+        ('```json\n{"a": 1}\n```', "```"),
+        ('Here it is:\n```\n{"a": 1}\n```', "```"),
+        ("{'a': 1}", "double quotes"),
+        ('{"a": True}', "Python's words"),
+        ('{"a": 1 "b": 2}', "Check the commas"),
+    ],
+)
+def test_whole_json_with_a_slip_is_not_called_half_written(text, cause):
+    with pytest.raises(InputError, match=cause) as raised:
+        load_json(text)
+    assert "half-written" not in str(raised.value)
+
+
+def test_json_cut_anywhere_is_called_half_written():
+    text = '{"a": [1.5e-3, true, null], "url": "http://x # \\u00e9\\n", "b": {"c": -2}}'
+    for end in range(len(text)):
+        with pytest.raises(InputError, match="half-written"):
+            load_json(text[:end])

@@ -216,3 +216,21 @@ def test_the_command(tmp_path):
 
     done = tilescope("simulate", path, "--save", path)
     assert done.returncode == 2 and path.read_text() == netlist_text(fork_join())
+
+
+def test_a_deadlock_through_a_splice_that_drops_slices_is_only_probable():
+    def half(name, span):
+        return op(name, "splice", "fork", t=16, attributes={"granularity": "t", "input0": span})
+
+    halves = half("early", [0, 16, 32]), half("late", [16, 16, 16])
+    result = simulate(
+        one_epoch(op("fork", "exp", "x", t=32), *halves, op("join", "add", "early", "late", t=16))
+    )
+
+    assert (result.verdict, simulate(joined(5)).verdict) == ("probably-hung", "hung")
+    assert "not certain" in result.deadlock.message
+
+
+@pytest.mark.parametrize("name", ["20_falcon_8chip_hung", "21_falcon_1813_hung"])
+def test_falcon_is_not_called_hung_for_certain(corpus, name):
+    assert simulate(read_netlist(corpus / f"faults/{name}.yaml.gz")).verdict == "probably-hung"

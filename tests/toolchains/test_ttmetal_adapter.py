@@ -104,3 +104,34 @@ def test_a_log_is_followed_as_it_grows_and_starts_again(tmp_path):
         (tmp_path / "watcher.log").write_text(text)
         gatherer.gather(final=False)
         assert (tmp_path / "files/watcher.log").read_text() == text
+
+
+PROFILER = """
+import subprocess, sys
+words = sys.argv[1:]
+print("Test process started", flush=True)
+status = subprocess.run([sys.executable, "-c", words[-1]]).returncode
+sys.exit(4 if status and FLAG in words else 0)
+"""
+
+
+@pytest.mark.parametrize(
+    ("has_flag", "test", "status", "said"),
+    [
+        (True, "raise SystemExit(1)", "failed", "4"),
+        (True, "pass", "passed", ""),
+        (False, "print('=== 1 failed, 2 passed in 3.10s ===')", "failed", "1 failed"),
+        (False, "1 / 0", "failed", "ZeroDivisionError"),
+        (False, "pass", "passed", "hides its test's exit status"),
+    ],
+)
+def test_the_profiler_cannot_hide_a_failed_test(tmp_path, has_flag, test, status, said):
+    """The stand-in treats its child's exit status as `tracy/__main__.py` does."""
+    (tmp_path / "tracy").mkdir()
+    (tmp_path / "tracy/__init__.py").touch()
+    flag = "--check-exit-code" if has_flag else "--unknown"
+    (tmp_path / "tracy/__main__.py").write_text(PROFILER.replace("FLAG", repr(flag)))
+
+    result = launch(Request(command=(sys.executable, "-m", "tracy", "-r", test), cwd=str(tmp_path))).result()
+
+    assert (result.status, said in (result.message or "")) == (status, True)

@@ -98,7 +98,8 @@ def _result(simulation: Simulation) -> dict[str, Any]:
 
 
 def _show_deadlock(deadlock: Deadlock) -> None:
-    out.print(status_text(Verdict.HUNG), f"in epoch {deadlock.epoch} (simulated)\n\n{deadlock.summary}\n")
+    verdict = Verdict.PROBABLY_HUNG if deadlock.doubt else Verdict.HUNG
+    out.print(status_text(verdict), f"in epoch {deadlock.epoch} (simulated)\n\n{deadlock.summary}\n")
     for number, wait in enumerate(deadlock.cycle, 1):
         out.print(f"  {number}. {wait.reason}")
     if deadlock.others:

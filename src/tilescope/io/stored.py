@@ -14,6 +14,7 @@ import msgspec
 
 from tilescope.errors import InputError
 from tilescope.io.files import write_atomic
+from tilescope.io.structured import json_remedy
 from tilescope.io.text import read_text
 
 T = TypeVar("T")
@@ -41,8 +42,10 @@ class StoredFormat(Generic[T]):
         """`path` is only for messages."""
         try:
             document = json.loads(text)
+        except json.JSONDecodeError as error:
+            raise self.refusal(path, f"{error.msg}. {json_remedy(error)}", error.lineno) from None
         except (ValueError, RecursionError) as error:
-            raise self.refusal(path, error, getattr(error, "lineno", None)) from None
+            raise self.refusal(path, error) from None
         version = document.get(self.version_key) if isinstance(document, dict) else None
         if isinstance(version, int) and version > self.newest:
             raise NewerFormatError(

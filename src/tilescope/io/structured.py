@@ -21,6 +21,13 @@ MAX_ALIASED_VALUES = 1_000_000
 _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _TYPED = {f"tag:yaml.org,2002:{name}" for name in ("int", "float", "bool", "null")}
 _CUT = "If it is half-written or was cut short, wait for its writer or copy it again."
+_JSON_SLIPS = {
+    r"//|/\*|#": "It has a comment, which JSON does not allow. Remove it.",
+    r"```|~~~": "Remove the ``` lines around it.",
+    r"['\u2018\u201c\u201d]": 'Write its strings in plain double quotes (").',
+    r"(?:True|False|None)\b": "Write true, false and null in place of Python's words.",
+    r"[\xa0\u200b\ufeff]": "It holds no-break or invisible spaces. Replace them with plain ones.",
+}
 
 
 class Section(dict[str, Any]):
@@ -67,7 +74,8 @@ def load_json(text: str, path: Path | None = None) -> Any:
     try:
         value = json.loads(text)
     except json.JSONDecodeError as error:
-        raise InputError(f"is not valid JSON ({error.msg}). {_CUT}", path=path, line=error.lineno) from None
+        problem = f"is not valid JSON ({error.msg}). {json_remedy(error)}"
+        raise InputError(problem, path=path, line=error.lineno) from None
     except RecursionError:
         raise _too_deep(path, None) from None
     except ValueError:
@@ -79,6 +87,21 @@ def load_json(text: str, path: Path | None = None) -> Any:
         if not level:
             return value
     raise _too_deep(path, None)
+
+
+def json_remedy(error: json.JSONDecodeError) -> str:
+    """What stands where the parser stopped says why. Only text that simply ends was cut short."""
+    before, rest = error.doc[: error.pos].rstrip(), error.doc[error.pos :].lstrip(" \t\r\n")
+    if (before.endswith(",") and rest.startswith(("]", "}"))) or re.match(r",\s*[\]}]", rest):
+        return "Remove the comma before the closing bracket."
+    if found := next((remedy for start, remedy in _JSON_SLIPS.items() if re.match(start, rest)), None):
+        return found
+    if re.search(r"^\s*```", rest, re.MULTILINE):
+        return "Remove the ``` lines, and any text outside them."
+    if error.msg == "Extra data":
+        return "Remove what follows its closing bracket."
+    ends_there = re.fullmatch(r"[\w.+\\-]*\s*", rest) or error.msg.startswith("Unterminated")
+    return _CUT if ends_there else "Check the commas, quotes and brackets on that line."
 
 
 @contextlib.contextmanager

@@ -32,6 +32,8 @@ class Deadlock:
     """Ops that are held up by the cycle."""
     summary: str
     remedy: str
+    doubt: str = ""
+    """Why a card might not hang here. It is also the end of `summary`."""
 
     @property
     def message(self) -> str:
@@ -129,7 +131,27 @@ def describe(netlist: Netlist, pipeline: Pipeline, waiting: list[Stage]) -> Dead
         remedy = _remedy(edge, shortfalls(netlist, netlist.epochs()[pipeline.epoch]))
     waits = {stage: _wait(stage, stage.waits_on) for stage in waiting if stage.waits_on}
     in_cycle = tuple(waits.pop(stage) for stage in cycle)
-    return Deadlock(pipeline.epoch, in_cycle, tuple(waits.values()), summary, remedy)
+    doubt = _doubt(cycle) if edge else ""
+    return Deadlock(
+        pipeline.epoch, in_cycle, tuple(waits.values()), f"{summary} {doubt}".strip(), remedy, doubt
+    )
+
+
+def _doubt(cycle: list[Stage]) -> str:
+    """Tenstorrent has published netlists for silicon with such a cycle, and whether they ran is unknown."""
+    for op in (stage.op for stage in cycle):
+        span = op.attributes.get("input0") if op.attributes.get("granularity") == "t" else None
+        if (
+            op.type == "splice"
+            and isinstance(span, list)
+            and len(span) == 3
+            and (span[0] or span[1] != span[2])
+        ):
+            return (
+                f"This is not certain: the splice {op.name} drops slices of its input, and how much a card "
+                "buffers around such a splice is inferred, not checked."
+            )
+    return ""
 
 
 def _remedy(edge: PipelineEdge, lacking: list[Shortfall]) -> str:

@@ -82,7 +82,8 @@ class NetlistFields:
 
     def items(self, key: str, default: list[Any] | None = None) -> list[Any]:
         value = self.values.get(key)
-        value = default if value is None else value
+        # Netlists written from Python spell an empty list `None`, which YAML takes for a word.
+        value = default if value is None or value == "None" else value
         if not isinstance(value, list):
             raise self.wrong(key, "a list")
         return value

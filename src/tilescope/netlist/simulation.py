@@ -61,7 +61,9 @@ class Simulation:
 
     @property
     def verdict(self) -> str:
-        return Verdict.HUNG if self.deadlock else Verdict.FINISHED
+        if self.deadlock is None:
+            return Verdict.FINISHED
+        return Verdict.PROBABLY_HUNG if self.deadlock.doubt else Verdict.HUNG
 
     @property
     def cycles_per_input(self) -> int | None:

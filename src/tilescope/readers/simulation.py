@@ -8,7 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 from tilescope.model.report import CORE_COLUMNS, Reader, ReadOptions, Report
-from tilescope.model.status import Basis, ProblemKind, Verdict
+from tilescope.model.status import Basis, ProblemKind
 from tilescope.netlist import Simulation
 from tilescope.readers.simulation_file import MARKER, read_simulation
 
@@ -32,7 +32,7 @@ def simulation_report(simulation: Simulation) -> Report:
         parts=[simulation],
     )
     if deadlock := simulation.deadlock:
-        report.verdict = Verdict.HUNG
+        report.verdict = simulation.verdict
         report.add_problem(ProblemKind.HANG, deadlock.message, op=next(iter(deadlock.blocked), None))
     elif (cycles := simulation.cycles_per_input) is not None:
         report.add_figure("cycles_per_input", cycles, Basis.SIMULATED)

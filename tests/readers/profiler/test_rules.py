@@ -68,7 +68,10 @@ def test_dram_sharded_and_sparse_matmuls(read):
             matmul(32, 64, 64, 1000, code="SparseMatmul", attributes="{'nnz': 'std::nullopt'}"),
         ]
     )
-    assert report.ops.cores.tolist() == [12, 64, 64]
+    like_peer = read([matmul(32, 64, 64, 1000, attributes=SHARDED)], like_tt_perf_report=True)
+    assert (report.ops.cores.tolist(), report.basis["cores"]) == ([64, 64, 64], "measured")
+    assert (like_peer.ops.cores.tolist(), like_peer.basis["cores"]) == ([12], "estimated")
+    assert report.ops.flops_pct[0] == like_peer.ops.flops_pct[0]
     assert times(report, "tflops") == pytest.approx([0.262144, 4 * 0.262144, -1])
     assert "nnz" in report.warnings[0]
 

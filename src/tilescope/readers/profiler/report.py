@@ -54,6 +54,12 @@ def read_profile(paths: Sequence[Path], read_options: ReadOptions) -> Report:
     report.parts += [profile, OpCalls(calls.take(rows.program).set_axis(ops["name"]))]
     bases: dict[Basis, tuple[str, ...]] = {Basis.MEASURED: _MEASURED, Basis.ESTIMATED: _ESTIMATED}
     report.basis = {name: basis for basis, names in bases.items() for name in names if name in ops}
+    if any(program.is_dram_sharded for program in programs):
+        report.basis["cores"] = Basis.MEASURED if corrected else Basis.ESTIMATED
+        report.notes.append(
+            f"A DRAM-sharded matmul is taken to compute on {peaks.dram_sharded_cores} cores, one for each "
+            "DRAM bank, whatever the file's core count. Its math use is a share of their peak."
+        )
     _add_figures(report, profile)
     report.notes += _notes(profile)
     report.warnings += _warnings(ops)

@@ -125,6 +125,7 @@ def _names(rows: pd.DataFrame, codes: pd.Series) -> pd.Series:
 
 def _describe(program: Program, peaks: Peaks, corrected: bool) -> dict[str, Any]:
     work = work_of(program, corrected=corrected)
+    # Such a matmul is launched on the whole grid, and computes on one core for each DRAM bank.
     cores = peaks.dram_sharded_cores if program.is_dram_sharded else program.cores
     dtypes = tuple(tensor.dtype for tensor in program.inputs)
     shapes = tuple(tensor.shape for tensor in program.inputs)
@@ -133,7 +134,7 @@ def _describe(program: Program, peaks: Peaks, corrected: bool) -> dict[str, Any]
         "label": work.label,
         "sizes": work.sizes,
         "category": category(program.code),
-        "cores": cores,
+        "cores": program.cores if corrected else cores,
         "available_cores": program.available_cores,
         "useful_pct": min(100 * work.useful_flop / work.flop, 100),
         "fidelity": program.fidelity,

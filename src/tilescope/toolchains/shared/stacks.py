@@ -11,10 +11,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tilescope.io.processes import Command
+from tilescope.io.text import without_colours
 from tilescope.knobs import Catalogue
 from tilescope.model.status import Status, Verdict
 from tilescope.runs.adapter import Adapter, Outcome, Progress
 from tilescope.runs.run import Run
+from tilescope.toolchains.shared import tracy
 from tilescope.toolchains.shared.gathering import Gatherer, Place
 
 if TYPE_CHECKING:
@@ -58,6 +60,9 @@ class StackAdapter(Adapter):
         """Where the stacks are told to write. All of it is kept, and the reports in it are gathered."""
         self._cwd = Path(self.request.cwd or ".")
         self._log: CompileLog | None = None
+        self._hides_status = self._checks_status = False
+        """Whether the command is the profiler's, which may exit with 0 after a failed test."""
+        self._failed_tests = ""
 
     def command(self) -> Command:
         command = self.isolated(super().command())
@@ -72,6 +77,8 @@ class StackAdapter(Adapter):
         self.gatherer.logs_are_appended = "TT_METAL_WATCHER_APPEND" in environment
         for place in _places(self._cwd, environment):
             self.gatherer.watch(place)
+        command = tracy.checking_status(command, environment)
+        self._hides_status, self._checks_status = tracy.hides_status(command.argv), tracy.FLAG in command.argv
         return command
 
     def isolated(self, command: Command) -> Command:
@@ -79,6 +86,10 @@ class StackAdapter(Adapter):
         return command
 
     def progress(self, line: str) -> Progress | None:
+        if tracy.STARTED in line:
+            self._hides_status = not self._checks_status
+        elif self._hides_status and tracy.FAILURE.search(plain := without_colours(line)):
+            self._failed_tests = plain.strip("= \n")
         if ": " in line and (announced := _ANNOUNCED.search(line)):
             path = self._cwd / re.sub(r" \(\w+\.[ch]pp:\d+\)$", "", announced[2].strip())
             if announced[1].startswith("build"):
@@ -108,6 +119,8 @@ class StackAdapter(Adapter):
 
     def conclude(self, exit_code: int | None, stopped: str | None) -> Outcome:
         outcome = super().conclude(exit_code, stopped)
+        if outcome.status == Status.PASSED and self._hides_status:
+            return self._under_profiler(outcome)
         if outcome.status != Status.TIMEOUT:
             return outcome
         report = self.run.final_report()
@@ -121,6 +134,16 @@ class StackAdapter(Adapter):
         else:
             detail = self.timeout_hint
         return dataclasses.replace(outcome, status=status, message=f"{outcome.message} {detail}".strip())
+
+    def _under_profiler(self, outcome: Outcome) -> Outcome:
+        """The exit status of 0 is the profiler's own, so only the output can tell how the test ended."""
+        from tilescope.readers.tracebacks import last_raised
+
+        hidden = f"`python -m tracy` hides its test's exit status unless it is given {tracy.FLAG}."
+        if failure := self._failed_tests or str(last_raised(self.run.log_path) or ""):
+            message = f"The profiled program printed: {failure.rstrip('.')}. {hidden}"
+            return dataclasses.replace(outcome, status=Status.FAILED, message=message)
+        return dataclasses.replace(outcome, message=f"No failure was printed, but {hidden}")
 
 
 def effective(command: Command) -> dict[str, str]:
