@@ -149,8 +149,10 @@ def test_aggregated_rows_are_spread_over_the_cores_that_they_name():
 
 @pytest.mark.parametrize("form", ["csv", "ascii"])
 def test_an_assert_comes_before_the_hang_that_it_looks_like(form):
-    halted = stack(0, 1, "trisc1", "compute", "llk_math_matmul", 35) | {"Arguments and Locals": "n = 3"}
-    halted["Kernel Callstack"] = "ASSERT(n < 2 || wide);" + halted["Kernel Callstack"]
+    row = stack(0, 1, "trisc1", "compute", "llk_math_matmul", 35)
+    halted = {name: row[name] for name in ("Dev", "Loc", "RiscV", "Kernel Name")}
+    halted["Assert line with callstack"] = f"\nASSERT(n < 2 || wide);\n{row['Kernel Callstack']}"
+    halted["Arguments and Locals"] = "\nLocals:\n- n = 3"
 
     found = judge(printed(multicast_hang() | {"dump_lightweight_asserts": [halted]}, form))
 
@@ -177,6 +179,17 @@ def test_only_some_failed_checks_are_faults(script, message, verdict, kinds):
 
     assert (found.verdict, [fault.kind for fault in found.faults]) == (verdict, kinds)
     assert suspects(found) == [((2, 1), "ncrisc")]
+
+
+@pytest.mark.parametrize(("place", "verdict"), [("3-3 (2,1)", "fault"), ("7-7 (6,5)", "hung")])
+def test_a_kernels_changed_code_is_a_fault_only_while_it_runs(place, verdict):
+    said = f"    Device 0: functional_workers [{place}]: brisc: Data mismatch in section of a/kernels/b"
+
+    assert judge(printed({"check_binary_integrity": f"  fail\n{said}"}) + HANG).verdict == verdict
+
+
+def test_the_summarys_pass_does_not_mean_that_no_op_runs():
+    assert judge("dump_callstacks.py: pass\ndump_running_operations.py: pass").verdict == "unknown"
 
 
 def test_a_pass_that_read_nothing_is_no_evidence(tmp_path):

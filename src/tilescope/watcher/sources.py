@@ -32,7 +32,18 @@ _SIGNS = re.compile(
     r"|Watcher (?:detected|found|stopped the|data corrupt|unexpected|read invalid)|Host watcher: bad"
     r"|TIMEOUT: device timeout"
 )
-_FAULT_WORDS = ("NOC", "noc0", "noc1", "NoC", "tripped", "cast ", "data race", "arg index", "overflowed L1")
+_FAULT_WORDS = (
+    "NOC",
+    "noc0",
+    "noc1",
+    "NoC",
+    "tripped",
+    "cast ",
+    "data race",
+    "arg index",
+    "overflowed L1",
+    "hardware fault",
+)
 _LISTED = re.compile(r"^[ \t]*(\d{1,9}): *(.*?)[ \t]*$", re.MULTILINE)
 _EXPECTED = (
     "Expected tt-metal's generated/watcher/watcher.log (run with TT_METAL_WATCHER=10), lines pasted from it, "

@@ -128,9 +128,9 @@ class Finding:
     def to_json(self) -> dict[str, Any]:
         """What `tilescope watcher --json` prints."""
         cores = [*self.log.cores, *(fault.core for fault in self.faults), *self.log.prints.by_core]
-        cores += (
-            [each.core for each in (*self.capture.stacks, *self.capture.messages)] if self.capture else []
-        )
+        if self.capture:
+            cores += [stack.core for stack in self.capture.stacks]
+            cores += [message.core for message in self.capture.messages]
         return {
             "verdict": self.verdict,
             "headline": self.headline,

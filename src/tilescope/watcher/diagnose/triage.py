@@ -170,7 +170,8 @@ def _nothing_at_work(log: ParsedLog, capture: Capture) -> Finding:
         headline = "No op is running on the device. If the program is stuck, the host is what stalled."
         confidence = "High, if tt-triage ran while the program was still alive."
     else:
-        headline = "No worker in these rows runs a kernel. Only dispatch and fabric, which always run, do."
+        headline = "No worker in these rows runs a kernel."
+        headline += " Only dispatch and fabric, which always run, do." if dispatch else ""
         confidence = "Low: there is no list of running ops, and rows may have been left out."
     found = Finding(log, Verdict.IDLE, headline, confidence)
     found.next_steps.append("If the program hangs, look at the host (`py-spy dump`, `gdb`) or another host.")

@@ -10,6 +10,7 @@ from tilescope.watcher.diagnose.finding import Paragraph
 from tilescope.watcher.diagnose.words import code, places
 from tilescope.watcher.parse.console import Fault
 from tilescope.watcher.triage.capture import Capture, Message
+from tilescope.watcher.triage.stacks import Wait
 from tilescope.wording import count, listing, some_of
 
 
@@ -23,6 +24,11 @@ class _Meaning:
 
 
 _STRAY = "Look for a wrong address in the kernels that write to that core; it may be only their victim."
+_STALE_CODE = _Meaning(
+    "",
+    "The code of kernels that are not running differs from their files. A later op's may have replaced it.",
+    "",
+)
 _MEANINGS = (
     _Meaning("Data mismatch in section", "Code in L1 has been overwritten.", _STRAY, "corruption"),
     _Meaning(
@@ -60,9 +66,13 @@ class Check:
 def failed_checks(capture: Capture) -> list[Check]:
     """Faults first."""
     alike: dict[tuple[_Meaning, str], list[Message]] = {}
+    running = {(stack.core, stack.processor) for stack in capture.stacks if stack.wait is not Wait.FINISHED}
     for message in capture.messages:
         if not message.is_failed_read:
             meaning = next(each for each in _MEANINGS if re.search(each.pattern, message.text))
+            is_kernel_code = meaning is _MEANINGS[0] and "/kernels/" in message.text
+            if is_kernel_code and capture.stacks and (message.core, message.processor) not in running:
+                meaning = _STALE_CODE
             alike.setdefault((meaning, message.script), []).append(message)
     checks = []
     for (meaning, script), messages in alike.items():

@@ -85,7 +85,7 @@ _DETAILS = [
         r"accessed (?P<arguments>unique|common) runtime",
         r"transaction id (?P<transaction_id>\d{1,9})",
         r"at PC (?P<pc>0x[0-9a-fA-F]+)",
-        r"[Cc]ause: (?P<reason>[^.]{1,200})",
+        r"[Cc]ause: (?P<reason>(?:(?!Current kernel)[^.]){1,200})",
         r"uses (?P<used>\d{1,9})/(?P<size>\d{1,9})",
         r"leaves (?P<free>\d{1,9}) bytes",
         r"detected (?P<events>\d{1,9}) link",
@@ -116,7 +116,8 @@ BARE_FAULT = _pattern(
         for kind in ("l1_overflow", "transaction_id", "missing_barrier", "runtime_args", "command_buffer")
     )
     + r"|(?i:using noc\d) (?:tried|accesses|reading)|tried to (?:uni|multi)cast (?:read|write) \d"
-    r"|tripped (?:an )?assert (?:on|at) line \d|NOC transaction overflows a circular buffer"
+    r"|hardware fault occurred (?:with|at)|tripped (?:an )?assert (?:on|at) line \d"
+    r"|NOC transaction overflows a circular buffer"
 )
 """A fault's own words, which people paste without the name of the core before them."""
 LISTING = re.compile(

@@ -12,7 +12,7 @@ class Section:
     """Without `.py`. Where a paste lacks the heading, it is told from the columns, or else empty."""
     line: int = 0
     status: str = ""
-    """pass or fail, for a script that printed no table."""
+    """pass or fail, for a script that printed no table; or ran, which is all that the summary tells."""
     messages: list[str] = field(default_factory=list)
     """Each as printed: `Device 0: eth [9-0 (e0,0)]: erisc: TEXT`, of which any leading part may be absent."""
     rows: list[dict[str, str]] = field(default_factory=list)

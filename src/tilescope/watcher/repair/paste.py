@@ -15,7 +15,7 @@ _NEAR_LINES = 100
 _WATCHER_WORDS = re.compile(
     rb"atcher|Device \d+,? [wWaiE]|\(x=|k_id|ump.{1,2}#|stack.{1,2}usage"
     rb"|msg:|h_id|debug_ring|At.{1,2}\d|aypoint|TIMEOUT|tripped|noc\d"
-    rb"|NOC|cast [rw]|data race|arg index|overflowed L1"
+    rb"|NOC|cast [rw]|data race|arg index|overflowed L1|hardware fault"
 )
 """Any line of watcher output has one of these, or is near a line that has. A first letter may be lost."""
 _NAMES_CORE_LATE = re.compile(r"(?!Device|Core|On core|Watcher|.*(?:msg:|k_id|stack usage:)).*ore ?\(x=")

@@ -24,22 +24,31 @@ _SCRIPTS = {
     "program_counters": {"Loc", "brisc_pc"},
 }
 """The columns that mark each script's table. The first that fits is taken."""
-_OLDER_NAMES = {
+_OTHER_NAMES = {
     "Proc": "RiscV",
     "RISC Name": "RiscV",
     "RISC Names": "RiscV",
     "Callstack": STACK,
+    "Assert line with callstack": STACK,
     "Kernel Id": "Kernel ID",
     "Op ID": "Op Id",
 }
 _WANTED = (
     *("Dev", "Loc", "RiscV", "Kernel ID", "Kernel Name", "Go Message", "Waypoint", "Host Assigned ID", STACK),
     *("Op Id", "Op Name", "Op Params", "Prev Op Id", "Prev Op Name", "Prev Op Params", "Device Cnt"),
-    *("Core Cnt", "Devices", "Cores", "# of Cores", "Locations", "Arguments and Locals"),
+    *(
+        "Core Cnt",
+        "Devices",
+        "Cores",
+        "# of Cores",
+        "Locations",
+        "Assert line with callstack",
+        "Arguments and Locals",
+    ),
 )
 """In the order in which they are printed, which settles a name that a narrow terminal has cut."""
 _CELLS = {
-    "Kernel ID:Name": re.compile(r"-?\d+:\S+"),
+    "Kernel ID:Name": re.compile(r"-?\d+:\S*"),
     "Go Message": re.compile(r"GO|DONE|INIT|RESET_READ_PTR"),
     "Kernel ID": re.compile(r"-?\d+"),
     "Kernel Name": re.compile(r"(?!True$|False$)[A-Za-z_][\w.]*[a-z][\w.]*…?"),
@@ -47,7 +56,7 @@ _CELLS = {
 
 
 def named(header: Sequence[str]) -> list[str]:
-    """The cells of a header under today's names, with those that were wrapped or cut made whole."""
+    """The cells of a header under one name each, with those that were wrapped or cut made whole."""
     columns: list[str] = []
     for cell in header:
         name = " ".join(cell.split())
@@ -55,7 +64,7 @@ def named(header: Sequence[str]) -> list[str]:
             pattern = ".*".join(re.escape(part.strip()) for part in name.split("…"))
             fitting = (each for each in _WANTED if each not in columns and re.fullmatch(pattern, each))
             name = next(fitting, name)
-        columns.append(_OLDER_NAMES.get(name, name))
+        columns.append(_OTHER_NAMES.get(name, name))
     return columns
 
 

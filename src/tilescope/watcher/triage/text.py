@@ -30,7 +30,7 @@ _CSV_HEADER = re.compile(r'"?(?:Dev|Loc|Op Id|Kernel Name|Kernel Id|Scope|R\\C)"
 _CSV_ROW = re.compile(r'(?<![\w,])\w+,"\d+-\d+ \([a-z]?\d+,\d+\)",')
 _SIGN = re.compile(
     rf"(?:{_OWN_SCRIPT.pattern})\.py(?: \[[\d.]+s\])?:(?:\W*$| pass| FAIL)"
-    r"|[┃│|,;\t] *\"?(?:Kernel Callstack|Kernel ID:Name|Prev Op Name|brisc_pc)"
+    r"|[┃│|,;\t] *\"?(?:Kernel Callstack|Assert line with|Kernel ID:Name|Prev Op Name|brisc_pc)"
     r"|\(\) at \S+\.(?:[ch]pp|h|cc|inl) \d+:\d+|\]: (?:[bd]|nc|t|e)risc\d?: "
     r"|\d\)\"? *[│|,] *(?:[bd]|nc|t|e)risc\d? *[│|,]",
     re.MULTILINE,
@@ -103,7 +103,8 @@ class TriageText:
             return False
         self._learn_margin(whole[: len(whole) - len(heading.string) + heading.start()].rstrip('"*'))
         section = self._start(heading["script"])
-        section.status = summary[:4].lower()
+        # The summary says `pass` of every script that did not crash, whatever it found.
+        section.status = {"pass": "ran", "FAIL": "fail"}.get(summary[:4], "")
         if reason := summary[4:].strip(" -"):
             section.messages.append(reason)
         return True
@@ -256,7 +257,16 @@ class TriageText:
 
 def has_sign(text: str) -> bool:
     """Whether text holds output of tt-triage. Only lines with a telling word are looked at closely."""
-    for word in (".py:", "s]:", "risc", "() at ", "Prev Op Name", "Kernel Callstack", "Kernel ID:Name"):
+    for word in (
+        ".py:",
+        "s]:",
+        "risc",
+        "() at ",
+        "Prev Op Name",
+        "Kernel Callstack",
+        "Kernel ID:Name",
+        "Assert line",
+    ):
         at = text.find(word)
         while at >= 0:
             end = text.find("\n", at)
