@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import re
 from collections.abc import Collection
@@ -51,10 +52,13 @@ def weight_files(names: Collection[str]) -> list[str]:
 
 
 def is_checkpoint(path: Path) -> bool:
-    """Whether it is a model's config.json, or a folder with that and weights."""
-    if path.is_dir():
-        return (path / CONFIG).is_file() and bool(weight_files([file.name for file in path.glob("*")]))
-    return path.name == CONFIG
+    """Whether it is a model's config, or a folder that has one. Other tools write a config.json too."""
+    with contextlib.suppress(OSError, ValueError):
+        file = path / CONFIG if path.is_dir() else path
+        if file.suffix == ".json" and file.is_file() and file.stat().st_size < 2**22:
+            config = json.loads(file.read_bytes())
+            return isinstance(config, dict) and ("model_type" in config or "pretrained_cfg" in config)
+    return False
 
 
 def lacks_weights(model: Any) -> bool:

@@ -72,7 +72,7 @@ def export_module(module: Any, inputs: Any, folder: Path) -> tuple[Path, Path]:
     named = dict(zip(names, positional, strict=True)) | keywords
 
     def run(module: Any, **given: Any) -> Any:
-        return module(*(given.pop(name) for name in names), **given)
+        return module(*(given[name] for name in names), **{name: given[name] for name in keywords})
 
     title = type(module).__name__
     folder.mkdir(parents=True, exist_ok=True)

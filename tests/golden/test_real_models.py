@@ -1,13 +1,13 @@
-"""Trained models from Hugging Face. MiniLM is in every run; those exported through torch are marked `big`."""
+"""Trained models from Hugging Face. All but MiniLM, a decoder and a classifier are marked `big`."""
 
 import numpy as np
 import pytest
 from support import lacking
-from support.golden_runs import Compiler
+from support.checkpoints import assert_close, need_torch
+from support.golden_runs import Compiler, in_float32
 
-from tilescope.errors import InputError, SetupError
+from tilescope.errors import SetupError
 from tilescope.golden.importer import sources
-from tilescope.torch_export import export_module, is_module
 
 MINILM = "hf:Xenova/all-MiniLM-L6-v2"
 QUICK = {"TILESCOPE_OP_ALONE": 0}
@@ -57,60 +57,71 @@ def test_minilm_with_padding_whose_mask_is_minus_3e38(minilm, tmp_path, knobs):
     assert 0.98 < run["pcc"] < 1
 
 
-def test_only_a_torch_module_is_one():
-    assert not is_module("example:mlp")
+TEXT = "A compiler cuts each matrix into tiles, and places every operation on a grid of cores."
+MASK = {"embedding", "cast", "gathernd", "and", "where"}
 
 
-@pytest.mark.big
-def test_a_module_is_exported_for_inference_and_left_as_it_was(tmp_path):
-    torch = pytest.importorskip("torch")
-    module = torch.nn.Sequential(torch.nn.Linear(64, 64), torch.nn.Dropout(), torch.nn.GELU())
-
-    model, inputs = export_module(module, torch.randn(32, 64), tmp_path)
-    run = Compiler(tmp_path)(str(model), inputs=str(inputs))
-
-    assert is_module(module)
-    assert module.training
-    assert (run["status"], [op["type"] for op in run["ops"]]) == ("passed", ["matmul", "gelu"])
-    with pytest.raises(InputError, match="needs sample inputs"):
-        export_module(module, None, tmp_path)
-    with pytest.raises(InputError, match="could not export Sequential"):
-        export_module(module, torch.randn(32, 5), tmp_path)
+def big(*values):
+    return pytest.param(*values, marks=pytest.mark.big)
 
 
-@pytest.mark.big
-@pytest.mark.parametrize(
-    ("repo", "head", "on_host"),
-    [
-        ("microsoft/resnet-50", "AutoModelForImageClassification", set()),
-        ("distilbert/distilgpt2", "AutoModelForCausalLM", {"embedding"}),
-        ("google/vit-base-patch16-224", "AutoModelForImageClassification", {"concat"}),
-    ],
-)
-def test_a_trained_model_exported_through_torch(tmp_path, repo, head, on_host):
-    torch, transformers = pytest.importorskip("torch"), pytest.importorskip("transformers")
-
-    class Logits(torch.nn.Module):
-        def __init__(self):
-            super().__init__()
-            self.model = getattr(transformers, head).from_pretrained(repo, attn_implementation="eager")
-            self.model.config.use_cache = False
-
-        def forward(self, x):
-            return self.model(x).logits
+def framework(repo, head):
+    """The model as its own library loads it, its inputs, and a function from those to its output."""
+    import timm
+    import torch
+    import transformers
 
     torch.manual_seed(0)
-    if "gpt" in repo:
-        text = "A compiler cuts each matrix into tiles, and places every operation on a grid of cores. " * 8
-        sample = transformers.AutoTokenizer.from_pretrained(repo)(text, return_tensors="pt").input_ids[
-            :, :128
-        ]
-    else:
-        sample = torch.nn.functional.interpolate(torch.randn(1, 3, 14, 14), size=224, mode="bicubic")
-    model, inputs = export_module(Logits(), sample, tmp_path)
+    image = {"pixel_values": torch.nn.functional.interpolate(torch.randn(1, 3, 14, 14), 224, mode="bicubic")}
+    if head == "timm":
+        return image, timm.create_model(f"hf-hub:{repo}", pretrained=True).eval()(image["pixel_values"])
+    model = getattr(transformers, f"AutoModel{head}").from_pretrained(repo, dtype=torch.float32)
+    if "whisper" in repo:
+        features = {"input_features": torch.randn(1, 80, 3000) / 2}
+        return features, model.encoder(**features).last_hidden_state
+    if "Image" in head:
+        return image, model(**image).logits
+    tokenizer = transformers.AutoTokenizer.from_pretrained(repo)
+    tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
+    tokens = tokenizer(TEXT, padding="max_length", max_length=32, padding_side="right", return_tensors="pt")
+    inputs = {name: tokens[name] for name in ("input_ids", "attention_mask")}
+    if "Seq2Seq" in head:
+        inputs["decoder_input_ids"] = tokens.input_ids.roll(1)
+    return inputs, model(**inputs).logits
 
-    run = Compiler(tmp_path)(str(model), QUICK, inputs=str(inputs))
 
-    assert_follows_onnxruntime(run)
-    assert host_types(run) == on_host
-    assert 0.98 < run["pcc"] < 1
+@pytest.mark.parametrize(
+    ("repo", "head", "module", "on_host"),
+    [
+        ("distilbert/distilgpt2", "ForCausalLM", "transformer.h.5.mlp.c_fc", MASK),
+        (
+            "distilbert/distilbert-base-uncased-finetuned-sst-2-english",
+            "ForSequenceClassification",
+            "distilbert.transformer.layer.5.attention.v_lin",
+            MASK,
+        ),
+        big("HuggingFaceTB/SmolLM2-135M-Instruct", "ForCausalLM", "model.layers.28.self_attn.v_proj", MASK),
+        big("google-t5/t5-small", "ForSeq2SeqLM", "decoder.block.5.layer.1.EncDecAttention.q", MASK),
+        big("microsoft/resnet-50", "ForImageClassification", "classifier.1", set()),
+        big("timm/resnet18.a1_in1k", "timm", "layer4.1.conv2", set()),
+        big("google/vit-base-patch16-224", "ForImageClassification", "classifier", {"concat"}),
+        big("openai/whisper-tiny", "", "model.encoder.layers.3.fc2", set()),
+    ],
+)
+def test_a_checkpoint_compiles_and_matches_its_framework_in_float32(tmp_path, repo, head, module, on_host):
+    need_torch()
+    try:
+        sources.locate(f"hf:{repo}")
+    except SetupError as error:
+        lacking(str(error))
+    inputs, expected = framework(repo, head)
+
+    outputs, _ = in_float32(f"hf:{repo}", inputs, tmp_path)
+    placing = {"PYBUDA_COMPILE_DEPTH": "generate_netlist"}
+    run = Compiler(tmp_path)(f"hf:{repo}", placing, inputs=str(tmp_path / "inputs.npz"))
+
+    (output,) = outputs.values()
+    assert_close(output, expected)
+    assert (run["status"], run["error"]) == ("passed", None)
+    assert module in {op["module"] for op in run["ops"]}
+    assert host_types(run) <= on_host

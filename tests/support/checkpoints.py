@@ -9,6 +9,8 @@ import shutil
 import tempfile
 from pathlib import Path
 
+import numpy as np
+
 from support import lacking
 from tilescope.io.files import cache_folder, file_digest
 
@@ -55,6 +57,13 @@ def tiny_decoder():
 def tiny_classifier():
     """A DistilBERT of one layer, with the labels NEGATIVE and POSITIVE."""
     return _checkpoint("tiny-classifier")
+
+
+def assert_close(actual, expected):
+    """As near as float32 comes when it adds in another order. `expected` is torch's."""
+    expected = expected.detach().numpy()
+    assert actual.shape == expected.shape
+    assert np.linalg.norm(actual - expected) < 1e-4 * np.linalg.norm(expected)
 
 
 def built(settings):

@@ -2,10 +2,12 @@
 
 import json
 
+import numpy as np
 import onnx
 
 from tilescope.golden.driver import GoldenDevice
 from tilescope.golden.frontend import Models
+from tilescope.golden.ir.evaluate import evaluate
 from tilescope.knobs import KnobValues, pybuda
 
 
@@ -20,6 +22,21 @@ def saved(model, folder, name="model.onnx", **options):
 
 def opened(model):
     return Models().open(model, {}, None, knob_values())
+
+
+def in_float32(model, arrays, folder, **changes):
+    """The outputs of the fused graph by name, and the lowered graph, for these inputs."""
+    np.savez(folder / "inputs.npz", **arrays)
+    knobs = knob_values(**changes)
+    frontend, sample = Models().open(model, {}, str(folder / "inputs.npz"), knobs)
+    lowered, fused = frontend.lowered(knobs), frontend.fused(knobs)
+    wanted = {node: name for name, node in fused.outputs.items()}
+    outputs = {
+        wanted[node.name]: lowered.tensors[wanted[node.name]].layout.apply(array)
+        for node, array in evaluate(fused, lowered.feed(sample.arrays))
+        if node.name in wanted
+    }
+    return outputs, lowered.graph
 
 
 def checked_graphs(model):

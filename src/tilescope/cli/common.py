@@ -59,7 +59,11 @@ KnobsFile = Annotated[
 ]
 Model = Annotated[
     str,
-    typer.Argument(metavar="MODEL", help="An ONNX file, hf:OWNER/REPO or example:NAME.", show_default=False),
+    typer.Argument(
+        metavar="MODEL",
+        help="An ONNX file, hf:OWNER/REPO, a checkpoint, a config.json or example:NAME.",
+        show_default=False,
+    ),
 ]
 Shape = Annotated[
     list[str] | None, typer.Option("--shape", metavar="INPUT=1x128", help="Fix an input's shape. Repeatable.")

@@ -46,10 +46,12 @@ Fresh = Annotated[
 
 def request_for(words: Sequence[str], shape: list[str] | None, **fields: Any) -> Request:
     """Words after `--` are a command, unless they are one word that is plainly a model."""
+    from tilescope.onnx_files import is_checkpoint
     from tilescope.runs import Request
     from tilescope.runs.target import ModelTarget
 
-    is_model = ModelTarget(words[0]).file is None or words[0].lower().endswith(".onnx")
+    file = ModelTarget(words[0]).file
+    is_model = file is None or file.suffix.lower() == ".onnx" or is_checkpoint(file)
     if len(words) == 1 and (is_model or "--" not in sys.argv):
         return common.model_request(words[0], shape, **fields)
     if is_model:

@@ -21,7 +21,8 @@ class Workbench(Library):
     """Set knobs, run, and look at the result. Views of one workbench stay in step with it and each other.
 
     Args:
-        model: An ONNX file, `hf:OWNER/REPO`, `example:NAME`, or a `torch.nn.Module` with sample `inputs`.
+        model: An ONNX file, `hf:OWNER/REPO`, a checkpoint's folder, a `config.json`, `example:NAME`, or a
+            `torch.nn.Module` with sample `inputs`.
         command: In place of a model, a command line or its words, to run a real toolchain.
         knobs: Laid over the toolchain's preset.
         inputs: The model's inputs, as an `.npz` file or arrays by name. A first axis may hold samples.

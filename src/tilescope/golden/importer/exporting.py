@@ -8,6 +8,7 @@ checkpoint's runs.
 from __future__ import annotations
 
 import contextlib
+import gc
 import inspect
 import pickle
 import shutil
@@ -248,4 +249,5 @@ def main(arguments: list[str]) -> int:
 
 
 if __name__ == "__main__":
+    gc.set_threshold(50_000)  # Tracing keeps most of what it builds, so searching it often is wasted.
     sys.exit(main(sys.argv[1:]))

@@ -37,7 +37,7 @@ def stamps_of(request: Request, question: Any) -> dict[str, Stamp]:
             files.update(_code_under(folder))
         if program := shutil.which(target.words[0]):
             files.add(Path(program).absolute())
-    elif target.file and target.file in files:
+    elif target.file and (target.file in files or target.file.is_dir()):
         files.update(with_external_data(target.file))
     if request.images:  # The folder's own stamp tells of a picture that was added.
         files.update([cwd / request.images, *find_images(cwd / request.images)[0]])

@@ -62,6 +62,8 @@ class GoldenAdapter(Adapter):
         if stage := re.match(r"Running compile stage (\w+)", line):
             self._fraction = _STAGES.get(stage[1], self._fraction)
             return Progress(stage[1], self._fraction)
+        if line.startswith(("Downloading ", "Exporting: ")):
+            return Progress(line, self._fraction)
         if count := re.match(r"Verified (\d+) of (\d+) ops", line):
             done = int(count[1]) / max(int(count[2]), 1)
             return Progress(line, self._fraction + (1 - self._fraction) * done)

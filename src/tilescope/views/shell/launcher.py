@@ -23,6 +23,7 @@ from tilescope.workbench.commands import shell_syntax, through_shell
 _SUGGESTED = {
     **{f"example:{name}": description for name, description in EXAMPLES.items()},
     "hf:Xenova/all-MiniLM-L6-v2": "A trained sentence encoder, 90 MB from Hugging Face",
+    "hf:HuggingFaceTB/SmolLM2-135M-Instruct": "A trained language model, 270 MB. It needs the torch extra",
 }
 
 

@@ -11,6 +11,7 @@ from typing import Any
 from panel.viewable import Viewable
 
 from tilescope.example_models import EXAMPLES
+from tilescope.onnx_files import is_checkpoint
 from tilescope.readers.opening import recorded_examples
 from tilescope.runs import toolchains
 from tilescope.views.kit import markup
@@ -69,7 +70,8 @@ class Opener(View):
 
 def _is_model(name: str) -> bool:
     kind, _, rest = name.partition(":")
-    return name.lower().endswith(".onnx") or kind == "hf" or (kind == "example" and rest in EXAMPLES)
+    is_named = kind == "hf" or (kind == "example" and rest in EXAMPLES)
+    return is_named or name.lower().endswith(".onnx") or is_checkpoint(Path(name).expanduser())
 
 
 def _paths(text: str) -> list[str]:
