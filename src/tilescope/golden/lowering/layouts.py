@@ -98,6 +98,9 @@ def without_repeats(layout: Layout) -> Layout:
     """Crop to a size of one each axis that only repeats, since an edge can broadcast it."""
     if all(step.kind != "expand" for step in layout.steps):
         return layout
+    if all(step.kind != "expand" for step in layout.steps[:-1]):  # The shapes tell, and a weight may be huge.
+        before = replace(layout, steps=layout.steps[:-1]).shape
+        return layout._then(LayoutStep("crop", (1,) * (len(layout.shape) - len(before)) + before))
     positions = layout.positions()
     for axis in range(positions.ndim):
         first = positions[(slice(None),) * axis + (slice(1),)]
