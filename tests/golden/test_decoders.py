@@ -4,12 +4,16 @@ import numpy as np
 import pytest
 from onnx import TensorProto
 from support.checkpoints import assert_close, tiny_classifier, tiny_decoder
-from support.golden_runs import Compiler, checked_graphs, in_float32, saved
+from support.golden_runs import Compiler, checked_graphs, in_float32, knob_values, saved
 
 import tilescope
+from tilescope.golden.frontend import Models
 from tilescope.golden.importer.examples import Sketch
+from tilescope.golden.importer.samples import InputFiles
+from tilescope.golden.ir.evaluate import evaluate
 
 MASK_AND_EMBEDDING = ["and", "cast", "embedding", "gathernd", "where"]
+POSITIONS = ["cast", "mul", "concat", "cos", "sin"]
 PLACING = {"PYBUDA_COMPILE_DEPTH": "generate_netlist"}
 
 
@@ -52,7 +56,7 @@ def test_a_decode_step_gives_the_logits_of_the_prompts_last_token(llama, tmp_pat
     with torch.no_grad():
         cache = llama(ids[:, :-1]).past_key_values
         expected = llama(ids, logits_to_keep=1).logits
-    inputs = {"input_ids": ids[:, -1:], "attention_mask": torch.ones_like(ids)}
+    inputs = {"input_ids": ids[:, -1:], "attention_mask": torch.ones_like(ids), "position_ids": [[length]]}
     for number, layer in enumerate(cache.layers):
         inputs |= {
             f"past_key_values.{number}.key": layer.keys,
@@ -62,7 +66,30 @@ def test_a_decode_step_gives_the_logits_of_the_prompts_last_token(llama, tmp_pat
     outputs, graph = in_float32(tiny_decoder(), inputs, tmp_path, TILESCOPE_KV_CACHE=length)
 
     assert_close(outputs["logits"], expected)
-    assert on_host(graph) == MASK_AND_EMBEDDING
+    assert on_host(graph) == sorted(MASK_AND_EMBEDDING + POSITIONS)
+
+
+def test_text_fills_the_cache_with_all_but_its_last_token(llama, tmp_path):
+    import torch
+    import transformers
+
+    lines = ["the cat sat on the mat", "good", "a dull story , " * 9]
+    (tmp_path / "lines.txt").write_text("\n".join(lines))
+    knobs, tokenizer = (
+        knob_values(TILESCOPE_KV_CACHE=32),
+        transformers.AutoTokenizer.from_pretrained(tiny_decoder()),
+    )
+
+    frontend, samples = Models().open_with_samples(
+        tiny_decoder(), {}, InputFiles(text=str(tmp_path / "lines.txt")), knobs
+    )
+
+    lowered = frontend.lowered(knobs)
+    for line, sample in zip(lines, samples, strict=True):
+        values = {node.name: array for node, array in evaluate(lowered.graph, lowered.feed(sample.arrays))}
+        expected = llama(torch.tensor([tokenizer(line).input_ids[:33]]), logits_to_keep=1).logits
+        assert_close(values[lowered.graph.outputs["logits"]], expected)
+    assert "cut to the KV cache and one token: line 3" in samples.warnings[0]
 
 
 def test_tokens_per_second_count_every_sequence_and_fall_as_the_cache_grows(tmp_path):
@@ -110,6 +137,18 @@ def test_only_the_nan_guard_of_a_softmax_is_dropped(tmp_path, before, left):
     model = net.model(net.op("Tanh", "y", guarded))
 
     assert on_host(checked_graphs(saved(model, tmp_path))()) == left
+
+
+def test_the_angles_of_positions_are_worked_out_on_the_host_even_by_a_matmul(tmp_path):
+    """bfloat16 cannot tell position 256 from 257."""
+    net = Sketch()
+    positions = net.op(
+        "Cast", "floats", net.input("position_ids", (32, 1), TensorProto.INT64), to=TensorProto.FLOAT
+    )
+    angles = net.op("Cos", "cos", net.op("MatMul", "angles", positions, net.weight("rates", (1, 64), 1.0)))
+    model = net.model(net.op("Mul", "y", angles, net.input("x", (32, 64))))
+
+    assert on_host(checked_graphs(saved(model, tmp_path))()) == ["cast", "cos", "matmul"]
 
 
 def test_throughput_says_what_it_leaves_out_only_where_the_host_cuts_the_graph(tmp_path):

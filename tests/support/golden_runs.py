@@ -28,7 +28,8 @@ def in_float32(model, arrays, folder, **changes):
     """The outputs of the fused graph by name, and the lowered graph, for these inputs."""
     np.savez(folder / "inputs.npz", **arrays)
     knobs = knob_values(**changes)
-    frontend, sample = Models().open(model, {}, str(folder / "inputs.npz"), knobs)
+    shapes = {name: np.shape(array) for name, array in arrays.items()}
+    frontend, sample = Models().open(model, shapes, str(folder / "inputs.npz"), knobs)
     lowered, fused = frontend.lowered(knobs), frontend.fused(knobs)
     wanted = {node: name for name, node in fused.outputs.items()}
     outputs = {

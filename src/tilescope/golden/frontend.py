@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +20,7 @@ from tilescope.golden.execution.graph_check import check_graph, onnx_reference, 
 from tilescope.golden.importer import decoding, inputs, sources
 from tilescope.golden.importer.companions import Companions
 from tilescope.golden.importer.model import Model, fix_shapes, import_model
+from tilescope.golden.importer.prefill import Prefill
 from tilescope.golden.importer.samples import InputFiles, Sample, Samples, find_given, make_samples
 from tilescope.golden.ir.evaluate import evaluate
 from tilescope.golden.ir.graph import Array, Dims, OpGraph, digest
@@ -128,6 +129,10 @@ class _LoadedModel:
     shapes: Mapping[str, Dims] | None = None
     frontend: Frontend | None = None
 
+    @cached_property
+    def prefill(self) -> Prefill:
+        return Prefill(self.source, self.declared)
+
 
 class Models:
     """Remembers the last model, until its files or its shapes change."""
@@ -156,7 +161,15 @@ class Models:
         if cache_length:
             shapes = decoding.decode_shapes(known.declared, shapes, cache_length)
         companions, seed = Companions.of(source), knobs.number("TILESCOPE_INPUT_SEED") or 0
-        given = find_given(input_files, known.declared, shapes, companions, seed)
+        is_text = input_files.text or not any(input_files)
+        if not (cache_length and is_text):
+            given = find_given(input_files, known.declared, shapes, companions, seed)
+        else:
+            given = (
+                None
+                if known.why_no_weights
+                else known.prefill.given(input_files.text, shapes, companions, seed)
+            )
         sizes, notes = inputs.resolve_shapes(known.declared, shapes, given.load(0)[0] if given else {})
         if known.frontend is None or known.shapes != sizes:
             known.frontend = None

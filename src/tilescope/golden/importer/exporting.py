@@ -185,14 +185,16 @@ def _decode_step(module: Any) -> _Call:
         "attention_mask": torch.ones(_BATCH, _PAST + _TOKENS, dtype=torch.int64),
     }
     axes = {"input_ids": {0: "batch", 1: "sequence"}, "attention_mask": {0: "batch", 1: "total_sequence"}}
+    if "position_ids" in inspect.signature(module.forward).parameters:
+        inputs["position_ids"], axes["position_ids"] = inputs["input_ids"].clone(), axes["input_ids"]
     for name in (f"{layer}.{part}" for layer in layers for part in ("key", "value")):
         inputs[name], axes[name] = torch.zeros(_BATCH, heads, _PAST, width), {0: "batch", 2: "past_sequence"}
 
-    def run(module: Any, input_ids: Any, attention_mask: Any, **past: Any) -> dict[str, Any]:
+    def run(module: Any, **inputs: Any) -> dict[str, Any]:
         cache = transformers.DynamicCache()
         for index, layer in enumerate(layers):
-            cache.update(past[f"{layer}.key"], past[f"{layer}.value"], index)
-        return _answers(module(input_ids=input_ids, attention_mask=attention_mask, past_key_values=cache))
+            cache.update(inputs.pop(f"{layer}.key"), inputs.pop(f"{layer}.value"), index)
+        return _answers(module(**inputs, past_key_values=cache, use_cache=True, return_dict=True))
 
     return _Call(module, inputs, axes, run)
 

@@ -42,7 +42,7 @@ class _Encoder:
         return self.shapes[IDS][1]
 
     def sample(self, text: str, title: str) -> tuple[dict[str, Array], Question]:
-        encoding = _encode(self.tokenizer, text, self.length)
+        encoding = encode(self.tokenizer, text, self.length)
         ids = encoding.ids
         # A decoder beside an encoder is shown the same text, after its start token.
         shifted = [self.decoder_start_id, *ids[:-1]]
@@ -66,7 +66,7 @@ class _Encoder:
         return arrays, Question(title, answered, is_real, pieces)
 
 
-def _encode(tokenizer: Any, text: str, length: int | None) -> Any:
+def encode(tokenizer: Any, text: str, length: int | None) -> Any:
     """A tokenizer's file may ask for padding and cutting of its own, which would go unseen."""
     tokenizer.no_padding()
     if length is None:
@@ -115,7 +115,7 @@ def from_text(
             f"Text (text=) needs the model's tokenizer, and it has no {TOKENIZER}. Put that file beside the "
             "model, or give token ids with Inputs (inputs=)."
         )
-    sizes = {number: len(_encode(tokenizer, line, None)) for number, line in lines.items()}
+    sizes = {number: len(encode(tokenizer, line, None)) for number, line in lines.items()}
     if empty := [number for number, size in sizes.items() if not size]:
         raise InputError("gives no tokens. Take the line out.", path=path, line=empty[0])
     encoder, notes = _encoder(tokenizer, declared, shapes, companions, max(sizes.values()))
@@ -138,6 +138,13 @@ def from_text(
     return Given(len(texts), lambda index: encoder.sample(texts[index], texts[index]), notes, warnings)
 
 
+def bundled(seed: int) -> str:
+    """The bundled text, from a sentence that the seed chooses."""
+    sentences = _BUNDLED.read_text(encoding="utf-8").splitlines()
+    first = seed * _SENTENCES_A_SEED % len(sentences)
+    return " ".join(sentences[first:] + sentences[:first])
+
+
 def from_bundled_text(
     declared: Sequence[Declared], shapes: Mapping[str, Sequence[int]], companions: Companions, seed: int
 ) -> Given | None:
@@ -150,9 +157,7 @@ def from_bundled_text(
         encoder, notes = _encoder(tokenizer, declared, shapes, companions, 0)
     except InputError:  # Nobody asked for text, and the note of seeded inputs says what is used.
         return None
-    sentences = _BUNDLED.read_text(encoding="utf-8").splitlines()
-    first = seed * _SENTENCES_A_SEED % len(sentences)
-    sample = encoder.sample(" ".join(sentences[first:] + sentences[:first]), "The bundled text")
+    sample = encoder.sample(bundled(seed), "The bundled text")
     notes.append(
         f"The input is {count(len(sample[1].pieces), 'token')} of a bundled English text (seed {seed}). "
         "Give your own with Text (text=)."

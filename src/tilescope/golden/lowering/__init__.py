@@ -104,7 +104,10 @@ def _on_device(
             value and not math.prod(value.shape) and model.dtypes[name].kind == "f"
             for name, value in zip(node.inputs, operands, strict=True)
         )
-        is_mask = _reads_only_masks(b, node, values) and node.type not in _ALWAYS_ON_DEVICE
+        # Positions times their rates of rotation are a product with nothing to add up, and need float32.
+        is_outer_product = node.type == "MatMul" and model.shapes[data][-1] == 1
+        is_layer = node.type in _ALWAYS_ON_DEVICE and not is_outer_product
+        is_mask = _reads_only_masks(b, node, values) and not is_layer
         if is_empty or is_mask or not is_float:
             return None
     b.begin(node, rule.original_type, index)

@@ -16,9 +16,11 @@ from typing import Literal
 import numpy as np
 
 from tilescope.chips.formats import TILE
-from tilescope.golden.ir.evaluate import rearrange
+from tilescope.golden.ir.evaluate import rearranged_shape
 from tilescope.golden.ir.graph import Array, Dims, Shape, in_tiles
 from tilescope.netlist import Tm
+
+_PROBES = 1024
 
 
 def as_matrices(shape: Sequence[int]) -> Shape:
@@ -84,9 +86,32 @@ class Layout:
                 array = array[tuple(map(slice, step.shape))]
         return array
 
-    def positions(self) -> Array:
-        """Where each value is stored."""
-        return self.apply(np.arange(math.prod(self.stored), dtype=np.int32))
+    def positions(self, indices: Sequence[Array]) -> Array:
+        """Where the values at these indices, one array for each axis, are in the flattened stored array."""
+        shapes_before = [self.stored, *(step.shape for step in self.steps)]
+        for step, before in reversed(list(zip(self.steps, shapes_before, strict=False))):
+            if step.kind == "reshape":
+                indices = np.unravel_index(_flat(indices, step.shape), before) if before else ()
+            elif step.kind == "permute":
+                indices = [indices[axis] for axis in inverse(step.order)]
+            elif step.kind == "expand":
+                kept = indices[len(indices) - len(before) :]
+                indices = [index % size for index, size in zip(kept, before, strict=True)]
+        return _flat(indices, self.stored)
+
+
+def _flat(indices: Sequence[Array], shape: Dims) -> Array:
+    return np.asarray(np.ravel_multi_index(tuple(indices), shape)) if shape else np.zeros(_PROBES, np.intp)
+
+
+def _probes(shape: Dims) -> list[Array]:
+    """Indices at which to compare two layouts, since a whole tensor may have a billion values.
+
+    Reshapes and transposes move values in regular patterns. Two that differ do so at a large share of all
+    indices, so they cannot agree at all of these.
+    """
+    random = np.random.default_rng(0)
+    return [random.integers(size, size=_PROBES) for size in shape]
 
 
 def inverse(order: Sequence[int]) -> Dims:
@@ -98,15 +123,15 @@ def without_repeats(layout: Layout) -> Layout:
     """Crop to a size of one each axis that only repeats, since an edge can broadcast it."""
     if all(step.kind != "expand" for step in layout.steps):
         return layout
-    if all(step.kind != "expand" for step in layout.steps[:-1]):  # The shapes tell, and a weight may be huge.
-        before = replace(layout, steps=layout.steps[:-1]).shape
-        return layout._then(LayoutStep("crop", (1,) * (len(layout.shape) - len(before)) + before))
-    positions = layout.positions()
-    for axis in range(positions.ndim):
-        first = positions[(slice(None),) * axis + (slice(1),)]
-        if positions.strides[axis] == 0 or (positions == first).all():
-            positions = first
-    return Layout(layout.stored, (*layout.steps, LayoutStep("crop", positions.shape)))
+    indices = _probes(layout.shape)
+    positions = layout.positions(indices)
+
+    def repeats(axis: int) -> bool:
+        at_first = [*indices[:axis], 0 * indices[axis], *indices[axis + 1 :]]
+        return np.array_equal(layout.positions(at_first), positions)
+
+    shape = tuple(1 if repeats(axis) else size for axis, size in enumerate(layout.shape))
+    return Layout(layout.stored, (*layout.steps, LayoutStep("crop", shape)))
 
 
 @lru_cache(maxsize=4096)
@@ -114,14 +139,32 @@ def find_tms(layout: Layout) -> tuple[Tm, ...] | None:
     """The fewest TMs that do what a layout does between two 3-D shapes, or None if there are none."""
     if math.prod(layout.shape) != math.prod(layout.stored):
         return None
-    only_reshapes = all(step.kind == "reshape" for step in layout.steps)
-    if not layout.steps or (only_reshapes and as_matrices(layout.stored) == as_matrices(layout.shape)):
+    if not layout.steps:
         return ()
-    stored, wanted = Layout(layout.stored).positions(), layout.positions()
-    for tms in _candidates(as_matrices(layout.stored), as_matrices(layout.shape)):
-        if np.array_equal(rearrange(stored, tms), wanted):
+    start, goal = as_matrices(layout.stored), as_matrices(layout.shape)
+    if len(layout.shape) != len(goal):
+        return None
+    indices = _probes(goal)
+    wanted = layout.positions(indices)
+    for tms in _candidates(start, goal):
+        if np.array_equal(_layout_of(tms, start).positions(indices), wanted):
             return tms
     return None
+
+
+def _layout_of(tms: Sequence[Tm], stored: Shape) -> Layout:
+    """What `rearrange` does with these TMs, which cut between tiles."""
+    layout = Layout(stored)
+    for tm in tms:
+        (z, rows, cols), n = layout.shape, tm.factor
+        if tm.kind == "transpose":
+            layout = layout.permute((0, 2, 1))
+        elif tm.kind == "hslice":
+            layout = layout.reshape((z, rows, n, cols // n)).permute((0, 2, 1, 3))
+        elif tm.kind == "hstack":
+            layout = layout.reshape((z // n, n, rows, cols)).permute((0, 2, 1, 3))
+        layout = layout.reshape(rearranged_shape((z, rows, cols), [tm]))
+    return layout
 
 
 def _candidates(start: Shape, goal: Shape) -> Iterator[tuple[Tm, ...]]:

@@ -192,7 +192,8 @@ def _needed_files(request: Request) -> tuple[str, ...]:
     knobs = (request.knobs.get(knob.name) for knob in toolchain.acting_knobs() if knob.type == "path")
     named = request.model, request.inputs, request.text, *knobs
     pictures = [request.images] if request.images and Path(request.images).exists() else []
-    return (*(name for name in named if name and Path(name).is_file()), *pictures)
+    files = (name for name in named if name and (Path(name).is_file() or is_checkpoint(Path(name))))
+    return (*files, *pictures)
 
 
 def _contents(paths: Sequence[str]) -> dict[str, bytes]:
