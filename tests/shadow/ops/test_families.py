@@ -37,7 +37,7 @@ def test_the_device_values_agree_with_torch(run, family):
 
 def test_every_reference_agrees_with_its_device_values(run):
     """The cases see only the device's values. A wrong reference would show as a large error of that op."""
-    measured = [each for each in run.ops() if each["alone"] and "refuse" not in each["test"]]
+    measured = [each for each in run.ops() if each["alone"] and not each["test"].endswith("_is_lossy")]
     wrong = [
         each for each in measured if each["alone"]["non_finite"] or (each["alone"]["rel_rms"] or 0) > 0.07
     ]

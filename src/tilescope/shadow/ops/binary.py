@@ -120,7 +120,7 @@ def reversed_subtract(call: Call) -> Values:
     return _arithmetic_op(call, lambda compute, a, b: arithmetic(call, compute, "subtract", b, a))
 
 
-@model(*in_ttnn("div divide divide_"), label=MODELLED)
+@model(*in_ttnn("div divide_"), label=MODELLED)
 def divide(call: Call) -> Values:
     rounding = call.get("rounding_mode")
 

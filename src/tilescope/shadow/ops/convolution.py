@@ -70,6 +70,11 @@ def as_output(call: Call, result: Values) -> Values:
     return fitted(pixels, (len(pixels), call.outputs[0].shape[-1]))
 
 
+def _groups(call: Call) -> int:
+    """ttnn takes 0 for no groups as well."""
+    return int(call["groups"] or 1)
+
+
 def _original(operand: Operand) -> Values:
     return floats(operand) if operand.note is None else np.asarray(operand.note)
 
@@ -115,7 +120,7 @@ def _on_device(call: Call, x: Values, weight: Values, bias: Values | None, windo
         raise Unmodelled("the device operation that ttnn chose for it is not known")
     compute, formats, out = compute_of(call, chosen.name), _weight_formats(chosen.inputs), call.outputs[0]
     check_recorded(call, call["input_tensor"])
-    if call["groups"] > 1 or out.dtype in BLOCK_FLOATS or chosen.compute.l1_accumulate:
+    if _groups(call) > 1 or out.dtype in BLOCK_FLOATS or chosen.compute.l1_accumulate:
         lower_label(call, MODELLED, "Groups, block-float outputs and L1 accumulation were not recorded.")
     blocks = None
     if chosen.name.startswith("Matmul"):
@@ -128,7 +133,7 @@ def _on_device(call: Call, x: Values, weight: Values, bias: Values | None, windo
     return convolve(
         compute,
         compute.unpack(x, call["input_tensor"].format),
-        compute.unpack(dense_weights(weight, call["groups"], formats[0]), formats[0]),
+        compute.unpack(dense_weights(weight, _groups(call), formats[0]), formats[0]),
         None if bias is None else from_host(bias, formats[-1]),
         window,
         shards,
@@ -162,10 +167,10 @@ def _convolution(call: Call, x: Values, weight: Values, window: Window) -> list[
     config, outputs, given = call["conv_config"], call["out_channels"], call["bias_tensor"]
     if config is not None and config.padding_mode.name != "Zeros":
         raise Unmodelled(f"the padding mode {config.padding_mode.name} is not modelled")
-    weight = fitted(weight, (outputs, x.shape[-1] // call["groups"], *window.size))
+    weight = fitted(weight, (outputs, x.shape[-1] // _groups(call), *window.size))
     bias = None if given is None else fitted(_original(given).reshape(1, -1), (1, outputs))
     if call.exact:
-        result = _exact(x, weight, bias, window, call["groups"])
+        result = _exact(x, weight, bias, window, _groups(call))
     else:
         result = _on_device(call, x, weight, bias, window)
     if config is not None and config.activation is not None:
@@ -204,7 +209,7 @@ def conv_transpose2d(call: Call) -> list[Any]:
     padding = np.repeat(given.span, 2) - 1 - given.padding + (0, below, 0, beside)
     if (padding < 0).any():
         raise Unmodelled("padding beyond the window is not modelled")
-    weight, groups = _weight(call, given.size), call["groups"]
+    weight, groups = _weight(call, given.size), _groups(call)
     by_group = weight.reshape(groups, -1, *weight.shape[1:])
     weight = by_group.swapaxes(1, 2).reshape(-1, len(weight) // groups, *given.size)
     weight = weight[..., ::-1, ::-1].copy() if call["mirror_kernel"] else weight

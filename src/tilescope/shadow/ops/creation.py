@@ -1,11 +1,13 @@
-"""Ops that make a tensor from numbers. Random ones have no model, since their bits are the device's own."""
+"""Ops that make a tensor from numbers."""
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+
 import numpy as np
 
-from tilescope.numerics.convert import from_host
-from tilescope.shadow.call import BIT_EXACT, MODELLED, Call, Values, model
+from tilescope.numerics.convert import from_host, masked, packed
+from tilescope.shadow.call import BIT_EXACT, GOLDEN, MODELLED, Call, Values, model
 from tilescope.shadow.ops.steps import in_ttnn, lower_label, short_name, wrapped
 
 
@@ -20,11 +22,49 @@ def _converted(call: Call, values: Values) -> Values:
     return held
 
 
-@model(*in_ttnn("zeros zeros_like ones ones_like full full_like fill"), label=BIT_EXACT)
+@model(*in_ttnn("zeros zeros_like ones ones_like full full_like"), label=BIT_EXACT)
 def constant(call: Call) -> Values:
     call.ignore(call.names[0])  # It gives only the shape.
     value = call["fill_value"] if "fill_value" in call else int(short_name(call).startswith("ones"))
     return _converted(call, np.full(call.outputs[0].shape, value))
+
+
+@model("ttnn.fill", label=MODELLED)
+def fill(call: Call) -> Values:
+    """The vector unit writes the number to dest, and a 16-bit dest keeps only its upper half."""
+    call.ignore(call.names[0])
+    out = call.outputs[0]
+    if call.exact or out.format in (None, "Float32"):
+        return _converted(call, np.full(out.shape, call["fill_value"]))
+    return packed(masked(np.full(out.shape, call["fill_value"], np.float32), 7), str(out.format))
+
+
+@dataclass
+class _Draws:
+    """Counts the random tensors so far, so that each has other values, and the same ones in all passes."""
+
+    count: int = 0
+
+
+_DRAWS = _Draws()
+
+
+@model("ttnn.rand", "ttnn.randn", label=GOLDEN)
+def random(call: Call) -> Values:
+    call.ignore("shape")
+    call.note = "These random values have the device's distribution, but a device would draw others."
+    if not call.exact:
+        _DRAWS.count += 1
+    generator = np.random.default_rng([call["seed"]] if call["seed"] else [0, _DRAWS.count])
+    out = call.outputs[0]
+    if "low" in call:
+        values = generator.uniform(call["low"], call["high"], out.shape)
+    else:
+        values = generator.standard_normal(out.shape)
+    if out.format is None:
+        return wrapped(values, out.dtype)
+    # Cut rather than rounded, so that none reaches the upper bound.
+    return from_host(masked(values.astype(np.float32), 23 if out.dtype == "float32" else 7), out.format)
 
 
 @model("ttnn.arange", label=BIT_EXACT)

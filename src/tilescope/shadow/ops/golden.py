@@ -30,6 +30,12 @@ _TERNARY = "addcdiv addcmul lerp mac"
 
 
 @functools.cache
+def _unwrapped(function: Callable[..., Any]) -> Any:
+    """ttnn wraps some golden functions in one that only converts the result, and hides their parameters."""
+    return inspect.getclosurevars(function).nonlocals.get("golden_function", function)
+
+
+@functools.cache
 def _parameters(function: Callable[..., Any]) -> tuple[list[str], set[str]]:
     """The names that a function takes by position, and those of all its parameters that its code reads."""
     code = function.__code__
@@ -65,11 +71,11 @@ def _keywords(call: Call, function: Callable[..., Any]) -> dict[str, Any]:
 
 @model(*in_ttnn(f"{_UNARY} {_BINARY} {_TERNARY}"), label=GOLDEN)
 def golden(call: Call) -> Any:
-    function = call.golden_function and inspect.unwrap(call.golden_function)
-    if not inspect.isfunction(function):
+    if not inspect.isfunction(call.golden_function):
         raise Unmodelled("ttnn has no golden function for it")
     if call.get("fast_and_approximate_mode"):
         raise Unmodelled("its golden function does not know the approximate mode")
+    function = _unwrapped(call.golden_function)
     try:
         result = function(**_keywords(call, function))
     except (TypeError, RuntimeError, KeyError) as error:

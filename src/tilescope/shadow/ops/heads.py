@@ -90,12 +90,11 @@ def create_decode_heads(call: Call) -> list[Values]:
     ]
 
 
-_JOIN = "experimental.nlp_concat_heads experimental.concatenate_heads transformer.concatenate_heads"
+_JOIN = "experimental.nlp_concat_heads transformer.concatenate_heads"
 
 
 @model(*in_ttnn(_JOIN), label=BIT_EXACT, moves=True)
 def join_heads(call: Call) -> Values:
-    call.ignore("compute_with_storage_grid_size")
     return moved(call, call[0], call[0].values.swapaxes(1, 2))
 
 

@@ -188,6 +188,14 @@ def take_rows(call: Call) -> Values:
     return moved(call, call[0], call[0].values.reshape(call["num_slices"], -1)[call["slice_index"]])
 
 
+@model("ttnn.sharded_to_interleaved_partial", label=BIT_EXACT)
+def put_rows(call: Call) -> Values:
+    """It writes into `cache_tensor`, and returns that."""
+    whole = np.array(call["cache_tensor"].values)
+    whole.reshape(call["num_slices"], -1)[call["slice_index"]] = call[0].values.ravel()
+    return moved(call, call[0], whole)
+
+
 @model("ttnn.fold", label=BIT_EXACT, moves=True)
 def fold(call: Call) -> Values:
     """Each patch of stride_h by stride_w pixels becomes one pixel."""

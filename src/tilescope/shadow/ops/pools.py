@@ -77,13 +77,6 @@ def average_pool(call: Call) -> Values:
     return _average(call, window.over(x), call["divisor_override"] or divisors)
 
 
-@model("ttnn.global_avg_pool2d", label=MODELLED)
-def global_average_pool(call: Call) -> Values:
-    x = floats(call[0])
-    x = x[None, :, :, None] if x.ndim == 2 else x.reshape(-1, *x.shape[-3:])
-    return _average(call, x[:, None, None], x.shape[1] * x.shape[2])
-
-
 @model("ttnn.adaptive_avg_pool2d", "ttnn.adaptive_max_pool2d", label=MODELLED)
 def adaptive_pool(call: Call) -> Values:
     x, (rows, columns) = _input(call), pair(call["output_size"])

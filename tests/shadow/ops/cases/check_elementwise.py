@@ -4,7 +4,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 import ttnn
-from common import BFP8, DEVICE, assert_close, assert_equal, error, integers, randn, refused, up
+from common import BFP8, DEVICE, assert_close, assert_equal, down, error, integers, randn, refused, up
 
 SAME_IN_TORCH = (
     "abs ceil floor isfinite isinf isnan isneginf isposinf logical_not neg relu sign signbit trunc"
@@ -47,8 +47,8 @@ def test_modelled_unary(name):
 
 
 GOLDEN_UNARY = """acos acosh asin asinh atan atanh cbrt celu cos cosh deg2rad digamma elu erf erfc erfinv exp2
-    expm1 frac hardmish hardshrink hardsigmoid hardswish i0 i1 lgamma log log10 log1p log2 log_sigmoid logit mish
-    rad2deg round selu sin sinh softplus softshrink softsign square tan tanhshrink tril triu"""
+    expm1 frac hardmish hardshrink hardsigmoid hardswish i0 i1 lgamma log log10 log1p log2 log_sigmoid logit
+    mish rad2deg round selu sin sinh softplus softshrink softsign square tan tanhshrink tril triu"""
 
 
 @pytest.mark.parametrize("name", GOLDEN_UNARY.split())
@@ -241,6 +241,17 @@ def test_creation():
     assert_equal(ttnn.arange(3, 900, 7, dtype=ttnn.int32, device=DEVICE), torch.arange(3, 900, 7))
 
 
+def test_fill_cuts_its_number():
+    assert_equal(ttnn.fill(up(randn(32, 32)), 1 + 2**-7 - 2**-12), torch.ones(32, 32))
+
+
+def test_random_tensors():
+    first, second = (down(ttnn.rand([64, 64], device=DEVICE, low=2.0, high=4.0)) for _ in range(2))
+    assert 2 <= first.min() < 2.1 and 3.9 < first.max() < 4 and not torch.equal(first, second)
+    first, second = (down(ttnn.randn([64, 64], device=DEVICE, seed=5)) for _ in range(2))
+    assert torch.equal(first, second) and first.std() == pytest.approx(1, abs=0.05)
+
+
 def test_what_a_golden_function_would_drop_is_refused():
     x = up(randn(32, 32))
     with refused("approximate"):
@@ -250,4 +261,4 @@ def test_what_a_golden_function_would_drop_is_refused():
     with refused("activation erfinv"):
         ttnn.add(x, x, activations=[ttnn.UnaryOpType.ERFINV])
     with refused("no model"):
-        ttnn.rand([32, 32], device=DEVICE)
+        ttnn.bernoulli(x)

@@ -86,7 +86,7 @@ def test_activations(name, fused):
     assert_close(result, getattr(F, name)(a @ b))
 
 
-def test_the_approximate_flag_of_a_fused_activation_counts():
+def test_a_fused_approximate_gelu_is_lossy():
     a, b = randn(64, 64, scale=0.3), torch.eye(64)
     results = [
         ttnn.matmul(

@@ -61,7 +61,9 @@ def test_layouts_shards_and_views():
         ttnn.experimental.nlp_kv_cache_load_slice(tiles, seq_len_start=32, seq_len_end=64), x[:, :, 32:]
     )
     scheme = ttnn.TensorMemoryLayout.HEIGHT_SHARDED, ttnn.ShardOrientation.ROW_MAJOR
-    assert_equal(ttnn.interleaved_to_sharded_partial(tiles, (2, 1), [32, 64], 2, 1, *scheme), x[:, 1:])
+    half, target = ttnn.interleaved_to_sharded_partial(tiles, (2, 1), [32, 64], 2, 1, *scheme), up(x)
+    ttnn.sharded_to_interleaved_partial(half, target, 2, 0, memory_config=ttnn.DRAM_MEMORY_CONFIG)
+    assert_equal(target, x[:, [1, 1]])
 
 
 def test_slice_write():
@@ -112,7 +114,7 @@ def test_other_reductions():
     assert_close(ttnn.experimental.fast_reduce_nc(up(x), dims=[1]), x.sum(1, keepdim=True))
 
 
-def test_a_long_sum_in_a_16_bit_dest_stalls():
+def test_a_long_sum_in_a_16_bit_dest_is_lossy():
     narrow = ttnn.WormholeComputeKernelConfig(math_fidelity=ttnn.MathFidelity.HiFi4)
     x = torch.ones(32, 16384)
     assert_equal(ttnn.sum(up(x), -1, compute_kernel_config=PRECISE), x.sum(-1))

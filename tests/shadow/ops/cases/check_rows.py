@@ -13,7 +13,7 @@ def test_softmax_along_any_axis(shape, dim):
     assert_close(ttnn.softmax(up(x), dim, compute_kernel_config=PRECISE), x.softmax(dim), 0.003)
 
 
-def test_softmax_without_its_maximum_overflows():
+def test_softmax_without_its_maximum_is_lossy():
     x = randn(1, 1, 32, 32) + 100
     assert_close(ttnn.softmax_in_place(up(x)), x.bfloat16().float().softmax(-1), 0.03)
     assert error(ttnn.softmax_in_place(up(x), numeric_stable=False), x.softmax(-1)) > 0.5
