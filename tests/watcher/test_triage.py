@@ -301,3 +301,31 @@ def test_real_output_gives_the_facts_of_its_index(corpus):
         assert named == ([((3, 2), "ncrisc", "noc_semaphore_wait_min", 1375)] if is_solved else []), name
         if is_solved and "narrow" not in name:
             assert found.suspects[0].stack.waits_at == "worker_sync_utils.hpp:253"
+
+
+def test_nothing_is_lost_in_the_stretches_of_a_long_log_that_are_skimmed():
+    ordinary = "2026-03-01 10:00:00.000 | info | Metal | Watcher checking device 0 (a.cpp:1)\n" * 11_000
+    parts = [
+        "0:2-1:NC: a\n",
+        HANG,
+        "TIMEOUT: device timeout\n",
+        "brisc tripped an assert on line 4\n",
+        "k_ids:zz\n",
+    ]
+
+    parsed = watcher.parse("".join(ordinary + part for part in parts) + ordinary)
+    found = watcher.diagnose(parsed)
+
+    assert (parsed.prints.count, len(found.capture.stacks)) == (1, 20)
+    assert [fault.kind for fault in found.faults] == ["timeout", "assert"]
+    assert parsed.unread[0].line == 5 * 11_000 + "".join(parts).count("\n")
+
+
+def test_remarks_beside_rows_and_a_spreadsheets_changes_do_no_harm():
+    remarked = printed(multicast_hang(), "heavy").replace("│\n", "│ <-- here\n")
+    rows = multicast_hang()["dump_callstacks"]
+    edited = [dict(reversed((row | {"Dev": "0.0"}).items())) for row in rows]
+
+    assert judge(remarked).to_json()["suspects"] == [SENDER]
+    assert judge_rows(*edited, ops=[op(5, 4)]).to_json()["suspects"] == [SENDER]
+    assert "1 line of tt-triage's tables" in judge_rows(rows[0] | {"Dev": "#REF!"}, *rows[1:]).warnings[0]

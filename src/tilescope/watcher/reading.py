@@ -11,6 +11,7 @@ from tilescope.watcher.parse.log import ParsedLog
 from tilescope.watcher.parse.parser import Parser
 from tilescope.watcher.repair.cleaning import Margin
 from tilescope.watcher.repair.paste import PasteRepair
+from tilescope.watcher.repair.skimming import Skimmer
 from tilescope.watcher.triage.text import TriageText
 
 PIECE_BYTES = 2**18
@@ -24,6 +25,7 @@ class LogReader:
         self._margin, self._repair = Margin(), PasteRepair()
         self._triage, self._prints = TriageText(log.sections, source), log.prints
         self._own_prints = log.prints.own_file(source)
+        self._skimmer = Skimmer()
         self._lines_read = 0
         self._waiting = b""
         # glibc gives freed memory back to the system unless it has once freed a larger block. Without this
@@ -41,6 +43,9 @@ class LogReader:
         if self._own_prints is not None:
             for line in data[:end].decode(errors="replace").splitlines():
                 self._own_prints.add(prints.PREFIX.sub("", line))
+            return
+        if not self._triage.is_open(self._lines_read) and self._skimmer.can_skip(data):
+            self._lines_read += data.count(b"\n", 0, end)
             return
         for part in self._blocks.split(self._margin.strip(data[:end])):
             if isinstance(part, bytes):

@@ -131,8 +131,8 @@ class _Builder:
         capture.arch, capture.board = arches[0] if len(arches) == 1 else None, _known(info.get("Board"))
 
     def _device(self, text: str) -> int | None:
-        if text.isdecimal() and len(text) < 6:
-            return int(text)
+        if number := re.fullmatch(r"(\d{1,5})(?:\.0+)?", text):  # A spreadsheet may add the point.
+            return int(number[1])
         if not text.startswith("0x"):
             return None
         numbered = self.capture.numbered_chips

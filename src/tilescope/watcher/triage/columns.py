@@ -47,6 +47,7 @@ _WANTED = (
     ),
 )
 """In the order in which they are printed, which settles a name that a narrow terminal has cut."""
+_SPELLINGS = {name.lower().replace(" ", ""): name for name in _WANTED}
 _CELLS = {
     "Kernel ID:Name": re.compile(r"-?\d+:\S*"),
     "Go Message": re.compile(r"GO|DONE|INIT|RESET_READ_PTR"),
@@ -64,6 +65,7 @@ def named(header: Sequence[str]) -> list[str]:
             pattern = ".*".join(re.escape(part.strip()) for part in name.split("…"))
             fitting = (each for each in _WANTED if each not in columns and re.fullmatch(pattern, each))
             name = next(fitting, name)
+        name = _SPELLINGS.get(name.lower().replace(" ", ""), name)
         columns.append(_OTHER_NAMES.get(name, name))
     return columns
 

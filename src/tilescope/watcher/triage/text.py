@@ -27,6 +27,7 @@ _OWN_SCRIPT = re.compile(
 _CORE_MESSAGE = re.compile(r"Device \d+: \w+ \[\d+-\d+ \([a-z]?\d+,\d+\)\]: ")
 _FRAME = re.compile(r"#\d+ +(?:0x[0-9A-Fa-f]+ in )?.{0,2000}?\(\) at \S+ \d+:\d+")
 _CSV_HEADER = re.compile(r'"?(?:Dev|Loc|Op Id|Kernel Name|Kernel Id|Scope|R\\C)"?([,;\t])')
+_REORDERED_HEADER = re.compile(r'(?=[\w ",;\t]{0,600}Callstack)"?\w+(?: \w+)?"?([,;\t])')
 _CSV_ROW = re.compile(r'(?<![\w,])\w+,"\d+-\d+ \([a-z]?\d+,\d+\)",')
 _SIGN = re.compile(
     rf"(?:{_OWN_SCRIPT.pattern})\.py(?: \[[\d.]+s\])?:(?:\W*$| pass| FAIL)"
@@ -35,6 +36,21 @@ _SIGN = re.compile(
     r"|\d\)\"? *[│|,] *(?:[bd]|nc|t|e)risc\d? *[│|,]",
     re.MULTILINE,
 )
+_TELLING_WORDS = tuple(
+    map(
+        re.compile,
+        (
+            r"\.py(?::(?![\w:])| \[)",
+            r"risc\d?(?: *[│|,]|: )",
+            r"\(\) at ",
+            "Prev Op",
+            "Kernel [CI]",
+            "Assert line",
+            "brisc_pc",
+        ),
+    )
+)
+"""Each starts with plain text, which Python finds quickly."""
 _RULE = re.compile(r"[┏┡┣└┗╭╰├┌╞][━─═]|[+|] ?:?-{2,}[-+|: ]*[+|]$")
 _LONGEST_GAP = 60
 """After this many lines of other output, a section is taken to have ended."""
@@ -57,10 +73,13 @@ class TriageText:
         self._number = self._last_taken = 0
         self._has_heading = False
 
+    def is_open(self, line: int) -> bool:
+        """Whether a section may go on in this line."""
+        return self._section is not None and line - self._last_taken < _LONGEST_GAP
+
     def take(self, data: bytes, first_line: int) -> bytes:
         """Read whole lines. Return them with those of tt-triage left blank."""
-        is_open = self._section is not None and first_line - self._last_taken < _LONGEST_GAP
-        if not is_open and not has_sign(data.decode(errors="replace")):
+        if not self.is_open(first_line) and not has_sign(data.decode(errors="replace")):
             return data
         lines = data.split(b"\n")
         for at, line in enumerate(lines):
@@ -150,7 +169,9 @@ class TriageText:
         cells = cells[:-1] if is_whole else cells
         if self._columns and not self._delimiter and self._section:
             surplus = len(cells) - len(self._columns)
-            if surplus > 0 and STACK in self._columns and bars == r"\|":
+            if surplus == 1 and not is_whole:
+                cells.pop()  # Someone's remark beside the row.
+            elif surplus > 0 and STACK in self._columns and bars == r"\|":
                 at = self._columns.index(STACK)  # C++ has bars of its own.
                 cells[at : at + surplus + 1] = ["|".join(cells[at : at + surplus + 1])]
             elif not is_whole and surplus <= 0:
@@ -190,30 +211,31 @@ class TriageText:
         return False
 
     def _take_csv(self, line: str, whole: str) -> bool:
-        if header := _CSV_HEADER.search(line, 0, 200):
+        if header := _REORDERED_HEADER.match(line) or _CSV_HEADER.search(line, 0, 200):
             names = columns.named(_split(line[header.start() :], header[1]))
             is_known = columns.script_of(names) or (not header.start() and len(names) > 2)
             if is_known and self._start_table(names, header[1]):
                 self._learn_margin(whole[: len(whole) - len(line) + header.start()])
                 return True
         if not (self._columns and self._delimiter):
-            row = _CSV_ROW.search(line, 0, 200)
-            guess = columns.guessed(_split(line[row.start() :], ",")) if row else None
-            if not (row and guess and self._start_table(guess, ",")):
+            start = _CSV_ROW.search(line, 0, 200)
+            guess = columns.guessed(_split(line[start.start() :], ",")) if start else None
+            if not (start and guess and self._start_table(guess, ",")):
                 return False
-            self._learn_margin(whole[: len(whole) - len(line) + row.start()])
-            line = line[row.start() :]
+            self._learn_margin(whole[: len(whole) - len(line) + start.start()])
+            line = line[start.start() :]
         assert self._section is not None
         cells = _split(line.strip(" "), self._delimiter)
         while len(cells) > len(self._columns) and not cells[-1]:
             cells.pop()
-        is_numbered = self._columns[0] in ("Dev", "Op Id")
-        starts_well = re.fullmatch(r"\d+|0x[0-9a-f]+|N/A" if is_numbered else r"[\w./-]+", cells[0])
+        row = dict(zip(self._columns, (cell.replace("\\n", "\n").strip() for cell in cells), strict=False))
+        number = row.get("Dev", row.get("Op Id"))
+        has_number = number is not None and re.fullmatch(r"\d+(?:\.0+)?|0x[0-9a-f]+|N/A", number) is not None
+        starts_well = has_number or (number is None and re.fullmatch(r"[\w./-]+", cells[0]))
         if not starts_well or not 3 <= len(cells) <= len(self._columns):
-            return self._count_damaged(bool(is_numbered and starts_well and len(cells) > 1))
+            return self._count_damaged(len(cells) > 1 and (has_number or len(cells) == len(self._columns)))
         self._section.damaged_rows += len(cells) < len(self._columns)
-        texts = (cell.replace("\\n", "\n").strip() for cell in cells)
-        self._section.rows.append(dict(zip(self._columns, texts, strict=False)))
+        self._section.rows.append(row)
         return True
 
     # Lines outside tables
@@ -257,25 +279,15 @@ class TriageText:
 
 def has_sign(text: str) -> bool:
     """Whether text holds output of tt-triage. Only lines with a telling word are looked at closely."""
-    for word in (
-        ".py:",
-        "s]:",
-        "risc",
-        "() at ",
-        "Prev Op Name",
-        "Kernel Callstack",
-        "Kernel ID:Name",
-        "Assert line",
-    ):
-        at = text.find(word)
-        while at >= 0:
-            end = text.find("\n", at)
-            end = len(text) if end < 0 else end
-            is_line_of_source = word == ".py:" and text[at + 4 : at + 5].isdigit()
-            start = text.rfind("\n", 0, at) + 1
-            if not is_line_of_source and _SIGN.search(_plain(text[start:end][:_LONGEST_LINE])):
+    for word in _TELLING_WORDS:
+        end = 0
+        while found := word.search(text, end):
+            start, end = (
+                text.rfind("\n", 0, found.start()) + 1,
+                text.find("\n", found.start()) + 1 or len(text),
+            )
+            if _SIGN.search(_plain(text[start:end][:_LONGEST_LINE])):
                 return True
-            at = text.find(word, end)
     return False
 
 
