@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from tilescope.analysis.source_lines import address_map, by_source_line
     from tilescope.errors import InputError, SetupError, TilescopeError
+    from tilescope.explaining import explain
     from tilescope.model.report import Report
     from tilescope.runs import Run, Store
     from tilescope.runs import open_paths as open
@@ -41,6 +42,7 @@ _EXPORTS = {
     "bisect": "search.bisect.knobs:bisect",
     "by_source_line": "analysis.source_lines:by_source_line",
     "compare": "runs.comparing:compare",
+    "explain": "explaining:explain",
     "graph": "runs.graphs:graph",
     "hand_off": "runs.hand_off:hand_off",
     "open": "runs:open_paths",
@@ -68,6 +70,7 @@ __all__ = [
     "bisect",
     "by_source_line",
     "compare",
+    "explain",
     "graph",
     "hand_off",
     "open",

@@ -100,3 +100,13 @@ def transition(write: Callable[[float], str], before: float, after: float) -> st
     """`before → after`, or the one value if both read the same. NaN is a side that has none."""
     was, now = ("–" if math.isnan(value) else write(value) for value in (before, after))
     return f"{was} → {now}" if was != now else now.strip("–")
+
+
+def with_basis(remedy: str, basis: str) -> str:
+    return f"{remedy} [Basis: {basis}]"
+
+
+def remedy_and_basis(text: str) -> tuple[str, str]:
+    """The inverse of `with_basis`. The basis is empty if the text has none."""
+    remedy, _, basis = text.partition(" [Basis: ")
+    return remedy, basis.removesuffix("]")

@@ -16,7 +16,7 @@ from tilescope.errors import TilescopeError
 
 # In the order of the help. Each has a function `command`, or a Typer `app`.
 _COMMAND_MODULES = (
-    *("serve", "lab", "compile", "run", "ops", "knobs", "simulate", "watcher"),
+    *("serve", "lab", "compile", "run", "ops", "knobs", "simulate", "explain", "watcher"),
     *("runs", "label", "delete", "prune", "diff"),
     *("sweep", "bisect", "tune", "sensitivity", "handoff", "advise"),
     *("rerun", "export", "import_", "share"),

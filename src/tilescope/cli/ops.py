@@ -57,10 +57,14 @@ def command(
         bool, _for_profiles("--like-tt-perf-report", "Use tt-perf-report's defaults and arithmetic.")
     ] = False,
 ) -> None:
-    """List the ops of a compile or a profile: time, cores, memory, formats and accuracy."""
+    """List the ops of a compile or a profile: time, cores, memory, formats and accuracy.
+
+    Exits with 1 if a log among the files tells of a failure.
+    """
     from tilescope.analysis.extremes import worst_first
     from tilescope.analysis.modules import ops_within
     from tilescope.cli.ops_table import print_report
+    from tilescope.explaining import tells_of_failure
     from tilescope.io.export import csv_pieces
     from tilescope.io.files import write_atomic
     from tilescope.readers.profiler import Profile, ProfileOptions
@@ -97,6 +101,9 @@ def command(
             write(f"Compile {several.label(several.shown)}\n")
         print_report(report, top=top, sort=sort)
     common.warn(warnings)
+    # A model's run on a golden device has its own status, and its ops are listed whatever that is.
+    if tells_of_failure(report) and not (run and not run.toolchain.runs_user_code):
+        raise typer.Exit(common.FINDING)
 
 
 def _print_json(report: Report, warnings: list[str]) -> None:

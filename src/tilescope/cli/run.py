@@ -46,6 +46,7 @@ def command(
 
     With --toolchain ttnn-golden, a TT-NN program runs with no card.
     """
+    from tilescope.explaining import problem_rows
     from tilescope.runs import Request, launch
 
     request = Request(command=tuple(words), toolchain=toolchain, timeout_s=timeout, python=python, cwd=cwd)
@@ -64,7 +65,8 @@ def command(
 
     if json:
         asked = {"toolchain": run.request.toolchain, "knobs": run.knobs, "inherited": run.inherited}
-        common.print_json(common.run_json(run) | asked | {"warnings": run.report.warnings})
+        found = {"warnings": run.report.warnings, "problems": problem_rows(run.report)}
+        common.print_json(common.run_json(run) | asked | found)
     else:
         _describe(run)
     raise common.exit_for(run)
@@ -132,4 +134,6 @@ def _describe(run: Run) -> None:
     for finding in filter(None, [message, *(text for text in report.findings if text not in message)]):
         common.out.print(finding)
     common.warn(report.warnings)
+    if report.findings and report.problems["remedies"].notna().any():
+        common.out.print(f"What to try: tilescope explain {common.shown_path(run.folder)}")
     common.out.print(f"See it: tilescope serve {common.shown_path(run.folder)}")

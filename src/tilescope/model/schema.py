@@ -257,7 +257,7 @@ PROBLEMS = _by_name(
     Field("short_by_bytes", int, "Short by", "How much more room it needed, on one core or bank", "B"),
     _MESSAGE,
     Field("remedies", tuple, "Remedies", "What to try, the likeliest first, each with its basis"),
-    Field("knobs", dict, "Knobs", "The settings that its first remedy with any asks for. Null unsets one"),
+    Field("knobs", dict, "Knobs", "The settings that its remedies name, to try one at a time. Null unsets"),
     Field("role", str, "Role", "`cause`, `effect` of a problem above it, or `survived` if the run went on"),
     Field("op", str, "Op", "The name of the op at fault"),
     OPS["device"],

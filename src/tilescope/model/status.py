@@ -76,6 +76,15 @@ class ProblemKind(_Word):
     OTHER = "other"
 
 
+class Role(_Word):
+    """The part that a problem played, in the order in which problems are listed."""
+
+    CAUSE = "cause"
+    EFFECT = "effect"
+    SURVIVED = "survived"
+    """It was printed, and the run went on."""
+
+
 PROBLEM_OF_VERDICT: dict[str, ProblemKind] = {
     Verdict.FAULT: ProblemKind.WATCHER_FAULT,
     Verdict.HUNG: ProblemKind.HANG,

@@ -14,7 +14,7 @@ from tilescope.errors import InputError
 from tilescope.io.text import read_head
 from tilescope.model.join import join
 from tilescope.model.report import Reader, ReadOptions, Report
-from tilescope.readers import pybuda_log
+from tilescope.readers import failures, pybuda_log
 from tilescope.readers.pybuda.compiles import CHOICE, choose_compile
 
 MAX_FILES = 20_000
@@ -99,7 +99,8 @@ def read_paths(
         try:
             report = reader.read(files, options)
         except InputError as error:
-            if named.intersection(files):
+            # One reader's doubts about a log must not hide the errors that it plainly holds.
+            if not all(map(failures.has_failures, named.intersection(files))):
                 raise
             errors.append(error)
         else:
@@ -108,7 +109,7 @@ def read_paths(
 
     if not reports and not lenient:
         raise errors[0] if errors else InputError(f"holds nothing to open. {_known(readers)}", path=paths[0])
-    joined = join(reports)
+    joined = failures.settled(join(reports))
     joined.warnings.extend(map(str, errors))
     if several:
         several.describe(joined)

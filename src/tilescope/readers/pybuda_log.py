@@ -292,7 +292,7 @@ def _read(paths: Sequence[Path], options: ReadOptions) -> Report:
         )
         if len(logs) > 1:
             report.warnings.append(f"{len(logs)} logs tell of a compile. The figures are those of {path}.")
-        _describe(logs[path], report)
+        _describe(logs[path], report, path.name)
         events = pd.DataFrame(logs[path].events, columns=["line", "kind", "message"])
         report.events = events.assign(source=path.name)
     # A run has an exit status to go by. A saved log cannot say whether its exception was caught.
@@ -302,22 +302,21 @@ def _read(paths: Sequence[Path], options: ReadOptions) -> Report:
     return report
 
 
-def _describe(log: CompileLog, report: Report) -> None:
+def _describe(log: CompileLog, report: Report, source: str) -> None:
     report.verdict = log.verdict
     report.parts.append(log)
     for check in [check for check in log.checks if check.fails][:_MAX_FINDINGS]:
         message = f"Tensor mismatch on {_mismatch_text(check)}"
-        report.add_problem(ProblemKind.PCC, message, op=check.name, line=check.line)
+        report.add_problem(ProblemKind.PCC, message, op=check.name, source=source, line=check.line)
     if waived := [_mismatch_text(check) for check in log.checks if check.waived]:
         report.warnings.append(
             f"PyBuda only warns of these mismatches, which fail no test: {wording.some_of(waived)}."
         )
     for message in log.mismatches[:_MAX_FINDINGS]:
-        report.add_problem(ProblemKind.PCC, message)
+        report.add_problem(ProblemKind.PCC, message, source=source, line=_line_in(message))
     for message in log.failures[:_MAX_FINDINGS]:
-        report.add_problem(
-            ProblemKind.LEGALIZE if _NO_LEGAL_PLACEMENT.search(message) else ProblemKind.OTHER, message
-        )
+        kind = ProblemKind.LEGALIZE if _NO_LEGAL_PLACEMENT.search(message) else ProblemKind.OTHER
+        report.add_problem(kind, message, source=source, line=_line_in(message))
     if log.facts:
         report.notes.append(f"From the log: {', '.join(log.facts.values())}.")
     if log.retries:
@@ -335,6 +334,11 @@ def _describe(log: CompileLog, report: Report) -> None:
         report.figures[_SPEEDS[kind]] = replace(figure, unit="inputs/s")
     if log.checks:
         _describe_checks(pd.DataFrame(map(vars, log.checks)), report, on_card=log.on_card)
+
+
+def _line_in(message: str) -> int:
+    """Each of a `CompileLog`'s errors and mismatches ends in `(log line N)`."""
+    return int(message.rpartition(" ")[2].removesuffix(")"))
 
 
 def _mismatch_text(check: LoggedCheck) -> str:

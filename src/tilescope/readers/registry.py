@@ -6,6 +6,7 @@ from tilescope.readers import (
     accuracy,
     answers,
     dace,
+    failures,
     golden,
     nvfuser,
     own_figures,
@@ -38,5 +39,6 @@ BUILT_IN = (
     dace.READER,
     nvfuser.READER,
     own_figures.READER,
+    failures.READER,
 )
 """Where two of them know the same thing, the earlier one's value is kept."""

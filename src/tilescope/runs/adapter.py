@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from tilescope.errors import InputError
 from tilescope.io.processes import Child, Command
 from tilescope.knobs import Catalogue, Knob, Settings, combine, inherited, to_environment
-from tilescope.model.status import Status, Verdict
+from tilescope.model.status import ProblemKind, Status, Verdict
 from tilescope.runs.request import Request
 from tilescope.runs.target import CommandTarget, Target
 from tilescope.runs.worker import Task, Tensors, Worker
@@ -104,7 +104,8 @@ class Adapter:
             return Outcome(ended.status, ended.message, figures)
         if report.verdict in (Verdict.MISMATCH, Verdict.HUNG):
             return Outcome(report.verdict, finding, figures)
-        if exit_code or report.verdict in (Verdict.FAILED, Verdict.FAULT):
+        has_timed_out = report.problems["kind"].eq(ProblemKind.TIMEOUT).any() and bool(report.findings)
+        if exit_code or has_timed_out or report.verdict in (Verdict.FAILED, Verdict.FAULT):
             return Outcome(Status.FAILED, finding or self._failure(exit_code), figures)
         return Outcome(Status.PASSED, None, figures)
 

@@ -27,6 +27,7 @@ from tilescope.workbench.tabs import FIRST_TAB, listed_tabs
 # Each tab's `module:Class`. It is imported and built when the tab is first opened.
 _TAB_VIEWS = {
     "Op perf": "tabs.op_perf:OpPerf",
+    "Explain": "tabs.explain.tab:Explain",
     "Precision": "tabs.precision:Precision",
     "Answers": "tabs.answers:AnswersView",
     "Memory": "tabs.memory:Memory",

@@ -12,10 +12,9 @@ import param
 from tilescope.errors import InputError
 from tilescope.model.report import Report
 from tilescope.readers import watcher as reader
+from tilescope.readers.failures.reader import PASTED_LOG
 from tilescope.watcher import Finding, Follower, Thresholds, WatcherLog, diagnose
 from tilescope.workbench.opening import Opening
-
-PASTED_LOG = "pasted.log"
 
 
 class Following(Opening):

@@ -12,15 +12,16 @@ from tilescope.model.graph import Stages
 from tilescope.model.report import Report
 from tilescope.model.status import ProblemKind
 from tilescope.netlist import Netlist, Simulation
+from tilescope.readers.failures import PrintedFailures
 from tilescope.readers.l1 import L1Timeline
 from tilescope.readers.log import LogFile
 from tilescope.readers.nvfuser.propagation import Propagation
-from tilescope.watcher import WatcherLog
+from tilescope.watcher import Finding, WatcherLog
 
 if TYPE_CHECKING:
     from tilescope.workbench.display import Display
 
-FIRST_TAB, LOG_TAB = "Op perf", "Log"
+FIRST_TAB, LOG_TAB, EXPLAIN_TAB = "Op perf", "Log", "Explain"
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,18 @@ def _has(report: Report, *kinds: type) -> bool:
     return any(isinstance(part, kinds) for part in report.parts)
 
 
+def _is_best_explained(report: Report) -> bool:
+    """Stuck cores are best met on the chip, and a compile that left ops is best met with those."""
+    printed, finding = report.part(PrintedFailures), report.part(Finding)
+    if printed is None or (finding and (finding.suspects or not printed.failures)):
+        return False
+    if finding and any(fault.kind != "timeout" for fault in finding.faults):
+        return False
+    if _has(report, L1Timeline):
+        return bool(report.findings)
+    return report.ops.empty and (bool(report.findings) or not _has(report, Propagation))
+
+
 def _has_extras(report: Report) -> bool:
     return bool(report.tables or report.texts)
 
@@ -51,6 +64,11 @@ TABS = (
         FIRST_TAB,
         has_data=lambda bench: not bench.ops.empty,
         suits=lambda report: not (report.ops.empty or _has(report, L1Timeline, WatcherLog)),
+    ),
+    Tab(
+        EXPLAIN_TAB,
+        has_data=lambda bench: len(bench.report.problems) > 0 or _has(bench.report, PrintedFailures),
+        suits=_is_best_explained,
     ),
     Tab(
         "Precision",

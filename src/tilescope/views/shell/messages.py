@@ -9,12 +9,14 @@ from markupsafe import Markup
 from panel.viewable import Viewable
 
 from tilescope.model.status import Status, Verdict
+from tilescope.readers.failures import PrintedFailures
 from tilescope.runs import Run
 from tilescope.runs.summary import summarise
 from tilescope.views.kit import markup
 from tilescope.views.kit.html import Html
 from tilescope.views.kit.markup import h
 from tilescope.views.view import View
+from tilescope.workbench.tabs import EXPLAIN_TAB
 
 _STUCK = (Verdict.HUNG, Verdict.PROBABLY_HUNG, Verdict.FAULT)
 
@@ -26,6 +28,7 @@ class Messages(View):
         bench = self.bench
         handlers: dict[str, Callable[[str], object]] = {
             "watcher": lambda _: bench.param.update(tab="Watcher", filling=""),
+            "explain": lambda _: bench.param.update(tab=EXPLAIN_TAB, filling=""),
             "advice": lambda _: bench.param.update(tab="Search", search_page="Advice", filling=""),
             "show": lambda number: bench.start_showing(lambda: bench.store.get(number)),
             "undo": lambda _: bench.undo_adopting(),
@@ -51,7 +54,7 @@ class Messages(View):
         bench, report = self.bench, self.bench.report
         run = bench.current if bench.current and bench.current.exists else None
         findings = list(dict.fromkeys(filter(None, [run and run.message, *report.findings])))
-        if not findings:
+        if not findings or (bench.tab == EXPLAIN_TAB and report.findings):
             return None
         is_bad = markup.status_tone((run.status if run else report.verdict) or Verdict.UNKNOWN) == "bad"
         on_advice = (bench.tab, bench.search_page) == ("Search", "Advice")
@@ -60,6 +63,7 @@ class Messages(View):
             and is_bad
             and not on_advice
             and markup.button("What to try", "advice", kind="link"),
+            report.part(PrintedFailures) is not None and markup.button("Explain", "explain", kind="link"),
             report.verdict in _STUCK
             and bench.tab != "Watcher"
             and markup.button(

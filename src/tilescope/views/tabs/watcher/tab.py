@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import param
+from markupsafe import Markup
 from panel.viewable import Viewable
 
 from tilescope.errors import InputError
@@ -14,7 +15,8 @@ from tilescope.views.kit import markup
 from tilescope.views.kit.html import Html
 from tilescope.views.kit.layout import column, row
 from tilescope.views.kit.markup import h
-from tilescope.views.tabs.watcher import controls, feed, panels, paste
+from tilescope.views.tabs import paste
+from tilescope.views.tabs.watcher import controls, feed, panels
 from tilescope.views.tabs.watcher.chip import ChipView
 from tilescope.views.tabs.watcher.feed import Scene
 from tilescope.views.tabs.watcher.simulated import Simulated
@@ -56,7 +58,7 @@ class Watcher(View):
             "example": lambda _: self.bench.start_opening(_EXAMPLE),
         }
         self.invitation = Html(self.bench, handlers, sizing_mode="stretch_both")
-        self.invitation.set(paste.invitation())
+        self.invitation.set(_invitation())
         self.side = Html(
             self.bench,
             handlers,
@@ -195,7 +197,7 @@ class Watcher(View):
             return [judging, panels.log_panel(picture)]
         if self.page == "Paste":
             advice = "Paste any part of a log, or console output. A fault's text goes only to the console."
-            return [h("p.muted", advice), paste.box(markup.button("Add to what is open", "paste", "add"))]
+            return [h("p.muted", advice), paste.box(can_add=True)]
         return h("p.muted", "Click a core on the heatmap.")
 
     def _pick_paragraph(self, at: str) -> None:
@@ -213,13 +215,14 @@ class Watcher(View):
         self.bench.param.update(dump=None, judged_run=int(number))
 
     def _paste(self, how: str) -> None:
-        text = (self.side if self.body.visible else self.invitation).fields.get(paste.FIELD, "")
-        log = self.bench.report.part(WatcherLog)
-        beside = (
-            (self.bench.paths if self.bench.current is None else log.paths) if how == "add" and log else []
-        )
-        self.background(
-            lambda: paste.keep(self.bench, text),
-            lambda path: self.bench.start_opening(*beside, path),
-            key="paste",
-        )
+        paste.open_pasted(self, (self.side if self.body.visible else self.invitation).fields, how)
+
+
+def _invitation() -> Markup:
+    example = markup.button("Open an example hang", "example")
+    return markup.empty(
+        "Find the core that holds everything up",
+        "Run with `TT_METAL_WATCHER=10`, then open `generated/watcher/watcher.log` at the top right. "
+        "Or paste any part of a log, or console output with a fault.",
+        h("div", paste.box(example), style="width: min(760px, 100%)"),
+    )

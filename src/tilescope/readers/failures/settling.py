@@ -1,0 +1,152 @@
+"""Make one list of all readers' problems: each told once, with the first cause before its effects."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+
+from tilescope.model.report import Report
+from tilescope.model.schema import PROBLEMS
+from tilescope.model.status import ProblemKind, Role, Verdict
+from tilescope.readers.failures import tensors
+from tilescope.readers.failures.folding import Failure, Tally
+from tilescope.readers.failures.matching import matches
+from tilescope.readers.failures.prefixes import Line
+from tilescope.readers.failures.reader import PrintedFailures
+from tilescope.readers.failures.telling import told
+from tilescope.readers.l1 import L1Timeline
+from tilescope.watcher import Finding
+
+Row = dict[str, Any]
+_WORST_FIRST = list(Verdict)[: list(Verdict).index(Verdict.PASSED)]
+_DEVICE_TIMEOUTS = ("device-timeout", "fetch-timeout", "timeout-detected", "cores-timeout", "test-timeout")
+_OF_THE_WATCHER = (ProblemKind.WATCHER_FAULT, ProblemKind.HANG)
+_VAGUE = ("unknown-fatal", "no-text", "test-failed")
+
+
+def settled(report: Report) -> Report:
+    """The joined report of all readers, with the errors that its logs printed among its `problems`."""
+    printed = report.part(PrintedFailures)
+    if printed is None and report.part(L1Timeline) is None:
+        return report
+    others = [cells(row) for row in report.problems.to_dict("records")]
+    failures = list(printed.failures) if printed else []
+    if report.part(L1Timeline) is not None:
+        failures += _quoted_in(others, failures)
+    if not failures:
+        return report
+
+    warnings = list(report.warnings)
+    rows = [told(failure, _known(failure, failures, report, warnings)) for failure in failures]
+    rows = _in_order(_without_repeats(rows, failures, others, report))
+    verdicts = {report.verdict, *(failure.message.verdict for failure in failures if failure.fatal_line)}
+    return replace(
+        report,
+        problems=problem_table(rows),
+        findings=list(dict.fromkeys(row["message"] for row in rows if row.get("role") != Role.SURVIVED)),
+        verdict=next((verdict for verdict in _WORST_FIRST if verdict in verdicts), report.verdict),
+        warnings=list(dict.fromkeys(warnings)),
+    )
+
+
+def problem_table(rows: list[Row]) -> pd.DataFrame:
+    """Cells stay as they are, so that a count of bytes beside a null is still a whole number."""
+    names = dict.fromkeys([*PROBLEMS, *(name for row in rows for name in row)])
+    return pd.DataFrame(
+        [[row.get(name) for name in names] for row in rows], columns=list(names), dtype=object
+    )
+
+
+def cells(row: dict[Any, Any]) -> Row:
+    """Those of a row that are not null."""
+    return {
+        name: cell for name, cell in row.items() if isinstance(cell, tuple | list | dict) or pd.notna(cell)
+    }
+
+
+def _quoted_in(others: list[Row], printed: list[Failure]) -> list[Failure]:
+    """A capture or database may quote the error that ended it. Such rows are taken out of `others`."""
+    tally = Tally("")
+    for row in [row for row in others if row["kind"] == ProblemKind.OTHER and "line" not in row]:
+        for match in matches(row["message"]):
+            if match.message.name not in _VAGUE and row in others:
+                others.remove(row)
+                tally.add(match, 1, Line(""), lambda row=row: {"op": row["op"]} if "op" in row else {})  # type: ignore[misc]
+    seen = {failure.message.name for failure in printed}
+    return [replace(failure, line=0) for failure in tally.failures if failure.message.name not in seen]
+
+
+def _known(failure: Failure, failures: list[Failure], report: Report, warnings: list[str]) -> Row:
+    if failure.message.kind == ProblemKind.OVERLAY_BLOB:
+        alike = (each for each in failures if each.message is failure.message)
+        return {"most_needed": max(each.facts.get("needed", 0) for each in alike)}
+    if not tensors.could_name(failure.facts, report):
+        return {}
+    found = tensors.in_the_way(failure.facts, report)
+    if not found:
+        warnings.append(
+            "No op's L1 tensors agree with the figures of the memory error, so none is named. "
+            "The capture may be of another run, or may lack the moment of the failure."
+        )
+    return found
+
+
+def _without_repeats(
+    rows: list[Row], failures: list[Failure], others: list[Row], report: Report
+) -> list[Row]:
+    """Other readers tell of some of the same things."""
+    by_line = {
+        (each.source, line): row
+        for row, failure in zip(rows, failures, strict=True)
+        for each in (failure, *failure.restated_by)
+        for line in each.lines
+    }
+    finding = report.part(Finding)
+    errors = {row["facts"]["error"] for row in rows}
+    only_timed_out = finding and not finding.suspects and all(f.kind == "timeout" for f in finding.faults)
+    if only_timed_out and finding and finding.faults and not errors.isdisjoint(_DEVICE_TIMEOUTS):
+        others = [row for row in others if row["message"] != finding.headline.replace("`", "")]
+    if any(row["kind"] in _OF_THE_WATCHER for row in others):
+        rows = [row for row in rows if row["kind"] not in _OF_THE_WATCHER and not _sums_up(row)]
+    # A capture knows only that its op was aborted, where the console says why.
+    explained_ops = {row["op"] for row in rows if "in_the_way" in row["facts"]}
+    others = [row for row in others if row["kind"] != ProblemKind.OTHER or row.get("op") not in explained_ops]
+
+    for other in others:
+        row = by_line.get((other.get("source", ""), other.get("line", 0)))
+        if row is None:
+            rows.append(other)
+        elif row["line"] == other["line"] and (row["kind"] in (ProblemKind.PCC, ProblemKind.OTHER)):
+            row |= other
+    return rows
+
+
+def _sums_up(row: Row) -> bool:
+    return bool(row["facts"].get("is_summary"))
+
+
+def _in_order(rows: list[Row]) -> list[Row]:
+    """A fault stops the device, so it explains all else. A hang explains a time-out, and nothing more."""
+    is_stuck = any(row["kind"] in _OF_THE_WATCHER for row in rows)
+    has_fault = any(row["kind"] == ProblemKind.WATCHER_FAULT for row in rows)
+    for row in rows:
+        error = row.get("facts", {}).get("error")
+        follows = (is_stuck and error in _DEVICE_TIMEOUTS) or (has_fault and error in _VAGUE)
+        row.setdefault("role", Role.CAUSE)
+        if row["role"] == Role.CAUSE and (follows or (has_fault and row["kind"] == ProblemKind.HANG)):
+            row["role"] = Role.EFFECT
+    sources = list(dict.fromkeys(row.get("source") for row in rows))
+
+    def place(row: Row) -> tuple[int, bool, bool, int, float]:
+        return (
+            list(Role).index(row["role"]),
+            row["kind"] != ProblemKind.WATCHER_FAULT,
+            row["kind"] != ProblemKind.HANG
+            and row.get("facts", {}).get("error") in ("test-failed", "no-text"),
+            sources.index(row.get("source")),
+            row.get("line") or 0,
+        )
+
+    return sorted(rows, key=place)

@@ -1,0 +1,1 @@
+"""The Explain tab: the paste box, and each problem with its map and its remedies."""
