@@ -8,6 +8,7 @@ from pathlib import Path
 from playwright.sync_api import Error as BrowserError
 
 from support.browser import TIMEOUT_MS
+from support.failures import CLASH, overlay
 from support.triage import multicast_hang, printed
 from support.watcher_logs import chip, dump, log, record
 
@@ -28,7 +29,9 @@ _TEXTS = {
         "nothing-such",
     ],
     "filter": ["matmul", "pcc<0.9999", "l1>90%", "type=matmul cycles>1,000", "nonsense>", "<b>", ""],
-    "Watcher output": [
+    "Text to explain": [
+        CLASH,
+        overlay(70_000),
         record(1, 1, _STALLED),
         printed(multicast_hang()) + "0:2-1:NC: a",
         log(chip({(2, 2): _STALLED})),

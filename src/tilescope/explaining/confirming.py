@@ -55,7 +55,7 @@ def _grid_of(cores: int) -> tuple[int, int]:
 
 def _not_tiles(facts: Facts, mended: bool) -> Query:
     height, width = facts["nearest"] if mended else (facts["height"], facts["width"])
-    return _sharded(*facts["nearest"], _shard("block", (2, 2), height, width))  # type: ignore[call-arg]
+    return _sharded(facts["nearest"][0], facts["nearest"][1], _shard("block", (2, 2), height, width))
 
 
 def _shard_count(facts: Facts, mended: bool) -> Query:

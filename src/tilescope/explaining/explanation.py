@@ -33,7 +33,10 @@ _TITLES = {
     "watcher-fault": "Watcher fault",
     "hang": "Hang",
 }
-_ROLE_WORDS = {Role.EFFECT: "follows from a problem above", Role.SURVIVED: "the run went on"}
+_ROLE_WORDS = {
+    Role.EFFECT: "follows from a problem above",
+    Role.SURVIVED: "only a warning, or the run went on",
+}
 
 
 def problem_rows(report: Report) -> list[dict[str, Any]]:
@@ -105,7 +108,7 @@ class Explanation:
         if self.failed:
             return self.report.findings[0]
         if len(self.report.problems):
-            return "Errors were printed, but the run went on after each. The text shows no failure."
+            return "Each error was only a warning, or the run went on after it. The text shows no failure."
         if finding := self.report.part(Finding):
             return finding.headline.replace("`", "")
         if self.verdict != Verdict.UNKNOWN:

@@ -82,7 +82,7 @@ class Role(_Word):
     CAUSE = "cause"
     EFFECT = "effect"
     SURVIVED = "survived"
-    """It was printed, and the run went on."""
+    """It was only a warning, or the run went on after it."""
 
 
 PROBLEM_OF_VERDICT: dict[str, ProblemKind] = {

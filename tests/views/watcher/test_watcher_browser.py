@@ -31,10 +31,10 @@ def read_a_log_a_paste_and_a_growing_log(screen, tmp_path):
 
     screen.page.locator(".finding").get_by_role("button", name="Paste").click()
     hostile = "<img src=x onerror=alert(1)>"
-    screen.page.get_by_label("Watcher output").locator("visible=true").fill(
+    screen.page.get_by_label("Text to explain").locator("visible=true").fill(
         record(1, 1, STALLED) + f"k_id[3]: {hostile}"
     )
-    screen.press("Diagnose")
+    screen.press("Explain it")
     screen.sees(hostile)
     assert screen.page.locator("img[src=x]").count() == 0
 

@@ -45,6 +45,7 @@ class Message(msgspec.Struct, forbid_unknown_fields=True, dict=True):
     follows: list[str] = []
     restates: list[str] = []
     any_level: bool = False
+    last_resort: bool = False
     only_warns: bool = False
     must_be_below: list[str] = []
 

@@ -60,6 +60,8 @@ def _is_same(one: Facts, other: Facts) -> bool:
     if "text" in one and "text" in other:
         shorter, longer = sorted((squashed(one["text"]), squashed(other["text"])), key=len)
         return longer.startswith(shorter)
+    if one.keys() == other.keys():
+        return all(one[name] == other[name] or name in _INCIDENTAL for name in one)
     fewer, more = sorted((_identity(one), _identity(other)), key=len)
     return fewer.items() <= more.items()
 

@@ -54,7 +54,11 @@ class Match:
 
 @functools.lru_cache(maxsize=256)
 def _cached_matches(text: str, is_fatal: bool) -> list[Match]:
-    found = _known(text)
+    found = _known(text, last_resort=False)
+    for resort in _known(text, last_resort=True):
+        line_end = text.find("\n", resort.end) % (len(text) + 1)
+        if not any(each.start <= line_end and resort.start < each.end for each in found):
+            found.append(resort)
     seen = list(found)
     for unknown in _unknown(text, is_fatal):
         same = [each for each in seen if each.start < unknown.end and unknown.start < each.end]
@@ -74,11 +78,12 @@ def matches(text: str, *, is_fatal: bool = False) -> list[Match]:
     return search(text, is_fatal)
 
 
-def _known(text: str) -> list[Match]:
+def _known(text: str, *, last_resort: bool) -> list[Match]:
     bare = squashed(text)
     heads = [
         (Match(message, template.facts(found), *found.span()), place)
         for message in messages().values()
+        if message.last_resort == last_resort
         for place, template in enumerate(message.heads)
         if template.squashed_mark in bare
         for found in template.pattern.finditer(text)
@@ -119,7 +124,9 @@ def _unknown(text: str, is_fatal: bool) -> Iterator[Match]:
         facts = {"raised_at": f"{found['file'].rpartition('/')[2]}:{found['line']}"}
         if not any(word.startswith(found["condition"].rstrip(".")) for word in _NO_CONDITION):
             facts["condition"] = found["condition"]
-        if found["macro"] == "TT_FATAL" and re.search(r"ttnn/|/operations/|/tensor/", found["file"]):
+        if found["macro"] == "TT_FATAL" and re.search(
+            r"ttnn/|/operations/|/op_library/|/tensor/", found["file"]
+        ):
             facts["checked_by"] = "ttnn"
         if found["text"]:
             facts["text"] = found["text"].partition(" backtrace:")[0]

@@ -33,7 +33,7 @@ _WRAPPERS = re.compile(
 )
 _JOB_AND_STEP = re.compile(rf"^[^\t]*\t[^\t]*\t\ufeff?(?={_DATE})")
 _MARKDOWN = re.compile(r"\\(?=[|_\[\]#!*<>()\"'])|\*\*|`")
-_ESCAPED_BREAK = re.compile(r" ?(?:\\r)?\\n ?(?:E )?")
+_ESCAPED_BREAK = re.compile(r" ?(?:(?:\\r)?\\n|%0A) ?(?:E )?")
 _PLACE_IN_LOGGER = re.compile(r" ?\(\w+\.[ch]pp:\d+\)$")
 _PREFIX_LENGTH = 250
 
@@ -46,7 +46,7 @@ class Line(NamedTuple):
 
 
 def cleaned(raw: str) -> Line:
-    """The text has single spaces. It has line ends only where JSON or Python had escaped them."""
+    """The text has single spaces. It has line ends only where JSON, Python or GitHub had escaped them."""
     if "[" in raw:
         raw = _COLOUR.sub("", raw)
     if "\t" in raw:
@@ -62,7 +62,7 @@ def cleaned(raw: str) -> Line:
     text = text.strip(" │┃\ufeff")
     if text.endswith(")"):
         text = _PLACE_IN_LOGGER.sub("", text)
-    if "\\n" in text:
+    if "\\n" in text or "%0A" in text:
         text = _ESCAPED_BREAK.sub("\n", text)
     return Line(text, level, int(ranked[1] or ranked[2]) if ranked else None)
 

@@ -140,13 +140,11 @@ def _in_order(rows: list[Row]) -> list[Row]:
     sources = list(dict.fromkeys(row.get("source") for row in rows))
 
     def place(row: Row) -> tuple[int, bool, bool, int, float]:
-        return (
-            list(Role).index(row["role"]),
-            row["kind"] != ProblemKind.WATCHER_FAULT,
-            row["kind"] != ProblemKind.HANG
-            and row.get("facts", {}).get("error") in ("test-failed", "no-text"),
-            sources.index(row.get("source")),
-            row.get("line") or 0,
-        )
+        facts = row.get("facts", {})
+        # A report's title may name an error, and a test's last line may sum one up.
+        says_little = facts.get("is_only_named", False) or facts.get("error") in ("test-failed", "no-text")
+        is_fault = row["kind"] == ProblemKind.WATCHER_FAULT
+        in_files = sources.index(row.get("source")), row.get("line") or 0
+        return list(Role).index(row["role"]), not is_fault, says_little, *in_files
 
     return sorted(rows, key=place)

@@ -59,6 +59,7 @@ def told(failure: Failure, known: Facts) -> dict[str, Any]:
         **_present(known),
         **failure.facts,
         "is_summary": (ANYTHING in message.restates and "condition" not in failure.facts) or None,
+        "is_only_named": (bool(message.then) and not failure.facts) or None,
         "ranks": failure.ranks or None,
         "names": failure.names or None,
         "effect_of": failure.after and failure.after.message.name,

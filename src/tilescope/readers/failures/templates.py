@@ -16,8 +16,8 @@ _PIECE = re.compile(r"\{(\w+)(?::([^{}]+))?\}|(\.\.\.)|(\w+)")
 _FIELD_OR_GAP = re.compile(r"\{\w+(?::[^{}]+)?\}|\.\.\.|\^")
 _BETWEEN = r"\W{0,12}?"
 _DIGITS = r"\d(?:\n?\d){0,19}"
-# A number that ends a message takes digits from the next line only if nothing else stands there.
-_LAST_DIGITS = r"\d{1,20}(?:\n\d{1,19}(?=\.?$))?"
+# A number that ends a message takes digits from the next line only if no word follows them.
+_LAST_DIGITS = r"\d{1,20}(?:\n\d{1,19}(?=\.?$|[),:]))?"
 _PAIR = re.compile(r"(\d+)(?:, ?y ?= ?|-|, ?)(\d+)")
 _CORE = r"(?:\((?:x ?= ?)?\d{1,3}, ?(?:y ?= ?)?\d{1,3}\)|\d{1,3}-\d{1,3})"
 
@@ -40,10 +40,11 @@ _TYPES: dict[str, tuple[str, Callable[[str], Any]]] = {
         r"(?:-\n?)?(?<![\d.])(?:\d[\d,]{0,24}+(?:\n?\.\n?DIGITS)?(?:e[-+]?\d{1,3})?(?!\d)|nan|NaN|inf)",
         lambda text: float(_unbroken(text).replace(",", "")),
     ),
+    "decimal": (r"-?(?<![\d.])[01]\.\d{1,20}+(?:e-\d{1,3})?", float),
     "fraction": (r"-?(?<![\d.])0\.\d{4,20}(?=\W*$)", float),
     "hex": (r"0\n?x(?:\n?[0-9a-fA-F]){1,8}", lambda text: _unbroken(text).lower()),
     "word": (r"\w[\w.]{0,200}+(?<!\.)|\w{1,200}+", str),
-    "name": (r"(?<![^\s'\"(\[])[^\s'\"()\[\]]{1,300}+", lambda text: text.rstrip(",:")),
+    "name": (r"(?<![^\s'\"(\[])[\w/][^\s'\"()\[\]]{0,300}+", lambda text: text.rstrip(",:")),
     "quoted": (r"(?<=['\"])[^'\"]{1,300}(?=['\"])", _unbroken),
     "line": (r"\w[^\n]{0,300}", str.strip),
     "cores": (r"[(\[]{0,2}[\dx](?:[\d()\[\]xy=,;\s-]){2,2000}", _pairs),
