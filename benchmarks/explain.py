@@ -21,7 +21,7 @@ ERROR = (
 ORDINARY = (
     "2026-03-01 10:00:00.{n:03} | info     |           Metal | Watcher checking device 0 (watcher.cpp:373)\n",
     "[1,{rank}]<stdout>: 2026-03-01 10:00:00.{n:03} | INFO     | models.demo:run:627 - Prefilling user {n}\n",
-    "\x1b[32m2026-03-01 10:00:00.{n:03}\x1b[0m | \x1b[1mDEBUG   \x1b[0m | ttnn:call:12 - Layer {n}: PCC 0.9991\n",
+    "\x1b[32m2026-03-01 10:00:00.{n:03}\x1b[0m | \x1b[1mDEBUG   \x1b[0m | ttnn:call:12 - Layer {n} done\n",
     "(EngineCore_DP0 pid=288) INFO 04-24 09:02:54 [loggers.py:127] Avg throughput: {n} tokens/s\n",
     "tests/ttnn/unit_tests/operations/test_matmul.py::test_matmul[m={n}-k=1024-n=4096] PASSED\n",
 )
@@ -63,7 +63,8 @@ def whole_process(*arguments):
     """CPU seconds, and the most memory that it held, in MiB."""
     measure = (
         "import resource, subprocess, sys; subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL); "
-        "used = resource.getrusage(resource.RUSAGE_CHILDREN); print(used.ru_utime + used.ru_stime, used.ru_maxrss)"
+        "used = resource.getrusage(resource.RUSAGE_CHILDREN); "
+        "print(used.ru_utime + used.ru_stime, used.ru_maxrss)"
     )
     words = [sys.executable, "-c", measure, sys.executable, *map(str, arguments)]
     seconds, kibibytes = subprocess.run(words, capture_output=True, check=True).stdout.split()

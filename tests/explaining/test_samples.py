@@ -110,7 +110,7 @@ def test_each_line_of_a_list_of_known_failures(samples):
 def test_no_healthy_log_yields_a_problem(corpus):
     """Every log and text of the corpus, but for the folders of failures and the few known to fail."""
     failing = ("errors/", "faults/", "watcher/real/", "-hang.", "-assert", "-noc-", "hang_", "_hang")
-    failing += ("mobile_block-cnn/", "_failed_", "triage/verbose", "triage/single_script")
+    failing += ("resblock-default/", "_failed_", "triage/verbose", "triage/single_script")
     paths = [path for pattern in ("*.log*", "*.txt*") for path in corpus.rglob(pattern)]
     healthy = [path for path in paths if not any(word in str(path.relative_to(corpus)) for word in failing)]
     healthy += [

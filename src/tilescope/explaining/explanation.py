@@ -41,16 +41,13 @@ _ROLE_WORDS = {
 
 def problem_rows(report: Report) -> list[dict[str, Any]]:
     """A dictionary for each problem, with every column, and None where there is no value."""
-    finding = report.part(Finding)
     rows = []
     for row in map(cells, report.problems.to_dict("records")):
-        is_the_watchers = finding is not None and row["message"] == finding.headline.replace("`", "")
-        remedies = row.get("remedies") or (finding.next_steps if finding and is_the_watchers else ())
         whole = {
             name: int(row[name]) for name in ("short_by_bytes", "device", "line", "count") if name in row
         }
         defaults = {**dict.fromkeys(map(str, report.problems.columns)), "role": Role.CAUSE, "facts": {}}
-        rows.append(defaults | row | whole | {"remedies": list(remedies)})
+        rows.append(defaults | row | whole | {"remedies": list(row.get("remedies", ()))})
     return rows
 
 

@@ -45,7 +45,7 @@ def _is_best_explained(report: Report) -> bool:
         return False
     if finding and any(fault.kind != "timeout" for fault in finding.faults):
         return False
-    if _has(report, L1Timeline):
+    if _has(report, L1Timeline) and not report.fills("source"):
         return bool(report.findings)
     return report.ops.empty and (bool(report.findings) or not _has(report, Propagation))
 

@@ -134,7 +134,7 @@ def test_an_unknown_fatal_error_is_quoted_once():
     "text",
     [
         "all 12 tests passed",
-        f'    with pytest.raises(RuntimeError, match="{TIMEOUT}"):',
+        f'    with pytest.raises(RuntimeError, match="{CLASH}"):',
         f"test_a.py::test_x XFAIL ({TOO_LARGE})",
         "PCC of output 0: 0.9991, threshold: 0.99",
         "Max ATOL Delta: 0.1, Max RTOL Delta: 2.0, PCC: 0.9999",

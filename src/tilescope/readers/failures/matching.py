@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from tilescope.readers.failures.catalogue import Message, messages
 from tilescope.readers.failures.templates import Facts, squashed
 
-UNKNOWN, NO_TEXT, TEST_FAILED = "unknown-fatal", "no-text", "test-failed"
+VAGUE = UNKNOWN, NO_TEXT, TEST_FAILED = "unknown-fatal", "no-text", "test-failed"
 """The messages that stand for an error that the catalogue does not have."""
 MARKS = (
     "TT_FATAL",

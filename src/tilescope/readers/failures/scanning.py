@@ -153,18 +153,28 @@ def _read(block: _Block, marked: Iterable[int], wanted: range, tally: Tally) -> 
                 tally.add(match, number, line, functools.partial(block.caller_at, at))
 
 
+def _starts_record(line: Line) -> bool:
+    return line.level is not None and not line.text.startswith(_GOES_ON)
+
+
+def _around(block: _Block, at: int) -> range:
+    """The lines over which the message in this one may be spread."""
+    line, last = block.line(at), min(len(block), at + _MESSAGE_BELOW + 1)
+    below = ((place, block.line(place)) for place in range(at + 1, last))
+    end = next((place for place, each in below if _starts_record(each) and each.rank == line.rank), last)
+    return range(at if _starts_record(line) else max(0, at - _MESSAGE_ABOVE), end)
+
+
 def _paragraphs(block: _Block, marked: set[int]) -> Iterator[list[int]]:
     """Lines around the marked ones that may be one message: of one rank, and within one record."""
-    near = {place for at in marked for place in range(at - _MESSAGE_ABOVE, at + _MESSAGE_BELOW + 1)}
+    near = {place for at in marked for place in _around(block, at)}
     paragraphs: list[list[int]] = []
     open_by_rank: dict[int | None, list[int]] = {}
     for at in sorted(near):
-        if not 0 <= at < len(block):
-            continue
         if at - 1 not in near:
             open_by_rank = {}
         line = block.line(at)
-        if line.rank not in open_by_rank or (line.level and not line.text.startswith(_GOES_ON)):
+        if line.rank not in open_by_rank or _starts_record(line):
             open_by_rank[line.rank] = []
             paragraphs.append(open_by_rank[line.rank])
         # Where a person wrapped a rank's line, its rest has no rank.

@@ -11,32 +11,31 @@ from tilescope.model.report import Report
 from tilescope.model.schema import PROBLEMS
 from tilescope.model.status import ProblemKind, Role, Verdict
 from tilescope.readers.failures import tensors
-from tilescope.readers.failures.folding import Failure, Tally
-from tilescope.readers.failures.matching import matches
-from tilescope.readers.failures.prefixes import Line
+from tilescope.readers.failures.folding import Failure
+from tilescope.readers.failures.matching import VAGUE
+from tilescope.readers.failures.quoted import Row, worked_out
 from tilescope.readers.failures.reader import PrintedFailures
 from tilescope.readers.failures.telling import told
 from tilescope.readers.l1 import L1Timeline
+from tilescope.readers.program.calls import ProgramRun
 from tilescope.watcher import Finding
 
-Row = dict[str, Any]
 _WORST_FIRST = list(Verdict)[: list(Verdict).index(Verdict.PASSED)]
 _DEVICE_TIMEOUTS = ("device-timeout", "fetch-timeout", "timeout-detected", "cores-timeout", "test-timeout")
 _OF_THE_WATCHER = (ProblemKind.WATCHER_FAULT, ProblemKind.HANG)
-_VAGUE = ("unknown-fatal", "no-text", "test-failed")
 
 
 def settled(report: Report) -> Report:
     """The joined report of all readers, with the errors that its logs printed among its `problems`."""
     printed = report.part(PrintedFailures)
-    if printed is None and report.part(L1Timeline) is None:
+    has_timeline = report.part(L1Timeline) is not None
+    # A simulated program's records say which of the errors that ttnn logged were caught.
+    failures = list(printed.failures) if printed and report.part(ProgramRun) is None else []
+    if not failures and not (has_timeline and report.findings):
         return report
     others = [cells(row) for row in report.problems.to_dict("records")]
-    failures = list(printed.failures) if printed else []
-    if report.part(L1Timeline) is not None:
-        failures += _quoted_in(others, failures)
-    if not failures:
-        return report
+    if has_timeline:
+        others = [worked_out(row, report) for row in others]
 
     warnings = list(report.warnings)
     rows = [told(failure, _known(failure, failures, report, warnings)) for failure in failures]
@@ -64,18 +63,6 @@ def cells(row: dict[Any, Any]) -> Row:
     return {
         name: cell for name, cell in row.items() if isinstance(cell, tuple | list | dict) or pd.notna(cell)
     }
-
-
-def _quoted_in(others: list[Row], printed: list[Failure]) -> list[Failure]:
-    """A capture or database may quote the error that ended it. Such rows are taken out of `others`."""
-    tally = Tally("")
-    for row in [row for row in others if row["kind"] == ProblemKind.OTHER and "line" not in row]:
-        for match in matches(row["message"]):
-            if match.message.name not in _VAGUE and row in others:
-                others.remove(row)
-                tally.add(match, 1, Line(""), lambda row=row: {"op": row["op"]} if "op" in row else {})  # type: ignore[misc]
-    seen = {failure.message.name for failure in printed}
-    return [replace(failure, line=0) for failure in tally.failures if failure.message.name not in seen]
 
 
 def _known(failure: Failure, failures: list[Failure], report: Report, warnings: list[str]) -> Row:
@@ -110,9 +97,10 @@ def _without_repeats(
         others = [row for row in others if row["message"] != finding.headline.replace("`", "")]
     if any(row["kind"] in _OF_THE_WATCHER for row in others):
         rows = [row for row in rows if row["kind"] not in _OF_THE_WATCHER and not _sums_up(row)]
-    # A capture knows only that its op was aborted, where the console says why.
+    others = [row for row in others if row.get("facts", {}).get("error") not in errors]
+    # A capture may know only that its op was aborted, where the console says why.
     explained_ops = {row["op"] for row in rows if "in_the_way" in row["facts"]}
-    others = [row for row in others if row["kind"] != ProblemKind.OTHER or row.get("op") not in explained_ops]
+    others = [row for row in others if "op" not in row or row["op"] not in explained_ops]
 
     for other in others:
         row = by_line.get((other.get("source", ""), other.get("line", 0)))
@@ -133,7 +121,7 @@ def _in_order(rows: list[Row]) -> list[Row]:
     has_fault = any(row["kind"] == ProblemKind.WATCHER_FAULT for row in rows)
     for row in rows:
         error = row.get("facts", {}).get("error")
-        follows = (is_stuck and error in _DEVICE_TIMEOUTS) or (has_fault and error in _VAGUE)
+        follows = (is_stuck and error in _DEVICE_TIMEOUTS) or (has_fault and error in VAGUE)
         row.setdefault("role", Role.CAUSE)
         if row["role"] == Role.CAUSE and (follows or (has_fault and row["kind"] == ProblemKind.HANG)):
             row["role"] = Role.EFFECT

@@ -83,7 +83,7 @@ def told(failure: Failure, known: Facts) -> dict[str, Any]:
         "role": role,
         "op": facts.get("op"),
         "device": facts.get("device"),
-        "source": failure.source,
+        "source": failure.source or None,
         "line": failure.line or None,
         "count": failure.count,
         "facts": {name: value for name, value in facts.items() if name not in _ONLY_FOR_WORDING},
