@@ -8,7 +8,8 @@ import torch, ttnn
 device = ttnn.open_device(device_id=0)
 def on_device(rows, columns, memory):
     values = torch.zeros(rows, columns)
-    return ttnn.from_torch(values, ttnn.bfloat16, layout=ttnn.TILE_LAYOUT, device=device, memory_config=memory)
+    tiled = {"dtype": ttnn.bfloat16, "layout": ttnn.TILE_LAYOUT, "device": device}
+    return ttnn.from_torch(values, **tiled, memory_config=memory)
 try:
     ttnn.matmul(on_device(32, 64, None), on_device(96, 32, None))
 except RuntimeError:
@@ -38,4 +39,3 @@ def test_a_clash_is_worked_out_with_its_tensor_and_a_caught_error_is_no_problem(
     assert problem["short_by_bytes"] == facts["cb_end"] - facts["l1_buffer_at"]
     assert [each["per_bank"] for each in facts["in_the_way"]] == [786_432]
     assert "`hoard`" in problem["message"] and "overlap by" in problem["message"]
-    print(problem["message"], problem["remedies"])

@@ -15,7 +15,7 @@ from tilescope.explaining import Explanation, problem_rows
 from tilescope.explaining.confirming import can_confirm, confirmed
 from tilescope.explaining.explanation import title, whereabouts
 from tilescope.model.report import Report
-from tilescope.model.status import ProblemKind, Role
+from tilescope.model.status import ProblemKind, Role, Status
 from tilescope.runs import toolchains
 from tilescope.views.kit import markup
 from tilescope.views.kit.html import Html
@@ -27,6 +27,15 @@ from tilescope.views.view import View
 from tilescope.watcher import Finding
 
 _PAGE = 20
+_INVITATION = h(
+    "div.stack.tight",
+    h("h2", "Paste a failure"),
+    h(
+        "p.muted",
+        "See what happened, by how much it missed, and what to try. Or open a log at the top right.",
+    ),
+    style="margin-bottom: 8px",
+)
 _ON_THE_CHIP = (ProblemKind.WATCHER_FAULT, ProblemKind.HANG)
 
 
@@ -69,7 +78,9 @@ class Explain(View):
             markup.copy_button("Copy for a bug report", explanation.to_markdown()),
         )
         self.pane.set(h("div.stack", tools, not explanation.failed and self._no_failure(explanation), cards))
-        self.box.set(paste.box(rows=3 if problems else 10, can_add=bench.has_subject))
+        self.box.set(
+            not problems and _INVITATION, paste.box(rows=3 if problems else 10, can_add=bench.has_subject)
+        )
 
     def _take(self, report: Report) -> None:
         """ttnn takes seconds to start, so its word is added when it comes."""
@@ -85,13 +96,13 @@ class Explain(View):
         if can_confirm(report):
             self.background(lambda: confirmed(report), show, key="ttnn")
 
-    def _no_failure(self, explanation: Explanation) -> Markup:
-        if self.bench.has_subject:
-            return markup.banner("warn", markup.join([explanation.headline, *explanation.notes], "\n"))
-        advice = (
-            "It says what happened, by how much it missed, and what to try. Or open a log at the top right."
-        )
-        return h("div.stack.tight", h("h2", "Paste a failure"), h("p.muted", advice))
+    def _no_failure(self, explanation: Explanation) -> Markup | None:
+        run = self.bench.current
+        if not self.bench.has_subject or (
+            run and run.exists and run.status in (Status.PASSED, Status.RUNNING)
+        ):
+            return None
+        return markup.banner("warn", markup.join([explanation.headline, *explanation.notes], "\n"))
 
     def _card(self, at: int, problem: dict[str, Any]) -> Markup:
         on_chip = problem["kind"] in _ON_THE_CHIP and self._report.part(Finding) is not None
