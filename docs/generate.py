@@ -16,7 +16,7 @@ JSON_KEYS = {
     "compile": "`run`, `folder`, `status` (`passed`, `mismatch`, `hung`, `failed`), `pcc`, `inputs_per_s`, "
     "`epochs`, `microbatch`, `ignored_knobs`, `message`",
     "run": "`run`, `folder`, `status` (as for `compile`, or `timeout`, `cancelled`, `interrupted`), "
-    "`exit_code`, `message`, `toolchain`, `knobs`, `inherited`, `warnings`, and each figure",
+    "`exit_code`, `message`, `toolchain`, `knobs`, `inherited`, `warnings`, `problems`, and each figure",
     "rerun": "`run`, `folder`, `status`, `exit_code`, `message`, and each figure",
     "runs": "`runs`: rows with `run`, `folder`, `name`, `starred`, `status`, `title`, `toolchain`, `knobs`, "
     "`figures`",
@@ -30,6 +30,9 @@ JSON_KEYS = {
     "watcher": "`verdict` (`fault`, `hung`, `probably-hung`, `waiting`, `running`, `idle`, `finished`, "
     "`unknown`), `dumps`, `records`, `suspects`, `faults`, `warnings`. A suspect or fault has `device`, "
     "`logical`, `noc`, `processor`, `waypoint`, `kernel`",
+    "explain": "`verdict`, `headline`, `suspects` (as for `watcher`), `notes`, `warnings`, and `problems`, "
+    "first cause first: rows with `kind`, `cause`, `short_by_bytes`, `message`, `remedies` and "
+    "[further columns](columns.md)",
     "simulate": "`verdict` (`finished`, `hung`), `cycles_per_input`, `blocked`",
     "constraints": "`answers`, in order: `legal`, `cb_peak`, `l1_peak`, `output_bytes`, `error`",
     "bisect": "`knobs`, `runs`",

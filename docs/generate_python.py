@@ -47,6 +47,10 @@ SECTIONS = {
         "tilescope:compare": "",
         "tilescope:compare()": "knobs figures ops changed_ops texts warnings",
     },
+    "Explaining a failure": {
+        "tilescope:explain": "",
+        "tilescope:explain()": "verdict failed headline problems suspects report memory_map to_markdown",
+    },
     "The graph and its layers": {
         "tilescope:graph": "",
         "tilescope:stage_changes": "",

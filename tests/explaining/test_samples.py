@@ -121,3 +121,29 @@ def test_no_healthy_log_yields_a_problem(corpus):
 
     assert {path: found[0]["message"] for path in healthy if (found := problems_of(path))} == {}
     assert len(healthy) > 50
+
+
+def test_a_database_of_the_same_run_names_the_tensors_in_the_way(corpus):
+    folder = corpus / "evidence/data"
+
+    (problem,) = ts.explain(folder / "errors/mock/cb_clash.log", folder / "db/clash.sqlite.gz").to_json()[
+        "problems"
+    ]
+
+    found = [
+        (each["address"], each["per_bank"], each["name"][-2:]) for each in problem["facts"]["in_the_way"]
+    ]
+    assert found == [(712_704, 262_144, "_6"), (974_848, 524_288, "_4")]
+    assert problem["op"] == "Matmul_7"
+
+
+def test_triage_output_in_a_bug_report_gives_its_suspects_before_the_time_out(corpus):
+    folder = corpus / "evidence/data"
+    triage = folder / "triage/hang_semaphore.csv.txt"
+    report = f"It hangs.\n{(folder / 'errors/timeout_cascade.log').read_text()}\nThen:\n{triage.read_text()}"
+
+    result = ts.explain(report).to_json()
+
+    assert result["suspects"] == ts.explain(triage).suspects != []
+    assert [row["role"] for row in result["problems"]] == ["cause", *["effect"] * 4]
+    assert result["problems"][0]["kind"] == "hang"

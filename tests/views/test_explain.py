@@ -22,7 +22,7 @@ def explain_a_clash(screen, picture):
     screen.sees("printed 2 times by ranks 0, 1")
     expect(screen.page.locator(".cores > .missing")).to_have_count(32)
     expect(screen.page.locator(".lane > .missing")).to_have_attribute(
-        "title", "do not fit: 100,032 B, from 900,000 to 1,000,032"
+        "title", "over by: 100,032 B, from 900,000 to 1,000,032"
     )
     screen.shot(picture)
 
@@ -50,6 +50,7 @@ def test_anything_can_be_pasted(served):
     screen.press(f"Set {KNOB}=4608")
     screen.sees(f"{KNOB}=4608 is set for the next run")
     expect(screen.knob(KNOB)).to_have_value("4608")
+    expect(screen.page.get_by_label("Command", exact=True)).to_be_visible()
     screen.shot("explain-knob")
 
     stuck = chip({(2, 2): "NSW,W,W,W,W"})

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -14,11 +14,11 @@ Facts = Mapping[str, Any]
 HELD, WANTED = "held", "wanted"
 
 
-class Stretch(NamedTuple):
+class MapStretch(NamedTuple):
     lane: str
     """`held` for what was there, and `wanted` for what the op asked for."""
     role: str
-    """reserved, free, tensors, unknown, request or missing."""
+    """reserved, free, tensors, unknown, or request, of which the missing part is a row of its own."""
     label: str
     start: int
     end: int
@@ -32,64 +32,66 @@ def memory_map(problem: Mapping[str, Any]) -> pd.DataFrame:
         stretches = [each for each in draw(facts) if each.end > each.start] if draw else []
     except KeyError:  # The text was cut before a figure that the map needs.
         stretches = []
-    return pd.DataFrame(stretches, columns=Stretch._fields)
+    return pd.DataFrame(stretches, columns=MapStretch._fields)
 
 
-def _below(facts: Facts, limit: int) -> Iterator[Stretch]:
+def _below(facts: Facts, limit: int) -> Iterator[MapStretch]:
     """Up to the first address that circular buffers may not take."""
     end = limit + facts["short_by"]
     start = min(facts.get("cb_start", 0), limit)
-    yield Stretch(HELD, "reserved", "firmware", 0, start)
-    yield Stretch(HELD, "free", "room for circular buffers" if start else "firmware and room", start, limit)
-    yield Stretch(WANTED, "request", "circular buffers", start, limit)
-    yield Stretch(WANTED, "missing", "do not fit", limit, end)
+    yield MapStretch(HELD, "reserved", "firmware", 0, start)
+    yield MapStretch(
+        HELD, "free", "room for circular buffers" if start else "firmware and room", start, limit
+    )
+    yield MapStretch(WANTED, "request", "circular buffers", start, end)
+    yield MapStretch(WANTED, "missing", "over by", limit, end)
 
 
-def _clash(facts: Facts) -> Iterator[Stretch]:
+def _clash(facts: Facts) -> Iterator[MapStretch]:
     at = facts["l1_buffer_at"]
     yield from _below(facts, at)
     top = max(facts.get("l1_size", 0), facts["cb_end"])
     for tensor in facts.get("in_the_way", ()):
-        yield Stretch(HELD, "free", "hole", at, tensor["address"])
+        yield MapStretch(HELD, "free", "hole", at, tensor["address"])
         at = tensor["address"] + tensor["per_bank"]
-        yield Stretch(HELD, "tensors", tensor["name"], tensor["address"], at)
-    yield Stretch(HELD, "tensors", "L1 tensors and holes", at, top)
+        yield MapStretch(HELD, "tensors", tensor["name"], tensor["address"], at)
+    yield MapStretch(HELD, "tensors", "L1 tensors and holes", at, top)
 
 
-def _too_large(facts: Facts) -> Iterator[Stretch]:
+def _too_large(facts: Facts) -> Iterator[MapStretch]:
     return _below(facts, facts["l1_size"])
 
 
-def _bank(facts: Facts) -> Iterator[Stretch]:
+def _bank(facts: Facts) -> Iterator[MapStretch]:
     size, need = facts["bank_size"], facts["per_bank"]
     used = start = facts.get("allocated", 0)
     at = 0
     for tensor in facts.get("in_the_way", ()):
-        yield Stretch(HELD, "tensors", tensor["name"], at, at + tensor["per_bank"])
+        yield MapStretch(HELD, "tensors", tensor["name"], at, at + tensor["per_bank"])
         at += tensor["per_bank"]
-    yield Stretch(HELD, "tensors", "in use", at, used)
+    yield MapStretch(HELD, "tensors", "in use", at, used)
     if "allocated" not in facts:
-        yield Stretch(HELD, "unknown", "use not stated", 0, size)
+        yield MapStretch(HELD, "unknown", "use not stated", 0, size)
     elif facts["cause"] == "fragmentation" and "largest_free" in facts:
         start = size - facts["largest_free"]
-        yield Stretch(HELD, "unknown", "smaller holes", used, start)
-        yield Stretch(HELD, "free", "largest free block", start, size)
+        yield MapStretch(HELD, "unknown", "smaller holes", used, start)
+        yield MapStretch(HELD, "free", "largest free block", start, size)
     else:
-        yield Stretch(
+        yield MapStretch(
             HELD, "free", "free, in pieces" if facts["cause"] == "fragmentation" else "free", used, size
         )
     start = 0 if facts["cause"] == "never-fits" else start
-    yield Stretch(WANTED, "request", "this buffer", start, min(size, start + need))
-    yield Stretch(WANTED, "missing", "does not fit", size, start + need)
+    yield MapStretch(WANTED, "request", "this buffer", start, start + need)
+    yield MapStretch(WANTED, "missing", "over by", size, start + need)
 
 
-def _region(room: int, need: int, what: str) -> Iterator[Stretch]:
-    yield Stretch(HELD, "free", "room", 0, room)
-    yield Stretch(WANTED, "request", what, 0, min(room, need))
-    yield Stretch(WANTED, "missing", "too much", room, need)
+def _region(room: int, need: int, what: str) -> Iterator[MapStretch]:
+    yield MapStretch(HELD, "free", "room", 0, room)
+    yield MapStretch(WANTED, "request", what, 0, need)
+    yield MapStretch(WANTED, "missing", "over by", room, need)
 
 
-_DRAWINGS = {
+_DRAWINGS: dict[str, Callable[[Facts], Iterator[MapStretch]]] = {
     ProblemKind.CB_CLASH: _clash,
     ProblemKind.CB_TOO_LARGE: _too_large,
     ProblemKind.OUT_OF_MEMORY: _bank,

@@ -12,7 +12,7 @@ from tilescope import wording
 from tilescope.analysis.memory_maps import memory_map
 from tilescope.errors import InputError
 from tilescope.model.report import Report
-from tilescope.model.status import Role, Verdict
+from tilescope.model.status import FAILING_VERDICTS, Role, Verdict
 from tilescope.readers.failures.settling import cells
 from tilescope.readers.log import LogFile
 from tilescope.watcher import Finding
@@ -46,14 +46,20 @@ def problem_rows(report: Report) -> list[dict[str, Any]]:
         whole = {
             name: int(row[name]) for name in ("short_by_bytes", "device", "line", "count") if name in row
         }
-        defaults = {**dict.fromkeys(map(str, report.problems.columns)), "role": Role.CAUSE, "facts": {}}
+        defaults: dict[str, Any] = {
+            **dict.fromkeys(map(str, report.problems.columns)),
+            "role": Role.CAUSE,
+            "facts": {},
+        }
         rows.append(defaults | row | whole | {"remedies": list(row.get("remedies", ()))})
     return rows
 
 
 def tells_of_failure(report: Report) -> bool:
     """Whether a log or the watcher's output among its files shows that the run failed."""
-    return bool(report.findings) and any(isinstance(part, LogFile | Finding) for part in report.parts)
+    return report.verdict in FAILING_VERDICTS and any(
+        isinstance(part, LogFile | Finding) for part in report.parts
+    )
 
 
 def title(problem: dict[str, Any]) -> str:
@@ -82,12 +88,14 @@ class Explanation:
     @property
     def verdict(self) -> str:
         """`unknown` where nothing was recognised, which does not mean healthy."""
-        return self.report.verdict or (Verdict.FAILED if self.failed else Verdict.UNKNOWN)
+        if self.failed and self.report.verdict not in FAILING_VERDICTS:
+            return Verdict.FAILED
+        return self.report.verdict or Verdict.UNKNOWN
 
     @property
     def failed(self) -> bool:
-        """Whether there is a problem that the run did not survive."""
-        return bool(self.report.findings)
+        """Whether there is a problem that the run did not survive. Cores that only wait are none."""
+        return bool(self.report.findings) and self.report.verdict != Verdict.WAITING
 
     @property
     def problems(self) -> pd.DataFrame:
@@ -102,7 +110,7 @@ class Explanation:
 
     @property
     def headline(self) -> str:
-        if self.failed:
+        if self.report.findings:
             return self.report.findings[0]
         if len(self.report.problems):
             return "Each error was only a warning, or the run went on after it. The text shows no failure."

@@ -90,7 +90,7 @@ def _of_run(run: Run) -> Report:
     report = run.report
     if run.status in (Status.PASSED, Status.RUNNING) or report.findings or not run.message:
         return report
-    report = replace(report, verdict=run.status, findings=[])
+    report = replace(report, findings=[])
     report.add_problem(
         ProblemKind.TIMEOUT if run.status == Status.TIMEOUT else ProblemKind.OTHER, run.message
     )

@@ -12,11 +12,9 @@ import pandas as pd
 from tilescope.model.completing import completed, edges_from_inputs, with_shared_keys
 from tilescope.model.report import CORE_COLUMNS, OP_COLUMNS, Report
 from tilescope.model.schema import BASIS_SUFFIX, EDGES, EVENTS, PROBLEMS
-from tilescope.model.status import Basis, Verdict
+from tilescope.model.status import FAILING_VERDICTS, Basis
 
 T = TypeVar("T")
-
-_WORST_FIRST = (Verdict.FAULT, Verdict.HUNG, Verdict.PROBABLY_HUNG, Verdict.FAILED, Verdict.MISMATCH)
 
 
 def join(reports: Sequence[Report]) -> Report:
@@ -38,7 +36,7 @@ def join(reports: Sequence[Report]) -> Report:
         chip=next((report.chip for report in reports if report.chip), None),
         figures=_first_wins(report.figures for report in reports),
         basis=_first_wins(report.basis for report in reports),
-        verdict=next((each for each in (*_WORST_FIRST, *verdicts) if each in verdicts), None),
+        verdict=next((each for each in (*FAILING_VERDICTS, *verdicts) if each in verdicts), None),
         tables=_keep_all((report.tables for report in reports), pd.DataFrame.equals),
         texts=_keep_all((report.texts for report in reports), str.__eq__),
         findings=_distinct(report.findings for report in reports),

@@ -45,6 +45,10 @@ class Verdict(_Word):
     FINISHED = "finished"
 
 
+FAILING_VERDICTS = (Verdict.FAULT, Verdict.HUNG, Verdict.PROBABLY_HUNG, Verdict.FAILED, Verdict.MISMATCH)
+"""The worst first."""
+
+
 class Basis(_Word):
     """Where a number came from."""
 

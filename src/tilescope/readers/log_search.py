@@ -11,6 +11,7 @@ from tilescope import wording
 from tilescope.io.text import HEAD_BYTES
 from tilescope.readers.log import LogTail
 
+RUN_OUTPUT = "output.log"
 _LOG_SUFFIXES = ("", ".log", ".txt", ".out", ".err", ".stdout", ".stderr")
 _SOURCE_SUFFIXES = (".py", ".ipynb", ".md", ".cpp", ".h", ".sh", ".html")
 _SEARCHED_BYTES, _BLOCK_BYTES = 8 * 2**20, 2**20
@@ -18,7 +19,7 @@ _LISTED_LINES = 5
 
 
 def is_run_output(path: Path) -> bool:
-    return path.name == "output.log" and path.with_name("run.json").exists()
+    return path.name == RUN_OUTPUT and path.with_name("run.json").exists()
 
 
 def is_log_with(head: str, path: Path, *marks: str) -> bool:

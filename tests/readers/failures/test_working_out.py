@@ -135,7 +135,7 @@ def test_a_clash_is_drawn_by_address_with_its_cores():
     assert explanation.memory_map()[["lane", "role", "start", "end"]].to_numpy().tolist() == [
         ["held", "reserved", 0, 105_824],
         ["held", "free", 105_824, 900_000],
-        ["wanted", "request", 105_824, 900_000],
+        ["wanted", "request", 105_824, 1_000_032],
         ["wanted", "missing", 900_000, 1_000_032],
         ["held", "tensors", 900_000, 1_499_136],
     ]

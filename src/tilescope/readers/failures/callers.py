@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable
 from itertools import islice
 
-from tilescope.readers.failures.prefixes import Line
+from tilescope.readers.failures.prefixes import OutputLine
 from tilescope.readers.failures.templates import Facts
 
 _FRAME = re.compile(r'^File "([^"]+)", line (\d+)|^(\S+\.py):(\d+):')
@@ -17,12 +17,12 @@ _ANOTHER_ERROR = re.compile(r"^Traceback \(|^[\w.]*(?:Error|Exception)\b|TT_(?:F
 _OWN_HEADER_LINES = 3
 
 
-def caller(above: Iterable[Line], below: Iterable[Line]) -> Facts:
+def caller(above: Iterable[OutputLine], below: Iterable[OutputLine]) -> Facts:
     """`op` and `call_site`, as far as they are shown. The lines of both sides come nearest first."""
     return _from_backtrace(below) | _from_traceback(above)
 
 
-def _from_backtrace(below: Iterable[Line]) -> Facts:
+def _from_backtrace(below: Iterable[OutputLine]) -> Facts:
     for at, line in enumerate(below):
         if line.level or (at > _OWN_HEADER_LINES and _ANOTHER_ERROR.search(line.text)):
             break
@@ -31,7 +31,7 @@ def _from_backtrace(below: Iterable[Line]) -> Facts:
     return {}
 
 
-def _from_traceback(above: Iterable[Line]) -> Facts:
+def _from_traceback(above: Iterable[OutputLine]) -> Facts:
     """The last frame before ttnn's own."""
     lines, passed, was_in_ttnn = iter(above), list[str](), False
     for line in lines:

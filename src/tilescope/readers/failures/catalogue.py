@@ -24,7 +24,7 @@ class Sentence(msgspec.Struct, forbid_unknown_fields=True):
     """For a fact, its value or a list of those that will do. True and false ask whether it is known."""
 
 
-class Remedy(Sentence, kw_only=True):
+class KnownRemedy(Sentence, kw_only=True):
     mends: list[str]
     """The names of messages."""
     basis: str
@@ -32,7 +32,7 @@ class Remedy(Sentence, kw_only=True):
     """Their values may have fields. An empty one unsets its knob."""
 
 
-class Message(msgspec.Struct, forbid_unknown_fields=True, dict=True):
+class KnownMessage(msgspec.Struct, forbid_unknown_fields=True, dict=True):
     """The head of `data/messages.toml` describes each key."""
 
     kind: ProblemKind
@@ -62,12 +62,12 @@ class Message(msgspec.Struct, forbid_unknown_fields=True, dict=True):
 
 
 @functools.cache
-def messages() -> dict[str, Message]:
+def messages() -> dict[str, KnownMessage]:
     tables = tomllib.loads((_DATA / "messages.toml").read_text(encoding="utf-8"))
-    return {name: msgspec.convert({"name": name, **table}, Message) for name, table in tables.items()}
+    return {name: msgspec.convert({"name": name, **table}, KnownMessage) for name, table in tables.items()}
 
 
 @functools.cache
-def remedies() -> list[Remedy]:
+def remedies() -> list[KnownRemedy]:
     tables = tomllib.loads((_DATA / "remedies.toml").read_text(encoding="utf-8"))
-    return msgspec.convert(tables["remedy"], list[Remedy])
+    return msgspec.convert(tables["remedy"], list[KnownRemedy])

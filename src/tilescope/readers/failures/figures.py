@@ -120,7 +120,7 @@ def out_of_memory(facts: Facts) -> Facts:
         worked["full"] = facts["allocated"] / bank
         worked["is_nearly_full"] = worked["full"] >= _NEARLY_FULL or None
     if facts.get("buffer_type") == "L1_SMALL" and need is not None:
-        least = (bank or 0) + worked.get("short_by", need)
+        least = (bank or 0) + (worked.get("short_by") or need)
         worked["l1_small_size"] = max(2**14, 1 << (least - 1).bit_length())
     return worked | _family(facts)
 
@@ -141,9 +141,8 @@ def overlay_blob(facts: Facts) -> Facts:
     """`most_needed` is the largest blob of the whole log, for which the knob has to be set."""
     worked = _missed_by(facts.get("needed"), facts.get("limit"))
     if worked and facts["limit"] >= OVERLAY_BYTES:
-        worked["extra_bytes"] = _round_up(
-            facts.get("most_needed", facts["needed"]) - OVERLAY_BYTES, _OVERLAY_STEP
-        )
+        most = facts.get("most_needed") or facts["needed"]
+        worked["extra_bytes"] = _round_up(most - OVERLAY_BYTES, _OVERLAY_STEP)
     return worked
 
 

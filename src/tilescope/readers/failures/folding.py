@@ -7,9 +7,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from tilescope.readers.failures.catalogue import ANYTHING, Message
+from tilescope.readers.failures.catalogue import ANYTHING, KnownMessage
 from tilescope.readers.failures.matching import NO_TEXT, UNKNOWN, Match
-from tilescope.readers.failures.prefixes import QUIET_LEVELS, Line
+from tilescope.readers.failures.prefixes import QUIET_LEVELS, OutputLine
 from tilescope.readers.failures.templates import Facts, squashed
 
 MOST_OF_A_MESSAGE = 200
@@ -31,8 +31,8 @@ _SAME_PRINTING_LINES = 3
 
 
 @dataclass(eq=False)
-class Failure:
-    message: Message
+class DistinctFailure:
+    message: KnownMessage
     facts: Facts
     quote: str
     source: str
@@ -46,8 +46,8 @@ class Failure:
     ranks: list[int] = field(default_factory=list)
     names: list[str] = field(default_factory=list)
     """Of the tensors, ops or tests that it was printed for."""
-    restated_by: list[Failure] = field(default_factory=list)
-    after: Failure | None = None
+    restated_by: list[DistinctFailure] = field(default_factory=list)
+    after: DistinctFailure | None = None
     """The failure of which it is an effect."""
 
 
@@ -71,16 +71,18 @@ class Tally:
 
     def __init__(self, source: str, *, is_one_run: bool = False) -> None:
         self.source = source
-        self.failures: list[Failure] = []
+        self.failures: list[DistinctFailure] = []
         self.left_out = 0
         self.has_compile = False
-        self._by_identity: dict[str, Failure] = {}
-        self._by_message: dict[str, list[Failure]] = {}
+        self._by_identity: dict[str, DistinctFailure] = {}
+        self._by_message: dict[str, list[DistinctFailure]] = {}
         self._compile_line = 0
         # A bug report may quote a passing run after a failing one, so there a session's start must be seen.
         self._session_line = 0 if is_one_run else None
 
-    def add(self, match: Match, number: int, line: Line, find_caller: Callable[[], Facts] = dict) -> None:
+    def add(
+        self, match: Match, number: int, line: OutputLine, find_caller: Callable[[], Facts] = dict
+    ) -> None:
         failure = self._failure_of(match, number)
         if failure is None:
             self.left_out += 1
@@ -123,7 +125,7 @@ class Tally:
             if failure.message.is_among(only or [ANYTHING]) and (failure.fatal_line or 0) >= since_line:
                 failure.fatal_line = None
 
-    def _failure_of(self, match: Match, number: int) -> Failure | None:
+    def _failure_of(self, match: Match, number: int) -> DistinctFailure | None:
         name = match.message.name
         # Without its text, an exception is known only by where it was raised.
         key = repr((name, _identity(match.facts), name == NO_TEXT and match.facts.get("raised_at")))
@@ -135,7 +137,7 @@ class Tally:
         same = (each for each in reversed(alike) if name != NO_TEXT and _is_same(each.facts, match.facts))
         failure = next(same, None)
         if failure is None:
-            failure = Failure(match.message, dict(match.facts), match.quote, self.source, number)
+            failure = DistinctFailure(match.message, dict(match.facts), match.quote, self.source, number)
             alike.append(failure)
             self.failures.append(failure)
         if len(self._by_identity) < 100 * MOST_OF_A_MESSAGE:
@@ -148,9 +150,9 @@ def _note(seen: list[Any], value: object) -> None:
         seen.append(value)
 
 
-def related(files: Sequence[Sequence[Failure]]) -> list[Failure]:
+def related(files: Sequence[Sequence[DistinctFailure]]) -> list[DistinctFailure]:
     """The failures of several files as one list: repeats and summaries folded in, and effects marked."""
-    distinct: list[Failure] = []
+    distinct: list[DistinctFailure] = []
     for failures in files:
         earlier = list(distinct)
         for failure in failures:
@@ -177,14 +179,14 @@ def related(files: Sequence[Sequence[Failure]]) -> list[Failure]:
     return kept
 
 
-def _restated(failure: Failure, others: Sequence[Failure]) -> Failure | None:
+def _restated(failure: DistinctFailure, others: Sequence[DistinctFailure]) -> DistinctFailure | None:
     """The nearest failure that this one only sums up. A bug report may put the summary first."""
     fitting = [each for each in others if each is not failure and _restates(failure, each)]
     before = [each for each in fitting if each.source != failure.source or each.line <= failure.line]
     return before[-1] if before else next(iter(fitting), None)
 
 
-def _restates(failure: Failure, other: Failure) -> bool:
+def _restates(failure: DistinctFailure, other: DistinctFailure) -> bool:
     facts, restates = failure.facts, failure.message.restates
     if failure.message.name == NO_TEXT and "condition" in facts:
         logged = other.message.name == UNKNOWN and _is_same(other.facts, {"text": facts["condition"]})

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from tilescope.readers.failures.catalogue import Message, messages
+from tilescope.readers.failures.catalogue import KnownMessage, messages
 from tilescope.readers.failures.templates import Facts, squashed
 
 VAGUE = UNKNOWN, NO_TEXT, TEST_FAILED = "unknown-fatal", "no-text", "test-failed"
@@ -45,7 +45,7 @@ _ONLY_QUOTED = re.compile(
 
 @dataclass
 class Match:
-    message: Message
+    message: KnownMessage
     facts: Facts
     start: int
     end: int

@@ -38,14 +38,14 @@ _PLACE_IN_LOGGER = re.compile(r" ?\(\w+\.[ch]pp:\d+\)$")
 _PREFIX_LENGTH = 250
 
 
-class Line(NamedTuple):
+class OutputLine(NamedTuple):
     text: str
     level: str | None = None
     """In lower case, if the line starts a logger's record."""
     rank: int | None = None
 
 
-def cleaned(raw: str) -> Line:
+def cleaned(raw: str) -> OutputLine:
     """The text has single spaces. It has line ends only where JSON, Python or GitHub had escaped them."""
     if "[" in raw:
         raw = _COLOUR.sub("", raw)
@@ -64,7 +64,7 @@ def cleaned(raw: str) -> Line:
         text = _PLACE_IN_LOGGER.sub("", text)
     if "\\n" in text or "%0A" in text:
         text = _ESCAPED_BREAK.sub("\n", text)
-    return Line(text, level, int(ranked[1] or ranked[2]) if ranked else None)
+    return OutputLine(text, level, int(ranked[1] or ranked[2]) if ranked else None)
 
 
 def _wrappers_end(text: str) -> int:

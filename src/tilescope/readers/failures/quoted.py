@@ -7,7 +7,7 @@ from typing import Any
 from tilescope.model.report import Report
 from tilescope.model.status import ProblemKind
 from tilescope.readers.failures import tensors
-from tilescope.readers.failures.folding import Failure
+from tilescope.readers.failures.folding import DistinctFailure
 from tilescope.readers.failures.matching import VAGUE, matches
 from tilescope.readers.failures.telling import told
 
@@ -17,11 +17,11 @@ Row = dict[str, Any]
 def worked_out(row: Row, report: Report) -> Row:
     """The row with figures and remedies. As it was, unless it quotes a known message."""
     is_unread = row["kind"] == ProblemKind.OTHER and "line" not in row
-    quote = " ".join(row.get("quote", row["message"] if is_unread else "").split())
+    quote = " ".join((row.get("quote") or (row["message"] if is_unread else "")).split())
     match = next((each for each in matches(quote) if each.message.name not in VAGUE), None)
     if match is None:
         return row
-    failure = Failure(
+    failure = DistinctFailure(
         match.message, match.facts, match.quote, row.get("source", ""), 0, count=1, fatal_line=1
     )
     named = tensors.in_the_way(match.facts, report) if tensors.could_name(match.facts, report) else {}

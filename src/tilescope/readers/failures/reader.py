@@ -10,7 +10,7 @@ from pathlib import Path
 from tilescope.io.files import file_stamp
 from tilescope.io.text import read_head
 from tilescope.model.report import Reader, ReadOptions, Report
-from tilescope.readers.failures.folding import Failure, related
+from tilescope.readers.failures.folding import DistinctFailure, related
 from tilescope.readers.failures.scanning import Scan, scan
 from tilescope.readers.log import LogFile
 from tilescope.readers.pybuda_log import STRETCH
@@ -26,7 +26,7 @@ _OUTPUT_SUFFIXES = ("", ".log", ".txt", ".out", ".err", ".stdout", ".stderr")
 class PrintedFailures:
     """The part of a report that holds the errors in its logs. `settled` makes its `problems` of them."""
 
-    failures: Sequence[Failure]
+    failures: Sequence[DistinctFailure]
 
 
 @functools.lru_cache(maxsize=32)

@@ -21,7 +21,7 @@ from tilescope.readers.failures import matching
 from tilescope.readers.failures.callers import caller
 from tilescope.readers.failures.catalogue import messages
 from tilescope.readers.failures.folding import MOST_OF_A_MESSAGE, PROGRESS_MARKS, Tally
-from tilescope.readers.failures.prefixes import FATAL_LEVELS, Line, cleaned
+from tilescope.readers.failures.prefixes import FATAL_LEVELS, OutputLine, cleaned
 from tilescope.readers.failures.templates import Facts
 from tilescope.readers.log_search import is_run_output
 
@@ -47,19 +47,19 @@ def _marks() -> str:
     return "|".join([*sorted(marks), *matching.MARKS, *PROGRESS_MARKS])
 
 
-class _Block:
+class _LineBlock:
     """Whole lines, of which `first_number` is the first one's number in the file."""
 
     def __init__(self, data: bytes, first_number: int) -> None:
         self.data, self.first_number = data, first_number
         ends = np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n")) + 1
         self.offsets = np.concatenate([[0], ends])
-        self._cleaned: dict[int, Line] = {}
+        self._cleaned: dict[int, OutputLine] = {}
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
 
-    def line(self, at: int) -> Line:
+    def line(self, at: int) -> OutputLine:
         if at not in self._cleaned:
             raw = self.data[self.offsets[at] : self.offsets[at + 1]]
             self._cleaned[at] = cleaned(raw.decode(errors="replace"))
@@ -81,7 +81,7 @@ class _Block:
         return pa.Array.from_buffers(pa.large_binary(), len(offsets) - 1, buffers)
 
     def caller_at(self, at: int) -> Facts:
-        def of_its_rank(places: Iterable[int]) -> Iterator[Line]:
+        def of_its_rank(places: Iterable[int]) -> Iterator[OutputLine]:
             return (line for line in map(self.line, places) if line.rank == self.line(at).rank)
 
         above = range(at, max(-1, at - _TRACEBACK_LINES), -1)
@@ -95,7 +95,7 @@ def scan(path: Path) -> Scan:
         waiting += data
         if len(waiting) < BLOCK_BYTES:
             continue
-        block = _Block(_with_line_ends(waiting), first_number)
+        block = _LineBlock(_with_line_ends(waiting), first_number)
         # The last lines wait for what follows them, and those above stay as their traceback.
         ready = max(done, len(block) - _BACKTRACE_LINES)
         kept = max(0, ready - _TRACEBACK_LINES)
@@ -103,7 +103,7 @@ def scan(path: Path) -> Scan:
             kept = ready = len(block)
         _read(block, block.marked(), range(done, ready), result.tally)
         waiting, first_number, done = block.data[block.offsets[kept] :], first_number + kept, ready - kept
-    block = _Block(_with_line_ends(waiting) + b"\n", first_number)
+    block = _LineBlock(_with_line_ends(waiting) + b"\n", first_number)
     is_paste = first_number == 1 and len(waiting) <= PASTE_BYTES
     _read(block, range(len(block)) if is_paste else block.marked(), range(done, len(block)), result.tally)
     if result.tally.left_out:
@@ -134,10 +134,10 @@ def _with_line_ends(data: bytes) -> bytes:
     return data.replace(b"\r", b"\n") if b"\r" in data else data + b"\n"
 
 
-def _read(block: _Block, marked: Iterable[int], wanted: range, tally: Tally) -> None:
+def _read(block: _LineBlock, marked: Iterable[int], wanted: range, tally: Tally) -> None:
     """Tell the tally of what starts in the `wanted` lines."""
     marked = set(marked)
-    found: dict[int, list[tuple[matching.Match, Line]]] = {}
+    found: dict[int, list[tuple[matching.Match, OutputLine]]] = {}
     for places in _paragraphs(block, marked):
         lines = [block.line(at) for at in places]
         starts = list(itertools.accumulate((len(line.text) + 1 for line in lines), initial=0))
@@ -153,11 +153,11 @@ def _read(block: _Block, marked: Iterable[int], wanted: range, tally: Tally) -> 
                 tally.add(match, number, line, functools.partial(block.caller_at, at))
 
 
-def _starts_record(line: Line) -> bool:
+def _starts_record(line: OutputLine) -> bool:
     return line.level is not None and not line.text.startswith(_GOES_ON)
 
 
-def _around(block: _Block, at: int) -> range:
+def _around(block: _LineBlock, at: int) -> range:
     """The lines over which the message in this one may be spread."""
     line, last = block.line(at), min(len(block), at + _MESSAGE_BELOW + 1)
     below = ((place, block.line(place)) for place in range(at + 1, last))
@@ -165,7 +165,7 @@ def _around(block: _Block, at: int) -> range:
     return range(at if _starts_record(line) else max(0, at - _MESSAGE_ABOVE), end)
 
 
-def _paragraphs(block: _Block, marked: set[int]) -> Iterator[list[int]]:
+def _paragraphs(block: _LineBlock, marked: set[int]) -> Iterator[list[int]]:
     """Lines around the marked ones that may be one message: of one rank, and within one record."""
     near = {place for at in marked for place in _around(block, at)}
     paragraphs: list[list[int]] = []

@@ -9,18 +9,19 @@ import pandas as pd
 
 from tilescope.model.report import Report
 from tilescope.model.schema import PROBLEMS
-from tilescope.model.status import ProblemKind, Role, Verdict
+from tilescope.model.status import FAILING_VERDICTS, ProblemKind, Role
 from tilescope.readers.failures import tensors
-from tilescope.readers.failures.folding import Failure
+from tilescope.readers.failures.folding import DistinctFailure
 from tilescope.readers.failures.matching import VAGUE
 from tilescope.readers.failures.quoted import Row, worked_out
 from tilescope.readers.failures.reader import PrintedFailures
 from tilescope.readers.failures.telling import told
+from tilescope.readers.golden_file import GoldenSummary
 from tilescope.readers.l1 import L1Timeline
+from tilescope.readers.log_search import RUN_OUTPUT
 from tilescope.readers.program.calls import ProgramRun
 from tilescope.watcher import Finding
 
-_WORST_FIRST = list(Verdict)[: list(Verdict).index(Verdict.PASSED)]
 _DEVICE_TIMEOUTS = ("device-timeout", "fetch-timeout", "timeout-detected", "cores-timeout", "test-timeout")
 _OF_THE_WATCHER = (ProblemKind.WATCHER_FAULT, ProblemKind.HANG)
 
@@ -29,8 +30,10 @@ def settled(report: Report) -> Report:
     """The joined report of all readers, with the errors that its logs printed among its `problems`."""
     printed = report.part(PrintedFailures)
     has_timeline = report.part(L1Timeline) is not None
-    # A simulated program's records say which of the errors that ttnn logged were caught.
-    failures = list(printed.failures) if printed and report.part(ProgramRun) is None else []
+    failures = list(printed.failures) if printed else []
+    if report.part(ProgramRun) is not None or report.part(GoldenSummary) is not None:
+        # A golden device's own records say how its run ended, and which of the logged errors were caught.
+        failures = [failure for failure in failures if failure.source != RUN_OUTPUT]
     if not failures and not (has_timeline and report.findings):
         return report
     others = [cells(row) for row in report.problems.to_dict("records")]
@@ -45,7 +48,7 @@ def settled(report: Report) -> Report:
         report,
         problems=problem_table(rows),
         findings=list(dict.fromkeys(row["message"] for row in rows if row.get("role") != Role.SURVIVED)),
-        verdict=next((verdict for verdict in _WORST_FIRST if verdict in verdicts), report.verdict),
+        verdict=next((verdict for verdict in FAILING_VERDICTS if verdict in verdicts), report.verdict),
         warnings=list(dict.fromkeys(warnings)),
     )
 
@@ -65,7 +68,9 @@ def cells(row: dict[Any, Any]) -> Row:
     }
 
 
-def _known(failure: Failure, failures: list[Failure], report: Report, warnings: list[str]) -> Row:
+def _known(
+    failure: DistinctFailure, failures: list[DistinctFailure], report: Report, warnings: list[str]
+) -> Row:
     if failure.message.kind == ProblemKind.OVERLAY_BLOB:
         alike = (each for each in failures if each.message is failure.message)
         return {"most_needed": max(each.facts.get("needed", 0) for each in alike)}
@@ -81,7 +86,7 @@ def _known(failure: Failure, failures: list[Failure], report: Report, warnings: 
 
 
 def _without_repeats(
-    rows: list[Row], failures: list[Failure], others: list[Row], report: Report
+    rows: list[Row], failures: list[DistinctFailure], others: list[Row], report: Report
 ) -> list[Row]:
     """Other readers tell of some of the same things."""
     by_line = {
@@ -96,8 +101,13 @@ def _without_repeats(
     if only_timed_out and finding and finding.faults and not errors.isdisjoint(_DEVICE_TIMEOUTS):
         others = [row for row in others if row["message"] != finding.headline.replace("`", "")]
     if any(row["kind"] in _OF_THE_WATCHER for row in others):
-        rows = [row for row in rows if row["kind"] not in _OF_THE_WATCHER and not _sums_up(row)]
-    others = [row for row in others if row.get("facts", {}).get("error") not in errors]
+        rows = [row for row in rows if row["kind"] not in _OF_THE_WATCHER]
+    if any("line" not in row for row in others):
+        rows = [row for row in rows if not row["facts"].get("is_summary")]
+    told_of = {(row["facts"]["error"], row["short_by_bytes"]) for row in rows}
+    others = [
+        row for row in others if (row.get("facts", {}).get("error"), row.get("short_by_bytes")) not in told_of
+    ]
     # A capture may know only that its op was aborted, where the console says why.
     explained_ops = {row["op"] for row in rows if "in_the_way" in row["facts"]}
     others = [row for row in others if "op" not in row or row["op"] not in explained_ops]
@@ -106,13 +116,12 @@ def _without_repeats(
         row = by_line.get((other.get("source", ""), other.get("line", 0)))
         if row is None:
             rows.append(other)
-        elif row["line"] == other["line"] and (row["kind"] in (ProblemKind.PCC, ProblemKind.OTHER)):
+            continue
+        if row["role"] == Role.SURVIVED:
+            row["role"] = Role.CAUSE
+        if row["line"] == other["line"] and (row["kind"] in (ProblemKind.PCC, ProblemKind.OTHER)):
             row |= other
     return rows
-
-
-def _sums_up(row: Row) -> bool:
-    return bool(row["facts"].get("is_summary"))
 
 
 def _in_order(rows: list[Row]) -> list[Row]:

@@ -10,7 +10,7 @@ from tilescope import wording
 from tilescope.model.status import ProblemKind, Role
 from tilescope.readers.failures import figures, rules
 from tilescope.readers.failures.catalogue import ANYTHING, Sentence, remedies
-from tilescope.readers.failures.folding import Failure
+from tilescope.readers.failures.folding import DistinctFailure
 from tilescope.readers.failures.templates import Facts
 
 _WORK = figures.WORK | rules.WORK
@@ -51,7 +51,7 @@ def _filled(sentence: Sentence, facts: Facts) -> str | None:
         return None
 
 
-def told(failure: Failure, known: Facts) -> dict[str, Any]:
+def told(failure: DistinctFailure, known: Facts) -> dict[str, Any]:
     """`known` are facts from outside its message, such as the tensors in its way."""
     message = failure.message
     facts = {

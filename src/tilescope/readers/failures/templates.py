@@ -92,6 +92,7 @@ class Template:
         return {name: value for name, value in read.items() if value != []}
 
     def _field(self, name: str, kind: str, *, is_last: bool) -> str:
+        reader: Callable[[str], Any]
         if "|" in kind:
             words = sorted(kind.split("|"), key=len, reverse=True)
             pattern, reader = "|".join(r"\n?".join(word) for word in words), _unbroken

@@ -10,13 +10,13 @@ from markupsafe import Markup
 from panel.viewable import Viewable
 
 from tilescope import wording
-from tilescope.errors import InputError
+from tilescope.errors import InputError, SetupError
 from tilescope.explaining import Explanation, problem_rows
 from tilescope.explaining.confirming import can_confirm, confirmed
 from tilescope.explaining.explanation import title, whereabouts
 from tilescope.model.report import Report
 from tilescope.model.status import ProblemKind, Role, Status
-from tilescope.runs import toolchains
+from tilescope.runs import Toolchain, toolchains
 from tilescope.views.kit import markup
 from tilescope.views.kit.html import Html
 from tilescope.views.kit.layout import column
@@ -142,10 +142,10 @@ class Explain(View):
         )
 
     def _set_knobs(self, choice: str) -> None:
-        """If the toolchain in use has no such knob, the first that has it is taken up."""
+        """Unless the toolchain in use is a real one with this knob, the first such one is taken up."""
         bench, (at, name) = self.bench, choice.split()
         value = _offered(problem_rows(self._report)[int(at)])[name]
-        if not any(knob.name == name for knob in bench.capabilities.acting_knobs(bench.interpreter)):
+        if not _has_knob(bench.capabilities, name):
             bench.use(_toolchain_with(name))
         bench.set({name: value})
         bench.folded = False
@@ -155,10 +155,16 @@ def _offered(problem: dict[str, Any]) -> dict[str, str | None]:
     return problem["knobs"] or {}
 
 
+def _has_knob(toolchain: Toolchain, knob: str) -> bool:
+    try:
+        return toolchain.needs_card and any(each.name == knob for each in toolchain.acting_knobs())
+    except SetupError:
+        return False
+
+
 def _toolchain_with(knob: str) -> str:
-    for name in toolchains.registered():
-        toolchain = toolchains.get(name)
-        if toolchain.needs_card and any(each.name == knob for each in toolchain.acting_knobs()):
+    for name, toolchain in toolchains.registered().items():
+        if _has_knob(toolchain, knob):
             return name
     raise InputError(f"No toolchain has the knob {knob}. Set it in your shell.")
 
