@@ -33,7 +33,7 @@ def departures(report):
             elif odd := [v for v in column.dropna()[:500].tolist() if not is_of(v, fields[name].type)]:
                 yield f"{title}.{name} holds {odd[0]!r}"
     yield from (f"the figure {key} is not declared" for key in report.figures.keys() - schema.FIGURES)
-    if list(report.problems["message"]) != report.findings:
+    if list(report.problems.query("role != 'survived'")["message"]) != report.findings:
         yield "its problems are not its findings"
     if not (report.ops["op_key"].is_unique and report.edges["consumer"].isin(report.ops["op_key"]).all()):
         yield "its keys repeat, or an edge leads to no op"
