@@ -18,7 +18,7 @@ _FENCE = re.compile(r"^ *```\w*$", re.MULTILINE)
 
 
 @dataclass(frozen=True)
-class Step:
+class ScriptStep:
     """One statement that changes the environment, or a warning about it."""
 
     line: int
@@ -27,7 +27,7 @@ class Step:
     only_if_unset: bool = False
 
 
-def read_script(text: str) -> list[Step] | None:
+def read_script(text: str) -> list[ScriptStep] | None:
     """None for text that is not Python, or that a shell could have meant, such as `A=1`."""
     tree = python_lines.parse(textwrap.dedent(_FENCE.sub("", text)))
     if tree is None:
@@ -39,11 +39,11 @@ def read_script(text: str) -> list[Step] | None:
     has_rivals = sum(_sets_any(function.body) for function in functions) > 1
     steps = list(_steps(tree.body, "", has_rivals))
     if lines := [node.lineno for node in _statements(tree.body) if _sets_compiler_config(node)]:
-        steps.append(Step(min(lines), warning="what the script sets on `compiler_cfg` is not read"))
-    return steps or [Step(1, warning="this Python sets nothing in `os.environ`")]
+        steps.append(ScriptStep(min(lines), warning="what the script sets on `compiler_cfg` is not read"))
+    return steps or [ScriptStep(1, warning="this Python sets nothing in `os.environ`")]
 
 
-def _steps(body: Sequence[ast.stmt], condition: str, has_rivals: bool) -> Iterator[Step]:
+def _steps(body: Sequence[ast.stmt], condition: str, has_rivals: bool) -> Iterator[ScriptStep]:
     """The statements run under `condition`. With `has_rivals`, several functions set variables."""
     for node in body:
         if _changes_environment(node):
@@ -64,7 +64,7 @@ def _steps(body: Sequence[ast.stmt], condition: str, has_rivals: bool) -> Iterat
                 yield from _steps(getattr(node, rest, []), condition, has_rivals)
 
 
-def _one_branch(node: ast.If | ast.Match, has_rivals: bool) -> Iterator[Step]:
+def _one_branch(node: ast.If | ast.Match, has_rivals: bool) -> Iterator[ScriptStep]:
     """No run takes two branches, so only the first that sets anything is followed."""
     if isinstance(node, ast.If):
         branches = {f"the branch `if {_shown(node.test)}`": node.body}
@@ -77,20 +77,22 @@ def _one_branch(node: ast.If | ast.Match, has_rivals: bool) -> Iterator[Step]:
     for _, body in setting[1:]:
         for inner in filter(_changes_environment, _statements(body)):
             reason = f"it is in another branch than line {node.lineno}'s first, which is the one taken"
-            yield Step(inner.lineno, warning=f"skipped `{_shown(inner)}`: {reason}")
+            yield ScriptStep(inner.lineno, warning=f"skipped `{_shown(inner)}`: {reason}")
 
 
-def _step(node: ast.stmt, condition: str) -> Step:
+def _step(node: ast.stmt, condition: str) -> ScriptStep:
     try:
         changes = python_lines.changes(node)
     except (ValueError, TypeError, RecursionError):
-        return Step(node.lineno, warning=f"skipped `{_shown(node)}`: only running it would tell what it sets")
+        return ScriptStep(
+            node.lineno, warning=f"skipped `{_shown(node)}`: only running it would tell what it sets"
+        )
     names = ", ".join(name for name, _ in changes)
     warning = f"{names} is inside {condition}, and is taken as if that ran" if condition else ""
     match node:
         case ast.Expr(ast.Call(ast.Attribute(attr="setdefault"))):
-            return Step(node.lineno, changes, warning, only_if_unset=True)
-    return Step(node.lineno, changes, warning)
+            return ScriptStep(node.lineno, changes, warning, only_if_unset=True)
+    return ScriptStep(node.lineno, changes, warning)
 
 
 def _statements(body: Sequence[ast.stmt]) -> Iterator[ast.stmt]:

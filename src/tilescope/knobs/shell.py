@@ -116,7 +116,7 @@ class _Reader:
             position = self._statement(start)
         return Parsed(Settings(self.values), self.warnings)
 
-    def _follow(self, steps: list[python_script.Step]) -> Parsed:
+    def _follow(self, steps: list[python_script.ScriptStep]) -> Parsed:
         for step in steps:
             self.line = step.line
             if step.warning:

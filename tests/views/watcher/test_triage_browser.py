@@ -24,6 +24,7 @@ def test_call_stacks_prints_and_then_a_database(served, tmp_path):
     (tmp_path / "console.txt").write_text("0:0-1:NC: block 3\n0:0-1:NC: <b>block 4</b>\n0:9-6:BR: alone\n")
     screen = served(str(tmp_path / "triage.txt"), str(tmp_path / "console.txt"))
     screen.page.set_viewport_size({"width": 950, "height": 760})
+    screen.tab("Watcher")
 
     screen.sees("No other row explains that", within=".finding")
     screen.sees("last printed <b>block 4</b>", within=".finding")
@@ -47,3 +48,5 @@ def test_call_stacks_prints_and_then_a_database(served, tmp_path):
     screen.tab("Precision")
     screen.sees("Each op alone")
     screen.shot("database-precision")
+    screen.tab("Graph")
+    screen.shot("database-graph")

@@ -9,14 +9,14 @@ from dataclasses import dataclass, replace
 
 from tilescope.readers.l1 import Cores, Holder, L1Map, Role, circular_buffers, parse_cores
 from tilescope.readers.ttnn.graph import SCRATCH
-from tilescope.readers.visualizer.tables import L1, Host, Tensor
+from tilescope.readers.visualizer.tables import L1, Host, StoredTensor
 
 
 @dataclass(frozen=True)
 class _Buffer:
     size: int
     origin: str
-    tensor: Tensor | None
+    tensor: StoredTensor | None
     cores: Cores | None
 
 
@@ -37,7 +37,9 @@ class Snapshots:
         self._scratch = self._read_scratch()
         self._live: dict[int, _Buffer] | None = None
 
-    def after(self, op: int, name: str, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> L1Map:
+    def after(
+        self, op: int, name: str, inputs: Sequence[StoredTensor], outputs: Sequence[StoredTensor]
+    ) -> L1Map:
         devices = self._by_op.get(op, {}).values()
         snapshot = max(devices, key=lambda each: sum(size for size, _ in each.values()), default={})
         read, made = (

@@ -14,7 +14,7 @@ from tilescope.readers.l1 import L1Map, SequencedOp
 from tilescope.readers.op_calls import OpCall, stated_shard
 from tilescope.readers.ttnn.graph import PRECISION
 from tilescope.readers.visualizer.memory import Snapshots
-from tilescope.readers.visualizer.tables import Host, Tensor
+from tilescope.readers.visualizer.tables import Host, StoredTensor
 
 _FRAME = re.compile(r'File "([^"\n]+)", line (\d+)')
 _LIBRARY = re.compile(r"(?:site|dist)-packages/|/ttnn/ttnn/")
@@ -89,8 +89,8 @@ def read_ops(host: Host, prefix: str, first_buffer_address: int | None) -> HostO
     return found
 
 
-def _tensor_columns(read: list[Tensor], made: list[Tensor]) -> dict[str, Any]:
-    output = made[0] if made else Tensor(0)
+def _tensor_columns(read: list[StoredTensor], made: list[StoredTensor]) -> dict[str, Any]:
+    output = made[0] if made else StoredTensor(0)
     return {
         "in_shapes": tuple(tensor.shape for tensor in read),
         "in_dtypes": tuple(tensor.dtype for tensor in read),
@@ -132,7 +132,7 @@ def _attributes(host: Host) -> dict[int, str]:
 
 
 def _comparisons(
-    host: Host, outputs: dict[int, list[Tensor]], names: dict[int, str]
+    host: Host, outputs: dict[int, list[StoredTensor]], names: dict[int, str]
 ) -> Iterator[dict[str, Any]]:
     makers = {tensor.id: op for op in sorted(outputs, reverse=True) for tensor in outputs[op]}
     for scope in _COMPARISONS:

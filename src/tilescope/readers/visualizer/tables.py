@@ -17,7 +17,7 @@ _TYPE_CODES = {"DRAM": 0, "L1": L1, "SYSTEM_MEMORY": 2, "L1_SMALL": 3, "TRACE": 
 
 
 @dataclass(frozen=True)
-class Tensor:
+class StoredTensor:
     id: int
     shape: tuple[int, ...] = ()
     dtype: str = ""
@@ -55,7 +55,7 @@ class Host:
             query = f"SELECT {columns} FROM {quoted(table)} WHERE {of_rank} AND ({where})"
             yield from self._database.connection.execute(query)
 
-    def tensors(self) -> dict[int, Tensor]:
+    def tensors(self) -> dict[int, StoredTensor]:
         # Some versions keep a tensor's address only for each of its devices.
         addresses = dict(self.select("device_tensors", "tensor_id address"))
         found = {}
@@ -65,14 +65,16 @@ class Host:
             code = _TYPE_CODES.get(_last_word(buffer_type), buffer_type)
             place = None if address is None or code is None else (int(code), int(address))
             sizes = shape_of({"shape": shape or ""})
-            found[number] = Tensor(number, sizes, _last_word(dtype), _last_word(layout), config or "", place)
+            found[number] = StoredTensor(
+                number, sizes, _last_word(dtype), _last_word(layout), config or "", place
+            )
         return found
 
-    def tensors_of_ops(self, side: str, tensors: dict[int, Tensor]) -> dict[int, list[Tensor]]:
+    def tensors_of_ops(self, side: str, tensors: dict[int, StoredTensor]) -> dict[int, list[StoredTensor]]:
         """`side` is input or output."""
-        found: dict[int, list[Tensor]] = {}
+        found: dict[int, list[StoredTensor]] = {}
         for op, _, number in sorted(self.select(f"{side}_tensors", f"operation_id {side}_index tensor_id")):
-            found.setdefault(op, []).append(tensors.get(number) or Tensor(number))
+            found.setdefault(op, []).append(tensors.get(number) or StoredTensor(number))
         return found
 
 

@@ -11,7 +11,7 @@ from tilescope.watcher.diagnose import waypoints
 from tilescope.watcher.parse import status
 from tilescope.watcher.parse.log import Dump, LoggedRun, ParsedLog
 from tilescope.watcher.parse.status import QUASAR, TENSIX, Core, State
-from tilescope.watcher.triage.stacks import Stack
+from tilescope.watcher.triage.stacks import CallStack
 
 _INFRASTRUCTURE = re.compile(
     r"impl/dispatch/kernels/|fabric/impl/kernels/|fabric_erisc_(?:router|datamover)|fabric_(?:router|mux)"
@@ -55,7 +55,7 @@ class JudgedCore:
     """faulted, paused, infrastructure, preloaded, active, finished, unused or unknown."""
     op: int
     """The op's number, the same on every chip. 0 where the log gives none."""
-    stacks: tuple[Stack, ...] = ()
+    stacks: tuple[CallStack, ...] = ()
     """Where tt-triage was run. If only tt-triage shows the core, `state` and `text` hold nearly nothing."""
 
     @cached_property

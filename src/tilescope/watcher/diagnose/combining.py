@@ -12,7 +12,7 @@ from tilescope.watcher.diagnose.finding import Finding, Paragraph, Suspect
 from tilescope.watcher.diagnose.words import code, places
 from tilescope.watcher.parse.console import Fault
 from tilescope.watcher.parse.status import Core
-from tilescope.watcher.triage.capture import Capture, captures_of
+from tilescope.watcher.triage.capture import TriageCapture, captures_of
 from tilescope.wording import count, listing
 
 _IDS_PER_OP = 1024
@@ -42,7 +42,7 @@ def with_triage(watched: Finding) -> Finding:
     return found
 
 
-def _compare_captures(found: Finding, captures: Sequence[Capture]) -> None:
+def _compare_captures(found: Finding, captures: Sequence[TriageCapture]) -> None:
     pictures = [
         {(s.core, s.processor): (s.op_id, s.kernel_line, s.wait) for s in stack_groups.at_work(capture)}
         for capture in captures

@@ -11,8 +11,8 @@ from tilescope.watcher.diagnose.classify import file_name
 from tilescope.watcher.parse.console import ADVISORY, Fault
 from tilescope.watcher.parse.log import LoggedRun, ParsedLog
 from tilescope.watcher.parse.status import Core
-from tilescope.watcher.triage.capture import Capture, RunningOp
-from tilescope.watcher.triage.stacks import Stack
+from tilescope.watcher.triage.capture import RunningOp, TriageCapture
+from tilescope.watcher.triage.stacks import CallStack
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -32,7 +32,7 @@ class Suspect:
     waypoint: str | None
     kernel: str | None
     op_id: int | None = None
-    stack: Stack | None = None
+    stack: CallStack | None = None
     """Where tt-triage was run."""
 
 
@@ -74,7 +74,7 @@ class Finding:
     unchanged_s: float | None = None
     unread_count: int = 0
     """Lines of the log and messages of the console that were not understood."""
-    capture: Capture | None = None
+    capture: TriageCapture | None = None
     """The run of tt-triage that was judged."""
 
     @property

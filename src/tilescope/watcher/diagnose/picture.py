@@ -13,7 +13,7 @@ from tilescope.watcher.diagnose.stack_groups import by_core
 from tilescope.watcher.parse.console import ADVISORY
 from tilescope.watcher.parse.status import TENSIX, Core, State
 from tilescope.watcher.triage.capture import Row
-from tilescope.watcher.triage.stacks import Stack, Wait
+from tilescope.watcher.triage.stacks import CallStack, WaitKind
 
 GLYPHS = {
     "fault": "✖",
@@ -143,7 +143,7 @@ class Picture:
         }
 
 
-def _reading(core: Core, stacks: Sequence[Stack]) -> JudgedCore:
+def _reading(core: Core, stacks: Sequence[CallStack]) -> JudgedCore:
     """A core that only tt-triage shows."""
     listed = {stack.processor or "": stack for stack in stacks}
     names = TENSIX if core.kind == "worker" and set(listed) <= set(TENSIX) else tuple(listed)
@@ -152,8 +152,10 @@ def _reading(core: Core, stacks: Sequence[Stack]) -> JudgedCore:
         if (stack := listed.get(name)) is None:
             processors.append(Processor(name, None, "idle", False, False, 0, None))
             continue
-        kind = "unmarked" if stack.wait in (Wait.RUNNING, Wait.COMPUTE, Wait.UNKNOWN) else "custom"
-        live = stack.wait is not Wait.FINISHED
+        kind = (
+            "unmarked" if stack.wait in (WaitKind.RUNNING, WaitKind.COMPUTE, WaitKind.UNKNOWN) else "custom"
+        )
+        live = stack.wait is not WaitKind.FINISHED
         processors.append(Processor(name, stack.waypoint, kind, live, True, stack.kernel_id, stack.kernel))
     if any(stack.always_runs for stack in stacks):
         status = "infrastructure"

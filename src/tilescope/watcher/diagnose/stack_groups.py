@@ -6,67 +6,67 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from tilescope.watcher.parse.status import Core
-from tilescope.watcher.triage.capture import NOWHERE, Capture
-from tilescope.watcher.triage.stacks import Stack, Wait
+from tilescope.watcher.triage.capture import NOWHERE, TriageCapture
+from tilescope.watcher.triage.stacks import CallStack, WaitKind
 
 # The later a rank comes here, the more it is a wait for somebody else.
 HALTED, NOC, OWN_CODE, PEER, COMPUTE_BUFFER, BUFFER, PIPELINE, UNREAD = range(8)
 _RANKS = {
-    Wait.ASSERT: HALTED,
-    Wait.NOC: NOC,
-    Wait.PRINT: OWN_CODE,
-    Wait.RUNNING: OWN_CODE,
-    Wait.SEMAPHORE: PEER,
-    Wait.REMOTE: PEER,
+    WaitKind.ASSERT: HALTED,
+    WaitKind.NOC: NOC,
+    WaitKind.PRINT: OWN_CODE,
+    WaitKind.RUNNING: OWN_CODE,
+    WaitKind.SEMAPHORE: PEER,
+    WaitKind.REMOTE: PEER,
 }
-_AT_BUFFER = (Wait.DATA, Wait.ROOM)
+_AT_BUFFER = (WaitKind.DATA, WaitKind.ROOM)
 
 
 @dataclass(frozen=True)
 class StackGroup:
     """Processors of one op that stand at the same line of the same kernel."""
 
-    stacks: tuple[Stack, ...]
+    stacks: tuple[CallStack, ...]
     rank: int
     cleared_by: str
     """Why it is no suspect: own_core, pipeline, other_core, sender, later_op, unlisted or unread."""
 
     @property
-    def first(self) -> Stack:
+    def first(self) -> CallStack:
         return self.stacks[0]
 
 
-def at_work(capture: Capture) -> list[Stack]:
+def at_work(capture: TriageCapture) -> list[CallStack]:
     """The processors that are inside one of the user's kernels."""
-    return [s for s in capture.stacks if s.asserted or not (s.always_runs or s.wait is Wait.FINISHED)]
+    return [s for s in capture.stacks if s.asserted or not (s.always_runs or s.wait is WaitKind.FINISHED)]
 
 
-def by_core(stacks: Iterable[Stack]) -> dict[Core, list[Stack]]:
-    cores: dict[Core, list[Stack]] = {}
+def by_core(stacks: Iterable[CallStack]) -> dict[Core, list[CallStack]]:
+    cores: dict[Core, list[CallStack]] = {}
     for stack in stacks:
         cores.setdefault(stack.core, []).append(stack)
     return cores
 
 
-def rank_of(stack: Stack, on_core: Sequence[Stack]) -> int:
+def rank_of(stack: CallStack, on_core: Sequence[CallStack]) -> int:
     if stack.wait in _AT_BUFFER:
         return COMPUTE_BUFFER if stack.computes else BUFFER
-    if stack.wait is Wait.COMPUTE:
+    if stack.wait is WaitKind.COMPUTE:
         # Unpack, math and pack hand tiles on to each other, so all three stop when one does.
         threads = [each for each in on_core if each.computes]
-        is_held = any(each.wait not in (Wait.COMPUTE, Wait.FINISHED) for each in threads)
+        is_held = any(each.wait not in (WaitKind.COMPUTE, WaitKind.FINISHED) for each in threads)
         is_unpacker_listed = any(str(each.processor).endswith("trisc0") for each in threads)
         return OWN_CODE if is_unpacker_listed and not is_held else PIPELINE
     return _RANKS.get(stack.wait, UNREAD)
 
 
-def lead_of(on_core: Sequence[Stack]) -> Stack | None:
+def lead_of(on_core: Sequence[CallStack]) -> CallStack | None:
     """The processor of a core that waits for no other in it."""
-    live = [stack for stack in on_core if stack.wait is not Wait.FINISHED]
+    live = [stack for stack in on_core if stack.wait is not WaitKind.FINISHED]
     return min(live, key=lambda stack: rank_of(stack, on_core), default=None)
 
 
-def grouped(capture: Capture) -> list[StackGroup]:
+def grouped(capture: TriageCapture) -> list[StackGroup]:
     """Suspects first, likeliest first. There is none if every wait leads out of the rows at hand."""
     working, cores = at_work(capture), by_core(capture.stacks)
     ranks = {id(stack): rank_of(stack, cores[stack.core]) for stack in working}
@@ -78,10 +78,10 @@ def grouped(capture: Capture) -> list[StackGroup]:
     # A core that waits for no other core can hold up all those that do.
     is_peer_held = any(ranks[id(stack)] not in (PEER, PIPELINE, UNREAD) for stack in leads)
     has_sender = any(ranks[id(stack)] == PEER and not _receives(stack) for stack in leads)
-    has_halt = any(stack.wait is Wait.ASSERT for stack in leads)
+    has_halt = any(stack.wait is WaitKind.ASSERT for stack in leads)
     is_excerpt = _is_excerpt(capture)
 
-    def reason(stack: Stack) -> str:
+    def reason(stack: CallStack) -> str:
         rank = ranks[id(stack)]
         if stack.op_id not in (None, oldest) and not stack.asserted:
             return "later_op"
@@ -96,7 +96,7 @@ def grouped(capture: Capture) -> list[StackGroup]:
         is_alone = stack.core == NOWHERE or len(cores[stack.core]) == 1
         return "unlisted" if rank == PIPELINE or (rank > PEER and is_alone and is_excerpt) else ""
 
-    alike: dict[tuple[int, str, object], list[Stack]] = {}
+    alike: dict[tuple[int, str, object], list[CallStack]] = {}
     for stack in working:
         # One spin loop shows at several program counters and innermost frames, so neither is in the key.
         where = stack.op_id, stack.processor, stack.kernel, stack.kernel_line, stack.wait
@@ -111,13 +111,13 @@ def _order(group: StackGroup) -> tuple[object, ...]:
     return standing, group.rank, len(group.stacks), not is_math
 
 
-def _receives(stack: Stack) -> bool:
+def _receives(stack: CallStack) -> bool:
     """TT-NN names the two ends of a multicast in its kernels' names."""
     name = stack.kernel or ""
     return ("receiver" in name or "recv" in name) and "sender" not in name
 
 
-def _is_excerpt(capture: Capture) -> bool:
+def _is_excerpt(capture: TriageCapture) -> bool:
     """Unless the count of the running ops' cores says otherwise, rows may have been left out."""
     counted = sum(op.core_count or 0 for op in capture.ops)
     return not counted or len(by_core(at_work(capture))) < counted

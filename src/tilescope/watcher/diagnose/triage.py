@@ -11,22 +11,22 @@ from tilescope.watcher.diagnose.stack_groups import StackGroup
 from tilescope.watcher.diagnose.words import code, place, places
 from tilescope.watcher.parse.console import Details, Fault
 from tilescope.watcher.parse.log import ParsedLog
-from tilescope.watcher.triage.capture import Capture, RunningOp
-from tilescope.watcher.triage.stacks import Stack, Wait
+from tilescope.watcher.triage.capture import RunningOp, TriageCapture
+from tilescope.watcher.triage.stacks import CallStack, WaitKind
 from tilescope.wording import count, listing
 
 DOING = {
-    Wait.ASSERT: "has halted on an assert",
-    Wait.DATA: "waits for data in a circular buffer",
-    Wait.ROOM: "waits for room in a circular buffer",
-    Wait.SEMAPHORE: "waits for a semaphore",
-    Wait.REMOTE: "waits for another core or chip",
-    Wait.NOC: "waits for the NoC",
-    Wait.PRINT: "waits for the host to take its print",
-    Wait.COMPUTE: "is in the compute pipeline",
-    Wait.RUNNING: "is in no known wait",
-    Wait.FINISHED: "is in firmware, with no kernel to run",
-    Wait.UNKNOWN: "has no call stack",
+    WaitKind.ASSERT: "has halted on an assert",
+    WaitKind.DATA: "waits for data in a circular buffer",
+    WaitKind.ROOM: "waits for room in a circular buffer",
+    WaitKind.SEMAPHORE: "waits for a semaphore",
+    WaitKind.REMOTE: "waits for another core or chip",
+    WaitKind.NOC: "waits for the NoC",
+    WaitKind.PRINT: "waits for the host to take its print",
+    WaitKind.COMPUTE: "is in the compute pipeline",
+    WaitKind.RUNNING: "is in no known wait",
+    WaitKind.FINISHED: "is in firmware, with no kernel to run",
+    WaitKind.UNKNOWN: "has no call stack",
 }
 _CLEARED = {
     "own_core": "Another processor of its core is held up first.",
@@ -39,17 +39,17 @@ _CLEARED = {
 }
 _UNEXPLAINED = "No other row explains that."
 _STEPS = {
-    Wait.ASSERT: "Read the condition at {at}, with the arguments and locals that tt-triage prints.",
-    Wait.DATA: "Compare the pages that {at} waits for with those that its producer pushes.",
-    Wait.ROOM: "Compare the pages that {at} reserves with the buffer's size, and with those that are popped.",
-    Wait.SEMAPHORE: "Find who should signal the semaphore at {at}, and compare the count that it sends with "
-    "the one awaited. `dump_semaphores` shows the value.",
-    Wait.REMOTE: "Look at the far end of the wait at {at}, and at the link to it.",
-    Wait.NOC: "Check the address, length and destinations of the transfers before {at}. The watcher "
+    WaitKind.ASSERT: "Read the condition at {at}, with the arguments and locals that tt-triage prints.",
+    WaitKind.DATA: "Compare the pages that {at} waits for with those that its producer pushes.",
+    WaitKind.ROOM: "Compare the pages that {at} reserves with the buffer's size and the pages popped.",
+    WaitKind.SEMAPHORE: "Find who should signal the semaphore at {at}, and compare the count "
+    "that it sends with the one awaited. `dump_semaphores` shows the value.",
+    WaitKind.REMOTE: "Look at the far end of the wait at {at}, and at the link to it.",
+    WaitKind.NOC: "Check the address, length and destinations of the transfers before {at}. The watcher "
     "(`TT_METAL_WATCHER=10`) tests each one.",
-    Wait.PRINT: "Run without `TT_METAL_DPRINT_CORES`: the kernel at {at} cannot get rid of its print.",
-    Wait.COMPUTE: "Check the init calls and the acquire and release of registers around {at}.",
-    Wait.RUNNING: "Look for a loop that never ends at {at}, and at the runtime arguments that bound it.",
+    WaitKind.PRINT: "Run without `TT_METAL_DPRINT_CORES`: the kernel at {at} cannot get rid of its print.",
+    WaitKind.COMPUTE: "Check the init calls and the acquire and release of registers around {at}.",
+    WaitKind.RUNNING: "Look for a loop that never ends at {at}, and at the runtime arguments that bound it.",
 }
 _RUN_AGAIN = "Run tt-triage again while the hung process is still alive, and give all of its output."
 _ONE_INSTANT = (
@@ -58,13 +58,13 @@ _ONE_INSTANT = (
 )
 
 
-def judge(log: ParsedLog, capture: Capture) -> Finding:
+def judge(log: ParsedLog, capture: TriageCapture) -> Finding:
     groups = stack_groups.grouped(capture)
     found = _hung(log, capture, groups) if groups or capture.ops else _nothing_at_work(log, capture)
     found.capture = capture
     checks = triage_checks.failed_checks(capture)
     serious = [check for check in checks if check.faults]
-    asserts = [group for group in groups if group.first.wait is Wait.ASSERT]
+    asserts = [group for group in groups if group.first.wait is WaitKind.ASSERT]
     found.faults = [_assert(stack) for group in asserts for stack in group.stacks]
     found.faults += [fault for check in serious for fault in check.faults]
     found.paragraphs[len(asserts) : len(asserts)] = [check.paragraph for check in serious]
@@ -90,7 +90,7 @@ def op_label(op: RunningOp) -> str:
     return f"op {op.id}" + (f" ({code(op.name)})" if op.name else "")
 
 
-def _hung(log: ParsedLog, capture: Capture, groups: Sequence[StackGroup]) -> Finding:
+def _hung(log: ParsedLog, capture: TriageCapture, groups: Sequence[StackGroup]) -> Finding:
     op_ids = [*(op.id for op in capture.ops), *(g.first.op_id for g in groups if g.first.op_id)]
     op = next((op for op in capture.ops if op.id == min(op_ids)), None)
     op = op or (RunningOp(min(op_ids), None) if op_ids else None)
@@ -125,7 +125,7 @@ def _hung(log: ParsedLog, capture: Capture, groups: Sequence[StackGroup]) -> Fin
     return found
 
 
-def _about_ops(capture: Capture, op: RunningOp | None) -> list[str]:
+def _about_ops(capture: TriageCapture, op: RunningOp | None) -> list[str]:
     notes = []
     listed = len({stack.core for stack in stack_groups.at_work(capture)})
     if op and op.core_count:
@@ -143,7 +143,7 @@ def _about_ops(capture: Capture, op: RunningOp | None) -> list[str]:
     return notes
 
 
-def _nothing_at_work(log: ParsedLog, capture: Capture) -> Finding:
+def _nothing_at_work(log: ParsedLog, capture: TriageCapture) -> Finding:
     if not capture.stacks and not capture.shows_no_op:
         if capture.failed_reads():
             headline = "tt-triage could not read the chip, so this is no evidence either way."
@@ -180,16 +180,16 @@ def _nothing_at_work(log: ParsedLog, capture: Capture) -> Finding:
     return found
 
 
-def _name(stack: Stack) -> str:
+def _name(stack: CallStack) -> str:
     return stack.processor.upper() if stack.processor else "It"
 
 
-def _who(stack: Stack) -> str:
+def _who(stack: CallStack) -> str:
     who = stack.processor.upper() if stack.processor else "A processor"
     return f"{who} on {place(stack.core, with_chip=True)}" if stack.core.logical or stack.core.noc else who
 
 
-def _at(stack: Stack) -> str:
+def _at(stack: CallStack) -> str:
     """The line of the user's kernel, and then that of any helper which it has called."""
     if stack.kernel_line is None:
         return f" in {code(stack.kernel)}" if stack.kernel else ""
@@ -203,8 +203,8 @@ def _paragraph(group: StackGroup) -> Paragraph:
     where = places(cores, with_chip=True) if cores else "unnamed core"
     call = f" ({code(stack.call)})" if stack.call else ""
     said = f" {code(stack.message[:200])}" if stack.message else ""
-    why = "" if stack.wait is Wait.ASSERT else _CLEARED.get(group.cleared_by, _UNEXPLAINED)
-    role = "fault" if stack.wait is Wait.ASSERT else "victim" if group.cleared_by else "suspect"
+    why = "" if stack.wait is WaitKind.ASSERT else _CLEARED.get(group.cleared_by, _UNEXPLAINED)
+    role = "fault" if stack.wait is WaitKind.ASSERT else "victim" if group.cleared_by else "suspect"
     frames = (f"#{at} {frame.short_function} at {frame.place}" for at, frame in enumerate(stack.frames))
     return Paragraph(
         role,
@@ -215,11 +215,11 @@ def _paragraph(group: StackGroup) -> Paragraph:
     )
 
 
-def _suspect(stack: Stack) -> Suspect:
+def _suspect(stack: CallStack) -> Suspect:
     return Suspect(stack.core, stack.processor, stack.waypoint, stack.kernel_path, stack.op_id, stack)
 
 
-def _assert(stack: Stack) -> Fault:
+def _assert(stack: CallStack) -> Fault:
     frame = next((frame for frame in stack.frames if "assert" not in frame.function.lower()), None)
     details: Details = {"file": frame.path, "line": frame.line} if frame and frame.line else {}
     kernel = stack.kernel_path

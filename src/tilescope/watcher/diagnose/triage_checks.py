@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from tilescope.watcher.diagnose.finding import Paragraph
 from tilescope.watcher.diagnose.words import code, places
 from tilescope.watcher.parse.console import Fault
-from tilescope.watcher.triage.capture import Capture, Message
-from tilescope.watcher.triage.stacks import Wait
+from tilescope.watcher.triage.capture import CheckMessage, TriageCapture
+from tilescope.watcher.triage.stacks import WaitKind
 from tilescope.wording import count, listing, some_of
 
 
@@ -55,7 +55,7 @@ _MEANINGS = (
 
 
 @dataclass(frozen=True)
-class Check:
+class FailedCheck:
     """The messages of one kind."""
 
     paragraph: Paragraph
@@ -63,10 +63,12 @@ class Check:
     step: str
 
 
-def failed_checks(capture: Capture) -> list[Check]:
+def failed_checks(capture: TriageCapture) -> list[FailedCheck]:
     """Faults first."""
-    alike: dict[tuple[_Meaning, str], list[Message]] = {}
-    running = {(stack.core, stack.processor) for stack in capture.stacks if stack.wait is not Wait.FINISHED}
+    alike: dict[tuple[_Meaning, str], list[CheckMessage]] = {}
+    running = {
+        (stack.core, stack.processor) for stack in capture.stacks if stack.wait is not WaitKind.FINISHED
+    }
     for message in capture.messages:
         if not message.is_failed_read:
             meaning = next(each for each in _MEANINGS if re.search(each.pattern, message.text))
@@ -89,11 +91,11 @@ def failed_checks(capture: Capture) -> list[Check]:
         faults = [
             Fault(meaning.fault, m.core, m.processor, message=m.text) for m in messages if meaning.fault
         ]
-        checks.append(Check(paragraph, faults, meaning.step))
+        checks.append(FailedCheck(paragraph, faults, meaning.step))
     return sorted(checks, key=lambda check: not check.faults)
 
 
-def gaps(capture: Capture) -> Iterator[str]:
+def gaps(capture: TriageCapture) -> Iterator[str]:
     """Warnings about evidence that is missing."""
     if failed := capture.failed_reads():
         scripts = list(dict.fromkeys(message.script for message in failed if message.script))
@@ -116,6 +118,6 @@ def gaps(capture: Capture) -> Iterator[str]:
         yield f"tt-triage names the chips by unique id, so they are numbered here: {some_of(numbers)}."
 
 
-def _brief(message: Message) -> str:
+def _brief(message: CheckMessage) -> str:
     text = " ".join(message.text.split())
     return text if len(text) <= 160 else f"{text[:160]}…"

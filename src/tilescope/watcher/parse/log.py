@@ -13,7 +13,7 @@ from tilescope.chips.floorplans import XY
 from tilescope.watcher.parse import status
 from tilescope.watcher.parse.console import Console
 from tilescope.watcher.parse.prints import Prints
-from tilescope.watcher.parse.sections import Section
+from tilescope.watcher.parse.sections import TriageSection
 from tilescope.watcher.parse.status import Core, State
 
 ABSENT = -1
@@ -114,7 +114,7 @@ class ParsedLog:
     kernel_names: dict[int, str] = field(default_factory=dict)
     kernel_binaries: dict[int, str] = field(default_factory=dict)
     """From kernel_names.txt and kernel_elf_paths.txt."""
-    sections: list[Section] = field(default_factory=list)
+    sections: list[TriageSection] = field(default_factory=list)
     """Of tt-triage's output, in the order read."""
     prints: Prints = field(default_factory=Prints)
     unread: list[Unread] = field(default_factory=list)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 
 @dataclass(eq=False)
-class Section:
+class TriageSection:
     source: str
     script: str
     """Without `.py`. Where a paste lacks the heading, it is told from the columns, or else empty."""

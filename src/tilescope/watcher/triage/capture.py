@@ -6,10 +6,10 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
-from tilescope.watcher.parse.sections import Section
+from tilescope.watcher.parse.sections import TriageSection
 from tilescope.watcher.parse.status import Core
 from tilescope.watcher.triage.columns import PLACE, PROCESSOR, STACK
-from tilescope.watcher.triage.stacks import Stack, frames_of
+from tilescope.watcher.triage.stacks import CallStack, frames_of
 
 Row = dict[str, str]
 NOWHERE = Core(None, "worker", None)
@@ -30,7 +30,7 @@ _ARCHES = {"blackhole": "blackhole", "wormhole": "wormhole_b0", "grayskull": "gr
 
 
 @dataclass(frozen=True)
-class Message:
+class CheckMessage:
     script: str
     core: Core
     """With only a device, or nothing at all, where the message names no core."""
@@ -59,12 +59,12 @@ class RunningOp:
 
 
 @dataclass(eq=False)
-class Capture:
-    sections: list[Section] = field(default_factory=list)
-    stacks: list[Stack] = field(default_factory=list)
+class TriageCapture:
+    sections: list[TriageSection] = field(default_factory=list)
+    stacks: list[CallStack] = field(default_factory=list)
     ops: list[RunningOp] = field(default_factory=list)
     """Oldest first."""
-    messages: list[Message] = field(default_factory=list)
+    messages: list[CheckMessage] = field(default_factory=list)
     details: dict[Core, dict[str, list[Row]]] = field(default_factory=dict)
     """The rows of other scripts about each core, such as its circular buffers, by script."""
     arch: str | None = None
@@ -77,7 +77,7 @@ class Capture:
     def rows(self, script: str) -> Iterator[Row]:
         return (row for section in self.sections if section.script == script for row in section.rows)
 
-    def failed_reads(self, *scripts: str) -> list[Message]:
+    def failed_reads(self, *scripts: str) -> list[CheckMessage]:
         return [m for m in self.messages if m.is_failed_read and (not scripts or m.script in scripts)]
 
     @property
@@ -88,16 +88,16 @@ class Capture:
         return passed and not self.ops and not self.failed_reads(script)
 
 
-def captures_of(sections: Sequence[Section]) -> list[Capture]:
+def captures_of(sections: Sequence[TriageSection]) -> list[TriageCapture]:
     """Several files or excerpts are one capture, unless they show the same processors again."""
-    pieces: list[list[Section]] = []
+    pieces: list[list[TriageSection]] = []
     for section in sections:
         last = pieces[-1] if pieces else []
         repeats = section.script and any(section.script == each.script for each in last)
         if not last or repeats or section.source != last[0].source:
             pieces.append([])
         pieces[-1].append(section)
-    groups: list[list[Section]] = []
+    groups: list[list[TriageSection]] = []
     shown: set[tuple[str | None, ...]] = set()
     for piece in pieces:
         rows = (row for section in piece if section.script == "dump_callstacks" for row in section.rows)
@@ -111,8 +111,8 @@ def captures_of(sections: Sequence[Section]) -> list[Capture]:
 
 
 class _Builder:
-    def __init__(self, sections: list[Section]) -> None:
-        self.capture = capture = Capture(sections)
+    def __init__(self, sections: list[TriageSection]) -> None:
+        self.capture = capture = TriageCapture(sections)
         self._chips = {
             row["Unique ID"]: int(row["Dev"])
             for row in capture.rows("device_info")
@@ -175,8 +175,8 @@ class _Builder:
                 )
         return sorted(ops.values(), key=lambda op: op.id)
 
-    def _stacks(self) -> list[Stack]:
-        found: dict[object, Stack] = {}
+    def _stacks(self) -> list[CallStack]:
+        found: dict[object, CallStack] = {}
         for at, row in enumerate(self.capture.rows("dump_callstacks")):
             stack = _stack(self._core(row), row)
             found[at if stack.core == NOWHERE else (stack.core, stack.processor)] = stack
@@ -196,7 +196,7 @@ class _Builder:
             found[key] = replace(known, asserted=True, variables=_known_text(row.get("Arguments and Locals")))
         return list(found.values())
 
-    def _with_op(self, stack: Stack) -> Stack:
+    def _with_op(self, stack: CallStack) -> CallStack:
         """Without `-v`, a row does not name its op. It is known if only one can be meant."""
         if stack.op_id or stack.always_runs or stack.is_done:
             return stack
@@ -206,7 +206,7 @@ class _Builder:
         return replace(stack, op_id=fitting[0].id) if len(fitting) == 1 else stack
 
 
-def _stack(core: Core, row: Row) -> Stack:
+def _stack(core: Core, row: Row) -> CallStack:
     # In 2025 one cell held a kernel's id and name, and for a time the frames stood under its path.
     number, _, name = row.get("Kernel ID:Name", "").partition(":")
     older = row.get("Kernel Path", "")
@@ -214,7 +214,7 @@ def _stack(core: Core, row: Row) -> Stack:
     kernel = _known(row.get("Kernel Name", name))
     waypoint = _known(row.get("Waypoint"))
     neo = f"neo{row['NEO']}" if row.get("NEO", "").isdecimal() else ""
-    stack = Stack(
+    stack = CallStack(
         core,
         neo + "".join(row.get("RiscV", "").split()).lower() or None,
         kernel,
@@ -241,11 +241,11 @@ def _core_at(device: int | None, text: str) -> Core:
     return replace(NOWHERE, device=device)
 
 
-def _message(script: str, text: str) -> Message:
+def _message(script: str, text: str) -> CheckMessage:
     match = _MESSAGE.match(text)
     assert match is not None  # Every part of the pattern is optional.
     core = _core_at(int(match["device"]) if match["device"] else None, match["place"] or "")
-    return Message(script, core, match["processor"], match["text"].strip())
+    return CheckMessage(script, core, match["processor"], match["text"].strip())
 
 
 def _tensors(parameters: str) -> tuple[str, ...]:

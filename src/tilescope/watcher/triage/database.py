@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 
 from tilescope.io.database import Row, has_tables, open_database
-from tilescope.watcher.parse.sections import Section
+from tilescope.watcher.parse.sections import TriageSection
 from tilescope.watcher.triage import columns
 
 _MESSAGES = "diagnostics"
@@ -15,8 +15,8 @@ def is_triage_database(head: str, path: Path) -> bool:
     return has_tables(head, path, _MESSAGES)
 
 
-def read_sections(path: Path) -> list[Section]:
-    sections: dict[str, Section] = {}
+def read_sections(path: Path) -> list[TriageSection]:
+    sections: dict[str, TriageSection] = {}
     with open_database(path) as database:
         for table in database.tables:
             if table != _MESSAGES:
@@ -24,15 +24,15 @@ def read_sections(path: Path) -> list[Section]:
                 rows = [
                     dict(zip(names, map(_text, row.values()), strict=True)) for row in database.rows(table)
                 ]
-                sections[table] = Section(str(path), table, rows=rows)
+                sections[table] = TriageSection(str(path), table, rows=rows)
         for row in database.rows(_MESSAGES):
             script = str(row.get("Script") or "").removesuffix(".py")
-            section = sections.setdefault(script, Section(str(path), script, status="pass"))
+            section = sections.setdefault(script, TriageSection(str(path), script, status="pass"))
             section.messages.append(_message(row))
             if str(row.get("Type")).lower() != "warning" and not section.rows:
                 section.status = "fail"
     # A run in which every script passed leaves no row at all.
-    return list(sections.values()) or [Section(str(path), "")]
+    return list(sections.values()) or [TriageSection(str(path), "")]
 
 
 def _text(value: object) -> str:

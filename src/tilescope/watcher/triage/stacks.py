@@ -11,7 +11,7 @@ from functools import cached_property
 from tilescope.watcher.parse.status import Core
 
 
-class Wait(StrEnum):
+class WaitKind(StrEnum):
     """The values are short enough for a cell of the heatmap."""
 
     ASSERT = "halt"
@@ -29,14 +29,14 @@ class Wait(StrEnum):
 
 
 _CALLS = {
-    Wait.ASSERT: r"assert_and_hang|llk_assert|lightweight_assert",
-    Wait.PRINT: r"debug_print|device_print|DebugPrinter",
-    Wait.REMOTE: r"remote_cb_|RemoteCircularBuffer|socket_(?:wait|reserve|barrier)|wait_for_empty_write_slot"
-    r"|edm_has_space|wait_for_fabric|(?:open|close)_finish|FabricEdmSender|FabricConnection",
-    Wait.SEMAPHORE: r"noc_semaphore_wait|semaphore_detail::wait|Semaphore.*::(?:wait|down)",
-    Wait.DATA: r"wait_front|llk_wait_tiles",
-    Wait.ROOM: r"reserve_back|llk_wait_for_free_tiles",
-    Wait.NOC: r"noc_async_|noc_cmd_buf_ready|ncrisc_(?:dynamic_)?noc_|noc_fast_|Noc::async_|noc_inline_dw"
+    WaitKind.ASSERT: r"assert_and_hang|llk_assert|lightweight_assert",
+    WaitKind.PRINT: r"debug_print|device_print|DebugPrinter",
+    WaitKind.REMOTE: r"remote_cb_|RemoteCircularBuffer|socket_(?:wait|reserve|barrier)"
+    r"|wait_for_empty_write_slot|edm_has_space|wait_for_fabric|(?:open|close)_finish|FabricEdmSender|FabricConnection",
+    WaitKind.SEMAPHORE: r"noc_semaphore_wait|semaphore_detail::wait|Semaphore.*::(?:wait|down)",
+    WaitKind.DATA: r"wait_front|llk_wait_tiles",
+    WaitKind.ROOM: r"reserve_back|llk_wait_for_free_tiles",
+    WaitKind.NOC: r"noc_async_|noc_cmd_buf_ready|ncrisc_(?:dynamic_)?noc_|noc_fast_|Noc::async_|noc_inline_dw"
     r"|noc_semaphore_(?:inc|set_)",
 }
 """The first that is anywhere in a stack decides, since one wait shows under many innermost frames."""
@@ -93,7 +93,7 @@ def frames_of(cell: str) -> tuple[tuple[Frame, ...], str]:
 
 
 @dataclass(frozen=True)
-class Stack:
+class CallStack:
     core: Core
     """It has no coordinates if the stack was pasted without its row."""
     processor: str | None
@@ -121,17 +121,17 @@ class Stack:
         return _ALWAYS_RUNNING.match(self.kernel or "") is not None
 
     @cached_property
-    def wait(self) -> Wait:
+    def wait(self) -> WaitKind:
         if self.asserted:
-            return Wait.ASSERT
+            return WaitKind.ASSERT
         if self.is_done:
-            return Wait.FINISHED
+            return WaitKind.FINISHED
         if not self.frames:
-            return Wait.UNKNOWN if self.kernel else Wait.FINISHED
+            return WaitKind.UNKNOWN if self.kernel else WaitKind.FINISHED
         wait = _wait_of(self.frames)[0]
-        if wait is Wait.RUNNING and self.kernel is None and not self.kernel_frame and self.processor:
-            return Wait.FINISHED
-        return Wait.COMPUTE if wait is Wait.RUNNING and self.computes else wait
+        if wait is WaitKind.RUNNING and self.kernel is None and not self.kernel_frame and self.processor:
+            return WaitKind.FINISHED
+        return WaitKind.COMPUTE if wait is WaitKind.RUNNING and self.computes else wait
 
     @property
     def call(self) -> str:
@@ -166,15 +166,15 @@ class Stack:
 
 
 @functools.lru_cache(maxsize=4096)
-def _wait_of(frames: tuple[Frame, ...]) -> tuple[Wait, str]:
+def _wait_of(frames: tuple[Frame, ...]) -> tuple[WaitKind, str]:
     names = [frame.short_function for frame in frames]
     in_firmware = [frame for frame in frames if "firmware/" in frame.path]
     # Firmware calls a kernel through `_start` or `kernel_launch`, in a file whose name ends in k.
     in_kernel = any(not frame.is_library or re.search(r"risck\.cc", frame.path) for frame in frames)
-    is_asserting = any(re.search(_CALLS[Wait.ASSERT], name) for name in names)
+    is_asserting = any(re.search(_CALLS[WaitKind.ASSERT], name) for name in names)
     if in_firmware and not in_kernel and not is_asserting:
-        return Wait.FINISHED, names[0]
+        return WaitKind.FINISHED, names[0]
     for wait, calls in _CALLS.items():
         if name := next((name for name in names if re.search(calls, name)), None):
             return wait, name
-    return Wait.RUNNING, names[0] if names else ""
+    return WaitKind.RUNNING, names[0] if names else ""

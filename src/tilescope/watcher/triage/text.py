@@ -6,7 +6,7 @@ import csv
 import re
 
 from tilescope.io.text import without_colours
-from tilescope.watcher.parse.sections import Section
+from tilescope.watcher.parse.sections import TriageSection
 from tilescope.watcher.triage import columns
 from tilescope.watcher.triage.columns import STACK
 
@@ -60,9 +60,9 @@ _LONGEST_LINE = 2**16
 class TriageText:
     """Takes one file's lines in order, and keeps `sections` up to date."""
 
-    def __init__(self, sections: list[Section], source: str) -> None:
+    def __init__(self, sections: list[TriageSection], source: str) -> None:
         self._sections, self._source = sections, source
-        self._section: Section | None = None
+        self._section: TriageSection | None = None
         self._margin: re.Pattern[str] | None = None
         self._columns: list[str] = []
         """Of the table that is being read."""
@@ -104,8 +104,12 @@ class TriageText:
             return True
         return self._take_csv(line, whole) or self._take_message(line) or self._take_frame(line)
 
-    def _start(self, script: str) -> Section:
-        self._section, self._columns, self._header = Section(self._source, script, self._number), [], None
+    def _start(self, script: str) -> TriageSection:
+        self._section, self._columns, self._header = (
+            TriageSection(self._source, script, self._number),
+            [],
+            None,
+        )
         self._sections.append(self._section)
         return self._section
 

@@ -13,21 +13,21 @@ from tilescope.views.kit.markup import h
 from tilescope.watcher.diagnose.stack_groups import rank_of
 from tilescope.watcher.diagnose.triage import DOING
 from tilescope.watcher.parse.prints import Printed
-from tilescope.watcher.triage.capture import Capture, Row
-from tilescope.watcher.triage.stacks import Stack, Wait
+from tilescope.watcher.triage.capture import Row, TriageCapture
+from tilescope.watcher.triage.stacks import CallStack, WaitKind
 from tilescope.wording import count
 
 _PLACE_COLUMNS = ("Dev", "Loc")
 _MOST_MESSAGES = 20
 
 
-def call_stacks(stacks: Sequence[Stack]) -> list[Markup]:
+def call_stacks(stacks: Sequence[CallStack]) -> list[Markup]:
     """The processor that waits for no other comes first, and is unfolded."""
     ordered = sorted(stacks, key=lambda stack: rank_of(stack, stacks))
     return [_stack(stack, unfolded=stack is ordered[0]) for stack in ordered]
 
 
-def _stack(stack: Stack, *, unfolded: bool) -> Markup:
+def _stack(stack: CallStack, *, unfolded: bool) -> Markup:
     """The line of the user's kernel leads, and each call that it makes follows."""
     frames = list(reversed(stack.frames))
     start = frames.index(stack.kernel_frame) if stack.kernel_frame else 0
@@ -42,7 +42,7 @@ def _stack(stack: Stack, *, unfolded: bool) -> Markup:
         for frame in [*frames[start:], *reversed(frames[:start])]
     ]
     calls, callers = lines[: len(frames) - start], lines[len(frames) - start :]
-    is_live = stack.wait is not Wait.FINISHED
+    is_live = stack.wait is not WaitKind.FINISHED
     return h(
         "details.calls",
         h(
@@ -89,7 +89,7 @@ def rows_table(rows: Sequence[Row]) -> Markup:
     return h("div", table, style="overflow-x: auto")
 
 
-def scripts(capture: Capture) -> list[Any]:
+def scripts(capture: TriageCapture) -> list[Any]:
     """What each script came to. A `pass` that skipped reads is not shown as one."""
     shown = []
     for section in capture.sections:
