@@ -31,7 +31,6 @@ CASES = {
     "8-bit weights, with the export": ["PYBUDA_AMP_LIGHT=1"],
     "16-bit weights": [],
     "16-bit weights on two chips": ["PYBUDA_OVERRIDE_NUM_CHIPS=2"],
-    "8-bit weights, a decode step, with its export": ["PYBUDA_AMP_LIGHT=1", "TILESCOPE_KV_CACHE=2048"],
 }
 
 
@@ -66,7 +65,6 @@ def main():
                 "microbatch",
                 "dram_used_pct",
                 "inputs_per_s",
-                "tokens_per_s",
                 "message",
             )
             print(f"{title}: {peak_bytes / 1e9:.2f} GB, {seconds:.0f} s of CPU time")

@@ -139,6 +139,22 @@ def test_only_the_nan_guard_of_a_softmax_is_dropped(tmp_path, before, left):
     assert on_host(checked_graphs(saved(model, tmp_path))()) == left
 
 
+@pytest.mark.parametrize("tokens", [64, 20, 1])
+def test_a_norm_and_a_rotation_of_each_head_stay_on_the_device(tmp_path, tokens):
+    net = Sketch()
+    heads = net.op(
+        "Reshape", "heads", net.dense("q", net.input("x", (1, tokens, 64)), 64, 192), [1, tokens, 3, 64]
+    )
+    squares = net.op("ReduceMean", "mean", net.op("Mul", "squares", heads, heads), [-1])
+    normed = net.op("Div", "normed", heads, net.op("Sqrt", "root", net.op("Add", "variance", squares, 1e-6)))
+    halves = [net.op("Slice", f"half{start}", heads, [start], [start + 32], [-1]) for start in (32, 0)]
+    rotated = net.op("Add", "rotated", normed, net.op("Concat", "swapped", *halves, axis=-1))
+    turned = net.op("Transpose", "turned", rotated, perm=[0, 2, 1, 3])
+    model = net.model(net.op("MatMul", "y", turned, net.input("keys", (1, 3, 64, 32))))
+
+    assert on_host(checked_graphs(saved(model, tmp_path))()) == []
+
+
 def test_the_angles_of_positions_are_worked_out_on_the_host_even_by_a_matmul(tmp_path):
     """bfloat16 cannot tell position 256 from 257."""
     net = Sketch()

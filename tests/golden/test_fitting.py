@@ -2,11 +2,13 @@
 
 import json
 import re
+import runpy
 import tracemalloc
+from pathlib import Path
 
 import pytest
 from support import tilescope_json
-from support.checkpoints import DECODER, need_torch, tiny_decoder
+from support.checkpoints import need_torch, tiny_decoder
 from support.golden_runs import Compiler, saved
 
 import tilescope
@@ -118,9 +120,8 @@ def test_the_microbatch_is_halved_until_it_fits_unless_the_user_set_it(tmp_path)
 @pytest.mark.big
 def test_a_decoder_of_8_billion_parameters_needs_8_bit_weights_on_one_chip(tmp_path):
     need_torch()
-    sizes = {"hidden_size": 4096, "intermediate_size": 14336, "vocab_size": 128256, "num_hidden_layers": 32}
-    heads = {"num_attention_heads": 32, "num_key_value_heads": 8, "head_dim": 128}
-    (config := tmp_path / "config.json").write_text(json.dumps(DECODER | sizes | heads))
+    settings = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "fitting.py"))["CONFIG"]
+    (config := tmp_path / "config.json").write_text(json.dumps(settings))
     compiler = Compiler(tmp_path)
 
     wide, narrow = compiler(str(config)), compiler(str(config), {"PYBUDA_AMP_LIGHT": 1})

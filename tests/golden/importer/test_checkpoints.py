@@ -10,7 +10,8 @@ from support.golden_runs import Compiler, in_float32
 
 from tilescope.errors import InputError
 from tilescope.golden.importer import exporting, sources
-from tilescope.torch_export import export_module, is_module
+from tilescope.golden.importer.inputs import declared_inputs
+from tilescope.torch_export import export_module, is_module, trace
 
 
 @pytest.fixture
@@ -103,7 +104,24 @@ def test_a_timm_checkpoint_matches_timm(torch, tmp_path):
 
     exporting.export(tmp_path / "config.json", out, with_weights=True, decode=False)
 
-    assert_close(in_float32(str(out), {"pixel_values": image}, tmp_path)[0]["logits"], module(image))
+    outputs, graph = in_float32(str(out), {"pixel_values": image}, tmp_path)
+    assert_close(outputs["logits"], module(image))
+    assert {"layer1.0.conv2", "fc"} <= {op.module for op in graph.ops}
+
+
+def test_a_model_that_cannot_have_dynamic_sizes_is_exported_at_the_usual_ones(folder, monkeypatch, tmp_path):
+    def only_fixed(module, inputs, run, axes=None):
+        if axes:
+            raise InputError("torch could not export it")
+        return trace(module, inputs, run)
+
+    monkeypatch.setattr(exporting, "trace", only_fixed)
+    (out := tmp_path / "out").mkdir()
+
+    exporting.export(folder / "config.json", out, with_weights=True, decode=False)
+
+    declared = declared_inputs(sources.load(sources.locate(str(out)))[0])
+    assert {item.name: item.axes for item in declared} == {"input_ids": (1, 128), "attention_mask": (1, 128)}
 
 
 def test_a_stock_decoder_in_bfloat16_that_returns_a_cache(torch, tmp_path):

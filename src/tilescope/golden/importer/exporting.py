@@ -27,6 +27,7 @@ from tilescope.golden.importer.checkpoints import (
     read_config,
     task_of,
 )
+from tilescope.golden.importer.inputs import USUAL_TOKENS
 from tilescope.io.structured import load_json
 from tilescope.onnx_files import CONFIG, companion_files, weight_files
 from tilescope.torch_export import first_line, save, trace
@@ -199,6 +200,15 @@ def _decode_step(module: Any) -> _Call:
     return _Call(module, inputs, axes, run)
 
 
+def _at_usual_sizes(call: _Call) -> dict[str, Any]:
+    inputs = {}
+    for name, tensor in call.inputs.items():
+        sizes = {axis: 1 if title == "batch" else USUAL_TOKENS for axis, title in call.axes[name].items()}
+        shape = [sizes.get(axis, size) for axis, size in enumerate(tensor.shape)]
+        inputs[name] = tensor.new_full(shape, tensor.flatten()[0].item())
+    return inputs
+
+
 def _copy_companions(source: Path, folder: Path) -> None:
     """An older checkpoint has only a vocabulary. With a tokenizer.json, text needs no transformers."""
     names = companion_files([each.name for each in source.iterdir()])
@@ -222,7 +232,13 @@ def export(config_file: Path, folder: Path, *, with_weights: bool, decode: bool)
         else _from_transformers(config_file, source, decode=decode)
     )
     _step("tracing it, which takes a few seconds for each layer (step 2 of 3)")
-    program = trace(call.module.eval(), call.inputs, call.run, call.axes)
+    try:
+        program = trace(call.module.eval(), call.inputs, call.run, call.axes)
+    except InputError:
+        if decode:
+            raise
+        _step("tracing it again at fixed sizes, since it cannot have dynamic ones (step 2 of 3)")
+        program = trace(call.module, _at_usual_sizes(call), call.run)
     if untrained := sorted(call.untrained & set(program.model.graph.initializers)):
         raise InputError(
             f"Its weights lack {some_of(untrained)}, which would be random. Check its config.json."

@@ -12,6 +12,7 @@ from typing import Any
 
 from tilescope.torch_export import SCOPES
 
+_CONVOLUTIONS = ("Conv", "ConvTranspose")
 _WEIGHT_NAME = re.compile(r"([\w.]+)\.(?:weight|bias|gamma|beta|running_mean)(?:_quantized|_transposed)?")
 
 
@@ -24,6 +25,9 @@ class ModulePaths:
         self._by_output: dict[str, str] = {}
         for node in graph.node:
             path = _from_metadata(node)
+            if path is not None and node.op_type in _CONVOLUTIONS:
+                # One that torch has folded a batch norm into has that one's scopes, but its own weight.
+                path = _from_weights(node.input[1:2]) or path
             if path is None:
                 path = _from_name(node.name)
             if path is None:

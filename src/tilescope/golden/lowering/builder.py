@@ -16,7 +16,14 @@ from tilescope.golden.importer.model import Model, OnnxNode
 from tilescope.golden.importer.sources import safe_name
 from tilescope.golden.ir.graph import Array, Dims, Edge, Kind, Node, Shape, digest
 from tilescope.golden.ir.options import PassOptions
-from tilescope.golden.lowering.layouts import Layout, as_matrices, broadcasts, find_tms, without_repeats
+from tilescope.golden.lowering.layouts import (
+    Layout,
+    as_matrices,
+    broadcasts,
+    find_tms,
+    heads_first,
+    without_repeats,
+)
 from tilescope.golden.lowering.values import OnnxValue, constant
 from tilescope.knobs import KnobValues
 
@@ -216,6 +223,9 @@ class Builder:
         whole = [v for v in values if not v.is_constant and math.prod(v.shape) == math.prod(shape)]
         frames = [value.layout.reshape(shape) for value in sorted(whole, key=self.on_device, reverse=True)]
         frames.append(Layout(as_matrices(shape)).reshape(shape))
+        if len(shape) > 3:
+            swapped = tuple(shape[axis] for axis in heads_first(len(shape)))
+            frames.append(Layout(as_matrices(swapped)).reshape(swapped).permute(heads_first(len(shape))))
 
         def within(frame: Layout) -> list[OnnxValue]:
             return [value.through(value.layout.expand(shape).undo(frame)) for value in values]

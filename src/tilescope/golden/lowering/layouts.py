@@ -114,6 +114,14 @@ def _probes(shape: Dims) -> list[Array]:
     return [random.integers(size, size=_PROBES) for size in shape]
 
 
+def heads_first(rank: int) -> Dims:
+    """The order that swaps tokens and heads in (..., tokens, heads, width). It is its own inverse.
+
+    Heads that were cut out of a row are within reach of a TM only if they come before the tokens.
+    """
+    return (*range(rank - 3), rank - 2, rank - 3, rank - 1)
+
+
 def inverse(order: Sequence[int]) -> Dims:
     return tuple(sorted(range(len(order)), key=order.__getitem__))
 

@@ -10,7 +10,7 @@ from tilescope.golden.importer.decoding import is_cache
 from tilescope.golden.lowering.attention import append_to_cache, repeat_heads
 from tilescope.golden.lowering.builder import Builder
 from tilescope.golden.lowering.images import as_one_row
-from tilescope.golden.lowering.layouts import as_matrices, find_tms
+from tilescope.golden.lowering.layouts import as_matrices, find_tms, heads_first
 from tilescope.golden.lowering.rules import Call, NoDeviceForm, lowers
 from tilescope.golden.lowering.values import OnnxValue
 
@@ -54,6 +54,11 @@ def _expand(b: Builder, call: Call) -> OnnxValue:
     return repeat_heads(b, call[0], call.shape)
 
 
+def _are_reachable(pieces: Sequence[Piece]) -> bool:
+    sources = (value.reshape(as_matrices(value.shape)) for value, _, _ in pieces)
+    return all(value.is_constant or find_tms(value.layout) is not None for value in sources)
+
+
 def _splice(b: Builder, pieces: Sequence[Piece], axis: int) -> OnnxValue:
     first = pieces[0][0]
     axis %= first.rank
@@ -66,7 +71,11 @@ def _splice(b: Builder, pieces: Sequence[Piece], axis: int) -> OnnxValue:
     cuts = [start for _, start, _ in pieces] + [stop for _, _, stop in pieces[:-1]]
     is_aligned = math.prod(first.shape[:axis]) == 1 if dim == 0 else not any(cut % TILE for cut in cuts)
     sources = [value.reshape(as_matrices(value.shape)) for value, _, _ in pieces]
-    is_reachable = all(value.is_constant or find_tms(value.layout) is not None for value in sources)
+    is_reachable = _are_reachable(pieces)
+    if dim == 2 and first.rank > 3 and not is_reachable:
+        order = heads_first(first.rank)
+        if _are_reachable(swapped := [(value.permute(order), start, stop) for value, start, stop in pieces]):
+            return _splice(b, swapped, axis).permute(order)
     length = sum(stop - start for _, start, stop in pieces)
     fits = dim == 0 or length <= _LONGEST_SPLICE
     if not (is_aligned and is_reachable and fits and any(map(b.on_device, sources))):

@@ -9,7 +9,7 @@ import numpy as np
 
 from tilescope.golden.ir.graph import Dims
 from tilescope.golden.lowering.builder import Builder
-from tilescope.golden.lowering.layouts import inverse
+from tilescope.golden.lowering.layouts import as_matrices, find_tms, heads_first, inverse
 from tilescope.golden.lowering.rules import Call, NoDeviceForm, lowers
 from tilescope.golden.lowering.values import OnnxValue, constant
 
@@ -23,11 +23,21 @@ def _along(
     """Gather the axes into rows for `function`, which keeps each row's length or makes it one."""
     inner = sorted({axis % x.rank for axis in axes})
     outer = [axis for axis in range(x.rank) if axis not in inner]
+    swapped = [outer[at] for at in heads_first(len(outer) + 1)[:-1]] if len(outer) > 1 else outer
+    if b.on_device(x) and not _are_rows_reachable(x, outer, inner) and _are_rows_reachable(x, swapped, inner):
+        outer = swapped
     moved = x.permute(outer + inner)
     kept, merged = moved.shape[: len(outer)], moved.shape[len(outer) :]
     result = function(b.as_rows(moved.reshape((*kept, math.prod(merged)))))
     inner_shape = merged if result.shape[-1] > 1 else (1,) * len(merged)
     return result.reshape(kept + inner_shape).permute(inverse(outer + inner))
+
+
+def _are_rows_reachable(x: OnnxValue, outer: list[int], inner: list[int]) -> bool:
+    moved = x.permute(outer + inner)
+    z, rows, cols = as_matrices((*moved.shape[: len(outer)], math.prod(moved.shape[len(outer) :])))
+    shapes = [(z, rows, cols), (1, z * rows, cols), *([x.layout.stored] * (x.layout.stored[-1] == cols))]
+    return any(find_tms(moved.layout.reshape(shape)) is not None for shape in shapes)
 
 
 def _mean(b: Builder, rows: OnnxValue) -> OnnxValue:
