@@ -126,7 +126,11 @@ def knob_page():
 
 def column_page():
     lines = [COLUMNS]
-    for name, fields in {**schema.TABLES, "figures": schema.FIGURES}.items():
+    for name, fields in {
+        **schema.TABLES,
+        "zones and NoC": schema.INSIDE_OPS,
+        "figures": schema.FIGURES,
+    }.items():
         lines += [f"## {name}\n", "| Key | Title | Type | Unit | Better | Meaning |", "|---" * 6 + "|"]
         for field in fields.values():
             kind = getattr(field.type, "__name__", field.type)

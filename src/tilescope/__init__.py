@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from tilescope.runs.comparing import compare
     from tilescope.runs.graphs import graph, stage_changes
     from tilescope.runs.hand_off import hand_off
+    from tilescope.runs.inside_ops import noc, zones
     from tilescope.runs.sensitivity import sensitivity
     from tilescope.runs.ttnn_config import ttnn_config
     from tilescope.search.advice.search import advise
@@ -45,6 +46,7 @@ _EXPORTS = {
     "explain": "explaining:explain",
     "graph": "runs.graphs:graph",
     "hand_off": "runs.hand_off:hand_off",
+    "noc": "runs.inside_ops:noc",
     "open": "runs:open_paths",
     "save_report": "views.export.report:save_report",
     "sensitivity": "runs.sensitivity:sensitivity",
@@ -54,6 +56,7 @@ _EXPORTS = {
     "ttnn_config": "runs.ttnn_config:ttnn_config",
     "tune": "search.tune.starting:tune",
     "widgets": "views.shell.knobs.widgets:widgets",
+    "zones": "runs.inside_ops:zones",
 }
 _PACKAGES = ("constraints", "netlist", "numerics", "plugin", "watcher")
 
@@ -73,6 +76,7 @@ __all__ = [
     "explain",
     "graph",
     "hand_off",
+    "noc",
     "open",
     "save_report",
     "sensitivity",
@@ -82,6 +86,7 @@ __all__ = [
     "ttnn_config",
     "tune",
     "widgets",
+    "zones",
 ]
 
 

@@ -58,7 +58,7 @@ def test_a_broken_file_in_a_folder_is_a_warning_but_named_outright_an_error(tmp_
         (b"hello", "opens: accuracy files; speed"),
         (b"PK\x03\x04\0\0xl/workbook.xml", "Save it as CSV"),
         (b"ARCH: wormhole_b0, CHIP_FREQ[MHz]: 1000\n", "per-core log"),
-        (b"Total % [%],Op Code\n", "tt-perf-report's output"),
+        (b"Total % [%],Op Code\n", "tt-perf-report's stacked summary"),
         (b'```json\n{"a": 1}\n```', "Remove that line, and the one"),
         (b'// mine\n{"a": 1}', "comment before its JSON"),
     ],

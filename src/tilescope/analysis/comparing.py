@@ -12,6 +12,8 @@ from tilescope import wording
 from tilescope.analysis.aligning import op_changes
 from tilescope.analysis.fused_ops import may_be_renumbered
 from tilescope.analysis.mapping.reports import mapping_between, mapping_warnings
+from tilescope.inside_ops.zones.cores import zone_changes
+from tilescope.inside_ops.zones.log import ZoneFile
 from tilescope.knobs import Settings
 from tilescope.model.figures import change_text, figure_text
 from tilescope.model.report import Report
@@ -58,6 +60,8 @@ class Comparison:
     texts: dict[str, str]
     """A unified diff of each text, such as generated code, that differs."""
     warnings: list[str]
+    zones: pd.DataFrame | None = None
+    """Where both sides have a device log: each zone's count, median and longest time, before and after."""
 
     @property
     def changed_ops(self) -> pd.DataFrame:
@@ -84,7 +88,9 @@ class Comparison:
         changes = [*self.setup, *self.knobs.fillna("unset").itertuples(index=False)]
         lines = [*(f"{name}: {was} → {now}" for name, was, now in changes), *self.outcomes()]
         head = f"{self.after.title} against {self.before.title}"
-        return [head, *(f"  {line}" for line in lines), f"  Ops: {self.tally()}"]
+        if len(self.ops) or self.zones is None:
+            lines.append(f"Ops: {self.tally()}")
+        return [head, *(f"  {line}" for line in lines)]
 
     def outcomes(self) -> list[str]:
         """A line for each headline number, and for the status if it differs."""
@@ -140,7 +146,12 @@ def compare_reports(old: ReportSide, new: ReportSide) -> Comparison:
             "number, which may be wrong. Open the netlists with them."
         )
     knobs, figures = _knob_changes(old.knobs, new.knobs), _figure_changes(old.report, new.report)
-    return Comparison(old, new, knobs, figures, ops, _diffs(old, new), warnings)
+    return Comparison(old, new, knobs, figures, ops, _diffs(old, new), warnings, _zone_changes(old, new))
+
+
+def _zone_changes(old: ReportSide, new: ReportSide) -> pd.DataFrame | None:
+    before, after = old.report.part(ZoneFile), new.report.part(ZoneFile)
+    return zone_changes(before.read(), after.read()) if before and after else None
 
 
 def _why_no_knobs(side: ReportSide) -> str:

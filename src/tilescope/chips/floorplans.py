@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import cached_property
 
 XY = tuple[int, int]
 WORMHOLE_VIRTUAL_ORIGIN = 18
@@ -32,6 +33,19 @@ class FloorPlan:
     def harvests_columns(self) -> bool:
         """Whether faulty workers are fused off by the column. The older chips lose rows."""
         return self.arch == "blackhole"
+
+    @cached_property
+    def tile_kinds(self) -> dict[XY, str]:
+        """What each tile of the NoC is, with nothing harvested."""
+        kinds = {(x, y): "router" for y in range(self.noc_size[1]) for x in range(self.noc_size[0])}
+        kinds |= {(x, y): "worker" for x in self.worker_xs for y in self.worker_ys}
+        kinds |= {tile: "dram" for channel in self.dram for tile in channel}
+        return (
+            kinds
+            | dict.fromkeys(self.ethernet, "ethernet")
+            | dict.fromkeys(self.pcie, "pcie")
+            | {self.arc: "arc"}
+        )
 
     def workers_left(self, harvested: Collection[int]) -> tuple[list[int], list[int]]:
         """The physical columns and rows of the workers, in logical order, without the harvested lines."""

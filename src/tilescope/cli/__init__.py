@@ -17,6 +17,7 @@ from tilescope.errors import TilescopeError
 # In the order of the help. Each has a function `command`, or a Typer `app`.
 _COMMAND_MODULES = (
     *("serve", "lab", "compile", "run", "ops", "knobs", "simulate", "explain", "watcher"),
+    *("zones", "noc"),
     *("runs", "label", "delete", "prune", "diff"),
     *("sweep", "bisect", "tune", "sensitivity", "handoff", "advise"),
     *("rerun", "export", "import_", "share"),

@@ -10,6 +10,7 @@ from rich.table import Column, Table
 
 from tilescope import wording
 from tilescope.cli import common
+from tilescope.cli.inside_table import print_table, records
 
 if TYPE_CHECKING:
     from tilescope.analysis.comparing import Comparison
@@ -33,15 +34,13 @@ def command(
     common.warn(found.warnings)
     if json:
         tables = {"knobs": found.knobs, "figures": found.figures, "ops": found.ops}
+        tables |= {} if found.zones is None else {"zones": found.zones}
         common.print_json(
             {
                 "before": {"title": found.before.title, "status": found.before.status},
                 "after": {"title": found.after.title, "status": found.after.status},
                 "setup": [dict(zip(("what", "before", "after"), row, strict=True)) for row in found.setup],
-                **{
-                    key: t.astype(object).where(t.notna(), None).to_dict("records")
-                    for key, t in tables.items()
-                },
+                **{key: records(table) for key, table in tables.items()},
                 "texts": found.texts,
                 "warnings": found.warnings,
             }
@@ -50,6 +49,8 @@ def command(
     common.out.print("\n".join(found.summary()))
     if top and len(found.changed_ops):
         common.out.print(_table(found, top), soft_wrap=False)
+    if top and found.zones is not None:
+        print_table(found.zones.drop(columns=["count_before", "count_after"]), top)
     for title, diff in found.texts.items():
         common.out.print(f"\n{title}\n{diff}")
 

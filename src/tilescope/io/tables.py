@@ -86,11 +86,12 @@ def read_sheet(
     wholes: Collection[str] = (),
     decimals: Collection[str] = (),
     progress: Callable[[float], None] | None = None,
+    max_rows: int | None = None,
 ) -> Sheet:
     """Read the named columns, under the caller's spelling. Cells are stripped, and blank ones are null."""
     header = read_header(path, required)
     wanted = {name: at for name in (*texts, *wholes, *decimals) if (at := header.position(name)) is not None}
-    stream = _Utf8Stream(path, progress)
+    stream = _Utf8Stream(path, progress, max_rows or MAX_ROWS)
     frame = _read_cells(stream, header, wanted, texts)
     for name in wanted.keys() & texts:
         frame[name] = _stripped(frame[name])
@@ -117,8 +118,8 @@ def _stripped(cells: pd.Series) -> pd.Categorical:
 class _Utf8Stream(io.RawIOBase):
     """A file's text as pyarrow takes it, within the limits for a CSV."""
 
-    def __init__(self, path: Path, progress: Callable[[float], None] | None) -> None:
-        self.path, self.ends_mid_line = path, False
+    def __init__(self, path: Path, progress: Callable[[float], None] | None, max_rows: int) -> None:
+        self.path, self.max_rows, self.ends_mid_line = path, max_rows, False
         self.warnings: list[str] = []
         self._pieces, self._piece = self._read_pieces(progress), io.BytesIO()
 
@@ -134,15 +135,15 @@ class _Utf8Stream(io.RawIOBase):
         # Bytes that are not UTF-8 pass through untouched, so that `decode_text` sees them as they were saved.
         decoder, rows, path = stream_decoder(keep_cr=True, errors="surrogateescape"), 0, self.path
         source = TextSource(
-            path, piece_bytes=2**17, max_unpacked_lines=MAX_ROWS, decoder=decoder, progress=progress
+            path, piece_bytes=2**17, max_unpacked_lines=self.max_rows, decoder=decoder, progress=progress
         )
         try:
             for text in source.pieces():
                 data, self.ends_mid_line = text.encode(errors="surrogateescape"), text[-1] not in "\r\n"
                 line_end = ord("\n" if "\n" in text else "\r")
                 rows += int(np.count_nonzero(np.frombuffer(data, np.uint8) == line_end))
-                if rows > MAX_ROWS or source.bytes_read > MAX_BYTES:
-                    limit = f"{MAX_ROWS:,} rows" if rows > MAX_ROWS else f"{MAX_BYTES // 2**30} GiB"
+                if rows > self.max_rows or source.bytes_read > MAX_BYTES:
+                    limit = f"{self.max_rows:,} rows" if rows > self.max_rows else f"{MAX_BYTES // 2**30} GiB"
                     raise InputError(f"has more than the {limit} allowed. Split it.", path=path)
                 yield data if text.isascii() else decode_text(data, keep_cr=True).encode()
         except UnicodeError:

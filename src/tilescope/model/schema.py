@@ -268,6 +268,66 @@ PROBLEMS = _by_name(
     Field("quote", str, "As printed", "The message itself, without prefixes and line breaks"),
 )
 
+
+def _cycles(name: str, title: str, help_text: str = "") -> Field:
+    return Field(name, float, title, help_text, format="{:,.0f}".format)
+
+
+INSIDE_OPS = _by_name(
+    # Zones. Coordinates are the log's own.
+    Field("processor", str, "Processor", "As the log spells it"),
+    Field("zone", str, "Zone", "As the log spells it"),
+    Field("count", int, "Count", "How many such zones have both a start and an end"),
+    _cycles("total_cycles", "Total cycles", "Over all cores and launches"),
+    _cycles("min_cycles", "Shortest", "In cycles"),
+    _cycles("median_cycles", "Median", "In cycles"),
+    _cycles("max_cycles", "Longest", "In cycles"),
+    Field("max_core", str, "Longest on", "The core that had the longest, as x-y"),
+    *(
+        _cycles(f"{name}_{side}", f"{title} {side}")
+        for name, title in {"count": "Count", "median_cycles": "Median", "max_cycles": "Longest"}.items()
+        for side in ("before", "after")
+    ),
+    Field("median_cycles_change", float, "Change", "Of the median, in cycles", format="{:+,.0f}".format),
+    Field("launch", int, "Launch", "Its number, from 1"),
+    Field("op", str, "Op", "The op of the open profile that has this launch's id and time"),
+    Field("chip", int, "Chip", "The log's PCIe slot"),
+    OPS["call_count"],
+    Field("trace", int, "Trace", "The id of the trace that was replayed"),
+    Field("replay", int, "Replay", "Which replay of it"),
+    _cycles("cycles", "Cycles", "From the first kernel's start to the last one's end, or the time in a zone"),
+    replace(OPS["duration_us"], help="The same at the log's clock"),
+    _cycles("start_spread_cycles", "First to last start", "Cycles between the first and last kernel's start"),
+    Field(
+        "unended_kernels", int, "Unended kernels", "Those with no end in the log. The time leaves them out"
+    ),
+    Field("x", int, "x", "Column on NoC 0, or as the log translates it"),
+    Field("y", int, "y", "Row on NoC 0, or as the log translates it"),
+    _cycles("start_cycles", "Starts after", "Cycles after the launch's first kernel began"),
+    Field("share_pct", float, "Share", "Its share of the launch's time", "%"),
+    _cycles("late_cycles", "Ends late by", "Cycles after the median core ended"),
+    # Traffic.
+    Field("noc", str, "NoC", "NOC_0 goes east and then south, NOC_1 north and then west"),
+    Field("direction", str, "Towards", "The way in which the link leaves tile x-y"),
+    Field("bytes", int, "Bytes", "Measured in a trace, and estimated for a netlist", "B"),
+    Field("transfers", int, "Transfers", "How many"),
+    _cycles("busy_cycles", "Cycles needed", "Estimated: the link's bytes over its bandwidth"),
+    Field("kind", str, "Kind", "What the tile is"),
+    Field("sent_bytes", int, "Sent", "Data that leaves the tile, whoever asked for it", "B"),
+    Field("received_bytes", int, "Received", "Data that arrives at the tile", "B"),
+    _cycles("read_wait_cycles", "Read waits", "Cycles at read barriers, summed over its processors"),
+    _cycles("write_wait_cycles", "Write waits", "Cycles at write barriers, summed over its processors"),
+    Field("user", str, "Used by", "The core and processor that issued it, or the op that it serves"),
+    Field("type", str, "What", "The kind of call, or the operand"),
+    Field("source", str, "From", "The tile that the data leaves"),
+    Field("target", str, "To", "The tile that it reaches, or a multicast's rectangle"),
+    _cycles("cycle", "Issued", "Cycles after the trace began"),
+    Field("limit", str, "Limit", "`link` or `DRAM`"),
+    Field("where", str, "Where", "The busiest one"),
+    _cycles("floor_cycles", "Floor, cycles", "Estimated: the least time that its bytes need"),
+)
+"""The columns of the tables of zones and of NoC traffic."""
+
 TABLES = {"ops": OPS, "cores": CORES, "edges": EDGES, "events": EVENTS, "problems": PROBLEMS}
 """By the attribute of a report that holds the table."""
 
@@ -333,6 +393,10 @@ FIGURES = _by_name(
     Field("gap_time_us", float, "Gaps under 1 ms", "Idle time between ops", "µs", "lower"),
     Field("long_gap_time_s", float, "Longer gaps", "Mostly compiling, or other host work", "s", "lower"),
     replace(OPS["dram_pct"], help="Of the peak bandwidth, over all device time"),
+    Field("launches", int, "Launches", "In a device log"),
+    Field("launch_time_us", float, "Median launch", "First kernel's start to last one's end", "µs", "lower"),
+    Field("span_cycles", int, "Cycles traced", "From a NoC trace's first event to its last", better="lower"),
+    Field("noc_floor_cycles", int, "Floor, cycles", "What the busiest link or DRAM needs", better="lower"),
     Field("call_time_us", float, "Median call", "Of the DaCe program that takes most time", "µs", "lower"),
     Field("total_time_us", float, "All calls", "Of all DaCe programs", "µs", "lower"),
     Field("host_time_ms", float, "Host time", "nvFuser's time on the host", "ms", "lower"),

@@ -108,7 +108,7 @@ class _Tile:
         self.left, self.right = in0.slices + (row * BLOCK_K + k), in1.slices + k * LANES
         self.left_exponents = in0.exponents + (row * (BLOCK_K // 2) + (k >> 1))
         self.right_exponents = in1.exponents + k * (LANES // 2)
-        self.largest = list(zip(*map(self._largest, (0, 1)), strict=True))
+        self.largest: list[tuple[Value, ...]] = list(zip(*map(self._largest, (0, 1)), strict=True))
 
     def _exponents(self, row: int, k: Value | int) -> Value:
         left = (self.left_exponents + (row * BLOCK_K // 2 + k)).splat()

@@ -21,10 +21,10 @@ MAX_FILES = 20_000
 _EXAMPLES = Path(__file__).parents[1] / "examples"
 _NEAR_MISSES = {
     r"PK\x03\x04.*(xl/|opendocument\.spreadsheet)": "is a spreadsheet's own format. Save it as CSV.",
-    r"ARCH: \w+, CHIP_FREQ": "is the profiler's per-core log. Open the ops_perf_results CSV beside it.",
+    r"ARCH: \w+, CHIP_FREQ": "is the profiler's per-core log without its header row. Open the whole file.",
     r"```": "starts with the ``` of a chat or a bug report. Remove that line, and the one that ends it.",
     r"\s*(//|/\*)[^\n]*\n\s*[\[{]": "has a comment before its JSON, which allows none. Remove that line.",
-    r"ID,Total %,|Total % \[%\],": "is tt-perf-report's output. Open the ops_perf_results CSV behind it.",
+    r"Total % \[%\],": "is tt-perf-report's stacked summary. Open its table of ops instead.",
 }
 
 

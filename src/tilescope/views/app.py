@@ -34,6 +34,8 @@ _TAB_VIEWS = {
     "Graph": "tabs.graph.tab:GraphView",
     "Layers": "tabs.layers.tab:Layers",
     "Watcher": "tabs.watcher.tab:Watcher",
+    "Zones": "tabs.inside.zones:Zones",
+    "NoC": "tabs.inside.noc:Noc",
     "Compare": "tabs.compare:Compare",
     "Search": "tabs.search:SearchTab",
     "Constraints": "tabs.constraints:Constraints",

@@ -8,11 +8,13 @@ from typing import TYPE_CHECKING
 
 from tilescope.accuracy.task_file import TaskScores
 from tilescope.analysis.graph.ops import has_graph
+from tilescope.inside_ops.zones.log import ZoneFile
 from tilescope.model.graph import Stages
 from tilescope.model.report import Report
 from tilescope.model.status import ProblemKind
 from tilescope.netlist import Netlist, Simulation
 from tilescope.readers.failures import PrintedFailures
+from tilescope.readers.inside_ops import NocTraces
 from tilescope.readers.l1 import L1Timeline
 from tilescope.readers.log import LogFile
 from tilescope.readers.nvfuser.propagation import Propagation
@@ -91,6 +93,18 @@ TABS = (
         "Watcher",
         has_data=lambda bench: _has(bench.report, WatcherLog, Simulation, Netlist),
         suits=lambda report: _has(report, WatcherLog),
+    ),
+    Tab(
+        "Zones",
+        has_data=lambda bench: _has(bench.report, ZoneFile),
+        suits=lambda report: _has(report, ZoneFile),
+        optional=True,
+    ),
+    Tab(
+        "NoC",
+        has_data=lambda bench: _has(bench.report, NocTraces, Netlist),
+        suits=lambda report: _has(report, NocTraces),
+        optional=True,
     ),
     Tab("Compare", has_data=lambda bench: bench.baseline not in (None, bench.current)),
     Tab("Search"),

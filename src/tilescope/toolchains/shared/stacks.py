@@ -38,6 +38,7 @@ _PYBUDA_REPORT_FILES = (
 )
 _WATCHER_FILES = ("watcher.log", "kernel_names.txt", "kernel_elf_paths.txt")
 _PROFILES = ("ops_perf_results*.csv", "*/ops_perf_results*.csv", "*/*/ops_perf_results*.csv")
+_DEVICE_LOGS = ("profile_log_device.csv", "cpp_device_perf_report.csv", "noc_trace_dev*.json")
 _METAL_ROOTS = ("TT_METAL_LOGS_PATH", "TT_METAL_HOME", "TT_METAL_RUNTIME_ROOT")
 _STATUS_AFTER_TIMEOUT: dict[str, Status] = {
     Verdict.HUNG: Status.HUNG,
@@ -160,8 +161,10 @@ def _places(cwd: Path, environment: Mapping[str, str]) -> list[Place]:
         places.append(Place(root / "generated" / "watcher", _WATCHER_FILES, "watcher"))
         places.append(Place(root / "built", _WATCHER_FILES, "watcher"))
         places.append(Place(root / "generated" / "profiler" / "reports", _PROFILES, "profiler"))
+        places.append(Place(root / "generated" / "profiler" / ".logs", _DEVICE_LOGS, "profiler"))
     if folder := environment.get("TT_METAL_PROFILER_DIR"):
         places.append(Place(cwd / folder / "reports", _PROFILES, "profiler"))
+        places.append(Place(cwd / folder / ".logs", _DEVICE_LOGS, "profiler"))
     for name in ("LOGGER_FILE", "TT_LOGGER_FILE", "TT_METAL_LOGGER_FILE"):
         if (file := cwd / environment.get(name, "")) != cwd and file.name:
             places.append(Place(file.parent, [glob.escape(file.name)], "logs"))

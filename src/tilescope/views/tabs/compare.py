@@ -25,11 +25,12 @@ from tilescope.views.kit.table import Table
 from tilescope.views.shell.chip_layout import ChipTiling
 from tilescope.views.shell.colouring import BY_OP, Colouring
 from tilescope.views.shell.epoch_map import chip_of, draw_epoch
+from tilescope.views.tabs.inside.columns import columns_of
 from tilescope.views.tabs.op_table import op_columns
 from tilescope.views.view import View
 from tilescope.workbench import Workbench
 
-_OPS = "Ops"
+_OPS, _ZONES = "Ops", "Zones"
 _ERROR = "rel_rms"
 _UNITS = {f"{name}_{end}": unit for name, unit in UNITS.items() for end in ("before", "after", "change")}
 _LONGEST_VALUE = 80
@@ -114,10 +115,13 @@ class Compare(View):
         )
         self.halves = [_Half(bench, name, self) for name in ("before", "after")]
         self.table = Table(bench, "changes", on_pick=lambda op: self.pick(op["name"]))
+        self.zones = Table(bench, "zone-changes", key="zone")
         self.diff = Html(bench, sizing_mode="stretch_both", css="scrolling.css")
         self._grids = row(*(half.root for half in self.halves), fill=True, min_height="190px")
         self.param.watch(self.refresh, ["mode", "part", "other"])
-        return column(self.summary, self._grids, self.table.root, self.diff, fill=True, gap=6)
+        return column(
+            self.summary, self._grids, self.table.root, self.zones.root, self.diff, fill=True, gap=6
+        )
 
     def update(self) -> None:
         bench = self.bench
@@ -169,6 +173,7 @@ class Compare(View):
         self.comparison, self._picked = prepared[0] if prepared else None, None
         if prepared is None:
             self._grids.visible = self.table.root.visible = self.diff.visible = False
+            self.zones.root.visible = False
             advice = (
                 "Run again with a knob changed, choose a run under “against” at the top, or name one here."
             )
@@ -190,17 +195,22 @@ class Compare(View):
         earlier = next(iter(rows.loc[rows["name"] == op, "name_before"].dropna()), None)
         later = None if self._picked and not self.bench.op else op
         parts = [_OPS, *found.texts]
-        part = self.part if self.part in parts else _OPS
+        if found.zones is not None:
+            parts = [_ZONES, *found.texts] if found.ops.empty else [*parts, _ZONES]
+        part = self.part if self.part in parts else parts[0]
+        self.zones.root.visible = part == _ZONES
         with_grids = part == _OPS and not (found.before.report.cores.empty or found.after.report.cores.empty)
         self._grids.visible, self.table.root.visible, self.diff.visible = (
             with_grids,
             part == _OPS,
-            part != _OPS,
+            part in found.texts,
         )
         if with_grids:
             self.halves[0].draw(f"Before: {found.before.title}", self.mode, earlier, follow=follow)
             self.halves[1].draw(f"After: {found.after.title}", self.mode, later, follow=follow)
-        if part != _OPS:
+        if part == _ZONES and found.zones is not None:
+            self.zones.show(found.zones, columns_of(found.zones), caption="In cycles, measured")
+        elif part != _OPS:
             lines = found.texts[part].splitlines()
             self.diff.set(
                 h("pre.scroll", (h(f"div.{_DIFF_TONES.get(line[:1], '')}", line) for line in lines))

@@ -116,13 +116,8 @@ class ChipLayout:
         if plan is None:
             return {}
         xs, ys = self._axes
-        kinds = {(x, y): "router" for y in range(plan.noc_size[1]) for x in range(plan.noc_size[0])}
-        kinds |= {(x, y): "harvested" for x in plan.worker_xs for y in plan.worker_ys}
+        kinds = plan.tile_kinds | {(x, y): "harvested" for x in plan.worker_xs for y in plan.worker_ys}
         kinds |= {(x, y): "worker" for x in xs for y in ys}
-        kinds |= {at: "dram" for channel in plan.dram for at in channel}
-        kinds |= (
-            dict.fromkeys(plan.ethernet, "ethernet") | dict.fromkeys(plan.pcie, "pcie") | {plan.arc: "arc"}
-        )
         return {at: Tile(*at, kind) for at, kind in kinds.items()}
 
 

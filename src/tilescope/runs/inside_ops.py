@@ -1,0 +1,109 @@
+"""What happens inside an op, as tables: the zones on each core, and the traffic on the NoC."""
+
+from __future__ import annotations
+
+import os
+from typing import TypeAlias
+
+import pandas as pd
+
+from tilescope.analysis.epoch_traffic import epoch_traffic
+from tilescope.errors import InputError
+from tilescope.inside_ops.noc.traffic import Traffic
+from tilescope.inside_ops.zones.cores import ALL_KERNELS, core_table
+from tilescope.inside_ops.zones.log import ZoneFile, ZoneLog
+from tilescope.model.report import Report
+from tilescope.readers.inside_ops import NocTraces
+from tilescope.runs.opening import find_run, open_paths
+from tilescope.runs.run import Run
+from tilescope.runs.store import Store
+
+Subject: TypeAlias = "str | os.PathLike[str] | Run | Report"
+
+
+def zones(
+    subject: Subject, by: str = "zone", *, launch: int | None = None, zone: str | None = None
+) -> pd.DataFrame:
+    """The zones of the device profiler's log, in cycles. All figures are measured.
+
+    Args:
+        subject: A profile_log_device.csv, or a folder, run or report that holds one.
+        by: "zone" for a row for each zone of each processor, "launch" for each launch, "core" for each core.
+        launch: Only this launch, counting from 1.
+        zone: For "core", a zone's name, or a processor and a name as in "BRISC BRISC-KERNEL".
+            All kernels if left out.
+    """
+    return zone_rows(log_of(subject), by, launch, zone)
+
+
+def noc(
+    subject: Subject,
+    by: str = "link",
+    *,
+    trace: str | None = None,
+    epoch: int | None = None,
+    device: int | None = None,
+    arch: str | None = None,
+) -> pd.DataFrame:
+    """The load on the NoC: measured in a trace, or estimated for one input through an epoch of a netlist.
+
+    Args:
+        subject: A NoC trace or a netlist, or a folder, run or report that holds them.
+        by: "link" for each link, the busiest first; "tile" for each tile's bytes and waits; "transfer" for
+            each transfer; "floor" for the least time that the busiest link and DRAM controller need.
+        trace: Of several traces, a part of one's file name.
+        epoch: Of a netlist, the epoch. The first if left out.
+        device: Of an epoch on several chips, the chip.
+        arch: "wormhole_b0" or "blackhole", where a trace's tiles do not settle that.
+    """
+    return traffic_rows(traffic_of(subject, trace, epoch, device, arch), by)
+
+
+def log_of(subject: Subject) -> ZoneLog:
+    if (file := _report(subject).part(ZoneFile)) is None:
+        raise InputError(
+            "There is no device log here. Run with TT_METAL_DEVICE_PROFILER=1, and open "
+            "generated/profiler/.logs/profile_log_device.csv."
+        )
+    return file.read()
+
+
+def zone_rows(log: ZoneLog, by: str, launch: int | None, zone: str | None) -> pd.DataFrame:
+    chosen = log.of(launch)
+    if by == "zone":
+        return log.zone_table(chosen)
+    if by == "launch":
+        return log.launch_table[log.launch_table["launch"].isin(chosen["launch"])].reset_index(drop=True)
+    if by == "core":
+        return core_table(log, chosen, zone or ALL_KERNELS)
+    raise InputError(f"Zones are listed by zone, launch or core, not by {by!r}.")
+
+
+def traffic_of(
+    subject: Subject, trace: str | None, epoch: int | None, device: int | None, arch: str | None
+) -> Traffic:
+    report = _report(subject, arch)
+    if (traces := report.part(NocTraces)) is None:
+        return epoch_traffic(report, epoch, device)
+    if trace is None and len(traces.paths) > 1:
+        names = ", ".join(path.name for path in traces.paths[:4])
+        raise InputError(
+            f"There are {len(traces.paths):,} traces, such as {names}. Choose one with Trace (trace=)."
+        )
+    return traces.read(traces.named(trace or ""))
+
+
+def traffic_rows(traffic: Traffic, by: str) -> pd.DataFrame:
+    tables = {"link": "links", "tile": "tiles", "transfer": "listing", "floor": "floors"}
+    if by not in tables:
+        raise InputError(f"Traffic is listed by link, tile, transfer or floor, not by {by!r}.")
+    table: pd.DataFrame = getattr(traffic, tables[by])
+    return table.copy()
+
+
+def _report(subject: Subject, arch: str | None = None) -> Report:
+    if isinstance(subject, Run | Report):
+        return subject.report if isinstance(subject, Run) else subject
+    run = find_run(subject, Store())
+    path = run.folder if run else subject
+    return open_paths(path, arch=arch) if arch else open_paths(path)

@@ -1,0 +1,1 @@
+"""The Zones and NoC tabs, which look inside one op."""
