@@ -20,6 +20,8 @@ STEPS = int(os.environ.get("TILESCOPE_WALK_STEPS", "40"))
 SEEDS = [int(seed) for seed in os.environ.get("TILESCOPE_WALK_SEEDS", "1").split(",")]
 
 REAL_FILES = (
+    "evidence/data/device/wh_8_cores.csv.gz",
+    "evidence/data/noc/wh_reshard_both_nocs.json.gz",
     "ttnn-perf/data/bh_p100_dlv3.csv.gz",
     "pybuda/data/netlists/bert_tiny_2chip_wh.yaml",
     "pybuda/data/netlists/fork_join_hang.yaml",

@@ -22,7 +22,9 @@ def print_table(table: pd.DataFrame, top: int) -> None:
     shown = table.head(top).dropna(axis="columns", how="all")
     fields = [INSIDE_OPS[name] for name in shown]
     columns = (
-        Column(each.heading, justify="left" if each.type is str else "right", overflow="fold")
+        Column(each.heading, no_wrap=True)
+        if each.type is str
+        else Column(each.heading, justify="right", overflow="fold")
         for each in fields
     )
     printed = Table(*columns, box=box.SIMPLE_HEAD, pad_edge=False, padding=(0, 0, 0, 1))
