@@ -80,5 +80,7 @@ class Tunable:
     """Stops a run once its throughput is known."""
     by_source_line: bool = False
     """Its runs have no throughput. Each source line gets the fewest `math_phases` and `weight_bytes`."""
+    paces: Callable[[Run], Sequence[Changes]] = lambda run: ()
+    """Ways to make a run's balancer aim higher, without which it may spend cheaper kernels on fewer cores."""
     hand_off: Callable[[Run, Report | None], HandOff] | None = None
     """In place of `snippet`, where ops have other names in the real compiler. It is given a real compile."""

@@ -18,6 +18,8 @@ Setting = tuple[int, ...]
 # A level adds many times the error of the one above it, so it is not measured where that cannot fit.
 _NEXT_LEVEL_FACTOR = 4
 _RESTART_SHARE = 0.3
+_SLOWING_SHARE = 0.3
+"""A step that loses speed alone may gain it among others, so it is still taken this often."""
 _DRAWS_A_SAMPLE = 40
 _POLISH_ATTEMPTS = 3
 
@@ -28,6 +30,8 @@ class Parameter:
     start: int
     weight: float
     """The share of the work that it bears on."""
+    is_free: bool = False
+    """It bears on speed alone. So its levels are not measured, and none is better than another."""
 
 
 @dataclass(frozen=True)
@@ -81,6 +85,9 @@ class Optimiser:
 
     def _survey(self, index: int) -> None:
         parameter, room = self._parameters[index], self._max_error - self._start.error
+        if parameter.is_free:
+            self._effects[index] = dict.fromkeys(range(parameter.levels), (0.0, 0.0))
+            return
         for level in (*range(parameter.start), *range(parameter.start + 1, parameter.levels)):
             reading = self._read(_with_level(self._origin, index, level))
             added = reading.error - self._start.error if reading else math.inf
@@ -120,10 +127,15 @@ class Optimiser:
         setting, steps = list(self._origin), []
         least = max(self._max_error - self._start.error, 1e-12) / 1000
         for index, (parameter, effects) in enumerate(zip(self._parameters, self._effects, strict=True)):
+            if parameter.is_free:
+                setting[index] = self._chance.randrange(parameter.levels) if spread else parameter.levels // 2
+                continue
             for level, (added, _) in effects.items():
                 if level < parameter.start and added < 0 and spread and self._chance.random() < 0.5:
                     setting[index] = level
-                elif level > parameter.start:
+                elif level > parameter.start and (
+                    not self._slows(index, level) or (spread and self._chance.random() < _SLOWING_SHARE)
+                ):
                     worth = parameter.weight / max(added, least) * self._chance.lognormvariate(0, spread)
                     steps.append((worth, index, level))
         filled = tuple(setting)
@@ -131,6 +143,10 @@ class Optimiser:
             if level > filled[index] and self._fits(changed := _with_level(filled, index, level)):
                 filled = changed
         return filled
+
+    def _slows(self, index: int, level: int) -> bool:
+        """Whether this one step from the start was measured to lose speed."""
+        return self._speeds[_with_level(self._origin, index, level)] < self._start.speed
 
     def _near(self, setting: Setting) -> Setting:
         weights = [math.sqrt(parameter.weight) + 1e-9 for parameter in self._parameters]

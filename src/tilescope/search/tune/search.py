@@ -21,7 +21,7 @@ from tilescope.runs.op_rows import placed_ops
 from tilescope.runs.request import INPUT_FIELDS, check_floor, input_field_for
 from tilescope.search.engine.search import Bench, Options, figures_text
 from tilescope.search.tune.bounds import TaskBounds, share_used
-from tilescope.search.tune.optimiser import Measurement, Optimiser, Setting
+from tilescope.search.tune.optimiser import Measurement, Optimiser, Parameter, Setting
 from tilescope.search.tune.parameters import find_parameters, overrides_for
 from tilescope.search.tune.result import Tuned
 from tilescope.search.tune.widening import widenings
@@ -99,11 +99,11 @@ class Tuning(Tuned):
             self._stage = f"trying the {self.tunable.presets_called}s"
             start = self._try_starts()
             if start is not None:
+                # One op with too few cores would hide all that precision can gain, so such ops go first.
+                start = self._widened(start, keep_back=self._widenings_left - self._widenings_left // 4)
                 self._stage = "optimising"
                 self._optimise_from(start)
-                self._stage = "giving the slowest ops more cores"
-                while self.run and self._widen(self.run):
-                    pass
+                self._widened(self.run or start)
             self._widenings_left = 0
             self._conclude()
         finally:
@@ -134,14 +134,16 @@ class Tuning(Tuned):
         if not parameters:
             return
 
+        paces, kept = [{}, *self.tunable.paces(start)], OpOverrides.parse(start.knobs.get(KNOB))
+
         def changes(setting: Setting) -> dict[str, Any]:
-            return {**start.knobs, KNOB: overrides_for(parameters, setting, self._pinned)}
+            return {**start.knobs, **paces[setting[-1]], KNOB: overrides_for(parameters, setting[:-1], kept)}
 
         def measure(setting: Setting) -> Measurement | None:
             return self._measurement(self._measure(changes(setting)))
 
         self._optimiser = Optimiser(
-            [each.parameter for each in parameters],
+            [*(each.parameter for each in parameters), Parameter(len(paces), 0, 1.0, is_free=True)],
             self._measurement(start) or Measurement(0, 0, 0),
             max_error=1,
             max_bias=self.max_gain_error,
@@ -151,16 +153,20 @@ class Tuning(Tuned):
         )
         self._optimiser.run()
 
-    def _widen(self, best: Run) -> bool:
-        """Whether it found a faster run that holds. A grid decides the K blocks, and so the error too."""
-        for change in widenings(best, self._pinned):
-            if not self._widenings_left:
+    def _widened(self, run: Run, *, keep_back: int = 0) -> Run:
+        """The run with more cores for its slowest ops, for as long as that is faster and holds."""
+        self._stage = "giving the slowest ops more cores"
+        for change in widenings(run, self._pinned):
+            if self._widenings_left <= keep_back:
                 break
             self._widenings_left -= 1
-            changes = {**best.knobs, **change}
-            if (self._time(changes) or 0) > (best.inputs_per_s or 0) and self._measure(changes) is self.run:
-                return True
-        return False
+            changes = {**run.knobs, **change}
+            # A grid decides the K blocks, and so the error too.
+            if (self._time(changes) or 0) > (run.inputs_per_s or 0) and self.holds(
+                wider := self._measure(changes)
+            ):
+                return self._widened(wider, keep_back=keep_back)
+        return run
 
     def _time(self, changes: Mapping[str, Any]) -> float | None:
         run = self._try(self._with({**changes, **self.tunable.speed_only})).run

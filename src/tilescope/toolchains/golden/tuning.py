@@ -8,6 +8,9 @@ from tilescope.runs.tunable import Tunable
 from tilescope.toolchains.golden.snippet import pybuda_hand_off, pybuda_snippet
 
 _SEED = "TILESCOPE_INPUT_SEED"
+_TARGET = "PYBUDA_NLP_MANUAL_TARGET"
+_TARGET_SHARES = (0.85, 0.7, 0.6, 0.5, 0.4)
+"""Of the cycles that a run's epochs take."""
 _NO_AMP = dict.fromkeys(("PYBUDA_AMP_LEVEL", "PYBUDA_AMP_LIGHT"))
 _WIDE_DEST = {**_NO_AMP, "TILESCOPE_FP32_DEST": 1}
 _SHORT_CUTS = ("PYBUDA_COMPILE_DEPTH", "PYBUDA_VERIFY_RESULTS_OFF_BY_DEFAULT", "TILESCOPE_NUMERICS")
@@ -25,6 +28,15 @@ def _reseeded(run: Run, number: int) -> Request:
     return request.replace(knobs=run.knobs.changed({_SEED: seed + number}))
 
 
+def _paces(run: Run) -> list[dict[str, int]]:
+    """The NLP policy gives each op the fewest cores that meet its target, however cheap the op becomes."""
+    policy = run.knobs.get("PYBUDA_BALANCER_POLICY_TYPE") or "NLP"
+    if policy.upper() not in ("NLP", "DEFAULT") or run.knobs.get(_TARGET) or "epoch" not in run.ops:
+        return []
+    cycles = run.ops.groupby("epoch")["limiter_cycles"].max().median()
+    return [{_TARGET: max(1, int(float(f"{share * cycles:.2g}")))} for share in _TARGET_SHARES]
+
+
 TUNABLE = Tunable(
     presets={
         "no AMP": _NO_AMP,
@@ -33,6 +45,7 @@ TUNABLE = Tunable(
     },
     presets_called="AMP preset",
     reseeded=_reseeded,
+    paces=_paces,
     snippet=pybuda_snippet,
     hand_off=pybuda_hand_off,
     snippet_for="PyBuda",
