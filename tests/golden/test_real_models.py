@@ -38,7 +38,7 @@ def test_minilm_trades_accuracy_for_speed_under_amp_light(minilm):
 
     assert_follows_onnxruntime(before)
     assert before["status"] == "passed"
-    assert "batch_size = 1, sequence_length = 128" in before["notes"][0]
+    assert "128 tokens of a bundled English text" in before["notes"][1]
     assert host_types(before) == {"embedding", "cast", "sub", "mul"}
     assert 0.8 < after["pcc"] < 0.99 < before["pcc"] < 1
     assert after["inputs_per_s"] > before["inputs_per_s"]

@@ -41,8 +41,7 @@ class Score(NamedTuple):
     def figures(self) -> Figures:
         errors = self.errors
         rel_rms = errors.rel_rms if math.isfinite(errors.rel_rms) else None
-        is_by_error = errors.count <= 2 or errors.judged_pcc != errors.pcc
-        judged_pcc = errors.judged_pcc if is_by_error else None
+        judged_pcc = errors.judged_pcc if errors.is_judged_by_error else None
         return Figures(errors.pcc, rel_rms, errors.gain, errors.non_finite, errors.masked, judged_pcc)
 
     @property

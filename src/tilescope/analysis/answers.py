@@ -50,10 +50,12 @@ def marked(answer: SampleAnswer) -> list[Piece]:
 
 
 def swap(change: ChangedAnswer) -> str:
-    """Such as `cat → dog`. White space is spelt out where it is all that there is, or all that differs."""
+    """Such as `cat → dog`. Marks and white space are quoted, and so are words that differ only in that."""
     words = change.reference, change.device
     is_plain = words[0].strip() != words[1].strip()
-    return " → ".join(word.strip() if is_plain and word.strip() else repr(word) for word in words)
+    return " → ".join(
+        word.strip() if is_plain and any(map(str.isalnum, word)) else repr(word) for word in words
+    )
 
 
 def worst_first(answers: list[SampleAnswer]) -> list[SampleAnswer]:

@@ -64,6 +64,10 @@ class Errors:
             return min(self.pcc, pcc_of_noise(self.blind_error))
         return self.pcc
 
+    @property
+    def is_judged_by_error(self) -> bool:
+        return self.count <= 2 or self.judged_pcc != self.pcc
+
     def meets(self, min_pcc: float) -> bool:
         return self.judged_pcc >= min_pcc and not self.non_finite
 

@@ -62,6 +62,8 @@ def error_between(device: Values | None, reference: Values | None) -> Error | No
     pair = [np.ascontiguousarray(each, np.float32) for each in (device, reference)]
     errors = measure(*pair)
     figures = {"pcc": errors.pcc, "rel_rms": errors.rel_rms, "gain": errors.gain}
+    if errors.is_judged_by_error:
+        figures["judged_pcc"] = errors.judged_pcc
     finite = {
         name: None if each is None or not math.isfinite(each) else each for name, each in figures.items()
     }

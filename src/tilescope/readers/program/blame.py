@@ -42,7 +42,7 @@ def worst_result(calls: Sequence[ProgramCall]) -> ProgramCall | None:
 
     def badness(call: ProgramCall) -> tuple[bool, float, float]:
         error = scores(call)
-        return error.non_finite > 0, -(1.0 if error.pcc is None else error.pcc), error.rel_rms or 0.0
+        return error.non_finite > 0, -error.standing, error.rel_rms or 0.0
 
     return max(real or results, key=badness, default=None)
 

@@ -97,7 +97,15 @@ def _judge_accuracy(report: Report, summary: ProgramSummary, result: ProgramCall
     miss = None
     if error.non_finite:
         miss = f"The result read at {result.source} has {error.non_finite:,} values that are not finite."
-    elif error.pcc is not None and summary.floor is not None and error.pcc < summary.floor:
+    elif error.judged_pcc is not None and summary.floor is not None and error.judged_pcc < summary.floor:
+        size = (
+            "an infinite error" if error.rel_rms is None else f"an error of {wording.percent(error.rel_rms)}"
+        )
+        miss = (
+            f"The result read at {result.source} has {size}, too much for a floor of {summary.floor:g}. "
+            "Its PCC is not informative, so it is judged by error."
+        )
+    elif error.pcc is not None and summary.floor is not None and error.standing < summary.floor:
         miss = (
             f"The result read at {result.source} has PCC {wording.pcc(error.pcc)}, below {summary.floor:g}."
         )

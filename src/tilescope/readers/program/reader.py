@@ -64,7 +64,7 @@ def _add_calls(report: Report, program: ProgramRun, result: ProgramCall | None) 
 def _add_figures(report: Report, program: ProgramRun, result: ProgramCall | None) -> None:
     # With one result unknown, the worst of the others would say too much.
     if result and not any(call.is_result and call.is_unknown for call in program.calls):
-        for key in ("pcc", "rel_rms", "gain"):
+        for key in ("pcc", "judged_pcc", "rel_rms", "gain"):
             if (value := getattr(blame.scores(result), key)) is not None:
                 report.add_figure(key, value, Basis.SIMULATED)
     for key, column in (("peak_l1_pct", "l1_pct"), ("peak_dram_bytes", "dram_bytes")):

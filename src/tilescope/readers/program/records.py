@@ -69,6 +69,13 @@ class StatedScores(msgspec.Struct, frozen=True):
     rel_rms: float | None = None
     gain: float | None = None
     non_finite: int = 0
+    judged_pcc: float | None = None
+    """What is held to the floor, where the PCC is not informative."""
+
+    @property
+    def standing(self) -> float:
+        held = self.pcc if self.judged_pcc is None else self.judged_pcc
+        return 1.0 if held is None else held
 
 
 class HoldingVariable(msgspec.Struct, frozen=True):

@@ -18,6 +18,7 @@ from tilescope.runs import Request, Run
 from tilescope.runs.op_rows import Op, override_fields
 from tilescope.search.engine.search import figures_text
 from tilescope.search.tune.frontier import Setting, cheapest
+from tilescope.search.tune.result import accuracy_in_words
 from tilescope.search.tune.search import Tuning
 
 if TYPE_CHECKING:
@@ -104,7 +105,7 @@ class LineTuning(Tuning):
 
     @property
     def summary(self) -> str:
-        if self.run is None or self.pcc is None or self.written is None:
+        if self.run is None or self.run.judged_pcc is None or self.written is None:
             return "Nothing has been measured."
         now, before = self.run.figures, self.written.figures
         counts = [
@@ -112,7 +113,7 @@ class LineTuning(Tuning):
             for key in self.figure_keys
             if before.get(key) and key in now
         ]
-        found = f"PCC {wording.pcc(self.pcc)} and gain {now.get('gain', 1):.3f} (simulated)"
+        found = f"{wording.listing(accuracy_in_words(self.run))} (simulated)"
         so_far = "" if self.status == Status.FINISHED else " so far"
         if not self.reached:
             bounds = f"a PCC of {self.min_pcc:g} with the gain within {wording.percent(self.max_gain_error)}"
@@ -135,7 +136,7 @@ class LineTuning(Tuning):
         try:
             self._stage = "running the program as written"
             written = self.presets["as written"] = self._trial({}, "as written")
-            if written.pcc is None or written.status not in (Status.PASSED, Status.MISMATCH):
+            if written.judged_pcc is None or written.status not in (Status.PASSED, Status.MISMATCH):
                 why = written.message or "It reads back no result whose values are known."
                 raise InputError(f"The program gives no PCC to tune for. {why}")
             self._lines = _lines(written)
@@ -194,7 +195,7 @@ class LineTuning(Tuning):
                 self.warnings[:] = dict.fromkeys([*self.warnings, _out_of_trials(self._samples)])
                 return None
             run = self._trial(fields(setting))
-            return 1 - (run.pcc or 0) if self.holds(run) else None
+            return 1 - (run.judged_pcc or 0) if self.holds(run) else None
 
         return fields(cheapest([choice.costs for choice in choices], error_of))
 
@@ -222,7 +223,7 @@ class LineTuning(Tuning):
             return self._trials[knob]
         run = self._trials[knob] = self._try(self._with({KNOB: knob} if knob else {})).run
         is_better = False
-        if run.pcc is not None and run.status in (Status.PASSED, Status.MISMATCH):
+        if run.judged_pcc is not None and run.status in (Status.PASSED, Status.MISMATCH):
             self.measured.append(run)
             if is_better := self.run is None or self._merit(run) > self._merit(self.run):
                 self.run = run
@@ -238,7 +239,7 @@ class LineTuning(Tuning):
         if not self.holds(run):
             return super()._merit(run)
         changes = sum(map(len, json.loads(run.knobs.get(KNOB) or "{}").values()))
-        return 1, -round(self.cost(run), 9), -changes, run.pcc or 0.0
+        return 1, -round(self.cost(run), 9), -changes, run.judged_pcc or 0.0
 
     def _unseen_requests(self, confirmed: Run) -> list[Request]:
         return []

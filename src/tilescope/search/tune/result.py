@@ -28,7 +28,7 @@ _NAMES = {
 }
 
 
-def _accuracy(run: Run) -> list[str]:
+def accuracy_in_words(run: Run) -> list[str]:
     figures = run.figures
     shown = [key for key in _NAMES if key in figures and not (key == "pcc" and "judged_pcc" in figures)]
     return [
@@ -152,7 +152,7 @@ class Tuned(Search):
         bounds += "".join(f", and {use.words}" for use in self.task_bounds.uses(figures))
         found = (
             f"{wording.number(self.inputs_per_s or 0)} inputs/s (estimated) at "
-            f"{wording.listing(_accuracy(self.run))} (simulated with exact arithmetic)"
+            f"{wording.listing(accuracy_in_words(self.run))} (simulated with exact arithmetic)"
         )
         if not self.reached:
             so_far = "" if self.status == Status.FINISHED else " so far"
