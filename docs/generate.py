@@ -14,7 +14,7 @@ NOTICE = "Generated from the code by `make docs`."
 
 JSON_KEYS = {
     "compile": "`run`, `folder`, `status` (`passed`, `mismatch`, `hung`, `failed`), `pcc`, `inputs_per_s`, "
-    "`epochs`, `microbatch`, `ignored_knobs`, `message`",
+    "`epochs`, `microbatch`, `ignored_knobs`, `message`, [`task`](inputs.md#the-figures)",
     "run": "`run`, `folder`, `status` (as for `compile`, or `timeout`, `cancelled`, `interrupted`), "
     "`exit_code`, `message`, `toolchain`, `knobs`, `inherited`, `warnings`, `problems`, and each figure",
     "rerun": "`run`, `folder`, `status`, `exit_code`, `message`, and each figure",
@@ -36,7 +36,7 @@ JSON_KEYS = {
     "simulate": "`verdict` (`finished`, `hung`), `cycles_per_input`, `blocked`",
     "constraints": "`answers`, in order: `legal`, `cb_peak`, `l1_peak`, `output_bytes`, `error`",
     "bisect": "`knobs`, `runs`",
-    "tune": "`pcc`, `inputs_per_s`, `knobs_file`, `unmapped`",
+    "tune": "`pcc`, `judged_pcc`, `task`, `inputs_per_s`, `knobs_file`, `unmapped`",
     "export": "`file`, `bytes`, `warnings`, and for a bundle `sent`: rows with `run` and `files` (sizes)",
     "share": "`folder`, `files`, `link`, `warnings`, `sent`",
     "import": "`run`, `folder`, `runs`, `paths`",

@@ -73,12 +73,18 @@ class Optimiser:
     def steps_left(self) -> int:
         return 3 * self._unsurveyed // 2 + self._samples + self._unpolished
 
-    def run(self) -> Setting:
+    def run(self, improve: Callable[[Setting], Measurement | None] = lambda best: None) -> Setting:
+        """`improve` may speed the best setting up by other means, before any of its precision is given back.
+
+        If it does, it returns the new measurement, and its change applies to all settings from then on.
+        """
         for index in range(len(self._parameters)):
             self._survey(index)
             self._unsurveyed -= 1
         self.stage = "looking for speed"
         self._explore()
+        if reading := improve(self.best):
+            self._readings, self._speeds = {self.best: reading}, {self.best: reading.speed}
         self.stage = "giving back precision that buys nothing"
         self._polish()
         return self.best

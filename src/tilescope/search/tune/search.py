@@ -24,7 +24,7 @@ from tilescope.search.tune.bounds import TaskBounds, share_used
 from tilescope.search.tune.optimiser import Measurement, Optimiser, Parameter, Setting
 from tilescope.search.tune.parameters import find_parameters, overrides_for
 from tilescope.search.tune.result import Tuned
-from tilescope.search.tune.widening import widenings
+from tilescope.search.tune.widening import widenings, with_grids_of
 
 if TYPE_CHECKING:
     from tilescope.runs.hand_off import RealCompile
@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 DEFAULT_MAX_GAIN_ERROR = 0.05
 DEFAULT_SAMPLES = 80
 _UNSEEN_SEEDS = 3
-_SAMPLES_A_WIDENING = 4
+_SAMPLES_A_WIDENING = 3
 
 
 class Tuning(Tuned):
@@ -100,7 +100,7 @@ class Tuning(Tuned):
             start = self._try_starts()
             if start is not None:
                 # One op with too few cores would hide all that precision can gain, so such ops go first.
-                start = self._widened(start, keep_back=self._widenings_left - self._widenings_left // 4)
+                start = self._widened(start, keep_back=self._widenings_left - self._widenings_left // 6)
                 self._stage = "optimising"
                 self._optimise_from(start)
                 self._widened(self.run or start)
@@ -136,11 +136,21 @@ class Tuning(Tuned):
 
         paces, kept = [{}, *self.tunable.paces(start)], OpOverrides.parse(start.knobs.get(KNOB))
 
+        runs: dict[Setting, Run] = {}
+
         def changes(setting: Setting) -> dict[str, Any]:
             return {**start.knobs, **paces[setting[-1]], KNOB: overrides_for(parameters, setting[:-1], kept)}
 
         def measure(setting: Setting) -> Measurement | None:
-            return self._measurement(self._measure(changes(setting)))
+            runs[setting] = self._measure(changes(setting))
+            return self._measurement(runs[setting])
+
+        def widen(setting: Setting) -> Measurement | None:
+            nonlocal kept
+            run = runs.get(setting, start)
+            wider = self._widened(run, keep_back=self._widenings_left // 5)
+            self._stage, kept = "optimising", with_grids_of(wider, kept)
+            return None if wider is run else self._measurement(wider)
 
         self._optimiser = Optimiser(
             [*(each.parameter for each in parameters), Parameter(len(paces), 0, 1.0, is_free=True)],
@@ -151,7 +161,7 @@ class Tuning(Tuned):
             time=lambda setting: self._time(changes(setting)),
             samples=self._samples,
         )
-        self._optimiser.run()
+        self._optimiser.run(widen)
 
     def _widened(self, run: Run, *, keep_back: int = 0) -> Run:
         """The run with more cores for its slowest ops, for as long as that is faster and holds."""

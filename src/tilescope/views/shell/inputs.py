@@ -44,6 +44,12 @@ class InputsBox:
                 return read_text(path, max_bytes=_MOST_BYTES_SHOWN).strip()
         return ""
 
+    def _title(self) -> str:
+        """The folder of an upload has a random name."""
+        path = Path(self._path)
+        is_upload = self.bench.images and path.is_relative_to(self.bench.store.root)
+        return "your pictures" if is_upload else path.name or "the default"
+
     def html(self) -> Markup:
         path, lines = self._path, self._lines()
         box = h(
@@ -64,8 +70,8 @@ class InputsBox:
             markup.button("✕", "clear inputs", disabled=not path, aria_label="Clear the inputs"),
             style="gap: 4px",
         )
-        hint = h("span.small.muted", "Images or their folder, a text file, or arrays in .npz")
-        title = h("summary.small.muted.clip", f"Inputs: {Path(path).name or 'the default'}")
+        hint = h("span.small.muted", "Images, a text file, or arrays in .npz")
+        title = h("summary.small.muted.clip", f"Inputs: {self._title()}")
         return h("details", title, h("div.stack.tight", box, files, hint, style="margin-top: 4px"))
 
     def _type(self, text: str) -> None:
