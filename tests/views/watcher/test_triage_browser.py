@@ -49,4 +49,5 @@ def test_call_stacks_prints_and_then_a_database(served, tmp_path):
     screen.sees("Each op alone")
     screen.shot("database-precision")
     screen.tab("Graph")
+    screen.sees("model.py:12", ".graph")
     screen.shot("database-graph")

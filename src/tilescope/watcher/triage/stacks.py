@@ -32,7 +32,8 @@ _CALLS = {
     WaitKind.ASSERT: r"assert_and_hang|llk_assert|lightweight_assert",
     WaitKind.PRINT: r"debug_print|device_print|DebugPrinter",
     WaitKind.REMOTE: r"remote_cb_|RemoteCircularBuffer|socket_(?:wait|reserve|barrier)"
-    r"|wait_for_empty_write_slot|edm_has_space|wait_for_fabric|(?:open|close)_finish|FabricEdmSender|FabricConnection",
+    r"|wait_for_empty_write_slot|edm_has_space|wait_for_fabric|(?:open|close)_finish"
+    r"|FabricEdmSender|FabricConnection",
     WaitKind.SEMAPHORE: r"noc_semaphore_wait|semaphore_detail::wait|Semaphore.*::(?:wait|down)",
     WaitKind.DATA: r"wait_front|llk_wait_tiles",
     WaitKind.ROOM: r"reserve_back|llk_wait_for_free_tiles",
