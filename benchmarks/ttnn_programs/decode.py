@@ -22,14 +22,15 @@ def resident_mb():
 
 keys, values = (put(torch.zeros(1, 1, 1024, WIDTH)) for _ in range(2))
 to_query, to_key, to_value = (put(torch.randn(WIDTH, WIDTH) / 8) for _ in range(3))
+attend = ttnn.transformer.scaled_dot_product_attention_decode
 token, sizes = torch.randn(1, 1, 1, WIDTH), []
 for step in range(STEPS):
     x = ttnn.rms_norm(put(token))
     ttnn.update_cache(keys, x @ to_key, step)
     ttnn.update_cache(values, x @ to_value, step)
-    attended = ttnn.transformer.scaled_dot_product_attention_decode(
-        x @ to_query, keys, values, cur_pos=[step]
-    )
+    # Given as a list, each position would make another program in ttnn's own cache.
+    position = ttnn.from_torch(torch.tensor([step]), ttnn.int32, device=device)
+    attended = attend(x @ to_query, keys, values, cur_pos_tensor=position)
     token = ttnn.to_torch(x + attended)
     if step % 100 == 99:
         sizes.append(resident_mb())

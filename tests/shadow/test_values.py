@@ -52,6 +52,7 @@ def overridden(tmp_path_factory):
         Override(op="matmul", fidelity="HiFi2"),
         Override(approximate=False),
         Override(op="layer_norm", fp32_dest=True),
+        Override(op="scaled_dot_product_attention", fp32_dest=True),
         *at("weight", weight_type="bfloat8_b"),
         *at("made", op="as_tensor", weight_type="bfloat16"),
     )
@@ -200,11 +201,12 @@ def test_a_line_beats_an_op_type_and_other_fields_keep_ttnns_choice(overridden):
 
 
 def test_approximate_mode_is_overridden_wherever_it_is_chosen(overridden):
-    softmax, exp, add, attention = (
+    softmax, exp, add, attention, plain_attention = (
         each for each in overridden.ops("test_approximate") if each["op"] != "ttnn.from_torch"
     )
-    for each in (softmax, exp, attention):
-        assert each["overridden"] == {"approximate": {"from": True, "to": False}}
+    for each in (softmax, exp, attention, plain_attention):
+        assert each["overridden"]["approximate"] == {"from": True, "to": False}
         assert each["compute"]["approximate"] is False
         assert each["alone"]["rel_rms"] < 0.012  # The simulator gives about 0.02 in approximate mode.
+    assert "exp_approx_mode" in attention["overridden"] and "exp_approx_mode" in plain_attention["overridden"]
     assert not add["overridden"]

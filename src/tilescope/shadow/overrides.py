@@ -24,6 +24,7 @@ _WEIGHT_PARAMETERS = {
     "ttnn.linear": "input_tensor_b",
     "ttnn.experimental.minimal_matmul": "weight_tensor",
 }
+_PREFILL_ATTENTION = "ttnn.transformer.scaled_dot_product_attention"
 _FAST_MODE = "fast_and_approximate_mode"
 Wanted = dict[str, tuple[Any, int]]
 """For each field, its value and the position of the rule that gave it."""
@@ -86,19 +87,33 @@ def _has_fast_mode(bound: BoundCall) -> bool:
     return bound.takes(_FAST_MODE) and not bound.takes("input_tensor_b")
 
 
-def with_compute(bound: BoundCall, plan: Plan, wanted: Wanted, changes: Changes) -> BoundCall:
+def _with_attention_exp(op: str, bound: BoundCall, compute: Compute, changes: Changes) -> BoundCall:
+    """Attention's `exp` is approximate unless its program config says otherwise."""
+    config = bound.given.get("program_config")
+    if isinstance(config, ttnn.SDPAProgramConfig):
+        current = config.exp_approx_mode is not False
+    elif op == _PREFILL_ATTENTION and compute.fp32_dest:
+        current = True
+    else:
+        return bound
+    if current == compute.approximate:
+        return bound
+    # These are the grid and the chunks that prefill uses when it has no program config.
+    grid = bound.tensors[0][1].device().compute_with_storage_grid_size()
+    plain = ttnn.SDPAProgramConfig(compute_with_storage_grid_size=grid, q_chunk_size=32, k_chunk_size=32)
+    changes.overridden["exp_approx_mode"] = {"from": current, "to": compute.approximate}
+    return bound.changed(program_config=_copy_of(config or plain, plain, exp_approx_mode=compute.approximate))
+
+
+def with_compute(op: str, bound: BoundCall, plan: Plan, wanted: Wanted, changes: Changes) -> BoundCall:
     """The call with the wanted compute config. `plan` is that of the call as the program made it."""
     parameter = compute_parameter(bound)
     if parameter is not None and plan.compute is not None:
         fields = {name: changes.take(wanted, name, getattr(plan.compute, name)) for name in COMPUTE_FIELDS}
         if (compute := replace(plan.compute, **fields)) != plan.compute:
             bound = bound.changed(**{parameter: compute_config(compute, bound.given.get(parameter))})
-        config = bound.given.get("program_config")
-        if "approximate" in wanted and isinstance(config, ttnn.SDPAProgramConfig):
-            blank = ttnn.SDPAProgramConfig(
-                compute_with_storage_grid_size=(1, 1), q_chunk_size=0, k_chunk_size=0
-            )
-            bound = bound.changed(program_config=_copy_of(config, blank, exp_approx_mode=compute.approximate))
+        if "approximate" in wanted:
+            bound = _with_attention_exp(op, bound, compute, changes)
     elif _has_fast_mode(bound):
         current = bool(bound.with_defaults()[_FAST_MODE])
         if (value := changes.take(wanted, "approximate", current)) != current:

@@ -6,6 +6,7 @@ import hashlib
 import itertools
 import os
 import sys
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -60,7 +61,7 @@ class Recorder:
 
     def forget(self) -> None:
         """Start as if nothing had been written, as in a forked child."""
-        self._forms: Recent[int] = Recent(4096)
+        self._forms: defaultdict[str, Recent[int]] = defaultdict(lambda: Recent(256))
         self._sources: set[str] = set()
         self._warned: set[tuple[str, Stack]] = set()
         self._test: str | None = None
@@ -112,7 +113,7 @@ class Recorder:
             self.journal.write("form", form=form, **place, **fields)
             return form
 
-        entry.form = self._forms.get(digest(fields), write)
+        entry.form = self._forms[entry.op].get(digest(fields), write)
 
     @staticmethod
     def read(entry: Entry, inputs: Sequence[Slot]) -> list[int | None]:

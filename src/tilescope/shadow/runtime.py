@@ -96,7 +96,7 @@ class Runtime:
         self.capturing: dict[int, list[tuple[Entry, OpStep]]] = {}
         """For each device that is capturing a trace, the steps so far."""
         self.scratch = kernel_cache
-        self._plans: Recent[Plan] = Recent(1024)
+        self._plans: dict[str, Recent[Plan]] = {}
 
     def memory_of(self, device: Any) -> DeviceMemory:
         if device.id() not in self.memories:
@@ -211,7 +211,11 @@ class Runtime:
         is_automatic = (prefixes or bound.takes("conv_config")) and bound.given.get("program_config") is None
         lowest = entry.lowest_before if is_automatic else None
         key = digest((entry.op, entry.memory.id, prepared.arguments, facts, lowest))
-        if not prefixes and key not in self._plans and ttnn._ttnn.graph.is_graph_capture_active():
+        if entry.op not in self._plans:
+            # Reading a kernel's headers takes a hundred times as long as a plain rehearsal.
+            self._plans[entry.op] = Recent(1024 if prefixes else 96)
+        plans = self._plans[entry.op]
+        if not prefixes and key not in plans and ttnn._ttnn.graph.is_graph_capture_active():
             return Plan()  # The program's own capture would show a rehearsal as a second op.
 
         def rehearse() -> Plan:
@@ -219,9 +223,9 @@ class Runtime:
                 return rehearsal.rehearse_for_kernels(bound, self.scratch, prefixes)
             return rehearsal.rehearse(bound)
 
-        plan = self._plans.get(key, rehearse)
+        plan = plans.get(key, rehearse)
         if not plan.complete:
-            self._plans.forget(key)  # The same call may fit when more L1 is free.
+            plans.forget(key)  # The same call may fit when more L1 is free.
         return plan
 
     def _prepare(self, entry: Entry, prepared: _Prepared, inputs: list[tuple[str, Slot]]) -> None:
@@ -230,7 +234,7 @@ class Runtime:
         changes = overrides.Changes()
         prepared.change_to(overrides.with_weight(entry.op, prepared.bound, inputs, wanted, changes))
         written, prepared.plan = prepared.bound, self._plan(entry, prepared)
-        if prepared.change_to(overrides.with_compute(written, prepared.plan, wanted, changes)):
+        if prepared.change_to(overrides.with_compute(entry.op, written, prepared.plan, wanted, changes)):
             prepared.plan = self._plan(entry, prepared)
         compute = overrides.compute_facts(entry.op, written, prepared.plan, changes)
         prepared.chosen = {"compute": compute, **vars(changes)}

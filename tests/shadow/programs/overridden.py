@@ -35,6 +35,7 @@ def test_approximate(device):
     heads = put(randn(1, 1, 64, 64), device)
     chunks = ttnn.SDPAProgramConfig(compute_with_storage_grid_size=(2, 2), q_chunk_size=32, k_chunk_size=64)
     ttnn.transformer.scaled_dot_product_attention(heads, heads, heads, program_config=chunks)
+    ttnn.transformer.scaled_dot_product_attention(heads, heads, heads)
 
 
 def test_weight(device, tmp_path):

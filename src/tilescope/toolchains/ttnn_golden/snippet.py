@@ -118,8 +118,12 @@ def _by_hand(form: FormRecord) -> list[str]:
     if "weight_type" in form.overridden and "conv_config" in form.arguments and form.weight:
         texts.append(f"In its Conv2dConfig, set weights_dtype=ttnn.{form.weight.dtype}.")
     config = form.arguments.get("program_config")
-    if "approximate" in form.overridden and isinstance(config, dict) and "exp_approx_mode" in config:
-        texts.append(f"In its SDPAProgramConfig, set exp_approx_mode={config['exp_approx_mode']}.")
+    if "exp_approx_mode" in form.overridden and isinstance(config, dict):
+        texts.append(
+            f"In its SDPAProgramConfig, set exp_approx_mode={config['exp_approx_mode']}. If it has none, "
+            f"give it one with compute_with_storage_grid_size={tuple(config['compute_with_storage_grid_size'])}, "
+            f"q_chunk_size={config['q_chunk_size']} and k_chunk_size={config['k_chunk_size']}."
+        )
     return texts
 
 
