@@ -73,3 +73,29 @@ def test_ttnn_is_not_imported_where_it_could_open_a_card(tmp_path):
     done = plain_python(tmp_path, "import ttnn", PYTHONPATH=str(tmp_path), TT_METAL_MOCK_CLUSTER_DESC_PATH="")
     assert (done.returncode, done.stdout) == (1, "")
     assert "only on the mock device" in done.stderr and "Traceback" not in done.stderr
+
+
+FORKS_AND_ESCAPES = """
+import multiprocessing, os, subprocess, sys, torch, ttnn
+
+def multiply(inner):
+    device = ttnn.open_device(device_id=0)
+    a, b = (
+        ttnn.from_torch(torch.ones(shape), ttnn.bfloat16, layout=ttnn.TILE_LAYOUT, device=device)
+        for shape in ((32, inner), (inner, 32))
+    )
+    print("product", ttnn.to_torch(a @ b)[0, 0].item(), flush=True)
+
+children = [multiprocessing.get_context("fork").Process(target=multiply, args=[each]) for each in (64, 128)]
+[each.start() for each in children]
+[each.join() for each in children]
+opening = "import ttnn; ttnn.open_device(device_id=0); print('opened')"
+subprocess.run([sys.executable, "-c", opening], env={**os.environ, "PYTHONPATH": "."})
+"""
+
+
+def test_forked_children_get_values_and_one_that_escapes_the_hook_gets_no_device(tmp_path):
+    run = run_program(["-c", FORKS_AND_ESCAPES], tmp_path)
+    assert "product 64.0" in run.output and "product 128.0" in run.output
+    assert len(run.of_kind("start")) == len(run.ops(op="ttnn.matmul")) == 2
+    assert "PYTHONPATH was replaced" in run.output and "opened\n" not in run.output

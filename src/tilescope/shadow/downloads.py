@@ -7,6 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import torch
+
 from tilescope.shadow import describe, host_tensors
 from tilescope.shadow.call import BIT_EXACT, FORMATS, UNKNOWN, Unmodelled, Values
 from tilescope.shadow.evaluation import NO_ERROR, StepOutcome, error_of
@@ -15,7 +17,7 @@ from tilescope.shadow.rehearsal import Plan
 from tilescope.shadow.runtime import Runtime, UnmodelledError
 from tilescope.shadow.signatures import BoundCall
 from tilescope.shadow.source_lines import current_stack
-from tilescope.shadow.store import Content, Shadow, Slot, filled
+from tilescope.shadow.store import Content, Shadow, Slot, corner, filled, implausible
 
 __tracebackhide__ = True
 
@@ -43,7 +45,8 @@ class Downloads:
             else:
                 shards.append(filled(slot.shape, slot.dtype))
             contents.append(content)
-        host_tensors.fill(host, shards)
+        # Padding that is not known stays zero, since this tensor may end up in a cache that a card reads.
+        host_tensors.fill(host, shards, contents[0].padding or 0)
         chips = dict(zip(host_chips(len(contents)), contents, strict=True))
         ids = {} if slot.value_id is None else {slot.shape: slot.value_id}
         self._hosts.remember(host, Shadow(chips, overridden=slot.shadow.overridden, value_ids=ids))
@@ -98,6 +101,25 @@ class Downloads:
     def read(self, op: str, bound: BoundCall) -> Any:
         """`item`, `to_list`, `to_numpy` and the like: the real method, on a host tensor with the values."""
         return bound.run(lambda tensor: self.on_host(op, tensor))
+
+    def read_with_padding(self, op: str, bound: BoundCall) -> Any:
+        """`to_torch_with_padded_shape`. What an op leaves in the padding is not modelled."""
+        host = self.on_host(op, bound.given["self"])
+        result, shadow = bound.changed(self=host).run(), self._hosts.shadow(host)
+        if (
+            not shadow
+            or not shadow.value_ids
+            or all(each.padding is not None for each in shadow.chips.values())
+        ):
+            return result
+        if tuple(result.shape) == tuple(host.shape):
+            return result
+        stack = current_stack()
+        self._recorder.warn(f"{op} at {stack[0].where} reads padding, whose values are unknown.", stack)
+        marked = torch.full_like(result, implausible(describe.type_name(host.dtype)))
+        known = (..., *corner(tuple(host.shape)))
+        marked[known] = result[known]
+        return marked
 
     def to_torch(self, op: str, bound: BoundCall) -> Any:
         host = self.on_host(op, bound.given["self"])

@@ -39,13 +39,20 @@ def shard_values(host: Any) -> list[Values]:
     return [shards[0] if each is shards[0] or np.array_equal(each, shards[0]) else each for each in shards]
 
 
+def padding_of(host: Any) -> float:
+    """The value with which a host tensor was padded to whole tiles."""
+    if math.prod(host.shape) in (0, math.prod(host.padded_shape)):
+        return 0
+    return float(_MESH.get_device_tensors(host)[0].to_torch_with_padded_shape().flatten()[-1].item())
+
+
 def _raw_shards(host: Any) -> list[Any]:
     buffers = host.host_buffer()
     shards = (buffers.get_shard(each) for each in ttnn.MeshCoordinateRange(buffers.shape()))
     return [torch.from_dlpack(each) for each in shards if each is not None]
 
 
-def _encoded(values: Values, like: Any, byte_count: int) -> Any:
+def _encoded(values: Values, like: Any, byte_count: int, padding: float) -> Any:
     """The bytes that a host tensor with the type, layout and padding of `like` has for these values."""
     dtype = describe.type_name(like.dtype)
     options = {"data_type": like.dtype, "layout": like.layout}
@@ -57,17 +64,17 @@ def _encoded(values: Values, like: Any, byte_count: int) -> Any:
         return _raw_shards(ttnn.Tensor(tensor=source, preserve_nan_values=True, **options, **more))[0].clone()
 
     if like.memory_config().is_sharded():
-        encoded = encode(values, mem_config=like.memory_config())
+        encoded = encode(values, mem_config=like.memory_config(), pad_value=padding)
         if len(encoded) == byte_count:
             return encoded
-    return encode(padded(values, tuple(like.padded_shape), 0))
+    return encode(padded(values, tuple(like.padded_shape), padding))
 
 
-def fill(host: Any, shards: Sequence[Values]) -> None:
+def fill(host: Any, shards: Sequence[Values], padding: float) -> None:
     """Put values into the host tensor that the mock has filled with zeros."""
     if math.prod(host.shape):
         for target, values in zip(_raw_shards(host), shards, strict=False):
-            target.copy_(_encoded(values, host, len(target)))
+            target.copy_(_encoded(values, host, len(target), padding))
 
 
 def float32_twin(host: Any, shards: Sequence[Values]) -> Any:
@@ -95,7 +102,6 @@ class HostTensors:
             del self._held[key]
 
     def forget(self) -> None:
-        """Let go of all tensors, since nanobind reports those that are left at exit as leaks."""
         self._held.clear()
 
     def shadow(self, host: Any) -> Shadow | None:
@@ -133,6 +139,8 @@ class HostTensors:
         facts, known = describe.tensor(host), self.shadow(host) or Shadow()
         shards = shard_values(host)
         chips = host_chips(len(shards))
+        was_downloaded = bool(known.value_ids) and chips[0] in known.chips
+        padding = known.chips[chips[0]].padding if was_downloaded else padding_of(host)
         contents: dict[Chip, Content] = {}
         for chip, values in zip(chips, shards, strict=True):
             content = known.chips.get(chip) or Content(values, values)
@@ -140,7 +148,7 @@ class HostTensors:
                 reference = content.reference.reshape(values.shape)
                 reference = values if np.array_equal(values, reference) else reference
                 content = replace(content, device=values, reference=reference, private=False)
-                content.padded_shape = facts["padded_shape"]
+                content.padded_shape, content.padding = facts["padded_shape"], padding
             first = contents.get(chips[0])
             if first and first.device is values and np.array_equal(first.reference, content.reference):  # type: ignore[arg-type]
                 content = first

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import atexit
 import contextlib
+import fcntl
 import functools
 import importlib
 import os
@@ -24,7 +25,7 @@ from tilescope.shadow.downloads import Downloads
 from tilescope.shadow.journal import JournalWriter
 from tilescope.shadow.runtime import Runtime
 from tilescope.shadow.settings import ShadowSettings
-from tilescope.shadow.signatures import BoundCall, bind
+from tilescope.shadow.signatures import BoundCall, bind, forget_signatures
 from tilescope.shadow.traces import Traces
 from tilescope.shadow.uploads import Uploads
 
@@ -65,6 +66,7 @@ class _Interceptor:
         self.traces = Traces(runtime)
         self._thread = _Thread()
         self._lock = threading.RLock()
+        self._turn = os.open(runtime.scratch / "turn", os.O_WRONLY | os.O_CREAT, 0o600)
         self._held_for_capture: list[Any] | None = None
         self._op_handlers: dict[str, Handler] = {
             "ttnn.to_device": self.uploads.to_device,
@@ -75,12 +77,15 @@ class _Interceptor:
 
     @contextlib.contextmanager
     def _working(self) -> Iterator[None]:
+        """Forked processes take turns too, since they share the folder in which kernels are generated."""
         with self._lock:
+            fcntl.lockf(self._turn, fcntl.LOCK_EX)
             self._thread.busy = True
             try:
                 yield
             finally:
                 self._thread.busy = False
+                fcntl.lockf(self._turn, fcntl.LOCK_UN)
 
     def _handle(self, name: str, bound: BoundCall, handler: Handler | None) -> Any:
         if self._held_for_capture is not None and handler != self.end_capture:
@@ -91,14 +96,16 @@ class _Interceptor:
             return bound.run()
         return handler(self._thread.outer_op or name, bound)
 
-    def wrap(self, name: str, original: Any, handler: Handler | None = None) -> Callable[..., Any]:
+    def wrap(
+        self, name: str, original: Any, handler: Handler | None = None, golden: Any = None
+    ) -> Callable[..., Any]:
         """A C++ function or method, handled as an op unless it has a `handler` of its own."""
 
         def wrapper(*args: Any, **kwargs: Any) -> Any:
             if self._thread.busy:
                 return original(*args, **kwargs)
             with self._working():
-                return self._handle(name, bind(original, args, kwargs), handler)
+                return self._handle(name, replace(bind(original, args, kwargs), golden=golden), handler)
 
         wrapper.__name__, wrapper.__doc__ = name.rpartition(".")[2], original.__doc__
         return wrapper
@@ -121,14 +128,13 @@ class _Interceptor:
             finally:
                 self._thread.outer_op = self.uploads.cached_source = None
 
-    def wrap_operations(self, kind: Any) -> None:
-        """Every registered op is an object of one of two classes."""
-        original = kind.__call__
+    def wrap_fast_operations(self) -> None:
+        original = ttnn.decorators.FastOperation.__call__
 
         @functools.wraps(original)
         def call(operation: Any, /, *args: Any, **kwargs: Any) -> Any:
             name = operation.python_fully_qualified_name
-            if self._thread.busy or name in _UNTOUCHED_OPS:
+            if self._thread.busy or name in _UNTOUCHED_OPS or operation._requires_slow_runtime():
                 return original(operation, *args, **kwargs)
             if isinstance(operation.function, FunctionType):
                 return self._call_python_op(name, functools.partial(original, operation), args, kwargs)
@@ -139,7 +145,33 @@ class _Interceptor:
                 bound = replace(bound, function=function, golden=operation.golden_function)
                 return self._handle(name, bound, self._op_handlers.get(name))
 
-        kind.__call__ = call
+        ttnn.decorators.FastOperation.__call__ = call
+
+    def wrap_slow_operations(self) -> None:
+        """Here ttnn may log each op or compare it with its golden function, for which it needs values.
+
+        So each op is replaced by a twin whose C++ function is wrapped, inside ttnn's own work.
+        """
+        original = ttnn.decorators.Operation.__call__
+
+        @functools.cache
+        def twin(operation: Any) -> Any:
+            name = operation.python_fully_qualified_name
+            handler = self._op_handlers.get(name)
+            return replace(
+                operation, function=self.wrap(name, operation.function, handler, operation.golden_function)
+            )
+
+        @functools.wraps(original)
+        def call(operation: Any, /, *args: Any, **kwargs: Any) -> Any:
+            name = operation.python_fully_qualified_name
+            if self._thread.busy:
+                return operation.function(*args, **kwargs)
+            if isinstance(operation.function, FunctionType) or name in _UNTOUCHED_OPS:
+                return self._call_python_op(name, functools.partial(original, operation), args, kwargs)
+            return original(twin(operation), *args, **kwargs)
+
+        ttnn.decorators.Operation.__call__ = call
 
     def rearrange(self, op: str, bound: BoundCall) -> Any:
         if _has_device_tensor(bound):
@@ -257,7 +289,8 @@ def _wrap_methods(interceptor: _Interceptor) -> None:
         "to_torch": downloads.to_torch,
         "__repr__": downloads.show,
         "extract_shard": None,
-        **dict.fromkeys(("item", "to_list", "to_numpy", "to_torch_with_padded_shape"), downloads.read),
+        **dict.fromkeys(("item", "to_list", "to_numpy"), downloads.read),
+        "to_torch_with_padded_shape": downloads.read_with_padding,
         **dict.fromkeys(on_host, interceptor.rearrange),
     }
     for name, handler in handlers.items():
@@ -273,14 +306,17 @@ def install(settings: ShadowSettings, journal: JournalWriter, kernel_cache: Path
         importlib.import_module(module.name)
     runtime = Runtime(settings, journal, kernel_cache)
     interceptor = _Interceptor(runtime)
-    for kind in (ttnn.decorators.FastOperation, ttnn.decorators.Operation):
-        interceptor.wrap_operations(kind)
+    interceptor.wrap_fast_operations()
+    interceptor.wrap_slow_operations()
     _wrap_functions(interceptor)
     _wrap_methods(interceptor)
     os.register_at_fork(after_in_child=runtime.recorder.forget)
 
     @atexit.register
     def end() -> None:
+        # nanobind reports each of its objects that is still held at exit as a leak.
         runtime.hosts.forget()
+        interceptor.traces.forget()
+        forget_signatures()
         if journal.is_open:
             journal.write("end", ops=runtime.recorder.count)

@@ -95,15 +95,19 @@ class Runtime:
         self.memories: dict[int, DeviceMemory] = {}
         self.capturing: dict[int, list[tuple[Entry, OpStep]]] = {}
         """For each device that is capturing a trace, the steps so far."""
+        self._closed: set[int] = set()
         self.scratch = kernel_cache
         self._plans: dict[str, Recent[Plan]] = {}
 
     def memory_of(self, device: Any) -> DeviceMemory:
+        if device.id() in self._closed:
+            raise RuntimeError("This tensor's device has been closed.")
         if device.id() not in self.memories:
             self.memories[device.id()] = DeviceMemory(device, self.recorder.journal)
         return self.memories[device.id()]
 
     def close(self, device: Any) -> None:
+        self._closed.add(device.id())
         if memory := self.memories.pop(device.id(), None):
             memory.sweep(device, self.recorder.count)
             memory.close(self.recorder.count)

@@ -9,6 +9,12 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 VARIABLE = "TILESCOPE_SHADOW"
+MOCK_VARIABLE = "TT_METAL_MOCK_CLUSTER_DESC_PATH"
+DESCRIPTOR_VARIABLE = "TILESCOPE_SHADOW_CLUSTER"
+_NOT_HOOKED = (
+    "/Tilescope cannot give this Python values, because PYTHONPATH was replaced or ignored. "
+    "Add to it instead, as in PYTHONPATH=$PYTHONPATH:FOLDER.yaml"
+)
 COMPUTE_FIELDS = ("fidelity", "fp32_dest", "l1_accumulate", "approximate")
 FIELDS = (*COMPUTE_FIELDS, "weight_type")
 WEIGHT_TYPES = ("bfloat4_b", "bfloat8_b", "bfloat16", "float32")
@@ -57,4 +63,12 @@ def hook_environment(
     fields = {**asdict(settings), "output": Path(settings.output).absolute()}
     path.write_text(json.dumps(fields, default=os.fspath), encoding="utf-8")
     folders = [str(Path(__file__).parent / "hook"), environment.get("PYTHONPATH", "")]
-    return {**environment, VARIABLE: str(path), "PYTHONPATH": os.pathsep.join(filter(None, folders))}
+    return {
+        **environment,
+        VARIABLE: str(path),
+        "PYTHONPATH": os.pathsep.join(filter(None, folders)),
+        # Only the hook gives ttnn the real descriptor. A Python that escapes it would read the mock's zeros
+        # as results. It fails to open its device instead, and ttnn's error quotes this path.
+        DESCRIPTOR_VARIABLE: environment.get(MOCK_VARIABLE, ""),
+        MOCK_VARIABLE: _NOT_HOOKED,
+    }

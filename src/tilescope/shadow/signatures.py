@@ -179,3 +179,8 @@ def bind(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Bound
     overload = _choose(function, tuple(map(type, (*args, *kwargs.values()))), tuple(kwargs))
     given = {each.name: value for each, value in zip(overload, args, strict=False)}
     return BoundCall(function, overload, {**given, **kwargs}, len(args), function)
+
+
+def forget_signatures() -> None:
+    _overloads.cache_clear()
+    _choose.cache_clear()

@@ -16,7 +16,7 @@ from types import ModuleType
 from typing import Any, NoReturn
 
 from tilescope.shadow.journal import JournalWriter
-from tilescope.shadow.settings import VARIABLE, ShadowSettings
+from tilescope.shadow.settings import DESCRIPTOR_VARIABLE, MOCK_VARIABLE, VARIABLE, ShadowSettings
 
 _OLDEST_LLVMLITE = (0, 45)
 
@@ -91,12 +91,14 @@ def _import_libraries(settings: ShadowSettings, journal: JournalWriter) -> None:
 def start(import_ttnn: Callable[[], None]) -> None:
     settings = ShadowSettings.read(os.environ[VARIABLE])
     journal = JournalWriter(Path(settings.output))
-    if not os.environ.get("TT_METAL_MOCK_CLUSTER_DESC_PATH") or not os.environ.get("TT_METAL_CACHE"):
+    if not os.environ.get(DESCRIPTOR_VARIABLE) or not os.environ.get("TT_METAL_CACHE"):
         _stop(
             journal,
-            "The program removed TT_METAL_MOCK_CLUSTER_DESC_PATH or TT_METAL_CACHE from its environment. "
+            f"The program removed {DESCRIPTOR_VARIABLE} or TT_METAL_CACHE from its environment. "
             "Tilescope runs it only on the mock device, which needs both.",
         )
+    # This leaves `os.environ` as it was, for the children whose environments are made from it.
+    os.putenv(MOCK_VARIABLE, os.environ[DESCRIPTOR_VARIABLE])
     # The runtime deletes kernels in order to see them generated again, so no two processes share a folder.
     kernels = Path(os.environ["TT_METAL_CACHE"]) / f"process-{os.getpid()}"
     kernels.mkdir(parents=True, exist_ok=True)

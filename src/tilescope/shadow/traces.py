@@ -98,6 +98,10 @@ class Traces:
     def close(self, device: Any) -> None:
         self._traces = {key: each for key, each in self._traces.items() if each.device != device.id()}
 
+    def forget(self) -> None:
+        self._traces.clear()
+        self._runtime.capturing.clear()
+
     def execute(self, op: str, bound: BoundCall) -> None:
         device, trace = self._find(op, bound)
         if device.id() in self._runtime.capturing:

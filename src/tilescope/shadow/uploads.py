@@ -80,8 +80,6 @@ class Uploads:
         shadow.chips.update(source.spread_over(target.chips).shadow.chips)
         shadow.overridden = source.shadow.overridden or bool(changes and changes.overridden)
         shadow.loaded_at = entry.stack[0] if is_weight else None
-        for content in shadow.chips.values():
-            content.padding = arguments.get("pad_value") or 0
         outcome = StepOutcome(BIT_EXACT, written=[target], unknown_from=target.unknown_from)
         if plan.device_ops and arguments.get("enable_bfloat_opt") and target.dtype.endswith("_b"):
             _repack(target)
@@ -141,6 +139,8 @@ class Uploads:
         self._hosts.remember_references(host, references, origin)
         if origin is not None and (shadow := self._hosts.shadow(host)):
             shadow.value_ids = origin.value_ids
+            for content in shadow.chips.values():
+                content.padding = given.get("pad_value") or 0
 
     def construct(self, op: str, bound: BoundCall) -> None:
         """`Tensor.__init__`, which `from_torch` calls."""

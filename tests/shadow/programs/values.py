@@ -1,3 +1,4 @@
+import contextlib
 import random
 
 import numpy as np
@@ -5,6 +6,7 @@ import pytest
 import torch
 import ttnn
 from helpers import cores, get, put, randn, whole
+from torch.nn.functional import pad
 
 TILE, ROWS = ttnn.TILE_LAYOUT, ttnn.ROW_MAJOR_LAYOUT
 KINDS = [
@@ -91,8 +93,12 @@ def test_a_view_of_the_padding(device):
     x = whole(1, 1, 5, 32)
     tensor = put(x, device)
     wide = ttnn.reshape(tensor, ttnn.Shape([1, 1, 32, 32]), ttnn.Shape([1, 1, 32, 32]))
-    assert torch.equal(get(wide), torch.nn.functional.pad(x, (0, 0, 0, 27)))
+    assert torch.equal(get(wide), pad(x, (0, 0, 0, 27)))
     assert torch.equal(get(tensor), x)
+    fives = put(x, None, pad_value=5).to(device)
+    assert torch.equal(fives.cpu().to_torch_with_padded_shape().float(), pad(x, (0, 0, 0, 27), value=5))
+    computed = ttnn.relu(fives).cpu().to_torch_with_padded_shape().float()
+    assert torch.equal(computed[..., :5, :], x.relu()) and computed[..., 5:, :].isnan().all()
 
 
 def test_random_programs_agree_with_torch(device):
@@ -203,6 +209,17 @@ def test_a_graph_capture_of_the_program_shows_only_its_ops(device):
         names = ttnn.graph.extract_calltrace(ttnn.graph.end_graph_capture())
         assert names.count("UnaryDeviceOperation") == 1
     assert torch.equal(get(ttnn.relu(tensor)), x.relu())
+
+
+def test_ttnns_own_comparison_mode_sees_the_values(device):
+    tensor = put(randn(32, 32), device)
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(ttnn.manage_config("enable_fast_runtime_mode", False))
+        for name in ("enable_comparison_mode", "comparison_mode_should_raise_exception"):
+            stack.enter_context(ttnn.manage_config(name, True))
+        ttnn.exp(tensor)
+        with pytest.raises(RuntimeError, match=r"pcc is 0\.99"):
+            ttnn.exp(tensor, fast_and_approximate_mode=True)
 
 
 def test_trace(device):

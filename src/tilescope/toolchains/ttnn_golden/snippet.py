@@ -119,9 +119,10 @@ def _by_hand(form: FormRecord) -> list[str]:
         texts.append(f"In its Conv2dConfig, set weights_dtype=ttnn.{form.weight.dtype}.")
     config = form.arguments.get("program_config")
     if "exp_approx_mode" in form.overridden and isinstance(config, dict):
+        grid = tuple(config["compute_with_storage_grid_size"])
         texts.append(
             f"In its SDPAProgramConfig, set exp_approx_mode={config['exp_approx_mode']}. If it has none, "
-            f"give it one with compute_with_storage_grid_size={tuple(config['compute_with_storage_grid_size'])}, "
+            f"give it one with compute_with_storage_grid_size={grid}, "
             f"q_chunk_size={config['q_chunk_size']} and k_chunk_size={config['k_chunk_size']}."
         )
     return texts
