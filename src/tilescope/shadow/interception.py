@@ -1,31 +1,24 @@
-"""Puts the runtime between the program and ttnn."""
+"""Passes each call that the program makes of ttnn to the part of the runtime that handles it."""
 
 from __future__ import annotations
 
-import atexit
 import contextlib
 import fcntl
 import functools
-import importlib
 import os
-import pkgutil
-import sys
 import threading
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from pathlib import Path
-from types import FunctionType, ModuleType
+from types import FunctionType
 from typing import Any
 
 import ttnn
 
-from tilescope.shadow import describe, host_calls, ops
+from tilescope.shadow import describe, host_calls
 from tilescope.shadow.call import BIT_EXACT, ModelCall, model
 from tilescope.shadow.downloads import Downloads
-from tilescope.shadow.journal import JournalWriter
 from tilescope.shadow.runtime import Runtime
-from tilescope.shadow.settings import ShadowSettings
-from tilescope.shadow.signatures import BoundCall, bind, forget_signatures
+from tilescope.shadow.signatures import BoundCall, bind
 from tilescope.shadow.traces import Traces
 from tilescope.shadow.uploads import Uploads
 
@@ -35,7 +28,7 @@ Handler = Callable[[str, BoundCall], Any]
 _QUEUE_KEYWORDS = ("queue_id", "cq_id")
 _NAMING_OPS = ("ttnn.from_torch", "ttnn.as_tensor", "ttnn.to_torch", "ttnn.load_tensor", "ttnn.dump_tensor")
 """Written in Python. The crossing that each of them makes is recorded under its name."""
-_UNTOUCHED_OPS = ("ttnn.deallocate", "ttnn.allocate_tensor_on_host")
+_UNTOUCHED_OPS = ("ttnn.allocate_tensor_on_host",)
 
 
 @model(
@@ -58,7 +51,7 @@ class _Thread(threading.local):
     outer_op: str | None = None
 
 
-class _Interceptor:
+class Interceptor:
     def __init__(self, runtime: Runtime):
         self.runtime = runtime
         self.uploads = Uploads(runtime)
@@ -68,7 +61,9 @@ class _Interceptor:
         self._lock = threading.RLock()
         self._turn = os.open(runtime.scratch / "turn", os.O_WRONLY | os.O_CREAT, 0o600)
         self._held_for_capture: list[Any] | None = None
+        self._deferred: list[BoundCall] = []
         self._op_handlers: dict[str, Handler] = {
+            "ttnn.deallocate": self.deallocate,
             "ttnn.to_device": self.uploads.to_device,
             "ttnn.from_device": self.downloads.from_device,
             "ttnn.copy_host_to_device_tensor": self.uploads.copy_to_device,
@@ -204,7 +199,11 @@ class _Interceptor:
         """
         assert self._held_for_capture is not None
         on_device = [each for _, each in bound.tensors if describe.is_live(each)]
-        self._held_for_capture += [each for each in on_device if self.runtime.device_slot(each)]
+        real = [each for each in on_device if self.runtime.device_slot(each)]
+        if real and name.endswith(".deallocate"):
+            self._deferred.append(bound)
+            return None
+        self._held_for_capture += real
         return bound.run()
 
     def end_capture(self, op: str, bound: BoundCall) -> Any:
@@ -212,6 +211,12 @@ class _Interceptor:
             return bound.run()
         finally:
             self._held_for_capture = None
+            while self._deferred:
+                self._deferred.pop().run()
+
+    def deallocate(self, op: str, bound: BoundCall) -> Any:
+        """The next op notices the free. This is a handler only so that a capture can defer it."""
+        return bound.run()
 
     def close_devices(self, op: str, bound: BoundCall) -> Any:
         for argument in bound.given.values():
@@ -221,102 +226,3 @@ class _Interceptor:
                         self.traces.close(each)
                         self.runtime.close(each)
         return bound.run()
-
-
-def _ttnn_modules() -> list[ModuleType]:
-    found = [each for name, each in list(sys.modules.items()) if name.partition(".")[0] == "ttnn"]
-    for module in found:
-        inner = [each for each in vars(module).values() if isinstance(each, ModuleType)]
-        found += [each for each in inner if each.__name__.startswith("ttnn.") and each not in found]
-    return found
-
-
-def _returns_tensor(function: Any) -> bool:
-    returned = (text.rpartition("->")[2] for text, _, _ in function.__nb_signature__)
-    return any(
-        "tensor.Tensor" in each.replace("TensorSpec", "").replace("TensorTopology", "") for each in returned
-    )
-
-
-def _wrap_functions(interceptor: _Interceptor) -> None:
-    """Replace the C++ functions that are not registered ops, under every name that ttnn has for them."""
-    uploads, downloads, traces = interceptor.uploads, interceptor.downloads, interceptor.traces
-    handlers: dict[str, Handler] = {
-        "load_tensor_flatbuffer": uploads.load,
-        "dump_tensor_flatbuffer": downloads.dump,
-        "get_device_tensors": interceptor.split_or_join,
-        "combine_device_tensors": interceptor.split_or_join,
-        "from_host_shards": interceptor.rearrange,
-        "aggregate_tensor": interceptor.redistribute,
-        "distribute_tensor": interceptor.redistribute,
-        "to_device": uploads.to_device,
-        "from_device": downloads.from_device,
-        "copy_host_to_device_tensor": uploads.copy_to_device,
-        "copy_device_to_host_tensor": downloads.copy_to_host,
-        "begin_graph_capture": interceptor.begin_capture,
-        "end_graph_capture": interceptor.end_capture,
-        "end_graph_capture_to_file": interceptor.end_capture,
-        "begin_trace_capture": traces.begin,
-        "end_trace_capture": traces.end,
-        "execute_trace": traces.execute,
-        "release_trace": traces.release,
-        "is_trace_capture_active": traces.is_capturing,
-        "wait_for_event": traces.wait,
-        "event_synchronize": traces.wait,
-        **dict.fromkeys(
-            ("close_device", "close_mesh_device", "CloseDevice", "CloseDevices"), interceptor.close_devices
-        ),
-    }
-    wrappers: dict[Any, Any] = {}
-    for module in _ttnn_modules():
-        for attribute, function in list(vars(module).items()):
-            if type(function).__name__ != "nb_func":
-                continue
-            name = function.__name__
-            if function not in wrappers and (name in handlers or _returns_tensor(function)):
-                wrappers[function] = interceptor.wrap(f"ttnn.{name}", function, handlers.get(name))
-            if function in wrappers:
-                setattr(module, attribute, wrappers[function])
-
-
-def _wrap_methods(interceptor: _Interceptor) -> None:
-    uploads, downloads = interceptor.uploads, interceptor.downloads
-    on_host = ("reshape", "pad", "unpad", "pad_to_tile", "unpad_from_tile")
-    handlers: dict[str, Handler | None] = {
-        "__init__": uploads.construct,
-        "to": uploads.to_device,
-        "cpu": downloads.from_device,
-        "to_torch": downloads.to_torch,
-        "__repr__": downloads.show,
-        "extract_shard": None,
-        **dict.fromkeys(("item", "to_list", "to_numpy"), downloads.read),
-        "to_torch_with_padded_shape": downloads.read_with_padding,
-        **dict.fromkeys(on_host, interceptor.rearrange),
-    }
-    for name, handler in handlers.items():
-        if original := getattr(ttnn.Tensor, name, None):
-            op = "ttnn.Tensor" if name == "__init__" else f"ttnn.Tensor.{name}"
-            setattr(ttnn.Tensor, name, interceptor.wrap(op, original, handler))
-
-
-def install(settings: ShadowSettings, journal: JournalWriter, kernel_cache: Path) -> None:
-    # Importing a module of models registers them.
-    importlib.import_module("tilescope.shadow.collectives")
-    for module in pkgutil.walk_packages(ops.__path__, f"{ops.__name__}."):
-        importlib.import_module(module.name)
-    runtime = Runtime(settings, journal, kernel_cache)
-    interceptor = _Interceptor(runtime)
-    interceptor.wrap_fast_operations()
-    interceptor.wrap_slow_operations()
-    _wrap_functions(interceptor)
-    _wrap_methods(interceptor)
-    os.register_at_fork(after_in_child=runtime.recorder.forget)
-
-    @atexit.register
-    def end() -> None:
-        # nanobind reports each of its objects that is still held at exit as a leak.
-        runtime.hosts.forget()
-        interceptor.traces.forget()
-        forget_signatures()
-        if journal.is_open:
-            journal.write("end", ops=runtime.recorder.count)

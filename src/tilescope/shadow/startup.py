@@ -105,6 +105,6 @@ def start(import_ttnn: Callable[[], None]) -> None:
     os.environ["TT_METAL_CACHE"] = str(kernels)
     import_ttnn()
     _import_libraries(settings, journal)
-    from tilescope.shadow.interception import install
+    from tilescope.shadow.patching import install
 
     install(settings, journal, kernels)

@@ -202,12 +202,14 @@ def test_a_graph_capture_of_the_program_shows_only_its_ops(device):
     x = whole(96, 32)
     tensor = put(x, device)
     for mode in (ttnn.graph.RunMode.NORMAL, ttnn.graph.RunMode.NO_DISPATCH):
-        other = put(x, device)
+        other, freed = put(x, device), put(x, device)
         ttnn.graph.begin_graph_capture(mode)
+        ttnn.deallocate(freed)
         other = ttnn.relu(other)
         del other
         names = ttnn.graph.extract_calltrace(ttnn.graph.end_graph_capture())
         assert names.count("UnaryDeviceOperation") == 1
+        assert not freed.is_allocated()
     assert torch.equal(get(ttnn.relu(tensor)), x.relu())
 
 
