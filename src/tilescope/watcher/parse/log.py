@@ -114,9 +114,6 @@ class ParsedLog:
     kernel_names: dict[int, str] = field(default_factory=dict)
     kernel_binaries: dict[int, str] = field(default_factory=dict)
     """From kernel_names.txt and kernel_elf_paths.txt."""
-    sections: list[TriageSection] = field(default_factory=list)
-    """Of tt-triage's output, in the order read."""
-    prints: Prints = field(default_factory=Prints)
     unread: list[Unread] = field(default_factory=list)
     """The first thousand."""
     unread_count: int = 0
@@ -125,6 +122,9 @@ class ParsedLog:
     stamps: dict[Path, tuple[int, int] | None] = field(default_factory=dict)
     """The size and time of each file when it was read."""
     _numbers: dict[Core, int] = field(default_factory=dict)
+    sections: list[TriageSection] = field(default_factory=list)
+    """Of tt-triage's output, in the order read."""
+    prints: Prints = field(default_factory=Prints)
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__}: {self.dump_count:,} dumps, {self.record_count:,} records>"
