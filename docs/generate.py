@@ -142,7 +142,9 @@ def column_page():
 
 def pages():
     python_page = runpy.run_path(Path(__file__).with_name("generate_python.py"))["page"]
+    ops_page = runpy.run_path(Path(__file__).with_name("generate_ops.py"))["page"]
     return {
+        "ttnn-ops.md": ops_page(),
         "reference.md": command_page(),
         "knob-reference.md": knob_page(),
         "python.md": python_page(),

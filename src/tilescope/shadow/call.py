@@ -246,6 +246,3 @@ def model(
         return function
 
     return register
-
-
-Call, Operand, Kernel = ModelCall, TensorOperand, GeneratedKernel

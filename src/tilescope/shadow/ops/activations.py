@@ -11,7 +11,7 @@ import numpy as np
 from tilescope.numerics.compute import ComputeCore
 from tilescope.numerics.convert import packed
 from tilescope.numerics.vector import FUNCTIONS
-from tilescope.shadow.call import GOLDEN, MODELLED, Call, Unmodelled, Values
+from tilescope.shadow.call import GOLDEN, MODELLED, ModelCall, Unmodelled, Values
 from tilescope.shadow.ops.steps import lower_label
 
 
@@ -99,7 +99,7 @@ class Activation:
             raise Unmodelled(f"the parameters of the activation {name} are not modelled")
         return cls(name, tuple(map(float, parameters or ())))
 
-    def apply(self, call: Call, compute: ComputeCore, x: Values) -> Values:
+    def apply(self, call: ModelCall, compute: ComputeCore, x: Values) -> Values:
         """The contents of dest on the device, or the true function in an exact pass."""
         if call.exact or (self.name in _SELECTIONS and not self.parameters):
             return np.asarray(_EXACT[self.name](x, *self.parameters), x.dtype)
@@ -113,7 +113,7 @@ class Activation:
         return packed(np.asarray(_EXACT[self.name](x, *self.parameters), np.float32), compute.dest_format)
 
 
-def apply_all(call: Call, compute: ComputeCore, x: Values, activations: Iterable[Any]) -> Values:
+def apply_all(call: ModelCall, compute: ComputeCore, x: Values, activations: Iterable[Any]) -> Values:
     for each in activations:
         x = Activation.of(each).apply(call, compute, x)
     return x

@@ -9,7 +9,7 @@ import numpy as np
 
 from tilescope.chips.formats import TILE
 from tilescope.numerics.attention import Attention, by_key_head, unscaled, visible_keys
-from tilescope.shadow.call import MODELLED, Call, Operand, Unmodelled, Values, model
+from tilescope.shadow.call import MODELLED, ModelCall, TensorOperand, Unmodelled, Values, model
 from tilescope.shadow.ops.caches import checked_position, paged_places, user_positions
 from tilescope.shadow.ops.softmax import exact_softmax
 from tilescope.shadow.ops.steps import compute_of, device_op, fitted, floats, in_ttnn, rounded
@@ -20,11 +20,11 @@ _CHOSEN_DECODE_CHUNK = 128
 """Stands for the chunk where the kernel is left to choose one from the position."""
 
 
-def _scale(call: Call) -> float:
+def _scale(call: ModelCall) -> float:
     return float(call[0].shape[-1] ** -0.5 if call["scale"] is None else call["scale"])
 
 
-def _exp_approx_mode(call: Call) -> bool:
+def _exp_approx_mode(call: ModelCall) -> bool:
     config = call["program_config"]
     if getattr(config, "matmul_math_fidelity", None) is not None:
         raise Unmodelled("the program config's matmul_math_fidelity is not modelled")
@@ -44,7 +44,7 @@ def _exact(q: Values, k: Values, v: Values, visible: Any, mask: Values | None, s
     return np.concatenate(parts, axis=-2)
 
 
-def _prefill(call: Call, k: Values, v: Values, visible: Any, mask: Values | None) -> Values:
+def _prefill(call: ModelCall, k: Values, v: Values, visible: Any, mask: Values | None) -> Values:
     scale, key_heads = _scale(call), k.shape[1]
     q, k, v = by_key_head(floats(call[0]), key_heads), k[:, :, None], v[:, :, None]
     if mask is not None:
@@ -59,7 +59,7 @@ def _prefill(call: Call, k: Values, v: Values, visible: Any, mask: Values | None
 
 
 @model("ttnn.transformer.scaled_dot_product_attention", label=MODELLED)
-def whole(call: Call) -> Values:
+def whole(call: ModelCall) -> Values:
     k, v, mask = floats(call[1]), floats(call[2]), call["attn_mask"]
     window = call["sliding_window_size"]
     visible = visible_keys(call[0].shape[2], k.shape[2], causal=call["is_causal"], window=window)
@@ -67,7 +67,7 @@ def whole(call: Call) -> Values:
     return rounded(call, result.swapaxes(1, 2) if call.get("output_concat_heads") else result)
 
 
-def _history(cache: Operand, page_table: Operand | None, user: int, length: int) -> Values:
+def _history(cache: TensorOperand, page_table: TensorOperand | None, user: int, length: int) -> Values:
     """A user's first positions, as (heads, positions, head size). A cache for one user serves them all."""
     if page_table is None:
         return floats(cache)[user % cache.shape[0], :, :length]
@@ -76,7 +76,7 @@ def _history(cache: Operand, page_table: Operand | None, user: int, length: int)
 
 
 @model("ttnn.transformer.chunked_scaled_dot_product_attention", label=MODELLED)
-def chunk_of_prompt(call: Call) -> Values:
+def chunk_of_prompt(call: ModelCall) -> Values:
     users, _, queries, _ = call[0].shape
     table, first, held = call["page_table_tensor"], call["chunk_start_idx"], call["chunk_start_idx_tensor"]
     first = checked_position(first if held is None else held.values.item(), call[1], table)
@@ -86,7 +86,7 @@ def chunk_of_prompt(call: Call) -> Values:
     return rounded(call, _prefill(call, k, v, visible, None))
 
 
-def _decode_attention(call: Call) -> Attention:
+def _decode_attention(call: ModelCall) -> Attention:
     chosen = device_op(call, "SdpaDecode")
     found = chosen and re.search(r"ComputeKernelConfig\([^)]*\), (\d+)", chosen.attributes)
     if not found:
@@ -95,7 +95,7 @@ def _decode_attention(call: Call) -> Attention:
     return Attention(compute_of(call, "SdpaDecode"), _scale(call), chunk, _exp_approx_mode(call))
 
 
-def _last_positions(call: Call, table: Operand | None, users: int) -> list[int | None]:
+def _last_positions(call: ModelCall, table: TensorOperand | None, users: int) -> list[int | None]:
     """Where attention is not causal, it covers the whole mask or else the whole cache."""
     positions = user_positions(call.get("cur_pos", []), call["cur_pos_tensor"], users)
     if call["is_causal"] and positions:
@@ -105,7 +105,7 @@ def _last_positions(call: Call, table: Operand | None, users: int) -> list[int |
     return [(length if mask is None else min(length, mask.shape[-1])) - 1] * users
 
 
-def _one_user(call: Call, table: Operand | None, user: int, position: int) -> Values:
+def _one_user(call: ModelCall, table: TensorOperand | None, user: int, position: int) -> Values:
     length = checked_position(position, call[1], table) + 1
     k, v = _history(call[1], table, user, length), _history(call[2], table, user, length)
     queries, mask = floats(call[0])[0, user], call["attn_mask"]
@@ -125,7 +125,7 @@ _DECODE = "scaled_dot_product_attention_decode paged_scaled_dot_product_attentio
 
 
 @model(*in_ttnn(_DECODE, "transformer"), label=MODELLED)
-def decode(call: Call) -> Values:
+def decode(call: ModelCall) -> Values:
     """The device shares a user's chunks among cores and merges the results. Here they follow one another."""
     call.ignore("share_cache", "scale", "sliding_window_size", "attn_mask", *call.names[1:3])
     table, (_, users, heads, _) = call.get("page_table_tensor"), call[0].shape

@@ -11,7 +11,7 @@ import numpy as np
 
 from tilescope.numerics.compute import ComputeCore, scalar
 from tilescope.numerics.convert import packed
-from tilescope.shadow.call import BIT_EXACT, MODELLED, Call, Operand, Unmodelled, Values, model
+from tilescope.shadow.call import BIT_EXACT, MODELLED, ModelCall, TensorOperand, Unmodelled, Values, model
 from tilescope.shadow.ops.activations import Activation, apply_all
 from tilescope.shadow.ops.steps import (
     BLOCK_FLOATS,
@@ -53,7 +53,9 @@ def _names_vector_unit(attributes: str) -> bool:
     return flag[1] == "1"
 
 
-def arithmetic(call: Call, compute: ComputeCore, operation: str, first: Values, second: Values) -> Values:
+def arithmetic(
+    call: ModelCall, compute: ComputeCore, operation: str, first: Values, second: Values
+) -> Values:
     """One of `_ARITHMETIC`, on the unit that ttnn chose for the call's binary device operation."""
     if call.exact or first.dtype.kind == second.dtype.kind == "i":
         return np.asarray(_ARITHMETIC[operation](first, second))
@@ -69,16 +71,16 @@ def arithmetic(call: Call, compute: ComputeCore, operation: str, first: Values, 
     return result
 
 
-def _check_numbers(call: Call, *operands: Any) -> None:
+def _check_numbers(call: ModelCall, *operands: Any) -> None:
     """For ops whose handling of a number was not recorded, unless bf16 holds that number exactly."""
-    numbers = [each for each in operands if not isinstance(each, Operand)]
+    numbers = [each for each in operands if not isinstance(each, TensorOperand)]
     if call.outputs[0].format and any(scalar(each) != each for each in numbers):
         lower_label(call, MODELLED, "The number is taken to be rounded to the tensor's format first.")
 
 
-def _side(call: Call, compute: ComputeCore, given: Any, other: Any, activations: Any) -> Values:
+def _side(call: ModelCall, compute: ComputeCore, given: Any, other: Any, activations: Any) -> Values:
     """One operand after its own activations. A number is put into a tile of the other operand's type."""
-    if isinstance(given, Operand):
+    if isinstance(given, TensorOperand):
         values, held = given.values, given.format
     elif other.format is None:
         values, held = np.asarray(given), None
@@ -93,7 +95,7 @@ def _side(call: Call, compute: ComputeCore, given: Any, other: Any, activations:
     return values if call.exact or held is None else packed(values, held)
 
 
-def _binary(call: Call, step: _Step) -> Values:
+def _binary(call: ModelCall, step: _Step) -> Values:
     compute = eltwise_compute(call, call[0], call[1])
     first = _side(call, compute, call[0], call[1], call.get("input_tensor_a_activations"))
     second = _side(call, compute, call[1], call[0], call.get("input_tensor_b_activations"))
@@ -103,25 +105,25 @@ def _binary(call: Call, step: _Step) -> Values:
     return rounded(call, result)
 
 
-def _arithmetic_op(call: Call, step: _Step) -> Values:
+def _arithmetic_op(call: ModelCall, step: _Step) -> Values:
     call.ignore("fast_and_approximate_mode")  # It chooses the unit, which the device operation tells.
     check_recorded(call, call[0], call[1])
     return _binary(call, step)
 
 
 @model(*_with_in_place("add subtract multiply"), label=BIT_EXACT)
-def plain(call: Call) -> Values:
+def plain(call: ModelCall) -> Values:
     operation = short_name(call).rstrip("_")
     return _arithmetic_op(call, lambda compute, a, b: arithmetic(call, compute, operation, a, b))
 
 
 @model(*_with_in_place("rsub"), label=MODELLED)
-def reversed_subtract(call: Call) -> Values:
+def reversed_subtract(call: ModelCall) -> Values:
     return _arithmetic_op(call, lambda compute, a, b: arithmetic(call, compute, "subtract", b, a))
 
 
 @model(*in_ttnn("div divide_"), label=MODELLED)
-def divide(call: Call) -> Values:
+def divide(call: ModelCall) -> Values:
     rounding = call.get("rounding_mode")
 
     def step(compute: ComputeCore, a: Values, b: Values) -> Values:
@@ -132,12 +134,12 @@ def divide(call: Call) -> Values:
 
 
 @model(*_with_in_place("squared_difference"), label=MODELLED)
-def squared_difference(call: Call) -> Values:
+def squared_difference(call: ModelCall) -> Values:
     return _arithmetic_op(call, lambda compute, a, b: np.square(arithmetic(call, compute, "subtract", a, b)))
 
 
 @model(*_with_in_place("bias_gelu"), label=MODELLED)
-def bias_gelu(call: Call) -> Values:
+def bias_gelu(call: ModelCall) -> Values:
     gelu = Activation("gelu", (), call.get("fast_and_approximate_mode", False))
     return _binary(
         call, lambda compute, a, b: gelu.apply(call, compute, arithmetic(call, compute, "add", a, b))
@@ -145,19 +147,19 @@ def bias_gelu(call: Call) -> Values:
 
 
 @model(*_with_in_place(" ".join(_COMPARISONS)), label=BIT_EXACT)
-def compare(call: Call) -> Values:
+def compare(call: ModelCall) -> Values:
     _check_numbers(call, call[0], call[1])
     return _binary(call, lambda _, a, b: _COMPARISONS[short_name(call).rstrip("_")](a, b))
 
 
 @model("ttnn.maximum", "ttnn.minimum", label=BIT_EXACT)
-def larger_or_smaller(call: Call) -> Values:
+def larger_or_smaller(call: ModelCall) -> Values:
     _check_numbers(call, call[0], call[1])
     return _binary(call, lambda _, a, b: getattr(np, short_name(call))(a, b))
 
 
 @model("ttnn.bcast", label=MODELLED)
-def broadcast_first_row_or_column(call: Call) -> Values:
+def broadcast_first_row_or_column(call: ModelCall) -> Values:
     operation = {"ADD": "add", "SUB": "subtract", "MUL": "multiply"}[call["math_op"].name]
     axes = call["dim"].name
     second = floats(call[1])[..., : 1 if "H" in axes else None, : 1 if "W" in axes else None]
@@ -166,7 +168,7 @@ def broadcast_first_row_or_column(call: Call) -> Values:
 
 
 @model("ttnn.where", label=BIT_EXACT)
-def where(call: Call) -> Values:
+def where(call: ModelCall) -> Values:
     _check_numbers(call, call[1], call[2])
-    choices = [each.values if isinstance(each, Operand) else each for each in (call[1], call[2])]
+    choices = [each.values if isinstance(each, TensorOperand) else each for each in (call[1], call[2])]
     return rounded(call, np.broadcast_to(np.where(call[0].values != 0, *choices), call.outputs[0].shape))

@@ -12,20 +12,20 @@ import numpy as np
 
 from tilescope.chips.formats import TILE
 from tilescope.numerics.convert import packed
-from tilescope.shadow.call import BIT_EXACT, MODELLED, Call, Operand, Unmodelled, Values, model
+from tilescope.shadow.call import BIT_EXACT, MODELLED, ModelCall, TensorOperand, Unmodelled, Values, model
 from tilescope.shadow.ops.steps import check_recorded, checked, fitted, floats, in_ttnn
 
 _SKIPPED = (-1, 2**32 - 1)
 """The position of a user who has no token in this step, as int32 and as uint32."""
 
 
-def user_positions(listed: Any, tensor: Operand | None, users: int) -> list[int | None]:
+def user_positions(listed: Any, tensor: TensorOperand | None, users: int) -> list[int | None]:
     """Each user's position, or None for one who is skipped."""
     given = listed if tensor is None else tensor.values.ravel()
     return [None if each in _SKIPPED else int(each) for each in given[:users]]
 
 
-def checked_position(position: int, cache: Operand, page_table: Operand | None = None) -> int:
+def checked_position(position: int, cache: TensorOperand, page_table: TensorOperand | None = None) -> int:
     if page_table is None:
         return int(checked(position, cache.shape[2], "position", "positions of the cache"))
     return int(
@@ -34,7 +34,7 @@ def checked_position(position: int, cache: Operand, page_table: Operand | None =
 
 
 def paged_places(
-    cache: Operand, page_table: Operand, user: int, start: int, stop: int
+    cache: TensorOperand, page_table: TensorOperand, user: int, start: int, stop: int
 ) -> tuple[Values, Values]:
     """The block, and the row within it, of each of a user's positions from `start` up to `stop`."""
     table = page_table.values.reshape(-1, page_table.shape[-1])
@@ -44,7 +44,7 @@ def paged_places(
     return checked(table[user, pages], cache.shape[0], "block", "blocks of the cache"), rows
 
 
-def _as_cached(call: Call, cache: Operand, source: Operand, values: Values) -> Values:
+def _as_cached(call: ModelCall, cache: TensorOperand, source: TensorOperand, values: Values) -> Values:
     if call.exact or cache.format is None or cache.dtype == source.dtype:
         return values
     check_recorded(call, cache, source)
@@ -52,7 +52,7 @@ def _as_cached(call: Call, cache: Operand, source: Operand, values: Values) -> V
 
 
 @model(*in_ttnn("fill_cache kv_cache.fill_cache_for_user_"), label=BIT_EXACT, moves=True)
-def fill(call: Call) -> None:
+def fill(call: ModelCall) -> None:
     """Whole tiles are copied, so the padding of a short prompt overwrites the cache too."""
     cache, source, start = call[0], call[1], call["update_idx"]
     user = int(checked(call[2], cache.shape[0], "user", "users of the cache"))
@@ -63,7 +63,7 @@ def fill(call: Call) -> None:
 
 
 @model(*in_ttnn("update_cache kv_cache.update_cache_for_token_"), label=BIT_EXACT, moves=True)
-def update(call: Call) -> None:
+def update(call: ModelCall) -> None:
     cache, source, first = call[0], call[1], call["batch_offset"]
     users, heads, _, size = cache.shape
     tokens = fitted(floats(source)[0, :, first:].swapaxes(0, 1), (users, heads, size))
@@ -71,7 +71,7 @@ def update(call: Call) -> None:
 
 
 @model("ttnn.experimental.paged_fill_cache", label=BIT_EXACT, moves=True)
-def paged_fill(call: Call) -> None:
+def paged_fill(call: ModelCall) -> None:
     cache, source, only, listed = call[0], call[1], call["batch_idx"], call["batch_idx_tensor"]
     for user, prompt in zip(
         [only] if listed is None else listed.values.ravel(), floats(source), strict=False
@@ -80,7 +80,7 @@ def paged_fill(call: Call) -> None:
         call.write(0, _as_cached(call, cache, source, prompt.swapaxes(0, 1)), np.s_[blocks, :, rows])
 
 
-def _update_users(call: Call, argument: int) -> None:
+def _update_users(call: ModelCall, argument: int) -> None:
     cache, source, table = call[argument], call[argument + 1], call["page_table"]
     if source.shape[-1] != cache.shape[-1]:
         raise Unmodelled("a cache that is viewed with another head size is not modelled")
@@ -97,6 +97,6 @@ def _update_users(call: Call, argument: int) -> None:
 
 
 @model(*in_ttnn("paged_update_cache paged_fused_update_cache", "experimental"), label=MODELLED, moves=True)
-def paged_update(call: Call) -> None:
+def paged_update(call: ModelCall) -> None:
     for argument in (0, 2) if "fused" in call.op else (0,):
         _update_users(call, argument)

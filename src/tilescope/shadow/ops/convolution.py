@@ -15,9 +15,9 @@ from tilescope.shadow.call import (
     FORMATS,
     MODELLED,
     OPAQUE,
-    Call,
     DeviceOp,
-    Operand,
+    ModelCall,
+    TensorOperand,
     Unmodelled,
     Values,
     model,
@@ -51,12 +51,12 @@ def edges(padding: Any) -> tuple[int, int, int, int]:
     return top, bottom, left, right
 
 
-def window_of(call: Call) -> Window:
+def window_of(call: ModelCall) -> Window:
     size, stride, dilation = (pair(call.get(name, 1)) for name in ("kernel_size", "stride", "dilation"))
     return Window(size, stride, edges(call["padding"]), dilation)
 
 
-def images(source: Operand, batch: int, height: int, width: int, channels: int) -> Values:
+def images(source: TensorOperand, batch: int, height: int, width: int, channels: int) -> Values:
     """NHWC values, from a tensor that may have its pixels in one long axis, and spare channels."""
     pixels = floats(source).reshape(-1, source.shape[-1])
     if len(pixels) < batch * height * width:
@@ -64,18 +64,18 @@ def images(source: Operand, batch: int, height: int, width: int, channels: int) 
     return fitted(pixels, (batch * height * width, channels)).reshape(batch, height, width, channels)
 
 
-def as_output(call: Call, result: Values) -> Values:
+def as_output(call: ModelCall, result: Values) -> Values:
     """An NHWC result with a row for each pixel, and with any spare channels that the output has."""
     pixels = result.reshape(-1, result.shape[-1])
     return fitted(pixels, (len(pixels), call.outputs[0].shape[-1]))
 
 
-def _groups(call: Call) -> int:
+def _groups(call: ModelCall) -> int:
     """ttnn takes 0 for no groups as well."""
     return int(call["groups"] or 1)
 
 
-def _original(operand: Operand) -> Values:
+def _original(operand: TensorOperand) -> Values:
     return floats(operand) if operand.note is None else np.asarray(operand.note)
 
 
@@ -84,7 +84,7 @@ _PREPARE = """prepare_conv_weights prepare_conv_bias
 
 
 @model(*in_ttnn(_PREPARE), label=BIT_EXACT, moves=True, host=True)
-def prepare(call: Call) -> Any:
+def prepare(call: ModelCall) -> Any:
     call.ignore(*call.names)  # They decide the layout, which the convolution's model does not need.
     if call.get("mirror_kernel") is False:
         raise Unmodelled("weights that are prepared without mirroring are not modelled")
@@ -98,7 +98,7 @@ def _weight_formats(inputs: str) -> list[str]:
     return [FORMATS[name.lower()] for name in re.findall(r"dtype=DataType::(\w+)", inputs)[1:3]]
 
 
-def _shards(call: Call, chosen: DeviceOp, window: Window) -> ChannelShards:
+def _shards(call: ModelCall, chosen: DeviceOp, window: Window) -> ChannelShards:
     shard = re.search(r"memory_layout=TensorMemoryLayout::(\w+).*?shape=\[\d+, (\d+)\]", chosen.inputs)
     if shard is None:
         raise Unmodelled("the shards of its input could not be read from ttnn")
@@ -114,7 +114,7 @@ def _shards(call: Call, chosen: DeviceOp, window: Window) -> ChannelShards:
     return ChannelShards(int(shard[2]), whole_window)
 
 
-def _on_device(call: Call, x: Values, weight: Values, bias: Values | None, window: Window) -> Values:
+def _on_device(call: ModelCall, x: Values, weight: Values, bias: Values | None, window: Window) -> Values:
     chosen = device_op(call, "Conv2d") or device_op(call, "Matmul")
     if chosen is None or chosen.compute is None:
         raise Unmodelled("the device operation that ttnn chose for it is not known")
@@ -152,7 +152,7 @@ def _exact(x: Values, weight: Values, bias: Values | None, window: Window, group
     return np.asarray(result.permute(0, 2, 3, 1).numpy() + (0 if bias is None else bias))
 
 
-def _weight(call: Call, size: tuple[int, int]) -> Values:
+def _weight(call: ModelCall, size: tuple[int, int]) -> Values:
     weight = _original(call["weight_tensor"])
     if [each for each in weight.shape[2:] if each > 1] != [each for each in size if each > 1]:
         raise Unmodelled(
@@ -161,7 +161,7 @@ def _weight(call: Call, size: tuple[int, int]) -> Values:
     return weight.reshape(*weight.shape[:2], *size)
 
 
-def _convolution(call: Call, x: Values, weight: Values, window: Window) -> list[Any]:
+def _convolution(call: ModelCall, x: Values, weight: Values, window: Window) -> list[Any]:
     call.ignore("slice_config", "dram_slice_config", "compute_config")
     call.ignore("return_output_dim", "return_weights_and_bias")
     config, outputs, given = call["conv_config"], call["out_channels"], call["bias_tensor"]
@@ -181,25 +181,25 @@ def _convolution(call: Call, x: Values, weight: Values, window: Window) -> list[
     return [rounded(call, as_output(call, result)), *[OPAQUE] * len(prepared)]
 
 
-def _input(call: Call, height: int, width: int) -> Values:
+def _input(call: ModelCall, height: int, width: int) -> Values:
     return images(call["input_tensor"], call["batch_size"], height, width, call["in_channels"])
 
 
 @model("ttnn.conv2d", label=BIT_EXACT, kernels="bmm")
-def conv2d(call: Call) -> list[Any]:
+def conv2d(call: ModelCall) -> list[Any]:
     x, window = _input(call, call["input_height"], call["input_width"]), window_of(call)
     return _convolution(call, x, _weight(call, window.size), window)
 
 
 @model("ttnn.conv1d", label=MODELLED, kernels="bmm")
-def conv1d(call: Call) -> list[Any]:
+def conv1d(call: ModelCall) -> list[Any]:
     size, padding = (1, call["kernel_size"]), (0, 0, *pair(call["padding"]))
     window = Window(size, (1, call["stride"]), padding, (1, call["dilation"]))
     return _convolution(call, _input(call, 1, call["input_length"]), _weight(call, size), window)
 
 
 @model("ttnn.conv_transpose2d", label=MODELLED, kernels="bmm")
-def conv_transpose2d(call: Call) -> list[Any]:
+def conv_transpose2d(call: ModelCall) -> list[Any]:
     """A plain convolution of the input with zeros between its pixels."""
     x, given = _input(call, call["input_height"], call["input_width"]), window_of(call)
     (batch, height, width, channels), (down, across) = x.shape, given.stride

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from tilescope.numerics.convert import from_host, masked, packed
-from tilescope.shadow.call import BIT_EXACT, GOLDEN, MODELLED, Call, Values, model
+from tilescope.shadow.call import BIT_EXACT, GOLDEN, MODELLED, ModelCall, Values, model
 from tilescope.shadow.ops.steps import in_ttnn, lower_label, short_name, wrapped
 
 
-def _converted(call: Call, values: Values) -> Values:
+def _converted(call: ModelCall, values: Values) -> Values:
     out = call.outputs[0]
     if out.format is None:
         return wrapped(values, out.dtype)
@@ -23,14 +23,14 @@ def _converted(call: Call, values: Values) -> Values:
 
 
 @model(*in_ttnn("zeros zeros_like ones ones_like full full_like"), label=BIT_EXACT)
-def constant(call: Call) -> Values:
+def constant(call: ModelCall) -> Values:
     call.ignore(call.names[0])  # It gives only the shape.
     value = call["fill_value"] if "fill_value" in call else int(short_name(call).startswith("ones"))
     return _converted(call, np.full(call.outputs[0].shape, value))
 
 
 @model("ttnn.fill", label=MODELLED)
-def fill(call: Call) -> Values:
+def fill(call: ModelCall) -> Values:
     """The vector unit writes the number to dest, and a 16-bit dest keeps only its upper half."""
     call.ignore(call.names[0])
     out = call.outputs[0]
@@ -50,7 +50,7 @@ _DRAWS = _Draws()
 
 
 @model("ttnn.rand", "ttnn.randn", label=GOLDEN)
-def random(call: Call) -> Values:
+def random(call: ModelCall) -> Values:
     call.ignore("shape")
     call.note = "These random values have the device's distribution, but a device would draw others."
     if not call.exact:
@@ -67,7 +67,7 @@ def random(call: Call) -> Values:
     return from_host(masked(values.astype(np.float32), 23 if out.dtype == "float32" else 7), out.format)
 
 
-@model("ttnn.arange", label=BIT_EXACT)
-def arange(call: Call) -> Values:
-    call.ignore("end")  # The output's length tells it.
+@model("ttnn.arange", "ttnn.moreh_arange", label=BIT_EXACT)
+def arange(call: ModelCall) -> Values:
+    call.ignore("end", "output", "untilize_out")  # The output tells its length and layout.
     return _converted(call, call.get("start", 0) + call.get("step", 1) * np.arange(call.outputs[0].shape[-1]))

@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from tilescope.shadow.call import GOLDEN, PLACEMENT, Call, Operand, Unmodelled, model
+from tilescope.shadow.call import GOLDEN, PLACEMENT, ModelCall, TensorOperand, Unmodelled, model
 from tilescope.shadow.ops.steps import in_ttnn, rounded
 
 _UNARY = """acos acosh asin asinh atan atanh bitwise_not cbrt celu cos cosh deg2rad digamma elu erf erfc
@@ -51,10 +51,10 @@ def _for_torch(argument: Any) -> Any:
     import torch
 
     # A copy, since some golden functions write into their inputs.
-    return torch.tensor(argument.values) if isinstance(argument, Operand) else argument
+    return torch.tensor(argument.values) if isinstance(argument, TensorOperand) else argument
 
 
-def _keywords(call: Call, function: Callable[..., Any]) -> dict[str, Any]:
+def _keywords(call: ModelCall, function: Callable[..., Any]) -> dict[str, Any]:
     """ttnn's arguments under the function's names, which often differ for those that come first."""
     positional, read = _parameters(function)
     declared = inspect.signature(function).parameters
@@ -70,7 +70,7 @@ def _keywords(call: Call, function: Callable[..., Any]) -> dict[str, Any]:
 
 
 @model(*in_ttnn(f"{_UNARY} {_BINARY} {_TERNARY}"), label=GOLDEN)
-def golden(call: Call) -> Any:
+def golden(call: ModelCall) -> Any:
     if not inspect.isfunction(call.golden_function):
         raise Unmodelled("ttnn has no golden function for it")
     if call.get("fast_and_approximate_mode"):

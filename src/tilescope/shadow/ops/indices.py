@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import numpy as np
 
-from tilescope.shadow.call import BIT_EXACT, MODELLED, Call, Unmodelled, Values, model
+from tilescope.shadow.call import BIT_EXACT, MODELLED, ModelCall, Unmodelled, Values, model
 from tilescope.shadow.ops.movement import moved
 from tilescope.shadow.ops.steps import checked, lower_label, rounded
 
 
 @model("ttnn.embedding", label=BIT_EXACT, moves=True)
-def embedding(call: Call) -> Values:
+def embedding(call: ModelCall) -> Values:
     call.ignore("padding_idx")  # Its row is only kept at hand, and is not zeroed.
     weight = call["weight"]
     table = weight.values.reshape(weight.shape[-2:])
@@ -18,7 +18,7 @@ def embedding(call: Call) -> Values:
     return moved(call, weight, table[checked(call[0].values, rows, "index", "rows of the weight")])
 
 
-def _places(call: Call) -> tuple[Values, ...]:
+def _places(call: ModelCall) -> tuple[Values, ...]:
     """A NumPy index for each element of `index`, which replaces one coordinate as in torch."""
     source, axis = call[0], call["dim"]
     places = list(np.indices(call["index"].shape, sparse=True))
@@ -27,13 +27,13 @@ def _places(call: Call) -> tuple[Values, ...]:
 
 
 @model("ttnn.gather", label=BIT_EXACT, moves=True)
-def gather(call: Call) -> Values:
+def gather(call: ModelCall) -> Values:
     call.ignore("out", "sparse_grad")
     return moved(call, call[0], call[0].values[_places(call)])
 
 
 @model("ttnn.scatter", "ttnn.scatter_add", label=BIT_EXACT)
-def scatter(call: Call) -> Values:
+def scatter(call: ModelCall) -> Values:
     how = "add" if call.op.endswith("add") else call["reduce"]
     result, places = np.array(call[0].values), _places(call)
     source = call["src"].values[tuple(map(slice, call["index"].shape))]
@@ -49,13 +49,13 @@ def scatter(call: Call) -> Values:
 
 
 @model("ttnn.argmax", label=BIT_EXACT)
-def argmax(call: Call) -> Values:
+def argmax(call: ModelCall) -> Values:
     call.ignore("keepdim", "enable_secondary_dm")
     return rounded(call, np.argmax(call[0].values, call["dim"]))
 
 
 @model("ttnn.topk", "ttnn.sort", label=MODELLED)
-def in_order(call: Call) -> list[Values]:
+def in_order(call: ModelCall) -> list[Values]:
     call.ignore("k", "sorted", "stable", "out")
     call.note = "Where values are equal, the device may give their indices in another order."
     values, axis = call[0].values, call["dim"]
@@ -68,7 +68,7 @@ def in_order(call: Call) -> list[Values]:
 
 
 @model("ttnn.plus_one", label=BIT_EXACT)
-def plus_one(call: Call) -> Values:
+def plus_one(call: ModelCall) -> Values:
     values = call[0].values
     skipped = (values < 0) if call["skip_negative_entries"] else False
     return rounded(call, np.where(skipped, values, values + 1))

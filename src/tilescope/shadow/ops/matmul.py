@@ -11,7 +11,16 @@ from tilescope.chips.formats import TILE
 from tilescope.numerics.compute import ComputeCore, scalar
 from tilescope.numerics.convert import packed
 from tilescope.numerics.matrix import Blocks
-from tilescope.shadow.call import BIT_EXACT, MODELLED, Call, Kernel, Operand, Unmodelled, Values, model
+from tilescope.shadow.call import (
+    BIT_EXACT,
+    MODELLED,
+    GeneratedKernel,
+    ModelCall,
+    TensorOperand,
+    Unmodelled,
+    Values,
+    model,
+)
 from tilescope.shadow.ops.activations import Activation
 from tilescope.shadow.ops.binary import arithmetic
 from tilescope.shadow.ops.steps import (
@@ -32,13 +41,17 @@ _FUSED = "none gelu gelu_tanh tanh silu relu6 sigmoid hardsigmoid hardtanh selu 
 """In the order of ttnn's KernelActivation."""
 
 
-def _kernel(call: Call) -> Kernel:
-    if not call.kernels:
-        raise Unmodelled("the headers of its kernel, which tell its K blocks, were not found")
-    return call.kernels[0]
+def _kernel(call: ModelCall) -> GeneratedKernel:
+    if call.kernels:
+        return call.kernels[0]
+    if getattr(call.get("program_config"), "gather_in0", False) and call.compute:
+        # ttnn generates the ring's kernel only when it dispatches it, so the configs must tell.
+        defines = {"PACKER_L1_ACC": "1"} if call.compute.l1_accumulate else {}
+        return GeneratedKernel("bmm_large_block_gathered", {}, defines, {})
+    raise Unmodelled("the headers of its kernel, which tell its K blocks, were not found")
 
 
-def blocks_of(call: Call, compute: ComputeCore, inner: int, *, has_bias: bool) -> Blocks:
+def blocks_of(call: ModelCall, compute: ComputeCore, inner: int, *, has_bias: bool) -> Blocks:
     """How the call's matmul kernel cuts a K of length `inner`. This may lower the label."""
     kernel, whole = _kernel(call), -(-inner // TILE)
     if "large_block" not in kernel.name:
@@ -58,7 +71,10 @@ def blocks_of(call: Call, compute: ComputeCore, inner: int, *, has_bias: bool) -
     return Blocks(tiles, buffer_format(kernel, "intermed0") or usual or compute.dest_format, in_l1)
 
 
-def _fused_activation(kernel: Kernel) -> Activation | None:
+def _fused_activation(call: ModelCall, kernel: GeneratedKernel) -> Activation | None:
+    if not kernel.headers:
+        asked = call["program_config"].fused_activation
+        return None if asked is None else Activation.of(asked)
     if "PACK_RELU" in kernel.defines:
         return Activation("relu")
     if "SFPU_ACTIVATION" not in kernel.defines:
@@ -74,14 +90,14 @@ def _fused_activation(kernel: Kernel) -> Activation | None:
     return Activation(name, parameters.get(name, ()))
 
 
-def _transposed(call: Call, operand: Operand, values: Values, *, repacked: bool) -> Values:
+def _transposed(call: ModelCall, operand: TensorOperand, values: Values, *, repacked: bool) -> Values:
     values = values.swapaxes(-1, -2)
     if repacked and not call.exact and operand.dtype in BLOCK_FLOATS and operand.format:
         return packed(values, operand.format)
     return values
 
 
-def _product(call: Call, compute: ComputeCore, in0: Values, in1: Values, bias: Values | None) -> Values:
+def _product(call: ModelCall, compute: ComputeCore, in0: Values, in1: Values, bias: Values | None) -> Values:
     in0, in1 = np.atleast_2d(in0), in1[:, None] if in1.ndim == 1 else in1
     shape = (*np.broadcast_shapes(in0.shape[:-2], in1.shape[:-2]), in0.shape[-2], in1.shape[-1])
     if math.prod(in1.shape[:-2]) == 1 and (bias is None or bias.size == bias.shape[-1]):
@@ -92,14 +108,14 @@ def _product(call: Call, compute: ComputeCore, in0: Values, in1: Values, bias: V
     return compute.linear(in0, in1, bias, blocks).reshape(shape)
 
 
-def _fused_bias(kernel: Kernel, bias: Operand | None, columns: int) -> Values | None:
+def _fused_bias(kernel: GeneratedKernel, bias: TensorOperand | None, columns: int) -> Values | None:
     if bias is None or "FUSE_BIAS" not in kernel.defines:
         return None
     return first_row(bias, columns) if kernel.arguments.get("row_broadcast_bias", 1) else floats(bias)
 
 
 @model("ttnn.matmul", "ttnn.linear", label=BIT_EXACT, kernels="bmm")
-def matmul(call: Call) -> Values:
+def matmul(call: ModelCall) -> Values:
     a, b, bias, asked = call[0], call[1], call.get("bias"), call["activation"]
     if not math.prod(a.shape) or not math.prod(b.shape):
         return rounded(call, np.zeros(call.outputs[0].shape) + (0 if bias is None else bias.values))
@@ -113,7 +129,7 @@ def matmul(call: Call) -> Values:
 
     fused_bias = _fused_bias(kernel, bias, in1.shape[-1])
     result = _product(call, compute, in0, in1, fused_bias)
-    if fused := _fused_activation(kernel):
+    if fused := _fused_activation(call, kernel):
         result = fused.apply(call, compute, result)
 
     # What ttnn cannot fuse, it runs as further ops on the packed result.
@@ -128,7 +144,7 @@ def matmul(call: Call) -> Values:
 
 
 @model("ttnn.addmm", label=MODELLED, kernels="bmm")
-def addmm(call: Call) -> Values:
+def addmm(call: ModelCall) -> Values:
     compute, afterwards = compute_of(call, "Matmul"), eltwise_compute(call, call[0])
     in0, in1 = unpack(call, compute, call[1]), unpack(call, compute, call[2])
     product, addend = rounded(call, _product(call, compute, in0, in1, None)), floats(call[0])
@@ -141,7 +157,7 @@ def addmm(call: Call) -> Values:
 
 
 @model("ttnn.experimental.minimal_matmul", label=MODELLED)
-def minimal_matmul(call: Call) -> Values:
+def minimal_matmul(call: ModelCall) -> Values:
     """Every K block is added in L1. Without a config, blocks are taken to have 8 tiles."""
     compute, tiles = compute_of(call), getattr(call["config"], "K_block_size", 8)
     in0, in1 = unpack(call, compute, call[0]), unpack(call, compute, call[1])

@@ -9,7 +9,7 @@ import numpy as np
 
 from tilescope.numerics.compute import scalar, typecast
 from tilescope.numerics.convert import packed
-from tilescope.shadow.call import BIT_EXACT, MODELLED, Call, Operand, Unmodelled, Values, model
+from tilescope.shadow.call import BIT_EXACT, MODELLED, ModelCall, TensorOperand, Unmodelled, Values, model
 from tilescope.shadow.ops.steps import (
     BLOCK_FLOATS,
     device_op,
@@ -21,7 +21,7 @@ from tilescope.shadow.ops.steps import (
 )
 
 
-def _to_integers(call: Call, values: Values, dtype: str) -> Values:
+def _to_integers(call: ModelCall, values: Values, dtype: str) -> Values:
     if values.dtype.kind == "f":
         lower_label(call, MODELLED, "No conversion to integers was recorded.")
         limits, values = np.iinfo(dtype), np.nan_to_num(values).astype(np.float64)
@@ -31,7 +31,7 @@ def _to_integers(call: Call, values: Values, dtype: str) -> Values:
     return wrapped(values, dtype)
 
 
-def moved(call: Call, source: Operand, values: Values, output: int = 0) -> Values:
+def moved(call: ModelCall, source: TensorOperand, values: Values, output: int = 0) -> Values:
     """Values of `source` in their new order, as that output holds them.
 
     A block float is packed again, since its values may now share an exponent with other neighbours.
@@ -50,7 +50,7 @@ def moved(call: Call, source: Operand, values: Values, output: int = 0) -> Value
     return typecast(values, out.format) if by_typecast else packed(values, out.format)
 
 
-def _with_padding(call: Call, source: Operand) -> Values:
+def _with_padding(call: ModelCall, source: TensorOperand) -> Values:
     """The values under another logical shape, which may hide some of them or show the tiles' padding."""
     out = call.outputs[0]
     if math.prod(out.shape) == math.prod(source.shape):
@@ -69,43 +69,45 @@ _CHANGE_THE_PADDING = "tilize_with_val_padding tilize_with_zero_padding untilize
 
 
 @model(*in_ttnn(_KEEP_THE_ORDER), label=BIT_EXACT, moves=True, host=True)
-def same_order(call: Call) -> Values:
+def same_order(call: ModelCall) -> Values:
     call.ignore(*call.names)  # They decide the output's shape, type and place, and the output tells those.
     return moved(call, call[0], _with_padding(call, call[0]))
 
 
 @model(*in_ttnn(_CHANGE_THE_PADDING), label=BIT_EXACT, moves=True)
-def change_padding(call: Call) -> Values:
+def change_padding(call: ModelCall) -> Values:
     call.ignore("output_tensor_shape", "output_tensor_end")
     return moved(call, call[0], fitted(call[0].values, call.outputs[0].shape, call.get("pad_value", 0)))
 
 
 @model("ttnn.copy", "ttnn.assign", label=BIT_EXACT, moves=True)
-def copy(call: Call) -> Values:
+def copy(call: ModelCall) -> Values:
     call.ignore("input_b")  # It is the output.
     return moved(call, call[0], call[0].values)
 
 
 @model("ttnn.permute", label=BIT_EXACT, moves=True)
-def permute(call: Call) -> Values:
+def permute(call: ModelCall) -> Values:
     call.ignore("pad_value")
     return moved(call, call[0], call[0].values.transpose(tuple(call["dims"])))
 
 
 @model("ttnn.transpose", label=BIT_EXACT, moves=True)
-def transpose(call: Call) -> Values:
+def transpose(call: ModelCall) -> Values:
     call.ignore("pad_value")
     return moved(call, call[0], call[0].values.swapaxes(call[1], call[2]))
 
 
 def _slices(starts: Any, ends: Any, steps: Any) -> tuple[slice, ...]:
-    starts, ends = (each.values.ravel() if isinstance(each, Operand) else each for each in (starts, ends))
+    starts, ends = (
+        each.values.ravel() if isinstance(each, TensorOperand) else each for each in (starts, ends)
+    )
     steps = [1] * len(starts) if steps is None else steps
     return tuple(slice(*map(int, each)) for each in zip(starts, ends, steps, strict=True))
 
 
 @model("ttnn.slice", label=BIT_EXACT, moves=True, host=True)
-def cut(call: Call) -> Values:
+def cut(call: ModelCall) -> Values:
     call.ignore("pad_value", "slice_dim", "num_devices")
     source, index = call[0], _slices(call[1], call[2], call[3])
     values = source.values[index]
@@ -116,18 +118,18 @@ def cut(call: Call) -> Values:
 
 
 @model("ttnn.experimental.nlp_kv_cache_load_slice", label=BIT_EXACT, moves=True)
-def cache_slice(call: Call) -> Values:
+def cache_slice(call: ModelCall) -> Values:
     return moved(call, call[0], call[0].values[:, :, call["seq_len_start"] : call["seq_len_end"]])
 
 
 @model("ttnn.experimental.slice_write", label=BIT_EXACT, moves=True)
-def slice_write(call: Call) -> None:
+def slice_write(call: ModelCall) -> None:
     index = _slices(call["start"], call["end"], call["step"])
     call.write(1, call[0].values.reshape(call[1].values[index].shape), index)
 
 
 @model("ttnn.split", "ttnn.chunk", label=BIT_EXACT, moves=True)
-def split(call: Call) -> list[Values]:
+def split(call: ModelCall) -> list[Values]:
     call.ignore("split_size", "chunks")
     edges = np.cumsum([each.shape[call["dim"]] for each in call.outputs])[:-1]
     parts = np.split(call[0].values, edges, axis=call["dim"])
@@ -135,7 +137,7 @@ def split(call: Call) -> list[Values]:
 
 
 @model("ttnn.concat", label=BIT_EXACT, moves=True)
-def concat(call: Call) -> Values:
+def concat(call: ModelCall) -> Values:
     axis, groups = call["dim"], call["groups"]
     pieces = [np.split(each.values, groups, axis) for each in call[0]]
     in_order = [piece[group] for group in range(groups) for piece in pieces]
@@ -143,12 +145,12 @@ def concat(call: Call) -> Values:
 
 
 @model("ttnn.stack", label=BIT_EXACT, moves=True)
-def stack(call: Call) -> Values:
+def stack(call: ModelCall) -> Values:
     return moved(call, call[0][0], np.stack([each.values for each in call[0]], call["dim"]))
 
 
 @model("ttnn.pad", label=BIT_EXACT, moves=True, host=True)
-def pad(call: Call) -> Values:
+def pad(call: ModelCall) -> Values:
     call.ignore("output_padded_shape")
     source, out, fill = call[0], call.outputs[0], call["value"]
     if out.format and out.dtype != "float32" and not call.exact and scalar(fill) != fill:
@@ -162,34 +164,34 @@ def pad(call: Call) -> Values:
 
 
 @model("ttnn.repeat", label=BIT_EXACT, moves=True)
-def repeat(call: Call) -> Values:
+def repeat(call: ModelCall) -> Values:
     return moved(call, call[0], np.tile(call[0].values, tuple(call[1])))
 
 
 @model("ttnn.repeat_interleave", label=BIT_EXACT, moves=True)
-def repeat_interleave(call: Call) -> Values:
+def repeat_interleave(call: ModelCall) -> Values:
     return moved(call, call[0], np.repeat(call[0].values, call["repeats"], call["dim"]))
 
 
 @model("ttnn.expand", "ttnn.experimental.broadcast_to", label=BIT_EXACT, moves=True)
-def expand(call: Call) -> Values:
+def expand(call: ModelCall) -> Values:
     call.ignore("output_shape", "output")
     return moved(call, call[0], np.broadcast_to(call[0].values, call.outputs[0].shape).copy())
 
 
 @model("ttnn.roll", label=BIT_EXACT, moves=True)
-def roll(call: Call) -> Values:
+def roll(call: ModelCall) -> Values:
     return moved(call, call[0], np.roll(call[0].values, call["shifts"], call.get("dim")))
 
 
 @model("ttnn.interleaved_to_sharded_partial", label=BIT_EXACT, moves=True)
-def take_rows(call: Call) -> Values:
+def take_rows(call: ModelCall) -> Values:
     call.ignore("grid", "shard_shape", "shard_scheme", "shard_orientation")
     return moved(call, call[0], call[0].values.reshape(call["num_slices"], -1)[call["slice_index"]])
 
 
 @model("ttnn.sharded_to_interleaved_partial", label=BIT_EXACT)
-def put_rows(call: Call) -> Values:
+def put_rows(call: ModelCall) -> Values:
     """It writes into `cache_tensor`, and returns that."""
     whole = np.array(call["cache_tensor"].values)
     whole.reshape(call["num_slices"], -1)[call["slice_index"]] = call[0].values.ravel()
@@ -197,7 +199,7 @@ def put_rows(call: Call) -> Values:
 
 
 @model("ttnn.fold", label=BIT_EXACT, moves=True)
-def fold(call: Call) -> Values:
+def fold(call: ModelCall) -> Values:
     """Each patch of stride_h by stride_w pixels becomes one pixel."""
     call.ignore("output_shape", "grid_size", "override_memory_config", "collapse_output")
     source, down, across, padding = call[0], call["stride_h"], call["stride_w"], list(call["padding"])

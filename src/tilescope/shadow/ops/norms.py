@@ -6,7 +6,7 @@ import numpy as np
 
 from tilescope.chips.formats import TILE
 from tilescope.numerics import rows
-from tilescope.shadow.call import GOLDEN, MODELLED, Call, Unmodelled, Values, model
+from tilescope.shadow.call import GOLDEN, MODELLED, ModelCall, Unmodelled, Values, model
 from tilescope.shadow.ops.steps import (
     compute_of,
     first_row,
@@ -27,7 +27,7 @@ def _exact(
     return np.asarray(x if bias is None else x + bias)
 
 
-def _with_residual(call: Call) -> Values:
+def _with_residual(call: ModelCall) -> Values:
     compute, residual = compute_of(call), call["residual_input_tensor"]
     x = unpack(call, compute, call[0])
     if residual is None:
@@ -35,12 +35,12 @@ def _with_residual(call: Call) -> Values:
     return x + floats(residual) if call.exact else compute.add(x, unpack(call, compute, residual))
 
 
-def _factors(call: Call, width: int) -> tuple[Values | None, Values | None]:
+def _factors(call: ModelCall, width: int) -> tuple[Values | None, Values | None]:
     return first_row(call["weight"], width), first_row(call["bias"], width)
 
 
 @model("ttnn.layer_norm", "ttnn.rms_norm", label=MODELLED)
-def norm(call: Call) -> Values:
+def norm(call: ModelCall) -> Values:
     call.ignore("recip_tensor")
     source, centre, epsilon = call[0], call.op == "ttnn.layer_norm", call["epsilon"]
     x = np.atleast_2d(_with_residual(call))
@@ -56,14 +56,14 @@ def norm(call: Call) -> Values:
     return rounded(call, dest)
 
 
-def _require_interleaved(call: Call) -> None:
+def _require_interleaved(call: ModelCall) -> None:
     call.ignore("use_2d_core_grid")
     if is_sharded(call[0]):
         raise Unmodelled("its sharded form is not modelled")
 
 
 @model("ttnn.rms_norm_pre_all_gather", label=MODELLED)
-def sum_of_squares(call: Call) -> Values:
+def sum_of_squares(call: ModelCall) -> Values:
     """A tile for each 32 rows, whose first column holds this chip's sums."""
     _require_interleaved(call)
     compute, x = compute_of(call), _with_residual(call)
@@ -72,7 +72,7 @@ def sum_of_squares(call: Call) -> Values:
 
 
 @model("ttnn.rms_norm_post_all_gather", label=MODELLED)
-def norm_from_sums(call: Call) -> Values:
+def norm_from_sums(call: ModelCall) -> Values:
     _require_interleaved(call)
     compute, width, sums = compute_of(call), call[0].shape[-1], floats(call["stats"])[..., ::TILE]
     mean_square = sums.sum(axis=-1, keepdims=True) / np.float32(width * sums.shape[-1])
@@ -81,7 +81,7 @@ def norm_from_sums(call: Call) -> Values:
 
 
 @model("ttnn.batch_norm", label=GOLDEN)
-def batch_norm(call: Call) -> Values:
+def batch_norm(call: ModelCall) -> Values:
     call.ignore("momentum", "output")
     if call["training"]:
         raise Unmodelled("training is not modelled")
@@ -91,7 +91,7 @@ def batch_norm(call: Call) -> Values:
 
 
 @model("ttnn.group_norm", label=GOLDEN)
-def group_norm(call: Call) -> Values:
+def group_norm(call: ModelCall) -> Values:
     call.ignore("input_mask", "negative_mask", "inplace", "num_out_blocks", "use_welford")
     batch, *_, channels = call[0].shape
     if any(call[name] is not None and call[name].values.size != channels for name in ("weight", "bias")):

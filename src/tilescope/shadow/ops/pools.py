@@ -9,7 +9,7 @@ import numpy as np
 from tilescope.numerics.compute import ComputeCore
 from tilescope.numerics.convert import from_host
 from tilescope.numerics.convolution import Window
-from tilescope.shadow.call import BIT_EXACT, GOLDEN, MODELLED, Call, Unmodelled, Values, model
+from tilescope.shadow.call import BIT_EXACT, GOLDEN, MODELLED, ModelCall, Unmodelled, Values, model
 from tilescope.shadow.ops.convolution import as_output, edges, images, pair, window_of
 from tilescope.shadow.ops.movement import moved
 from tilescope.shadow.ops.reductions import device_sum
@@ -25,12 +25,12 @@ _ABOUT_MEMORY = (
 )
 
 
-def _input(call: Call) -> Values:
+def _input(call: ModelCall) -> Values:
     call.ignore(*_ABOUT_MEMORY)
     return images(call[0], call["batch_size"], call["input_h"], call["input_w"], call["channels"])
 
 
-def _window(call: Call, x: Values) -> Window:
+def _window(call: ModelCall, x: Values) -> Window:
     """With ceil_mode the padding grows by a last, partial window, if that starts inside the image."""
     window = window_of(call)
     if not call["ceil_mode"]:
@@ -45,14 +45,14 @@ def _window(call: Call, x: Values) -> Window:
 
 
 @model("ttnn.max_pool2d", label=BIT_EXACT, moves=True)
-def max_pool(call: Call) -> Values:
+def max_pool(call: ModelCall) -> Values:
     if call["return_indices"]:
         raise Unmodelled("return_indices is not modelled")
     x = _input(call)
     return moved(call, call[0], as_output(call, _window(call, x).over(x, -np.inf).max(axis=(3, 4))))
 
 
-def _average(call: Call, windows: Values, divisors: Values | int) -> Values:
+def _average(call: ModelCall, windows: Values, divisors: Values | int) -> Values:
     """The matrix unit multiplies each window by the reciprocal of its divisor, which is held in bf16."""
     factors = np.array(1 / divisors, np.float32, ndmin=4)
     if call.exact:
@@ -67,18 +67,21 @@ def _average(call: Call, windows: Values, divisors: Values | int) -> Values:
 
 
 @model("ttnn.avg_pool2d", label=MODELLED)
-def average_pool(call: Call) -> Values:
+def average_pool(call: ModelCall) -> Values:
     x = _input(call)
     window, (top, bottom, left, right) = _window(call, x), edges(call["padding"])
     pixels, counts_padding = np.ones((1, *x.shape[1:3], 1), np.float32), call["count_include_pad"]
     counted = np.pad(pixels, [(0, 0), (top, bottom), (left, right), (0, 0)], constant_values=counts_padding)
     by_ceil_mode = 0, window.padding[1] - bottom, 0, window.padding[3] - right  # It is never counted.
     divisors = dataclasses.replace(window, padding=by_ceil_mode).over(counted).sum(axis=(3, 4))
-    return _average(call, window.over(x), call["divisor_override"] or divisors)
+    override = call["divisor_override"]
+    if override == 0:
+        raise Unmodelled("its divisor_override is 0")
+    return _average(call, window.over(x), override or divisors)
 
 
 @model("ttnn.adaptive_avg_pool2d", "ttnn.adaptive_max_pool2d", label=MODELLED)
-def adaptive_pool(call: Call) -> Values:
+def adaptive_pool(call: ModelCall) -> Values:
     x, (rows, columns) = _input(call), pair(call["output_size"])
     if x.shape[1] % rows or x.shape[2] % columns:
         raise Unmodelled("an output size that does not divide the input's is not modelled")
@@ -90,7 +93,7 @@ def adaptive_pool(call: Call) -> Values:
 
 
 @model("ttnn.upsample", label=BIT_EXACT)
-def upsample(call: Call) -> Values:
+def upsample(call: ModelCall) -> Values:
     import torch
 
     factors = np.broadcast_to(call["scale_factor"], 2).astype(float).tolist()

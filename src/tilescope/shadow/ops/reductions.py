@@ -7,18 +7,18 @@ import math
 import numpy as np
 
 from tilescope.numerics.compute import scalar
-from tilescope.shadow.call import BIT_EXACT, GOLDEN, MODELLED, Call, Values, model
+from tilescope.shadow.call import BIT_EXACT, GOLDEN, MODELLED, ModelCall, Values, model
 from tilescope.shadow.ops.steps import compute_of, in_ttnn, lower_label, rounded, short_name, unpack
 
 
-def _axes(call: Call) -> tuple[int, ...]:
+def _axes(call: ModelCall) -> tuple[int, ...]:
     call.ignore("keepdim", "fast_and_approximate_mode")
     dims, rank = call["dims"] if "dims" in call else call["dim"], len(call[0].shape)
     listed = [dims] if isinstance(dims, int) else list(dims or range(rank))
     return tuple(sorted({each % rank for each in listed})) if rank else ()
 
 
-def device_sum(call: Call, x: Values, axes: tuple[int, ...], scale: float) -> Values:
+def device_sum(call: ModelCall, x: Values, axes: tuple[int, ...], scale: float) -> Values:
     """A scaled sum on the matrix unit, one axis at a time from the last.
 
     ttnn either multiplies the sum afterwards, or puts the upper half of the scale into the constant tile.
@@ -36,7 +36,7 @@ def device_sum(call: Call, x: Values, axes: tuple[int, ...], scale: float) -> Va
 
 
 @model(*in_ttnn("sum mean experimental.fast_reduce_nc"), label=MODELLED)
-def total(call: Call) -> Values:
+def total(call: ModelCall) -> Values:
     call.ignore("correction", "output")
     source, axes, scale = call[0], _axes(call), call.get("scalar", 1.0)
     if short_name(call) == "mean":
@@ -50,7 +50,7 @@ def total(call: Call) -> Values:
 
 
 @model("ttnn.max", "ttnn.min", label=BIT_EXACT)
-def extreme(call: Call) -> Values:
+def extreme(call: ModelCall) -> Values:
     call.ignore("correction")
     values, scale = call[0].values, call["scalar"]
     if scale != 1 or call[0].dtype == "float32":
@@ -59,18 +59,18 @@ def extreme(call: Call) -> Values:
 
 
 @model("ttnn.var", "ttnn.std", label=GOLDEN)
-def spread(call: Call) -> Values:
+def spread(call: ModelCall) -> Values:
     values = call[0].values.astype(np.float64) * call["scalar"]
     return rounded(call, getattr(np, short_name(call))(values, _axes(call), ddof=int(call["correction"])))
 
 
 @model("ttnn.prod", label=GOLDEN)
-def product(call: Call) -> Values:
+def product(call: ModelCall) -> Values:
     return rounded(call, call[0].values.prod(_axes(call)))
 
 
 @model("ttnn.cumsum", "ttnn.cumprod", label=GOLDEN)
-def running(call: Call) -> Values:
+def running(call: ModelCall) -> Values:
     call.ignore("out")
     values, axis = np.atleast_1d(call[0].values), call["dim"]
     values = values.astype(np.float64) if call[0].format else values

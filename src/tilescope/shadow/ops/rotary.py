@@ -6,7 +6,7 @@ import numpy as np
 
 from tilescope.chips.formats import TILE
 from tilescope.numerics.convert import packed
-from tilescope.shadow.call import BIT_EXACT, MODELLED, Call, Values, model
+from tilescope.shadow.call import BIT_EXACT, MODELLED, ModelCall, Values, model
 from tilescope.shadow.ops.movement import moved
 from tilescope.shadow.ops.steps import checked, compute_of, fitted, floats, rounded
 
@@ -16,7 +16,7 @@ def _halves_rotated(x: Values) -> Values:
     return np.concatenate([-second, first], axis=-1)
 
 
-def _embedded(call: Call, x: Values, rotated: Values, tables: list[Values], output: int = 0) -> Values:
+def _embedded(call: ModelCall, x: Values, rotated: Values, tables: list[Values], output: int = 0) -> Values:
     cos, sin = tables
     if call.exact:
         result = x * cos + rotated * sin
@@ -27,22 +27,22 @@ def _embedded(call: Call, x: Values, rotated: Values, tables: list[Values], outp
     return rounded(call, fitted(result, call.outputs[output].shape), output)
 
 
-def _tables(call: Call, rows: slice, users: slice = slice(None)) -> list[Values]:
+def _tables(call: ModelCall, rows: slice, users: slice = slice(None)) -> list[Values]:
     return [floats(call[name])[:, users, rows] for name in ("cos_cache", "sin_cache")]
 
 
-def _rows(call: Call) -> slice:
+def _rows(call: ModelCall) -> slice:
     """In decode each user has one row, for all its heads. In prefill each position has its own."""
     return slice(1 if call["is_decode_mode"] else call[0].shape[-2])
 
 
 @model("ttnn.experimental.rotate_half", label=BIT_EXACT, moves=True)
-def rotate_half(call: Call) -> Values:
+def rotate_half(call: ModelCall) -> Values:
     return moved(call, call[0], _halves_rotated(call[0].values))
 
 
 @model("ttnn.experimental.rotary_embedding", label=MODELLED)
-def rotary(call: Call) -> Values:
+def rotary(call: ModelCall) -> Values:
     x, position = floats(call[0]), call["token_index"]
     rows = slice(x.shape[-2])
     if position is not None:
@@ -52,12 +52,12 @@ def rotary(call: Call) -> Values:
 
 
 @model("ttnn.experimental.rotary_embedding_hf", label=MODELLED)
-def rotary_hf(call: Call) -> Values:
+def rotary_hf(call: ModelCall) -> Values:
     x = floats(call[0])
     return _embedded(call, x, _halves_rotated(x), _tables(call, _rows(call)))
 
 
-def _by_matrix(call: Call, argument: int, tables: list[Values]) -> Values:
+def _by_matrix(call: ModelCall, argument: int, tables: list[Values]) -> Values:
     """Llama's form rotates each 32 columns by a matmul with one tile."""
     x, matrix = floats(call[argument]), floats(call["trans_mat"]).reshape(-1, TILE)[:TILE]
     tiles = x.reshape(-1, TILE)
@@ -66,12 +66,12 @@ def _by_matrix(call: Call, argument: int, tables: list[Values]) -> Values:
 
 
 @model("ttnn.experimental.rotary_embedding_llama", label=MODELLED)
-def rotary_llama(call: Call) -> Values:
+def rotary_llama(call: ModelCall) -> Values:
     return _by_matrix(call, 0, _tables(call, _rows(call), slice(call[0].shape[1])))
 
 
 @model("ttnn.experimental.rotary_embedding_llama_fused_qk", label=MODELLED)
-def rotary_queries_and_keys(call: Call) -> list[Values]:
+def rotary_queries_and_keys(call: ModelCall) -> list[Values]:
     """The tables hold the rows of the queries' users, and then those of the keys' users."""
     users = call[0].shape[1]
     halves = slice(users), slice(users, users + call[1].shape[1])

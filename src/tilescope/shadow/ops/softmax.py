@@ -8,7 +8,7 @@ import numpy as np
 
 from tilescope.numerics import rows
 from tilescope.numerics.compute import scalar
-from tilescope.shadow.call import MODELLED, Call, Operand, Unmodelled, Values, model
+from tilescope.shadow.call import MODELLED, ModelCall, TensorOperand, Unmodelled, Values, model
 from tilescope.shadow.ops.binary import arithmetic
 from tilescope.shadow.ops.steps import buffer_format, compute_of, eltwise_compute, floats, in_ttnn, rounded
 
@@ -20,7 +20,7 @@ def exact_softmax(x: Values) -> Values:
     return np.asarray(powers / powers.sum(axis=-1, keepdims=True))
 
 
-def _softmax(call: Call, x: Values, scale: float | None = None, mask: Values | None = None) -> Values:
+def _softmax(call: ModelCall, x: Values, scale: float | None = None, mask: Values | None = None) -> Values:
     call.ignore("numeric_stable")  # The kernel's defines tell it.
     if not x.size:
         return x
@@ -41,12 +41,12 @@ def _softmax(call: Call, x: Values, scale: float | None = None, mask: Values | N
 
 
 @model("ttnn.softmax", "ttnn.softmax_in_place", label=MODELLED, kernels=_KERNELS)
-def softmax(call: Call) -> Values:
+def softmax(call: ModelCall) -> Values:
     along_rows = np.moveaxis(np.atleast_1d(floats(call[0])), call["dim"], -1)
     return rounded(call, np.moveaxis(_softmax(call, along_rows), -1, call["dim"]))
 
 
-def _masked(call: Call, scale: float | None, mask: Operand, *, causal: bool) -> Values:
+def _masked(call: ModelCall, scale: float | None, mask: TensorOperand, *, causal: bool) -> Values:
     """A causal mask repeats down the rows. Of any other, each batch's first row serves all its rows."""
     x, width = floats(call[0]), call[0].shape[-1]
     if mask.shape[-1] < width:  # Row-major, and folded into rows of 32.
@@ -65,7 +65,7 @@ _SCALE_MASK = "scale_mask_softmax scale_mask_softmax_in_place scale_causal_mask_
 
 
 @model(*in_ttnn(_SCALE_MASK), label=MODELLED, kernels=_KERNELS)
-def scale_mask_softmax(call: Call) -> Values:
+def scale_mask_softmax(call: ModelCall) -> Values:
     causal = call.get("is_causal_mask", True)
     if call["mask"] is None:
         return rounded(call, _softmax(call, floats(call[0]), call["scale"]))
@@ -73,7 +73,7 @@ def scale_mask_softmax(call: Call) -> Values:
 
 
 @model(*in_ttnn("attention_softmax attention_softmax_", "transformer"), label=MODELLED, kernels=_KERNELS)
-def attention_softmax(call: Call) -> Values:
+def attention_softmax(call: ModelCall) -> Values:
     scale, causal = (call["head_size"] or 1) ** -0.5, bool(call["causal_mask"])
     if call["attention_mask"] is not None:
         return _masked(call, scale, call["attention_mask"], causal=causal)

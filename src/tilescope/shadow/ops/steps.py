@@ -17,10 +17,10 @@ from tilescope.shadow.call import (
     GOLDEN,
     MODELLED,
     BadIndex,
-    Call,
     DeviceOp,
-    Kernel,
-    Operand,
+    GeneratedKernel,
+    ModelCall,
+    TensorOperand,
     Unmodelled,
     Values,
 )
@@ -35,25 +35,27 @@ def in_ttnn(names: str, namespace: str = "") -> list[str]:
     return [".".join(filter(None, ("ttnn", namespace, name))) for name in names.split()]
 
 
-def short_name(call: Call) -> str:
+def short_name(call: ModelCall) -> str:
     return call.op.rpartition(".")[2]
 
 
-def is_sharded(operand: Operand) -> bool:
+def is_sharded(operand: TensorOperand) -> bool:
     return operand.memory is not None and operand.memory["layout"] != "INTERLEAVED"
 
 
-def lower_label(call: Call, label: str, reason: str) -> None:
+def lower_label(call: ModelCall, label: str, reason: str) -> None:
     """Claim no more than `label` for this call."""
     if not call.exact and _BY_CERTAINTY.index(label) > _BY_CERTAINTY.index(call.label):
         call.label, call.note = label, reason
 
 
-def _has_float32(call: Call, operands: Sequence[Any]) -> bool:
-    return any(isinstance(each, Operand) and each.dtype == "float32" for each in (*operands, *call.outputs))
+def _has_float32(call: ModelCall, operands: Sequence[Any]) -> bool:
+    return any(
+        isinstance(each, TensorOperand) and each.dtype == "float32" for each in (*operands, *call.outputs)
+    )
 
 
-def check_recorded(call: Call, *operands: Any) -> None:
+def check_recorded(call: ModelCall, *operands: Any) -> None:
     """Arithmetic is bit-exact only on the chip and in the formats that the simulator's recordings cover."""
     if call.arch != "wormhole_b0":
         lower_label(call, MODELLED, "No whole op was recorded on this chip.")
@@ -61,12 +63,12 @@ def check_recorded(call: Call, *operands: Any) -> None:
         lower_label(call, MODELLED, "No op on float32 tensors was recorded.")
 
 
-def device_op(call: Call, name: str) -> DeviceOp | None:
+def device_op(call: ModelCall, name: str) -> DeviceOp | None:
     """The first device operation of the call whose name begins so."""
     return next((each for each in call.device_ops if each.name.startswith(name)), None)
 
 
-def compute_of(call: Call, name: str = "") -> ComputeCore:
+def compute_of(call: ModelCall, name: str = "") -> ComputeCore:
     """The compute kernel config that ttnn resolved, for the device operation whose name begins so."""
     found = (each.compute for each in call.device_ops if each.compute and each.name.startswith(name))
     chosen = next(found, None)
@@ -77,7 +79,7 @@ def compute_of(call: Call, name: str = "") -> ComputeCore:
     return ComputeCore(FIDELITY_PHASES[chosen.fidelity], chosen.fp32_dest, chosen.approximate, call.arch)
 
 
-def eltwise_compute(call: Call, *operands: Any) -> ComputeCore:
+def eltwise_compute(call: ModelCall, *operands: Any) -> ComputeCore:
     """Elementwise ops take no config. They run at HiFi4, with a 32-bit dest if any tensor is float32."""
     return ComputeCore(fp32_dest=_has_float32(call, operands), arch=call.arch)
 
@@ -88,16 +90,16 @@ def _buffer_formats(bindings: str) -> dict[str, str | None]:
     return {name: _FORMAT_CODES.get(code) for name, code in found}
 
 
-def buffer_format(kernel: Kernel, name: str) -> str | None:
+def buffer_format(kernel: GeneratedKernel, name: str) -> str | None:
     """The format of one of a kernel's circular buffers, where its headers name them."""
     return _buffer_formats(kernel.headers.get("kernel_bindings_generated.h", "")).get(name)
 
 
-def floats(operand: Operand) -> Values:
+def floats(operand: TensorOperand) -> Values:
     return np.asarray(operand.values, np.float32)
 
 
-def unpack(call: Call, compute: ComputeCore, operand: Operand) -> Values:
+def unpack(call: ModelCall, compute: ComputeCore, operand: TensorOperand) -> Values:
     """An operand as the matrix unit's source registers hold it, or whole in an exact pass."""
     return floats(operand) if call.exact else compute.unpack(floats(operand), operand.format or "Float32")
 
@@ -107,7 +109,7 @@ def wrapped(values: Values, dtype: str) -> Values:
     return np.asarray(values).astype(np.int64).astype(dtype).astype(np.int64)
 
 
-def rounded(call: Call, values: Any, output: int = 0) -> Values:
+def rounded(call: ModelCall, values: Any, output: int = 0) -> Values:
     """A result in the shape of that output and, on the device, as the packer writes it."""
     out = call.outputs[output]
     if out.format is None:
@@ -129,7 +131,7 @@ def fitted(values: Values, shape: Sequence[int], fill: float = 0) -> Values:
     return out
 
 
-def first_row(operand: Operand | None, width: int) -> Values | None:
+def first_row(operand: TensorOperand | None, width: int) -> Values | None:
     """A weight or bias as one row. In tiles it is the first row, and row-major it may be folded into many."""
     return None if operand is None else floats(operand).reshape(1, -1)[:, :width]
 

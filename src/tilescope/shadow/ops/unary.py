@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from tilescope.shadow.call import BIT_EXACT, MODELLED, Call, Operand, Unmodelled, Values, model
+from tilescope.shadow.call import BIT_EXACT, MODELLED, ModelCall, TensorOperand, Unmodelled, Values, model
 from tilescope.shadow.ops.activations import Activation, apply_all
 from tilescope.shadow.ops.steps import eltwise_compute, floats, in_ttnn, rounded, short_name
 
@@ -35,37 +35,37 @@ _WITHOUT_ROUNDING: dict[str, Callable[[Values], Values]] = {
 
 
 @model(*in_ttnn(" ".join(_WITHOUT_ROUNDING)), label=BIT_EXACT)
-def without_rounding(call: Call) -> Values:
+def without_rounding(call: ModelCall) -> Values:
     return rounded(call, _WITHOUT_ROUNDING[short_name(call)](call[0].values))
 
 
-def _function(call: Call, activation: Activation) -> Values:
+def _function(call: ModelCall, activation: Activation) -> Values:
     return rounded(call, activation.apply(call, eltwise_compute(call, call[0]), floats(call[0])))
 
 
 @model(*in_ttnn("exp reciprocal rsqrt silu sqrt tanh"), label=MODELLED)
-def function(call: Call) -> Values:
+def function(call: ModelCall) -> Values:
     return _function(call, Activation(short_name(call), (), call.get("fast_and_approximate_mode", False)))
 
 
 @model("ttnn.swish", label=MODELLED)
-def swish(call: Call) -> Values:
+def swish(call: ModelCall) -> Values:
     return _function(call, Activation("silu"))
 
 
-def _gelu(call: Call) -> Activation:
+def _gelu(call: ModelCall) -> Activation:
     variant = getattr(call.get("variant"), "name", "Accurate")
     fast = variant == "FastLut" or call.get("fast_and_approximate_mode", False)
     return Activation("gelu_tanh" if variant == "Tanh" else "gelu", (), fast)
 
 
 @model("ttnn.gelu", label=MODELLED)
-def gelu(call: Call) -> Values:
+def gelu(call: ModelCall) -> Values:
     return _function(call, _gelu(call))
 
 
 @model("ttnn.sigmoid", "ttnn.sigmoid_accurate", label=MODELLED)
-def sigmoid(call: Call) -> Values:
+def sigmoid(call: ModelCall) -> Values:
     mode = getattr(call.get("mode"), "name", "Accurate")
     if (mode == "AccurateWithFastExp" or call.get("fast_and_approximate_mode")) and not call.exact:
         compute = eltwise_compute(call, call[0])
@@ -75,18 +75,18 @@ def sigmoid(call: Call) -> Values:
 
 
 @model("ttnn.unary_chain", label=MODELLED)
-def chain(call: Call) -> Values:
+def chain(call: ModelCall) -> Values:
     return rounded(call, apply_all(call, eltwise_compute(call, call[0]), floats(call[0]), call[1]))
 
 
 @model(*in_ttnn("clamp clip hardtanh"), label=MODELLED)
-def clamp(call: Call) -> Values:
-    low, high = (each.values if isinstance(each, Operand) else each for each in (call[1], call[2]))
+def clamp(call: ModelCall) -> Values:
+    low, high = (each.values if isinstance(each, TensorOperand) else each for each in (call[1], call[2]))
     return rounded(call, np.clip(call[0].values, low, high))
 
 
 @model(*in_ttnn("glu reglu geglu swiglu"), label=MODELLED)
-def gated(call: Call) -> Values:
+def gated(call: ModelCall) -> Values:
     if call["dim"] not in (-1, len(call[0].shape) - 1):
         raise Unmodelled("only the last axis can be split")
     name = {"glu": "sigmoid", "reglu": "relu", "swiglu": "silu"}.get(short_name(call))

@@ -199,6 +199,12 @@ def test_arithmetic_with_a_number():
     x = randn(32, 32)
     assert_close(up(x) + 0.5, x + 0.5)
     assert_close(ttnn.rsub(up(x), 2.0), 2 - x)
+    assert_close(ttnn.subtract(2.0, up(x)), 2 - x)
+    assert_close(ttnn.div(2.0, up(x)), 2 / x)
+    assert_close(ttnn.pow(2.0, up(x)), 2**x)
+    assert_close(ttnn.remainder(up(x), 0.5), x % 0.5)
+    assert_close(ttnn.lerp(up(x), up(x * 2), 0.5), x * 1.5)
+    assert_equal(ttnn.maximum(up(x), 0), x.relu())
     assert_close(up(x, BFP8) * 3.0, x * 3, 0.015)
     assert_equal(ttnn.div(up(x), 0.25, rounding_mode="floor"), (x * 4).floor())
     assert_equal(ttnn.gt(up(x), 0.5), x > 0.5)
@@ -239,6 +245,7 @@ def test_creation():
     for full in (ttnn.full([3, 40], math.e, **options), ttnn.full_like(x, math.e)):
         assert_equal(full, torch.full((3, 40), math.e).bfloat16())
     assert_equal(ttnn.arange(3, 900, 7, dtype=ttnn.int32, device=DEVICE), torch.arange(3, 900, 7))
+    assert_equal(ttnn.moreh_arange(1, 5, 0.125, DEVICE, untilize_out=True), torch.arange(1, 5, 0.125))
 
 
 def test_fill_cuts_its_number():

@@ -97,6 +97,12 @@ def test_weights_prepared_beforehand(transposed):
     assert_equal(result, pixels(theirs(x, weight, bias.flatten(), stride=2, padding=1)))
 
 
+def test_zero_groups_are_one():
+    x, weight = whole(1, 3, 4, 4), whole(4, 3, 3, 3)
+    operands = {"input_tensor": up(pixels(x), layout=ROWS), "weight_tensor": up(weight, layout=ROWS)}
+    assert_equal(ttnn.conv2d(groups=0, **operands, **sizes(x, 4, (3, 3))), pixels(F.conv2d(x, weight)))
+
+
 def test_uneven_padding_and_a_block_float_result():
     x, weight = randn(1, 32, 8, 8), randn(64, 32, 3, 3)
     operands = {"input_tensor": up(pixels(x)), "weight_tensor": on_host(weight), **sizes(x, 64, (3, 3))}

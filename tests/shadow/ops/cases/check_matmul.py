@@ -2,7 +2,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 import ttnn
-from common import BFP8, PRECISE, assert_close, assert_equal, down, error, randn, shards, up
+from common import BFP8, PRECISE, assert_close, assert_equal, down, error, randn, refused, shards, up
 
 BLOCKS = {"in0_block_w": 2, "out_subblock_h": 1, "out_subblock_w": 1}
 CONFIGS = {
@@ -38,6 +38,29 @@ def whole(*shape):
 def test_matmul_in_each_program_config(config):
     a, b = whole(1, 1, 64, 256), whole(1, 1, 256, 64)
     assert_equal(ttnn.matmul(up(a), up(b), program_config=CONFIGS[config]()), a @ b)
+
+
+def test_a_ring_of_cores():
+    a, b = whole(1, 1, 32, 256), whole(1, 1, 256, 128)
+    config = ttnn.MatmulMultiCoreReuseMultiCast1DProgramConfig(
+        compute_with_storage_grid_size=(4, 1),
+        per_core_M=1,
+        per_core_N=1,
+        fuse_batch=True,
+        mcast_in0=False,
+        gather_in0=True,
+        fused_activation=ttnn.UnaryWithParam(ttnn.UnaryOpType.SILU),
+        **BLOCKS,
+    )
+    left, right, out = (shards("WIDTH", (4, 1), shape) for shape in ((32, 64), (256, 32), (32, 32)))
+    operands = up(a, memory_config=left), up(b, memory_config=right)
+    assert_close(ttnn.matmul(*operands, program_config=config, memory_config=out), F.silu(a @ b))
+
+
+def test_a_config_without_a_fidelity_is_refused():
+    with refused("Set math_fidelity"):
+        config = ttnn.WormholeComputeKernelConfig(fp32_dest_acc_en=True)
+        ttnn.matmul(up(whole(32, 32)), up(whole(32, 32)), compute_kernel_config=config)
 
 
 def test_dram_sharded_matmul():
