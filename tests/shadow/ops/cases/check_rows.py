@@ -31,6 +31,16 @@ def test_a_mask_of_one_row_for_each_batch():
     assert_close(ttnn.transformer.attention_softmax(up(x), head_size=4), (x * 0.5).softmax(-1), 0.03)
 
 
+def test_the_same_softmax_has_the_same_values_when_l1_is_fuller():
+    x, mask, kept = randn(1, 1, 32, 64), up(torch.zeros(1, 1, 1, 64)), []
+    results = []
+    for _ in range(2):
+        results.append(down(ttnn.transformer.attention_softmax_(up(x), head_size=1, attention_mask=mask)))
+        results.append(down(ttnn.softmax(up(x), -1)))
+        kept.append(up(x, memory_config=ttnn.L1_MEMORY_CONFIG))
+    assert all(torch.equal(each, results[0]) for each in results)
+
+
 def test_causal_masks():
     x, mask = randn(1, 2, 64, 64), torch.full((1, 1, 64, 64), -1e4).triu(1)
     wanted = (x * 0.5 + mask).softmax(-1)
