@@ -32,9 +32,8 @@ def page():
     assert {family for family, _ in ops.values()} == set(FAMILIES)
     lines = [
         written + HEADING,
-        f"Generated from the code by `make docs`. These {len(ops)} ops have a model, and each is listed with the "
-        "best label\nthat a call of it can get. Uploads, downloads and collectives belong to the runtime, and "
-        "are not listed.\n",
+        f"Generated from the code by `make docs`. These {len(ops)} ops have a model, and each is listed with",
+        "the best label that a call of it can get. Uploads, downloads and collectives are not listed.\n",
         "| Family | Label | Ops, without `ttnn.` |",
         "|---|---|---|",
     ]

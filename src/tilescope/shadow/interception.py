@@ -198,7 +198,9 @@ class Interceptor:
         A real tensor freed there leaves ttnn's list of buffers corrupt, so none is let go until it ends.
         """
         assert self._held_for_capture is not None
-        on_device = [each for _, each in bound.tensors if describe.is_live(each)]
+        # The constructor's own tensor does not exist yet.
+        tensors = bound.tensors[1:] if name == "ttnn.Tensor" else bound.tensors
+        on_device = [each for _, each in tensors if describe.is_live(each)]
         real = [each for each in on_device if self.runtime.device_slot(each)]
         if real and name.endswith(".deallocate"):
             self._deferred.append(bound)

@@ -207,6 +207,7 @@ def test_a_graph_capture_of_the_program_shows_only_its_ops(device):
         ttnn.deallocate(freed)
         other = ttnn.relu(other)
         del other
+        put(x, device)
         names = ttnn.graph.extract_calltrace(ttnn.graph.end_graph_capture())
         assert names.count("UnaryDeviceOperation") == 1
         assert not freed.is_allocated()
