@@ -32,6 +32,8 @@ _OLDEST_OPSET = 7
 """That onnxruntime runs."""
 _FOLDING_ROUNDS = 4
 _USER_DEFINED = 2
+_SMALL_VALUES = 1024
+"""A constant that is a shape or a list of axes has no more values than this."""
 _REASONS = {
     "control flow": "If Loop Scan",
     "its output shape depends on the data": "NonZero Unique NonMaxSuppression Compress",
@@ -102,8 +104,29 @@ def _upgraded(model: Any, opset: int) -> Any:
         with contextlib.suppress(
             RuntimeError, onnx.version_converter.ConvertError, onnx.shape_inference.InferenceError
         ):
-            return onnx.version_converter.convert_version(model, opset)
+            outline = _outline(model)
+            converted, graph = onnx.version_converter.convert_version(outline, opset), model.graph
+            known = {tensor.name for tensor in outline.graph.initializer}
+            del graph.node[:], model.opset_import[:]
+            graph.node.extend(converted.graph.node)
+            graph.initializer.extend(each for each in converted.graph.initializer if each.name not in known)
+            model.opset_import.extend(converted.opset_import)
     return model
+
+
+def _outline(model: Any) -> Any:
+    """The model with its big weights as inputs, for the parts of onnx that copy all that they are given."""
+    graph = model.graph
+    small = [tensor for tensor in graph.initializer if math.prod(tensor.dims) <= _SMALL_VALUES]
+    big = [
+        helper.make_tensor_value_info(tensor.name, tensor.data_type, tensor.dims)
+        for tensor in graph.initializer
+        if math.prod(tensor.dims) > _SMALL_VALUES
+    ]
+    outline = helper.make_graph(
+        graph.node, "outline", [*graph.input, *big], graph.output, small, value_info=graph.value_info
+    )
+    return helper.make_model(outline, opset_imports=model.opset_import, ir_version=model.ir_version)
 
 
 def import_model(name: str, token: str, model: Any, why_no_weights: str = "") -> Model:
@@ -209,19 +232,7 @@ def _fold(model: Any) -> Any:
 def _infer_types(
     model: Any, constants: Mapping[str, Array]
 ) -> tuple[dict[str, Dims], dict[str, np.dtype[Any]]]:
-    """Inference copies the model, so it is given the big weights' shapes without their values."""
-    graph = model.graph
-    small = [tensor for tensor in graph.initializer if constants[tensor.name].size <= 1024]
-    big = [
-        helper.make_tensor_value_info(tensor.name, tensor.data_type, tensor.dims)
-        for tensor in graph.initializer
-        if constants[tensor.name].size > 1024
-    ]
-    outline = helper.make_graph(
-        graph.node, "outline", [*graph.input, *big], graph.output, small, value_info=graph.value_info
-    )
-    outline = helper.make_model(outline, opset_imports=model.opset_import, ir_version=model.ir_version)
-    inferred = onnx.shape_inference.infer_shapes(outline, data_prop=True).graph
+    inferred = onnx.shape_inference.infer_shapes(_outline(model), data_prop=True).graph
     shapes = {name: array.shape for name, array in constants.items()}
     dtypes = {name: array.dtype for name, array in constants.items()}
     for value in [*inferred.input, *inferred.value_info, *inferred.output]:
