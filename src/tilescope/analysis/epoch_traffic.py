@@ -14,7 +14,7 @@ from tilescope.chips.floorplans import FLOOR_PLANS, XY
 from tilescope.chips.op_types import DEPTHWISE, MATMUL
 from tilescope.errors import InputError
 from tilescope.inside_ops.noc.routes import NOCS, route
-from tilescope.inside_ops.noc.traffic import Traffic, Transfer
+from tilescope.inside_ops.noc.traffic import NocTraffic, Transfer
 from tilescope.model.report import Report
 from tilescope.model.status import Basis
 from tilescope.netlist.feeds import tiles_read
@@ -49,7 +49,7 @@ class _Part(NamedTuple):
 _WHOLE = _Part(0, 1, 0, 1)
 
 
-def epoch_traffic(report: Report, epoch: int | None = None, device: int | None = None) -> Traffic:
+def epoch_traffic(report: Report, epoch: int | None = None, device: int | None = None) -> NocTraffic:
     netlist = report.part(Netlist)
     if netlist is None:
         raise InputError("There is no NoC trace here, and no netlist to estimate the traffic from.")
@@ -70,7 +70,7 @@ def epoch_traffic(report: Report, epoch: int | None = None, device: int | None =
     on_tiles = {tile: op.name for op in graph.ops for tile in estimate.tiles_of(op).values()}
     title = f"Epoch {epoch}" + (f", chip {graph.devices[0]}" if len(epochs[epoch]) > 1 else "")
     span = None if pd.isna(slowest) else float(slowest)
-    return Traffic(
+    return NocTraffic(
         title,
         estimate.plan,
         transfers,

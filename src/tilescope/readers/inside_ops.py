@@ -10,7 +10,7 @@ from pathlib import Path
 
 from tilescope.errors import InputError
 from tilescope.inside_ops.noc.trace import is_trace, read_trace
-from tilescope.inside_ops.noc.traffic import Traffic
+from tilescope.inside_ops.noc.traffic import NocTraffic
 from tilescope.inside_ops.zones.log import ZoneFile
 from tilescope.inside_ops.zones.marks import is_device_log
 from tilescope.model.report import Reader, ReadOptions, Report
@@ -27,7 +27,7 @@ class NocTraces:
     paths: tuple[Path, ...]
     arch: str | None
 
-    def read(self, path: Path) -> Traffic:
+    def read(self, path: Path) -> NocTraffic:
         return _read_trace(self, path)
 
     def of_op(self, call_count: int) -> Path | None:
@@ -45,7 +45,7 @@ class NocTraces:
 
 
 @functools.lru_cache(maxsize=4)
-def _read_trace(traces: NocTraces, path: Path) -> Traffic:
+def _read_trace(traces: NocTraces, path: Path) -> NocTraffic:
     return read_trace(path, traces.arch)
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 
 from tilescope.analysis.epoch_traffic import epoch_traffic
 from tilescope.errors import InputError
-from tilescope.inside_ops.noc.traffic import Traffic
+from tilescope.inside_ops.noc.traffic import NocTraffic
 from tilescope.inside_ops.zones.cores import ALL_KERNELS, core_table
 from tilescope.inside_ops.zones.log import ZoneFile, ZoneLog
 from tilescope.model.report import Report
@@ -81,7 +81,7 @@ def zone_rows(log: ZoneLog, by: str, launch: int | None, zone: str | None) -> pd
 
 def traffic_of(
     subject: Subject, trace: str | None, epoch: int | None, device: int | None, arch: str | None
-) -> Traffic:
+) -> NocTraffic:
     report = _report(subject, arch)
     if (traces := report.part(NocTraces)) is None:
         return epoch_traffic(report, epoch, device)
@@ -93,7 +93,7 @@ def traffic_of(
     return traces.read(traces.named(trace or ""))
 
 
-def traffic_rows(traffic: Traffic, by: str) -> pd.DataFrame:
+def traffic_rows(traffic: NocTraffic, by: str) -> pd.DataFrame:
     tables = {"link": "links", "tile": "tiles", "transfer": "listing", "floor": "floors"}
     if by not in tables:
         raise InputError(f"Traffic is listed by link, tile, transfer or floor, not by {by!r}.")

@@ -14,7 +14,7 @@ from tilescope import wording
 from tilescope.chips.floorplans import FLOOR_PLANS, XY, FloorPlan
 from tilescope.errors import InputError
 from tilescope.inside_ops.noc.routes import NOCS
-from tilescope.inside_ops.noc.traffic import BarrierWait, Traffic, Transfer
+from tilescope.inside_ops.noc.traffic import BarrierWait, NocTraffic, Transfer
 from tilescope.inside_ops.zones import marks
 from tilescope.io.structured import load_json
 from tilescope.io.text import read_head, read_text
@@ -64,7 +64,7 @@ def is_trace(head: str) -> bool:
     return bool(first and all(f'"{key}"' in head for key in ("proc", "sx", "timestamp")))
 
 
-def read_trace(path: Path, arch: str | None = None) -> Traffic:
+def read_trace(path: Path, arch: str | None = None) -> NocTraffic:
     try:
         events = msgspec.convert(load_json(read_text(path, max_bytes=MAX_BYTES), path), list[_NocEvent])
     except msgspec.ValidationError as error:
@@ -84,7 +84,7 @@ def read_trace(path: Path, arch: str | None = None) -> Traffic:
         "Bytes and waits are measured. The profiler rounds a transfer up to 32 bytes, and records only "
         "when it was issued. Routes follow the chip's rules, and the floors use tt-npe's rates."
     ]
-    return Traffic(
+    return NocTraffic(
         title, plan, transfers, Basis.MEASURED, ended - began, waits, notes=notes, warnings=warnings
     )
 

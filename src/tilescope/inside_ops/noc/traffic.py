@@ -55,7 +55,7 @@ _LINK = list(NocLink._fields)
 
 
 @dataclass(frozen=True, eq=False)
-class Traffic:
+class NocTraffic:
     title: str
     plan: FloorPlan
     transfers: pd.DataFrame
@@ -69,7 +69,7 @@ class Traffic:
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
-    def between(self, first_cycle: float, last_cycle: float) -> Traffic:
+    def between(self, first_cycle: float, last_cycle: float) -> NocTraffic:
         """What was issued from the first cycle on, and before the last."""
         transfers, waits = (
             table[table["cycle"].between(first_cycle, last_cycle, "left")]

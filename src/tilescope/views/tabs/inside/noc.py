@@ -17,7 +17,7 @@ from tilescope.analysis.epoch_traffic import epoch_traffic
 from tilescope.chips.floorplans import FLOOR_PLANS, XY
 from tilescope.errors import InputError
 from tilescope.inside_ops.noc.routes import NOCS, NocLink
-from tilescope.inside_ops.noc.traffic import Traffic, link_title
+from tilescope.inside_ops.noc.traffic import NocTraffic, link_title
 from tilescope.model.report import Report
 from tilescope.model.status import Basis
 from tilescope.netlist import Netlist
@@ -39,8 +39,8 @@ _LISTS = ("Links", "Tiles")
 
 @dataclass(frozen=True, eq=False)
 class _TrafficDrawing:
-    whole: Traffic
-    shown: Traffic
+    whole: NocTraffic
+    shown: NocTraffic
     """The part of it under the time slider."""
     trace: Path | None
     sentences: list[str]
@@ -187,7 +187,7 @@ class Noc(View):
             style="gap: 4px 8px",
         )
 
-    def _floor(self, shown: Traffic, links: pd.DataFrame) -> Markup:
+    def _floor(self, shown: NocTraffic, links: pd.DataFrame) -> Markup:
         most = max(shown.links["bytes"], default=0)
         arrows = []
         for *place, size in links[[*NocLink._fields, "bytes"]].itertuples(index=False):
@@ -209,7 +209,7 @@ class Noc(View):
             markup.legend({}, ramp, h("span", floor.KEY)),
         )
 
-    def _tile_colour(self, shown: Traffic, tile: XY) -> str:
+    def _tile_colour(self, shown: NocTraffic, tile: XY) -> str:
         if self.bench.op and shown.ops.get(tile) == self.bench.op:
             return theme.BLUE
         return theme.SKY if shown.plan.tile_kinds.get(tile) == "worker" else theme.UNKNOWN
@@ -243,7 +243,7 @@ class Noc(View):
             self.bench.select(clicked["user"])
 
 
-def _tile_facts(traffic: Traffic, tile: XY) -> list[str]:
+def _tile_facts(traffic: NocTraffic, tile: XY) -> list[str]:
     facts = [f"Runs {traffic.ops[tile]}."] if tile in traffic.ops else []
     figures = traffic.tile_figures.get(tile)
     if figures is None:
@@ -257,7 +257,7 @@ def _tile_facts(traffic: Traffic, tile: XY) -> list[str]:
     return facts
 
 
-def _window(traffic: Traffic, step: int) -> tuple[float, float]:
+def _window(traffic: NocTraffic, step: int) -> tuple[float, float]:
     length = ((traffic.span_cycles or 0) + 1) / _STEPS
     return (step - 1) * length, step * length
 
