@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from support.ttnn import real_ttnn
+from support.ttnn import real_ttnn, ttnn_with_torch
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -50,6 +50,8 @@ def run_examples(examples, language, folder):
 def test_the_examples_of_a_page_run(page, language, tmp_path):
     if page.name == "op-constraints.md":
         real_ttnn()
+    if page.name == "ttnn-programs.md":
+        ttnn_with_torch()
     done = run_examples(blocks(page, language), language, tmp_path)
     assert done.returncode == 0, done.stdout + done.stderr
     assert "Traceback" not in done.stderr

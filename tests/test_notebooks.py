@@ -7,7 +7,7 @@ import re
 import nbformat
 import pytest
 from support.notebooks import NOTEBOOKS, run_notebook
-from support.ttnn import real_ttnn
+from support.ttnn import real_ttnn, ttnn_with_torch
 
 import tilescope as ts
 from tilescope.cli.lab import copy_notebooks
@@ -54,6 +54,11 @@ CLAIMS = {
         "legal['cores'].iloc[0] == 64 and legal['l1_pct'].iloc[0] < 20",
         "leanest.program_config['in0_block_w'] < 16",
     ],
+    "ttnn": [
+        "(failing.status, fixed.status) == ('mismatch', 'passed')",
+        "list(failing.ops['fidelity'].dropna()) == ['HiFi2', 'LoFi'] and 'core_grid=' in guilty['why']",
+        "guilty['fidelity'] == 'LoFi' and 'packer_l1_acc' in ts.hand_off(fixed).text",
+    ],
     "dace": [
         "list(found.knobs) == ['DACE_compiler_cpu_args']",
         "mended.figures['error'] < 1e-6 < 1e-5 < found.failing.figures['error']",
@@ -68,6 +73,8 @@ BY_NAME = {path.stem: path for path in NOTEBOOKS}
 def test_a_notebook_runs_and_its_prose_is_true(name, tmp_path):
     if name == "l1":
         real_ttnn()
+    if name == "ttnn":
+        ttnn_with_torch()
     claims = CLAIMS.get(name, [])
     held = run_notebook(BY_NAME[name], tmp_path, *(f"bool({claim})" for claim in claims))
     assert [claim for claim, holds in zip(claims, held, strict=True) if not holds] == []

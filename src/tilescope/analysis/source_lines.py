@@ -14,6 +14,12 @@ _SUMMED = ("error_share", "math_phases", "weight_bytes")
 _LARGEST = ("l1_bytes", "l1_pct", "cb_bytes", "dram_bytes")
 
 
+def has_calls(report: Report) -> bool:
+    """Whether its ops are the calls of a TT-NN program that ran here."""
+    program = report.part(ProgramRun)
+    return bool(program and program.calls)
+
+
 def by_source_line(report: Report) -> pd.DataFrame:
     """A row for each op of each line of the program in `report`, with the number of its `calls`.
 

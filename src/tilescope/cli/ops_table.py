@@ -120,7 +120,7 @@ def _print_headline(report: Report) -> None:
 
 
 def _print_table(ops: pd.DataFrame, sort: str | None) -> list[Field]:
-    if "label" in ops:  # A profile's names already hold the type.
+    if "label" in ops or "arithmetic" in ops:  # A profile's or a program's names already hold the type.
         ops = ops.drop(columns="type")
     if ops.device.nunique() < 2:
         ops = ops.drop(columns="device")

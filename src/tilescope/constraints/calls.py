@@ -91,6 +91,8 @@ def _memory_config(memory: Memory) -> Node:
 def _op_call(query: Query, operands: Sequence[str]) -> Node:
     required = ops.OPS[query.op].required
     options: Node = {name: {"name": name} for name in operands[required:]} | dict(query.attrs)
+    if grid := options.get("core_grid"):
+        options["core_grid"] = _call("CoreGrid", x=grid[0], y=grid[1])
     if query.output_memory is not None:
         options["memory_config"] = _memory_config(query.output_memory)
     if query.output_dtype is not None:

@@ -25,7 +25,7 @@ def candidates(query: Query, chip: Chip, *, every_grid: bool = False) -> list[Qu
     found = [each for m in memories for each in variants_reading(query, m, chip, every_grid=every_grid)]
     found.sort(key=lambda variant: -_grid_cores(variant, chip))
     # Left to its defaults, the query is one of its own variants.
-    own = [query] if query.output_memory or query.program_config else []
+    own = [query] if query.output_memory or query.program_config or "core_grid" in query.attrs else []
     return list({repr(variant): variant for variant in (*own, *found)}.values())
 
 
@@ -39,7 +39,8 @@ def variants_reading(query: Query, memory: Memory, chip: Chip, *, every_grid: bo
     """The ways to run an op whose first input lies in `memory`."""
     op = ops.OPS[query.op]
     first = query.inputs[0].on(memory)
-    base = query.with_input(0, first).changed(program_config=None)
+    attrs = {name: value for name, value in query.attrs.items() if name != "core_grid"}
+    base = query.with_input(0, first).changed(program_config=None, attrs=attrs)
     if op.in_place:
         return [base.changed(program_config=config) for config in _block_configs(base)]
     found = [base.changed(output_memory=output) for output in INTERLEAVED]

@@ -104,7 +104,9 @@ def _configs(
         left, right = ((1, *tensor.shape) for tensor in inputs[:2])
         # Older releases transposed before the op that the profile shows, and kept the flag.
         if left[-1 - flags.get("transpose_a", 0)] == right[-2 + flags.get("transpose_b", 0)]:
-            fields["attrs"] = {key: True for key, on in flags.items() if on}
+            fields["attrs"] = {key: value for key, value in flags.items() if value}
+        if fields["program_config"] is not None:  # It has a grid of its own.
+            fields.get("attrs", {}).pop("core_grid", None)
         if fields["program_config"] is None and "DRAMSharded" in attributes.replace("_", ""):
             notes.append("A DRAM-sharded matmul cannot be asked, so ttnn chooses a config.")
     if "dim" in op.attrs.optional:

@@ -16,6 +16,7 @@ from tilescope.model.report import Chip
 
 MAX_TRIES = 200
 _COSTS = {"dtype": 6.0, "compute_config": 5.0, "layout": 1.0, "memory": 1.5, "program_config": 1.0}
+_COSTS["core_grid"] = 1.0
 """A change to the numbers that come out is a last resort."""
 
 
@@ -104,6 +105,7 @@ def _flat(query: Query) -> dict[str, Any]:
     flat: dict[str, Any] = {"output_memory": query.output_memory, "output_dtype": query.output_dtype}
     for index, tensor in enumerate(query.inputs):
         flat |= {f"inputs[{index}].{name}": getattr(tensor, name) for name in ("dtype", "layout", "memory")}
+    flat["attrs.core_grid"] = query.attrs.get("core_grid")
     config: Mapping[str, Any] = query.program_config or {}
     return flat | {f"program_config.{key}": value for key, value in config.items()}
 

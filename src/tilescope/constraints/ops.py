@@ -89,7 +89,7 @@ _MATMUL_OP = OpSignature(
     ("x", "weight"),
     required=2,
     program_configs=(MATMUL_2D, MATMUL_1D, MATMUL_BATCHED),
-    attrs=Fields(optional={"transpose_a": "flag", "transpose_b": "flag"}),
+    attrs=Fields(optional={"transpose_a": "flag", "transpose_b": "flag", "core_grid": "grid"}),
     takes_dtype=True,
     takes_compute_config=True,
 )

@@ -36,7 +36,7 @@ def fields(attributes: str, wanted: ops.Fields) -> dict[str, Any]:
 def _value(text: str, kind: ops.Kind) -> Any:
     """From the start of `text`, which runs on into the fields that follow."""
     if kind == "grid":
-        pair = re.match(r"(?:[\w#.]*[(<](?:x=)?)?(\d\d?)(?:[;,] ?(?:y=)?|-)(\d\d?)\b", text)
+        pair = re.match(r"(?:[\w#.]*[(<\[](?:x=)?)?(\d\d?)(?:[;,] ?(?:y=)?|-)(\d\d?)\b", text)
         return pair and [int(pair[1]), int(pair[2])]
     first = re.split(r"[;,]", text)[0]
     if isinstance(kind, tuple):

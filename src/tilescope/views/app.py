@@ -8,6 +8,7 @@ import panel as pn
 from markupsafe import Markup
 from panel.viewable import Viewable
 
+from tilescope.analysis.source_lines import has_calls
 from tilescope.views.kit import markup
 from tilescope.views.kit.html import Html
 from tilescope.views.kit.layout import column, row
@@ -108,7 +109,7 @@ class App(View):
         self.strip.set(
             h("nav", (_tab_button(each, title, has_data) for each, has_data in tabs.items()), role="tablist")
         )
-        has_map = title in _UNDER_THE_MAP and not bench.report.cores.empty
+        has_map = title in _UNDER_THE_MAP and (not bench.report.cores.empty or has_calls(bench.report))
         filling = bench.filling if has_map or bench.filling == "tab" else ""
         with_tab = filling in ("", "tab")
         if with_tab and title not in self.views:
@@ -133,7 +134,7 @@ class App(View):
 
     def _lay_out_map(self, is_wanted: bool, filling: str) -> None:
         _display(self._map, is_wanted)
-        has_source = self.bench.report.fills("source")
+        has_source = has_calls(self.bench.report)
         height = _WITH_SOURCE if has_source else _ONE_OP if self.bench.epoch is None else _WHOLE_EPOCH
         self._map.styles = {**self._map.styles, **height}
         self.placement.shown = is_wanted and filling != "details"

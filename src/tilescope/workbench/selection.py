@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 import param
 
+from tilescope.analysis.source_lines import has_calls
 from tilescope.errors import unknown_op
 from tilescope.model.report import Report
 from tilescope.workbench.shared_state import SharedState
@@ -33,7 +34,10 @@ class Selecting(SharedState):
             if op is None and core is not None:
                 here = self.cores_on_show()
                 names = here.loc[(here["x"] == core[0]) & (here["y"] == core[1]), "op"]
-                op = self.op if (names == self.op).any() else next(iter(names), None)
+                # Every core has an address map during a program's call, even an idle core.
+                op = (
+                    self.op if (names == self.op).any() or has_calls(self.report) else next(iter(names), None)
+                )
                 self.param.update(op=op, core=tuple(core))
             elif op is None:
                 self.param.update(op=None, core=None)

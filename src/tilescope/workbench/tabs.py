@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from tilescope.accuracy.task_file import TaskScores
 from tilescope.analysis.graph.ops import has_graph
+from tilescope.analysis.source_lines import has_calls
 from tilescope.inside_ops.zones.log import ZoneFile
 from tilescope.model.graph import Stages
 from tilescope.model.report import Report
@@ -75,7 +76,7 @@ TABS = (
     Tab(
         "Precision",
         has_data=lambda bench: bench.report.fills("out_format", "fidelity", "pcc"),
-        suits=lambda report: report.fills("source") and not _ran_out_of_room(report),
+        suits=lambda report: has_calls(report) and not _ran_out_of_room(report),
     ),
     Tab("Answers", has_data=lambda bench: _has(bench.report, TaskScores), optional=True),
     Tab(

@@ -1,4 +1,4 @@
-"""An ordinary TT-NN test of a two-layer MLP. It misses its PCC, on a card as in Tilescope."""
+"""An ordinary TT-NN test of a two-layer MLP. It misses its PCC, and one line is at fault."""
 
 import pytest
 import torch

@@ -64,6 +64,8 @@ def error_shares(calls: Sequence[ProgramCall], result: ProgramCall) -> dict[Prog
             continue
         inherited = {each: _energy(scores(each)) for each in call.producers if each}
         total, own = _energy(scores(call)), _energy(scores(call, alone=True))
+        if "weight_type" in call.form.overridden:  # No call of its own shows what converting the weight lost.
+            own = max(own, total - sum(inherited.values()))
         if overflowed := [each for each in inherited if scores(each).non_finite]:
             inherited = dict.fromkeys(overflowed, 1.0)
         if scores(call).non_finite:

@@ -156,7 +156,8 @@ def _describe(
     said += f" In the way: {_tensors(in_the_way)}."
     if idle.empty:
         return said, ()
-    remedy = f"No later line reads {_tensors(idle)}, so ttnn.deallocate can free that before this call."
+    them = "them" if len(idle) > 1 else "it"
+    remedy = f"No later line reads {_tensors(idle)}. Free {them} with ttnn.deallocate."
     return f"{said} {remedy}", (remedy,)
 
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 import pandas as pd
 
 from tilescope import wording
-from tilescope.readers.l1 import MAX_GRID_SIDE, Cores, Holder, L1Map, Role
+from tilescope.readers.l1 import MAX_GRID_SIDE, Cores, Holder, L1Map, Role, parse_cores
 from tilescope.readers.program.calls import Allocation, ProgramCall, ProgramRun
 from tilescope.readers.program.records import LiveBuffer, Ranges
 
@@ -62,6 +62,8 @@ def circular_buffer_bytes(program: ProgramRun, call: ProgramCall, core: tuple[in
     most = call.form.cb_bytes or 0
     if (refusal := call.refusal) and refusal.cb_end and program.devices:
         most = refusal.cb_end - program.devices[0].l1_base
+    if core is not None and refusal and (named := parse_cores(refusal.message)):
+        return most if core in named else 0
     if core is None or not (buffers := call.form.circular_buffers):
         return most
     return min(most, sum(each.size for each in buffers if core in cores_in(each.cores)))

@@ -12,7 +12,7 @@ import pandas as pd
 from tilescope import wording
 from tilescope.chips.formats import format_name
 from tilescope.model.schema import EDGES
-from tilescope.readers.l1 import Cores, L1Map
+from tilescope.readers.l1 import Cores, L1Map, parse_cores
 from tilescope.readers.op_calls import OpCall, StatedShard
 from tilescope.readers.program import work
 from tilescope.readers.program.blame import why
@@ -114,12 +114,18 @@ def shown_cores(form: FormRecord) -> Cores:
     return cores_in(memory.cores if memory else form.cores)
 
 
+def _cores_of(call: ProgramCall) -> Cores:
+    """A call that was refused never ran, but ttnn's message may name its cores."""
+    refusal = call.refusal
+    return (refusal and refusal.memory and parse_cores(refusal.message)) or shown_cores(call.form)
+
+
 def core_table(calls: Sequence[ProgramCall]) -> pd.DataFrame:
     """A long program has millions of rows here, so they are put together as arrays."""
     arrays: dict[Cores, np.ndarray] = {}
     pieces = []
     for call in calls:
-        if (cores := shown_cores(call.form)) not in arrays:
+        if (cores := _cores_of(call)) not in arrays:
             arrays[cores] = np.array(sorted(cores), dtype=np.int16).reshape(-1, 2)
         pieces.append(arrays[cores])
     places = np.concatenate(pieces)

@@ -34,10 +34,7 @@ _TAIL_BYTES = 2**20
 _FAILED_CHECK = re.compile(
     r"^(?:E +|FAILED .* - )?(AssertionError\b.*)|^(?:E +|FAILED .* - )(assert .*)", re.MULTILINE
 )
-_NOT_HOOKED = (
-    "The command made no TT-NN call that Tilescope could see. Python's -I, -E and -S, and a program that "
-    "replaces PYTHONPATH for its children, keep Tilescope out, and such a program reads only zeros."
-)
+_NO_CALLS = "The command made no TT-NN call on a device, so there is nothing to check."
 
 
 class ProgramAdapter(Adapter):
@@ -100,7 +97,7 @@ class ProgramAdapter(Adapter):
             self._summary.exit_code = exit_code
             self._summary.failed_check = _failed_check(self.run.log_path) if exit_code else None
         if not self.has_results() and not exit_code:
-            self._summary.warnings.append(_NOT_HOOKED)
+            self._summary.warnings.append(_NO_CALLS)
         write_stored(self.files / FILE_NAME, self._summary)
         outcome = super().conclude(exit_code, stopped)
         report = self.run.final_report()

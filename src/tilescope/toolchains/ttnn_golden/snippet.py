@@ -176,7 +176,7 @@ def _spans(node: ast.stmt | ast.expr, line: int) -> bool:
 def _with_keywords(text: str, edit: CallEdit, line: int | None) -> str | None:
     """Lays the call out with an argument on each line."""
     try:
-        nodes = [node for node in ast.walk(ast.parse(text)) if isinstance(node, ast.ProgramCall)]
+        nodes = [node for node in ast.walk(ast.parse(text)) if isinstance(node, ast.Call)]
     except SyntaxError:
         return None
     named = [node for node in nodes if ast.unparse(node.func).rpartition(".")[2] == edit.op]

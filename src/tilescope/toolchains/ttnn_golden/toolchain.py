@@ -42,7 +42,7 @@ def _snippet(run: Run) -> str:
 
 TOOLCHAIN = Toolchain(
     name=knobs.NAME,
-    title="TT-NN, with no card",
+    title="TT-NN golden",
     catalogues=lambda python: [knobs.catalogue()],
     adapter=ProgramAdapter,
     claims=lambda request: any(word.startswith("example:") and ".py" in word for word in request.command),

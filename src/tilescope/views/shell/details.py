@@ -16,6 +16,7 @@ from tilescope.analysis.extremes import extremes
 from tilescope.analysis.modules import module_of
 from tilescope.analysis.neighbours import neighbours
 from tilescope.analysis.overrides import AUTOMATIC, FIELDS, ops_like, options
+from tilescope.analysis.source_lines import has_calls
 from tilescope.model.schema import OPS
 from tilescope.readers.l1 import holdings
 from tilescope.views.kit import markup
@@ -128,7 +129,7 @@ class Details(View):
         )
         figures = [self._accuracy(op), markup.facts([("Speed", self._speed(op)), ("L1", self._memory(op))])]
         body = [figures, self._overrides(op)]
-        if "source" in op:
+        if has_calls(report):
             body = [source.lines_around(report, op["name"]), self._overrides(op), _of_call(op), figures]
         return [
             "module" in op
@@ -267,7 +268,7 @@ def _of_call(op: Mapping[str, Any]) -> Markup:
     asking = bool(op.get("in_shapes")) and markup.button("Open in Constraints", "constraints", kind="link")
     return markup.facts(
         [
-            ("Why", op.get("why")),
+            ("Precision", op.get("why")),
             ("Arithmetic", markup.join([op.get("arithmetic"), op.get("note")], " · ")),
             ("Called from", markup.join(op.get("callers", ()), ", ")),
             ("Shards", op.get("shards")),

@@ -20,6 +20,7 @@ from tilescope.views.shell.l1_colours import ROLE_COLOURS
 SPACES = L1, DRAM = "L1", "DRAM"
 AXIS_WIDTH = 62
 """In pixels, so that the two charts' calls line up."""
+_HEIGHT = 60
 _MOST_ROWS = 50
 _BYTES_TICK = """
 const power = tick >= 1 ? Math.min(Math.floor(Math.log2(tick) / 10), 3) : 0;
@@ -31,13 +32,14 @@ class DramChart:
     def __init__(self, x_range: Range) -> None:
         self.source = ColumnDataSource({name: [] for name in ("left", "right", "top", "tip")})
         plot = self.figure = theme.plot(name="dram", x_range=x_range, min_border_left=AXIS_WIDTH)
+        plot.update(sizing_mode="stretch_width", height=_HEIGHT)
         plot.xaxis.visible = plot.xgrid.visible = False
         plot.y_range.start = 0
         plot.yaxis.ticker.update(base=2, mantissas=[1], desired_num_ticks=2)
         plot.yaxis.formatter = CustomJSTickFormatter(code=_BYTES_TICK)
         steps = plot.quad("left", "right", "top", 0, source=self.source, color=theme.UNKNOWN, line_color=None)
         plot.add_tools(HoverTool(renderers=[steps], tooltips=theme.TIP, point_policy="follow_mouse"))
-        self.root = figure_pane(plot, height=52)
+        self.root = figure_pane(plot, height=_HEIGHT)
 
     def show(self, ops: pd.DataFrame) -> None:
         sizes = ops.get("dram_bytes", pd.Series()).astype(float).ffill().fillna(0)

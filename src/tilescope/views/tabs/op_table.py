@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from tilescope.analysis.overrides import FIELDS, options, pending
-from tilescope.analysis.source_lines import by_source_line
+from tilescope.analysis.source_lines import by_source_line, has_calls
 from tilescope.model.schema import OPS, UNITS, op_field, with_bases
 from tilescope.model.status import Status
 from tilescope.views.kit import markup
@@ -60,7 +60,7 @@ class OpTable(Table):
         partial = bench.current is not None and bench.current.status == Status.RUNNING
         asked = [getattr(bench, name) for name in overrides.WATCHES]
         self._asked = columns, caption
-        repeats = bench.report.fills("source") and bench.ops.duplicated(["type", "source"]).any()
+        repeats = has_calls(bench.report) and bench.ops.duplicated(["type", "source"]).any()
         grouped = bool(repeats and self._choices.get("grouped"))
         if repeats:
             tip = "One row for all the calls that a line makes of an op: the one with the largest error"

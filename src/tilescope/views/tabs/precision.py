@@ -11,6 +11,7 @@ from panel.viewable import Viewable
 
 from tilescope.analysis.extremes import first_divergence
 from tilescope.analysis.modules import module_of
+from tilescope.analysis.source_lines import has_calls
 from tilescope.readers.program.blame import Blame
 from tilescope.runs.request import DEFAULT_MIN_PCC
 from tilescope.views.kit import markup
@@ -86,7 +87,7 @@ class Precision(View):
         if alone and not both:
             caption.append(h("span.muted", "Each op alone, on the reference's inputs"))
         overflowed = bool((ops.filter(like="non_finite").astype(float) > 0).any(axis=None))
-        of_calls = self.bench.report.fills("source")
+        of_calls = has_calls(self.bench.report)
         self.table.update(columns(suffix, floor, overflowed, of_calls), caption=caption)
         self.plots.update()
         self._show_blame()
