@@ -126,7 +126,7 @@ def test_a_decoder_of_8_billion_parameters_needs_8_bit_weights_on_one_chip(tmp_p
 
     wide, narrow = compiler(str(config)), compiler(str(config), {"PYBUDA_AMP_LIGHT": 1})
 
-    assert "No microbatch is small enough" in wide["error"]
+    assert re.match("The weights alone take 14,.* No microbatch is small enough", wide["error"])
     # The 7.5 billion weights of its matmuls, at 1,120 bytes a tile, are 63.7% of 12 GiB.
     assert narrow["status"] == "passed"
     assert 63.7 < narrow["dram_used_pct"] < 100

@@ -153,8 +153,14 @@ def _overflow(
         else "No microbatch is small enough. Narrow the weights with PYBUDA_AMP_LIGHT (1 for 8 bits, 3 for "
         "4), spread them with PYBUDA_OVERRIDE_NUM_CHIPS, or give smaller Shapes (shapes=)."
     )
+    dram_bytes, weights = device.dram_channels * device.dram_channel_bytes, ""
+    if totals["parameter"] > dram_bytes:
+        weights = (
+            f"The weights alone take {totals['parameter'] / 2**20:,.0f} MiB of a chip that has "
+            f"{dram_bytes / 2**20:,.0f} MiB of DRAM. "
+        )
     return (
-        f"Queue {queue.name} overflows the emptiest of {device.dram_channels} DRAM channels of "
+        f"{weights}Queue {queue.name} overflows the emptiest of {device.dram_channels} DRAM channels of "
         f"{device.dram_channel_bytes / 2**20:,.0f} MiB by {over_bytes:,} bytes. Queues by role: {listed}. "
         + remedy
     )
