@@ -100,6 +100,8 @@ def test_tokens_per_second_count_every_sequence_and_fall_as_the_cache_grows(tmp_
     pair = compiler(tiny_decoder(), PLACING | {"TILESCOPE_KV_CACHE": 64}, shapes={"input_ids": [2, 1]})
 
     assert (short["status"], short["warnings"]) == ("passed", [])
+    assert short["throughput_agreement"] == ""
+    assert any("No recording of PyBuda has a KV cache or grouped" in note for note in short["notes"])
     assert long["input_shapes"]["past_key_values.1.value"] == [1, 2, 2048, 64]
     assert long["tokens_per_s"] < short["tokens_per_s"] == short["inputs_per_s"]
     assert pair["tokens_per_s"] == 2 * pair["inputs_per_s"]

@@ -189,7 +189,7 @@ def _lower(job: Compile) -> OpGraph:
 def _merge_epilogues(job: Compile) -> OpGraph:
     job.graph = job.frontend.merged(job.knobs)
     job.summary.graph_token = digest(job.frontend.model.token, list(job.graph.nodes))
-    job.note(*host_notes(job.graph))
+    job.note(*host_notes(job.graph), *job.frontend.lowered(job.knobs).notes)
     if job.knobs.flag("PYBUDA_SHOW_FLOPS_ESTIMATE"):
         products = [op for op in job.graph.ops if op.op_kind.is_product]
         flops = 2 * sum(math.prod(op.shape) * op.inputs[1].shape[1] for op in products)

@@ -164,12 +164,12 @@ def _answers(outputs: Any) -> dict[str, Any]:
 def _image_size(config: Any, folder: Path) -> tuple[int, int]:
     file = folder / "preprocessor_config.json"
     processor = load_json(file.read_text(), file) if file.is_file() else {}
-    size = processor.get("crop_size") if processor.get("do_center_crop", True) else None
+    size: Any = processor.get("crop_size") if processor.get("do_center_crop", True) else None
     size = size or processor.get("size") or getattr(config, "image_size", None) or _USUAL_IMAGE_SIZE
     if isinstance(size, dict):
         side = size.get("shortest_edge", _USUAL_IMAGE_SIZE)
         size = size.get("height", side), size.get("width", side)
-    return (size, size) if isinstance(size, int) else (size[0], size[1])
+    return (size, size) if isinstance(size, int) else (int(size[0]), int(size[1]))
 
 
 def _decode_step(module: Any) -> _Call:

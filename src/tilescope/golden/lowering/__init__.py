@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tilescope.golden.departures import Departure
 from tilescope.golden.importer.model import Model, OnnxNode
 from tilescope.golden.ir.graph import Array, Node, OpGraph
 from tilescope.golden.lowering import (  # noqa: F401 (they fill RULES)
@@ -41,6 +42,7 @@ class Lowered:
     """The node of each ONNX input that is used."""
     preparations: Mapping[str, Callable[[Array], Array]]
     """By input node, what the host does besides reshaping, such as prestriding an image."""
+    notes: tuple[str, ...] = ()
 
     def feed(self, arrays: Mapping[str, Array]) -> dict[str, Array]:
         """ONNX inputs as the graph's input nodes take them."""
@@ -83,7 +85,14 @@ def lower(model: Model, options: LoweringOptions) -> Lowered:
         name: value for name, value in values.items() if not value.is_constant and value.name in graph.nodes
     }
     inputs = {name: tensors[name].name for name in model.inputs if name in tensors}
-    return Lowered(graph, tensors, inputs, b.preparations)
+    return Lowered(graph, tensors, inputs, b.preparations, _notes(b))
+
+
+def _notes(b: Builder) -> tuple[str, ...]:
+    if not b.own_forms:
+        return ()
+    forms = " or ".join(sorted(b.own_forms))
+    return (Departure(f"No recording of PyBuda has {forms}, so PyBuda may use other ops for that."),)
 
 
 def _reads_only_masks(b: Builder, node: OnnxNode, values: Mapping[str, OnnxValue]) -> bool:

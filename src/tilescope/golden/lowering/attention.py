@@ -32,6 +32,7 @@ def repeat_heads(b: Builder, x: OnnxValue, shape: tuple[int, ...]) -> OnnxValue:
         spans = tuple((0, edge.shape[2]) for edge in edges)
         result = b.op("splice", edges, (z, rows, copies * cols), dim="c", spans=spans)
     b.repeated[result.name] = source
+    b.own_forms.add("grouped-query attention")
     return result.reshape((z, rows, times, cols)).permute((0, 2, 1, 3)).reshape(shape)
 
 

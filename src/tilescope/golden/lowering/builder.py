@@ -61,6 +61,8 @@ class Builder:
         """By input node, what the host does to the ONNX input as it hands it over."""
         self.repeated: dict[str, OnnxValue] = {}
         """By the splice that repeats some heads of attention, those heads."""
+        self.own_forms: set[str] = set()
+        """What was lowered in a way that no recording of PyBuda shows."""
         self._inputs: dict[str, str] = {}
         self._relayouts: dict[tuple[str, Layout], str] = {}
         self._type = self.base = self._module = ""

@@ -94,6 +94,7 @@ def _concatenate(b: Builder, call: Call) -> OnnxValue:
     values = call.operands
     if len(values) == 2 and len(call.shape) == 4 and axis in (2, -2) and is_cache(values[0].name):
         held = values[0].shape[axis]
+        b.own_forms.update(["a KV cache"] if held else [])
         if held % TILE or call.shape[axis] > _LONGEST_SPLICE:
             return append_to_cache(b, *values)
     while len(values) > 1:
