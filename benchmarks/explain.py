@@ -25,6 +25,10 @@ ORDINARY = (
     "(EngineCore_DP0 pid=288) INFO 04-24 09:02:54 [loggers.py:127] Avg throughput: {n} tokens/s\n",
     "tests/ttnn/unit_tests/operations/test_matmul.py::test_matmul[m={n}-k=1024-n=4096] PASSED\n",
 )
+OTHER_ENDS = {
+    "ending in a time-out": "TT_THROW: TIMEOUT: device timeout, potential hang detected\n",
+    "with a PyBuda compile": "2026-03-01 10:00:00.000 | INFO     | pybuda - Running compile stage autograd\n",
+}
 REGEX_PROGRAM = (
     "import re, sys; search = re.compile(sys.argv[2]).search; sum(1 for x in open(sys.argv[1]) if search(x))"
 )
@@ -83,6 +87,14 @@ def main():
             for title, pattern in (("eight phrases", ANY_ERROR), ("one fixed word", ONE_WORD)):
                 theirs_s = cpu_s(lambda pattern=pattern: regex_over_lines(path, pattern), path)
                 print(f"  regex of {title:15} {theirs_s:.2f} s   ours is {ours_s / theirs_s:.2f}x")
+
+        for title, last_line in OTHER_ENDS.items():
+            write_log(path, MEGABYTES, 0)
+            with path.open("a") as log:
+                log.write(last_line)
+            ours_s = cpu_s(lambda: ts.explain(path), path)
+            ratio = ours_s / cpu_s(lambda: regex_over_lines(path, ANY_ERROR), path)
+            print(f"ts.explain, {title}: {ours_s:.2f} s, {ratio:.2f}x the regex of eight phrases")
 
         theirs_s, _ = whole_process("-c", REGEX_PROGRAM, path, ANY_ERROR)
         for megabytes in (MEGABYTES, 10, 4 * MEGABYTES):

@@ -74,6 +74,19 @@ def test_a_bug_report_with_a_hang_gives_its_suspect_before_the_time_out(tmp_path
     assert result["suspects"][0]["logical"] == [2, 2] and result["problems"][0]["remedies"]
 
 
+def test_a_watcher_fault_in_the_middle_of_a_long_log_is_read(tmp_path):
+    fault = (
+        "Watcher detected tripped assert and stopped device.\nDevice 0 worker core(x= 1,y= 0) "
+        "virtual(x=19,y=18): brisc tripped an assert on line 12. Current kernel: reader.cpp.\n"
+    )
+    other_output = ("." * 999 + "\n") * 2200
+    (tmp_path / "long.log").write_text(other_output + fault + other_output)
+
+    (problem,) = ts.explain(tmp_path / "long.log").to_json()["problems"]
+
+    assert problem["kind"] == "watcher-fault" and "(1,0)" in problem["message"]
+
+
 def test_ops_and_run_report_the_same_problem(tmp_path):
     (tmp_path / "console.log").write_text(logged(CLASH))
     (tmp_path / "fails.py").write_text(f"print({logged(CLASH)!r})")

@@ -14,20 +14,21 @@ from typing import IO
 from tilescope.errors import InputError
 from tilescope.explaining.confirming import confirmed
 from tilescope.explaining.explanation import Explanation
-from tilescope.io.text import read_head
+from tilescope.io.text import read_head, read_tail
 from tilescope.model.report import Reader, ReadOptions, Report
 from tilescope.model.status import ProblemKind, Status
 from tilescope.readers import failures, pybuda_log, watcher
-from tilescope.readers.failures.reader import EVERY_COMPILE, PASTED_LOG, is_output, scanned
+from tilescope.readers.failures.reader import EVERY_COMPILE, PASTED_LOG, is_output, is_text, scanned
 from tilescope.readers.log import LogFile
 from tilescope.readers.opening import read_paths, resolve
 from tilescope.readers.tracebacks import last_raised
 from tilescope.runs import Run, Store, open_paths, toolchains
 from tilescope.runs.bundle import is_bundle
 from tilescope.runs.opening import find_run
+from tilescope.watcher.sources import is_watcher_text
 
 _LOOKS_LIKE_PATH = re.compile(r"example:\S+|\S*/\S*|\S+\.\w{1,6}")
-_LARGE_BYTES = 4 * 2**20
+_LARGE_BYTES, _TAIL_BYTES = 4 * 2**20, 2**20
 
 
 def explain(*sources: str | os.PathLike[str] | Run | Report, ask_ttnn: bool = True) -> Explanation:
@@ -54,20 +55,20 @@ def _report(sources: Sequence[str | os.PathLike[str] | Run | Report], scratch: P
     for source in sources:
         if isinstance(source, Report):
             raise InputError("A report is explained alone. To add to it, name its files.")
-        is_text = isinstance(source, str) and _is_text(source)
-        run = source if isinstance(source, Run) else None if is_text else find_run(source, Store())
+        is_paste = isinstance(source, str) and _is_paste(source)
+        run = source if isinstance(source, Run) else None if is_paste else find_run(source, Store())
         if run is not None and len(sources) == 1:
             return _of_run(run)
         if run is not None:
             paths += [path for path in (run.files, run.log_path) if path.exists()]
-        elif is_text:
+        elif is_paste:
             paths.append(keep_paste(str(source), lambda: Path(tempfile.mkdtemp(dir=scratch))))
         elif not isinstance(source, Run):
             paths.append(resolve(source))
     return _of_files(paths, scratch)
 
 
-def _is_text(source: str) -> bool:
+def _is_paste(source: str) -> bool:
     if "\n" in source or not source.strip():
         return True
     if os.path.lexists(Path(source).expanduser() if source.startswith("~/") else source):
@@ -126,7 +127,7 @@ def _as_output(path: Path, readers: Sequence[Reader], folder: Path) -> Path:
         folder.mkdir()
         return keep_stream(path.open("rb"), folder)
     head = read_head(path)
-    if "\0" in head[:1000] or is_output(head, path):
+    if not is_text(head) or is_output(head, path):
         return path
     if any(reader.recognises(head, path) for reader in readers if reader is not pybuda_log.READER):
         return path
@@ -144,13 +145,22 @@ def _widened(reader: Reader, texts: list[Path]) -> Reader:
             return reader.recognises(head, path)
         if reader is failures.READER:
             return True
-        tally = scanned(path).tally
-        if reader is pybuda_log.READER and path.stat().st_size > _LARGE_BYTES and not tally.has_compile:
-            return False
-        has_fault = any(failure.message.name == "watcher" for failure in tally.failures)
-        return (reader is watcher.READER and has_fault) or reader.recognises(head, path)
+        if path.stat().st_size > _LARGE_BYTES:
+            if reader is pybuda_log.READER and not scanned(path).tally.has_compile:
+                return False
+            if reader is watcher.READER:
+                return _needs_watcher(head, path)
+        return reader.recognises(head, path)
 
     return replace(reader, recognises=recognises)
+
+
+def _needs_watcher(head: str, path: Path) -> bool:
+    """A fault or tt-triage's output may be anywhere in a log. A time-out alone needs no second pass."""
+    tally = scanned(path).tally
+    if tally.has_triage or any(failure.message.name == "watcher" for failure in tally.failures):
+        return True
+    return is_watcher_text((head + read_tail(path, _TAIL_BYTES)).replace("TIMEOUT: device timeout", ""))
 
 
 def keep_stream(stream: IO[bytes], folder: Path) -> Path:

@@ -214,6 +214,7 @@ def test_memory_does_not_grow_with_the_log_or_its_errors(tmp_path, monkeypatch):
     "encode",
     [
         lambda text: text.encode("utf-16"),
+        lambda text: text.replace("allocated", "allo\0cated").encode(),
         lambda text: gzip.compress(text.encode()),
         lambda text: text.replace("\n", "\r").encode(),
         lambda text: text.replace("\n", "\r\n").replace(" ", "\xa0").encode("utf-8-sig"),

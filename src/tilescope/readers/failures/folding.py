@@ -13,11 +13,13 @@ from tilescope.readers.failures.prefixes import QUIET_LEVELS, OutputLine
 from tilescope.readers.failures.templates import Facts, squashed
 
 MOST_OF_A_MESSAGE = 200
+_TRIAGE_MARKS = ("dump_callstacks", "Kernel Callstack")
 PROGRESS_MARKS = (
     "Running compile stage",
     "retrying compilation",
     "continuing to FW",
     "test session starts",
+    *_TRIAGE_MARKS,
     r"\d passed(?:,| in )",
 )
 """As RE2 patterns, what is in each line that `note_progress` has a use for."""
@@ -74,6 +76,7 @@ class Tally:
         self.failures: list[DistinctFailure] = []
         self.left_out = 0
         self.has_compile = False
+        self.has_triage = False
         self._by_identity: dict[str, DistinctFailure] = {}
         self._by_message: dict[str, list[DistinctFailure]] = {}
         self._compile_line = 0
@@ -104,7 +107,8 @@ class Tally:
         _note(failure.names, match.facts.get("name"))
 
     def note_progress(self, text: str, number: int) -> None:
-        """Some lines show that the run outlived what was printed before them."""
+        """Some lines show that the run outlived what was printed before them. Others, what else is in the log."""
+        self.has_triage |= any(mark in text for mark in _TRIAGE_MARKS)
         if "Running compile stage" in text:
             self.has_compile = True
             if "init_compile" in text.lower():

@@ -32,7 +32,8 @@ _WRAPPERS = re.compile(
     r"))*+ ?"
 )
 _JOB_AND_STEP = re.compile(rf"^[^\t]*\t[^\t]*\t\ufeff?(?={_DATE})")
-_MARKDOWN = re.compile(r"\\(?=[|_\[\]#!*<>()\"'])|\*\*|`")
+_NOISE = re.compile(r"[\x00\u200b]|\\(?=[|_\[\]#!*<>()\"'])|\*\*|`")
+"""Characters that do not show, and what Markdown adds."""
 _ESCAPED_BREAK = re.compile(r" ?(?:(?:\\r)?\\n|%0A) ?(?:E )?")
 _PLACE_IN_LOGGER = re.compile(r" ?\(\w+\.[ch]pp:\d+\)$")
 _PREFIX_LENGTH = 250
@@ -53,7 +54,7 @@ def cleaned(raw: str) -> OutputLine:
         raw = _JOB_AND_STEP.sub("", raw)
     if "&" in raw:
         raw = html.unescape(raw)
-    text = " ".join(_MARKDOWN.sub("", raw).split())
+    text = " ".join(_NOISE.sub("", raw).split())
     ranked = _RANK.search(text, 0, _PREFIX_LENGTH)
     text = text[_wrappers_end(text) :]
     level = None

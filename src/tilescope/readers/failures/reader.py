@@ -39,10 +39,15 @@ def scanned(path: Path) -> Scan:
     return _scan_once(path.absolute(), file_stamp(path))
 
 
+def is_text(head: str) -> bool:
+    """A log may have a few stray zero bytes, as where a crash cut a write short."""
+    return head.count("\0", 0, 1000) <= len(head[:1000]) // 50
+
+
 def is_output(head: str, path: Path) -> bool:
     """Sources and documents may quote an error, so a file is taken for output only if it is named like it."""
     suffix = Path(path.name.removesuffix(".gz")).suffix.lower()
-    return "\0" not in head[:1000] and (suffix in _OUTPUT_SUFFIXES or suffix[1:].isdigit())
+    return is_text(head) and (suffix in _OUTPUT_SUFFIXES or suffix[1:].isdigit())
 
 
 def _recognises(head: str, path: Path) -> bool:
