@@ -107,7 +107,7 @@ class Tally:
         _note(failure.names, match.facts.get("name"))
 
     def note_progress(self, text: str, number: int) -> None:
-        """Some lines show that the run outlived what was printed before them. Others, what else is in the log."""
+        """Some lines show that the run outlived the errors before them, or what else the log holds."""
         self.has_triage |= any(mark in text for mark in _TRIAGE_MARKS)
         if "Running compile stage" in text:
             self.has_compile = True
