@@ -65,7 +65,8 @@ class GoldenDevice:
         cells = plan(graph, data_format, tensors)
         print(MAP_LINE + json.dumps([cell.described for cell in cells]))
         inputs = job.frontend.lowered(job.knobs).feed(job.sample.arrays)
-        for number, figures in costs(graph, inputs, cells, self.checkpoint):
+        padding, examiner = job.padding(job.sample), job.examiner(job.sample, graph)
+        for number, figures in costs(graph, inputs, cells, self.checkpoint, padding, examiner):
             print(MAP_LINE + json.dumps({"cell": number, **figures}))
         return 0
 

@@ -38,6 +38,7 @@ from tilescope.wording import count
 
 if TYPE_CHECKING:
     from tilescope.golden.execution.accuracy import Examiner, Execution
+    from tilescope.golden.execution.padding import Padding
 
 IMPORTED, LOWERED, FUSED = "generate_initial_graph", "post_initial_graph_pass", "buda_graph_pre_placer"
 
@@ -101,7 +102,7 @@ class Compile:
             self.request.shapes = summary.input_shapes or self.request.shapes
             self.open_model(is_seeded=True)
         if summary.inputs_token != self.sample.token:
-            raise InputError("The inputs are no longer those of this run. Run it again to get its tensors.")
+            raise InputError("The inputs are no longer those of this run. Run it again.")
 
     def executions(self) -> Iterator[Execution]:
         """One for each sample, made when it is asked for."""
@@ -116,11 +117,9 @@ class Compile:
         """By default, of the first sample."""
         # It loads LLVM, which placement should not wait for.
         from tilescope.golden.execution.accuracy import Execution
-        from tilescope.golden.execution.padding import Padding
 
         self.frontend.require_weights()
         sample, feed = sample or self.sample, self.frontend.lowered(self.knobs).feed
-        real_places = list(sample.real_places().values())
         return Execution(
             caches or self.caches,
             self.placed.graph,
@@ -129,15 +128,21 @@ class Compile:
             self.placed.target.arch,
             self.knobs,
             self.checkpoint,
-            padding=Padding(feed(sample.repadded()), real_places) if real_places else None,
-            examiner=self._examiner(sample),
+            padding=self.padding(sample),
+            examiner=self.examiner(sample, self.placed.graph),
         )
 
-    def _examiner(self, sample: Sample) -> Examiner | None:
+    def padding(self, sample: Sample) -> Padding | None:
+        from tilescope.golden.execution.padding import Padding
+
+        feed, real_places = self.frontend.lowered(self.knobs).feed, list(sample.real_places().values())
+        return Padding(feed(sample.repadded()), real_places) if real_places else None
+
+    def examiner(self, sample: Sample, graph: OpGraph) -> Examiner | None:
         from tilescope.golden.execution.accuracy import Examiner
 
         task, question = self.samples.task, sample.question
-        if task is None or task.output not in self.placed.graph.outputs:
+        if task is None or task.output not in graph.outputs:
             return None
         in_own_shape = self.frontend.lowered(self.knobs).tensors[task.output].layout.apply
 
@@ -145,7 +150,7 @@ class Compile:
             return judge(task, sample.number, question, in_own_shape(device), in_own_shape(reference))
 
         token = digest(task.kind, task.token, sample.number, question.title, question.pieces)
-        return Examiner(task.kind, self.placed.graph.outputs[task.output], judged, token)
+        return Examiner(task.kind, graph.outputs[task.output], judged, token)
 
     def note(self, *notes: str) -> None:
         self.summary.notes += map(str, notes)

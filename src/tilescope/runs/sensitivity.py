@@ -17,7 +17,8 @@ from tilescope.wording import listing
 
 FORMATS = ("Float16_b", "Bfp8_b", "Bfp4_b", "Bfp2_b", "Float16", "Bfp8", "Bfp4", "Bfp2")
 TENSORS = ("weights", "outputs")
-_COLUMNS = ("layer", "kind", "module", "op", "ops", "rel_rms", "pcc", "saved_bytes")
+_FIGURES = ("rel_rms", "pcc", "agreement", "kl")
+_COLUMNS = ("layer", "kind", "module", "op", "ops", *_FIGURES, "saved_bytes")
 
 
 class SensitivityMap:
@@ -56,7 +57,7 @@ class SensitivityMap:
     @property
     def table(self) -> pd.DataFrame:
         """In the order of the model. A cell that is not done has no figures."""
-        return pd.DataFrame(self._rows, columns=list(_COLUMNS)).astype({"rel_rms": float, "pcc": float})
+        return pd.DataFrame(self._rows, columns=list(_COLUMNS)).astype(dict.fromkeys(_FIGURES, float))
 
     def compute(self, progress: Callable[[int, int], object] | None = None) -> None:
         try:
@@ -89,6 +90,7 @@ def sensitivity(
     Returns:
         A row for each `module`, with its `layer` and `kind`, its leading `op` and number of `ops`, the
         simulated `rel_rms` and `pcc` of the model's output, and the `saved_bytes` against Float16_b.
+        A language model or a classifier also has the `agreement` and `kl` of its answers.
     """
     found = SensitivityMap(require_run(run), data_format, of)
     found.compute(progress)

@@ -136,16 +136,17 @@ def _in_runs(parent: Fold, children: list[Box]) -> list[Box]:
 
 
 def first_opened(root: Fold) -> frozenset[str]:
-    """Open the largest folds, until there is enough in sight to show the model's plan."""
+    """Open the largest folds, until there is enough in sight and none holds nearly all of the model."""
     if len(root.ops) <= _FEW_OPS:
         return frozenset(each.name for each in root.folds())
     opened: set[str] = set()
-    while len(boxes := in_sight(root, opened)) < _ENOUGH_BOXES:
-        closed = [box for box in boxes if isinstance(box, Fold)]
-        largest = max(len(each.ops) for each in closed)
+    while True:
+        boxes = in_sight(root, opened)
+        largest = max(len(box.ops) for box in boxes)
+        if len(boxes) >= _ENOUGH_BOXES and largest <= _NEARLY * len(root.ops):
+            return frozenset(opened)
         # Layers differ by an op or two, and the first of them is the one to show.
-        opened.add(next(each.name for each in closed if len(each.ops) >= _NEARLY * largest))
-    return frozenset(opened)
+        opened.add(next(box.name for box in boxes if len(box.ops) >= _NEARLY * largest))
 
 
 def in_sight(parent: Fold, opened: Collection[str]) -> list[Box]:

@@ -9,18 +9,24 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from tilescope.accuracy.scores import score_labels, score_values
+from tilescope.accuracy.scores import Real, score_labels, score_part, score_values
+from tilescope.accuracy.task import total
 from tilescope.chips.formats import FORMATS
 from tilescope.errors import InputError
+from tilescope.golden.execution.accuracy import Examiner
+from tilescope.golden.execution.overlap import in_order
+from tilescope.golden.execution.padding import Padding, real_part
 from tilescope.golden.ir.evaluate import evaluate_node
 from tilescope.golden.ir.graph import Array, Node, OpGraph
 from tilescope.golden.passes.formats import weights
 from tilescope.model.module_paths import split_at_layer
 from tilescope.numerics.convert import from_host, packed
+from tilescope.numerics.kernels import thread_count
 
 Values = dict[str, Array]
 
@@ -65,17 +71,40 @@ def plan(graph: OpGraph, data_format: str, tensors: str) -> list[MapCell]:
 
 
 def costs(
-    graph: OpGraph, inputs: Mapping[str, Array], cells: Sequence[MapCell], checkpoint: Callable[[], None]
+    graph: OpGraph,
+    inputs: Mapping[str, Array],
+    cells: Sequence[MapCell],
+    checkpoint: Callable[[], None],
+    padding: Padding | None,
+    examiner: Examiner | None,
 ) -> Iterator[tuple[int, dict[str, float | None]]]:
-    """Each cell's number, with the figures of the output that it harms most."""
+    """Each cell's number, with the figures of the output that it harms most, and those of the task."""
     walk = _Walk(graph, checkpoint)
     reference = walk.finish(0, dict(inputs), None)
-    starting_at = {cell.ops[0]: number for number, cell in enumerate(cells)}
-    values = dict(inputs)
-    for at, node in enumerate(walk.nodes):
-        if (number := starting_at.get(node.name)) is not None:
-            yield number, _worst(graph, walk.finish(at, dict(values), cells[number]), reference)
-        walk.step(at, values, None)
+    real: dict[str, Real | None] = {}
+    if padding:
+        repadded = walk.finish(0, dict(padding.other_inputs), None)
+        real = {
+            name: real_part(array, repadded[name], padding.real_places) for name, array in reference.items()
+        }
+
+    def cost(number: int, start: int, values: Values) -> tuple[int, dict[str, float | None]]:
+        outputs = walk.finish(start, values, cells[number])
+        figures = _worst(graph, outputs, reference, real)
+        if examiner:
+            task = total(examiner.kind, [examiner.judge(outputs[examiner.node], reference[examiner.node])])
+            figures |= {"agreement": task.agreement, "kl": task.kl}
+        return number, figures
+
+    def jobs() -> Iterator[Callable[[], tuple[int, dict[str, float | None]]]]:
+        """One float32 pass goes ahead, and each cell branches off from it at its first op."""
+        starting_at, values = {cell.ops[0]: number for number, cell in enumerate(cells)}, dict(inputs)
+        for at, node in enumerate(walk.nodes):
+            if node.name in starting_at:
+                yield partial(cost, starting_at[node.name], at, dict(values))
+            walk.step(at, values, None)
+
+    return in_order(jobs(), helpers=thread_count())
 
 
 class _Walk:
@@ -111,11 +140,13 @@ def _floats(array: Array) -> Array:
     return np.ascontiguousarray(array, np.float32)
 
 
-def _worst(graph: OpGraph, outputs: Values, reference: Values) -> dict[str, float | None]:
-    scores = (
-        (score_labels if graph.nodes[name].holds_labels else score_values)(array, reference[name]).errors
-        for name, array in outputs.items()
-    )
-    figures = [(math.inf if each.non_finite else each.rel_rms, each.pcc) for each in scores]
+def _worst(
+    graph: OpGraph, outputs: Values, reference: Values, real: Mapping[str, Real | None]
+) -> dict[str, float | None]:
+    figures = []
+    for name, array in outputs.items():
+        score = score_labels if graph.nodes[name].holds_labels else score_values
+        errors = score_part(score, array, reference[name], real.get(name)).errors
+        figures.append((math.inf if errors.non_finite else errors.rel_rms, errors.pcc))
     rel_rms, pcc = max(figures, key=lambda pair: pair[0])
     return {"rel_rms": rel_rms, "pcc": pcc}

@@ -1,5 +1,5 @@
 // Shows an SVG made in Python. Panning and zooming only change a transform, and ask nothing of the server.
-const MARGIN_PX = 14, DRAG_PX = 4, KEY_STEP_PX = 60, ZOOM_STEP = 1.35;
+const MARGIN_PX = 14, DRAG_PX = 4, KEY_STEP_PX = 60, ZOOM_STEP = 1.35, SETTLE_MS = 300;
 const READABLE = 0.8, TOO_SMALL_FOR_TEXT = 0.3, LARGEST = 3;
 
 export function render({model}) {
@@ -13,7 +13,7 @@ export function render({model}) {
     </span>`;
   const frame = root.querySelector(".window"), sheet = root.querySelector(".sheet");
   let x = 0, y = 0, scale = 1, size = null, parts = new Map();
-  let drawn = "", subject = null, revealed = null, anchor = null, drag = null, isUntouched = true;
+  let drawn = "", subject = null, revealed = null, anchor = null, drag = null, isUntouched = true, settling = null;
 
   const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
   const fitting = (length, room) => Math.min((room - 2 * MARGIN_PX) / length, 1);
@@ -45,6 +45,10 @@ export function render({model}) {
   function pan(right, down) {
     if (!isReady()) return;
     [x, y, isUntouched] = [x + right, y + down, false];
+    // While it moves, the browser shifts and stretches what it has painted. It paints it sharp afterwards.
+    sheet.style.willChange = "transform";
+    clearTimeout(settling);
+    settling = setTimeout(() => { sheet.style.willChange = ""; }, SETTLE_MS);
     apply();
   }
 

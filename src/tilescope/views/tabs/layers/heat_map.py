@@ -37,11 +37,12 @@ def heat_map(table: pd.DataFrame, selected_module: str | None) -> list[Any]:
         fill = theme.shade(
             theme.ERROR_RAMP, math.log(min(max(error, low), high) / low) / math.log(high / low)
         )
-        pcc = table.at[row, "pcc"]
+        pcc, agreement, kl = table.loc[row, ["pcc", "agreement", "kl"]]
         tip = [
             name,
             f"Error at the output {wording.percent(error)}"
             + (f", PCC {wording.pcc(pcc)}" if known(pcc) else ""),
+            known(kl) and f"{agreement:.1%} of the answers agree, KL {kl:.2g} nats",
             f"Saves {wording.size(table.at[row, 'saved_bytes'])} against Float16_b",
         ]
         return markup.button(
@@ -49,7 +50,7 @@ def heat_map(table: pd.DataFrame, selected_module: str | None) -> list[Any]:
             "cell",
             row,
             kind="cell",
-            title="\n".join(tip),
+            title="\n".join(filter(None, tip)),
             aria_label=name,
             aria_pressed=str(name == selected_module).lower(),
             style=f"--fill: {fill}; --ink: {theme.ink_on(fill)}",
