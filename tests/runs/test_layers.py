@@ -8,6 +8,7 @@ import sys
 import numpy as np
 import onnx
 import pytest
+from support.checkpoints import tiny_decoder
 from support.layered_models import WIDTH, layered_model
 from support.ttnn import run_script
 
@@ -72,12 +73,36 @@ def test_each_cell_is_the_error_that_its_module_alone_leaves_in_the_output(run, 
     assert told == [(done, len(table)) for done in range(len(table) + 1)]
 
 
+def test_the_first_op_to_diverge_is_named_with_its_module(run):
+    bench = ts.Workbench(run.request.model)
+    bench.override("model.layers.1.mlp.up", "Bfp2_b")
+
+    assert ", in model.layers.1.mlp.up: PCC" in bench.run().report.findings[1]
+    bench.close()
+
+
+def test_a_decoders_map_leaves_padding_out_and_counts_its_answers(tmp_path):
+    (text := tmp_path / "sample.txt").write_text("the cat sat on the mat , and the dog ran .")
+    tables = []
+    for length in (32, 64):
+        shapes = {"input_ids": (1, length), "attention_mask": (1, length)}
+        bench = ts.Workbench(tiny_decoder(), text=str(text), shapes=shapes)
+        tables.append(ts.sensitivity(bench.run(PYBUDA_COMPILE_DEPTH="generate_netlist"), "Bfp4_b"))
+        bench.close()
+    short, padded = tables
+
+    assert {"self_attn.v_proj", "mlp.down_proj"} < set(short.loc[short["layer"] == "model.layers.1", "kind"])
+    assert list(padded["rel_rms"]) == pytest.approx(list(short["rel_rms"]), rel=1e-2, abs=1e-5)
+    assert short["kl"].max() > 0 and short["agreement"].between(0, 1).all()
+
+
 def test_a_map_can_be_cancelled_and_refuses_what_it_cannot_do(run):
     found = SensitivityMap(run, "bfloat8_b", "weights")
     found.cancel()
     found.compute()
 
     assert (found.data_format, found.has_ended, found.counts) == ("Bfp8_b", True, (0, 0))
+    assert found.table.empty
     with pytest.raises(ts.InputError, match="There is no map at Int8"):
         ts.sensitivity(run, "Int8")
     with pytest.raises(ts.InputError, match="not of biases"):

@@ -48,6 +48,8 @@ class Scorecard:
     """How many there will be."""
     task: TaskScores | None = None
     """Set it before the last save, if the model's answers were compared too."""
+    modules: Mapping[str, str] = field(default_factory=dict)
+    """The module of each op that has one."""
 
     def __post_init__(self) -> None:
         self._ops: dict[str, OpScores] = {}
@@ -167,7 +169,8 @@ class Scorecard:
         if not self._diverging:
             return []
         first, *later = self._in_order()
-        sentence = f"The first op to diverge is {first}: {self._diverging[first]}."
+        named = f"{first}, in {module}" if (module := self.modules.get(first)) else first
+        sentence = f"The first op to diverge is {named}: {self._diverging[first]}."
         if later and not self.show_all_fails:
             return [f"{sentence} {len(later):,} more after it; SHOW_ALL_FAILS=1 lists them."]
         return [sentence, *(f"{op} diverges too: {self._diverging[op]}." for op in later)]

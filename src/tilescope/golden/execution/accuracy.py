@@ -95,6 +95,7 @@ class Execution:
             show_all_fails=self.knobs.flag("SHOW_ALL_FAILS"),
             show_matching=self.knobs.flag("SHOW_MATCHING"),
             samples=samples,
+            modules=self.graph.modules,
         )
 
     def tensors(self, op: str) -> tuple[Array, Array]:

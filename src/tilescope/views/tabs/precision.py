@@ -31,7 +31,9 @@ _OF_CALLS = ("arithmetic", "l1_accumulate", "approximate", "out_layout", "out_me
 
 
 @functools.cache
-def columns(suffix: str, floor: float, overflowed: bool, of_calls: bool = False) -> tuple[Column, ...]:
+def columns(
+    suffix: str, floor: float, overflowed: bool, of_calls: bool = False, has_modules: bool = False
+) -> tuple[Column, ...]:
     """A count of non-finite values that is zero throughout goes after the formats, to leave them in sight."""
     pcc, error, gain, non_finite = (name + suffix for name in ("pcc", "rel_rms", "gain", "non_finite"))
     middle = (non_finite, *_FORMATS) if overflowed else (*_FORMATS, non_finite)
@@ -43,9 +45,16 @@ def columns(suffix: str, floor: float, overflowed: bool, of_calls: bool = False)
         pcc: lambda row: "bad" if row[pcc] < floor else "",
         non_finite: lambda row: "bad" if row[non_finite] else "muted",
     }
+    # Beside its module, an op's name gives up some of its room.
+    widths = {"name": 140} if has_modules else {}
     # The switch above the table says which scope is on show, so the titles need not.
     return tuple(
-        replace(each, title=each.title.removesuffix(" alone"), tone=tones.get(each.name))
+        replace(
+            each,
+            title=each.title.removesuffix(" alone"),
+            tone=tones.get(each.name),
+            max_width=widths.get(each.name, each.max_width),
+        )
         for each in op_columns(*names)
     )
 
@@ -88,7 +97,8 @@ class Precision(View):
             caption.append(h("span.muted", "Each op alone, on the reference's inputs"))
         overflowed = bool((ops.filter(like="non_finite").astype(float) > 0).any(axis=None))
         of_calls = has_calls(self.bench.report)
-        self.table.update(columns(suffix, floor, overflowed, of_calls), caption=caption)
+        has_modules = self.bench.report.fills("module")
+        self.table.update(columns(suffix, floor, overflowed, of_calls, has_modules), caption=caption)
         self.plots.update()
         self._show_blame()
 

@@ -17,6 +17,7 @@ from tilescope.views.kit.markup import h
 
 _COSTLIEST = 3
 _WIDEST_RANGE = 1000
+_LONGEST_LINE = 10
 
 
 def heat_map(table: pd.DataFrame, selected_module: str | None) -> list[Any]:
@@ -58,8 +59,10 @@ def heat_map(table: pd.DataFrame, selected_module: str | None) -> list[Any]:
 
     def kind_heading(kind: str) -> Markup:
         outer, _, last = kind.rpartition(".")
-        label, pattern = [outer and h("small", outer), last], pattern_of_kind(table, kind)
-        return h("th.kind", _heading(label, pattern))
+        # A long name would widen its whole column.
+        lines = last.split("_") if len(last) > _LONGEST_LINE else [last]
+        label = [outer and h("small", outer), (h("div", line) for line in lines)]
+        return h("th.kind", _heading(label, pattern_of_kind(table, kind)))
 
     def line(layer: str) -> Markup:
         rows = [layout.rows.get((layer, kind)) for kind in layout.kinds]
