@@ -28,26 +28,29 @@ def heat_map(table: pd.DataFrame, selected_module: str | None) -> list[Any]:
     low = max(min(float(finite.min()), high / 2), high / _WIDEST_RANGE) if len(finite) else high / 2
     costliest = errors[errors > 0].nlargest(_COSTLIEST).index
 
+    records = table.to_dict("index")
+    worst = next(iter(costliest), None)
+
     def name_of(row: int) -> str:
-        return str(next(iter(table.loc[row, ["module", "op"]].dropna())))
+        return str(next(filter(known, (records[row]["module"], records[row]["op"]))))
 
     def cell(row: int) -> Markup:
-        error, name = errors[row], name_of(row)
+        error, name = records[row]["rel_rms"], name_of(row)
         if not known(error):
             return h("span.cell.muted", "·", title=f"{name} is not done")
         fill = theme.shade(
             theme.ERROR_RAMP, math.log(min(max(error, low), high) / low) / math.log(high / low)
         )
-        pcc, agreement, kl = table.loc[row, ["pcc", "agreement", "kl"]]
+        pcc, agreement, kl = (records[row][column] for column in ("pcc", "agreement", "kl"))
         tip = [
             name,
             f"Error at the output {wording.percent(error)}"
             + (f", PCC {wording.pcc(pcc)}" if known(pcc) else ""),
             known(kl) and f"{agreement:.1%} of the answers agree, KL {kl:.2g} nats",
-            f"Saves {wording.size(table.at[row, 'saved_bytes'])} against Float16_b",
+            f"Saves {wording.size(records[row]['saved_bytes'])} against Float16_b",
         ]
         return markup.button(
-            ["▲ " if row in costliest[:1] else "", wording.percent(error)],
+            ["▲ " if row == worst else "", wording.percent(error)],
             "cell",
             row,
             kind="cell",

@@ -68,7 +68,7 @@ class Layers(View):
                     "Which layers can take a narrower format?",
                     f"The map rounds the {self.of} of one module at a time to {self.data_format}, and shows "
                     "the error that this alone leaves in the model's output.",
-                    "Each cell runs the rest of the model once, so a decoder of 30 layers takes minutes.",
+                    "Each cell runs the rest of the model once, so a small decoder takes a minute or two.",
                 )
             )
         if at_work:
