@@ -132,3 +132,12 @@ def test_a_weight_is_changed_where_it_is_made_unless_that_line_makes_more(input_
     code = code_for(journal, "\nw = ttnn.from_torch(w, dtype=ttnn.bfloat16)\n", tmp_path)
     assert ("w = ttnn.from_torch(\n    w,\n    dtype=ttnn.bfloat8_b,\n)" in code) == (input_line == 1)
     assert ("only the calls that need it" in code) == (input_line == 2)
+
+
+def test_a_helper_that_only_one_caller_overrode_is_not_rewritten_for_all(tmp_path):
+    journal = Journal()
+    for caller, form in ((8, RAISED), (9, {"compute": {"fidelity": "LoFi"}})):
+        stack = [["/work/model.py", line, "f"] for line in (2, caller)]
+        journal.call("linear", 2, form={**form, "stack": stack})
+    code = code_for(journal, "\ny = ttnn.linear(x, w)\n", tmp_path)
+    assert "HiFi4, when called from model.py:8\n" in code and "y = " not in code

@@ -6,6 +6,8 @@ from support import lab
 from support.journals import Journal
 from support.ttnn import ttnn_with_torch
 
+import tilescope as ts
+
 GUILTY = "linear@test_mlp.py:19"
 CLASH = """\
 import torch, ttnn
@@ -103,3 +105,21 @@ def test_repeated_calls_of_a_line_are_grouped_and_source_stays_text(served, tmp_
     expect(rows).to_contain_text("relu@model.py:1#2")
     rows.click()
     screen.sees("# <b>bold</b>", ".details")
+
+
+def test_a_tune_shows_its_table_by_line(served, tmp_path):
+    ttnn_with_torch()
+    run = ts.Workbench(command="pytest example:test_mlp.py", toolchain="ttnn-golden").run()
+    screen = served(run.folder, size=(1100, 800))
+    screen.finished(1, "MISMATCH")
+    screen.tab("Search")
+    screen.press("Tune")
+    screen.page.get_by_label("PCC at least").fill("0.9999")
+    screen.page.get_by_label("Placements to try").fill("0")
+    screen.press("Start tuning")
+    screen.sees("stopped lowering after 0 trials")
+    expect(screen.page.locator(".by-line tr").filter(has_text="test_mlp.py:19")).to_contain_text(
+        "LoFi → HiFi4"
+    )
+    expect(screen.page.get_by_role("button", name="Copy as TT-NN code")).to_be_visible()
+    screen.shot("ttnn-tune")

@@ -83,7 +83,9 @@ def _edits(program: ProgramRun) -> Iterator[CallEdit]:
         # What one call got by an override, another of the same line may have had anyway.
         is_for_all = len(changed) == 1 and len({_settings(form) for form in forms}) == 1
         for items, form in changed.items():
-            yield CallEdit(file, line, op, dict(items), _changes(form), is_for_all, _by_hand(form))
+            alike = [each for each in forms if tuple(_keywords(each).items()) == items]
+            comment = _changes(form) + ("" if is_for_all else _through(program, alike))
+            yield CallEdit(file, line, op, dict(items), comment, is_for_all, _by_hand(form))
     for (file, line, dtype), users in weights.items():
         made = {call for op in _MAKERS for call in at_line.get((file, line, op), ())}
         used = {maker for user in users for maker in _makers_of_weight(user)}
@@ -108,9 +110,15 @@ def _settings(form: FormRecord) -> tuple[Any, ...]:
 
 
 def _changes(form: FormRecord) -> str:
-    return ", ".join(
-        f"{name} {each.get('from')} -> {each.get('to')}" for name, each in form.overridden.items()
-    )
+    """A matmul's weight is changed where it is made, by an edit of its own."""
+    elsewhere = ["weight_type"] if form.weight and "conv_config" not in form.arguments else []
+    changes = {name: each for name, each in form.overridden.items() if name not in elsewhere}
+    return ", ".join(f"{name} {each.get('from')} -> {each.get('to')}" for name, each in changes.items())
+
+
+def _through(program: ProgramRun, forms: Sequence[FormRecord]) -> str:
+    callers = dict.fromkeys(str(program.place(*form.stack[1][:2])) for form in forms if form.stack[1:])
+    return f", when called from {', '.join(callers)}" if callers else ""
 
 
 def _by_hand(form: FormRecord) -> list[str]:
