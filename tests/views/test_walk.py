@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 from support import lab, session_facts
 from support.browser import running
+from support.journals import Journal
 from support.walk import Walk, disagreements
 
 import tilescope as ts
@@ -44,7 +45,12 @@ def files(corpus, tmp_path):
     (tmp_path / "knobs.env").write_text("PYBUDA_AMP_LIGHT=2\n")
     bundle = Path(__file__).parents[1] / "runs/released/bundle-format-1.zip"
     assert all((corpus / name).exists() for name in REAL_FILES)
-    return [*(corpus / name for name in REAL_FILES), bundle, tmp_path / "empty.txt", tmp_path / "knobs.env"]
+    journal = Journal()
+    journal.buffer(1, 0, 1200, 300)
+    calls = [journal.call("relu", 1, error=0.1, alone=0.1, form={"cores": [[0, 0, 3, 1]]}) for _ in range(2)]
+    journal.call("to_torch", 2, calls[-1], error=0.1)
+    own = [bundle, journal.write(tmp_path), tmp_path / "empty.txt", tmp_path / "knobs.env"]
+    return [*(corpus / name for name in REAL_FILES), *own]
 
 
 def report(walk):

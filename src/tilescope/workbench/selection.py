@@ -16,7 +16,7 @@ SELECTED = ("op", "core", "epoch", "device", "dump")
 
 
 class Selecting(SharedState):
-    report = param.Parameter(None, doc="The Report on show.")
+    report: Any = param.Parameter(None, doc="The Report on show.")
 
     op = param.String(None, allow_None=True, doc="The selected op's name.")
     core = param.Parameter(None, doc="Logical (x, y): column, then row.")

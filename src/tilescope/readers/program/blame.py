@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -123,7 +124,8 @@ def why(form: FormRecord) -> str:
             word in form.op for word in ("norm", "sum", "mean", "softmax")
         ):
             reasons.append("It sums in a 16-bit dest.")
-        if compute.approximate and any(word in form.op for word in ("softmax", "attention", "gelu", "exp")):
+        has_exponentials = re.search("softmax|attention|gelu|exp", form.op.rpartition(".")[2])
+        if compute.approximate and has_exponentials and "approximate" not in (compute.why or ""):
             reasons.append("It runs in approximate mode.")
     if (change := form.overridden.get("weight_type")) and not form.op.endswith(("from_torch", "as_tensor")):
         reasons.append(f"An override makes its weight {change.get('to')}.")

@@ -22,6 +22,7 @@ AXIS_WIDTH = 62
 """In pixels, so that the two charts' calls line up."""
 _HEIGHT = 60
 _MOST_ROWS = 50
+_TIP = "Click a core of the grid to see its own map"
 _BYTES_TICK = """
 const power = tick >= 1 ? Math.min(Math.floor(Math.log2(tick) / 10), 3) : 0;
 return `${+(tick / 1024 ** power).toFixed(1)} ${["B", "KiB", "MiB", "GiB"][power]}`;
@@ -64,10 +65,15 @@ def card(program: ProgramRun, call: ProgramCall, core: tuple[int, int] | None, s
         h(
             "div.row",
             markup.segments(SPACES, space, "space"),
-            h("h3.grow.clip", f"of {whose}", title="Click a core of the grid to see its own map"),
+            h("span.grow"),
             markup.button("Export CSV", "export", kind="link"),
         ),
-        h("div.break", h("b", call.name), needed and h("span.bad", f" needs {wording.size(needed)} more")),
+        h(
+            "div.break",
+            h("span.muted", f"Addresses of {whose} during ", title=_TIP),
+            h("b", call.name),
+            needed and h("span.bad", f" needs {wording.size(needed)} more"),
+        ),
         _bar(program, table, space),
         h("table", map(_row, listed.itertuples())) if len(table) else h("p.muted", f"Nothing is in {space}."),
         len(table) > _MOST_ROWS

@@ -162,10 +162,13 @@ class TunePage(Page):
 
         def line(name: str, run: Run) -> Any:
             figures = run.figures
-            numbers = (figure_text(key, figures[key]) if key in figures else "" for key in keys)
+            numbers = (
+                figure_text(key, figures[key], "B" if key == "weight_bytes" else "") if key in figures else ""
+                for key in keys
+            )
             verdict = h("span.good", "✓ holds") if tuning.holds(run) else h("span.bad", "✕ misses")
             link = markup.button(h("b", "Tuned") if name == _TUNED else name, "open", name, kind="link")
-            return h("tr", h("td", link), (h("td.n", text) for text in numbers), h("td", verdict))
+            return h("tr", h("td", link), (h("td.n", text) for text in numbers), h("td.nowrap", verdict))
 
         first, *rest = tuning.summary.split("\n")
         actions = h(
