@@ -22,7 +22,10 @@ from support.text_models import (
 from tilescope.accuracy.file import read_accuracy
 from tilescope.accuracy.task_file import FORMAT
 from tilescope.golden.frontend import Models
+from tilescope.golden.importer.companions import Companions
+from tilescope.golden.importer.inputs import Declared
 from tilescope.golden.importer.samples import InputFiles
+from tilescope.golden.importer.text import from_text
 
 
 @pytest.fixture
@@ -243,3 +246,16 @@ def test_a_photograph_is_turned_upright(tmp_path):
         [1],
         [0],
     ]
+
+
+def test_a_decoder_beside_an_encoder_is_shown_the_text_one_token_late(tmp_path):
+    text_model(tmp_path, "language")
+    (tmp_path / "config.json").write_text(json.dumps({"model_type": "tiny", "decoder_start_token_id": 2}))
+    declared = [Declared(name, np.dtype("i8"), (1, 5)) for name in ("input_ids", "decoder_input_ids")]
+
+    arrays, question = from_text(
+        Path(saved_lines(tmp_path, ["a dog ran"])), declared, {}, Companions(tmp_path)
+    ).load(0)
+
+    assert [array.tolist() for array in arrays.values()] == [[[5, 7, 9, 0, 0]], [[2, 5, 7, 0, 0]]]
+    assert (question.pieces, question.is_real.sum()) == (["", "a", " dog"], 3)

@@ -62,8 +62,10 @@ class _Encoder:
                 array[0, : len(real)] = real[: array.shape[1]]
         answered = arrays.get(DECODER_IDS, arrays[IDS])
         is_real = np.arange(answered.shape[1])[None] < len(ids)
-        pieces = _pieces(text, encoding)[: answered.shape[1]]
-        return arrays, Question(title, answered, is_real, pieces)
+        pieces = _pieces(text, encoding)
+        if DECODER_IDS in arrays:
+            pieces = ["", *pieces[:-1]]
+        return arrays, Question(title, answered, is_real, pieces[: answered.shape[1]])
 
 
 def encode(tokenizer: Any, text: str, length: int | None) -> Any:
