@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from support.in_process import tilescope_json
 from support.searching import warm_bench
 from support.text_models import COARSE, two_logits
+from support.ttnn import ttnn_with_torch
 
 import tilescope as ts
 from tilescope.accuracy.scorecard import Scorecard
@@ -85,3 +87,32 @@ def test_tune_and_bisect_go_by_the_error_of_a_small_output(tmp_path, outputs):
 
     assert tuning.reached and tuning.run.figures["rel_rms"] <= (1 - 0.999**2) ** 0.5
     assert "not informative" in tuning.summary
+
+
+def test_a_programs_two_results_are_judged_by_error(tmp_path):
+    ttnn_with_torch()
+    (tmp_path / "two.py").write_text(
+        "import torch, ttnn\n"
+        "device = ttnn.open_device(device_id=0)\n"
+        "tiled = {'dtype': ttnn.bfloat4_b, 'layout': ttnn.TILE_LAYOUT, 'device': device}\n"
+        "ttnn.to_torch(ttnn.neg(ttnn.from_torch(torch.tensor([[1.12, 0.12]]), **tiled)))\n"
+    )
+    command = (
+        "run",
+        "--json",
+        "-q",
+        "--toolchain",
+        "ttnn-golden",
+        "--min-pcc",
+        0.999,
+        "--",
+        "python",
+        "two.py",
+    )
+
+    _, result = tilescope_json(*command, cwd=tmp_path)
+
+    # With three bits beside the sign, the two become 1 and 0.
+    assert result["rel_rms"] == pytest.approx(np.hypot(0.12, 0.12) / np.hypot(1.12, 0.12), rel=0.02)
+    assert (result["status"], result["pcc"]) == ("mismatch", pytest.approx(1))
+    assert "judged by error" in result["message"]

@@ -1,5 +1,6 @@
 import itertools
 import math
+import random
 
 import pytest
 from hypothesis import given, settings
@@ -111,3 +112,17 @@ def test_optimiser_trusts_no_prediction_and_minds_the_bias():
         return Measurement(speed, 100 * setting[0] * setting[1], -0.2 * setting[2])
 
     assert optimised(reading, 3, max_error=1, max_bias=0.05) == (1, 0, 0)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_loose_bound_is_never_slower_than_a_rung_on_its_way(seed):
+    def reading(setting):
+        """Speed is luck, as that of a placement nearly is."""
+        return Measurement(1 + random.Random(f"{seed} {setting}").random(), 1 + sum(setting), 0)
+
+    def speed(max_error):
+        parameters, start = [Parameter(2, 0, 1.0)] * 12, reading((0,) * 12)
+        options = {"max_bias": 1, "measure": reading, "time": lambda each: reading(each).speed, "samples": 10}
+        return reading(Optimiser(parameters, start, max_error=max_error, **options).run(rungs=[5])).speed
+
+    assert speed(10) >= speed(5)

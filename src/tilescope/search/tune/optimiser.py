@@ -66,6 +66,8 @@ class Optimiser:
         self._speeds = {self.best: start.speed}
         self._effects = [{parameter.start: (0.0, 0.0)} for parameter in parameters]
         """By parameter and level: the error and the bias that it adds."""
+        self._slowing: set[tuple[int, int]] = set()
+        """The parameters and levels that lose speed when they are the only change."""
         self._chance = random.Random(0)
         self._unsurveyed, self._samples, self._unpolished = len(parameters), samples, len(parameters) // 2
 
@@ -73,32 +75,46 @@ class Optimiser:
     def steps_left(self) -> int:
         return 3 * self._unsurveyed // 2 + self._samples + self._unpolished
 
-    def run(self, improve: Callable[[Setting], Measurement | None] = lambda best: None) -> Setting:
-        """`improve` may speed the best setting up by other means, before any of its precision is given back.
+    def run(
+        self,
+        improve: Callable[[Setting], Measurement | None] = lambda best: None,
+        rungs: Sequence[float] = (),
+    ) -> Setting:
+        """Search within each of the `rungs` of error in turn, and then within the bound itself.
 
+        What a search finds depends on luck. This way a loose bound goes on from what a tight one gives.
+
+        `improve` may speed the best setting up by other means, before any of its precision is given back.
         If it does, it returns the new measurement, and its change applies to all settings from then on.
         """
-        for index in range(len(self._parameters)):
-            self._survey(index)
-            self._unsurveyed -= 1
-        self.stage = "looking for speed"
-        self._explore()
-        if reading := improve(self.best):
-            self._readings, self._speeds = {self.best: reading}, {self.best: reading.speed}
-        self.stage = "giving back precision that buys nothing"
-        self._polish()
+        bound, samples = self._max_error, self._samples
+        for max_error in [*(rung for rung in sorted(rungs) if self._start.error < rung < bound), bound]:
+            self._max_error = self._allowance = max_error
+            self.stage = "measuring what each choice costs"
+            for index in range(len(self._parameters)):
+                self._survey(index)
+                self._unsurveyed = max(self._unsurveyed - 1, 0)
+            self.stage = "looking for speed"
+            self._explore()
+            if reading := improve(self.best):
+                self._readings, self._speeds = {self.best: reading}, {self.best: reading.speed}
+            self.stage = "giving back precision that buys nothing"
+            self._polish()
+            self._samples = samples // 2 if max_error < bound else 0
         return self.best
 
     def _survey(self, index: int) -> None:
         parameter, room = self._parameters[index], self._max_error - self._start.error
+        effects = self._effects[index]
         if parameter.is_free:
-            self._effects[index] = dict.fromkeys(range(parameter.levels), (0.0, 0.0))
+            effects.update(dict.fromkeys(range(parameter.levels), (0.0, 0.0)))
             return
         for level in (*range(parameter.start), *range(parameter.start + 1, parameter.levels)):
-            reading = self._read(_with_level(self._origin, index, level))
-            added = reading.error - self._start.error if reading else math.inf
-            if reading:
-                self._effects[index][level] = added, reading.bias - self._start.bias
+            if level not in effects and (reading := self._read(_with_level(self._origin, index, level))):
+                effects[level] = reading.error - self._start.error, reading.bias - self._start.bias
+                if reading.speed < self._start.speed:
+                    self._slowing.add((index, level))
+            added = effects[level][0] if level in effects else math.inf
             if level > parameter.start and added * _NEXT_LEVEL_FACTOR > room:
                 return
 
@@ -140,7 +156,7 @@ class Optimiser:
                 if level < parameter.start and added < 0 and spread and self._chance.random() < 0.5:
                     setting[index] = level
                 elif level > parameter.start and (
-                    not self._slows(index, level) or (spread and self._chance.random() < _SLOWING_SHARE)
+                    (index, level) not in self._slowing or (spread and self._chance.random() < _SLOWING_SHARE)
                 ):
                     worth = parameter.weight / max(added, least) * self._chance.lognormvariate(0, spread)
                     steps.append((worth, index, level))
@@ -149,10 +165,6 @@ class Optimiser:
             if level > filled[index] and self._fits(changed := _with_level(filled, index, level)):
                 filled = changed
         return filled
-
-    def _slows(self, index: int, level: int) -> bool:
-        """Whether this one step from the start was measured to lose speed."""
-        return self._speeds[_with_level(self._origin, index, level)] < self._start.speed
 
     def _near(self, setting: Setting) -> Setting:
         weights = [math.sqrt(parameter.weight) + 1e-9 for parameter in self._parameters]

@@ -33,6 +33,8 @@ DEFAULT_MAX_GAIN_ERROR = 0.05
 DEFAULT_SAMPLES = 80
 _UNSEEN_SEEDS = 3
 _SAMPLES_A_WIDENING = 3
+_FLOORS_ON_THE_WAY = (0.9998, 0.998, 0.98)
+"""Each allows ten times the error of the one before. Those above the user's floor are tuned to first."""
 
 
 class Tuning(Tuned):
@@ -148,8 +150,10 @@ class Tuning(Tuned):
         def widen(setting: Setting) -> Measurement | None:
             nonlocal kept
             run = runs.get(setting, start)
+            self._widenings_left = max(self._widenings_left, self._samples // _SAMPLES_A_WIDENING // 2)
             wider = self._widened(run, keep_back=self._widenings_left // 5)
             self._stage, kept = "optimising", with_grids_of(wider, kept)
+            runs[setting] = wider
             return None if wider is run else self._measurement(wider)
 
         self._optimiser = Optimiser(
@@ -161,7 +165,8 @@ class Tuning(Tuned):
             time=lambda setting: self._time(changes(setting)),
             samples=self._samples,
         )
-        self._optimiser.run(widen)
+        allowed = 1 - self.min_pcc
+        self._optimiser.run(widen, [share_used(1 - floor, allowed) for floor in _FLOORS_ON_THE_WAY])
 
     def _widened(self, run: Run, *, keep_back: int = 0) -> Run:
         """The run with more cores for its slowest ops, for as long as that is faster and holds."""
