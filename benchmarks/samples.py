@@ -23,7 +23,7 @@ from tilescope.knobs import pybuda
 
 MODEL = sys.argv[1] if sys.argv[1:] else "hf:Xenova/all-MiniLM-L6-v2"
 SENTENCES = Path(text.__file__).with_name("sample_text.txt").read_text().splitlines()
-SAMPLES = (1, 2, 8, 24)
+SAMPLES = (1, 2, 6, 14)
 REPEATS = 5
 
 
