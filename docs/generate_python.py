@@ -51,6 +51,7 @@ SECTIONS = {
         "tilescope:explain": "",
         "tilescope:explain()": "verdict failed headline problems suspects report memory_map to_markdown",
     },
+    "Inside one op": {"tilescope:zones": "", "tilescope:noc": ""},
     "The graph and its layers": {
         "tilescope:graph": "",
         "tilescope:stage_changes": "",

@@ -89,10 +89,11 @@ def test_every_flag_and_make_target_shown_exists():
             assert [flag for flag in flags if flag not in sections[command]] == [], (page, line)
 
 
-def test_every_link_leads_somewhere_and_the_readme_lists_every_page():
+def test_every_link_leads_somewhere_and_the_manual_lists_every_page():
     links = {page: re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text()) for page in PAGES}
     assert [(p.name, link) for p in PAGES for link in links[p] if not (p.parent / link).exists()] == []
-    assert {f"docs/{page.name}" for page in PAGES[1:]} <= set(links[PAGES[0]])
+    index = PAGES[0].parent / "docs/README.md"
+    assert {page.name for page in PAGES[1:] if page != index} <= set(links[index])
 
 
 def test_the_generated_pages_are_current():

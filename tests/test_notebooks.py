@@ -32,12 +32,14 @@ CLAIMS = {
         "fixed.ops.set_index('name')['rel_rms_alone'][culprits].max() < ranked['rel_rms_alone'].iloc[2] / 10",
         "(fixed.ops.set_index('name')['gain_alone'][culprits] - 1).abs().max() < 0.005",
         "bench.current == fixed and 'fp32_dest' in bench.knobs['TILESCOPE_OP_OVERRIDES']",
+        "costs['layer'].nunique() >= 3 and (costs['rel_rms'] > 0).all()",
     ],
     "hang": [
         "(hung.status, hung.ignored_knobs, fixed.status) == ('hung', [], 'passed')",
         "list(blamed) == ['PYBUDA_DISABLE_FORK_JOIN_BUF']",
         "set(ts.compare(hung, fixed).changed_ops.query('l1_bytes_change > 0')['type']) == {'add', 'gelu'}",
         "list(report.part(ts.watcher.Finding).table()['waypoint']) == ['CRBW'] * 2 + ['NSW'] * 4",
+        "explanation.problems['short_by_bytes'].tolist() == [1000032 - 900000]",
     ],
     "bottleneck": [
         "slow.ops.loc[0, ['name', 'grid', 'bound']].tolist() == [slowest, '1x1', 'compute']",
@@ -45,6 +47,7 @@ CLAIMS = {
         "0.9 < wider.inputs_per_s / slow.inputs_per_s <= 1 and wider.ops['grid'][2] == '1x1'",
         "list(wider.ops.query('type == \"matmul\"')['bottleneck']) == [False, True, False]",
         "fast.inputs_per_s > 4 * slow.inputs_per_s",
+        "len(floors) == 2 and floors['floor_cycles'].max() < fast.ops['limiter_cycles'].max()",
     ],
     "l1": [
         "refused.legal is False and 'L1' in refused.reason",
