@@ -28,8 +28,8 @@ _SEARCH = "status progress summary warnings cancel result"
 SECTIONS = {
     "Running and looking": {
         "tilescope:Workbench": "knobs current baseline runs report op core epoch device dump tab colour_by "
-        "concerns run start cancel set override reset select tensors open adopt approve outgoing export share "
-        "close showing",
+        "concerns run start cancel set override reset select tensors open adopt approve outgoing export "
+        "share close showing",
         "tilescope:Workbench.start()": "run done wait result cancel",
         "tilescope:Workbench.outgoing()": "*",
         "tilescope:show": "",

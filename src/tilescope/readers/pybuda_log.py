@@ -329,9 +329,9 @@ def _describe(log: CompileLog, report: Report, source: str) -> None:
         report.notes.append(f"The compile stopped at stage {log.stage}.")
     elif log.unfinished:
         report.notes.append(f"The log goes only as far as stage {log.stage}.")
-    for kind, speed in log.speeds.items():
-        figure = Figure.declared(_SPEEDS[kind], speed, Basis.ESTIMATED)
-        report.figures[_SPEEDS[kind]] = replace(figure, unit="inputs/s")
+    for label, speed in log.speeds.items():
+        figure = Figure.declared(_SPEEDS[label], speed, Basis.ESTIMATED)
+        report.figures[_SPEEDS[label]] = replace(figure, unit="inputs/s")
     if log.checks:
         _describe_checks(pd.DataFrame(map(vars, log.checks)), report, on_card=log.on_card)
 

@@ -31,7 +31,7 @@ class Paired:
 def has_ending(zones: pd.Series, ending: str) -> NDArray[np.bool_]:
     """For a column of categories, without a look at each row's text."""
     ends_so = np.array([name.endswith(ending) for name in zones.cat.categories], bool)
-    return ends_so[np.asarray(zones.cat.codes)]
+    return np.asarray(ends_so[zones.cat.codes])
 
 
 def pair(marks: pd.DataFrame) -> Paired:

@@ -54,7 +54,7 @@ def heat_map(table: pd.DataFrame, selected_module: str | None) -> list[Any]:
             "cell",
             row,
             kind="cell",
-            title="\n".join(filter(None, tip)),
+            title="\n".join(line for line in tip if line),
             aria_label=name,
             aria_pressed=str(name == selected_module).lower(),
             style=f"--fill: {fill}; --ink: {theme.ink_on(fill)}",
