@@ -46,7 +46,7 @@ def heat_map(table: pd.DataFrame, selected_module: str | None) -> list[Any]:
             name,
             f"Error at the output {wording.percent(error)}"
             + (f", PCC {wording.pcc(pcc)}" if known(pcc) else ""),
-            known(kl) and f"{agreement:.1%} of the answers agree, KL {kl:.2g} nats",
+            f"{agreement:.1%} of the answers agree, KL {kl:.2g} nats" if known(kl) else "",
             f"Saves {wording.size(records[row]['saved_bytes'])} against Float16_b",
         ]
         return markup.button(
