@@ -39,7 +39,7 @@ def test_every_tab_fits_and_keeps_the_headline_in_sight(served):
     expect(page.locator(".op-perf tbody td:first-child").nth(18)).to_be_in_viewport(ratio=0.9)
     screen.press("Show the other panels again")
     screen.press("Fill the app with the grid")
-    expect(page.locator(".details")).to_be_hidden()
+    expect(page.locator(".details:visible")).to_have_count(0)
     screen.shot("950-grid-filling")
     screen.press("Show the other panels again")
 
