@@ -12,6 +12,7 @@ from support.ttnn import real_ttnn, ttnn_with_torch
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+INDEX = ROOT / "docs" / "README.md"
 
 # Its Python blocks are files of a package, which test_third_party.py installs and runs.
 NOT_SCRIPTS = {"adding-a-toolchain.md"}
@@ -89,11 +90,32 @@ def test_every_flag_and_make_target_shown_exists():
             assert [flag for flag in flags if flag not in sections[command]] == [], (page, line)
 
 
-def test_every_link_leads_somewhere_and_the_manual_lists_every_page():
-    links = {page: re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text()) for page in PAGES}
-    assert [(p.name, link) for p in PAGES for link in links[p] if not (p.parent / link).exists()] == []
-    index = PAGES[0].parent / "docs/README.md"
-    assert {page.name for page in PAGES[1:] if page != index} <= set(links[index])
+def links(page):
+    """Each link's file, and the anchor in it or an empty string."""
+    found = re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text())
+    return [(page.parent / name if name else page, anchor) for name, anchor in found]
+
+
+def anchors(page):
+    """The names that GitHub gives the headings."""
+    headings = re.findall(r"^#+ (.*)", re.sub(r"(?ms)^```.*?^```$", "", page.read_text()), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def test_every_link_leads_somewhere():
+    broken = [
+        (page.name, target.name, anchor)
+        for page in PAGES
+        for target, anchor in links(page)
+        if not target.exists() or (anchor and anchor not in anchors(target))
+    ]
+    assert broken == []
+
+
+def test_the_index_lists_every_page():
+    listed = {target for target, _ in links(INDEX)}
+    assert [page.name for page in PAGES[1:] if page not in listed | {INDEX}] == []
+    assert INDEX in {target for target, _ in links(PAGES[0])}
 
 
 def test_the_generated_pages_are_current():
