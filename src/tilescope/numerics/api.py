@@ -173,8 +173,9 @@ def vector_unit(
     fp32_dest: bool = False,
     arch: Name = "wormhole_b0",
 ) -> Floats:
-    """A model, not bit-exact, of exp, gelu, reciprocal, rsqrt, sigmoid, silu, sqrt or tanh of `x`.
+    """A model, not bit-exact, of a `function` of `x`.
 
+    It is exp, gelu, reciprocal, rsqrt, sigmoid, silu, sqrt or tanh.
     `approximate` chooses the unit's fast mode. `fp32_dest` and `arch` are as for `matmul`.
     """
     function, array = choice("a modelled function", function, FUNCTIONS), floats("x", x)

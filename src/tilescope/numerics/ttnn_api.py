@@ -72,7 +72,7 @@ def _pair(name: str, value: int | tuple[int, int], least: int) -> tuple[int, int
 
 
 def typecast(x: ArrayLike, data_format: Name) -> Floats:
-    """`x` after `ttnn.typecast` on the device, which rounds differently from the host's `quantize`."""
+    """`x` after `ttnn.typecast` to `data_format`. The device rounds otherwise than the host's `quantize`."""
     return np.array(steps.typecast(floats("x", x), float_format(data_format)))
 
 
@@ -92,6 +92,10 @@ def softmax(
     """A model of `ttnn.softmax` of `x * scale + mask`, along the last axis.
 
     Args:
+        x: The values.
+        scale, mask: Each is left out if it is None.
+        fidelity, fp32_dest, arch: As for `matmul`.
+        data_format: The format of the tensors on the device.
         stable: Subtracts each row's maximum first.
         approximate: Chooses the fast exponential.
         intermediate_format: Where the exponentials wait. TT-NN makes it Float32 when it is given a
@@ -129,7 +133,15 @@ def rms_norm(
     arch: Name = "wormhole_b0",
     data_format: Name = "Float16_b",
 ) -> Floats:
-    """A model of `ttnn.rms_norm`, along the last axis."""
+    """A model of `ttnn.rms_norm` of `x`, along the last axis.
+
+    Args:
+        weight, bias: One value for each place along that axis.
+        epsilon: Added under the square root.
+        approximate: The config's `math_approx_mode`.
+        fidelity, fp32_dest, arch: As for `matmul`.
+        data_format: The format of the tensors on the device.
+    """
     dest = _norm(_compute(fidelity, fp32_dest, arch, approximate), x, weight, bias, epsilon, centre=False)
     return packed(dest, float_format(data_format))
 
@@ -146,7 +158,15 @@ def layer_norm(
     arch: Name = "wormhole_b0",
     data_format: Name = "Float16_b",
 ) -> Floats:
-    """A model of `ttnn.layer_norm`, along the last axis."""
+    """A model of `ttnn.layer_norm` of `x`, along the last axis.
+
+    Args:
+        weight, bias: One value for each place along that axis.
+        epsilon: Added under the square root.
+        approximate: The config's `math_approx_mode`.
+        fidelity, fp32_dest, arch: As for `matmul`.
+        data_format: The format of the tensors on the device.
+    """
     dest = _norm(_compute(fidelity, fp32_dest, arch, approximate), x, weight, bias, epsilon, centre=True)
     return packed(dest, float_format(data_format))
 
@@ -170,7 +190,11 @@ def scaled_dot_product_attention(
 
     Args:
         q, k, v: Each (batch, heads, positions, head size). Several query heads may share a key head.
+        causal: Hides later positions from earlier ones.
         mask: Added to the scaled scores.
+        scale: Of the scores. If it is None, 1 over the square root of the head size.
+        fidelity, fp32_dest, arch: As for `matmul`.
+        data_format: The format of the tensors on the device.
         key_chunk: The program config's `k_chunk_size`.
         approximate: Both `math_approx_mode` and the program config's `exp_approx_mode`.
     """
@@ -215,6 +239,11 @@ def conv2d(
     """`ttnn.conv2d` of NHWC `x` with OIHW `weight`, as NHWC.
 
     Args:
+        bias: One value for each output channel.
+        stride, padding, dilation, groups: As in torch.
+        l1_accumulate: The config's `packer_l1_acc`.
+        fidelity, fp32_dest, arch: As for `matmul`.
+        data_format: The format of the tensors on the device.
         channel_shards: Over how many cores the input channels are spread: 1 when sharded by height.
         weight_format: What the weight and the bias are converted to.
     """

@@ -116,7 +116,7 @@ def setup(
         (folder / "complete").touch()
     if found := built(torch=torch):
         return found
-    raise SetupError(f"{folder} was built, but its Python cannot find ttnn. Try again with --force.")
+    raise SetupError(f"{folder} was built, but its Python cannot find ttnn. Delete it, and try again.")
 
 
 def _environment(managed: bool) -> dict[str, str]:
