@@ -40,7 +40,5 @@ with tempfile.TemporaryDirectory() as scratch:
     # The first round is thrown away: it compiles the kernels and the bytecode.
     rounds = [[timed(source, folder / "home") for source in sources] for _ in range(REPEATS + 1)][1:]
     released, today = (min(times) for times in zip(*rounds, strict=True))
-    print(
-        f"By the clock: {today[0]:.2f} s against {released[0]:.2f} s, {today[0] / released[0]:.2f}"
-    )
+    print(f"By the clock: {today[0]:.2f} s against {released[0]:.2f} s, {today[0] / released[0]:.2f}")
     print(f"In CPU time: {today[1]:.2f} s against {released[1]:.2f} s, {today[1] / released[1]:.2f}")

@@ -73,3 +73,8 @@ def test_a_missing_path_or_recording_is_named():
         resolve("nowhere")
     with pytest.raises(InputError, match="bundled ones are: example:wormhole-hang"):
         resolve("example:nothing")
+
+
+def test_an_empty_path_is_not_the_working_folder():
+    with pytest.raises(InputError, match="No path was given"):
+        resolve("")

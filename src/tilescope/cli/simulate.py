@@ -23,7 +23,9 @@ def command(
     netlist: Annotated[
         Path,
         typer.Argument(
-            metavar="NETLIST", help="A netlist or placement.json, or a folder with one.", show_default=False
+            metavar="NETLIST",
+            help="A netlist or placement.json, or a folder or run with one.",
+            show_default=False,
         ),
     ],
     ops: Annotated[
@@ -65,9 +67,11 @@ def _read(path: Path) -> tuple[Netlist, Device | None, list[str]]:
     """As the app reads it, so that both choose the same chip."""
     from tilescope.chips.devices import Device
     from tilescope.netlist import Netlist
-    from tilescope.runs import open_paths
+    from tilescope.runs import Store, open_paths
+    from tilescope.runs.opening import find_run
 
-    report = open_paths(path)
+    run = find_run(str(path), Store())
+    report = run.report if run else open_paths(path)
     if (netlist := report.part(Netlist)) is None:
         cause = "".join(f"{warning} " for warning in report.warnings[:1])
         raise InputError(f"holds no netlist. {cause}Give a *_netlist.yaml or a placement.json.", path=path)

@@ -31,6 +31,8 @@ _NEAR_MISSES = {
 def resolve(path: str | os.PathLike[str]) -> Path:
     """The file or folder that a user's path means. `example:NAME` is a bundled recording."""
     text = os.fspath(path)
+    if not text.strip():
+        raise InputError("No path was given. Name a file or a folder.")
     if text.startswith("example:"):
         name = text.removeprefix("example:")
         if name not in recorded_examples():

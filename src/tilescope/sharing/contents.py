@@ -71,6 +71,8 @@ def binder(bundle: Bundle) -> dict[str, bytes]:
     extra = f"[{extras}]" if extras else ""
     return {
         "runtime.txt": b"python-3.12\n",
+        # Graphviz, which lays out the Graph tab, needs these.
+        "apt.txt": b"libexpat1\nlibglib2.0-0\nlibxext6\nlibxrender1\n",
         # The `notebook` that repo2docker installs is too old for the pinned JupyterLab.
         "requirements.txt": f"-c constraints.txt\n./binder/{wheel.NAME}{extra}\nnotebook\n".encode(),
         "postBuild": b"#!/bin/bash\nset -euo pipefail\npython -m tilescope.numerics --usual\n",

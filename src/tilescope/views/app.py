@@ -73,7 +73,7 @@ class App(View):
         }
         self._grid = self._with_fill_button(self.placement.root, "grid", fill=True, min_width="0")
         self._details = self._with_fill_button(self.details.root, "details", fill=True)
-        self._tabs = self._with_fill_button(self.strip, "tab", fill=False, flex="none")
+        self._tabs = self._with_fill_button(self.strip, "tab", fill=False, flex="none", padding="0 10px")
         self._map = row(self._grid, self._details, fill=True, gap=8)
         # A box for each tab, since Bokeh draws all of a box's children again when one is added.
         self._slots = {title: column(fill=True, min_height="0") for title in _TAB_VIEWS}
@@ -88,7 +88,6 @@ class App(View):
         )
         self._main = column(
             Messages(bench).root,
-            self._tabs,
             self._map,
             self._pages,
             fill=True,
@@ -99,7 +98,11 @@ class App(View):
         )
         self._main.stylesheets = [*self._main.stylesheets, asset("view.css")]
         return column(
-            _top(bench), row(self._sidebar, self._main, fill=True, gap=0, min_height="0"), fill=True, gap=0
+            _top(bench),
+            self._tabs,
+            row(self._sidebar, self._main, fill=True, gap=0, min_height="0"),
+            fill=True,
+            gap=0,
         )
 
     def update(self) -> None:

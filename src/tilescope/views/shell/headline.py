@@ -34,6 +34,8 @@ _RANKS = {
     **{"agreement": -10, "cosine": -10, "perplexity": -9, "reference_perplexity": -8, "kl": -7},
     **{"judged_pcc": -6.5},
 }
+_NOTABLE_DRAM_PCT = 25
+"""Less than this is not worth a second line in a narrow headline."""
 _PREVIOUS, _ALL_RUNS, _FILES = "previous", "all", "files "
 
 
@@ -224,4 +226,5 @@ def _tile(key: str, figure: Figure, before: float | None) -> Markup:
         h("b", figure_text(key, figure.value, figure.unit)),
         change,
         data_figure=key,
+        data_minor=key == "dram_used_pct" and figure.value < _NOTABLE_DRAM_PCT,
     )
