@@ -43,6 +43,9 @@ def test_anything_can_be_pasted(served):
     screen.sees("1. Out of memory")
     assert screen.page.locator("img[src=x]").count() == 0
 
+    paste(screen, "0:2-1:NC: block 4", logged(TIMEOUT))
+    screen.sees("Last lines: NCRISC block 4")
+
     paste(screen, "Nothing but words.")
     screen.sees("does not show that the run was healthy")
 

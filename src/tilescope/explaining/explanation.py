@@ -16,6 +16,7 @@ from tilescope.model.status import FAILING_VERDICTS, Role, Verdict
 from tilescope.readers.failures.settling import cells
 from tilescope.readers.log import LogFile
 from tilescope.watcher import Finding
+from tilescope.watcher.diagnose.combining import last_print_of_suspect
 
 NOTHING_RECOGNISED = "Nothing here was recognised as a problem. That does not show that the run was healthy."
 _TITLES = {
@@ -33,6 +34,7 @@ _TITLES = {
     "watcher-fault": "Watcher fault",
     "hang": "Hang",
 }
+_MOST_PRINTS = 5
 _ROLE_WORDS = {
     Role.EFFECT: "follows from a problem above",
     Role.SURVIVED: "only a warning, or the run went on",
@@ -63,6 +65,8 @@ def tells_of_failure(report: Report) -> bool:
 
 
 def title(problem: dict[str, Any]) -> str:
+    if problem["facts"].get("only_waits"):
+        return "Waiting cores"
     missed = problem["short_by_bytes"] and f", by {wording.size(problem['short_by_bytes'])}"
     return _TITLES.get(problem["kind"], "Error") + (missed or "")
 
@@ -110,6 +114,8 @@ class Explanation:
 
     @property
     def headline(self) -> str:
+        if self.verdict == Verdict.WAITING:
+            return "Cores are waiting, which does not yet show a hang."
         if self.report.findings:
             return self.report.findings[0]
         if len(self.report.problems):
@@ -122,8 +128,10 @@ class Explanation:
 
     @property
     def notes(self) -> list[str]:
-        """What may help where nothing was recognised, such as the last exception."""
-        return [] if self.failed else [note for note in self.report.notes if note.startswith("The l")]
+        """What kernels last printed and, where nothing was recognised, such things as the last exception."""
+        finding = self.report.part(Finding)
+        hints = [] if self.failed else [note for note in self.report.notes if note.startswith("The l")]
+        return hints + (_last_prints(finding) if finding else [])
 
     def memory_map(self, problem: int = 0) -> pd.DataFrame:
         """What lay where in L1 or in the bank, for the `problem` in this row. Empty for other kinds."""
@@ -160,6 +168,15 @@ class Explanation:
 
     def __repr__(self) -> str:
         return f"<Explanation {self.verdict}: {self.headline}>"
+
+
+def _last_prints(finding: Finding) -> list[str]:
+    groups = [each for each in finding.paragraphs if each.role == "printed"]
+    notes = [last_print_of_suspect(finding)]
+    notes += [f"DPRINT of {each.where}. {each.text}" for each in groups[:_MOST_PRINTS]]
+    if groups[_MOST_PRINTS:]:
+        notes.append("Other cores ended on other lines. `tilescope watcher` and the Watcher tab have more.")
+    return list(filter(None, notes))
 
 
 def _plain(text: str, *, code: bool = False) -> str:

@@ -90,6 +90,7 @@ def report_of(finding: watcher.Finding) -> Report:
             device=first and first.core.device,
             op=next((op.name for op in finding.capture.ops), None) if finding.capture else None,
             remedies=tuple(step.replace("`", "") for step in finding.next_steps),
+            facts={"only_waits": True} if finding.verdict == Verdict.WAITING else None,
         )
     elif finding.capture:
         report.notes.append(finding.headline.replace("`", ""))

@@ -236,4 +236,106 @@ def test_the_data_refers_only_to_what_exists():
     for message in known.values():
         assert {*message.follows, *message.restates} <= names
         assert all(template.pattern for template in (*message.heads, *message.tails))
-        assert all(len(head.mark) >= 7 for head in message.heads), message.name
+        assert all(len(head.mark) >= len("Killed") for head in message.heads), message.name
+
+
+@pytest.mark.parametrize("padding", [0, 3000])
+@pytest.mark.parametrize(
+    ("lines", "role"),
+    [
+        (["test_a.py::test_x", logged(CLASH), "PASSED"], "survived"),
+        (["test_a.py::test_x[a b] " + logged(CLASH), "\x1b[32mPASSED\x1b[0m" + QUIET], "survived"),
+        (["test_a.py::test_x", logged(CLASH), "XFAIL (too large)"], "survived"),
+        (["[ RUN      ] L1.Throws", logged(CLASH), "[       OK ] L1.Throws (3 ms)"], "survived"),
+        (["[ RUN      ] L1.Fits", logged(CLASH), "[  FAILED  ] L1.Fits", "[       OK ] L1.Next"], "cause"),
+        (["test_a.py::test_x", logged(CLASH), "FAILED", "test_a.py::test_y", "PASSED"], "cause"),
+        (["test_a.py::test_x", logged(CLASH), "PASSED test_a.py::test_y"], "cause"),
+        (["test_a.py::test_x PASSED", logged(CLASH), "PASSED"], "cause"),
+        (["test_a.py::test_x", logged(CLASH), "PASSED", "test_a.py::test_y", logged(CLASH)], "cause"),
+        (["$ pytest test_a.py::test_x", logged(CLASH), "With the patch:", "PASSED"], "cause"),
+        (["[1,0]<stdout>: t.py::x", "[1,0]<stdout>: " + logged(CLASH), "[1,1]<stdout>: PASSED"], "cause"),
+    ],
+)
+def test_an_error_is_judged_by_the_test_that_printed_it(lines, role, padding):
+    assert only(*[QUIET] * padding, *lines)["role"] == role
+
+
+def test_the_failing_tests_error_comes_before_a_passing_ones():
+    found = problems("t.py::a", logged(TOO_LARGE), "PASSED", "t.py::b", logged(CLASH), "FAILED")
+
+    assert [(row["kind"], row["role"]) for row in found] == [
+        ("cb-clash", "cause"),
+        ("cb-too-large", "survived"),
+    ]
+
+
+@pytest.mark.parametrize("dots", ["...", "…"])
+def test_a_figure_that_runs_into_dots_is_not_trusted(dots):
+    cut = CLASH.replace("900000", "110000").replace("1000032", "136467") + dots
+
+    assert only(cut)["short_by_bytes"] is None
+
+
+@pytest.mark.parametrize(
+    ("text", "words", "role"),
+    [
+        (
+            "RuntimeError: Read 0xffffffff over PCIe ID 2: the board should be reset.",
+            "tenstorrent/2",
+            "cause",
+        ),
+        ("Exception: Failed to allocate the TLB with size 2097152", "another process", "cause"),
+        (
+            "Waiting for lock 'CHIP_IN_USE_1_PCIe' held by thread TID: 7, PID: 4321",
+            "Process 4321",
+            "survived",
+        ),
+        ("Loading weights\nKilled", "killed from outside", "cause"),
+        ("##[error]Process completed with exit code 137.", "killed from outside", "cause"),
+        ("libc++abi: terminating due to uncaught exception of type std::bad_alloc: full", "full", "cause"),
+        ('C++ exception with description "No chips" thrown in SetUp().', "No chips", "cause"),
+    ],
+)
+def test_failures_of_the_driver_and_the_host_are_found(text, words, role):
+    problem = only(text)
+
+    assert words in problem["message"]
+    assert problem["role"] == role
+
+
+def test_prose_about_killing_is_no_problem():
+    assert problems("Killed the server and ran it again.") == []
+
+
+@pytest.mark.parametrize("level", ["error", "fatal error"])
+def test_a_kernel_that_does_not_build_is_told_with_the_compilers_words(level):
+    includes = ["    from /" + "folder/" * 20 + "header.h:9,"] * 6
+    problem = only(logged("ncrisc build failed. Log:"), *includes, f"/k/reader.cpp:14:5: {level}: no tile.h")
+
+    assert problem["message"].endswith("At /k/reader.cpp:14:5 the compiler says: no tile.h")
+
+
+@pytest.mark.parametrize(
+    ("before", "names"), [("AssertionError: ", None), ("AssertionError: [fc1] ", ["fc1"])]
+)
+def test_only_what_is_in_brackets_names_a_tensor(before, names):
+    problem = only(f"{before}PCC comparison failed. Calculated: pcc=0.5. Required: pcc=0.99.")
+
+    assert problem["facts"].get("names") == names
+
+
+def test_a_time_out_comes_with_each_processors_last_print():
+    prints = ["0:2-1:NC: block 3", "0:2-1:NC: block 4", "0:3-1:NC: done"]
+    notes = " ".join(ts.explain("\n".join([*prints, logged(TIMEOUT)])).notes)
+
+    assert ("block 3" in notes, "block 4" in notes, "done" in notes) == (False, True, True)
+
+
+def test_one_dump_is_not_called_an_error():
+    text = ts.explain(
+        "Device 0 worker core(x= 0,y= 0) virtual(x=18,y=18): CWFW,W,UPAW,MWDD,K "
+        "rmsg:D0G|BNT h_id:7 smsg:DGGG k_ids:1|2|3\n"
+    ).to_markdown()
+
+    assert "**1. Waiting cores**" in text
+    assert text.count("Look at core") == 1

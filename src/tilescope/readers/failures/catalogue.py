@@ -40,6 +40,7 @@ class KnownMessage(msgspec.Struct, forbid_unknown_fields=True, dict=True):
     name: str = ""
     says: list[str] = []
     then: list[str] = []
+    reach: int = 500
     verdict: Verdict = Verdict.FAILED
     work: str = ""
     follows: list[str] = []

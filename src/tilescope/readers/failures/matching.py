@@ -24,7 +24,6 @@ MARKS = (
 )
 """As RE2 patterns, what is in the line of each such error."""
 
-_TAIL_REACH = 500
 _MAX_QUOTE = 700
 _EXCEPTION = re.compile(
     r"(?P<macro>TT_FATAL|TT_THROW|TT_ASSERT) ?@\s*(?P<file>\S{1,400}?):(?P<line>\d+):? ?"
@@ -100,7 +99,7 @@ def _known(text: str, *, last_resort: bool) -> list[Match]:
             for other, its_place in heads[at + 1 : at + 20]
             if other.start >= match.end and (other.message is not match.message or its_place <= place)
         )
-        _add_tails(match, text, min(next(others, len(text)), match.end + _TAIL_REACH))
+        _add_tails(match, text, min(next(others, len(text)), match.end + match.message.reach))
         kept.append(match)
     return [match for match in kept if not _has_passed(match)]
 

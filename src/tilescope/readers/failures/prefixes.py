@@ -46,8 +46,8 @@ class OutputLine(NamedTuple):
     rank: int | None = None
 
 
-def cleaned(raw: str) -> OutputLine:
-    """The text has single spaces. It has line ends only where JSON, Python or GitHub had escaped them."""
+def unwrapped(raw: str) -> OutputLine:
+    """With single spaces, and without what launchers and CI services add. A logger's own columns stay."""
     if "[" in raw:
         raw = _COLOUR.sub("", raw)
     if "\t" in raw:
@@ -56,8 +56,12 @@ def cleaned(raw: str) -> OutputLine:
         raw = html.unescape(raw)
     text = " ".join(_NOISE.sub("", raw).split())
     ranked = _RANK.search(text, 0, _PREFIX_LENGTH)
-    text = text[_wrappers_end(text) :]
-    level = None
+    return OutputLine(text[_wrappers_end(text) :], rank=int(ranked[1] or ranked[2]) if ranked else None)
+
+
+def cleaned(raw: str) -> OutputLine:
+    """The message alone. It has line ends only where JSON, Python or GitHub had escaped them."""
+    text, level, rank = unwrapped(raw)
     if record := _RECORD.search(text, 0, _PREFIX_LENGTH):
         level, text = (record["level"] or record["short"] or record["plain"]).lower(), text[record.end() :]
     text = text.strip(" │┃\ufeff")
@@ -65,7 +69,7 @@ def cleaned(raw: str) -> OutputLine:
         text = _PLACE_IN_LOGGER.sub("", text)
     if "\\n" in text or "%0A" in text:
         text = _ESCAPED_BREAK.sub("\n", text)
-    return OutputLine(text, level, int(ranked[1] or ranked[2]) if ranked else None)
+    return OutputLine(text, level, rank)
 
 
 def _wrappers_end(text: str) -> int:

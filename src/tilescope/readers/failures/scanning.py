@@ -17,11 +17,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tilescope.io.text import DamagedFileError, TextSource, stream_decoder
-from tilescope.readers.failures import matching
+from tilescope.readers.failures import matching, passed_tests
 from tilescope.readers.failures.callers import caller
 from tilescope.readers.failures.catalogue import messages
 from tilescope.readers.failures.folding import MOST_OF_A_MESSAGE, PROGRESS_MARKS, Tally
-from tilescope.readers.failures.prefixes import FATAL_LEVELS, OutputLine, cleaned
+from tilescope.readers.failures.prefixes import FATAL_LEVELS, OutputLine, cleaned, unwrapped
 from tilescope.readers.failures.templates import Facts
 from tilescope.readers.log_search import is_run_output
 
@@ -61,19 +61,28 @@ class _LineBlock:
 
     def line(self, at: int) -> OutputLine:
         if at not in self._cleaned:
-            raw = self.data[self.offsets[at] : self.offsets[at + 1]]
-            self._cleaned[at] = cleaned(raw.decode(errors="replace"))
+            self._cleaned[at] = cleaned(self._raw(at))
         return self._cleaned[at]
 
-    def marked(self) -> list[int]:
+    def _raw(self, at: int) -> str:
+        return self.data[self.offsets[at] : self.offsets[at + 1]].decode(errors="replace")
+
+    @functools.cached_property
+    def _test_bounds(self) -> list[int]:
+        return self.marked(passed_tests.MARKS)
+
+    def is_in_passed_test(self, at: int) -> bool:
+        return passed_tests.is_in_passed_test(at, self._test_bounds, lambda each: unwrapped(self._raw(each)))
+
+    def marked(self, marks: str) -> list[int]:
         """The lines with a mark. A search costs something to start, so groups of lines are tried first."""
         groups = self._slices(np.append(self.offsets[:-1:_GROUP_LINES], self.offsets[-1]))
-        found = pc.indices_nonzero(pc.match_substring_regex(groups, _marks())).to_numpy().astype(np.int64)
+        found = pc.indices_nonzero(pc.match_substring_regex(groups, marks)).to_numpy().astype(np.int64)
         if not len(found):
             return []
         places = (found[:, None] * _GROUP_LINES + np.arange(_GROUP_LINES)).ravel()
         places = places[places < len(self)]
-        has_mark = pc.match_substring_regex(self._slices(self.offsets).take(places), _marks())
+        has_mark = pc.match_substring_regex(self._slices(self.offsets).take(places), marks)
         return list(places[has_mark.to_numpy(zero_copy_only=False)].tolist())
 
     def _slices(self, offsets: Any) -> pa.Array:
@@ -101,11 +110,12 @@ def scan(path: Path) -> Scan:
         kept = max(0, ready - _TRACEBACK_LINES)
         if len(block.data) - block.offsets[kept] > BLOCK_BYTES // 2:
             kept = ready = len(block)
-        _read(block, block.marked(), range(done, ready), result.tally)
+        _read(block, block.marked(_marks()), range(done, ready), result.tally)
         waiting, first_number, done = block.data[block.offsets[kept] :], first_number + kept, ready - kept
     block = _LineBlock(_with_line_ends(waiting) + b"\n", first_number)
     is_paste = first_number == 1 and len(waiting) <= PASTE_BYTES
-    _read(block, range(len(block)) if is_paste else block.marked(), range(done, len(block)), result.tally)
+    marked = range(len(block)) if is_paste else block.marked(_marks())
+    _read(block, marked, range(done, len(block)), result.tally)
     if result.tally.left_out:
         result.warnings.append(
             f"{path.name} has more than {MOST_OF_A_MESSAGE} different errors of one wording. "
@@ -150,7 +160,8 @@ def _read(block: _LineBlock, marked: Iterable[int], wanted: range, tally: Tally)
             number = block.first_number + at
             tally.note_progress(block.line(at).text, number)
             for match, line in found.get(at, ()):
-                tally.add(match, number, line, functools.partial(block.caller_at, at))
+                find_caller = functools.partial(block.caller_at, at)
+                tally.add(match, number, line, find_caller, test_passed=block.is_in_passed_test(at))
 
 
 def _starts_record(line: OutputLine) -> bool:

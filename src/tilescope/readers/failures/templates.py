@@ -32,8 +32,9 @@ def _pairs(text: str) -> list[list[int]]:
 
 
 _TYPES: dict[str, tuple[str, Callable[[str], Any]]] = {
+    # A number that runs into dots may have lost digits, as in pytest's summary.
     "whole": (
-        r"(?<!\d)(?:\d{1,3}(?:,\d{3}){1,6}|DIGITS)(?!\d)",
+        r"(?<!\d)(?:\d{1,3}(?:,\d{3}){1,6}|DIGITS)(?!\d|[\d,]*(?:\.\.\.|…))",
         lambda text: int(_unbroken(text).replace(",", "")),
     ),
     "number": (
@@ -46,6 +47,7 @@ _TYPES: dict[str, tuple[str, Callable[[str], Any]]] = {
     "word": (r"\w[\w.]{0,200}+(?<!\.)|\w{1,200}+", str),
     "name": (r"(?<![^\s'\"(\[])[\w/][^\s'\"()\[\]]{0,300}+", lambda text: text.rstrip(",:")),
     "quoted": (r"(?<=['\"])[^'\"]{1,300}(?=['\"])", _unbroken),
+    "bracketed": (r"(?<=\[)[^\s\[\]]{1,300}(?=\])", str),
     "line": (r"\w[^\n]{0,300}", str.strip),
     "cores": (r"[(\[]{0,2}[\dx](?:[\d()\[\]xy=,;\s-]){2,2000}", _pairs),
 }
@@ -58,7 +60,8 @@ def squashed(text: str) -> str:
 class Template:
     """`{name}` is a whole number, `{name:TYPE}` one of `_TYPES`, and `{name:a|b}` one of those words.
 
-    A field called `_` is not kept. `...` skips some text, and a leading `^` is the start of a line.
+    A field called `_` is not kept. `...` skips some text, a leading `^` is the start of a line, and a
+    closing `$` its end.
     """
 
     def __init__(self, text: str) -> None:
@@ -85,7 +88,8 @@ class Template:
             else:
                 parts.append(self._field(name, kind or "whole", is_last=at == len(pieces) - 1))
         start = r"^[^\w\n]{0,200}?" if self.text.startswith("^") else r"(?<![A-Za-z])"
-        return re.compile(start + _BETWEEN.join(parts), re.MULTILINE | re.ASCII)
+        end = "$" if self.text.endswith("$") else ""
+        return re.compile(start + _BETWEEN.join(parts) + end, re.MULTILINE | re.ASCII)
 
     def facts(self, found: re.Match[str]) -> Facts:
         read = {name: self._readers[name](text) for name, text in found.groupdict().items()}

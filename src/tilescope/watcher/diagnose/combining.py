@@ -130,16 +130,20 @@ def add_prints(found: Finding) -> None:
         start = printed if prints.by_core else "A kernel printed this, and nothing says on which core."
         found.headline = f"{start} Prints alone cannot say whether the program hung."
         found.next_steps = ["If it hangs, add a watcher log or the output of tt-triage."]
+    if sentence := last_print_of_suspect(found):
+        found.notes.append(sentence)
+    elif not found.suspects and found.verdict not in (Verdict.FINISHED, Verdict.RUNNING):
+        found.paragraphs += _last_lines(found)
+
+
+def last_print_of_suspect(found: Finding) -> str | None:
+    """Of the first processor at fault or under suspicion that printed anything."""
     named: list[Fault | Suspect] = [*found.faults, *found.suspects]
     for who in named:
-        if last := prints.of(who.core).get(who.processor or ""):
+        if last := found.log.prints.of(who.core).get(who.processor or ""):
             where = places([who.core], with_chip=True)
-            found.notes.append(
-                f"{str(who.processor).upper()} on {where} last printed {code(last.last[:200])}."
-            )
-            return
-    if not found.suspects and found.verdict not in (Verdict.FINISHED, Verdict.RUNNING):
-        found.paragraphs += _last_lines(found)
+            return f"{str(who.processor).upper()} on {where} last printed {code(last.last[:200])}."
+    return None
 
 
 def _last_lines(found: Finding) -> list[Paragraph]:

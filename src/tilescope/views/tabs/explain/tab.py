@@ -77,7 +77,11 @@ class Explain(View):
             markup.pager(self.first, _PAGE, len(problems), "page"),
             markup.copy_button("Copy for a bug report", explanation.to_markdown()),
         )
-        self.pane.set(h("div.stack", tools, not explanation.failed and self._no_failure(explanation), cards))
+        if explanation.failed:
+            notes = (h("p.break", markup.prose(note)) for note in explanation.notes)
+            self.pane.set(h("div.stack", tools, cards, notes))
+        else:
+            self.pane.set(h("div.stack", tools, self._no_failure(explanation), cards))
         self.box.set(
             not problems and _INVITATION, paste.box(rows=3 if problems else 10, can_add=bench.has_subject)
         )
