@@ -7,6 +7,7 @@ from support.in_process import tilescope, tilescope_json
 
 import tilescope as ts
 from tilescope.analysis.epoch_traffic import epoch_traffic
+from tilescope.errors import InputError
 from tilescope.inside_ops.noc.routes import STEPS, NocLink, route
 from tilescope.inside_ops.noc.trace import read_trace
 from tilescope.netlist.types import HOST, Block, Graph, Netlist, Op, Operand, Queue
@@ -188,3 +189,37 @@ def test_the_epochs_of_real_netlists_are_routed(corpus):
         for epoch in list(report.part(Netlist).epochs())[:2]:
             traffic = epoch_traffic(report, epoch)
             assert traffic.tiles["received_bytes"].sum() >= traffic.tiles["sent_bytes"].sum() * 0.999 > 0
+
+
+def write_of(size, chip=0, core=(1, 1)):
+    return call("WRITE_", 0, core, (core[0] + 1, core[1]), size, src_device_id=chip)
+
+
+def test_a_trace_is_chosen_by_its_chip_and_its_whole_id(tmp_path):
+    for chip, number, size in ((0, 1, 32), (0, 11, 64), (1, 1, 96)):
+        write_trace(tmp_path / f"noc_trace_dev{chip}_ID{number}.json", write_of(size, chip))
+
+    assert ts.noc(tmp_path, trace="ID1", device=0)["bytes"].tolist() == [32]
+    assert ts.noc(tmp_path, device=1)["bytes"].tolist() == [96]
+    with pytest.raises(InputError, match="no trace of chip 2, only of 0 and 1"):
+        ts.noc(tmp_path, device=2)
+    with pytest.raises(InputError, match="no epochs"):
+        ts.noc(tmp_path, epoch=0)
+
+
+def test_each_chip_of_one_file_can_be_shown(tmp_path):
+    path = write_trace(tmp_path / "merged.json", write_of(32), write_of(64, chip=3))
+
+    assert "chips 0 and 3, and only chip 0" in read_trace(path).warnings[0]
+    assert ts.noc(path, device=3)["bytes"].tolist() == [64]
+
+
+def test_a_trace_with_nothing_to_route_says_why(path):
+    assert "translated" in read_trace(write_trace(path, write_of(32, core=(18, 18)))).warnings[-1]
+    (warning,) = ts.open(write_trace(path)).warnings
+    assert "holds no event" in warning
+
+
+def test_a_device_log_is_sent_to_the_command_that_reads_it(tmp_path):
+    with pytest.raises(InputError, match="tilescope zones"):
+        ts.noc(write_log(tmp_path / "profile_log_device.csv"))

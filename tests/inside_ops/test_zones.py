@@ -10,6 +10,7 @@ from support.in_process import tilescope, tilescope_json
 
 import tilescope as ts
 from tilescope.analysis.launches import launch_names
+from tilescope.errors import InputError
 from tilescope.inside_ops.zones import cores, timeline
 from tilescope.inside_ops.zones.log import ZoneFile, read_log
 
@@ -70,6 +71,7 @@ def test_it_says_what_bounds_the_op_and_which_core_straggles(path):
         "TRISC_1 bounds it: it runs for 8.1 µs, which is 6.1 µs longer than NCRISC.",
         "1 of 4 cores straggles: 2-2. The last ends 3 µs after the median core, which is 37% of the launch.",
         "The 3 launches take 8 µs to 8.2 µs, with a median of 8.1 µs.",
+        "The figures of processors and cores are medians over the launches.",
     ]
     assert result["zones"] == ts.zones(path).to_dict("records")
     pack = next(row for row in result["zones"] if row["zone"] == "pack")
@@ -241,3 +243,20 @@ def test_the_timeline_holds_only_what_is_in_view(path, monkeypatch):
     whole, part = lanes.within(*lanes.extent), lanes.within(100, 196)
     assert len(whole) <= 50 and (whole["count"].sum(), whole["cycles"].sum()) == (1000, 5000)
     assert part["left"].tolist() == list(range(100, 200, 10))
+
+
+def test_a_comma_in_a_zones_name_is_warned_of(path):
+    log = read_log(write_log(path, kernel(100, 200), zone("load a, b", 110, 120)))
+
+    assert "A comma in a zone's name" in log.warnings[0]
+
+
+def test_the_launches_of_several_chips_are_not_summed_up_as_one_chips(path):
+    log = read_log(write_log(path, kernel(100, 200), kernel(100, 900, chip=1)))
+
+    assert cores.conclusions(log, log.zones)[0].startswith("These launches are on 2 chips.")
+
+
+def test_a_zone_that_would_be_ignored_is_refused(path):
+    with pytest.raises(InputError, match="only for the list by core"):
+        ts.zones(three_launches(path), zone="pack")

@@ -64,3 +64,10 @@ def test_beside_the_profile_a_lesser_table_is_left_out(tmp_path):
     report = ts.open(tmp_path)
     assert report.ops["name"].tolist() == ["Add_1"]
     assert "report.csv is left out, since the profile says more." in report.notes
+
+
+def test_a_table_without_gaps_does_not_claim_that_there_were_none(tmp_path):
+    path = tmp_path / "report.csv"
+    path.write_text(PERF_REPORT.replace("Op-to-Op Gap", "Mine"))
+
+    assert "gap_time_us" not in ts.open(path).figures

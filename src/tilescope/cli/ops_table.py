@@ -14,10 +14,12 @@ from tilescope import wording
 from tilescope.analysis.extremes import worst_first
 from tilescope.analysis.shares import shares_by_advice, shares_by_type, time_column
 from tilescope.cli.common import out, status_text
+from tilescope.inside_ops.zones.log import ZoneFile
 from tilescope.io.export import cell_texts
 from tilescope.model.figures import figure_text
 from tilescope.model.report import Report
 from tilescope.model.schema import BASIS_SUFFIX, Field, op_field, with_bases
+from tilescope.readers.inside_ops import NocTraces
 from tilescope.terminal import with_flags, write
 
 _GAP = "  "
@@ -90,7 +92,8 @@ def print_report(report: Report, *, top: int, sort: str | None) -> None:
         bases = report.bases_in_words({field.name: _heading(field) for field in columns})
         _say(bases and f"{bases}.", "dim")
     else:
-        _say("There is no op to list. `tilescope serve` shows whatever else the files hold.", "dim")
+        command = "zones" if report.part(ZoneFile) else "noc" if report.part(NocTraces) else "serve"
+        _say(f"There is no op to list. `tilescope {command}` shows whatever else the files hold.", "dim")
     if time and ops["type"].nunique() > 1:
         _print_shares(ops, time)
     if time and report.fills("advice"):

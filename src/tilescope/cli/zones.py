@@ -26,8 +26,10 @@ def command(
 ) -> None:
     """Show where each core's time goes inside an op, from the device profiler's log."""
     from tilescope.inside_ops.zones.cores import conclusions
-    from tilescope.runs.inside_ops import log_of, zone_rows
+    from tilescope.runs.inside_ops import check_zone_is_used, log_of, zone_rows
 
+    if not json:
+        check_zone_is_used(by, zone)
     log = log_of(path)
     table = zone_rows(log, by, launch, zone)
     sentences = conclusions(log, log.of(launch)) if len(log.zones) else []

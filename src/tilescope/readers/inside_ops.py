@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from tilescope import wording
 from tilescope.errors import InputError
 from tilescope.inside_ops.noc.trace import is_trace, read_trace
 from tilescope.inside_ops.noc.traffic import NocTraffic
@@ -27,15 +28,24 @@ class NocTraces:
     paths: tuple[Path, ...]
     arch: str | None
 
-    def read(self, path: Path) -> NocTraffic:
-        return _read_trace(self, path)
+    def read(self, path: Path, chip: int | None = None) -> NocTraffic:
+        return _read_trace(self, path, chip)
+
+    def of_chip(self, chip: int) -> NocTraces:
+        """Without the files whose names say that they are of another."""
+        paths = tuple(path for path in self.paths if _place(path)[0] < 0 or _place(path)[1] == chip)
+        if not paths:
+            chips = wording.listing([str(each) for each in sorted({_place(path)[1] for path in self.paths})])
+            raise InputError(f"There is no trace of chip {chip}, only of {chips}.")
+        return NocTraces(paths, self.arch)
 
     def of_op(self, call_count: int) -> Path | None:
         return next((path for path in self.paths if _place(path)[0] == call_count), None)
 
     def named(self, part: str) -> Path:
-        """The only trace whose file name holds this."""
+        """The only trace whose file name holds this. `ID1` is not taken for the start of `ID11`."""
         found = [path for path in self.paths if part in path.name]
+        found = [path for path in found if re.search(rf"{re.escape(part)}(?!\d)", path.name)] or found
         if len(found) != 1:
             names = ", ".join(path.name for path in (found or self.paths)[:8])
             raise InputError(
@@ -45,8 +55,8 @@ class NocTraces:
 
 
 @functools.lru_cache(maxsize=4)
-def _read_trace(traces: NocTraces, path: Path) -> NocTraffic:
-    return read_trace(path, traces.arch)
+def _read_trace(traces: NocTraces, path: Path, chip: int | None) -> NocTraffic:
+    return read_trace(path, traces.arch, chip)
 
 
 def _place(path: Path) -> tuple[int, int]:
@@ -94,5 +104,9 @@ def _read_traces(paths: Sequence[Path], options: ReadOptions) -> Report:
     return report
 
 
+def _is_trace(head: str, path: Path) -> bool:
+    return is_trace(head) or bool(_TRACE_NAME.match(path.name) and "".join(head.split()) == "[]")
+
+
 ZONES_READER = Reader("the device profiler's log", lambda head, _: is_device_log(head), _read_zones)
-NOC_READER = Reader("NoC traces", lambda head, _: is_trace(head), _read_traces)
+NOC_READER = Reader("NoC traces", _is_trace, _read_traces)

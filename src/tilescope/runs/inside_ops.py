@@ -33,6 +33,7 @@ def zones(
         zone: For "core", a zone's name, or a processor and a name as in "BRISC BRISC-KERNEL".
             All kernels if left out.
     """
+    check_zone_is_used(by, zone)
     return zone_rows(log_of(subject), by, launch, zone)
 
 
@@ -57,6 +58,11 @@ def noc(
         arch: "wormhole_b0" or "blackhole", where a trace's tiles do not settle that.
     """
     return traffic_rows(traffic_of(subject, trace, epoch, device, arch), by)
+
+
+def check_zone_is_used(by: str, zone: str | None) -> None:
+    if zone is not None and by != "core":
+        raise InputError(f"A zone is chosen only for the list by core, and this list is by {by}.")
 
 
 def log_of(subject: Subject) -> ZoneLog:
@@ -84,13 +90,22 @@ def traffic_of(
 ) -> NocTraffic:
     report = _report(subject, arch)
     if (traces := report.part(NocTraces)) is None:
+        if report.part(ZoneFile) is not None:
+            raise InputError(
+                "There is a device log here, which `tilescope zones` reads, but no NoC trace. Run with "
+                "TT_METAL_DEVICE_PROFILER_NOC_EVENTS=1, and open the noc_trace files beside the log."
+            )
         return epoch_traffic(report, epoch, device)
+    if epoch is not None:
+        raise InputError("A NoC trace has no epochs, which only a netlist has. Leave the epoch out.")
+    if device is not None:
+        traces = traces.of_chip(device)
     if trace is None and len(traces.paths) > 1:
         names = ", ".join(path.name for path in traces.paths[:4])
         raise InputError(
             f"There are {len(traces.paths):,} traces, such as {names}. Choose one with Trace (trace=)."
         )
-    return traces.read(traces.named(trace or ""))
+    return traces.read(traces.named(trace or ""), device)
 
 
 def traffic_rows(traffic: NocTraffic, by: str) -> pd.DataFrame:

@@ -11,7 +11,7 @@ import msgspec
 import pandas as pd
 
 from tilescope import wording
-from tilescope.chips.floorplans import FLOOR_PLANS, XY, FloorPlan
+from tilescope.chips.floorplans import FLOOR_PLANS, WORMHOLE_VIRTUAL_ORIGIN, XY, FloorPlan
 from tilescope.errors import InputError
 from tilescope.inside_ops.noc.routes import NOCS
 from tilescope.inside_ops.noc.traffic import BarrierWait, NocTraffic, Transfer
@@ -64,17 +64,15 @@ def is_trace(head: str) -> bool:
     return bool(first and all(f'"{key}"' in head for key in ("proc", "sx", "timestamp")))
 
 
-def read_trace(path: Path, arch: str | None = None) -> NocTraffic:
+def read_trace(path: Path, arch: str | None = None, chip: int | None = None) -> NocTraffic:
+    """Of a file with several chips' events, the first event's chip is read unless another is asked for."""
     try:
         events = msgspec.convert(load_json(read_text(path, max_bytes=MAX_BYTES), path), list[_NocEvent])
     except msgspec.ValidationError as error:
         problem = f"is not a whole NoC trace ({error}). Open the file as the profiler wrote it."
         raise InputError(problem, path=path) from None
     warnings: list[str] = []
-    chip = events[0].src_device_id if events else 0
-    if elsewhere := sum(bool(event.type) and event.src_device_id != chip for event in events):
-        warnings.append(f"{wording.count(elsewhere, 'event')} of other chips than chip {chip} are left out.")
-        events = [event for event in events if event.src_device_id == chip]
+    events = _of_one_chip(events, chip, path, warnings)
     events.sort(key=lambda event: event.timestamp)
     plan = _plan(events, arch, path, warnings)
     began, ended = (events[0].timestamp, events[-1].timestamp) if events else (0, 0)
@@ -87,6 +85,26 @@ def read_trace(path: Path, arch: str | None = None) -> NocTraffic:
     return NocTraffic(
         title, plan, transfers, Basis.MEASURED, ended - began, waits, notes=notes, warnings=warnings
     )
+
+
+def _of_one_chip(
+    events: list[_NocEvent], chip: int | None, path: Path, warnings: list[str]
+) -> list[_NocEvent]:
+    if not events:
+        warnings.append(f"{path.name} holds no event, so the op used no NoC or nothing was recorded.")
+        return events
+    chips = sorted({event.src_device_id for event in events if event.type} or {events[0].src_device_id})
+    listed = wording.listing(list(map(str, chips)))
+    if chip is not None and chip not in chips:
+        raise InputError(f"has no event of chip {chip}, only of {listed}.", path=path)
+    if chip is None:
+        chip = next((event.src_device_id for event in events if event.type), chips[0])
+        if chips[1:]:
+            warnings.append(
+                f"{path.name} has events of chips {listed}, and only chip {chip} is shown. "
+                "`tilescope noc --device N` shows another."
+            )
+    return [event for event in events if event.src_device_id == chip]
 
 
 def _plan(events: Sequence[_NocEvent], arch: str | None, path: Path, warnings: list[str]) -> FloorPlan:
@@ -108,7 +126,7 @@ def _plan(events: Sequence[_NocEvent], arch: str | None, path: Path, warnings: l
 
     plans = [FLOOR_PLANS[name] for name in _TRACED_CHIPS]
     likeliest, other = sorted(plans, key=lambda plan: (misfits(plan), starts_elsewhere(plan)))
-    if misfits(likeliest) == misfits(other):
+    if events and misfits(likeliest) == misfits(other):
         reason = "" if starts_elsewhere(likeliest) else ", since the first core is that chip's first worker"
         warnings.append(
             f"{path.name} does not say which chip it is from, and its tiles do not settle that. It is routed "
@@ -145,6 +163,13 @@ def _transfers(events: Sequence[_NocEvent], plan: FloorPlan, began: int, warning
             user, cycle = f"{event.sx}-{event.sy} {event.proc}", event.timestamp - began
             rows.append(Transfer(event.noc, *source, *first, *last, size, user, event.type, cycle))
     warnings += [f"Transfers that {reason} are not routed: {count:,}." for reason, count in left_out.items()]
+    if plan.arch == "wormhole_b0" and any(
+        min(each.sx, each.sy) >= WORMHOLE_VIRTUAL_ORIGIN for each in events
+    ):
+        warnings.append(
+            "Cores from 18-18 up have translated coordinates, which do not say where on the NoC a core is. "
+            "Routes need the physical ones, which the profiler's own noc_trace files have."
+        )
     if capped := sum(row.bytes == _CAPPED_BYTES for row in rows):
         warnings.append(
             f"Transfers at the largest size that the profiler records, and perhaps larger: {capped:,}."

@@ -70,6 +70,8 @@ def conclusions(log: ZoneLog, zones: pd.DataFrame) -> list[str]:
     launches = log.launches.loc[log.launches.index.intersection(zones["launch"].unique())]
     if launches.empty:
         return ["No kernel has both its start and its end in the log, so there is no launch to judge."]
+    if (chips := launches["chip"].nunique()) > 1:
+        return [f"These launches are on {chips} chips. Choose one launch to see what bounds it."]
     if launches["run"].nunique() > 1:
         ops = wording.count(launches["run"].nunique(), "op")
         return [f"These launches are of {ops}. Choose one launch to see what bounds it."]
@@ -77,6 +79,8 @@ def conclusions(log: ZoneLog, zones: pd.DataFrame) -> list[str]:
     first = launches.iloc[0]
     alike = log.launches[(log.launches["run"] == first["run"]) & (log.launches["chip"] == first["chip"])]
     sentences = [_bound(log, zones, typical), _stragglers(log, zones, typical), _spread(log, alike)]
+    if len(launches) > 1:
+        sentences.append("The figures of processors and cores are medians over the launches.")
     return [sentence for sentence in sentences if sentence]
 
 

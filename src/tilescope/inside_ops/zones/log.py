@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -15,6 +16,8 @@ from tilescope import wording
 from tilescope.errors import InputError
 from tilescope.inside_ops.zones.marks import END, START, TOTAL, read_marks
 from tilescope.inside_ops.zones.pairing import pair
+
+_KIND = re.compile(r"[A-Z]+_\w+|single mark|")
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,6 +103,11 @@ def read_log(path: Path, progress: Callable[[float], None] | None = None) -> Zon
     kinds = marks.rows["kind"].value_counts().drop([START, END, TOTAL], errors="ignore")
     if others := [f"{count:,} {kind or 'of no type'}" for kind, count in kinds.items() if count]:
         notes.append(f"Rows that are not zones are not shown: {wording.listing(others)}.")
+    if split := sum(count for kind, count in kinds.items() if not _KIND.fullmatch(str(kind))):
+        warnings.append(
+            f"The type of {wording.count(split, 'row')} is not one of the profiler's. A comma in a zone's "
+            "name shifts the columns in this way, and that zone is then missing. Rename it, and run again."
+        )
     if paired.zones["is_sum"].any():
         notes.append(
             "A ZONE_TOTAL row is a sum with no start or end. It is in the tables, not on the timeline."

@@ -85,7 +85,7 @@ def read_marks(path: Path, progress: Callable[[float], None] | None = None) -> M
         rows[name] = _respelled(rows[name], _OLD_KINDS if name == "kind" else {})
     arch, clock_mhz = stated_chip(read_head(path))
     if clock_mhz is None:
-        warnings.append(f"{path.name} lacks its first line, which gives the clock, so times stay in cycles.")
+        warnings.append(f"{path.name} gives no clock in a first line, so times stay in cycles.")
     return Marks(rows, arch, clock_mhz, warnings)
 
 

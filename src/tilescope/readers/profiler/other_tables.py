@@ -137,7 +137,8 @@ def read_perf_report(path: Path) -> Report:
         report.ops["cores_basis"] = is_own_count.map({True: Basis.ESTIMATED, False: Basis.MEASURED})
         report.notes.append("For a DRAM-sharded matmul the count of cores is that tool's, not the device's.")
     report.add_figure("device_time_us", float(ops["duration_us"].sum()), Basis.MEASURED)
-    report.add_figure("gap_time_us", float(ops["gap_us"][ops["gap_us"] <= LONG_GAP_US].sum()), Basis.MEASURED)
+    if len(gaps := ops["gap_us"].dropna()):
+        report.add_figure("gap_time_us", float(gaps[gaps <= LONG_GAP_US].sum()), Basis.MEASURED)
     return report
 
 

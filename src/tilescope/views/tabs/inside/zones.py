@@ -169,7 +169,7 @@ class Zones(View):
             )
             for tile, value in values.items()
         }
-        median = "Median over launches" if drawing.launch is None else None
+        median = "Median over launches" if tiles and drawing.launch is None else None
         key = markup.ramp(theme.LOAD_RAMP, write(low), write(high)) if tiles else "No core has this figure."
         plan = FLOOR_PLANS.get(drawing.log.arch or "")
         return h("div.stack", floor.floor(plan, tiles, selected=drawing.core), markup.legend({}, key, median))
