@@ -36,6 +36,7 @@ def test_anything_can_be_pasted(served):
 
     paste(screen, out_of_memory(524_288, 1_393_312, 819_200, 409_600))
     screen.sees("largest free block 400 KiB")
+    expect(screen.page.get_by_label("Text to explain").locator("visible=true")).to_have_value("")
     screen.shot("explain-bank")
 
     paste(screen, logged("<img src=x onerror=alert(1)>"), button="Add to what is open")

@@ -1,7 +1,7 @@
 import pytest
 from playwright.sync_api import expect
 from support import profiles
-from support.device_logs import dram_reads, three_launches
+from support.device_logs import dram_reads, three_launches, write_log
 
 import tilescope as ts
 
@@ -76,3 +76,14 @@ def test_two_captures_compare_and_a_netlist_has_estimated_loads(served, tmp_path
     screen.page.locator("[data-action=tile][data-value='1 1']").locator("visible=true").click()
     screen.sees("Runs ", within="p")
     screen.shot("noc-estimated")
+
+
+def test_a_log_with_no_zones_shows_no_empty_axes(served, tmp_path):
+    screen = served(write_log(tmp_path / "empty.csv"))
+    screen.sees("No zones")
+    expect(screen.page.get_by_text("Whole", exact=True)).to_be_hidden()
+
+    screen.open(three_launches(tmp_path / "full.csv"))
+    screen.sees("TRISC_1 bounds it")
+    expect(screen.page.get_by_role("button", name="Export CSV").locator("visible=true")).to_be_visible()
+    screen.shot("zones-after-none")

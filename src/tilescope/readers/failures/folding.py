@@ -90,7 +90,7 @@ class Tally:
         line: OutputLine,
         find_caller: Callable[[], Facts] = dict,
         *,
-        test_passed: bool = False,
+        test_passed: Callable[[], bool] = bool,
     ) -> None:
         failure = self._failure_of(match, number)
         if failure is None:
@@ -106,7 +106,7 @@ class Tally:
         if "call_site" not in failure.facts and failure.count <= _PRINTINGS_SEARCHED:
             failure.facts = find_caller() | failure.facts
         is_quiet = line.level in QUIET_LEVELS and not match.message.any_level
-        if failure.fatal_line is None and not (is_quiet or test_passed or match.message.only_warns):
+        if failure.fatal_line is None and not (is_quiet or match.message.only_warns or test_passed()):
             failure.fatal_line = number
         _note(failure.lines, number)
         _note(failure.ranks, line.rank)

@@ -161,7 +161,8 @@ def _read(block: _LineBlock, marked: Iterable[int], wanted: range, tally: Tally)
             tally.note_progress(block.line(at).text, number)
             for match, line in found.get(at, ()):
                 find_caller = functools.partial(block.caller_at, at)
-                tally.add(match, number, line, find_caller, test_passed=block.is_in_passed_test(at))
+                test_passed = functools.partial(block.is_in_passed_test, at)
+                tally.add(match, number, line, find_caller, test_passed=test_passed)
 
 
 def _starts_record(line: OutputLine) -> bool:

@@ -53,6 +53,7 @@ export function render({model}) {
     const named = [...root.querySelectorAll(":is(input, select, textarea)[name]:not([type=file])")];
     const fields = Object.fromEntries(named.map((each) => [each.name, valueOf(each)]));
     model.send_msg({control: control.nodeName, action, value, fields});
+    for (const each of named) if (each.dataset.emptiedBy === action) each.value = "";
   };
   let timer = null, received = null;
 

@@ -19,8 +19,16 @@ _HINT = (
 
 
 def box(*buttons: Any, rows: int = 9, can_add: bool = False) -> Markup:
-    """Its buttons' action is `paste`, whose handler calls `open_pasted`."""
-    area = h("textarea", name=FIELD, aria_label=FIELD, rows=rows, placeholder=_HINT, spellcheck="false")
+    """Its buttons' action is `paste`, whose handler calls `open_pasted`. It is then emptied."""
+    area = h(
+        "textarea",
+        name=FIELD,
+        aria_label=FIELD,
+        rows=rows,
+        placeholder=_HINT,
+        spellcheck="false",
+        data_emptied_by="paste",
+    )
     add = can_add and markup.button("Add to what is open", "paste", "add")
     explain = markup.button("Explain it", "paste", kind="primary")
     return h("div.stack", area, h("div.row.wrap", explain, add, buttons))

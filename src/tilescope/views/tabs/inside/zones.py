@@ -90,8 +90,8 @@ class Zones(View):
     def update(self) -> None:
         report, op = self.bench.report, self.bench.op
         file = report.part(ZoneFile)
-        self._pictures.visible = self._list.visible = file is not None
         if file is None:
+            self._pictures.visible = self._list.visible = False
             self.drawing = self._asked = None
             advice = "Run with `TT_METAL_DEVICE_PROFILER=1`, and open its `profile_log_device.csv`."
             self.background(lambda: None, lambda _: self.mark_stale(False))
@@ -130,6 +130,10 @@ class Zones(View):
             h("span.muted", "All measured.", title=" ".join(drawing.log.notes)),
         )
         banners = [markup.banner("warn", text) for text in warnings]
+        self._pictures.visible = self._list.visible = not drawing.log.zones.empty
+        if drawing.log.zones.empty:
+            self.controls.set(banners, markup.empty("No zones", "The log has none with a start and an end."))
+            return
         self.controls.set(h("div.stack.tight", self._controls(drawing), sentences, banners))
         self.floor.set(self._floor(drawing))
         self.zoomer.set(self._zoomer(drawing))
