@@ -7,7 +7,7 @@ from support.layered_models import layered_model
 import tilescope as ts
 from tilescope.knobs.override_rules import with_rule
 from tilescope.knobs.overrides import KNOB, OpOverrides
-from tilescope.model.module_paths import is_within
+from tilescope.model.module_paths import is_within, respelt
 
 MODULES = {
     "matmul_1": "model.layers.3.mlp.up_proj",
@@ -40,6 +40,9 @@ def formats(*rules):
         ("model.layers.3.mlp.up_proj", "*_proj", True),
         ("model.layers.3.mlp", "layers.3", False),
         ("", "*", False),
+        ("model.layers.3", "model.layers.3.", True),
+        ("model.layers.3.mlp", "model.layers.3.", False),
+        ("layer1.0.conv2", ".*conv2*", True),
     ],
 )
 def test_a_pattern_matches_a_module_and_all_inside_it(path, pattern, expected):
@@ -69,6 +72,55 @@ def test_a_key_that_names_ops_keeps_its_meaning_and_a_sparse_matmul_is_passed_ov
     assert formats("*pool*=Bfp4_b") == {"max_pool2d_5": "Bfp4_b"}
     assert formats("pooler*=Bfp4_b") == {"matmul_4": "Bfp4_b"}
     assert formats("stem=Bfp4_b") == {"max_pool2d_5": "Bfp4_b"}
+
+
+def test_a_key_with_two_meanings_earns_a_caution_and_a_dot_in_front_chooses_modules():
+    def caution(key):
+        return OpOverrides({key: {"fidelity": "LoFi"}}, MODULES).other_meaning(key)
+
+    assert caution("*pool*") == (
+        "*pool* means ops by name, such as max_pool2d_5. For modules, such as pooler.dense, write .*pool*"
+    )
+    assert formats(".*pool*=Bfp4_b") == {"matmul_4": "Bfp4_b"}
+    assert [key for key in ("*", "matmul_*", "*.mlp.*", ".*pool*", "stem", "*.3.*") if caution(key)] == []
+
+
+@pytest.mark.parametrize("pattern", ["*.1.*", "*.1", "*.[1-2].*"])
+def test_a_number_between_dots_is_a_layers_and_not_that_of_an_ops_step(pattern):
+    modules = {
+        "softmax_1.dc.subtract.1": "h.0.attn",
+        "layernorm_2.dc.sum.1.lc1": "h.0.ln",
+        "add_3": "h.1.mlp",
+    }
+    overrides = with_rule(OpOverrides(), f"{pattern}=LoFi").among(modules)
+
+    assert [name for name in modules if overrides.for_op(name).fidelity] == ["add_3"]
+
+
+@pytest.mark.parametrize(
+    ("written", "meant"),
+    [
+        ("v_proj", "*.v_proj"),
+        ("layers.3", "*.layers.3"),
+        ("model.layers[3].mlp", "model.layers.3.mlp"),
+        ("/model/layers.3/mlp", "model.layers.3.mlp"),
+        ("pooler.dense.weight", "pooler.dense"),
+        ("model.layers.{2,3}.mlp", "model.layers.[23].mlp"),
+        ("model.layers.3.", "model.layers.3"),
+        ("model.layers.4", None),
+    ],
+)
+def test_a_module_as_other_tools_write_it_is_respelt(written, meant):
+    assert respelt(written, MODULES.values()) == meant
+
+
+def test_a_compile_warns_of_a_key_with_two_meanings_and_suggests_a_spelling(tmp_path):
+    rules = {"*ad*": {"fidelity": "LoFi"}, "up": {"fidelity": "LoFi"}}
+
+    unmatched, ambiguous = Compiler(tmp_path)(layered_model(tmp_path, 1), {KNOB: rules})["warnings"]
+
+    assert unmatched == "The override for up matches no op. Did you mean *.up?"
+    assert "such as add_" in ambiguous and "such as head, write .*ad*" in ambiguous
 
 
 def test_a_rule_takes_any_field_and_other_spellings():

@@ -7,12 +7,14 @@ import sys
 
 import numpy as np
 import onnx
+import pandas as pd
 import pytest
 from support.checkpoints import tiny_decoder
 from support.layered_models import WIDTH, layered_model
 from support.ttnn import run_script
 
 import tilescope as ts
+from tilescope.analysis.sensitivity import pattern_of_cell, pattern_of_kind
 from tilescope.numerics.convert import from_host, packed
 from tilescope.runs.sensitivity import SensitivityMap
 
@@ -132,6 +134,61 @@ def test_a_format_that_ttnn_lacks_is_replaced_and_reported(run):
     ast.parse(done.stdout, feature_version=(3, 10))
     assert done.returncode == 1
     assert "TT-NN has no Bfp2_b, so ttnn.bfloat4_b stands for it in head." in done.stderr
+
+
+def test_the_export_gives_a_norm_the_format_of_its_gains():
+    bench = ts.Workbench("example:encoder")
+    bench.override("layer.0.output_norm", "Bfp8_b")
+    made = bench.run(TILESCOPE_NUMERICS="preview", TILESCOPE_OP_ALONE=0)
+    bench.close()
+
+    config = ts.ttnn_config(made)
+
+    weights = config.table.set_index("module")["weight_format"]
+    assert (weights["layer.0.output_norm"], weights["layer.1.output_norm"]) == ("Bfp8_b", "Float16_b")
+    assert pd.isna(weights["layer.0.scores"])  # Its softmax sums by a matmul with ones.
+    assert "'layer.0.output_norm': ModulePrecision(ttnn.bfloat8_b," in config.text
+
+
+def test_the_pattern_of_a_cell_or_a_column_reaches_no_other():
+    kinds = ["attention", "attention.output.dense", "output.dense"]
+    rows = [(f"bert.layer.{at}.{kind}", kind, "op") for at in (0, 1) for kind in kinds]
+    table = pd.DataFrame(
+        [*rows, ("bert", "add", "add_2"), (None, "add", "add_9")], columns=["module", "kind", "op"]
+    )
+
+    assert [pattern_of_kind(table, kind) for kind in kinds] == [
+        "*.attention.",
+        "*.attention.output.dense",
+        "*[0-9].output.dense",
+    ]
+    assert [pattern_of_cell(table, row) for row in (0, 2, 6, 7)] == [
+        "bert.layer.0.attention.",
+        "bert.layer.0.output.dense",
+        "bert.",
+        "add_9",
+    ]
+
+
+def test_a_comparison_names_each_ops_module(run):
+    bench = ts.Workbench(run.request.model, inputs={"x": X}, min_pcc=0.5)
+    plain = bench.run()
+    bench.close()
+
+    ops = ts.compare(plain, run).ops
+
+    assert "Bfp2_b" in ops[ops["type"] == "matmul"].set_index("module").at["head", "settings"]
+    assert "model.layers.1.mlp.down" in tilescope("diff", plain.folder, run.folder).stdout
+
+
+def test_torch_tensors_are_inputs_as_they_come_and_ragged_samples_are_refused(run):
+    torch = pytest.importorskip("torch")
+    bench, tensor = ts.Workbench(run.request.model), torch.full((32, WIDTH), 1.5, requires_grad=True)
+
+    for given in (tensor.bfloat16(), [tensor, tensor]):
+        assert set(np.load(bench.store.keep_arrays({"x": given}))["x"].ravel()) == {1.5}
+    with pytest.raises(ts.InputError, match="Give all its samples one shape"):
+        bench.use_inputs({"x": [X, X[:5]]})
 
 
 _USE_IT = """

@@ -61,7 +61,8 @@ class Score(NamedTuple):
         if self.wrong_labels:
             pcc = "" if errors.pcc is None else f", PCC {errors.pcc:.6f} as one-hot vectors"
             return self.wrong_labels + pcc
-        words = ["no PCC (the reference does not vary)" if errors.pcc is None else f"PCC {errors.pcc:.6f}"]
+        why_none = "it is a single value" if self.errors.count == 1 else "the reference does not vary"
+        words = [f"no PCC ({why_none})" if errors.pcc is None else f"PCC {errors.pcc:.6f}"]
         if errors.rel_rms is not None:
             words.append(f"relative RMS error {100 * errors.rel_rms:.3g}%")
         if errors.gain is not None:

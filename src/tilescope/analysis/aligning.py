@@ -26,6 +26,7 @@ def op_changes(before: pd.DataFrame, after: pd.DataFrame, mapping: OpMapping | N
 
     `state` is changed, added, removed or same. Each known number X has X_before, X_after and X_change.
     `settings` tells the formats, fidelity and grid that differ, and `note` how fusing changed.
+    There is a `module` if any op has one.
     A `mapping` from the later netlist to the earlier pairs the ops in place of their names.
     """
     before, after = before.reset_index(drop=True), after.reset_index(drop=True)
@@ -51,6 +52,9 @@ def op_changes(before: pd.DataFrame, after: pd.DataFrame, mapping: OpMapping | N
     table["settings"] = _settings(old, new, paired)
     moved |= table["settings"].notna().to_numpy()
     table.insert(3, "state", np.select([left < 0, right < 0, moved], ["added", "removed", "changed"], "same"))
+    modules = [side.get("module", pd.Series(index=side.index)).astype(object) for side in (new, old)]
+    if (module := modules[0].where(right >= 0, modules[1])).notna().any():
+        table["module"] = module
     table["note"] = None
     if mapping is not None:
         table["note"] = [

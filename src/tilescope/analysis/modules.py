@@ -55,11 +55,11 @@ def module_choices(report: Report) -> pd.DataFrame:
 
 
 def _choices(ops: Sequence[pd.Series], attributes: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
-    products = [op for op in ops if "weight_format" in op and op["type"] in ("matmul", "depthwise")]
+    products = [op for op in ops if _has_weights(op) and op["type"] in ("matmul", "depthwise")]
     deciding = products or [op for op in ops if not op.get("sparse")] or ops
     flags = [attributes[op["name"]] for op in deciding]
     found: dict[str, set[Any]] = {
-        "weight_format": {op["weight_format"] for op in deciding if "weight_format" in op},
+        "weight_format": {op["weight_format"] for op in deciding if _has_weights(op)},
         "fidelity": {op["fidelity"] for op in deciding},
         "fp32_dest": {bool(op["fp32_dest"]) for op in deciding},
     }
@@ -72,6 +72,11 @@ def _choices(ops: Sequence[pd.Series], attributes: Mapping[str, Mapping[str, Any
         "approximate": any(each.get("approximate_mode") for each in flags),
         "mixed": tuple(column for column, values in found.items() if len(values) > 1),
     }
+
+
+def _has_weights(op: pd.Series) -> bool:
+    """A netlist also gives a weights' format to a matmul by a constant, such as the ones that sum a row."""
+    return "weight_format" in op and len(op.get("legal_weight_formats", ())) > 0
 
 
 def _widest(formats: Iterable[str]) -> str | None:

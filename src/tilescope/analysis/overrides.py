@@ -52,6 +52,11 @@ def reached_by(pattern: str, ops: pd.DataFrame) -> list[str]:
     return [op["name"] for op in rows if alone.deciding_keys(op["name"], _parts(op))]
 
 
+def other_meaning(pattern: str, ops: pd.DataFrame) -> str:
+    """A caution if this key is taken by the names of these ops, though it matches their modules too."""
+    return for_model(OpOverrides({pattern: {"fidelity": None}}), ops).other_meaning(pattern)
+
+
 def _overridable(ops: pd.DataFrame) -> list[Op]:
     """Without the ops on the host, and those that the balancer added."""
     able = ops[ops["legal_formats"].notna()] if "legal_formats" in ops else ops

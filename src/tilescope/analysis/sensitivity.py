@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from tilescope.model.module_paths import split_at_layer
+from tilescope.model.module_paths import is_within, split_at_layer
 
 
 class Arranged(NamedTuple):
@@ -35,4 +35,19 @@ def pattern_of_kind(table: pd.DataFrame, kind: str) -> str | None:
     """The pattern of an override for this kind of op in every layer, if the kind is a module's name."""
     modules = table.loc[table["kind"] == kind, "module"]
     is_a_name = all(isinstance(module, str) and module.endswith(f".{kind}") for module in modules)
-    return f"*.{glob.escape(kind)}" if is_a_name else None
+    # In BERT, `*.output.dense` is also the end of `attention.output.dense`.
+    usual, after_the_number = f"*.{glob.escape(kind)}", f"*[0-9].{glob.escape(kind)}"
+    return _just_for(table, set(modules), [usual, after_the_number]) if is_a_name else None
+
+
+def pattern_of_cell(table: pd.DataFrame, row: int) -> str:
+    """The pattern of an override for this cell and no other."""
+    module, op = table.loc[row, ["module", "op"]]
+    return _just_for(table, {module}, [glob.escape(module)]) if isinstance(module, str) else glob.escape(op)
+
+
+def _just_for(table: pd.DataFrame, modules: set[str], patterns: list[str]) -> str:
+    """The first pattern that reaches no other cell. A dot at its end leaves out the modules inside."""
+    others = set(table["module"].dropna()) - modules
+    tried = [each + end for each in patterns for end in ("", ".")]
+    return next((each for each in tried if not any(is_within(path, each) for path in others)), tried[-1])

@@ -64,5 +64,6 @@ def _table(found: Comparison, top: int) -> Table:
             for field in found.numbers
         )
         words = (op["state"] != "changed" and op["state"], op["note"], op["settings"])
-        table.add_row(op["name"], *moves, ": ".join(word for word in words if isinstance(word, str)))
+        name = "\n".join(each for each in (op["name"], op.get("module")) if isinstance(each, str))
+        table.add_row(name, *moves, ": ".join(word for word in words if isinstance(word, str)))
     return table

@@ -31,8 +31,11 @@ from tilescope.wording import listing
 
 KNOB = "TILESCOPE_OP_OVERRIDES"
 _JOIN = "+"
+_FUSED = "_fused_op_"
 # Where a fused op has been split, these go to the op that holds this one of its parts, and the others to all.
 _FOLLOWED_PART = {"out_format": -1, "grid": -1, "epoch_break": 0}
+# Such as `*.3.*`. It means a layer, though the steps of a decomposed op are numbered between dots too.
+_LAYER_NUMBER = re.compile(r"\*\.[0-9?\[\]-]+(\.\*)?")
 _EXAMPLE = '{"matmul_14": {"fidelity": "HiFi4"}}'
 # The golden device has no arithmetic for Lf8.
 _FLOAT_FORMATS = [n for n, fmt in FORMATS.items() if fmt.family and fmt.code is not None and n != "Lf8"]
@@ -120,14 +123,30 @@ class OpOverrides:
 
     @cached_property
     def _by_module(self) -> dict[str, set[str]]:
-        """For each key that matches modules and no op's name, the names of the ops in those modules."""
-        found, paths = {}, set(self.modules.values())
-        for key in self._naming_none(self.modules) if any(paths) else ():
-            matched = {path for path in paths if is_within(path, key)}
-            names = {name for name, path in self.modules.items() if path in matched}
-            if reached := {name for name in names if not only_moves_values(name)}:
-                found[key] = reached
-        return found
+        """For each key that is taken as a pattern of modules, the names of the ops in those modules."""
+        if not any(self.modules.values()):
+            return {}
+        keys = {*self._naming_none(self.modules), *filter(_LAYER_NUMBER.fullmatch, self.entries)}
+        return {key: reached for key in keys if (reached := self._in_modules(key))}
+
+    def _in_modules(self, pattern: str) -> set[str]:
+        matched = {path for path in set(self.modules.values()) if is_within(path, pattern)}
+        return {
+            name for name, path in self.modules.items() if path in matched and not only_moves_values(name)
+        }
+
+    def other_meaning(self, key: str) -> str:
+        """A caution for a key that is taken by ops' names, and would reach other ops by their modules."""
+        if key in self._by_module or not is_glob(key) or not re.search(r"\w", key):
+            return ""
+        # A fused op goes with its parts, whatever it is called.
+        named = {name for name in self.modules if glob_matches(name, key) and not name.startswith(_FUSED)}
+        within = {name for name in self._in_modules(f".{key}") if not name.startswith(_FUSED)}
+        if not (named and within) or named == within:
+            return ""
+        op = next(name for name in self.modules if name in (named - within or named))
+        module = next(path for name, path in self.modules.items() if name in (within - named or within))
+        return f"{key} means ops by name, such as {op}. For modules, such as {module}, write .{key}"
 
     def _matches(self, name: str, key: str) -> bool:
         return name in self._by_module[key] if key in self._by_module else glob_matches(name, key)

@@ -21,7 +21,7 @@ Name: TypeAlias = str | Enum
 """A name as text, or one of TT-NN's own values, such as `ttnn.bfloat8_b`."""
 
 
-def _from_torch(values: Any) -> Any:
+def from_torch(values: Any) -> Any:
     torch = sys.modules.get("torch")  # Whoever has a tensor has imported torch already.
     if torch is None or not isinstance(values, torch.Tensor):
         return values
@@ -33,7 +33,7 @@ def floats(name: str, values: ArrayLike) -> Floats:
     if type(values).__module__.startswith("ttnn."):
         raise InputError(f"{name} is a TT-NN tensor. Pass ttnn.to_torch({name}).")
     try:
-        array = np.asarray(_from_torch(values))
+        array = np.asarray(from_torch(values))
     except (TypeError, ValueError) as error:
         raise InputError(f"{name} is not an array of numbers ({error}).") from None
     if array.dtype.kind == "c" or not np.can_cast(array.dtype, np.float64, "same_kind"):

@@ -25,7 +25,7 @@ from tilescope.model.report import CORE_COLUMNS, Figure, Reader, ReadOptions, Re
 from tilescope.model.status import Basis
 
 HEADLINES = dict.fromkeys(("pcc", "rel_rms", "gain"), Basis.SIMULATED)
-_BLIND = "not informative here, so the error is judged"
+BLIND = "blind to scale and offset, so the error is judged"
 _METRICS = ("pcc", "rel_rms", "gain", "non_finite")
 _COLUMNS = [*_METRICS, "masked", *(f"{metric}_alone" for metric in _METRICS)]
 _SEVERAL_SAMPLES = (
@@ -81,7 +81,7 @@ def _figures(stored: AccuracyFile) -> dict[str, Figure]:
     if "reference_perplexity" in figures:
         figures["reference_perplexity"] = replace(figures["reference_perplexity"], basis=Basis.MEASURED)
     if figures.keys() >= {"pcc", "judged_pcc"}:
-        figures["pcc"] = replace(figures["pcc"], checked=_BLIND)
+        figures["pcc"] = replace(figures["pcc"], checked=BLIND)
     return figures
 
 

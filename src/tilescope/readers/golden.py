@@ -11,7 +11,7 @@ import pandas as pd
 
 from tilescope.model.report import Reader, ReadOptions, Report
 from tilescope.model.status import Basis, Status
-from tilescope.readers.accuracy import HEADLINES, headlines, left_out
+from tilescope.readers.accuracy import BLIND, HEADLINES, headlines, left_out
 from tilescope.readers.golden_file import FORMAT, VERSION_KEY, GoldenSummary
 
 _HEADLINES = HEADLINES | {
@@ -37,8 +37,8 @@ def _read(paths: Sequence[Path], options: ReadOptions) -> Report:
         parts=[summary],
         basis={"bound": Basis.ESTIMATED},
     )
-    if "judged_pcc" in summary.accuracy:  # accuracy.json has the PCC with its caution.
-        report.figures.pop("pcc", None)
+    if "judged_pcc" in summary.accuracy and "pcc" in report.figures:
+        report.figures["pcc"] = replace(report.figures["pcc"], checked=BLIND)
     if throughput := report.figures.get("inputs_per_s"):
         report.figures["inputs_per_s"] = replace(throughput, checked=summary.throughput_agreement)
     if summary.ops:

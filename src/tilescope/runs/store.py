@@ -167,8 +167,21 @@ class Store:
     def keep_arrays(self, arrays: Mapping[str, Any]) -> Path:
         import numpy as np
 
+        from tilescope.numerics.arguments import from_torch
+
+        plain: dict[str, Any] = {}
+        for name, values in arrays.items():
+            samples = list(map(from_torch, values)) if isinstance(values, list | tuple) else values
+            try:
+                plain[name] = np.asarray(from_torch(samples))
+            except (TypeError, ValueError):
+                plain[name] = np.asarray(None)
+            if plain[name].dtype.hasobject:
+                raise InputError(
+                    f"{name} of Inputs (inputs=) is not an array of numbers. Give all its samples one shape."
+                )
         path = self.new_folder("inputs") / "inputs.npz"
-        np.savez(path, allow_pickle=False, **arrays)
+        np.savez(path, allow_pickle=False, **plain)
         return path
 
     def keep_lines(self, lines: Iterable[str]) -> Path:

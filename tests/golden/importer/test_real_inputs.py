@@ -26,6 +26,7 @@ from tilescope.golden.importer.companions import Companions
 from tilescope.golden.importer.inputs import Declared
 from tilescope.golden.importer.samples import InputFiles
 from tilescope.golden.importer.text import from_text
+from tilescope.golden.importer.text_files import read_lines
 
 
 @pytest.fixture
@@ -172,6 +173,47 @@ def test_text_is_read_as_editors_save_it(tmp_path, encoding, end):
     assert [each.question.pieces for each in samples] == [["a", " café"], ["the", " dog"]]
 
 
+@pytest.mark.parametrize(
+    ("data", "lines", "warning"),
+    [
+        ("\ufeffa cat\n\u200b\n\ufeffa dog\n\x1a".encode(), {1: "a cat", 3: "a dog"}, None),
+        ("café\n".encode("utf-16"), {1: "café"}, None),
+        (b"a cat\r\ncaf\xe9\r\n", {1: "a cat", 2: "café"}, "Windows-1252, and line 2 as 'café'"),
+        ("a cat\nこれは".encode("shift_jis"), None, "is not UTF-8"),
+        (b'{"text": "a cat"}\n', None, "look like JSON"),
+    ],
+)
+def test_invisible_lines_are_no_samples_and_a_doubtful_file_earns_a_warning(tmp_path, data, lines, warning):
+    (tmp_path / "t.txt").write_bytes(data)
+
+    found = read_lines(tmp_path / "t.txt")
+
+    assert lines is None or found.by_number == lines
+    assert [warning in each for each in found.warnings] == ([True] if warning else [])
+
+
+def test_a_tab_makes_a_pair_for_a_classifier_and_not_for_a_language_model(tmp_path):
+    text = Path(saved_lines(tmp_path, ["a cat\tthe dog ran"]))
+    declared = [Declared(name, np.dtype("i8"), (1, 9)) for name in ("input_ids", "token_type_ids")]
+
+    def first_sample(kind):
+        text_model(tmp_path / kind, kind)
+        return from_text(text, declared, {}, Companions(tmp_path / kind)).load(0)
+
+    arrays, question = first_sample("classifier")
+
+    assert arrays["input_ids"].tolist() == [[2, 5, 6, 3, 4, 7, 9, 3, 0]]
+    assert arrays["token_type_ids"].tolist() == [[0, 0, 0, 0, 1, 1, 1, 1, 0]]
+    assert "".join(question.pieces) == "[CLS]a cat[SEP]the dog ran[SEP]"
+    assert first_sample("language")[0]["input_ids"].tolist() == [[5, 6, 4, 7, 9, 0, 0, 0, 0]]
+
+
+def test_a_repository_without_its_prefix_is_suggested(compile_, tmp_path):
+    for name in ("owner/tiny-0.5B", "https://huggingface.co/owner/tiny-0.5B/tree/main"):
+        assert compile_(f"{tmp_path}/{name}")["error"].endswith("Did you mean hf:owner/tiny-0.5B?")
+    assert "Did you mean" not in compile_(f"{tmp_path}/owner/net.onnx")["error"]
+
+
 def test_bad_text_and_pictures_are_explained(compile_, tmp_path):
     model, text = text_model(tmp_path / "m", "language"), saved_lines(tmp_path)
     pictures, sees = saved_pictures(tmp_path / "pictures"), picture_model(tmp_path / "p")
@@ -180,6 +222,12 @@ def test_bad_text_and_pictures_are_explained(compile_, tmp_path):
     for subject, request, words in [
         (model, {"text": saved_lines(tmp_path, [" ", ""], "blank.txt")}, "holds no text"),
         (model, {"text": model}, "is not plain text"),
+        (model, {"text": saved_lines(tmp_path, [r"{\rtf1\ansi", "a cat}"], "a.rtf")}, "is not plain text"),
+        (
+            text_model(tmp_path / "c", "classifier"),
+            {"text": saved_lines(tmp_path, ["a\tcat", "a dog"], "pairs.tsv")},
+            "is not two texts with a tab",
+        ),
         (model, {"text": "the cat sat"}, "is not a file"),
         (model, {"text": text, "shapes": {"input_ids": [4, 32]}}, "each line is run on its own"),
         ("example:mlp", {"text": text}, "has no input_ids"),

@@ -80,7 +80,8 @@ def resolve_shapes(
     for name, shape, origin in given:
         if name not in by_name:
             raise InputError(
-                f"{origin} names {name}, which is no input of the model. It has: {', '.join(by_name)}."
+                f"{origin} names {name}, which is no input of the model. It has: {', '.join(by_name)}. "
+                "Rename it, or take it out."
             )
         axes = known.get(name, by_name[name].axes)
         if axes is not None and not fits(shape, axes):

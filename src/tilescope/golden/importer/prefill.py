@@ -18,6 +18,7 @@ from tilescope.golden.importer.decoding import KNOB, is_cache
 from tilescope.golden.importer.given import Given
 from tilescope.golden.importer.inputs import Declared
 from tilescope.golden.importer.runtime import explained, open_session
+from tilescope.golden.importer.text_files import read_lines
 from tilescope.golden.ir.graph import Array
 from tilescope.wording import count, some_of
 
@@ -45,9 +46,9 @@ class Prefill:
                     f"but the cache, {_MASK} and {_POSITIONS}. Give arrays with Inputs (inputs=)."
                 )
             return None
-        lines = text.read_lines(Path(path)) if path else {0: text.bundled(seed)}
+        lines, warnings = read_lines(Path(path)) if path else ({0: text.bundled(seed)}, [])
         length = shapes[_MASK][1] - 1
-        tokens = {number: text.encode(tokenizer, line, None).ids for number, line in lines.items()}
+        tokens = {number: text.encode(tokenizer, [line], None).ids for number, line in lines.items()}
         if empty := [number for number, ids in tokens.items() if not ids]:
             raise InputError("gives no tokens. Take the line out.", path=path, line=empty[0])
         prompts = [ids[: length + 1] for ids in tokens.values()]
@@ -64,10 +65,9 @@ class Prefill:
             "cache as float32 gives them, and the rest of the cache is masked."
         )
         cut = [f"line {number}" for number, ids in tokens.items() if path and len(ids) > length + 1]
-        warning = (
-            f"Lines were cut to the KV cache and one token: {some_of(cut)}. Raise {KNOB}." if cut else ""
-        )
-        return Given(len(prompts), load, [note], [warning] if cut else [])
+        if cut:
+            warnings.append(f"Lines were cut to the KV cache and one token: {some_of(cut)}. Raise {KNOB}.")
+        return Given(len(prompts), load, [note], warnings)
 
     def _step(self, ids: Sequence[int], shapes: Mapping[str, Sequence[int]]) -> dict[str, Array]:
         arrays = {item.name: np.zeros(shapes[item.name], item.dtype) for item in self._declared}

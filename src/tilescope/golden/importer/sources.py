@@ -87,10 +87,19 @@ def locate(model: str, *, decode: bool = False) -> Source:
         )
     if not path.is_file():
         problem = "is a folder, not a model: it has no config.json" if path.is_dir() else "does not exist"
-        raise InputError(f"{problem}. {_KINDS_OF_MODEL}", path=model)
+        raise InputError(f"{problem}. {_KINDS_OF_MODEL}{_as_repository(path)}", path=model)
     if path.suffix.lower() == ".json":
         return _from_checkpoint(path, path.parent.name if path.name == CONFIG else path.stem, {}, decode)
     return _from_onnx(path, path.stem)
+
+
+def _as_repository(path: Path) -> str:
+    """Advice for a path that may be the name or the web address of a repository."""
+    if address := re.search(r"(?:huggingface|hf)\.co/([\w.-]+/[\w.-]+)", str(path)):
+        return f" Did you mean hf:{address[1]}?"
+    if path.parent.exists() or not path.parents[1].exists() or path.suffix.lower() in (".onnx", ".json"):
+        return ""
+    return f" Did you mean hf:{path.parent.name}/{path.name}?"
 
 
 def _from_onnx(path: Path, title: str) -> Source:

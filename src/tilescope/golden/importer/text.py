@@ -12,11 +12,12 @@ import numpy as np
 from tilescope.accuracy.task import Question
 from tilescope.chips.formats import TILE
 from tilescope.errors import InputError
+from tilescope.golden.importer.checkpoints import task_of
 from tilescope.golden.importer.companions import TOKENIZER, Companions
 from tilescope.golden.importer.given import Given
 from tilescope.golden.importer.inputs import USUAL_TOKENS, Declared, spell
+from tilescope.golden.importer.text_files import read_lines
 from tilescope.golden.ir.graph import Array
-from tilescope.io.text import read_text
 from tilescope.wording import count, some_of
 
 IDS, DECODER_IDS = "input_ids", "decoder_input_ids"
@@ -24,7 +25,7 @@ _BY_TOKEN = (IDS, "attention_mask", "token_type_ids", "position_ids", DECODER_ID
 _BUNDLED = Path(__file__).with_name("sample_text.txt")
 _SENTENCES_A_SEED = 7
 _MOST_TOKENS_UNASKED = 512
-_MAX_BYTES = 2**24
+_TASKS_WITH_PAIRS = ("text-classification", "question-answering")
 
 
 @dataclass(frozen=True)
@@ -41,8 +42,9 @@ class _Encoder:
     def length(self) -> int:
         return self.shapes[IDS][1]
 
-    def sample(self, text: str, title: str) -> tuple[dict[str, Array], Question]:
-        encoding = encode(self.tokenizer, text, self.length)
+    def sample(self, texts: Sequence[str], title: str) -> tuple[dict[str, Array], Question]:
+        """`texts` are one text, or a pair."""
+        encoding = encode(self.tokenizer, texts, self.length)
         ids = encoding.ids
         # A decoder beside an encoder is shown the same text, after its start token.
         shifted = [self.decoder_start_id, *ids[:-1]]
@@ -62,54 +64,54 @@ class _Encoder:
                 array[0, : len(real)] = real[: array.shape[1]]
         answered = arrays.get(DECODER_IDS, arrays[IDS])
         is_real = np.arange(answered.shape[1])[None] < len(ids)
-        pieces = _pieces(text, encoding)
+        pieces = _pieces(texts, encoding)
         if DECODER_IDS in arrays:
             pieces = ["", *pieces[:-1]]
         return arrays, Question(title, answered, is_real, pieces[: answered.shape[1]])
 
 
-def encode(tokenizer: Any, text: str, length: int | None) -> Any:
+def encode(tokenizer: Any, texts: Sequence[str], length: int | None) -> Any:
     """A tokenizer's file may ask for padding and cutting of its own, which would go unseen."""
     tokenizer.no_padding()
     if length is None:
         tokenizer.no_truncation()
     else:
         tokenizer.enable_truncation(length)
-    return tokenizer.encode(text)
+    return tokenizer.encode(*texts)
 
 
-def _pieces(text: str, encoding: Any) -> list[str]:
+def _pieces(texts: Sequence[str], encoding: Any) -> list[str]:
     """The text as it was written, cut at the end of each token. A token that was added has its own name."""
-    pieces, done = [], 0
-    for token, (_, end), is_added in zip(
-        encoding.tokens, encoding.offsets, encoding.special_tokens_mask, strict=True
+    pieces, done = [], [0] * len(texts)
+    for token, (_, end), is_added, which in zip(
+        encoding.tokens, encoding.offsets, encoding.special_tokens_mask, encoding.sequence_ids, strict=True
     ):
-        pieces.append(token if is_added else text[done:end])
-        done = max(done, end)
+        which = which or 0
+        pieces.append(token if is_added else texts[which][done[which] : end])
+        done[which] = max(done[which], end)
     return pieces
 
 
-def read_lines(path: Path) -> dict[int, str]:
-    """The lines that are not blank, by their numbers."""
-    if not path.is_file():
+def _are_pairs(lines: Mapping[int, str], companions: Companions, path: Path) -> bool:
+    """Whether each line holds two texts with a tab between them, for a model that may take two."""
+    if task_of(companions.config) not in _TASKS_WITH_PAIRS or not any(
+        "\t" in each for each in lines.values()
+    ):
+        return False
+    if odd := [number for number, line in lines.items() if line.count("\t") != 1]:
         raise InputError(
-            "is not a file. Text (text=) names a file with a sample on each line. In Python it also takes a "
-            "list of lines.",
+            "is not two texts with a tab between them. For this model a tab makes a pair, so give every line "
+            "one tab, or none.",
             path=path,
+            line=odd[0],
         )
-    text = read_text(path, max_bytes=_MAX_BYTES)
-    if "\0" in text:
-        raise InputError("is not plain text. Save it as UTF-8, with a sample on each line.", path=path)
-    lines = {number: line.strip() for number, line in enumerate(text.split("\n"), 1) if line.strip()}
-    if not lines:
-        raise InputError("holds no text. Write a sample on each line.", path=path)
-    return lines
+    return True
 
 
 def from_text(
     path: Path, declared: Sequence[Declared], shapes: Mapping[str, Sequence[int]], companions: Companions
 ) -> Given:
-    lines = read_lines(path)
+    lines, warnings = read_lines(path)
     if obstacle := _obstacle(declared, shapes):
         raise InputError(f"Text (text=) cannot be used, since {obstacle}")
     if (tokenizer := companions.tokenizer()) is None:
@@ -117,27 +119,32 @@ def from_text(
             f"Text (text=) needs the model's tokenizer, and it has no {TOKENIZER}. Put that file beside the "
             "model, or give token ids with Inputs (inputs=)."
         )
-    sizes = {number: len(encode(tokenizer, line, None)) for number, line in lines.items()}
+    paired = _are_pairs(lines, companions, path)
+    texts = {number: line.split("\t") if paired else [line] for number, line in lines.items()}
+    sizes = {number: len(encode(tokenizer, each, None)) for number, each in texts.items()}
     if empty := [number for number, size in sizes.items() if not size]:
         raise InputError("gives no tokens. Take the line out.", path=path, line=empty[0])
-    encoder, notes = _encoder(tokenizer, declared, shapes, companions, max(sizes.values()))
-    length, texts = encoder.length, list(lines.values())
+    encoder, notes = _encoder(tokenizer, declared, shapes, companions, max(sizes.values()), paired)
+    length, samples = encoder.length, list(texts.values())
     tokens = sum(min(size, length) for size in sizes.values())
     notes.append(
         f"Inputs are from {path.name}: {count(len(lines), 'line')} of text, {count(tokens, 'token')} in all. "
         f"Each is a sample, padded to {length:,} tokens. Padding is left out of the scores."
     )
+    if paired:
+        notes.append("Each line is given to the model as a pair of texts, split at its tab.")
     cut = [f"line {number} ({size:,} tokens)" for number, size in sizes.items() if size > length]
     remedy = "Split them"
     if isinstance(_axes(declared)[1], str) and length < _most_tokens(companions):
         remedy += f", or ask for more with Shapes (shapes=): {IDS}=1xN"
-    warnings = (
-        [f"Lines of {path.name} were cut to {length:,} tokens: {some_of(cut)}. {remedy}."] if cut else []
-    )
+    if cut:
+        warnings.append(f"Lines of {path.name} were cut to {length:,} tokens: {some_of(cut)}. {remedy}.")
     sees_all = "attention_mask" not in encoder.shapes and not companions.is_causal
     if sees_all and min(sizes.values()) < length:
         warnings.append("The model takes no attention_mask, so its answers may depend on the padding.")
-    return Given(len(texts), lambda index: encoder.sample(texts[index], texts[index]), notes, warnings)
+    return Given(
+        len(samples), lambda at: encoder.sample(samples[at], " | ".join(samples[at])), notes, warnings
+    )
 
 
 def bundled(seed: int) -> str:
@@ -159,7 +166,7 @@ def from_bundled_text(
         encoder, notes = _encoder(tokenizer, declared, shapes, companions, 0)
     except InputError:  # Nobody asked for text, and the note of seeded inputs says what is used.
         return None
-    sample = encoder.sample(bundled(seed), "The bundled text")
+    sample = encoder.sample([bundled(seed)], "The bundled text")
     notes.append(
         f"The input is {count(len(sample[1].pieces), 'token')} of a bundled English text (seed {seed}). "
         "Give your own with Text (text=)."
@@ -184,7 +191,8 @@ def _obstacle(declared: Sequence[Declared], shapes: Mapping[str, Sequence[int]])
     """Why the model takes no text, and what to do. Empty if it takes text."""
     arrays = "Give arrays with Inputs (inputs=)."
     if IDS not in [item.name for item in declared]:
-        return f"the model has no {IDS}. Its inputs are {some_of([item.name for item in declared])}. {arrays}"
+        names = some_of([item.name for item in declared])
+        return f"the model has no {IDS}. Its inputs are {names}. Leave the text out. {arrays}"
     for item in declared:
         shape = shapes.get(item.name) or item.axes or ("", "")
         if item.name not in _BY_TOKEN:
@@ -209,6 +217,7 @@ def _encoder(
     shapes: Mapping[str, Sequence[int]],
     companions: Companions,
     longest: int,
+    paired: bool = False,
 ) -> tuple[_Encoder, list[str]]:
     """The length follows the text only if it must, so that runs on different texts are placed alike."""
     axes = {item.name: shapes.get(item.name) or item.axes or ("", "") for item in declared}
@@ -220,7 +229,7 @@ def _encoder(
         notes.append(
             f"The model is compiled for {length} tokens. Choose another length with Shapes (shapes=)."
         )
-    if length <= tokenizer.num_special_tokens_to_add(False):
+    if length <= tokenizer.num_special_tokens_to_add(paired):
         raise InputError(
             f"{count(length, 'token')} leave no room for text. Ask for more in Shapes (shapes=)."
         )

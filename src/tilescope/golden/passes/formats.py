@@ -16,7 +16,7 @@ from tilescope.golden.passes.amp import LIGHT, RECIPES, AmpRule
 from tilescope.knobs import KnobValues
 from tilescope.knobs.overrides import KNOB, OpOverride, OpOverrides
 from tilescope.knobs.spelling import nearest
-from tilescope.model.module_paths import is_within
+from tilescope.model.module_paths import is_within, respelt
 from tilescope.wording import some_of
 
 _FAMILIES = {
@@ -242,6 +242,8 @@ def _why_unmatched(pattern: str, graph: OpGraph) -> str:
     start = f"The override for {pattern} matches no op"
     if any(node.kind == "host" and is_within(node.module, pattern) for node in graph.nodes.values()):
         return f"{start} on the device. That module runs on the host, in float32."
+    if meant := respelt(pattern, set(graph.modules.values())):
+        return f"{start}. Did you mean {meant}?"
     steps = {step for path in graph.modules.values() for step in path.split(".") if step}
     unknown = [step for step in re.findall(r"\w+", pattern) if step not in steps]
     if unknown and (meant := nearest(unknown[0], sorted(steps))):
@@ -253,6 +255,8 @@ def override_warnings(graph: OpGraph, options: FormatOptions) -> list[str]:
     """Say which overrides name no op, and which the repairs undid. `graph` has its formats."""
     overrides = OpOverrides.parse(options.overrides).among(graph.modules)
     warnings = [_why_unmatched(pattern, graph) for pattern in overrides.unmatched(graph.modules)]
+    cautions = filter(None, map(overrides.other_meaning, overrides.entries))
+    warnings += [f"The override for {caution}, with the dot in front." for caution in cautions]
     refused: dict[str, list[str]] = defaultdict(list)
     for node in graph.ops:
         wanted, held = override_of(node, overrides), weights(graph, node)

@@ -326,5 +326,6 @@ def _columns(found: Comparison) -> list[Column]:
         *op_columns("name"),
         Column("state", "State", tone=lambda op: _STATE_TONES.get(op["state"], "")),
         *(each for field in found.numbers for each in moved(field)),
+        *(op_columns("module") if "module" in found.ops else ()),
         Column("what_else", "Formats, grid and fusing", max_width=520),
     ]

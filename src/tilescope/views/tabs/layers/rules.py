@@ -10,7 +10,7 @@ from markupsafe import Markup
 from panel.viewable import Viewable
 
 from tilescope import wording
-from tilescope.analysis.overrides import FIELDS, reached_by, write
+from tilescope.analysis.overrides import FIELDS, other_meaning, reached_by, write
 from tilescope.chips.formats import FIDELITY_PHASES
 from tilescope.errors import InputError
 from tilescope.runs.sensitivity import FORMATS
@@ -88,7 +88,10 @@ class RuleEditor(View):
         names = reached_by(pattern, self.bench.ops)
         if not names:
             return h("span.warn", "! matches no op")
-        return h("span.muted", f"matches {wording.count(len(names), 'op')}", title=wording.some_of(names, 12))
+        matches = f"matches {wording.count(len(names), 'op')}"
+        if caution := other_meaning(pattern, self.bench.ops):
+            return h("span.warn", f"! {matches}. {caution}")
+        return h("span.muted", matches, title=wording.some_of(names, 12))
 
     def _form(self) -> Markup:
         selects = (

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import glob
 from typing import Any
 
 import param
@@ -10,6 +9,7 @@ from markupsafe import Markup
 from panel.viewable import Viewable
 
 from tilescope.analysis.modules import module_of
+from tilescope.analysis.sensitivity import pattern_of_cell
 from tilescope.io.export import to_csv
 from tilescope.runs.sensitivity import FORMATS, TENSORS, SensitivityMap
 from tilescope.views.kit import markup
@@ -95,10 +95,10 @@ class Layers(View):
         found, ops = self._on_show(), self.bench.ops
         if found is None or int(number) >= found.counts[1]:
             return
-        module, op = found.table.loc[int(number), ["module", "op"]]
+        op = found.table.at[int(number), "op"]
         holds_it = ops["part_names"].map(lambda parts: isinstance(parts, tuple) and op in parts)
         self.bench.select(next(iter(ops.loc[(ops["name"] == op) | holds_it, "name"]), None))
-        self.rules.pattern = glob.escape(module if isinstance(module, str) else op)
+        self.rules.pattern = pattern_of_cell(found.table, int(number))
 
     def _export(self, _: str) -> None:
         if found := self._on_show():
