@@ -73,7 +73,7 @@ def test_the_reported_classifier_no_longer_passes(corpus):
     run = warm_bench(corpus / "faults" / "two_logits.onnx").run(COARSE, TILESCOPE_INPUT_SEED=3)
     assert run.status == "mismatch" and run.pcc > 0.9999
     assert run.figures["rel_rms"] > 0.3
-    assert "not informative" in run.message and "not informative" in run.report.figures["pcc"].checked
+    assert "not informative" in run.message and "error is judged" in run.report.figures["pcc"].checked
 
 
 @pytest.mark.parametrize("outputs", [1, 2])

@@ -27,7 +27,7 @@ def describe(report: Report) -> None:
     answers = report.part(Answers)
     changed = [each for each in answers.samples if each.changes] if answers else []
     if any(each.pieces for each in changed) and task.kind != "classifier":
-        end = " … stands for the token after a line's end." if task.kind == "language" else ""
+        end = " A mark on … is for the token after a line's end." if task.kind == "language" else ""
         common.out.print(
             f"Each mark is {{the text's token: float32's choice → the device's}}.{end}", style="dim"
         )

@@ -57,13 +57,16 @@ def command(
 
 def _table(found: Comparison, top: int) -> Table:
     columns = (Column(field.heading, justify="right") for field in found.numbers)
-    table = Table(Column("Op", overflow="fold"), *columns, "What else", box=box.SIMPLE_HEAD)
-    for op in found.changed_ops.head(top).to_dict("records"):
+    ops = found.changed_ops.head(top).to_dict("records")
+    names = [[each for each in (op["name"], op.get("module")) if isinstance(each, str)] for op in ops]
+    longest = max(len(line) for lines in names for line in lines)
+    first = Column("Op", overflow="fold", width=min(longest, common.out.width // 3))
+    table = Table(first, *columns, Column("What else", overflow="fold"), box=box.SIMPLE_HEAD)
+    for op, lines in zip(ops, names, strict=True):
         moves = (
             wording.transition(field.write_cell, op[f"{field.name}_before"], op[f"{field.name}_after"])
             for field in found.numbers
         )
         words = (op["state"] != "changed" and op["state"], op["note"], op["settings"])
-        name = "\n".join(each for each in (op["name"], op.get("module")) if isinstance(each, str))
-        table.add_row(name, *moves, ": ".join(word for word in words if isinstance(word, str)))
+        table.add_row("\n".join(lines), *moves, ": ".join(word for word in words if isinstance(word, str)))
     return table

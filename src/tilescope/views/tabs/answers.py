@@ -20,7 +20,7 @@ _PAGE = 40
 _ONLY_CHANGED = "Only samples that changed"
 _HOW_TO_READ = {
     "language": "A token is marked where, given the text before it, the device would go on differently. "
-    "… stands for the token after a line's end.",
+    "A mark on … is for the token after a line's end.",
     "tokens": "A token is marked where the device gives it another label.",
     "classifier": "Samples that flipped come first, and then those that moved the most.",
     "embedding": "The lowest cosine comes first. A text's embedding is the mean over its tokens.",
