@@ -160,8 +160,5 @@ def shares(found):
 
 def table(found):
     """As docs/figures.md has it."""
-    rows = [
-        f"| {title} | {amount:,} of {total:,} |{f' {required:.0%}' if required else ''} |\n"
-        for title, amount, total, required in shares(found)
-    ]
-    return "| Measure | Agree | Required |\n|---|---|---|\n" + "".join(rows)
+    rows = [f"| {title} | {amount:,} of {total:,} |\n" for title, amount, total, _ in shares(found)]
+    return "| Measure | Agree |\n|---|---|\n" + "".join(rows)
