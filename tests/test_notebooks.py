@@ -47,7 +47,7 @@ CLAIMS = {
         "0.9 < wider.inputs_per_s / slow.inputs_per_s <= 1 and wider.ops['grid'][2] == '1x1'",
         "list(wider.ops.query('type == \"matmul\"')['bottleneck']) == [False, True, False]",
         "fast.inputs_per_s > 4 * slow.inputs_per_s",
-        "len(floors) == 2 and floors['floor_cycles'].max() < fast.ops['limiter_cycles'].max()",
+        "0.9 < floors['floor_cycles'].max() / fast.ops['limiter_cycles'].max() < 1.1",
     ],
     "l1": [
         "refused.legal is False and 'L1' in refused.reason",

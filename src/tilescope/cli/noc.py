@@ -19,7 +19,7 @@ def command(
         str | None, typer.Option(metavar="TEXT", help="Of several traces, a part of one's file name.")
     ] = None,
     epoch: Annotated[int | None, typer.Option(metavar="N", help="Of a netlist, the epoch.")] = None,
-    device: Annotated[int | None, typer.Option(metavar="N", help="Of an epoch on several, the chip.")] = None,
+    device: Annotated[int | None, typer.Option(metavar="N", help="The chip, of several.")] = None,
     arch: Annotated[
         str | None,
         typer.Option(metavar="NAME", help="wormhole_b0 or blackhole, if the trace leaves it open."),
