@@ -87,6 +87,8 @@ def test_tune_and_bisect_go_by_the_error_of_a_small_output(tmp_path, outputs):
 
     assert tuning.reached and tuning.run.figures["rel_rms"] <= (1 - 0.999**2) ** 0.5
     assert "not informative" in tuning.summary
+    assert outputs == 1 or all("PCC by error" in line for line in tuning.events if line.startswith("holds"))
+    assert any(line.startswith("holds") for line in tuning.events)
 
 
 def test_a_programs_two_results_are_judged_by_error(tmp_path):

@@ -274,9 +274,12 @@ class Search:
 
 
 def figures_text(run: Run) -> str:
-    """The first two figures of a run, for a line of text."""
-    shown = list(run.figures.items())[:2]
-    return ", ".join(f"{SHORT_LABELS.get(key, key)} {figure_text(key, value)}" for key, value in shown)
+    """The first two figures of a run, for a line of text. The PCC is the one that it was judged by."""
+    figures = run.figures
+    keys = dict.fromkeys("judged_pcc" if key == "pcc" and "judged_pcc" in figures else key for key in figures)
+    shown = [(key, figures[key]) for key in list(keys)[:2]]
+    labels = SHORT_LABELS | {"judged_pcc": "PCC by error"}
+    return ", ".join(f"{labels.get(key, key)} {figure_text(key, value)}" for key, value in shown)
 
 
 def _check_program(name: str, cwd: str | None) -> None:
