@@ -1,4 +1,5 @@
 import json
+import math
 import random
 
 import pytest
@@ -189,3 +190,35 @@ def test_a_weight_that_an_override_narrowed_is_blamed_on_the_line_that_uses_it(t
     journal.call("to_torch", 3, y, error=0.1)
     blame = journal.report(tmp_path).part(Blame)
     assert (blame.source, blame.why) == ("model.py:2", "An override makes its weight bfloat4_b.")
+
+
+@pytest.mark.parametrize(
+    ("first", "told"),
+    [
+        (0.01, "model.py:2, called from model.py:8, makes about 100% of the error of the result read at"),
+        (0.2, "model.py:2 makes about 100% of the error of the result read at model.py:9, over its 2 calls."),
+    ],
+)
+def test_a_helpers_caller_is_named_if_it_makes_most_of_the_error(first, told, tmp_path):
+    def through(line):
+        return {"stack": [["/work/model.py", each, "f"] for each in (2, 4, line, 20)]}
+
+    journal = Journal()
+    x = journal.call("exp", 2, error=first, alone=first, form=through(7))
+    y = journal.call("exp", 2, x, error=math.hypot(first, 0.2), alone=0.2, form=through(8))
+    journal.call("to_torch", 9, y, error=math.hypot(first, 0.2))
+    assert told in journal.report(tmp_path).part(Blame).headline
+
+
+def test_reading_what_nothing_wrote_is_not_blamed_on_the_ops_arithmetic(tmp_path):
+    journal = Journal()
+    y = journal.call("relu", 2, journal.call("empty", 1), non_finite=9)
+    journal.call("to_torch", 3, y, non_finite=9)
+    assert "ttnn.empty at model.py:1, which nothing has written" in journal.report(tmp_path).part(Blame).why
+
+
+def test_an_override_of_a_later_line_of_a_call_is_told_the_first(tmp_path):
+    journal = Journal()
+    journal.call("linear", 3, form={"end_line": 6})
+    inside, after = journal.report(tmp_path, exit_code=0, rules=["linear@model.py:6", "model.py:7"]).warnings
+    assert inside.endswith("that of ttnn.linear is model.py:3.") and "names no call" in after

@@ -200,6 +200,11 @@ def test_a_line_beats_an_op_type_and_other_fields_keep_ttnns_choice(overridden):
     assert not any(3 in each["rules"] for each in overridden.ops())
 
 
+def test_a_tensor_that_a_trace_overwrote_is_said_to_be(values):
+    (problem,) = values.of_kind("problem", "test_trace_works_on_addresses")
+    assert "A trace overwrote" in problem["message"] and "ttnn.relu at" in problem["message"]
+
+
 def test_approximate_mode_is_overridden_wherever_it_is_chosen(overridden):
     softmax, exp, add, attention, plain_attention = (
         each for each in overridden.ops("test_approximate") if each["op"] != "ttnn.from_torch"

@@ -198,7 +198,9 @@ def test_an_op_with_no_model_stops_the_run_or_leaves_it_unverified(program, tmp_
     )
     assert (status, printed["pcc"], printed["unmodelled_ops"]) == (1, None, ["ttnn.atan_bw"])
     assert "ttnn.atan_bw at p.py:6" in printed["message"]
-    assert bench.run(TILESCOPE_UNMODELLED="continue").status_word == "unverified"
+    went_on = bench.run(TILESCOPE_UNMODELLED="continue")
+    assert went_on.status_word == "unverified"
+    assert tilescope("ops", went_on.folder).stdout.startswith("UNVERIFIED")
 
 
 def test_a_crash_and_a_cancel_leave_what_was_done(program):
@@ -211,8 +213,39 @@ def test_a_crash_and_a_cancel_leave_what_was_done(program):
     wait_for(lambda: "so far" in job.run.log_path.read_text())
     job.cancel()
     assert "signal 6" in crashed.message and crashed.ignored_knobs == ["TT_METAL_WATCHER"]
+    assert "last TT-NN call was ttnn.relu at p.py:6" in crashed.message
+    assert 'p.py", line 8' in crashed.log_path.read_text()
     for run, status in ((crashed, "failed"), (job.result(), "cancelled")):
         assert (run.status, list(run.ops.source)) == (status, ["p.py:5", "p.py:6"])
+
+
+def test_a_narrow_weight_from_a_helper_is_named_advised_on_and_handed_off(program):
+    bench = program(
+        """
+        def weight(dtype):
+            return ttnn.from_torch(torch.randn(64, 64), dtype=dtype, layout=ttnn.TILE_LAYOUT, device=device)
+        first = weight(ttnn.bfloat16)
+        second = weight(ttnn.bfloat4_b)
+        ttnn.to_torch(load(32, 64) @ first @ second)
+        """,
+        min_pcc=0.999,
+    )
+    assert "ttnn.from_torch at p.py:7, called from p.py:9, makes about" in bench.run().message
+    changes = ts.advise(bench).suggestions[0].changes[KNOB]
+    assert list(json.loads(changes)) == ["from_torch@p.py:7"]
+    fixed = bench.run({KNOB: {"p.py:9": {"weight_format": "bfloat8_b"}}})
+    assert fixed.status == "passed" and "when called from p.py:9" in ts.hand_off(fixed).text
+
+
+def test_a_refusal_that_an_override_brought_about_says_so(program):
+    run = program("""
+        x, w = load(64, 64), load(64, 128)
+        ttnn.matmul(x, w, program_config=ttnn.MatmulMultiCoreReuseMultiCastProgramConfig(
+            compute_with_storage_grid_size=(1, 1), in0_block_w=1, per_core_M=2, per_core_N=4,
+            out_subblock_h=2, out_subblock_w=4, transpose_mcast=False,
+        ))
+    """).run(TILESCOPE_FP32_DEST=1)
+    assert run.status == "failed" and "An override changed this call (fp32_dest False → True)" in run.message
 
 
 def test_a_command_that_makes_no_call_is_not_taken_for_a_pass():

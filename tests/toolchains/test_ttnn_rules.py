@@ -141,3 +141,10 @@ def test_a_helper_that_only_one_caller_overrode_is_not_rewritten_for_all(tmp_pat
         journal.call("linear", 2, form={**form, "stack": stack})
     code = code_for(journal, "\ny = ttnn.linear(x, w)\n", tmp_path)
     assert "HiFi4, when called from model.py:8\n" in code and "y = " not in code
+
+
+def test_a_hand_off_of_last_says_when_a_file_has_that_name(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "last").touch()
+    with pytest.raises(ts.InputError, match="is a file or folder here"):
+        ts.hand_off("last")

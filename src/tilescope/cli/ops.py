@@ -99,7 +99,7 @@ def command(
     else:
         if several := report.part(Compiles):
             write(f"Compile {several.label(several.shown)}\n")
-        print_report(report, top=top, sort=sort)
+        print_report(report, top=top, sort=sort, unverified=bool(run and run.is_unverified))
     common.warn(warnings)
     # A model's run on a golden device has its own status, and its ops are listed whatever that is.
     if tells_of_failure(report) and not (run and not run.toolchain.runs_user_code):

@@ -76,9 +76,9 @@ def _is_text(field: Field) -> bool:
     return field.type in (str, bool)
 
 
-def print_report(report: Report, *, top: int, sort: str | None) -> None:
+def print_report(report: Report, *, top: int, sort: str | None, unverified: bool = False) -> None:
     ops, time = report.ops, time_column(report)
-    _print_headline(report)
+    _print_headline(report, "unverified" if unverified else report.verdict)
     if len(ops):
         cut = 0 < top < len(ops)
         shown = worst_first(ops, time) if cut and time and not sort else ops
@@ -113,8 +113,8 @@ def _say(text: str, style: str = "", indent: str = "") -> None:
         out.print(line, style=style)
 
 
-def _print_headline(report: Report) -> None:
-    verdict = [status_text(report.verdict), Text(_GAP)] if report.verdict else []
+def _print_headline(report: Report, status: str | None) -> None:
+    verdict = [status_text(status), Text(_GAP)] if status else []
     out.print(Text.assemble(*verdict, (wording.count(len(report.ops), "op"), "bold")))
     width = max((len(figure.label) for figure in report.figures.values()), default=0)
     for key, figure in report.figures.items():

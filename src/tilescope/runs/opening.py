@@ -63,6 +63,9 @@ def is_run_name(subject: object) -> bool:
 
 def require_run(subject: Run | int | str | os.PathLike[str]) -> Run:
     found = subject if isinstance(subject, Run) else find_run(subject, Store())
+    if found is None and is_run_name(subject):
+        message = "is a file or folder here, and not a run. Rename it, or give the run's folder."
+        raise InputError(message, path=str(subject))
     if found is None:
         raise InputError("is not a run. Give a run's number, its name or `last`.", path=str(subject))
     return found

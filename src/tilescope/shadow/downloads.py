@@ -76,6 +76,8 @@ class Downloads:
             self._results.unknown_from = slot.unknown_from
             mark = "the extreme of their type" if slot.dtype not in FORMATS else "NaN"
             message = f"{op} at {entry.where} reads values that are unknown. They are given as {mark}."
+            if why := self._runtime.why_lost.get(slot.unknown_from):
+                message += f" {why}"
             self._recorder.warn(message, entry.stack, entry=entry)
         self._recorder.finish(entry, [slot], self._recorder.read(entry, [slot]), outcome)
         return host

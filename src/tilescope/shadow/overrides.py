@@ -53,6 +53,19 @@ def wanted_for(rules: Sequence[Override], op: str, stack: Stack, *, by_name: boo
     return wanted
 
 
+def _with_loading_line(wanted: Wanted, rules: Sequence[Override], op: str, loaded_at: Stack) -> Wanted:
+    """A line that loaded a weight sets its type, unless a line that uses it does.
+
+    The type is changed where the weight is multiplied, so an input that the same line sends keeps its own.
+    """
+    _, using = wanted.get("weight_type", (None, None))
+    if using is not None and rules[using].line is not None:
+        return wanted
+    by_line = [rule if rule.op is None and rule.line is not None else Override() for rule in rules]
+    loading = wanted_for(by_line, op, loaded_at).get("weight_type")
+    return {**wanted, "weight_type": loading} if loading else wanted
+
+
 @dataclass
 class Changes:
     """What was done to one call, in the journal's terms."""
@@ -138,7 +151,7 @@ def converted(slot: Slot, dtype: str) -> Shadow:
 
 
 def _weight_facts(slot: Slot, position: int, dtype: str) -> dict[str, Any]:
-    line = slot.shadow.loaded_at
+    line = slot.shadow.loaded_at[0] if slot.shadow.loaded_at else None
     place = {"file": line.file if line else None, "line": line.line if line else None}
     return {"input": position, "dtype": dtype, "elements": int(np.prod(slot.shape)), **place}
 
@@ -162,7 +175,12 @@ def _with_conv_weight(
 
 
 def with_weight(
-    op: str, bound: BoundCall, inputs: list[tuple[str, Slot]], wanted: Wanted, changes: Changes
+    op: str,
+    bound: BoundCall,
+    inputs: list[tuple[str, Slot]],
+    rules: Sequence[Override],
+    wanted: Wanted,
+    changes: Changes,
 ) -> BoundCall:
     """The call with its weight in the wanted type. The weight's slot in `inputs` is replaced to match."""
     is_conv = bound.takes("conv_config")
@@ -176,6 +194,7 @@ def with_weight(
     is_loaded = slot.shadow.loaded_at is not None and slot.unknown_from is None
     if not is_loaded or slot.dtype not in FORMATS or slot.facts["layout"] != "TILE":
         return bound
+    wanted = _with_loading_line(wanted, rules, op, slot.shadow.loaded_at or ())
     dtype = changes.take(wanted, "weight_type", slot.dtype)
     changes.weight = _weight_facts(slot, position, dtype)
     if dtype == slot.dtype:

@@ -95,6 +95,8 @@ class Runtime:
         self.memories: dict[int, DeviceMemory] = {}
         self.capturing: dict[int, list[tuple[Entry, OpStep]]] = {}
         """For each device that is capturing a trace, the steps so far."""
+        self.why_lost: dict[int, str] = {}
+        """By the index of a captured op, how executing its trace overwrote a tensor."""
         self._closed: set[int] = set()
         self.scratch = kernel_cache
         self._plans: dict[str, Recent[Plan]] = {}
@@ -234,9 +236,10 @@ class Runtime:
 
     def _prepare(self, entry: Entry, prepared: _Prepared, inputs: list[tuple[str, Slot]]) -> None:
         """Apply the overrides, and learn what ttnn will choose."""
-        wanted = overrides.wanted_for(self.settings.overrides, entry.op, entry.stack)
-        changes = overrides.Changes()
-        prepared.change_to(overrides.with_weight(entry.op, prepared.bound, inputs, wanted, changes))
+        rules, changes = self.settings.overrides, overrides.Changes()
+        wanted = overrides.wanted_for(rules, entry.op, entry.stack)
+        prepared.chosen = vars(changes)  # If ttnn refuses the call, its record tells what had been changed.
+        prepared.change_to(overrides.with_weight(entry.op, prepared.bound, inputs, rules, wanted, changes))
         written, prepared.plan = prepared.bound, self._plan(entry, prepared)
         if prepared.change_to(overrides.with_compute(entry.op, written, prepared.plan, wanted, changes)):
             prepared.plan = self._plan(entry, prepared)

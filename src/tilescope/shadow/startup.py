@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import faulthandler
 import importlib.machinery
 import importlib.metadata
 import importlib.util
@@ -19,6 +20,7 @@ from tilescope.shadow.journal import JournalWriter
 from tilescope.shadow.settings import DESCRIPTOR_VARIABLE, MOCK_VARIABLE, VARIABLE, ShadowSettings
 
 _OLDEST_LLVMLITE = (0, 45)
+_STANDARD_ERROR = 2
 
 
 def _stop(journal: JournalWriter, message: str) -> NoReturn:
@@ -103,6 +105,8 @@ def start(import_ttnn: Callable[[], None]) -> None:
     kernels = Path(os.environ["TT_METAL_CACHE"]) / f"process-{os.getpid()}"
     kernels.mkdir(parents=True, exist_ok=True)
     os.environ["TT_METAL_CACHE"] = str(kernels)
+    if not faulthandler.is_enabled():
+        faulthandler.enable(_STANDARD_ERROR)  # A crash then leaves the program's Python lines in the log.
     import_ttnn()
     _import_libraries(settings, journal)
     from tilescope.shadow.patching import install

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from tilescope.shadow.call import INTEGER_TYPES, Chip, Unmodelled, Values
-from tilescope.shadow.source_lines import Line
+from tilescope.shadow.source_lines import Stack
 
 Shape = tuple[int, ...]
 _value_ids = itertools.count()
@@ -104,7 +104,7 @@ class Shadow:
     chips: dict[Chip, Content] = field(default_factory=dict)
     """A chip is missing while nothing has been written there."""
     buffer: Buffer | None = None
-    loaded_at: Line | None = None
+    loaded_at: Stack | None = None
     """Where it came from the host, if its values have only been moved since."""
     overridden: bool = False
     """An override changed these values, so the program alone would not have made them."""

@@ -111,7 +111,7 @@ class Traces:
         successors = _successors(trace.steps, memory)
         steps = [(entry, _redirected(step, successors)) for entry, step in trace.steps]
         last_reads = {slot.shadow: at for at, (_, step) in enumerate(steps) for _, slot in step.inputs}
-        temporaries: dict[Shadow, int] = {}
+        temporaries: dict[Shadow, Entry] = {}
         for position, (captured, step) in enumerate(steps):
             entry = recorder.begin(captured.op, captured.stack, memory)
             entry.form = captured.form
@@ -119,14 +119,15 @@ class Traces:
             own = {slot.shadow for _, slot in step.inputs}
             for shadow in {slot.shadow for slot in step.outputs} - own:
                 if shadow.buffer and shadow.buffer.freed:
-                    temporaries[shadow] = entry.index
+                    temporaries[shadow] = captured
             for shadow in own & temporaries.keys():
                 if last_reads[shadow] == position:
                     shadow.chips.clear()
         self._overwrite(memory, temporaries, {slot.shadow for _, step in steps for slot in step.outputs})
 
-    @staticmethod
-    def _overwrite(memory: DeviceMemory, temporaries: dict[Shadow, int], results: set[Shadow]) -> None:
+    def _overwrite(
+        self, memory: DeviceMemory, temporaries: dict[Shadow, Entry], results: set[Shadow]
+    ) -> None:
         """A tensor allocated since the capture is lost if it lies where the trace has a temporary."""
         places = {(each.buffer.type, each.buffer.address): each for each in temporaries if each.buffer}
         for shadow in set(memory.shadows.values()) - results:
@@ -134,7 +135,12 @@ class Traces:
                 assert temporary.buffer is not None
                 is_newer = shadow.buffer is not None and shadow.buffer.id > temporary.buffer.id
                 if is_newer and shadow.buffer and shadow.buffer.overlaps(temporary.buffer):
-                    Slot(shadow, {}, tuple(shadow.chips)).mark_unknown(temporaries[temporary])
+                    writer = temporaries[temporary]
+                    Slot(shadow, {}, tuple(shadow.chips)).mark_unknown(writer.index)
+                    self._runtime.why_lost[writer.index] = (
+                        "A trace overwrote a tensor that was allocated after its capture, where "
+                        f"{writer.op} at {writer.where} puts its output. Allocate it before the capture."
+                    )
                     break
 
     def wait(self, op: str, bound: BoundCall) -> None:

@@ -79,7 +79,7 @@ class Uploads:
         shadow.changed()
         shadow.chips.update(source.spread_over(target.chips).shadow.chips)
         shadow.overridden = source.shadow.overridden or bool(changes and changes.overridden)
-        shadow.loaded_at = entry.stack[0] if is_weight else None
+        shadow.loaded_at = entry.stack if is_weight else None
         outcome = StepOutcome(BIT_EXACT, written=[target], unknown_from=target.unknown_from)
         if plan.device_ops and arguments.get("enable_bfloat_opt") and target.dtype.endswith("_b"):
             _repack(target)
@@ -100,7 +100,8 @@ class Uploads:
         if name not in FORMATS or (layout != ttnn.TILE_LAYOUT and not name.endswith("_b")):
             return None
         wanted = overrides.wanted_for(self._runtime.settings.overrides, op, current_stack(), by_name=True)
-        if "weight_type" not in wanted:
+        # A block float is where precision is lost, so that call says that it takes an override.
+        if "weight_type" not in wanted and not name.endswith("_b"):
             return None
         name = changes.take(wanted, "weight_type", name)
         return getattr(ttnn, name) if changes.overridden else None

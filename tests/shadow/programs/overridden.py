@@ -55,6 +55,12 @@ def test_weight(device, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+def test_loading_line(device):
+    x, w = put(X, device), put(W, device, ttnn.bfloat4_b)  # weight
+    assert x.dtype == ttnn.bfloat16
+    assert torch.equal(get(ttnn.linear(x, w)), get(ttnn.linear(x, put(W, device, ttnn.bfloat8_b))))
+
+
 def test_conv_weight(device):
     x, w = put(randn(1, 8, 8, 32), device, layout=ttnn.ROW_MAJOR_LAYOUT), randn(32, 32, 3, 3)
     sizes = {"in_channels": 32, "out_channels": 32, "batch_size": 1, "input_height": 8, "input_width": 8}

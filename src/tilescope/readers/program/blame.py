@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from tilescope import wording
 from tilescope.chips.formats import FORMATS, format_name
 from tilescope.knobs.op_names import without_repeat
-from tilescope.readers.program.calls import ProgramCall
+from tilescope.readers.program.calls import ProgramCall, ProgramRun
 from tilescope.readers.program.records import FormRecord, StatedScores
 from tilescope.readers.program.work import inner_size
 
@@ -21,6 +21,9 @@ _FIDELITY_LOSSES = {
 }
 # Below this many terms, a 16-bit sum loses little more than rounding the result does.
 _LONG_SUM = 256
+# The calls from one caller stand for their line if they make this much of its error.
+_MOST_OF_A_LINE = 0.8
+_UNINITIALISED = ("empty", "empty_like", "allocate_tensor_on_device")
 
 
 @dataclass(frozen=True)
@@ -85,24 +88,52 @@ def _energy(error: StatedScores) -> float:
     return min(error.rel_rms or 0.0, 1e6) ** 2
 
 
-def blame(shares: dict[ProgramCall, float], result: ProgramCall) -> Blame | None:
+def blame(program: ProgramRun, shares: dict[ProgramCall, float], result: ProgramCall) -> Blame | None:
     lines: dict[str, list[ProgramCall]] = defaultdict(list)
     for call, share in shares.items():
         if share and not call.is_result:
             lines[without_repeat(call.name)].append(call)
     if not lines:
         return None
-    guilty = max(lines.values(), key=lambda calls: math.fsum(map(shares.__getitem__, calls)))
+    guilty = max(lines.values(), key=lambda calls: _total(shares, calls))
     call = max(guilty, key=shares.__getitem__)
     who = f"{call.form.op} at {call.source}" if call.source else call.form.op
+    if caller := _telling_caller(program, call):
+        alike = [each for each in guilty if each.form.stack == call.form.stack]
+        if scores(call).non_finite or _total(shares, alike) >= _MOST_OF_A_LINE * _total(shares, guilty):
+            who, guilty = f"{who}, called from {caller},", alike
     read = f"the result read at {result.source}" if result.source else "the result"
     if scores(call).non_finite:
         headline = f"{who} is the first to give values that are not finite in {read}."
     else:
-        share = math.fsum(map(shares.__getitem__, guilty))
-        over = f" in {len(guilty):,} calls" if guilty[1:] else ""
-        headline = f"{who} makes about {share:.0%} of the error of {read}{over}."
-    return Blame(call.name, call.source, headline, " ".join(filter(None, [why(call.form), _note(call)])))
+        over = f", over its {len(guilty):,} calls" if guilty[1:] else ""
+        headline = f"{who} makes about {_total(shares, guilty):.0%} of the error of {read}{over}."
+    reasons = _unwritten_input(call) or " ".join(filter(None, [why(call.form), _note(call)]))
+    return Blame(call.name, call.source, headline, reasons)
+
+
+def _total(shares: dict[ProgramCall, float], calls: Sequence[ProgramCall]) -> float:
+    return math.fsum(shares[call] for call in calls)
+
+
+def _telling_caller(program: ProgramRun, call: ProgramCall) -> str | None:
+    """For a line in a helper that several lines use, the nearest caller that tells this call from theirs."""
+    stack = call.form.stack
+    others = {each.form.stack for each in program.calls if each.source == call.source} - {stack}
+    for depth in range(1, len(stack)) if others else ():
+        if any(other[: depth + 1] != stack[: depth + 1] for other in others):
+            return program.place(*stack[depth][:2])
+    return None
+
+
+def _unwritten_input(call: ProgramCall) -> str | None:
+    made = [each for each in call.producers if each and each.short_op in _UNINITIALISED]
+    if not made or not scores(call).non_finite:
+        return None
+    return (
+        f"It is given a tensor from {made[0].form.op} at {made[0].source}, which nothing has written. "
+        "That reads as NaN here, and as leftovers on a device."
+    )
 
 
 def _note(call: ProgramCall) -> str | None:

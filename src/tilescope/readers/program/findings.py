@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 import pandas as pd
 
 from tilescope import wording
@@ -18,6 +20,7 @@ _KINDS = {
     "out_of_memory": ProblemKind.OUT_OF_MEMORY,
     "circular_buffers_too_large": ProblemKind.CB_TOO_LARGE,
 }
+_LINE_KEY = re.compile(r"(?:.*@)?(?P<file>.+):(?P<line>[0-9]{1,9})")
 _MOST_TOLD = 20
 _MOST_NAMED = 4
 _GO_ON = "To go on, with all that follows from it marked unknown, set TILESCOPE_UNMODELLED=continue."
@@ -74,7 +77,7 @@ def judge(report: Report, program: ProgramRun, summary: ProgramSummary, result: 
     )
 
     report.warnings += [
-        f"The override {name} did nothing: it names no call that takes its fields. See the op table."
+        f"The override {name} did nothing: {_why_idle(program, name)}"
         for name in idle_rules(program, summary)
     ]
 
@@ -83,13 +86,26 @@ def judge(report: Report, program: ProgramRun, summary: ProgramSummary, result: 
         report.verdict = Verdict.FAILED
     elif unknown and summary.exit_code:
         report.verdict = Verdict.FAILED
-        why = f"follows from {wording.some_of(unmodelled_ops(program))}, for which there is no model"
-        message = f"The program failed, but the result read at {unknown[0].source} is unknown: it {why}."
+        message = f"The program failed, but the result read at {unknown[0].source} is unknown"
+        if ops := unmodelled_ops(program):
+            message += f": it follows from {wording.some_of(ops)}, for which there is no model."
+        else:
+            message += ". The warnings say why."
         report.add_problem(ProblemKind.OTHER, message, op=unknown[0].name)
     elif summary.exit_code is not None and result is not None:
         _judge_accuracy(report, summary, result)
     if report.verdict is None and summary.exit_code is not None:
         report.verdict = Verdict.FAILED if summary.exit_code else Verdict.PASSED
+
+
+def _why_idle(program: ProgramRun, key: str) -> str:
+    if named := _LINE_KEY.fullmatch(key):
+        file, line = named["file"], int(named["line"])
+        for call in program.calls:
+            form = call.form
+            if f"/{form.file}".endswith(f"/{file}") and (form.line or 0) < line <= (form.end_line or 0):
+                return f"a call is named by its first line, and that of {form.op} is {call.source}."
+    return "it names no call that takes its fields. See the op table."
 
 
 def _judge_accuracy(report: Report, summary: ProgramSummary, result: ProgramCall) -> None:
@@ -130,6 +146,7 @@ def _said(program: ProgramRun, problem: ProblemRecord) -> str:
         message = message.replace(f"{problem.file}:{problem.line}", place)
     where = _where(program, problem)
     if problem.cause == "ttnn":
+        message = message.replace(f"{where} was given", "It was given") if where else message
         return f"ttnn refused {where or 'a call'}: {message}"
     return message if not where or f":{problem.line}" in message else f"{where}: {message}"
 
@@ -146,6 +163,11 @@ def _describe(
     said = _said(program, problem)
     if problem.cause in ("unmodelled", "model"):
         return (said if "TILESCOPE_UNMODELLED" in said else f"{said} {_GO_ON}"), (_GO_ON,)
+    if call is not None and problem.cause == "ttnn" and call.form.overridden:
+        changes = [
+            f"{name} {each.get('from')} → {each.get('to')}" for name, each in call.form.overridden.items()
+        ]
+        said += f" An override changed this call ({', '.join(changes)}), so it may be legal as written."
     if call is None or not problem.live:
         return said, ()
     live = address_map(program, call, dram=problem.buffer_type == "DRAM")

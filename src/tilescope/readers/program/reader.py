@@ -54,7 +54,7 @@ def _add_calls(report: Report, program: ProgramRun, result: ProgramCall | None) 
     report.basis = dict(_BASES)
     report.parts.append(L1Timeline({call.name: l1 for call, l1 in zip(calls, maps, strict=True)}))
     report.parts.append(OpCalls(rows.op_calls(calls)))
-    if result and (guilty := blame.blame(shares, result)):
+    if result and (guilty := blame.blame(program, shares, result)):
         report.parts.append(guilty)
     for device in program.devices[:1]:
         cols, chip_rows = device.grid

@@ -100,6 +100,8 @@ def _for_accuracy(run: Run, ops: Sequence[Op]) -> Iterator[Remedy]:
     if suspects:
         worst, share = suspects[0], "has" if key == "rel_rms" else "adds"
         title = f"Raise the precision of {worst['name']}, which {share} the most error"
+        if not worst.get("non_finite_alone") and any(op.get(key, 0) > worst[key] for op in ops):
+            title += " of the ops that can be raised"
         yield from overriding(run, title, {worst["name"]: _careful(worst)})
         many = [op for op in suspects if op[key] >= worst[key] / 3]
         many = many if len(many) > _WORST_OPS else suspects[:_WORST_OPS]

@@ -29,6 +29,12 @@ def constant(call: ModelCall) -> Values:
     return _converted(call, np.full(call.outputs[0].shape, value))
 
 
+@model("ttnn.from_buffer", label=BIT_EXACT)
+def from_buffer(call: ModelCall) -> Values:
+    call.ignore("shape")
+    return _converted(call, np.reshape(call["buffer"], call.outputs[0].shape))
+
+
 @model("ttnn.fill", label=MODELLED)
 def fill(call: ModelCall) -> Values:
     """The vector unit writes the number to dest, and a 16-bit dest keeps only its upper half."""

@@ -80,6 +80,30 @@ def norm_from_sums(call: ModelCall) -> Values:
     return rounded(call, _exact(*operands) if call.exact else rows.scaled(compute, *operands))
 
 
+def _require_plain_sums(call: ModelCall) -> None:
+    _require_interleaved(call)
+    if getattr(call["program_config"], "use_welford", False):
+        raise Unmodelled("the statistics of use_welford are not modelled")
+
+
+@model("ttnn.layer_norm_pre_all_gather", label=GOLDEN)
+def both_sums(call: ModelCall) -> Values:
+    """Two tiles for each 32 rows. Their first columns hold this chip's sums of squares, and then its sums."""
+    _require_plain_sums(call)
+    x, sums = _with_residual(call), np.zeros(call.outputs[0].shape, np.float32)
+    sums[..., 0], sums[..., TILE] = np.square(x).sum(axis=-1), x.sum(axis=-1)
+    return rounded(call, sums)
+
+
+@model("ttnn.layer_norm_post_all_gather", label=GOLDEN)
+def norm_from_both_sums(call: ModelCall) -> Values:
+    _require_plain_sums(call)
+    width, sums = call[0].shape[-1], floats(call["stats"])[..., ::TILE]
+    mean_square, mean = (sums[..., at::2].mean(axis=-1, keepdims=True) / np.float32(width) for at in (0, 1))
+    variance = mean_square - np.square(mean)
+    return rounded(call, _exact(floats(call[0]) - mean, variance, *_factors(call, width), call["epsilon"]))
+
+
 @model("ttnn.batch_norm", label=GOLDEN)
 def batch_norm(call: ModelCall) -> Values:
     call.ignore("momentum", "output")

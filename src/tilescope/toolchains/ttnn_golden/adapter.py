@@ -105,6 +105,8 @@ class ProgramAdapter(Adapter):
         status, message = outcome.status, outcome.message
         if status != Status.PASSED and calls and not (calls[-1].done or calls[-1].problems):
             message = f"{message} It was inside {calls[-1].form.op} at {calls[-1].source}."
+        elif status != Status.PASSED and calls and (exit_code is None or exit_code < 0 or stopped):
+            message = f"{message} Its last TT-NN call was {calls[-1].form.op} at {calls[-1].source}."
         return Outcome(status, message, outcome.figures, [*self._ignored, *self._idle_knobs()])
 
     def _idle_knobs(self) -> list[str]:

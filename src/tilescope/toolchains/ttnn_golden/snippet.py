@@ -84,15 +84,20 @@ def _edits(program: ProgramRun) -> Iterator[CallEdit]:
         is_for_all = len(changed) == 1 and len({_settings(form) for form in forms}) == 1
         for items, form in changed.items():
             alike = [each for each in forms if tuple(_keywords(each).items()) == items]
-            comment = _changes(form) + ("" if is_for_all else _through(program, alike))
+            comment = "; ".join(dict.fromkeys(filter(None, map(_changes, alike))))
+            comment += "" if is_for_all else _through(program, alike)
             yield CallEdit(file, line, op, dict(items), comment, is_for_all, _by_hand(form))
     for (file, line, dtype), users in weights.items():
         made = {call for op in _MAKERS for call in at_line.get((file, line, op), ())}
         used = {maker for user in users for maker in _makers_of_weight(user)}
         places = ", ".join(dict.fromkeys(str(user.source) for user in users))
+        is_for_all = bool(made) and made <= used
         comment = f"the weight of {places} becomes {dtype}"
+        if not is_for_all:
+            makers = sorted(made & used, key=lambda call: call.position)
+            comment += _through(program, [call.form for call in makers])
         maker = next(iter(made)).short_op if made else None
-        yield CallEdit(file, line, maker, {"dtype": f"ttnn.{dtype}"}, comment, bool(made) and made <= used)
+        yield CallEdit(file, line, maker, {"dtype": f"ttnn.{dtype}"}, comment, is_for_all)
 
 
 def _makers_of_weight(user: ProgramCall) -> Iterator[ProgramCall]:

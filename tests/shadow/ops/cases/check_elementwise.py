@@ -245,6 +245,11 @@ def test_creation():
     for full in (ttnn.full([3, 40], math.e, **options), ttnn.full_like(x, math.e)):
         assert_equal(full, torch.full((3, 40), math.e).bfloat16())
     assert_equal(ttnn.arange(3, 900, 7, dtype=ttnn.int32, device=DEVICE), torch.arange(3, 900, 7))
+    listed = torch.arange(120.0).reshape(3, 40) / 7
+    assert_equal(
+        ttnn.from_buffer(listed.flatten().tolist(), [3, 40], dtype=ttnn.bfloat16, **options),
+        listed.bfloat16(),
+    )
     assert_equal(ttnn.moreh_arange(1, 5, 0.125, DEVICE, untilize_out=True), torch.arange(1, 5, 0.125))
 
 

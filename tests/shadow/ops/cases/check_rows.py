@@ -115,3 +115,13 @@ def test_batch_and_group_norms():
         sharded, num_groups=2, core_grid=ttnn.CoreGrid(y=1, x=1), memory_config=sharded.memory_config()
     )
     assert_close(down(result).reshape(1, 8, 8, 64).permute(0, 3, 1, 2), F.group_norm(x[:1], 2))
+
+
+def test_layer_norm_in_two_halves():
+    x, weight, bias = randn(1, 1, 32, 128) + 0.5, randn(128), randn(128)
+    halves = [up(half) for half in x.chunk(2, -1)]
+    stats = ttnn.concat([ttnn.layer_norm_pre_all_gather(half) for half in halves], -1)
+    factors = {"weight": weight, "bias": bias}
+    first = {name: up(each[:64].reshape(1, 1, 2, 32), layout=ROWS) for name, each in factors.items()}
+    wanted = torch.nn.functional.layer_norm(x, (128,), eps=0.1, **factors)[..., :64]
+    assert_close(ttnn.layer_norm_post_all_gather(halves[0], stats, epsilon=0.1, **first), wanted)
