@@ -28,6 +28,8 @@ def is_of(value, kind):
 def departures(report):
     for title, fields in schema.TABLES.items():
         for name, column in getattr(report, title).items():
+            if name.endswith(schema.BASIS_SUFFIX) and name.removesuffix(schema.BASIS_SUFFIX) in fields:
+                continue
             if name not in fields:
                 yield f"{title}.{name} is not declared"
             elif odd := [v for v in column.dropna()[:500].tolist() if not is_of(v, fields[name].type)]:

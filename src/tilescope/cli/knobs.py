@@ -42,8 +42,11 @@ def list_knobs(
     """List knobs with their values, defaults and help."""
     from tilescope.knobs.search import search
 
-    knobs = [knob for catalogue in _catalogues(toolchain, python) for knob in catalogue.values()]
-    knobs = [knob for knob in knobs if (knob.golden or not golden) and (knob.front_page or not main)]
+    # Two devices take a few knobs of the same name. Each is listed once, as the first describes it.
+    by_name: dict[str, Knob] = {}
+    for catalogue in _catalogues(toolchain, python):
+        by_name |= {knob.name: knob for knob in catalogue.values() if knob.name not in by_name}
+    knobs = [knob for knob in by_name.values() if (knob.golden or not golden) and (knob.front_page or not main)]
     knobs = search(knobs, words or [])
     if json:
         common.print_json({"knobs": [{**vars(knob), "parse": knob.parse.name} for knob in knobs]})
