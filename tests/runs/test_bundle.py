@@ -286,3 +286,15 @@ def assert_is_the_released_run(run):
     assert placed[["pcc", "l1_bytes", "fidelity"]].notna().all(axis=None)
     assert set(run.cores["op"]) == set(op_perf["name"])
     assert run.report.warnings == []
+
+
+def test_the_inputs_and_answers_in_an_opened_folder_of_runs_stay_behind(tmp_path):
+    for name in ("run.json", "inputs/lines.txt", "files/answers.json", "files/inputs/compile.log"):
+        (file := tmp_path / "work/1" / name).parent.mkdir(parents=True, exist_ok=True)
+        file.write_text("x")
+
+    (warning,) = export_bundle(Bundle(paths=[tmp_path / "work"]), tmp_path / "b.zip")
+
+    sent = {Path(name).name for name in zipfile.ZipFile(tmp_path / "b.zip").namelist()}
+    assert sent & {"lines.txt", "answers.json", "compile.log"} == {"compile.log"}
+    assert "answers.json, lines.txt" in warning

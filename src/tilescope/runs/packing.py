@@ -27,6 +27,7 @@ from tilescope.runs.target import ModelTarget
 _MODEL_SUFFIXES = (".onnx", ".onnx_data", ".data", ".pt", ".pth", ".ckpt", ".safetensors", ".npy", ".npz")
 _SOURCES_SUFFIX = ".sources"
 """Of the files that hold the text of a user's program. That is as much their own as a model is."""
+_HOW_TO_SEND = "use Include my model and inputs (with_model=True)."
 
 
 @dataclass
@@ -54,7 +55,7 @@ class Packing:
                 )
             for ending in ("-wal", "-shm", "-journal"):
                 self.files.pop(name + ending, None)
-            self.warnings.append(f"{what} To send all, use Include my model and inputs (with_model=True).")
+            self.warnings.append(f"{what} To send all, {_HOW_TO_SEND}")
 
     def add_run(self, run: Run, index: int, *, with_model: bool) -> None:
         run.require_folder()
@@ -70,7 +71,7 @@ class Packing:
             del self.files[answers]
             self.warnings.append(
                 f"The answers of run {run.id} quote its inputs, so only their figures are sent. "
-                "To send them too, use Include my model and inputs (with_model=True)."
+                f"To send them too, {_HOW_TO_SEND}"
             )
         self.texts[f"runs/{index}/{RECORD}"] = record
         if run.name:
@@ -103,23 +104,28 @@ def _without_sources(found: dict[str, Path], warnings: list[str]) -> dict[str, P
     kept = {name: file for name, file in found.items() if file.suffix != _SOURCES_SUFFIX}
     warning = (
         "The text of your program is left out, apart from what its log quotes. "
-        "To send it too, use Include my model and inputs (with_model=True)."
+        f"To send it too, {_HOW_TO_SEND}"
     )
     if len(kept) < len(found) and warning not in warnings:
         warnings.append(warning)
     return kept
 
 
+def _is_model_or_input(file: Path) -> bool:
+    """A run's folder may be opened as plain files. It holds the inputs, and answers that quote them."""
+    is_kept_input = any(
+        folder.name == KEPT_INPUTS and folder.with_name(RECORD).is_file() for folder in file.parents
+    )
+    return is_kept_input or file.name == ANSWERS or file.suffix.lower() in _MODEL_SUFFIXES
+
+
 def _without_models(found: dict[str, Path], warnings: list[str]) -> dict[str, Path]:
     """A folder that a compile left may also hold the model that was compiled."""
     found = _without_sources(found, warnings)
-    kept = {name: file for name, file in found.items() if file.suffix.lower() not in _MODEL_SUFFIXES}
+    kept = {name: file for name, file in found.items() if not _is_model_or_input(file)}
     if left := [file.name for name, file in found.items() if name not in kept]:
         listed = ", ".join(left[:5]) + ", ..." * (len(left) > 5)
-        warnings.append(
-            f"Left out as a model or its inputs: {listed}. "
-            "To send them too, use Include my model and inputs (with_model=True)."
-        )
+        warnings.append(f"Left out as a model or its inputs: {listed}. To send them too, {_HOW_TO_SEND}")
     return kept
 
 
