@@ -11,8 +11,8 @@ from tilescope.ttnn_env import install
 
 RULES = {
     "Physical shard shape (48, 70) must be tile {32, 32} sized!": "(64, 96)",
-    "Number of shards along width 11 must not exceed number of cores 8": "2 times its present width",
-    "Number of shards along height 9 must not exceed number of rows 4 for row major orientation!": "3 times",
+    "Number of shards along width 11 must not exceed number of cores 8": "width multiplied by 2",
+    "Number of shards along height 9 must not exceed number of rows 4 for row major orientation!": "by 3 is",
     "Shard width 64 must match physical width 160 for height sharded": "width to 160",
     "Kt (24) must be divisible by in0_block_w (5)": "in0_block_w=4`",
     "shard_shape[1] / in0_tile.get_width() (6) must be divisible by in0_block_w (4)": "in0_block_w=3`",

@@ -19,7 +19,7 @@ def explain_a_clash(screen, picture):
     screen.sees("Paste a failure")
     paste(screen, *(f"[1,{rank}]<stdout>: {logged(CLASH)}" for rank in (0, 1)), logged(TIMEOUT))
     screen.sees("1. Circular buffers clash with L1 tensors, by 97.7 KiB")
-    screen.sees("printed 2 times by ranks 0, 1")
+    screen.sees("printed twice by ranks 0 and 1")
     expect(screen.page.locator(".cores > .missing")).to_have_count(32)
     expect(screen.page.locator(".lane > .missing")).to_have_attribute(
         "title", "over by: 100,032 B, from 900,000 to 1,000,032"

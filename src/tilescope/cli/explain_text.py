@@ -11,7 +11,7 @@ from tilescope import wording
 from tilescope.analysis.memory_maps import HELD, WANTED, memory_map
 from tilescope.cli.common import out, status_text, warn
 from tilescope.explaining import Explanation, problem_rows
-from tilescope.explaining.explanation import title, whereabouts
+from tilescope.explaining.explanation import once_for_all_chips, title, whereabouts
 from tilescope.model.status import Role, Verdict
 
 _MOST_IN_FULL, _MOST_LISTED, _MOST_SUSPECTS = 3, 20, 5
@@ -30,7 +30,7 @@ def print_explanation(explanation: Explanation, *, every: bool) -> None:
     summary = wording.count(len(problems), "problem") if explanation.failed else explanation.headline
     out.print(Text.assemble(verdict, "  ", summary))
     told: set[tuple[str, ...]] = set()
-    for number, problem in enumerate(problems if every else problems[:_MOST_LISTED], 1):
+    for number, problem in enumerate(problems, 1) if every else once_for_all_chips(problems)[:_MOST_LISTED]:
         out.print(
             Text.assemble("\n", (f"{number}. {title(problem)}", "bold"), "  ", (whereabouts(problem), "dim"))
         )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 from dataclasses import dataclass
 from typing import Any
@@ -34,7 +35,9 @@ _TITLES = {
     "watcher-fault": "Watcher fault",
     "hang": "Hang",
 }
-_MOST_PRINTS = 5
+_MOST_PRINTS, _MOST_RANKS = 5, 8
+_HINTS = ("The last ", "The log ")
+"""How the readers' notes start that say where a log ended, or with what exception."""
 _ROLE_WORDS = {
     Role.EFFECT: "follows from a problem above",
     Role.SURVIVED: "only a warning, or the run went on",
@@ -72,15 +75,36 @@ def title(problem: dict[str, Any]) -> str:
 
 
 def whereabouts(problem: dict[str, Any]) -> str:
-    """Such as `run.log, line 12 · printed 4 times, by ranks 0 and 1`."""
+    """Such as `run.log, line 12 · printed 4 times by ranks 0 and 1`."""
     place = ", ".join(filter(None, [problem["source"], problem["line"] and f"line {problem['line']:,}"]))
     ranks = list(map(str, sorted(problem["facts"].get("ranks", ()))))
-    printed = [
-        (problem["count"] or 1) > 1 and f"printed {problem['count']:,} times",
-        ranks and f"by rank{'s' if ranks[1:] else ''} {wording.some_of(ranks, 8)}",
-    ]
-    parts = [_ROLE_WORDS.get(problem["role"]), place, " ".join(each for each in printed if each)]
-    return " · ".join(filter(None, parts))
+    count, printed = problem["count"] or 1, []
+    if count > 1:
+        printed.append("printed twice" if count == 2 else f"printed {count:,} times")
+    if ranks:
+        named = wording.some_of(ranks, _MOST_RANKS) if len(ranks) > _MOST_RANKS else wording.listing(ranks)
+        printed.append(f"by rank{'s' if len(ranks) > 1 else ''} {named}")
+    return " · ".join(filter(None, [_ROLE_WORDS.get(problem["role"]), place, " ".join(printed)]))
+
+
+def once_for_all_chips(problems: list[dict[str, Any]]) -> list[tuple[int, dict[str, Any]]]:
+    """The problems with their numbers. An effect that several chips print alike is told once."""
+
+    def apart_from_chip(numbered: tuple[int, dict[str, Any]]) -> object:
+        number, problem = numbered
+        if problem["role"] != Role.EFFECT or "device" not in problem["facts"]:
+            return number
+        return {name: value for name, value in problem["facts"].items() if name not in ("device", "ranks")}
+
+    told = []
+    for _, alike in itertools.groupby(enumerate(problems, 1), apart_from_chip):
+        (number, first), *others = alike
+        if others:
+            devices = wording.listing(str(each["facts"]["device"]) for _, each in others)
+            also = f"The same happened on device{'s' if len(others) > 1 else ''} {devices}."
+            first = first | {"message": f"{first['message']} {also}"}
+        told.append((number, first))
+    return told
 
 
 @dataclass(eq=False, repr=False)
@@ -130,7 +154,7 @@ class Explanation:
     def notes(self) -> list[str]:
         """What kernels last printed and, where nothing was recognised, such things as the last exception."""
         finding = self.report.part(Finding)
-        hints = [] if self.failed else [note for note in self.report.notes if note.startswith("The l")]
+        hints = [] if self.failed else [note for note in self.report.notes if note.startswith(_HINTS)]
         return hints + (_last_prints(finding) if finding else [])
 
     def memory_map(self, problem: int = 0) -> pd.DataFrame:
@@ -155,7 +179,7 @@ class Explanation:
         """For a bug report."""
         parts = [f"### {self.verdict.replace('-', ' ').capitalize()}"]
         parts += [] if self.failed else [_plain(self.headline)]
-        for number, problem in enumerate(problem_rows(self.report), 1):
+        for number, problem in once_for_all_chips(problem_rows(self.report)):
             place = whereabouts(problem)
             parts.append(f"**{number}. {title(problem)}**" + (place and f" ({_plain(place)})"))
             parts.append(_plain(problem["message"]))

@@ -339,3 +339,25 @@ def test_one_dump_is_not_called_an_error():
 
     assert "**1. Waiting cores**" in text
     assert text.count("Look at core") == 1
+
+
+def test_a_title_gives_way_to_a_printed_error_and_counts_without_one():
+    title = "# ResNet: circular buffers clash with L1 buffers"
+
+    found = ts.explain(f"{title}\n\n{logged(out_of_memory())}\n", ask_ttnn=False).to_json()
+
+    assert [problem["kind"] for problem in found["problems"]] == ["out-of-memory"]
+    assert "taken for a title" in found["warnings"][0]
+    assert only(title)["kind"] == "cb-clash"
+    assert len(problems(logged("TT_THROW: buffers clash with L1 buffers"), logged(out_of_memory()))) == 2
+
+
+def test_an_effect_that_each_chip_prints_is_told_once():
+    closing = "Device {}: Timeout (5000 ms) waiting for physical cores to finish: 14-3, 14-2."
+    lines = [logged(TIMEOUT), *(logged(closing.format(chip)) for chip in range(3))]
+
+    found = ts.explain("\n".join(lines), ask_ttnn=False)
+
+    assert list(found.problems["device"])[1:] == [0, 1, 2]
+    assert found.to_markdown().count("Closing the device timed out") == 1
+    assert "The same happened on devices 1 and 2." in found.to_markdown()

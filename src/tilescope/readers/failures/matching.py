@@ -55,7 +55,7 @@ class Match:
 def _cached_matches(text: str, is_fatal: bool) -> list[Match]:
     found = _known(text, last_resort=False)
     for resort in _known(text, last_resort=True):
-        line_end = text.find("\n", resort.end) % (len(text) + 1)
+        line_end = f"{text}\n".index("\n", resort.end)
         if not any(each.start <= line_end and resort.start < each.end for each in found):
             found.append(resort)
     seen = list(found)

@@ -24,6 +24,7 @@ from tilescope.watcher import Finding
 
 _DEVICE_TIMEOUTS = ("device-timeout", "fetch-timeout", "timeout-detected", "cores-timeout", "test-timeout")
 _OF_THE_WATCHER = (ProblemKind.WATCHER_FAULT, ProblemKind.HANG)
+_PRINTED_WITH_FIGURES = (ProblemKind.CB_CLASH, ProblemKind.CB_TOO_LARGE, ProblemKind.OUT_OF_MEMORY)
 
 
 def settled(report: Report) -> Report:
@@ -41,6 +42,7 @@ def settled(report: Report) -> Report:
         others = [worked_out(row, report) for row in others]
 
     warnings = list(report.warnings)
+    failures = _without_titles(failures, warnings)
     rows = [told(failure, _known(failure, failures, report, warnings)) for failure in failures]
     rows = _in_order(_without_repeats(rows, failures, others, report))
     verdicts = {report.verdict, *(failure.message.verdict for failure in failures if failure.fatal_line)}
@@ -66,6 +68,31 @@ def cells(row: dict[Any, Any]) -> Row:
     return {
         name: cell for name, cell in row.items() if isinstance(cell, tuple | list | dict) or pd.notna(cell)
     }
+
+
+def _is_title(failure: DistinctFailure) -> bool:
+    """Whether a memory error is only named, in a text's first line, with no sign of tt-metal's printing."""
+    has_figures = any(isinstance(value, int | list) for value in failure.facts.values())
+    is_raised = "raised_at" in failure.facts or "TT_" in failure.quote
+    is_first_line_alone = failure.lines == [1] and failure.count == 1
+    return (
+        failure.message.kind in _PRINTED_WITH_FIGURES
+        and is_first_line_alone
+        and not (has_figures or is_raised)
+    )
+
+
+def _without_titles(failures: list[DistinctFailure], warnings: list[str]) -> list[DistinctFailure]:
+    """A bug report's title is its author's guess, so it gives way to an error that was printed."""
+    printed = [failure for failure in failures if not _is_title(failure)]
+    if not any(failure.fatal_line for failure in printed):
+        return failures
+    warnings += [
+        f"The first line of {failure.source} names an error without its figures. It is taken for a title, "
+        f"and is not counted: {failure.quote}"
+        for failure in filter(_is_title, failures)
+    ]
+    return printed
 
 
 def _known(
