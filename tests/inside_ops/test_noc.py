@@ -167,7 +167,10 @@ def test_an_epochs_loads_follow_its_placement():
         ]
         graph = Graph("epoch", 0, [first, product], preloaded={"weights"})
         netlist = Netlist("wormhole_b0", {queue.name: queue for queue in queues}, [graph])
-        return epoch_traffic(ts.Report(parts=[netlist]))
+        report = ts.Report(parts=[netlist])
+        with pytest.raises(InputError, match="Epoch 0 is not on chip 5, only on 0"):
+            ts.noc(report, device=5)
+        return epoch_traffic(report)
 
     beside, below = placed_at((0, 1)), placed_at((2, 0))
     assert loads(beside.links) == {f"NOC_0 {x},1 east": 8 * tile for x in (0, 1, 2)}
@@ -223,3 +226,13 @@ def test_a_trace_with_nothing_to_route_says_why(path):
 def test_a_device_log_is_sent_to_the_command_that_reads_it(tmp_path):
     with pytest.raises(InputError, match="tilescope zones"):
         ts.noc(write_log(tmp_path / "profile_log_device.csv"))
+
+
+def test_a_trace_is_sent_to_the_command_that_reads_it(path):
+    with pytest.raises(InputError, match="tilescope noc"):
+        ts.zones(write_trace(path, write_of(32)))
+
+
+def test_a_chip_that_comes_too_late_for_a_report_is_not_passed_over(path):
+    with pytest.raises(InputError, match="Give arch when you open it"):
+        ts.noc(ts.open(write_trace(path, write_of(32))), arch="blackhole")

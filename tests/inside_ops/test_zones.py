@@ -130,7 +130,7 @@ def test_a_kernel_that_never_ended_does_not_shift_later_launches(path):
     rows = [kernel(100, 200), mark("BRISC-KERNEL", "ZONE_START", 100, (2, 1))]
     log = read_log(write_log(path, *rows, kernel(1000, 1300), kernel(1000, 1500, (2, 1))))
     assert log.launch_table[["cycles", "unended_kernels"]].to_numpy().tolist() == [[100, 1], [500, 0]]
-    assert "1 start with no end and 0 ends with no start" in log.warnings[0]
+    assert "Left out: 1 start with no end. " in log.warnings[0]
 
 
 def test_a_zone_is_not_made_of_marks_from_two_launches(path):

@@ -20,6 +20,7 @@ from tilescope.model.status import Basis
 from tilescope.netlist.feeds import tiles_read
 from tilescope.netlist.memory import TILE_BYTES
 from tilescope.netlist.types import Graph, Netlist, Op, Operand, Pair, Queue
+from tilescope.wording import listing
 
 _METHOD = (
     "Estimated for one input, from the netlist alone. Each transfer is given the NoC and the DRAM tile "
@@ -49,7 +50,10 @@ class _Part(NamedTuple):
 _WHOLE = _Part(0, 1, 0, 1)
 
 
-def epoch_traffic(report: Report, epoch: int | None = None, device: int | None = None) -> NocTraffic:
+def epoch_traffic(
+    report: Report, epoch: int | None = None, device: int | None = None, *, only_that_chip: bool = False
+) -> NocTraffic:
+    """An epoch that is not on `device` is shown on its first chip, unless `only_that_chip` is set."""
     netlist = report.part(Netlist)
     if netlist is None:
         raise InputError("There is no NoC trace here, and no netlist to estimate the traffic from.")
@@ -59,6 +63,9 @@ def epoch_traffic(report: Report, epoch: int | None = None, device: int | None =
         raise InputError(
             f"There is no epoch {epoch}. The netlist has: {', '.join(map(str, epochs)) or 'none'}."
         )
+    chips = sorted({chip for each in epochs[epoch] for chip in each.devices})
+    if only_that_chip and device not in (None, *chips):
+        raise InputError(f"Epoch {epoch} is not on chip {device}, only on {listing(map(str, chips))}.")
     graph = next((each for each in epochs[epoch] if device in each.devices), epochs[epoch][0])
     estimate = _EpochEstimate(report, netlist, graph)
     transfers = pd.DataFrame(list(estimate.transfers()), columns=Transfer._fields)
@@ -132,11 +139,14 @@ class _EpochEstimate:
             part, sharing = _Part.of_cell((row, col), op.grid), [tile]
             if op.type in (MATMUL, DEPTHWISE):
                 along_row = index == 0 or (op.is_sparse and index == 2)
-                if col if along_row else row:
+                is_first = (col if along_row else row) == 0
+                if not is_first:  # It hears the first one's multicast.
                     continue
                 part = part._replace(left=0, right=1) if along_row else part._replace(top=0, bottom=1)
                 sharing = [
-                    each for cell, each in tiles.items() if cell[not along_row] == (row if along_row else col)
+                    each
+                    for (its_row, its_col), each in tiles.items()
+                    if (its_row == row if along_row else its_col == col)
                 ]
             part = _before_tms(part, operand)
             for held, places in holders:

@@ -8,9 +8,8 @@ from typing import TYPE_CHECKING
 
 from tilescope.analysis.graph.tables import box_table, change_table
 from tilescope.model.report import Report
-from tilescope.runs.opening import find_run, open_paths
+from tilescope.runs.opening import report_of
 from tilescope.runs.run import Run
-from tilescope.runs.store import Store
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -37,7 +36,7 @@ def graph(
         A row for each op or closed fold: its `name`, `kind`, number of `ops`, the boxes that it `reads`,
         and the largest cycles, time, L1 and error among its ops.
     """
-    return box_table(_report_of(subject), fold_by, [opened] if isinstance(opened, str) else opened, stage)
+    return box_table(report_of(subject), fold_by, [opened] if isinstance(opened, str) else opened, stage)
 
 
 def stage_changes(subject: Subject) -> pd.DataFrame:
@@ -50,11 +49,4 @@ def stage_changes(subject: Subject) -> pd.DataFrame:
         A row for each `stage` and `op` whose `change` is `added`, `changed` or `removed`, with the `detail`
         in words, and the `related` ops that it was made from or went into.
     """
-    return change_table(_report_of(subject))
-
-
-def _report_of(subject: Subject) -> Report:
-    if isinstance(subject, Report):
-        return subject
-    run = subject if isinstance(subject, Run) else find_run(subject, Store())
-    return run.report if run else open_paths(str(subject))
+    return change_table(report_of(subject))

@@ -14,9 +14,8 @@ from tilescope.inside_ops.zones.cores import ALL_KERNELS, core_table
 from tilescope.inside_ops.zones.log import ZoneFile, ZoneLog
 from tilescope.model.report import Report
 from tilescope.readers.inside_ops import NocTraces
-from tilescope.runs.opening import find_run, open_paths
+from tilescope.runs.opening import report_of
 from tilescope.runs.run import Run
-from tilescope.runs.store import Store
 
 Subject: TypeAlias = "str | os.PathLike[str] | Run | Report"
 
@@ -66,9 +65,13 @@ def check_zone_is_used(by: str, zone: str | None) -> None:
 
 
 def log_of(subject: Subject) -> ZoneLog:
-    if (file := _report(subject).part(ZoneFile)) is None:
+    report = report_of(subject)
+    if (file := report.part(ZoneFile)) is None:
+        what = "There is no device log here."
+        if report.part(NocTraces) is not None:
+            what = "There is a NoC trace here, which `tilescope noc` reads, but no device log."
         raise InputError(
-            "There is no device log here. Run with TT_METAL_DEVICE_PROFILER=1, and open "
+            f"{what} Run with TT_METAL_DEVICE_PROFILER=1, and open "
             "generated/profiler/.logs/profile_log_device.csv."
         )
     return file.read()
@@ -88,14 +91,14 @@ def zone_rows(log: ZoneLog, by: str, launch: int | None, zone: str | None) -> pd
 def traffic_of(
     subject: Subject, trace: str | None, epoch: int | None, device: int | None, arch: str | None
 ) -> NocTraffic:
-    report = _report(subject, arch)
+    report = report_of(subject, arch=arch) if arch else report_of(subject)
     if (traces := report.part(NocTraces)) is None:
         if report.part(ZoneFile) is not None:
             raise InputError(
                 "There is a device log here, which `tilescope zones` reads, but no NoC trace. Run with "
                 "TT_METAL_DEVICE_PROFILER_NOC_EVENTS=1, and open the noc_trace files beside the log."
             )
-        return epoch_traffic(report, epoch, device)
+        return epoch_traffic(report, epoch, device, only_that_chip=True)
     if epoch is not None:
         raise InputError("A NoC trace has no epochs, which only a netlist has. Leave the epoch out.")
     if device is not None:
@@ -114,11 +117,3 @@ def traffic_rows(traffic: NocTraffic, by: str) -> pd.DataFrame:
         raise InputError(f"Traffic is listed by link, tile, transfer or floor, not by {by!r}.")
     table: pd.DataFrame = getattr(traffic, tables[by])
     return table.copy()
-
-
-def _report(subject: Subject, arch: str | None = None) -> Report:
-    if isinstance(subject, Run | Report):
-        return subject.report if isinstance(subject, Run) else subject
-    run = find_run(subject, Store())
-    path = run.folder if run else subject
-    return open_paths(path, arch=arch) if arch else open_paths(path)

@@ -71,6 +71,22 @@ def require_run(subject: Run | int | str | os.PathLike[str]) -> Run:
     return found
 
 
+def report_of(subject: Report | Run | int | str | os.PathLike[str], **choices: Any) -> Report:
+    """That of a run or of files, read with the `choices` of `open_paths`, or the report itself."""
+    from tilescope.model.report import Report
+
+    if isinstance(subject, Report):
+        if choices:
+            raise InputError(
+                f"This report has been read already. Give {', '.join(choices)} when you open it."
+            )
+        return subject
+    run = subject if isinstance(subject, Run) else find_run(subject, Store())
+    if run is not None and not choices:
+        return run.report
+    return open_paths(run.folder if run else str(subject), **choices)
+
+
 def find_run(subject: int | str | os.PathLike[str], store: Store) -> Run | None:
     """A number, `last` or a run's name means a stored run, unless a file has that name. None for files."""
     if isinstance(subject, int) or (is_run_name(subject) and not Path(subject).exists()):

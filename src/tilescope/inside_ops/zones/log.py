@@ -88,10 +88,11 @@ def read_log(path: Path, progress: Callable[[float], None] | None = None) -> Zon
             "and close the device before the program ends."
         )
     if paired.unpaired_starts or paired.unpaired_ends:
+        lone = [(paired.unpaired_starts, "start", "end"), (paired.unpaired_ends, "end", "start")]
+        marks_left = (f"{wording.count(count, mark)} with no {other}" for count, mark, other in lone if count)
         warnings.append(
-            f"{wording.count(paired.unpaired_starts, 'start')} with no end and "
-            f"{wording.count(paired.unpaired_ends, 'end')} with no start are left out. The log may be cut "
-            "short, or the profiler's buffers were full."
+            f"Left out: {wording.listing(marks_left)}. The log may be cut short, or the profiler's buffers "
+            "were full."
         )
     if paired.is_split_by_time:
         warnings.append(

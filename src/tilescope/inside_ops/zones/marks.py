@@ -77,8 +77,8 @@ def read_marks(path: Path, progress: Callable[[float], None] | None = None) -> M
     if rows is None:
         rows, warnings = _as_saved_again(path, wanted, progress)
     rows = _without_broken_rows(rows if "chip" in rows else rows.assign(chip=0), path, warnings)
-    for name in ("run", "trace", "replay", "sum"):
-        rows[name] = rows[name].fillna(-1 if name == "trace" else 0) if name in rows else -(name == "trace")
+    for name, if_absent in {"run": 0, "trace": -1, "replay": 0, "sum": 0}.items():
+        rows[name] = rows[name].fillna(if_absent) if name in rows else if_absent
     if not has_names:
         rows = _named_by_timer(rows)
     for name in ("processor", "zone", "kind"):
