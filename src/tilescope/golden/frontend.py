@@ -151,7 +151,8 @@ class Models:
         self, model: str, shapes: Mapping[str, Sequence[int]], input_files: InputFiles, knobs: KnobValues
     ) -> tuple[Frontend, Samples]:
         cache_length = knobs.number(decoding.KNOB)
-        source, known, proto = sources.locate(model, decode=bool(cache_length)), self._known, None
+        source = sources.locate(model, decode=bool(cache_length), on_text=bool(input_files.text))
+        known, proto = self._known, None
         if known is None or known.source != source or known.stamp != _stamp(known.files):
             self._known = known = None
             proto, files = sources.load(source)

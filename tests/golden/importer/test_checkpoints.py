@@ -157,3 +157,12 @@ def test_a_module_is_exported_for_inference_and_left_as_it_was(torch, tmp_path):
         export_module(module, None, tmp_path)
     with pytest.raises(InputError, match="could not export Sequential"):
         export_module(module, torch.randn(32, 5), tmp_path)
+
+
+def test_text_for_a_config_alone_is_refused_before_any_export(tmp_path, capsys):
+    (tmp_path / "config.json").write_text(json.dumps(CLASSIFIER))
+
+    with pytest.raises(InputError, match="has a config and no weights"):
+        sources.locate(str(tmp_path / "config.json"), on_text=True)
+
+    assert "Exporting" not in capsys.readouterr().out

@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import onnx
 
@@ -68,20 +68,31 @@ class Source:
         return checkpoints.task_of(self.config)
 
 
-def locate(model: str, *, decode: bool = False) -> Source:
-    """Download and export it if need be. With `decode`, the export is one step with a KV cache."""
+class _Use(NamedTuple):
+    """What a checkpoint is wanted for."""
+
+    decode: bool
+    on_text: bool
+
+
+def locate(model: str, *, decode: bool = False, on_text: bool = False) -> Source:
+    """Download and export it if need be. With `decode`, the export is one step with a KV cache.
+
+    With `on_text`, a checkpoint that would be exported without weights is refused before that takes minutes.
+    """
+    use = _Use(decode, on_text)
     kind, _, rest = model.strip().partition(":")
     if kind == "example":
         if rest not in EXAMPLES:
             raise InputError(f"There is no example named {rest!r}. Choose from: {', '.join(EXAMPLES)}.")
         return Source(rest)
     if kind == "hf":
-        return _from_hub(*parse_name(rest), decode)
+        return _from_hub(*parse_name(rest), use)
     path = Path(model).expanduser().absolute()
     if (path / CONFIG).is_file():
         sizes = {file.name: file.stat().st_size for file in path.iterdir() if file.is_file()}
         if weight_files(sizes) or not any((path / name).is_file() for name in _USUAL_HUB_FILES):
-            return _from_checkpoint(path / CONFIG, path.name, sizes, decode)
+            return _from_checkpoint(path / CONFIG, path.name, sizes, use)
         return _from_onnx(
             next(path / name for name in _USUAL_HUB_FILES if (path / name).is_file()), path.name
         )
@@ -89,7 +100,7 @@ def locate(model: str, *, decode: bool = False) -> Source:
         problem = "is a folder, not a model: it has no config.json" if path.is_dir() else "does not exist"
         raise InputError(f"{problem}. {_KINDS_OF_MODEL}{_as_repository(path)}", path=model)
     if path.suffix.lower() == ".json":
-        return _from_checkpoint(path, path.parent.name if path.name == CONFIG else path.stem, {}, decode)
+        return _from_checkpoint(path, path.parent.name if path.name == CONFIG else path.stem, {}, use)
     return _from_onnx(path, path.stem)
 
 
@@ -109,16 +120,21 @@ def _from_onnx(path: Path, title: str) -> Source:
     return Source(safe_name(title), path, folder if (folder / CONFIG).is_file() else None)
 
 
-def _from_checkpoint(config_file: Path, title: str, sizes: Listing, decode: bool) -> Source:
+def _from_checkpoint(config_file: Path, title: str, sizes: Listing, use: _Use) -> Source:
     """`sizes` are those of the checkpoint's files, if its weights are wanted."""
     config = checkpoints.read_config(config_file)
-    if decode and checkpoints.task_of(config) != "causal-lm":
+    if use.decode and checkpoints.task_of(config) != "causal-lm":
         raise InputError(
             f"TILESCOPE_KV_CACHE asks for a decode step, but {title} is no causal language model. Unset it."
         )
     why_not = TOO_LARGE if checkpoints.is_too_large(config, sizes) else ""
     why_not = why_not if weight_files(sizes) else _ONLY_CONFIG
-    folder = checkpoints.exported(config_file, title, with_weights=not why_not, decode=decode)
+    if why_not and use.on_text:
+        reason = "is too large to run" if why_not == TOO_LARGE else "has a config and no weights"
+        raise InputError(
+            f"Text (text=) cannot be used, since {title} {reason}. Leave the text out to have it placed."
+        )
+    folder = checkpoints.exported(config_file, title, with_weights=not why_not, decode=use.decode)
     return Source(safe_name(title.rpartition("/")[2]), folder / checkpoints.EXPORTED, folder, why_not)
 
 
@@ -226,7 +242,7 @@ class _NotCached(Exception):
     """A file that the model needs is not on this machine."""
 
 
-def _from_hub(repo: Repository, file: str | None, decode: bool) -> Source:
+def _from_hub(repo: Repository, file: str | None, use: _Use) -> Source:
     """The cache answers first, so that a model once fetched needs no network."""
 
     def from_cache(names: list[str]) -> None:
@@ -235,14 +251,14 @@ def _from_hub(repo: Repository, file: str | None, decode: bool) -> Source:
 
     def offline(listing: Listing | None) -> Callable[[], Source] | None:
         with contextlib.suppress(_NotCached, InputError):
-            return _gather(repo, file, listing, from_cache, decode) if listing else None
+            return _gather(repo, file, listing, from_cache, use) if listing else None
         return None
 
     if finish := offline(repo.remembered_listing()) or offline(_offline_listings.get(repo)):
         return finish()
     listing = None
     try:
-        finish = _gather(repo, file, listing := repo.fetch_listing(), repo.download, decode)
+        finish = _gather(repo, file, listing := repo.fetch_listing(), repo.download, use)
     except TilescopeError as error:
         # If the Hub is at fault, another program may have downloaded enough of the model.
         is_the_hub = listing is None or isinstance(error, SetupError)
@@ -253,7 +269,7 @@ def _from_hub(repo: Repository, file: str | None, decode: bool) -> Source:
 
 
 def _gather(
-    repo: Repository, file: str | None, listing: Listing, get: Callable[[list[str]], object], decode: bool
+    repo: Repository, file: str | None, listing: Listing, get: Callable[[list[str]], object], use: _Use
 ) -> Callable[[], Source]:
     """Have `get` bring every file that the model needs. What it returns does the rest, with no network."""
 
@@ -265,7 +281,7 @@ def _gather(
     is_checkpoint = CONFIG in listing and bool(weight_files(listing))
     has_usual = any(name in listing for name in _USUAL_HUB_FILES)
     has_one = sum(name.endswith(".onnx") for name in listing) == 1
-    is_exported = is_checkpoint and not file and (decode or not (has_usual or has_one))
+    is_exported = is_checkpoint and not file and (use.decode or not (has_usual or has_one))
     if is_exported or (file == CONFIG and CONFIG in listing):
         get([CONFIG])
         sizes = {} if file else listing
@@ -274,7 +290,7 @@ def _gather(
             if not all(map(repo.cached, weight_files(listing))):
                 checkpoints.require_exporter(config, repo.name)  # Before a long download, not after.
             get([*(name for name in companion_files(listing) if name != CONFIG), *weight_files(listing)])
-        return lambda: _from_checkpoint(path_of(CONFIG), repo.name, sizes, decode)
+        return lambda: _from_checkpoint(path_of(CONFIG), repo.name, sizes, use)
     name = _choose_file(repo, file, listing)
     get([name, *companion_files(listing)])
     path = path_of(name)
