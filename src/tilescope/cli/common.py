@@ -303,15 +303,20 @@ def warn_of_traps(request: Request) -> None:
 
 
 def follow(job: Job) -> Run:
-    """Show a job's progress until it ends."""
+    """Show a job's progress until it ends. A file gets no bar, but a line for each step of an export."""
     from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+
+    from tilescope.runs.adapter import FIRST_TIME_STAGES
 
     stage = TextColumn("{task.description}", markup=False)
     columns = SpinnerColumn(), BarColumn(), TimeElapsedColumn(), stage
     with Progress(*columns, console=err, transient=True, disable=not err.is_terminal) as bar:
-        task = bar.add_task("starting", total=1)
+        task, shown = bar.add_task("starting", total=1), ""
         while not job.wait(0.1):
-            bar.update(task, description=job.progress.stage, completed=job.progress.fraction or 0)
+            now = job.progress
+            bar.update(task, description=now.stage, completed=now.fraction or 0)
+            if not err.is_terminal and now.stage != shown and now.stage.startswith(FIRST_TIME_STAGES):
+                err.print(shown := now.stage)
     return job.result()
 
 

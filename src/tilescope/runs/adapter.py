@@ -29,6 +29,10 @@ if TYPE_CHECKING:
 _KILLED = {-signal.SIGKILL, -signal.SIGTERM, -signal.SIGHUP, -signal.SIGINT}
 
 
+FIRST_TIME_STAGES = ("Downloading ", "Exporting: ")
+"""How the stages start that only a model's first compile has. They may take minutes."""
+
+
 @dataclass(frozen=True)
 class Progress:
     stage: str

@@ -11,7 +11,7 @@ from tilescope.knobs import pybuda
 from tilescope.model.status import Status
 from tilescope.readers.golden_file import FILE_NAME, FORMAT, GoldenSummary
 from tilescope.runs import Run
-from tilescope.runs.adapter import Adapter, Outcome, Progress, Toolchain, describe_exit
+from tilescope.runs.adapter import FIRST_TIME_STAGES, Adapter, Outcome, Progress, Toolchain, describe_exit
 from tilescope.runs.target import ModelTarget
 from tilescope.runs.worker import Task, Worker
 from tilescope.toolchains.golden.tuning import TUNABLE
@@ -62,7 +62,7 @@ class GoldenAdapter(Adapter):
         if stage := re.match(r"Running compile stage (\w+)", line):
             self._fraction = _STAGES.get(stage[1], self._fraction)
             return Progress(stage[1], self._fraction)
-        if line.startswith(("Downloading ", "Exporting: ")):
+        if line.startswith(FIRST_TIME_STAGES):
             return Progress(line, self._fraction)
         if count := re.match(r"Verified (\d+) of (\d+) ops", line):
             done = int(count[1]) / max(int(count[2]), 1)
