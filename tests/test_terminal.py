@@ -13,7 +13,7 @@ from support.in_process import tilescope
 
 import tilescope as ts
 from tilescope import cli
-from tilescope.terminal import FLAGS, Terminal, with_flags
+from tilescope.terminal import FLAGS, Terminal, with_controls, with_flags
 
 PACKAGE = Path(ts.__file__).parent
 # Only `tilescope serve` reaches the errors of views/hosts/server.py.
@@ -86,3 +86,9 @@ def test_a_console_changes_plain_and_styled_text_wherever_it_is(wrap):
 def test_commands_print_only_through_the_terminal_module():
     direct = re.compile(r"(?<![.\w])(print|Console|typer\.echo)\(")
     assert [path.name for path in (PACKAGE / "cli").glob("*.py") if direct.search(path.read_text())] == []
+
+
+def test_the_app_names_an_option_by_its_control_alone():
+    said = "Use Compile (compile=), or Shapes (shapes=): x=1x2, in f (a=)."
+
+    assert with_controls(said) == "Use Compile, or Shapes: x=1x2, in f (a=)."

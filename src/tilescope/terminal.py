@@ -49,6 +49,11 @@ def with_flags(text: str) -> str:
     return _OPTION.sub(lambda found: FLAGS[found[1]], text) if "=" in text else text
 
 
+def with_controls(text: str) -> str:
+    """For the app's banners: an option is named by its control alone."""
+    return _OPTION.sub(lambda found: re.sub(r" \(\w+=\w*\)", "", found[0]), text)
+
+
 def harmless(text: str) -> str:
     return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
 

@@ -89,7 +89,7 @@ class ChosenCompile:
         others = [label for number, label in found.labels.items() if number != found.shown]
         told = (
             f"These files hold {len(found.titles)} compiles. Shown is {found.label(found.shown)}. "
-            f"Compile (compile=) chooses another, from {wording.some_of(others, 5)}."
+            f"Choose another with Compile (compile=), from {wording.some_of(others, 5)}."
         )
         (report.notes if self.was_asked_for else report.warnings).insert(0, told)
 

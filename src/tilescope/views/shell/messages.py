@@ -12,6 +12,7 @@ from tilescope.model.status import Status, Verdict
 from tilescope.readers.failures import PrintedFailures
 from tilescope.runs import Run
 from tilescope.runs.summary import summarise
+from tilescope.terminal import with_controls
 from tilescope.views.kit import markup
 from tilescope.views.kit.html import Html
 from tilescope.views.kit.markup import h
@@ -40,7 +41,7 @@ class Messages(View):
     def update(self) -> None:
         bench = self.bench
         banners = [
-            bench.error and markup.banner("bad", _dismiss("error"), markup.prose(bench.error)),
+            bench.error and markup.banner("bad", _dismiss("error"), _folded([bench.error])),
             bench.unseen and _ended(bench.unseen),
             bench.set_aside and _replaced(bench.set_aside["target"]),
             bench.log_notice and markup.banner("warn", bench.log_notice),
@@ -94,7 +95,7 @@ def _replaced(target: str) -> Markup:
 
 
 def _folded(messages: list[str]) -> Markup:
-    first, *rest = map(markup.prose, messages)
+    first, *rest = (markup.prose(with_controls(text)) for text in messages)
     if not rest:
         return first
     return h(
