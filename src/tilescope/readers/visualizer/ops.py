@@ -45,9 +45,8 @@ def read_ops(host: Host, prefix: str, first_buffer_address: int | None) -> HostO
     found.comparisons = list(_comparisons(host, outputs, names))
     extras, attributes = _further_columns(host), _attributes(host)
     pccs: dict[str, dict[str, float]] = {}
-    for row in sorted(
-        found.comparisons, key=lambda row: -row["pcc"] if row["pcc"] == row["pcc"] else math.inf
-    ):
+    # The worst comparison of an op comes last, and so is the one that is kept.
+    for row in sorted(found.comparisons, key=lambda row: math.inf if math.isnan(row["pcc"]) else -row["pcc"]):
         pccs.setdefault(row["op"], {})[_COMPARISONS[row["scope"]]] = row["pcc"]
     makers: dict[object, str] = {}
     for op, kind, seconds in operations:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from tilescope.chips.floorplans import FLOOR_PLANS
 from tilescope.errors import InputError
 from tilescope.io.database import Database, has_tables, open_database
 from tilescope.model.report import Chip, Reader, ReadOptions, Report
@@ -18,7 +19,7 @@ from tilescope.readers.visualizer.ops import HostOps, read_ops
 from tilescope.readers.visualizer.tables import Host, hosts
 
 _NEWEST_MAJOR = 3
-_ARCH_OF_L1_BYTES = {1_048_576: "grayskull", 1_499_136: "wormhole_b0", 1_572_864: "blackhole"}
+_ARCH_OF_L1_BYTES = {plan.metal_l1_bytes: plan.arch for plan in FLOOR_PLANS.values()}
 _DEVICE = "worker_l1_size num_y_compute_cores num_x_compute_cores l1_bank_size address_at_first_l1_cb_buffer"
 _NOTES = (
     "L1 is what the allocator held after each op, with the op's circular buffers where the database has "
