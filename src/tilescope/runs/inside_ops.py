@@ -98,6 +98,8 @@ def traffic_of(
                 "There is a device log here, which `tilescope zones` reads, but no NoC trace. Run with "
                 "TT_METAL_DEVICE_PROFILER_NOC_EVENTS=1, and open the noc_trace files beside the log."
             )
+        if trace is not None or arch is not None:
+            raise InputError("There is no NoC trace here, so neither a trace nor its chip can be chosen.")
         return epoch_traffic(report, epoch, device, only_that_chip=True)
     if epoch is not None:
         raise InputError("A NoC trace has no epochs, which only a netlist has. Leave the epoch out.")

@@ -95,8 +95,6 @@ class Job:
         with store.draft() as draft:
             self._record["store"] = store.mark
             (draft / FILES).mkdir()
-            if request.model and request.input_paths:
-                keep_inputs(request, draft, next((run.folder for run in store.runs()[-1:]), None))
             self._lock = (draft / LOCK).open("wb")
             fcntl.flock(self._lock, fcntl.LOCK_EX)
             self._log: IO[bytes] = (draft / LOG).open("wb", buffering=0)
@@ -105,6 +103,7 @@ class Job:
             """It can be read while it is going."""
         self._adapter: Adapter = toolchain.adapter(self.run, catalogues)
         self._outcome: Outcome | None = None
+        self._store = store
         atexit.register(self._leave)
         threading.Thread(target=self._work, name=f"run {self.run.id}", daemon=True).start()
 
@@ -156,6 +155,7 @@ class Job:
         exit_code = None
         try:
             try:
+                self._keep_inputs()
                 with self._process() as process:
                     self._follow(process)
                 exit_code = process.exit_code
@@ -178,6 +178,12 @@ class Job:
             with contextlib.suppress(OSError):
                 self._log.write(traceback.format_exc().encode())
         self._finish(outcome, exit_code)
+
+    def _keep_inputs(self) -> None:
+        """On the job's own thread, since a folder of pictures can take long to copy."""
+        if self._request.model and self._request.input_paths:
+            earlier = [run.folder for run in self._store.runs() if run != self.run]
+            keep_inputs(self._request, self.run.folder, earlier[-1] if earlier else None)
 
     @contextlib.contextmanager
     def _process(self) -> Iterator[Child | Task]:

@@ -22,11 +22,12 @@ def files_of(field: str, path: Path) -> dict[Path, Path]:
 
 def keep_inputs(request: Request, folder: Path, earlier: Path | None) -> None:
     """A file that the `earlier` run has too is linked, so that runs on the same inputs share the room."""
+    draft = folder / f".{FOLDER}"  # Until it is whole, a copy must not be taken for the inputs.
     for field in INPUT_FIELDS:
         for name, file in files_of(field, Path(getattr(request, field) or os.devnull)).items():
             if not os.access(file, os.R_OK):  # The compile says what is wrong with it.
                 continue
-            copy = folder / FOLDER / name
+            copy = draft / name
             copy.parent.mkdir(parents=True, exist_ok=True)
             with contextlib.suppress(OSError):
                 if earlier and filecmp.cmp(file, earlier / FOLDER / name, shallow=False):
@@ -34,6 +35,8 @@ def keep_inputs(request: Request, folder: Path, earlier: Path | None) -> None:
                     continue
             shutil.copyfile(file, copy)
             os.utime(copy, ns=(file.stat().st_atime_ns, file.stat().st_mtime_ns))
+    if draft.exists():
+        draft.rename(folder / FOLDER)
 
 
 def with_kept_inputs(request: Request, folder: Path) -> Request:
