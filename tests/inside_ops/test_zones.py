@@ -84,6 +84,15 @@ def test_it_says_what_bounds_the_op_and_which_core_straggles(path):
     assert "2-2" in tilescope("zones", path).stdout
 
 
+def test_a_narrow_terminal_breaks_no_number_or_name(path):
+    name = "a_zone_with_a_name_as_long_as_people_give_them"
+    write_log(path, kernel(0, 123_456_789, (1, 1), "BRISC"), zone(name, 10, 98_765_442, (1, 1), "BRISC"))
+
+    rows = [line.split() for line in tilescope("zones", path).stdout.splitlines()]
+
+    assert ["BRISC", name, "1", *["98,765,432"] * 4, "1-1"] in rows
+
+
 def test_a_zone_has_a_duration_a_start_and_a_share_on_each_core(path):
     table = ts.zones(three_launches(path), "core", launch=1, zone="pack")
     assert table[["cycles", "start_cycles", "share_pct"]].drop_duplicates().to_numpy().tolist() == [
