@@ -37,7 +37,8 @@ def is_module(model: object) -> bool:
 
 def require_packages(purpose: str, *others: str) -> None:
     if absent := [name for name in ("torch", "onnxscript", *others) if not importlib.util.find_spec(name)]:
-        raise SetupError(f"{purpose} needs {' and '.join(absent)}. Run: {install_command()}")
+        listed = " and ".join(filter(None, (", ".join(absent[:-1]), absent[-1])))
+        raise SetupError(f"{purpose} needs {listed}. Run: {install_command()}")
 
 
 def install_command() -> str:
@@ -47,11 +48,11 @@ def install_command() -> str:
     except metadata.PackageNotFoundError:
         origin = {}
     url, wanted = urlparse(origin.get("url", "")), list(_EXTRA)
-    if url.scheme == "file" and Path(unquote(url.path)).exists():
+    if vcs := origin.get("vcs_info"):
+        wanted = [f"tilescope[torch] @ {vcs['vcs']}+{origin['url']}@{vcs['commit_id']}"]
+    elif url.scheme == "file" and Path(unquote(url.path)).exists():
         is_editable = origin.get("dir_info", {}).get("editable", False)
         wanted = [*["--editable"] * is_editable, f"{unquote(url.path)}[torch]"]
-    elif vcs := origin.get("vcs_info"):
-        wanted = [f"tilescope[torch] @ {vcs['vcs']}+{origin['url']}@{vcs['commit_id']}"]
     elif url.scheme not in ("", "file"):
         wanted = [f"tilescope[torch] @ {origin['url']}"]
     return shlex.join([sys.executable, "-m", "pip", "install", *wanted])

@@ -145,6 +145,7 @@ def test_without_the_torch_extra_one_command_is_given_before_any_weights_are_fet
             {"url": "https://host.test/t.git", "vcs_info": {"vcs": "git", "commit_id": "ab"}},
             "git+https://host.test/t.git@ab",
         ),
+        ({"url": "file:///", "vcs_info": {"vcs": "git", "commit_id": "ab"}}, "git+file:///@ab"),
         ({"url": "https://host.test/t.whl", "archive_info": {}}, "https://host.test/t.whl"),
     ],
 )
