@@ -7,6 +7,8 @@ import tilescope as ts
 
 pytestmark = pytest.mark.browser
 
+_ON_ONE_LINE = """(figures) => new Set([...figures.querySelectorAll(".figure")]
+  .filter((each) => each.checkVisibility()).map((each) => each.offsetTop)).size === 1"""
 _OVERFLOWING = """() => [...Bokeh.index.all_views()].map((view) => view.el)
   .flatMap((pane) => [...pane?.shadowRoot?.querySelectorAll("button, select, input, [data-figure]") ?? []])
   .filter((each) => each.checkVisibility() && !each.closest(".rows"))
@@ -24,12 +26,25 @@ def test_every_tab_fits_and_keeps_the_headline_in_sight(served):
 
     for width, height in ((950, 750), (1280, 800), (1920, 1080)):
         screen.window.set_viewport_size({"width": width, "height": height})
+        page.wait_for_function(_ON_ONE_LINE, arg=page.locator(".headline .figures").element_handle())
         for title in titles:
             screen.tab(title)
             expect(page.get_by_role("tab", name=title, exact=True)).to_have_attribute("aria-selected", "true")
             screen.shot(f"{width}-{title}")
             assert page.evaluate(_OVERFLOWING) == [], (width, title)
             expect(page.locator("[data-figure=inputs_per_s]")).to_be_in_viewport(ratio=1)
+
+    # A cell of JupyterLab is this wide in a window of 950 px.
+    screen.window.set_viewport_size({"width": 750, "height": 800})
+    screen.knob("PYBUDA_AMP_LIGHT").select_option("1")
+    screen.sees("Use its knobs")
+    verdict = page.locator(".headline").get_by_text("✕ MISMATCH").bounding_box()
+    assert verdict["x"] + verdict["width"] <= page.get_by_label("Path to open").bounding_box()["x"]
+    for title, pane in (("Layers", ".layers"), ("Graph", ".graph")):
+        screen.tab(title)
+        drawn = page.locator(f"{pane}:visible").first.element_handle()
+        page.wait_for_function("(pane) => pane.offsetWidth > 400 && pane.offsetHeight > 150", arg=drawn)
+        screen.shot(f"750-{title}")
 
     screen.window.set_viewport_size({"width": 950, "height": 750})
     screen.tab("Op perf")

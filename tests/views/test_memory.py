@@ -54,4 +54,9 @@ def test_a_long_name_on_the_axis_keeps_its_type_and_its_number():
     bench = Workbench()
     ops = pd.DataFrame({"name": [f"to_memory_config_{n}" for n in range(10, 18)], "l1_bytes": 1})
     bench.show_report(Report(ops=ops.assign(epoch=None)))
-    assert Memory(bench).figure.xaxis[0].major_label_overrides[0.5] == "to_memor…_10"
+    axis = Memory(bench).figure.xaxis[0]
+    assert axis.major_label_overrides[0.5] == "to_memor…_10"
+    assert axis.major_label_orientation != "horizontal"  # Eight such names do not fit side by side.
+
+    bench.show_report(Report(ops=ops.head(2).assign(epoch=None)))
+    assert Memory(bench).figure.xaxis[0].major_label_orientation == "horizontal"

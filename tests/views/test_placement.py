@@ -55,6 +55,16 @@ def test_the_details_give_the_error_that_coloured_the_core(placed):
     assert "1 core" in text(details.pane) and "This core" not in text(details.pane)
 
 
+def test_worst_goes_by_a_colouring_that_the_page_does_not_show_yet(placed):
+    view = Placement(placed)
+    assert "by error" in view.controls.html
+
+    placed.colour_by = "cycles"
+    view.controls.act("worst")
+
+    assert (placed.op, placed.colour_by) == ("small", "cycles")
+
+
 def test_a_profile_opens_on_the_longest_op_that_states_its_cores():
     ops = {"name": ["quick", "long", "unstated"], "type": "Exp", "duration_us": [1.0, 5.0, 9.0]}
     inputs = {"in_shapes": [((32, 64), (64, 96))] * 3, "in_dtypes": [("BF16", "BF8")] * 3, "gap_us": 2.5e6}

@@ -17,6 +17,14 @@ def row(*children: Any, fill: bool = False, gap: int = 12, **styles: str) -> pn.
     return pn.Row(*children, **_box(fill, gap, styles))
 
 
+def beside_or_above(main: pn.Column, side: pn.Column) -> pn.Column:
+    """Side by side, but one above the other where `main` would be too narrow, as in a notebook's cell."""
+    side.styles = {**side.styles, "min-height": "0"}
+    both = row(main, side, fill=True, gap=8, min_height="0")
+    both.stylesheets = ["@container (width < 600px) { :host { flex-direction: column !important; } }"]
+    return column(both, fill=True, gap=0, min_height="0", container_type="inline-size")
+
+
 def figure_pane(figure: Any, **params: Any) -> pn.pane.Bokeh:
     """Give a `height` for a fixed one; otherwise the figure fills its container."""
     sizing_mode = "stretch_width" if "height" in params else "stretch_both"

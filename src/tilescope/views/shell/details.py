@@ -97,7 +97,7 @@ class Details(View):
             text = OPS[column].write(value) + (" cycles" if column == "limiter_cycles" else "")
             module = len(names) == 1 and module_of(report.ops, names[0])
             line = h("div.row.extreme", links, h("span.muted.nowrap", text))
-            found.append((title, [line, module and h("div.muted.small", module)]))
+            found.append((title, [line, module and h("div.muted.small", "in ", h("span.mono", module))]))
         return [
             h("h3", "Where to look"),
             markup.facts(found),

@@ -226,5 +226,12 @@ def _tile(key: str, figure: Figure, before: float | None) -> Markup:
         h("b", figure_text(key, figure.value, figure.unit)),
         change,
         data_figure=key,
-        data_minor=key == "dram_used_pct" and figure.value < _NOTABLE_DRAM_PCT,
+        data_minor=_is_minor(key, figure, change is not None),
     )
+
+
+def _is_minor(key: str, figure: Figure, has_changed: bool) -> bool:
+    """A narrow headline leaves these out, to keep to one line."""
+    if key == "dram_used_pct":
+        return figure.value < _NOTABLE_DRAM_PCT
+    return key == "microbatch" and not has_changed

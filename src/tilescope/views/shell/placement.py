@@ -62,7 +62,7 @@ class Placement(View):
         )
         measure = self._worst_by(mode)
         tip = measure and f"Go to the worst core of any epoch, by {measure}"
-        worst = measure and markup.button("▲ Worst", "worst", measure, title=tip)
+        worst = measure and markup.button("▲ Worst", "worst", title=tip)
         modes = markup.segments(self.colouring.modes, mode, "mode")
         controls = h("span.muted.optional", h("span", "Colour by")), modes, worst
         self.controls.set(h("div.row.wrap", controls, style="gap: 3px 6px; padding-right: 26px"))
@@ -207,8 +207,10 @@ class Placement(View):
         if self.one_chip:
             self.bench.param.update(device=int(text), core=None)
 
-    def _go_to_worst(self, mode: str) -> None:
-        if (core := worst_core(self.bench.report, self.colouring.fields[mode].name)) is not None:
+    def _go_to_worst(self, _: str) -> None:
+        """By the colouring that was chosen last, which the page may not show yet."""
+        mode = self._worst_by(self.bench.colour_by)
+        if mode and (core := worst_core(self.bench.report, self.colouring.fields[mode].name)) is not None:
             self.bench.colour_by = mode
             self.bench.select(core["op"], core=(int(core["x"]), int(core["y"])))
 

@@ -29,6 +29,9 @@ from tilescope.views.view import View
 
 _SCALES = ("capacity", "peak")
 _MAX_NAMED_OPS = 12
+_MAX_LEVEL_CHARACTERS = 48
+"""Labels that need more than this along the axis are tilted, or they would run into each other."""
+_TILT_RADIANS = 0.45
 _MAX_HOLDERS = 50
 _BYTES_TICK = "return tick >= 1024 ? `${+(tick / 1024).toFixed(1)} KiB` : `${tick} B`"
 
@@ -171,6 +174,8 @@ class Memory(View):
         self.figure.x_range.update(start=0, end=len(ops))
         self.figure.xaxis.ticker = list(kept)
         self.figure.xaxis.major_label_overrides = kept
+        is_crowded = len(kept) * max(map(len, kept.values()), default=0) > _MAX_LEVEL_CHARACTERS
+        self.figure.xaxis.major_label_orientation = _TILT_RADIANS if is_crowded else "horizontal"
 
     def _draw_scale(self) -> None:
         peak_bytes, capacity = self.totals.max(), self.capacity_bytes

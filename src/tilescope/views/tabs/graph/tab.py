@@ -16,7 +16,7 @@ from tilescope.model.report import Report
 from tilescope.views.kit import markup
 from tilescope.views.kit.diagram import Diagram
 from tilescope.views.kit.html import Html
-from tilescope.views.kit.layout import column, row
+from tilescope.views.kit.layout import beside_or_above, column
 from tilescope.views.kit.markup import h
 from tilescope.views.shell.colouring import BY_OP
 from tilescope.views.shell.details import Details
@@ -78,7 +78,7 @@ class GraphView(View):
         self.empty.set(markup.empty("No graph to show", NO_GRAPH))
         self._left = column(self.diagram, self.footer, fill=True, gap=4, min_width="0", min_height="0")
         side = column(self.details.root, self.changes, fill=True, gap=0, flex="0 0 clamp(230px, 29%, 420px)")
-        both = row(self._left, side, fill=True, gap=8, min_height="0")
+        both = beside_or_above(self._left, side)
         self._body = column(self.toolbar, both, fill=True, gap=5, min_height="0")
         self.param.watch(self.refresh, ["stage", "fold_by", "opened"])
         return column(self.empty, self._body, fill=True, min_height="0")

@@ -14,7 +14,7 @@ from tilescope.io.export import to_csv
 from tilescope.runs.sensitivity import FORMATS, TENSORS, SensitivityMap
 from tilescope.views.kit import markup
 from tilescope.views.kit.html import Html
-from tilescope.views.kit.layout import column, row
+from tilescope.views.kit.layout import beside_or_above, column
 from tilescope.views.kit.markup import h
 from tilescope.views.tabs.layers.heat_map import heat_map
 from tilescope.views.tabs.layers.rules import RuleEditor
@@ -45,10 +45,10 @@ class Layers(View):
         self.map = Html(
             self.bench, handlers, css="layers.css", sizing_mode="stretch_both", css_classes=["layers"]
         )
-        self._side = column(self.rules.root, fill=True, flex="0 0 clamp(262px, 29%, 380px)", min_height="0")
+        self._side = column(self.rules.root, fill=True, flex="0 0 clamp(262px, 29%, 380px)")
         left = column(self.toolbar, self.map, fill=True, gap=6, min_width="0", min_height="0")
         self.param.watch(self.refresh, ["data_format", "of"])
-        return row(left, self._side, fill=True, gap=8, min_height="0")
+        return beside_or_above(left, self._side)
 
     def update(self) -> None:
         self._side.visible = self.bench.can_map
