@@ -61,7 +61,7 @@ def test_every_tab_fits_and_keeps_the_headline_in_sight(served):
     screen.open("example:wormhole-hang")
     screen.sees("cb_reserve_back", within=".finding")
     expect(page.get_by_label("Model", exact=True)).to_be_hidden()
-    assert page.get_by_role("tab").all_text_contents()[0] == "Watcher"
+    assert page.get_by_role("tab").all_text_contents()[:2] == ["Explain", "Watcher"]
     screen.press("Show the sidebar")
     expect(page.get_by_label("Model", exact=True)).to_be_visible()
     screen.shot("950-watcher-log")
