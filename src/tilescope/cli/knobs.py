@@ -46,7 +46,9 @@ def list_knobs(
     by_name: dict[str, Knob] = {}
     for catalogue in _catalogues(toolchain, python):
         by_name |= {knob.name: knob for knob in catalogue.values() if knob.name not in by_name}
-    knobs = [knob for knob in by_name.values() if (knob.golden or not golden) and (knob.front_page or not main)]
+    knobs = [
+        knob for knob in by_name.values() if (knob.golden or not golden) and (knob.front_page or not main)
+    ]
     knobs = search(knobs, words or [])
     if json:
         common.print_json({"knobs": [{**vars(knob), "parse": knob.parse.name} for knob in knobs]})
