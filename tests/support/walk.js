@@ -50,7 +50,9 @@
     shown() {
       findRoots();
       const [picker] = inPane("headline", "[name='Run on show']"), [target] = inPane("launcher", "[name=target]");
-      const table = [...pane("op-perf"), ...pane("precision")][0];
+      // Grouped by line, a table has other rows than the session's ops.
+      const isGrouped = all("[data-action=group]:checked").some(inSight);
+      const table = isGrouped ? undefined : [...pane("op-perf"), ...pane("precision")][0];
       const toolbar = table && table.previousElementSibling.shadowRoot.querySelector(".optional");
       const grid = [...Bokeh.index.all_views()].find((view) => view.model.name === "placement" && inSight(view.el));
       const labels = grid?.model.renderers.at(-1).data_source.data.text;
