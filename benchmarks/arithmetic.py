@@ -29,13 +29,13 @@ from tilescope.knobs import KnobValues, pybuda
 MODEL = "hf:Xenova/all-MiniLM-L6-v2"
 SHAPES = dict.fromkeys(("input_ids", "attention_mask", "token_type_ids"), (1, 128))
 REPEATS = 7
-CASES = [  # Title, knobs, the ratio required and the one aimed for.
-    ("exact, LoFi", {"TILESCOPE_FIDELITY": "LoFi"}, 12, 8),
-    ("exact, HiFi2", {"TILESCOPE_FIDELITY": "HiFi2"}, 20, 13),
-    ("exact, HiFi3", {"TILESCOPE_FIDELITY": "HiFi3"}, 25, None),
-    ("exact, HiFi4", {"TILESCOPE_FIDELITY": "HiFi4"}, 30, 20),
-    ("exact, HiFi4, Float32 dest", {"TILESCOPE_FIDELITY": "HiFi4", "TILESCOPE_FP32_DEST": 1}, 40, 28),
-    ("preview", {"TILESCOPE_NUMERICS": "preview"}, 3, 2),
+CASES = [
+    ("exact, LoFi", {"TILESCOPE_FIDELITY": "LoFi"}),
+    ("exact, HiFi2", {"TILESCOPE_FIDELITY": "HiFi2"}),
+    ("exact, HiFi3", {"TILESCOPE_FIDELITY": "HiFi3"}),
+    ("exact, HiFi4", {"TILESCOPE_FIDELITY": "HiFi4"}),
+    ("exact, HiFi4, Float32 dest", {"TILESCOPE_FIDELITY": "HiFi4", "TILESCOPE_FP32_DEST": 1}),
+    ("preview", {"TILESCOPE_NUMERICS": "preview"}),
 ]
 models, caches = Models(), Caches()
 
@@ -81,20 +81,19 @@ def best_times(works, clock):
 
 def main(files):
     baseline = peer()
-    print(f"{'CPU time, one thread':28}    ms  onnxruntime   ratio  needed   aim       PCC")
-    for title, changes, needed, aim in CASES:
+    print(f"{'CPU time, one thread':28}    ms  onnxruntime   ratio       PCC")
+    for title, changes in CASES:
         run = verification(changes, files)
         ours, theirs = best_times([run, baseline], time.process_time)
-        goals = f"{needed:7}x{f'{aim}x' if aim else '':>6}"
-        print(f"{title:28}{1e3 * ours:6.0f}{1e3 * theirs:13.1f}{ours / theirs:7.1f}x{goals}{run().pcc:10.5f}")
+        print(f"{title:28}{1e3 * ours:6.0f}{1e3 * theirs:13.1f}{ours / theirs:7.1f}x{run().pcc:10.5f}")
     for fidelity in ("LoFi", "HiFi4"):
         runs = [verification({"TILESCOPE_FIDELITY": fidelity}, files, threads) for threads in (1, 2)]
         one, two = best_times(runs, time.perf_counter)
-        print(f"Two threads, {fidelity}: {one / two:.2f}x as fast as one (wall time on idle cores; aim 1.6x)")
+        print(f"Two threads, {fidelity}: {one / two:.2f}x as fast as one (wall time on idle cores)")
     peak_bytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
         1 if sys.platform == "darwin" else 1024
     )
-    print(f"Peak memory, onnxruntime's session included: {peak_bytes / 1e9:.2f} GB (needed: under 1.5)")
+    print(f"Peak memory, onnxruntime's session included: {peak_bytes / 1e9:.2f} GB")
 
 
 if __name__ == "__main__":
