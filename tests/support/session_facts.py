@@ -11,6 +11,7 @@ import threading
 
 from tilescope import cli
 from tilescope.model.figures import figure_text
+from tilescope.terminal import with_controls
 from tilescope.workbench import Workbench
 
 
@@ -29,7 +30,7 @@ def facts(bench):
             "running": bench.job is not None,
             "searching": bench.search is not None and not bench.search.done,
             "reading": bench.reading is not None,
-            "error": bench.error.replace("`", ""),
+            "error": with_controls(bench.error).replace("`", ""),
             "op": bench.op,
             "rows": len(bench.ops),
             "placed": _placed(bench) if bench.epoch is not None else None,
