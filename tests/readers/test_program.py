@@ -115,7 +115,7 @@ def clash():
         {"buffer": 2, "in_the_way": True, "used_again": "no", "holders": [{"name": "spare"}]},
     ]
     facts = {"memory": "l1_clash", "cb_end": 900, "buffer_type": "L1", "live": live}
-    place = {"index": index, "form": index, "op": "ttnn.matmul", "file": "/work/model.py", "line": 4}
+    place = {"index": index, "form": index, "op": "ttnn.matmul", "file": "/repo/model.py", "line": 4}
     journal.add("problem", cause="ttnn", stopped=True, message="They clash", **place, **facts)
     return journal
 
@@ -201,7 +201,7 @@ def test_a_weight_that_an_override_narrowed_is_blamed_on_the_line_that_uses_it(t
 )
 def test_a_helpers_caller_is_named_if_it_makes_most_of_the_error(first, told, tmp_path):
     def through(line):
-        return {"stack": [["/work/model.py", each, "f"] for each in (2, 4, line, 20)]}
+        return {"stack": [["/repo/model.py", each, "f"] for each in (2, 4, line, 20)]}
 
     journal = Journal()
     x = journal.call("exp", 2, error=first, alone=first, form=through(7))

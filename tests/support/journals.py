@@ -17,7 +17,7 @@ class Journal:
     def add(self, kind, **fields):
         self.records.append({"kind": kind, **fields})
 
-    def enter(self, op, line, file="/work/model.py", **form):
+    def enter(self, op, line, file="/repo/model.py", **form):
         index, self.count = self.count, self.count + 1
         place = {"op": f"ttnn.{op}", "file": file, "line": line}
         self.add("enter", index=index, **place)

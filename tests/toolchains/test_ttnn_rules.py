@@ -73,7 +73,7 @@ def test_a_choice_on_screen_goes_to_the_whole_line_or_to_the_op_type(tmp_path):
 
 def code_for(journal, source, folder):
     if source:
-        journal.add("source", file="/work/model.py", text=source)
+        journal.add("source", file="/repo/model.py", text=source)
     return snippet(journal.report(folder).part(ProgramRun))
 
 
@@ -126,7 +126,7 @@ def test_without_the_source_it_gives_the_arguments(tmp_path):
 def test_a_weight_is_changed_where_it_is_made_unless_that_line_makes_more(input_line, tmp_path):
     journal = Journal()
     x, weight = journal.call("from_torch", input_line), journal.call("from_torch", 2)
-    made = {"input": 1, "dtype": "bfloat8_b", "elements": 1024, "file": "/work/model.py", "line": 2}
+    made = {"input": 1, "dtype": "bfloat8_b", "elements": 1024, "file": "/repo/model.py", "line": 2}
     form = {"inputs": [TENSOR] * 2, "weight": made, "overridden": {"weight_type": {"to": "bfloat8_b"}}}
     journal.call("matmul", 3, x, weight, form=form)
     code = code_for(journal, "\nw = ttnn.from_torch(w, dtype=ttnn.bfloat16)\n", tmp_path)
@@ -137,7 +137,7 @@ def test_a_weight_is_changed_where_it_is_made_unless_that_line_makes_more(input_
 def test_a_helper_that_only_one_caller_overrode_is_not_rewritten_for_all(tmp_path):
     journal = Journal()
     for caller, form in ((8, RAISED), (9, {"compute": {"fidelity": "LoFi"}})):
-        stack = [["/work/model.py", line, "f"] for line in (2, caller)]
+        stack = [["/repo/model.py", line, "f"] for line in (2, caller)]
         journal.call("linear", 2, form={**form, "stack": stack})
     code = code_for(journal, "\ny = ttnn.linear(x, w)\n", tmp_path)
     assert "HiFi4, when called from model.py:8\n" in code and "y = " not in code

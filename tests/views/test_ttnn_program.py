@@ -94,7 +94,7 @@ def test_in_a_notebook_cell(visit, tmp_path):
 
 def test_repeated_calls_of_a_line_are_grouped_and_source_stays_text(served, tmp_path):
     journal = Journal()
-    journal.add("source", file="/work/model.py", text="x = ttnn.relu(x)  # <b>bold</b>\n")
+    journal.add("source", file="/repo/model.py", text="x = ttnn.relu(x)  # <b>bold</b>\n")
     for error in (0.1, 0.3, 0.2):
         journal.call("relu", 1, error=error)
     screen = served(journal.write(tmp_path), size=(950, 800))

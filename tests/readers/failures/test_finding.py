@@ -100,7 +100,7 @@ def test_a_cause_comes_before_its_effects_and_a_summary_above_it():
 
 def test_the_op_and_its_line_come_from_the_traceback():
     plain = [
-        '  File "/work/model.py", line 31, in forward',
+        '  File "/repo/model.py", line 31, in forward',
         "    y = ttnn.conv2d(x)",
         '  File "/venv/ttnn/decorators.py", line 377, in __call__',
         "    result = self.function(*args)",
