@@ -34,7 +34,3 @@ def launch_names(report: Report, log: ZoneLog) -> dict[int, str]:
     )
     met = met[(met["launch_us"] - met["duration_us"]).abs() <= _TOLERANCE * met["duration_us"]]
     return dict(zip(met["launch"].astype(int), met["name"], strict=True))
-
-
-def launch_of(report: Report, log: ZoneLog, op: str) -> int | None:
-    return next((launch for launch, name in launch_names(report, log).items() if name == op), None)

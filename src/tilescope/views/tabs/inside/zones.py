@@ -11,7 +11,7 @@ from markupsafe import Markup
 from panel.viewable import Viewable
 
 from tilescope import wording
-from tilescope.analysis.launches import launch_names, launch_of
+from tilescope.analysis.launches import launch_names
 from tilescope.chips.floorplans import FLOOR_PLANS, XY
 from tilescope.inside_ops.zones import cores
 from tilescope.inside_ops.zones.log import ZoneFile, ZoneLog
@@ -26,6 +26,7 @@ from tilescope.views.tabs.inside import floor
 from tilescope.views.tabs.inside.columns import columns_of
 from tilescope.views.tabs.inside.zone_timeline import ZoneTimeline, bar_columns, processor_colour
 from tilescope.views.view import View
+from tilescope.workbench.selection import has_op
 
 _MEASURES = {"Duration": "cycles", "Start": "start_cycles", "Share": "share_pct"}
 _LISTS = ("Zones", "Cores", "Launches")
@@ -38,14 +39,18 @@ _ZOOM_GLYPHS = dict(zip(_ZOOMS, "+−‹›", strict=True))
 class _ZonesDrawing:
     log: ZoneLog
     launch: int | None
-    op: str | None
-    """The op of the open profile that the launch is."""
+    names: dict[int, str]
+    """The op of the open profile that each launch is."""
     choices: list[str]
     choice: str
     core: XY | None
     tables: dict[str, pd.DataFrame]
     sentences: list[str]
     lanes: Lanes
+
+    @property
+    def op(self) -> str | None:
+        return self.names.get(self.launch or 0)
 
 
 class Zones(View):
@@ -196,7 +201,7 @@ class Zones(View):
     def _go_to(self, launch: int) -> None:
         if self.drawing and launch in self.drawing.log.launches.index:
             self.param.update(launch=launch, is_all=False)
-            if op := launch_names(self.bench.report, self.drawing.log).get(launch):
+            if has_op(self.bench.report, op := self.drawing.names.get(launch)):
                 self.met = self.met[0], op
                 self.bench.select(op)
 
@@ -239,11 +244,12 @@ def _prepare(
 ) -> _ZonesDrawing:
     """`op` has just been selected, and its launch comes before the one that was on show."""
     log = file.read()
-    of_op = op and launch_of(report, log, op)
+    names = launch_names(report, log)
+    of_op = next((launch for launch, name in names.items() if name == op), None)
     number = of_op or min(number or len(log.launches), len(log.launches))
     launch = number if number and (of_op or not is_all) else None
     chip = int(log.launches.at[number, "chip"]) if number else None
-    zones, names = log.of(launch, chip), launch_names(report, log)
+    zones = log.of(launch, chip)
     choices = cores.zone_choices(zones)
     choice = choice if choice in choices else cores.ALL_KERNELS
     on_core = zones[(zones["x"] == core[0]) & (zones["y"] == core[1])] if core else zones[:0]
@@ -261,4 +267,4 @@ def _prepare(
         sentences.insert(
             0, f"The log has no launch with the id and the time of {op}. It may be of another run."
         )
-    return _ZonesDrawing(log, launch, names.get(launch or 0), choices, choice, core, tables, sentences, drawn)
+    return _ZonesDrawing(log, launch, names, choices, choice, core, tables, sentences, drawn)
