@@ -35,7 +35,7 @@ _WHOLES = {
 }
 _DETAILS = ("LAYOUT", "DATATYPE", "MEMORY")
 _FIDELITIES = {name.lower(): name for name in FIDELITY_PHASES}
-_CALLS_PER_OP = 1024
+CALLS_PER_OP = 1024
 """Since 2025 the call count is this times the op's number, plus the chip's."""
 
 
@@ -163,8 +163,8 @@ def _tensor_columns(header: Header) -> dict[str, list[str]]:
 
 def _op_ids(rows: pd.DataFrame) -> pd.Series:
     on_chip = rows[rows.device.notna() & rows.call_count.notna()]
-    packed = len(on_chip) and (on_chip.call_count % _CALLS_PER_OP == on_chip.device).all()
-    return (rows.call_count // _CALLS_PER_OP if packed else rows.call_count).where(rows.device.notna())
+    packed = len(on_chip) and (on_chip.call_count % CALLS_PER_OP == on_chip.device).all()
+    return (rows.call_count // CALLS_PER_OP if packed else rows.call_count).where(rows.device.notna())
 
 
 def _program(record: Mapping[str, Any], tensors: Mapping[str, list[str]]) -> Program:

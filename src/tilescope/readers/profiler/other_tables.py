@@ -10,6 +10,7 @@ from tilescope.errors import InputError
 from tilescope.io.tables import Sheet, read_sheet
 from tilescope.model.report import Report
 from tilescope.model.status import Basis
+from tilescope.readers.profiler.capture import CALLS_PER_OP
 from tilescope.readers.profiler.timeline import LONG_GAP_US
 
 _KERNEL_NS, _START, _END = (f"DEVICE KERNEL {what}" for what in ("DURATION [ns]", "START CYCLE", "END CYCLE"))
@@ -59,7 +60,6 @@ _PERF_NUMBERS = {
 _WHOLES = ("id", "device", "cores", "available_cores", "call_count", "op_id")
 _MEASURED = dict.fromkeys(("cores", "duration_us", "gap_us", "share_pct"), Basis.MEASURED)
 _ESTIMATED = dict.fromkeys(("tflops", "flops_pct", "dram_gb_per_s", "dram_pct", "bound"), Basis.ESTIMATED)
-_CALLS_PER_OP = 1024
 
 
 def read_device_report(path: Path) -> Report:
@@ -68,7 +68,7 @@ def read_device_report(path: Path) -> Report:
     rows = _rows(sheet, _DEVICE_NUMBERS | {"OP NAME": "type"}, "call_count", path)
     rows = rows.sort_values(["device", "start"], kind="stable", ignore_index=True)
     replay = "trace " + _digits(rows["trace"]) + ", replay " + _digits(rows["replay"])
-    section, op_id = replay.fillna("untraced"), rows["call_count"] // _CALLS_PER_OP
+    section, op_id = replay.fillna("untraced"), rows["call_count"] // CALLS_PER_OP
     kind = rows["type"].astype("str").fillna("op")
     names = kind + "_" + _digits(op_id) + ("_replay" + _digits(rows["replay"])).fillna("")
     ops = rows[["device", "cores", "available_cores", "call_count"]].assign(
@@ -117,7 +117,7 @@ def read_perf_report(path: Path) -> Report:
         **texts[["label", "bound", "out_format", "category", "advice"]],
         name=names,
         type=kind,
-        op_id=rows["call_count"] // _CALLS_PER_OP,
+        op_id=rows["call_count"] // CALLS_PER_OP,
         sizes=texts["label"].str.extract(r"(\d+ x \d+ x \d+)$")[0],
         fidelity=texts["math"].str.extract(r"^(LoFi|HiFi\d)")[0],
         weight_format=texts["second_format"].where(is_product),
